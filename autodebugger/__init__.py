@@ -1,0 +1,1 @@
+"""Auto Debugger: from a URL that shows a bug to a verified commit."""

@@ -1,0 +1,5 @@
+"""`python -m autodebugger`."""
+
+from autodebugger.cli import main
+
+main()

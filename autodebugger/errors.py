@@ -1,0 +1,32 @@
+"""The errors that a user can act on. Each says what happened and what to do next."""
+
+
+class AutoDebuggerError(Exception):
+    """Shown as one message with no traceback; the command ends with `exit_status`."""
+
+    exit_status = 1
+
+    def __init__(self, problem: str, next_step: str = "") -> None:
+        super().__init__(f"{problem} {next_step}".strip())
+        self.problem = problem
+        self.next_step = next_step
+
+
+class InputError(AutoDebuggerError):
+    """A flag, an argument or a file is wrong."""
+
+    exit_status = 2
+
+
+class RefusedError(InputError):
+    """The action needs an approval that was not given."""
+
+
+class UnreachableError(AutoDebuggerError):
+    """The service, the repo or the model could not be reached."""
+
+    exit_status = 3
+
+
+class ReplicaError(UnreachableError):
+    """A replica could not be made or started."""

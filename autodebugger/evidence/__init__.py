@@ -1,0 +1,4 @@
+"""Recordings into suspects: contrast, value origins, experiments.
+
+May import service and codebase.
+"""

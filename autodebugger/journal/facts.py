@@ -1,0 +1,158 @@
+"""The payload of each type of event. The result, the report and the console are views of these."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel
+
+Outcome = Literal["fixed", "proposed", "diagnosed", "inconclusive", "not_reproduced"]
+
+
+class Fact(BaseModel, frozen=True):
+    """A payload. `TYPE` is the type of the event that carries it."""
+
+    TYPE: ClassVar[str]
+
+
+class RunStarted(Fact, frozen=True):
+    TYPE = "run_started"
+    command: str
+    repo: str
+    leader: str = "Playbook"
+    model: str = "none"
+    objective: str = ""
+    url: str = ""
+    problem: dict[str, Any] | None = None
+    """In the shape of a problem file, with credentials as `${VARIABLE}`."""
+
+
+class Message(Fact, frozen=True):
+    TYPE = "message"
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class Progress(Fact, frozen=True):
+    """A line for the person who is watching."""
+
+    TYPE = "progress"
+    text: str
+    warning: bool = False
+
+
+class ToolCall(Fact, frozen=True):
+    TYPE = "tool_call"
+    tool: str
+    plugin: str
+    arguments: dict[str, Any]
+
+
+class ToolResult(Fact, frozen=True):
+    TYPE = "tool_result"
+    tool: str
+    output: Any = None
+    error: str | None = None
+    ms: float = 0.0
+
+
+class Approval(Fact, frozen=True):
+    TYPE = "approval"
+    question: str
+    granted: bool
+
+
+class LiveRequest(Fact, frozen=True):
+    """A request that the live service was sent, and its answer."""
+
+    TYPE = "live_request"
+    request: str
+    status: int
+    ms: float
+
+
+class Reproduction(Fact, frozen=True):
+    """Whether the bug shows in isolation, on a replica. `not_reproduced` is about the live one."""
+
+    TYPE = "reproduction"
+    status: Literal["confirmed", "failed", "skipped", "not_reproduced"]
+    detail: str
+
+
+class Suspect(BaseModel, frozen=True):
+    file: str
+    function: str
+    line: int
+    score: float
+    source: str = ""
+    reasons: tuple[str, ...] = ()
+
+
+class Ranking(Fact, frozen=True):
+    """The suspects, best first. A later ranking replaces an earlier one."""
+
+    TYPE = "ranking"
+    suspects: tuple[Suspect, ...]
+
+
+class Hypothesis(Fact, frozen=True):
+    """A later event with the same `id` replaces an earlier one."""
+
+    TYPE = "hypothesis"
+    id: str
+    statement: str
+    state: Literal["active", "confirmed", "rejected"]
+    probability: float
+    evidence: str = ""
+
+
+class Link(BaseModel, frozen=True):
+    """One step of a causal chain: a source line, and the value that it saw or made."""
+
+    file: str
+    function: str
+    line: int
+    source: str
+    expression: str = ""
+    value: str = ""
+    note: str = ""
+
+
+class RootCause(Fact, frozen=True):
+    """A cause that a check confirmed. `chain` runs from it to the symptom."""
+
+    TYPE = "root_cause"
+    summary: str
+    file: str
+    line: int
+    confidence: float
+    chain: tuple[Link, ...] = ()
+
+
+class Rung(BaseModel, frozen=True):
+    name: str
+    result: Literal["passed", "failed", "skipped"]
+    detail: str
+
+
+class Verdict(Fact, frozen=True):
+    """The verifier's word on a patch. A later one on the same patch replaces it."""
+
+    TYPE = "verdict"
+    patch: str
+    diff: str
+    checks: tuple[Rung, ...]
+    outcome: Literal["fixed", "proposed", "rejected"]
+    reason: str = ""
+    """Why it is not `fixed`."""
+
+
+class Committed(Fact, frozen=True):
+    TYPE = "committed"
+    patch: str
+    branch: str
+    commit: str
+
+
+class RunFinished(Fact, frozen=True):
+    TYPE = "run_finished"
+    outcome: Outcome
+    interrupted: bool = False

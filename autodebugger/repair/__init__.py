@@ -1,0 +1,4 @@
+"""Candidate patches, the verifier, regression tests.
+
+May import evidence, service and codebase.
+"""

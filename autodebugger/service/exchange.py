@@ -1,0 +1,119 @@
+"""Requests, answers, and what a right answer is."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+
+
+@dataclass(frozen=True)
+class Request:
+    """An HTTP request, to any instance of the service. `path` is encoded and holds the query."""
+
+    method: str
+    path: str
+    headers: tuple[tuple[str, str], ...] = ()
+    body: bytes = b""
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def may_change_data(self) -> bool:
+        return self.method not in SAFE_METHODS
+
+    def header(self, name: str) -> str | None:
+        return next((value for key, value in self.headers if key.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True)
+class Response:
+    """An HTTP answer. Status 0 means that none came, and `text` says why."""
+
+    status: int
+    text: str = ""
+    headers: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    ms: float = field(default=0.0, compare=False)
+
+    def __str__(self) -> str:
+        body = " ".join(self.text.split())
+        return f"{self.status or 'no answer:'} {body[:200]}{'…' * (len(body) > 200)}".strip()
+
+    @property
+    def crashed(self) -> bool:
+        """A 5xx, or no answer at all."""
+        return not 0 < self.status < 500
+
+    def content(self) -> Any:
+        """The body as JSON data where it is JSON, else as text."""
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            return self.text
+
+    def same_as(self, other: "Response") -> bool:
+        """Compare two answers. Error pages differ by server, so crashes compare by status."""
+        if self.status != other.status:
+            return False
+        return self.crashed or same_json(self.content(), other.content())
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The right answer. `json` is the whole body as JSON text; `text` is a part of the body."""
+
+    status: int | None = None
+    json: str | None = None
+    text: str | None = None
+    ms: float | None = None
+
+    @property
+    def names_the_answer(self) -> bool:
+        """Whether it says more than a status, which a verdict of `fixed` needs."""
+        return self.json is not None or self.text is not None
+
+    def missed_by(self, response: Response) -> str:
+        """Say how `response` falls short; empty when it is right."""
+        if self.status is None:
+            if response.crashed:
+                return f"got {response}"
+        elif response.status != self.status:
+            return f"expected status {self.status}, got {response}"
+        if self.json is not None and not same_json(response.content(), json.loads(self.json)):
+            return f"expected {self.json[:200]}, got {response}"
+        if self.text is not None and self.text not in response.text:
+            return f"expected the text {self.text[:200]!r}, got {response}"
+        if self.ms is not None and response.ms > self.ms:
+            return f"expected an answer within {self.ms:g} ms, took {response.ms:.0f} ms"
+        return ""
+
+    def met_by(self, response: Response) -> bool:
+        return not self.missed_by(response)
+
+
+@dataclass(frozen=True)
+class Passing:
+    """A similar request that works."""
+
+    request: Request
+    expect: Expectation = Expectation()
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The requests of one bug. `setup` is for replicas only; the live service is past it."""
+
+    repro: Request
+    expect: Expectation = Expectation()
+    setup: tuple[Request, ...] = ()
+    passing: tuple[Passing, ...] = ()
+
+
+def same_json(left: Any, right: Any) -> bool:
+    """Compare JSON data: 1 equals 1.0, but true does not equal 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same_json(left[k], right[k]) for k in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same_json, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

@@ -1,0 +1,4 @@
+"""The registry, the dispatcher, and one module per plugin.
+
+May import every capability package.
+"""

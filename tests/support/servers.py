@@ -1,0 +1,89 @@
+"""Real servers on loopback, and the real command."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+AUTODEBUGGER = [sys.executable, "-m", "autodebugger"]
+
+
+def wait_for(condition, timeout=60):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"{condition} stayed false for {timeout} s"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    with socket.socket() as sock:
+        sock.bind(("127.0.0.1", 0))
+        return sock.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as sock:
+        return sock.connect_ex(("127.0.0.1", port)) == 0
+
+
+@dataclass
+class Server:
+    port: int
+    process: subprocess.Popen
+    log: object
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def output(self):
+        return os.pread(self.log.fileno(), 1 << 24, 0).decode(errors="replace")
+
+
+@contextmanager
+def serve(repo, command, *, runtime=True, env=None):
+    """Run `command`, with `{python}` and `{port}` filled in, until the block ends."""
+    port = free_port()
+    argv = [
+        str(w).replace("{python}", sys.executable).replace("{port}", str(port)) for w in command
+    ]
+    if runtime:
+        argv = [*AUTODEBUGGER, "run", "--repo", str(repo), "--", *argv]
+    with tempfile.TemporaryFile("ab+") as log:
+        process = subprocess.Popen(
+            argv,
+            cwd=repo,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        server = Server(port, process, log)
+        try:
+            wait_for(lambda: listening(port) or process.poll() is not None)
+            assert process.poll() is None, server.output()
+            yield server
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def autodebugger(*args, cwd=None, env=None):
+    """Run the command with no terminal."""
+    return subprocess.run(
+        [*AUTODEBUGGER, *map(str, args)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
