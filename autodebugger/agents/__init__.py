@@ -1,0 +1,4 @@
+"""Orchestrator, specialists and prompts.
+
+The only importer of Semantic Kernel. May import investigation and everything below it.
+"""
