@@ -44,6 +44,11 @@ class Workspace:
         """Where runtimes report their state and take orders other than probes."""
         return self.root / "runtime"
 
+    @property
+    def journal(self) -> Path:
+        """The SQLite file that holds the events of every run on this repo."""
+        return self.root / "journal.sqlite"
+
     def create(self) -> Self:
         """Make the folders, private to their owner and ignored by git."""
         try:

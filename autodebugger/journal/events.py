@@ -6,16 +6,28 @@ from typing import Any
 from pydantic import BaseModel
 
 
-class Event(BaseModel, frozen=True):
-    """One thing that happened. Only `causal_parent_ids` says what it depends on."""
+class Draft(BaseModel, frozen=True):
+    """An event that a store has yet to number."""
 
-    id: str
-    """Unique in its run: `e1`, `e2`, and so on."""
     run_id: str
     agent_id: str
-    logical_seq: int
-    """The order among the events of one agent."""
     event_type: str
     timestamp: datetime
     causal_parent_ids: tuple[str, ...]
     payload: dict[str, Any]
+
+    def numbered(self, position: int, logical_seq: int) -> "Event":
+        return Event(id=event_id(position), logical_seq=logical_seq, **dict(self))
+
+
+class Event(Draft, frozen=True):
+    """One thing that happened. Only `causal_parent_ids` says what it depends on."""
+
+    id: str
+    """Unique in its run: `e1`, `e2`, and so on."""
+    logical_seq: int
+    """The order among the events of one agent."""
+
+
+def event_id(position: int) -> str:
+    return f"e{position}"

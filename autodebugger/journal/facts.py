@@ -156,3 +156,7 @@ class RunFinished(Fact, frozen=True):
     TYPE = "run_finished"
     outcome: Outcome
     interrupted: bool = False
+    error: str = ""
+    """What ended the run early."""
+    transcript: str = ""
+    report: str = ""

@@ -1,24 +1,16 @@
 """One run's journal: append events, and read them back."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from autodebugger.journal.events import Event
+from autodebugger.journal.events import Draft, Event, event_id
 from autodebugger.journal.facts import Fact
+from autodebugger.journal.store import Store
 from autodebugger.redaction import Redactor
 
 F = TypeVar("F", bound=Fact)
-
-
-class Store(Protocol):
-    """Where events are kept."""
-
-    def append(self, event: Event) -> None: ...
-
-    def events(self, run_id: str) -> list[Event]: ...
 
 
 class Journal:
@@ -30,29 +22,38 @@ class Journal:
         self.listeners: list[Callable[[Event], None]] = []
         self._store = store
         self._redactor = redactor
-        self._sequence = Counter(event.agent_id for event in self.events)
         self._lock = threading.RLock()
 
     def record(self, fact: Fact, agent: str, parents: Iterable[str] = ()) -> Event:
         """Append `fact`. `parents` are the events that it really used."""
         payload = self._redactor.data(fact.model_dump(mode="json"))
         with self._lock:
-            event = Event(
-                id=f"e{len(self.events) + 1}",
-                run_id=self.run_id,
-                agent_id=agent,
-                logical_seq=self._sequence[agent] + 1,
-                event_type=fact.TYPE,
-                timestamp=datetime.now(UTC),
-                causal_parent_ids=tuple(dict.fromkeys(parents)),
-                payload=payload,
+            event = self._store.append(
+                Draft(
+                    run_id=self.run_id,
+                    agent_id=agent,
+                    event_type=fact.TYPE,
+                    timestamp=datetime.now(UTC),
+                    causal_parent_ids=tuple(dict.fromkeys(parents)),
+                    payload=payload,
+                )
             )
-            self._store.append(event)
-            self._sequence[agent] += 1
-            self.events.append(event)
-            for listener in self.listeners:
-                listener(event)
+            if event.id == event_id(len(self.events) + 1):
+                self._take([event])
+            else:
+                self.refresh()
         return event
+
+    def refresh(self) -> None:
+        """Catch up with what other processes have appended to this run."""
+        with self._lock:
+            self._take(self._store.events(self.run_id, after=len(self.events)))
+
+    def _take(self, events: Sequence[Event]) -> None:
+        self.events.extend(events)
+        for event in events:
+            for listener in tuple(self.listeners):
+                listener(event)
 
 
 def facts(events: Sequence[Event], kind: type[F]) -> list[tuple[Event, F]]:

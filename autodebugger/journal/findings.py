@@ -1,0 +1,103 @@
+"""What a run has found so far: a pure fold of its events, shared by every view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import (
+    Committed,
+    Hypothesis,
+    LiveRequest,
+    Outcome,
+    Ranking,
+    Reproduction,
+    RootCause,
+    RunFinished,
+    RunStarted,
+    Suspect,
+    Verdict,
+)
+from autodebugger.journal.log import facts, latest
+
+MEANINGS: dict[Outcome, str] = {
+    "fixed": "The patch gives the right answer on a replica, and no check failed.",
+    "proposed": "A patch exists, but the evidence is too thin to call it fixed.",
+    "diagnosed": "A cause is confirmed, but no patch passed.",
+    "inconclusive": "No cause was confirmed.",
+    "not_reproduced": "The request did not show the symptom.",
+}
+
+
+def best_verdict(events: Sequence[Event]) -> Verdict | None:
+    """The verdict on the best patch that was not rejected: fixed, then committed, then latest."""
+    standing = {v.patch: (n, v) for n, (_, v) in enumerate(facts(events, Verdict))}
+    committed = {commit.patch for _, commit in facts(events, Committed)}
+    ranked = {
+        (verdict.outcome == "fixed", verdict.patch in committed, n): verdict
+        for n, verdict in standing.values()
+        if verdict.outcome != "rejected"
+    }
+    return ranked[max(ranked)] if ranked else None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The standing facts of one run."""
+
+    run_id: str
+    began: datetime
+    seconds: float
+    started: RunStarted
+    finished: RunFinished | None
+    reproduction: Reproduction | None
+    suspects: tuple[Suspect, ...]
+    hypotheses: tuple[Hypothesis, ...]
+    cause: RootCause | None
+    verdict: Verdict | None
+    rejected: tuple[Verdict, ...]
+    commit: Committed | None
+    """The commit of the patch in `verdict`."""
+    live_requests: tuple[LiveRequest, ...]
+
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> Self:
+        """Fold the events of a run, which has at least one."""
+        verdict, ranking = best_verdict(events), latest(events, Ranking)
+        verdicts = {v.patch: v for _, v in facts(events, Verdict)}
+        commits = {commit.patch: commit for _, commit in facts(events, Committed)}
+        return cls(
+            run_id=events[0].run_id,
+            began=events[0].timestamp,
+            seconds=(events[-1].timestamp - events[0].timestamp).total_seconds(),
+            started=latest(events, RunStarted) or RunStarted(command="", repo=""),
+            finished=latest(events, RunFinished),
+            reproduction=latest(events, Reproduction),
+            suspects=ranking.suspects if ranking else (),
+            hypotheses=tuple({h.id: h for _, h in facts(events, Hypothesis)}.values()),
+            cause=latest(events, RootCause),
+            verdict=verdict,
+            rejected=tuple(v for v in verdicts.values() if v.outcome == "rejected"),
+            commit=commits.get(verdict.patch) if verdict else None,
+            live_requests=tuple(request for _, request in facts(events, LiveRequest)),
+        )
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.verdict:
+            return "fixed" if self.verdict.outcome == "fixed" else "proposed"
+        if self.cause:
+            return "diagnosed"
+        if self.reproduction and self.reproduction.status == "not_reproduced":
+            return "not_reproduced"
+        return "inconclusive"
+
+    @property
+    def ending(self) -> str:
+        """Why the run stopped short; empty when it ran its course."""
+        if self.finished is None:
+            return "The run has not finished: it is still going, or it was killed."
+        if self.finished.interrupted:
+            return "The run was interrupted."
+        return f"The run ended on an error: {self.finished.error}" if self.finished.error else ""
