@@ -1,0 +1,1 @@
+"""Room booking for weekly courses."""
