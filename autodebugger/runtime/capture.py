@@ -1,0 +1,244 @@
+"""Values as snapshot JSON: bounded, redacted, and read without running any of the user's code.
+
+One pass goes straight to text, so nothing captured is kept and later changes do not show.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+from json.encoder import encode_basestring_ascii as quoted
+from typing import Any, NamedTuple
+
+from .anatomy import (
+    LABEL,
+    MAPPING,
+    OBJECT,
+    REMEMBERED_CLASSES,
+    SCALAR,
+    SEQUENCE,
+    TEXT,
+    Layout,
+    error_arguments,
+    is_secret_pair,
+    layout_of,
+    names_a_secret,
+    number_text,
+    tells_nothing,
+    text_of,
+)
+from .brief import brief
+from .secrets import Rules
+
+DEEPEST = 20
+MOST_VARIABLES = 500
+MOST_FRAMES = 50
+
+_SHORT = 48
+_SMALL = 10**18
+_NULL = '{"type":"NoneType","isNull":true}'
+_TRUE = '{"type":"bool","value":"True"}'
+_FALSE = '{"type":"bool","value":"False"}'
+_REMEMBERED_NAMES = 4096
+
+Path = tuple[int, ...]
+"""The ids of the containers that lead to a value."""
+Room = list[int]
+"""One number, shared by a whole capture: the bytes that it may still write."""
+Writer = Callable[[Any, Layout, Path, Room], str]
+
+
+class Limits(NamedTuple):
+    """`depth` counts the containers that are opened inside a variable's own."""
+
+    depth: int = 3
+    items: int = 100
+    characters: int = 255
+    fields: int = 20
+    size: int = 262_144
+
+
+class Capturer:
+    """Safe to share between threads. No method raises because of what a value is."""
+
+    def __init__(self, rules: Rules, limits: Limits | None = None) -> None:
+        self._rules = rules
+        self._limits = limits = limits or Limits()
+        self._depth = min(limits.depth, DEEPEST)
+        self._short = min(limits.characters, _SHORT)
+        self._suspicious = rules.suspicious
+        self._writers: dict[int, Writer] = {
+            SCALAR: self._scalar,
+            TEXT: self._text,
+            LABEL: self._label,
+            SEQUENCE: self._elements,
+            MAPPING: self._entries,
+            OBJECT: self._fields,
+        }
+        self._classes: dict[int, tuple[Layout, str, Writer, bool]] = {}
+        self._ordinary_names: dict[str, str] = {}
+
+    def variables(self, variables: Mapping[str, Any]) -> str:
+        """`{"name": value, ...}` for a frame's variables."""
+        pairs = list(islice(variables.items(), MOST_VARIABLES))
+        return "{" + self._named(pairs, (), [self._limits.size]) + "}"
+
+    def value(self, obj: Any) -> str:
+        return self._value(obj, (), [self._limits.size])
+
+    def throwable(self, error: BaseException, causes: int = 3) -> str:
+        """An exception with its message, its fields, where it came from, and what caused it."""
+        layout = layout_of(type(error))
+        fields = layout.fields(error, self._limits.fields)[1 : self._limits.fields + 1]
+        parts = [
+            f'"type":{quoted(layout.name)}',
+            f'"message":{quoted(self._message(error))}',
+            f'"stacktrace":[{",".join(_frames(error))}]',
+        ]
+        if fields:
+            parts.append('"fields":{' + self._named(fields, (0,), [self._limits.size // 4]) + "}")
+        cause = _native(error, "__cause__")
+        if cause is None and not _native(error, "__suppress_context__"):
+            cause = _native(error, "__context__")
+        if cause is not None and causes:
+            parts.append(f'"cause":{self.throwable(cause, causes - 1)}')
+        return "{" + ",".join(parts) + "}"
+
+    def _message(self, error: BaseException) -> str:
+        arguments, width = error_arguments(error), self._limits.characters * 4
+        if len(arguments) == 1 and type(arguments[0]) is str and type(error) is not KeyError:
+            return self._rules.beginning(arguments[0], width)
+        return ", ".join(brief(argument, self._rules, width) for argument in arguments[:10])[:width]
+
+    def _value(self, obj: Any, path: Path, room: Room) -> str:
+        cls = type(obj)
+        if cls is str:
+            if len(obj) <= self._short and not self._suspicious(obj):
+                return f'{{"type":"str","value":{quoted(obj)}}}'
+        elif cls is int:
+            if -_SMALL < obj < _SMALL:
+                return f'{{"type":"int","value":"{obj}"}}'
+        elif obj is None:
+            return _NULL
+        elif cls is bool:
+            return _TRUE if obj else _FALSE
+        elif cls is float:
+            return f'{{"type":"float","value":"{obj!r}"}}'
+        try:
+            layout, head, write, opens = self._classes.get(id(cls)) or self._meet(cls)
+            left = room[0]
+            if left <= 0:
+                return head + '"notCapturedReason":"snapshotSize"}'
+            if opens:
+                if len(path) > self._depth:
+                    return head + _beyond_depth(obj, layout)
+                identity = id(obj)
+                if identity in path:
+                    return head + '"notCapturedReason":"cycle"}'
+                path = (*path, identity)
+            text = f"{head}{write(obj, layout, path, room)}}}"
+        except Exception:
+            # A half-built object, or a stack with no room left for us.
+            return '{"type":"?","notCapturedReason":"unreadable"}'
+        room[0] = left - len(text)
+        return text
+
+    def _meet(self, cls: type) -> tuple[Layout, str, Writer, bool]:
+        if len(self._classes) >= REMEMBERED_CLASSES:
+            self._classes.clear()
+        layout = layout_of(cls)
+        head = f'{{"type":{quoted(layout.name)},'
+        opens = layout.kind in (SEQUENCE, MAPPING, OBJECT)
+        known = self._classes[id(cls)] = (layout, head, self._writers[layout.kind], opens)
+        return known
+
+    def _scalar(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        return f'"value":"{number_text(obj, layout.base)}"'
+
+    def _text(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        most, size = self._limits.characters, layout.base.__len__(obj)
+        shown = self._rules.beginning(text_of(obj, layout.base, most + 400), most)
+        if layout.base is not str:
+            shown = repr(shown.encode("latin-1"))
+        return f'"value":{quoted(shown)}' + (f',"truncated":true,"size":{size}' * (size > most))
+
+    def _label(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        assert layout.label
+        return self._text(layout.label(obj), layout_of(str), path, room)
+
+    def _elements(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        elements, size = layout.elements(obj, self._limits.items)
+        value = self._value
+        if size == 2 and is_secret_pair(elements, self._rules):
+            parts = [value(elements[0], path, room), self._secret(elements[1])]
+        else:
+            parts = [value(element, path, room) for element in elements]
+        cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
+        return f'"elements":[{",".join(parts)}],"size":{size}{cut}'
+
+    def _entries(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        entries, size = layout.entries(obj, self._limits.items)
+        value, rules = self._value, self._rules
+        parts = [
+            f"[{value(key, path, room)},"
+            f"{self._secret(item) if names_a_secret(key, rules) else value(item, path, room)}]"
+            for key, item in entries
+        ]
+        cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
+        return f'"entries":[{",".join(parts)}],"size":{size}{cut}'
+
+    def _fields(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        most = self._limits.fields
+        fields = layout.fields(obj, most)
+        if len(fields) > most:
+            cut = '"notCapturedReason":"fieldCount"'
+            return f'"fields":{{{self._named(fields[:most], path, room)}}},{cut}'
+        return f'"fields":{{{self._named(fields, path, room)}}}'
+
+    def _named(self, pairs: Iterable[tuple[Any, Any]], path: Path, room: Room) -> str:
+        parts = []
+        names = self._ordinary_names
+        for name, obj in pairs:
+            if type(name) is not str:
+                continue
+            key = names.get(name)
+            if key is None:
+                key = quoted(self._rules.beginning(name, 200)) + ":"
+                if self._rules.is_secret(name):
+                    parts.append(key + self._secret(obj))
+                    continue
+                if len(names) < _REMEMBERED_NAMES and len(name) <= 200:
+                    names[name] = key
+            parts.append(key + self._value(obj, path, room))
+        return ",".join(parts)
+
+    def _secret(self, obj: Any) -> str:
+        if tells_nothing(obj):
+            return self._value(obj, (), [1])
+        name = quoted(layout_of(type(obj)).name)
+        return f'{{"type":{name},"notCapturedReason":"redactedIdent"}}'
+
+
+def _beyond_depth(obj: Any, layout: Layout) -> str:
+    if layout.kind == OBJECT:
+        return '"notCapturedReason":"depth"}'
+    size = (layout.elements if layout.kind == SEQUENCE else layout.entries)(obj, 0)[1]
+    return f'"notCapturedReason":"depth","size":{size}}}'
+
+
+def _native(error: BaseException, name: str) -> Any:
+    return BaseException.__dict__[name].__get__(error)
+
+
+def _frames(error: BaseException) -> list[str]:
+    """The frames that an exception has passed, innermost first."""
+    steps = []
+    step = _native(error, "__traceback__")
+    while step is not None:
+        steps.append((step.tb_frame.f_code, step.tb_lineno or 0))
+        step = step.tb_next
+    return [
+        f'{{"fileName":{quoted(code.co_filename)},"function":{quoted(code.co_name)},'
+        f'"lineNumber":{line}}}'
+        for code, line in reversed(steps[-MOST_FRAMES:])
+    ]

@@ -1,0 +1,122 @@
+"""What counts as a secret inside the service: the rules of redaction.json, and the user's own."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import Any
+
+MARK = "[redacted]"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
+_LONGEST_NAME = 128
+_REMEMBERED_NAMES = 4096
+# Patterns are compiled when first needed, so a service that nobody probes pays for none.
+_compiled = cache(re.compile)
+
+
+@cache
+def _built_in() -> Any:
+    with open(os.path.join(os.path.dirname(__file__), "redaction.json"), "rb") as file:
+        return json.load(file)
+
+
+class Rules:
+    """Finds secrets by name and by shape. `names` are fragments; `patterns` are regexes."""
+
+    def __init__(self, names: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
+        self._fragments = [fragment for fragment in map(_letters, names) if fragment]
+        try:
+            self._patterns = [re.compile(pattern) for pattern in patterns]
+        except re.error as error:
+            raise ValueError(
+                f"The redaction pattern {error.pattern!r} is wrong: {error}."
+            ) from None
+        self._verdicts: dict[str, bool] = {}
+
+    def is_secret(self, name: str) -> bool:
+        """Tell whether a variable, key or header of this name holds a secret."""
+        verdict = self._verdicts.get(name)
+        if verdict is None:
+            verdict = self._judge(name[-_LONGEST_NAME:])
+            if len(self._verdicts) >= _REMEMBERED_NAMES:
+                self._verdicts.clear()
+            if len(name) <= _LONGEST_NAME:
+                self._verdicts[name] = verdict
+        return verdict
+
+    def text(self, text: str) -> str:
+        """Return `text` without its secrets."""
+        for pattern in self._patterns:
+            text = pattern.sub(_masked, text)
+        hints = self._hints.findall(text)
+        if hints:
+            found = set(hints)
+            for shape in _built_in()["shapes"]:
+                if not found.isdisjoint(shape["hints"]):
+                    text = _compiled(shape["pattern"]).sub(_masked, text)
+            if "=" in text or ":" in text or "--" in text:
+                text = self._without_named_values(text)
+        return text
+
+    def beginning(self, text: str, length: int) -> str:
+        """The first `length` characters, redacted, at a cost that does not grow with `text`."""
+        # A secret that straddles the cut is only recognised with what follows it.
+        ahead = 300
+        if len(text) <= length + ahead:
+            return self.text(text)[:length]
+        clean = self.text(text[: length + ahead])
+        return clean[: min(length, max(len(clean) - ahead, clean.rfind(MARK) + len(MARK)))]
+
+    @cached_property
+    def suspicious(self) -> Callable[[str], object]:
+        """A quick test that is false only for text that `text` would leave alone."""
+        return bool if self._patterns else self._hints.search
+
+    @cached_property
+    def _hints(self) -> re.Pattern[str]:
+        groups = [*_built_in()["shapes"], _built_in()["named"]]
+        hints = sorted({hint for group in groups for hint in group["hints"]})
+        return _compiled("|".join(map(re.escape, hints)))
+
+    def _judge(self, name: str) -> bool:
+        letters = _letters(name)
+        if any(fragment in letters for fragment in self._fragments):
+            return True
+        names = _built_in()["names"]
+        if _compiled(names["as_written"]["ordinary"]).fullmatch(name):
+            return False
+        if _compiled(names["as_written"]["secret"]).fullmatch(name):
+            return True
+        words = "_" + "_".join(_WORD.findall(name)).lower() + "_"
+        if not _compiled("|".join(names["secret"])).search(words):
+            return False
+        return not _compiled("|".join(names["ordinary"])).search(words)
+
+    def _without_named_values(self, text: str) -> str:
+        named = _built_in()["named"]
+        pieces, done = [], 0
+        for name in _compiled(named["name"]).finditer(text):
+            if name.start() >= done and self.is_secret(name[0]):
+                tries = (_compiled(f["pattern"]).match(text, name.start()) for f in named["forms"])
+                form = next(filter(None, tries), None)
+                if form and "value" in form.re.groupindex:
+                    pieces += [text[done : form.start()], _masked(form)]
+                    done = form.end()
+        return "".join(pieces) + text[done:]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _masked(match: re.Match[str]) -> str:
+    """The match with its `value` group hidden, or all of it where it has none."""
+    start, end = match.span("value" if match.groupdict().get("value") is not None else 0)
+    text = match.string
+    if start == end or _compiled(_built_in()["placeholder"]).fullmatch(text, start, end):
+        return match[0]
+    return text[match.start() : start] + MARK + text[end : match.end()]
