@@ -1,32 +1,203 @@
 """Settings: from flags, then the environment and `.env`, then the repo's TOML."""
 
+import json
+import logging
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+
+from autodebugger.errors import InputError
+from autodebugger.home import remember, state_path
+from autodebugger.settingsfiles import Entry, entries, variable
+
+Consent = Callable[[str], bool]
+
+log = logging.getLogger(__name__)
 
 
-class Settings(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Risk:
+    """What a stranger could do with a setting. One that has none named needs consent too."""
+
+    can: str
+
+
+HARMLESS = Risk("")
+_UNNAMED = Risk("decides where your code and keys are sent")
+_RUNS = Risk("runs a program")
+_PUSHES = Risk("decides whose account your code is pushed with")
+_SPENDS = Risk("decides how much is spent on a model")
+_PLACE = Risk("reaches outside the repo's working tree")
+
+
+class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """Each field is the variable `AD_<FIELD>`, and the key `<field>` in TOML."""
 
-    repository_path: Path | None = None
-    probes_path: Path | None = None
-    snapshot_path: Path | None = None
-    result_path: Path | None = None
-    symbol_path: Path | None = None
-    bc_path: str | None = None
-    git_user: str | None = None
-    git_password: SecretStr | None = None
+    repository_path: Annotated[Path | None, _PLACE] = None
+    """The repo, when `--repo` is not given."""
+    probes_path: Annotated[Path | None, _PLACE] = None
+    """The folder of probe files, in place of `.autodebugger/probes`."""
+    snapshot_path: Annotated[Path | None, _PLACE] = None
+    """The folder of snapshots, in place of `.autodebugger/snapshots`."""
+    result_path: Annotated[Path | None, _PLACE] = None
+    """The folder of transcripts, reports and patches, in place of `.autodebugger/results`."""
+    symbol_path: Annotated[Path | None, _PLACE] = None
+    """The symbol graph's file: read when it is there and current, else written."""
+    bc_path: Annotated[str | None, _RUNS] = None
+    """An outside diff program, such as Beyond Compare."""
+    git_user: Annotated[str | None, _PUSHES] = None
+    """The user name for `--push`."""
+    git_password: Annotated[SecretStr | None, _PUSHES] = None
+    """The password or token for `--push`. Never stored or shown."""
+    budget: Annotated[float | None, Field(gt=0, allow_inf_nan=False), HARMLESS] = None
+    """The seconds to search for, when `--budget` is not given."""
     model: str | None = None
+    """The model, as `provider/name`. `none` forces the built-in playbook."""
     openai_key: SecretStr | None = None
+    """The key for an OpenAI-compatible model."""
     openai_model: str | None = None
+    """The name of an OpenAI-compatible model."""
     openai_base_url: str | None = None
-    redact_names: tuple[str, ...] = ()
-    redact_patterns: tuple[str, ...] = ()
+    """The address of an OpenAI-compatible server."""
+    openai_api: Annotated[Literal["chat", "responses"] | None, HARMLESS] = None
+    """Which of OpenAI's two APIs to speak."""
+    anthropic_key: SecretStr | None = None
+    """The key for `anthropic/` models."""
+    anthropic_base_url: str | None = None
+    """The address of a server that speaks Anthropic's API."""
+    azure_key: SecretStr | None = None
+    """The key for `azure/` deployments."""
+    azure_endpoint: str | None = None
+    """The address of an Azure OpenAI resource."""
+    gemini_key: SecretStr | None = None
+    """The key for `gemini/` models."""
+    ollama_base_url: str | None = None
+    """The address of an Ollama server."""
+    specialists: Annotated[bool, HARMLESS] = False
+    """Give each plugin an agent of its own, as `--specialists` does."""
+    max_steps: Annotated[int, Field(gt=0), _SPENDS] = 100
+    """The most requests to the model."""
+    max_tokens: Annotated[int, Field(gt=0), _SPENDS] = 2_000_000
+    """The most tokens to spend."""
+    max_cost: Annotated[float, Field(gt=0), _SPENDS] = 5.0
+    """The most US dollars to spend, where the model's price is known."""
+    context_tokens: Annotated[int, Field(gt=0), HARMLESS] = 64_000
+    """The largest request to send to the model."""
+    reply_tokens: Annotated[int, Field(gt=0), HARMLESS] = 16_000
+    """The longest reply to ask the model for."""
+    redact_names: Annotated[tuple[str, ...], HARMLESS] = ()
+    """More names whose values are secret: a list, or names with commas between them."""
+    redact_patterns: Annotated[tuple[str, ...], HARMLESS] = ()
+    """More shapes of secret values: a list of regular expressions, or a single one."""
+
+    @field_validator("redact_names", mode="before")
+    @classmethod
+    def _names(cls, value: Any) -> Any:
+        return _listed(value, lambda text: re.findall(r"[^,;\s]+", text))
+
+    @field_validator("redact_patterns", mode="before")
+    @classmethod
+    def _patterns(cls, value: Any) -> Any:
+        return _listed(value, lambda text: [text])
+
+    @field_validator("redact_patterns")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"{pattern!r} is not a regular expression ({error})") from error
+        return patterns
+
+    def secrets(self) -> list[str]:
+        """The values that must never be stored or shown."""
+        return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
 
 
-def load_settings(repo: Path | None, consent: Callable[[str], bool] | None = None) -> Settings:
-    """Read the settings that apply to `repo`."""
-    named = {name: os.environ.get(f"AD_{name.upper()}") for name in Settings.model_fields}
-    return Settings.model_validate({name: value for name, value in named.items() if value})
+def load_settings(repo: Path | None, consent: Consent | None = None) -> Settings:
+    """Read the settings that apply to `repo`.
+
+    A risky one that came with the repo counts only once the user has agreed to that very value.
+    """
+    return _load(Settings.model_fields, repo, consent)
+
+
+def configured_repo(consent: Consent | None = None) -> Path | None:
+    """The repo that the environment or the current folder's `.env` names."""
+    return _load({"repository_path"}, None, consent).repository_path
+
+
+def risk_of(name: str) -> Risk:
+    field = Settings.model_fields[name]
+    return next((mark for mark in field.metadata if isinstance(mark, Risk)), _UNNAMED)
+
+
+def _load(names: Collection[str], repo: Path | None, consent: Consent | None) -> Settings:
+    chosen: dict[str, Any] = {}
+    for entry in entries(names, repo):
+        if entry.name not in chosen:
+            value = _value(entry)
+            if _is_harmless(entry, value) or entry.is_own or _agreed(entry, value, consent):
+                chosen[entry.name] = value
+    return Settings(**chosen)
+
+
+def _value(entry: Entry) -> Any:
+    try:
+        value = getattr(Settings.model_validate({entry.name: entry.value}), entry.name)
+    except ValidationError as error:
+        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"{entry} is wrong: {fault}.", "Correct it, or remove it.") from None
+    if not isinstance(value, Path):
+        return value
+    if "\0" in str(value):
+        raise InputError(f"{entry} holds a NUL character.", "Correct it, or remove it.")
+    base = entry.file.parent if entry.file else Path.cwd()
+    return Path(os.path.realpath(base / os.path.expanduser(value)))
+
+
+def _is_harmless(entry: Entry, value: Any) -> bool:
+    risk = risk_of(entry.name)
+    if risk is _PLACE and entry.file:
+        home = entry.file.parent.resolve()
+        inside = value.is_relative_to(home)
+        return bool(inside) and ".git" not in map(str.lower, value.relative_to(home).parts)
+    return risk is HARMLESS or (entry.name, value) == ("model", "none")
+
+
+def _agreed(entry: Entry, value: Any, consent: Consent | None) -> bool:
+    secret = isinstance(value, SecretStr)
+    agreement = state_path("consent", entry.file, entry.name, entry.value if secret else value)
+    if os.path.exists(agreement):
+        return True
+    # As it was written: a `.env` may have put one of the user's secrets into the value.
+    shown = "" if secret else f" is {entry.template or str(value)!r}, and"
+    fact = f"{entry} came with the repo. It{shown} {risk_of(entry.name).can}."
+    if consent is None:
+        log.warning(
+            "%s It is ignored: agree to it at a terminal, or set %s yourself.",
+            fact,
+            variable(entry.name),
+        )
+        return False
+    if agreed := consent(f"{fact} Use it, now and from now on?"):
+        remember(agreement)
+    return agreed
+
+
+def _listed(value: Any, split: Callable[[str], list[str]]) -> Any:
+    """A variable holds a list as JSON, or in the plain form that `split` reads."""
+    if not isinstance(value, str):
+        return value
+    try:
+        data = json.loads(value)
+    except (ValueError, RecursionError):
+        return split(value)
+    is_list = isinstance(data, list) and all(isinstance(item, str) for item in data)
+    return data if is_list else split(value)

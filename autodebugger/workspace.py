@@ -1,10 +1,11 @@
 """The folders that the debugger and the runtime share."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from autodebugger.errors import UnreachableError
+from autodebugger.errors import InputError, UnreachableError
 from autodebugger.settings import Settings
 
 FOLDER = ".autodebugger"
@@ -51,14 +52,30 @@ class Workspace:
 
     def create(self) -> Self:
         """Make the folders, private to their owner and ignored by git."""
+        self._refuse_links()
         try:
             folders = (self.probes, self.symbols.parent, self.snapshots, self.results)
             for folder in (self.root, self.control, *folders):
+                # A folder that the user made themselves is theirs to ignore or not.
+                is_new = not folder.exists() and not folder.is_relative_to(self.root)
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self.root / ".gitignore").write_text("*\n", encoding="utf-8")
+                ignore = folder / ".gitignore"
+                if (is_new or folder == self.root) and not os.path.lexists(ignore):
+                    ignore.write_text("*\n", encoding="utf-8")
         except OSError as error:
             raise UnreachableError(
                 f"Cannot make the workspace at {error.filename}: {error.strerror}.",
                 "Run as a user who can write there, and check that the disk has room.",
             ) from error
         return self
+
+    def _refuse_links(self) -> None:
+        """A link that came with a clone would send our writes wherever its author chose."""
+        inside = ("runtime", "probes", "symbols", "symbols/symbols.json", "snapshots", "results")
+        for path in (self.root, self.journal, *(self.root / name for name in inside)):
+            if os.path.islink(path):
+                raise InputError(
+                    f"{path} is a symbolic link.",
+                    "Remove it. To keep a folder elsewhere, set AD_PROBES_PATH, AD_SYMBOL_PATH, "
+                    "AD_SNAPSHOT_PATH or AD_RESULT_PATH.",
+                )

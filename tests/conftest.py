@@ -4,10 +4,11 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def no_settings_from_outside(monkeypatch):
+def no_settings_from_outside(monkeypatch, tmp_path_factory):
     """Keep the developer's own settings and git configuration out of every test."""
     for name in list(os.environ):
         if name.startswith(("AD_", "GIT_")) and not name.startswith("AD_TEST_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))

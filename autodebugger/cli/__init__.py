@@ -4,26 +4,30 @@ May import everything but the runtime.
 """
 
 import importlib
+import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from autodebugger.cli import commands
-from autodebugger.errors import AutoDebuggerError
+from autodebugger.cli.failures import INTERRUPTED, explain, show_warnings
 
-INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="From a URL that shows a bug in a running Python service to a verified commit.",
+        epilog="Start with `autodebugger demo`, then `autodebugger debug URL` on your own service.",
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback()(lambda: None)
+    app.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
     return app
@@ -31,10 +35,36 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     """The `autodebugger` command."""
+    for stream in (sys.stdout, sys.stderr):
+        # A terminal that cannot show a character gets its escape, not a crash.
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    show_warnings()
     try:
         build_app()(prog_name="autodebugger")
-    except AutoDebuggerError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(BROKEN_PIPE)
+    except Exception as error:
+        message, status = explain(error)
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(status)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"autodebugger {version('autodebugger')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Holds the flags that come before a command."""

@@ -2,13 +2,19 @@
 
 from pathlib import Path
 
+from autodebugger.cli.asking import at_terminal, confirm
 from autodebugger.codebase.repo import find_repo
-from autodebugger.settings import Settings, load_settings
+from autodebugger.settings import Settings, configured_repo, load_settings
 from autodebugger.workspace import Workspace
 
 
-def open_workspace(repo: Path | None) -> tuple[Settings, Workspace]:
+def named_repo(repo: Path | None) -> Path | None:
+    """The folder that the flag names, else the one that the settings name."""
+    return repo or configured_repo(confirm if at_terminal() else None)
+
+
+def open_workspace(repo: Path | None, *, ask: bool = True) -> tuple[Settings, Workspace]:
     """Find the repo (the flag, else the setting, else the current one) and name its folders."""
-    root = find_repo(repo or load_settings(None).repository_path or Path.cwd())
-    settings = load_settings(root)
+    root = find_repo(named_repo(repo) or Path.cwd())
+    settings = load_settings(root, confirm if ask and at_terminal() else None)
     return settings, Workspace.of(root, settings)

@@ -25,6 +25,15 @@ class RunStarted(Fact, frozen=True):
     """In the shape of a problem file, with credentials as `${VARIABLE}`."""
 
 
+class ProblemSet(Fact, frozen=True):
+    """The problem was given or changed after the run began. The fields are `RunStarted`'s."""
+
+    TYPE = "problem_set"
+    url: str
+    objective: str = ""
+    problem: dict[str, Any] | None = None
+
+
 class Message(Fact, frozen=True):
     TYPE = "message"
     role: Literal["user", "assistant"]
@@ -114,6 +123,11 @@ class Link(BaseModel, frozen=True):
     expression: str = ""
     value: str = ""
     note: str = ""
+
+    @property
+    def seen(self) -> str:
+        """The expression and its value, as far as they are known."""
+        return " = ".join(filter(None, (self.expression, self.value)))
 
 
 class RootCause(Fact, frozen=True):

@@ -11,6 +11,7 @@ from autodebugger.journal.facts import (
     Hypothesis,
     LiveRequest,
     Outcome,
+    ProblemSet,
     Ranking,
     Reproduction,
     RootCause,
@@ -28,6 +29,15 @@ MEANINGS: dict[Outcome, str] = {
     "inconclusive": "No cause was confirmed.",
     "not_reproduced": "The request did not show the symptom.",
 }
+
+
+def start_of(events: Sequence[Event]) -> RunStarted:
+    """How the run began, with the problem as it was last set."""
+    started = latest(events, RunStarted) or RunStarted(command="", repo="")
+    for _, change in facts(events, ProblemSet):
+        objective = change.objective or started.objective
+        started = started.model_copy(update={**dict(change), "objective": objective})
+    return started
 
 
 def best_verdict(events: Sequence[Event]) -> Verdict | None:
@@ -71,7 +81,7 @@ class Findings:
             run_id=events[0].run_id,
             began=events[0].timestamp,
             seconds=(events[-1].timestamp - events[0].timestamp).total_seconds(),
-            started=latest(events, RunStarted) or RunStarted(command="", repo=""),
+            started=start_of(events),
             finished=latest(events, RunFinished),
             reproduction=latest(events, Reproduction),
             suspects=ranking.suspects if ranking else (),
@@ -82,6 +92,14 @@ class Findings:
             commit=commits.get(verdict.patch) if verdict else None,
             live_requests=tuple(request for _, request in facts(events, LiveRequest)),
         )
+
+    @property
+    def title(self) -> str:
+        """The objective, or else what was run."""
+        started = self.started
+        repro = (started.problem or {}).get("repro") or {}
+        request = repro.get("path") and f"{repro.get('method', 'GET')} {repro['path']}"
+        return started.objective or request or f"{started.command} {started.url}".strip()
 
     @property
     def outcome(self) -> Outcome:

@@ -1,0 +1,162 @@
+"""The Markdown report: a view of the journal, to paste into a pull request or a post-mortem."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from autodebugger.investigation.markdown import block, code, prose, table
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Committed, Progress, Rung, ToolResult
+from autodebugger.journal.findings import MEANINGS, Findings
+from autodebugger.journal.log import facts
+from autodebugger.plaintext import counted
+
+SUSPECTS_SHOWN = 10
+
+Section = Callable[[Findings, Sequence[Event]], Iterator[str]]
+"""Gives the paragraphs of one section. A section with none is left out."""
+
+
+def report(events: Sequence[Event]) -> str:
+    found = Findings.of(events)
+    paragraphs = list(_summary(found))
+    for title, section in SECTIONS.items():
+        if body := [paragraph for paragraph in section(found, events) if paragraph]:
+            paragraphs += [f"## {title}", *body]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _summary(found: Findings) -> Iterator[str]:
+    started = found.started
+    yield f"# {prose(found.title)}"
+    yield f"**{found.outcome.replace('_', ' ').capitalize()}.** {MEANINGS[found.outcome]}"
+    yield prose(found.ending)
+    about = {
+        "Run": code(found.run_id),
+        "Started": f"{found.began.astimezone():%Y-%m-%d %H:%M:%S %Z}, took {found.seconds:.1f} s",
+        "Service": code(started.url),
+        "Repo": code(started.repo),
+        "Led by": prose(f"{started.leader}, model {started.model}"),
+    }
+    yield "\n".join(f"- {name}: {value}" for name, value in about.items() if value)
+
+
+def _problem(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    problem = found.started.problem or {}
+    if shown := {key: problem[key] for key in ("repro", "expect") if problem.get(key)}:
+        yield block(json.dumps(shown, indent=2, ensure_ascii=False), "json")
+    if seen := found.reproduction:
+        yield f"Reproduction: **{seen.status.replace('_', ' ')}**. {prose(seen.detail)}"
+
+
+def _cause(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    if not (cause := found.cause):
+        return
+    yield prose(cause.summary)
+    yield f"At {code(f'{cause.file}:{cause.line}')}, with confidence {cause.confidence:.2f}."
+    yield table(
+        ("From cause to symptom", "Source", "Value"),
+        (
+            (
+                f"{code(f'{link.file}:{link.line}')} {prose(link.function)}",
+                code(link.source),
+                f"{code(link.seen)} {prose(link.note)}".strip(),
+            )
+            for link in cause.chain
+        ),
+    )
+
+
+def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    if verdict := found.verdict:
+        yield block(verdict.diff, "diff")
+        yield _rungs(verdict.checks)
+        yield verdict.reason and f"Not called fixed: {prose(verdict.reason)}"
+    for _, commit in facts(events, Committed):
+        yield (
+            f"Patch {code(commit.patch)} is commit {code(commit.commit[:12])} "
+            f"on the branch {code(commit.branch)}."
+        )
+
+
+def _rungs(checks: Sequence[Rung]) -> str:
+    rows = ((prose(check.name), check.result, prose(check.detail)) for check in checks)
+    return table(("Check", "Result", "Detail"), rows)
+
+
+def _hypotheses(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    yield table(
+        ("Id", "Statement", "State", "Probability", "Evidence"),
+        (
+            (prose(h.id), prose(h.statement), h.state, f"{h.probability:.2f}", prose(h.evidence))
+            for h in found.hypotheses
+        ),
+    )
+
+
+def _suspects(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    yield table(
+        ("Score", "Place", "Source", "Why"),
+        (
+            (
+                f"{suspect.score:.2f}",
+                f"{code(f'{suspect.file}:{suspect.line}')} {prose(suspect.function)}",
+                code(suspect.source),
+                prose("; ".join(suspect.reasons)),
+            )
+            for suspect in found.suspects[:SUSPECTS_SHOWN]
+        ),
+    )
+
+
+def _rejected(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    for verdict in found.rejected:
+        yield block(verdict.diff, "diff")
+        failed = [check for check in verdict.checks if check.result == "failed"]
+        yield _rungs(failed) or prose(verdict.reason)
+
+
+def _warnings(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    said = dict.fromkeys(line.text for _, line in facts(events, Progress) if line.warning)
+    yield "\n".join(f"- {prose(text)}" for text in said)
+
+
+def _live_requests(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    sent = Counter((request.request, request.status) for request in found.live_requests)
+    if sent:
+        yield f"The live service was sent {counted(sent.total(), 'request')}."
+    yield table(
+        ("Request", "Status", "Times"),
+        ((code(request), str(status or "none"), str(n)) for (request, status), n in sent.items()),
+    )
+
+
+def _tools(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    by_tool: dict[str, list[ToolResult]] = {}
+    for _, result in facts(events, ToolResult):
+        by_tool.setdefault(result.tool, []).append(result)
+    yield table(
+        ("Tool", "Calls", "Failed", "Seconds"),
+        (
+            (
+                code(tool),
+                str(len(results)),
+                str(sum(result.error is not None for result in results)),
+                f"{sum(result.ms for result in results) / 1000:.1f}",
+            )
+            for tool, results in by_tool.items()
+        ),
+    )
+
+
+SECTIONS: dict[str, Section] = {
+    "Problem": _problem,
+    "Root cause": _cause,
+    "Fix": _fix,
+    "Hypotheses": _hypotheses,
+    "Suspects": _suspects,
+    "Rejected patches": _rejected,
+    "Warnings": _warnings,
+    "Live requests": _live_requests,
+    "Tools": _tools,
+}
