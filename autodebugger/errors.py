@@ -30,3 +30,7 @@ class UnreachableError(AutoDebuggerError):
 
 class ReplicaError(UnreachableError):
     """A replica could not be made or started."""
+
+
+class CommitError(AutoDebuggerError):
+    """A patch could not be committed or applied. The repo is as it was."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from autodebugger.codebase.git import read_git
+from autodebugger.codebase.git import list_files
 from autodebugger.errors import InputError, RefusedError
 
 _PRIVATE_FOLDERS = frozenset({".git", ".autodebugger"})
@@ -133,8 +133,7 @@ def _own_files(repo: Path, ending: str, prefix: str = "") -> Iterator[str]:
             and not any(os.path.exists(f"{root}/{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)
         )
 
-    listing = read_git(Path(root), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    for entry in os.fsdecode(listing).split("\0")[:-1]:
+    for entry in list_files(Path(root)):
         path = entry.rstrip("/")
         full = f"{root}/{path}"
         if not is_own(path.rpartition("/")[0]) or os.path.islink(full):

@@ -1,0 +1,207 @@
+"""A patch as a commit on a new branch. The user's branch, index and working tree stay put."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from autodebugger.codebase.apply import apply_patch
+from autodebugger.codebase.files import inside_repo
+from autodebugger.codebase.git import MAX_OUTPUT, run_git, try_git
+from autodebugger.codebase.merge import carry_over
+from autodebugger.codebase.patch import FileChange, Patch
+from autodebugger.codebase.push import push_branch
+from autodebugger.errors import CommitError, InputError, UnreachableError
+
+__all__ = [
+    "Commit",
+    "apply_patch",
+    "check_ready",
+    "commit_patch",
+    "has_uncommitted_edits",
+    "patch_on_head",
+    "push_branch",
+]
+
+_BY_HAND = "Write the patch into the working tree with --apply, and commit it yourself."
+
+
+@dataclass(frozen=True)
+class Commit:
+    branch: str
+    sha: str
+
+
+def check_ready(repo: Path) -> None:
+    """Raise the reason why no commit could be made in `repo`, if there is one."""
+    _head(repo)
+    for identity in ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"):
+        if not try_git(repo, "var", identity).ok:
+            raise UnreachableError(
+                f"git does not know who you are in {repo}.",
+                "Run `git config user.name NAME` and `git config user.email ADDRESS` there.",
+            )
+
+
+def has_uncommitted_edits(repo: Path) -> bool:
+    """Tell whether anything is staged, changed, or untracked and not ignored."""
+    status = run_git(repo, "status", "--porcelain", "--untracked-files=normal")
+    return bool(status.data) or _has_hidden_edits(repo)
+
+
+def patch_on_head(repo: Path, patch: Patch) -> Patch | None:
+    """The same change to the committed files; `None` if it changes uncommitted lines."""
+    moved = _rebased(repo, patch, _head(repo))
+    return moved if isinstance(moved, Patch) else None
+
+
+def commit_patch(repo: Path, patch: Patch, branch: str, message: str) -> Commit:
+    """Commit `patch`, and nothing else, on a new branch from HEAD.
+
+    The patch may be against the working tree or against HEAD. A branch name that is taken gets
+    a number. On any failure, no branch is left.
+    """
+    check_ready(repo)
+    head = _head(repo)
+    moved = _rebased(repo, patch, head)
+    if not isinstance(moved, Patch):
+        raise CommitError(
+            f"Nothing was committed: the patch changes uncommitted work in {moved}.", _BY_HAND
+        )
+    if all(change.before == change.after for change in moved.changes):
+        raise CommitError("Nothing was committed: the patch changes nothing.")
+    branch = _free_branch(repo, branch)
+    try:
+        with _scratch_worktree(repo, branch, head) as tree:
+            return Commit(branch, _commit(repo, tree, moved, message))
+    except OSError as error:
+        raise CommitError(
+            f"Nothing was committed: {error}.", "Check that the temporary folder has room."
+        ) from error
+
+
+def _head(repo: Path) -> str:
+    head = try_git(repo, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
+    if head.ok:
+        return head.text
+    run_git(repo, "rev-parse", "--git-dir")
+    raise UnreachableError(
+        f"The repo {repo} has no commit yet.", "Run `git add --all` and `git commit` there."
+    )
+
+
+def _has_hidden_edits(repo: Path) -> bool:
+    """`git status` does not look at files marked assume-unchanged or skip-worktree."""
+    for entry in run_git(repo, "ls-files", "-z", "-v").text.split("\0"):
+        mark, path = entry[:1], entry[2:]
+        if (mark.islower() or mark == "S") and (repo / path).is_file():
+            now = try_git(repo, "hash-object", "--", path)
+            if now.data != try_git(repo, "rev-parse", f"HEAD:{path}").data:
+                return True
+    return False
+
+
+def _rebased(repo: Path, patch: Patch, head: str) -> Patch | str:
+    """The patch against `head`, or the path of a file where that is impossible."""
+    changes = []
+    for change in patch.changes:
+        path = inside_repo(repo, change.path)
+        # With `--filters`, the file is as a checkout would write it.
+        found = try_git(repo, "cat-file", "--filters", f"{head}:{path}")
+        committed = found.data if found.ok else None
+        after = change.after
+        if committed != change.before:
+            if committed is None or change.before is None or after is None:
+                return path
+            after = carry_over(change.before, after, committed)
+            if after is None:
+                return path
+        changes.append(FileChange(path, committed, after))
+    return Patch(tuple(changes))
+
+
+def _free_branch(repo: Path, wanted: str) -> str:
+    checked = try_git(repo, "check-ref-format", "--branch", wanted.replace("\0", " "))
+    if not checked.ok or checked.text != wanted:
+        raise InputError(
+            f"{wanted!r} is not a valid branch name.", "Use letters, digits, `-` and `/`."
+        )
+    listing = run_git(repo, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    taken = listing.text.lower().split("\n")
+    # A branch `a` rules out `a/b`, and the other way round.
+    if any(wanted.lower().startswith(f"{name}/") for name in taken):
+        wanted = wanted.replace("/", "-")
+    return next(
+        name
+        for name in (wanted if n == 1 else f"{wanted}-{n}" for n in count(1))
+        if not any(f"{other}/".startswith(f"{name.lower()}/") for other in taken)
+    )
+
+
+@contextmanager
+def _scratch_worktree(repo: Path, branch: str, head: str) -> Iterator[Path]:
+    """An empty worktree on a new branch. The branch stays only if the block succeeds."""
+    with tempfile.TemporaryDirectory(prefix="autodebugger-", ignore_cleanup_errors=True) as folder:
+        tree = Path(folder) / "autodebugger-commit"
+        run_git(repo, "branch", "--no-track", branch, head)
+        committed = False
+        try:
+            run_git(repo, "worktree", "add", "--no-checkout", str(tree), branch)
+            yield tree
+            committed = True
+        finally:
+            try_git(repo, "worktree", "remove", "--force", "--force", str(tree))
+            if not committed:
+                try_git(repo, "update-ref", "-d", f"refs/heads/{branch}")
+
+
+def _commit(repo: Path, tree: Path, patch: Patch, message: str) -> str:
+    # A relative `core.hooksPath` means the user's working tree, where ignored hooks are too.
+    hooks = (repo / run_git(repo, "rev-parse", "--git-path", "hooks").text).resolve()
+    options = ("-c", f"core.hooksPath={hooks}", "-c", "core.sparseCheckout=false")
+    paths = [change.path for change in patch.changes]
+
+    run_git(tree, *options, "read-tree", "HEAD")
+    existing = [change.path for change in patch.changes if change.before is not None]
+    # Only a hook needs the other files, and a large repo takes long to check out.
+    wanted = ["--all"] if _has_hooks(repo, hooks) else ["--", *existing]
+    run_git(tree, *options, "checkout-index", "--index", *wanted)
+    for change in patch.changes:
+        file = tree / inside_repo(tree, change.path)
+        if change.after is None:
+            file.unlink(missing_ok=True)
+        else:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(change.after)
+    run_git(tree, *options, "update-index", "--add", "--remove", "--", *paths)
+    verified = run_git(tree, "write-tree").text
+
+    message_file = tree.with_name("message")
+    message_file.write_bytes(message.replace("\0", "").encode(errors="backslashreplace"))
+    encoding = ("-c", "i18n.commitEncoding=UTF-8")
+    done = try_git(
+        tree, *options, *encoding, "commit", "-q", "--cleanup=whitespace", f"--file={message_file}"
+    )
+
+    compare = ("--literal-pathspecs", "diff", "--no-ext-diff", "--no-color", verified)
+    rewritten = run_git(tree, *compare, "--", *paths).text
+    if done.ok and not rewritten:
+        rewritten = run_git(tree, *compare, "HEAD").text
+    if rewritten:
+        raise CommitError(
+            "Nothing was committed: a commit hook changed files, so the commit would not be "
+            f"what was verified.\n{done.output}\n{rewritten[:MAX_OUTPUT]}\n",
+            _BY_HAND,
+        )
+    if not done.ok:
+        raise CommitError(
+            f"Nothing was committed: git or a commit hook refused.\n{done.output}\n", _BY_HAND
+        )
+    return run_git(tree, "rev-parse", "HEAD").text
+
+
+def _has_hooks(repo: Path, hooks: Path) -> bool:
+    in_folder = hooks.is_dir() and any(file.suffix != ".sample" for file in hooks.iterdir())
+    return in_folder or try_git(repo, "config", "--get-regexp", r"^hook\.").ok
