@@ -1,0 +1,77 @@
+"""Watches imports: remembers what the service's own files held, and lets the weaver step in."""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import SourceFileLoader
+
+from . import heap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+    from typing import Any
+
+imported: dict[str, tuple[str, CodeType]] = {}
+"""By real path: the file's SHA-256 when it was imported, and the code that the import got."""
+
+rewriter: Callable[[str, CodeType], CodeType] | None = None
+"""Given a real path and its code, returns the code to run."""
+
+_watching = False
+_hooked = False
+
+
+def sha256(data: bytes) -> str:
+    try:
+        # The built-in module spares the service the megabytes that hashlib's OpenSSL takes.
+        module = __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256")
+    except ImportError:
+        module = __import__("hashlib")
+    return str(module.sha256(data).hexdigest())
+
+
+def watch() -> None:
+    global _watching, _hooked
+    _watching = True
+    if _hooked:
+        return
+    _hooked = True
+    inherited = SourceFileLoader.get_code
+
+    def get_code(loader: Any, fullname: str) -> Any:
+        code = inherited(loader, fullname)
+        if _watching and code is not None:
+            try:
+                return _seen(code)
+            except Exception:
+                return code
+        return code
+
+    get_code.before = vars(SourceFileLoader).get("get_code")  # type: ignore[attr-defined]
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
+
+
+def unwatch() -> None:
+    """Take the hook out, or just idle it if another tool has since put its own on top."""
+    global _watching, _hooked
+    _watching = False
+    hook = vars(SourceFileLoader).get("get_code")
+    if hook is not None and getattr(hook, "__module__", None) == __name__:
+        _hooked = False
+        del SourceFileLoader.get_code
+        if hook.before is not None:
+            SourceFileLoader.get_code = hook.before  # type: ignore[method-assign]
+
+
+def _seen(code: CodeType) -> CodeType:
+    if heap.is_ours_or_pythons(code.co_filename):
+        return code
+    if rewriter is None and heap.is_installed(code.co_filename):
+        return code
+    path = heap.real_path(code.co_filename)
+    if not heap.is_library(path):
+        with open(path, "rb") as file:
+            imported[path] = (sha256(file.read()), code)
+    return rewriter(path, code) if rewriter else code

@@ -1,0 +1,60 @@
+"""Getting the runtime into a process: through its environment, or as source to run in it."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from autodebugger.settings import Settings
+from autodebugger.workspace import Workspace
+
+RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
+VARIABLE = "AUTODEBUGGER_RUNTIME"
+_BOOT = RUNTIME / "boot"
+
+
+def runtime_environment(
+    workspace: Workspace, settings: Settings, env: Mapping[str, str], engine: str = "auto"
+) -> dict[str, str]:
+    """`env`, plus what loads the runtime into any Python that is started with it."""
+    own = own_environment(env)
+    paths = [str(_BOOT), *filter(None, [own.get("PYTHONPATH")])]
+    config = json.dumps({**_runtime_settings(workspace, settings), "engine": engine})
+    return {**own, "PYTHONPATH": os.pathsep.join(paths), VARIABLE: config}
+
+
+def own_environment(env: Mapping[str, str]) -> dict[str, str]:
+    """`env` without what loads the runtime, whichever installation put it there."""
+    own = {name: value for name, value in env.items() if name != VARIABLE}
+    paths = own.get("PYTHONPATH", "").split(os.pathsep)
+    kept = [path for path in paths if Path(path).parts[-3:] != _BOOT.parts[-3:]]
+    if not kept:
+        del own["PYTHONPATH"]
+    elif kept != paths:
+        own["PYTHONPATH"] = os.pathsep.join(kept)
+    return own
+
+
+def bootstrap_source(workspace: Workspace, settings: Settings) -> str:
+    """ASCII source that starts the runtime in a running process, and binds no name there."""
+    start = str(RUNTIME / "start.py")
+    names = {
+        "__name__": "start",
+        "__file__": start,
+        "SETTINGS": _runtime_settings(workspace, settings),
+    }
+    loader = "__import__('importlib.machinery').machinery.SourceFileLoader"
+    return f"exec({loader}('start', {start!a}).get_code('start'), {names!a})\n"
+
+
+def _runtime_settings(workspace: Workspace, settings: Settings) -> dict[str, Any]:
+    to_output = str(settings.snapshot_path) == "-"
+    return {
+        "repo": str(workspace.repo),
+        "probes": str(workspace.probes),
+        "snapshots": "-" if to_output else str(workspace.snapshots),
+        "control": str(workspace.control),
+        "redact_names": list(settings.redact_names),
+        "redact_patterns": list(settings.redact_patterns),
+    }
