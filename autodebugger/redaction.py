@@ -95,7 +95,7 @@ class Redactor:
         return "".join([*kept, text[position:]])
 
     def data(self, data: Any) -> Any:
-        """Return JSON data without its secrets, at any depth. Lists and objects keep their shape."""
+        """Return JSON data without its secrets, at any depth. Containers keep their shape."""
         return self._data(data, secret=False, depth=0)
 
     def _data(self, data: Any, secret: bool, depth: int) -> Any:
