@@ -38,6 +38,55 @@ class Message(Fact, frozen=True):
     TYPE = "message"
     role: Literal["user", "assistant"]
     text: str
+    to: str = ""
+    """The agent that a user's message is for; empty for a console command."""
+
+
+class Brief(Fact, frozen=True):
+    """What code, or another agent, tells the agent `to`."""
+
+    TYPE = "brief"
+    to: str
+    text: str
+
+
+class Asked(BaseModel, frozen=True):
+    """A tool call as the provider knows it. Its arguments are in the `ToolCall` that follows."""
+
+    id: str
+    name: str
+
+
+class ModelCall(Fact, frozen=True):
+    """One request to a model, answered or not. The reply's text is the `Message` that follows."""
+
+    TYPE = "model_call"
+    model: str
+    calls: tuple[Asked, ...] = ()
+    error: str = ""
+    input: int = 0
+    output: int = 0
+    estimated: bool = False
+    """Whether the counts of tokens are ours, because the provider gave none."""
+    cost: float | None = None
+    """In US dollars; `None` when the model has no known price."""
+    ms: float = 0.0
+
+
+class Compressed(Fact, frozen=True):
+    """The agent's history up to the event `through` left its context. `lines` stand for it."""
+
+    TYPE = "compressed"
+    through: str
+    lines: tuple[str, ...]
+
+
+class ProposedAnswer(Fact, frozen=True):
+    """The right answer as a model sees it, in the shape of a problem file's `expect`."""
+
+    TYPE = "proposed_answer"
+    expect: dict[str, Any]
+    confirmed: bool
 
 
 class Progress(Fact, frozen=True):
@@ -139,6 +188,8 @@ class RootCause(Fact, frozen=True):
     line: int
     confidence: float
     chain: tuple[Link, ...] = ()
+    model_words: str = ""
+    """A model's own explanation, which no check covers."""
 
 
 class Rung(BaseModel, frozen=True):

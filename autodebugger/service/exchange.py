@@ -67,11 +67,13 @@ class Expectation:
     json: str | None = None
     text: str | None = None
     ms: float | None = None
+    proposed: bool = False
+    """A model's idea of the right answer, which the user has not confirmed."""
 
     @property
     def names_the_answer(self) -> bool:
         """Whether it says more than a status, which a verdict of `fixed` needs."""
-        return self.json is not None or self.text is not None
+        return not self.proposed and (self.json is not None or self.text is not None)
 
     def missed_by(self, response: Response) -> str:
         """Say how `response` falls short; empty when it is right."""
@@ -108,6 +110,10 @@ class Scenario:
     expect: Expectation = Expectation()
     setup: tuple[Request, ...] = ()
     passing: tuple[Passing, ...] = ()
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        return (*self.setup, self.repro, *(passing.request for passing in self.passing))
 
 
 def same_json(left: Any, right: Any) -> bool:

@@ -24,31 +24,39 @@ class Answer(Generic[Value]):
     event: str
 
 
+class Citing(BaseModel):
+    """A result that rests on earlier events, which become its causal parents."""
+
+    cites: tuple[str, ...]
+
+
 def dispatch(
     run: Run,
-    name: str,
+    name: str | Tool,
     arguments: Mapping[str, Any],
     *,
     agent: str | None = None,
     parents: Iterable[str] = (),
 ) -> Answer[BaseModel]:
-    """Call a tool by name. A failure is journalled too, and then raised."""
+    """Call a tool, or the registry's of that name. A failure is journalled too, then raised."""
     agent = agent or run.leader
     plugin = "unknown"
     tool: Tool | AutoDebuggerError
     try:
-        tool = find_tool(name)
-        plugin = tool.plugin
+        tool = find_tool(name) if isinstance(name, str) else name
+        plugin, called = tool.plugin, tool.name
     except InputError as unknown:
-        tool = unknown
+        tool, called = unknown, str(name)
     asked = run.journal.record(
-        ToolCall(tool=name, plugin=plugin, arguments=dict(arguments)), agent, parents
+        ToolCall(tool=called, plugin=plugin, arguments=dict(arguments)), agent, parents
     )
     start = time.perf_counter()
 
-    def finish(**result: Any) -> tuple[Any, str]:
+    def finish(*cites: str, **result: Any) -> tuple[Any, str]:
         ms = round((time.perf_counter() - start) * 1000, 1)
-        event = run.journal.record(ToolResult(tool=name, ms=ms, **result), agent, [asked.id])
+        event = run.journal.record(
+            ToolResult(tool=called, ms=ms, **result), agent, [asked.id, *cites]
+        )
         return event.payload["output"], event.id
 
     token = acting.set((agent, asked.id))
@@ -61,7 +69,8 @@ def dispatch(
         raise
     finally:
         acting.reset(token)
-    return Answer(value, *finish(output=value.model_dump(mode="json")))
+    cites = value.cites if isinstance(value, Citing) else ()
+    return Answer(value, *finish(*cites, output=value.model_dump(mode="json")))
 
 
 def call(
