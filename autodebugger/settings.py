@@ -56,6 +56,8 @@ class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """The password or token for `--push`. Never stored or shown."""
     budget: Annotated[float | None, Field(gt=0, allow_inf_nan=False), HARMLESS] = None
     """The seconds to search for, when `--budget` is not given."""
+    request_timeout: Annotated[float, Field(gt=0, le=86400), HARMLESS] = 30.0
+    """The seconds to wait for an answer from the live service."""
     model: str | None = None
     """The model, as `provider/name`. `none` forces the built-in playbook."""
     openai_key: SecretStr | None = None

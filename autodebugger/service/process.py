@@ -24,3 +24,5 @@ class Service:
     started: float
     env: Mapping[str, str] = field(repr=False)
     """The service's own environment, without what `autodebugger run` added."""
+    forks: bool = False
+    """Whether `pid` forks its workers, so that new ones inherit what it has loaded."""

@@ -1,0 +1,100 @@
+"""Which processes make one service: its master or reloader, and its workers."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from autodebugger.service.command import is_python
+
+# Werkzeug's and Django's reloaders set these for the child that serves.
+_RELOADED = ("WERKZEUG_RUN_MAIN", "RUN_MAIN")
+
+
+@dataclass(frozen=True)
+class Family:
+    top: psutil.Process
+    workers: tuple[int, ...]
+    forks: bool
+    """Whether `top` makes its workers by forking, so that new ones inherit what it has loaded."""
+
+
+def listening_ports(process: psutil.Process) -> set[int]:
+    sockets = process.net_connections("tcp")
+    return {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
+
+
+def family_of(member: psutil.Process, port: int) -> Family:
+    """The service around `member`, which listens on `port` (0 for a process that serves none)."""
+    top = member
+    while port and (parent := top.parent()) and _started_by_server(top, parent, port):
+        top = parent
+    workers = tuple(sorted(worker.pid for worker in _workers(top, port))) or (member.pid,)
+    forks = any(_is_fork(child, top) for child in top.children() if child.pid in workers)
+    return Family(top, workers, forks or _is_gunicorn(top))
+
+
+def _started_by_server(child: psutil.Process, parent: psutil.Process, port: int) -> bool:
+    """Tell a master or reloader from a shell, a test runner or a process manager."""
+    with suppress(psutil.Error):
+        return is_python(parent) and (
+            port in listening_ports(parent)
+            or _is_fork(child, parent)
+            or _is_spawned(child)
+            or _is_reloaded(child, parent)
+        )
+    return False
+
+
+def _workers(process: psutil.Process, port: int) -> Iterator[psutil.Process]:
+    with suppress(psutil.Error):
+        children = [child for child in process.children() if _serves(child, port)]
+        if any(_is_spawned(child) or _is_reloaded(child, process) for child in children):
+            # Such a parent only restarts its children, and they may be masters in their turn.
+            for child in children:
+                yield from _workers(child, port)
+        elif children and (_is_gunicorn(process) or not _serves(process, port)):
+            yield from children
+        else:
+            # Other forked children hold the socket too, whether they accept or only compute.
+            yield process
+            yield from (child for child in children if _accepts(child))
+
+
+def _serves(process: psutil.Process, port: int) -> bool:
+    with suppress(psutil.Error):
+        return is_python(process) and port in listening_ports(process)
+    return False
+
+
+def _accepts(process: psutil.Process) -> bool:
+    """Tell a forked server from a member of a process pool, which waits on a pipe or a lock."""
+    with suppress(OSError), open(f"/proc/{process.pid}/wchan", encoding="ascii") as waiting_in:
+        place = waiting_in.read()
+        return not ("pipe" in place or "futex" in place)
+    return True
+
+
+def _is_fork(child: psutil.Process, parent: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        alike = child.cmdline() == parent.cmdline() and not _is_reloaded(child, parent)
+        return alike or (_title(child).startswith("gunicorn: worker") and _is_gunicorn(parent))
+    return False
+
+
+def _is_spawned(process: psutil.Process) -> bool:
+    return "--multiprocessing-fork" in process.cmdline()
+
+
+def _is_reloaded(child: psutil.Process, parent: psutil.Process) -> bool:
+    return any(name in child.environ() and name not in parent.environ() for name in _RELOADED)
+
+
+def _title(process: psutil.Process) -> str:
+    return " ".join(process.cmdline())
+
+
+def _is_gunicorn(process: psutil.Process) -> bool:
+    words = process.cmdline()[:6]
+    return any(word.rsplit("/", 1)[-1].startswith("gunicorn") for word in words)

@@ -1,0 +1,160 @@
+"""The live service: finding it, loading the runtime into it, and the one way to send to it."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from autodebugger.errors import InputError, RefusedError, UnreachableError
+from autodebugger.journal.facts import LiveRequest
+from autodebugger.journal.log import facts
+from autodebugger.service import client
+from autodebugger.service.credentials import learn_secrets
+from autodebugger.service.discovery import find_service
+from autodebugger.service.exchange import Request, Response
+from autodebugger.service.process import Service
+from autodebugger.tools.run import Run, per_run
+
+_SHOWN_CHARACTERS = 300
+
+
+@dataclass
+class _Live:
+    """What this run knows of the live service, and has done to it."""
+
+    sent_before: frozenset[str]
+    """The requests of an earlier sitting, as the journal names them."""
+    sent: set[Request] = field(default_factory=set)
+    service: Service | None = None
+    attached: set[int] = field(default_factory=set)
+    may_attach: bool = False
+    checked_age: bool = False
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+@per_run
+def _live(run: Run) -> Iterator[_Live]:
+    live = _Live(frozenset(fact.request for _, fact in facts(run.journal.events, LiveRequest)))
+    try:
+        yield live
+    finally:
+        if live.attached:
+            from autodebugger.service.attach import detach
+
+            detach(run.workspace, live.attached)
+
+
+def live_service(run: Run) -> Service:
+    """The service at `run.url`. It is looked up again once one of its processes has gone."""
+    if not run.url:
+        raise InputError("This run has no service yet.", "Call set_problem with its URL first.")
+    live = _live(run)
+    with live.lock:
+        known = live.service
+        if not known or not all(map(psutil.pid_exists, (known.pid, *known.workers))):
+            known = live.service = find_service(run.url, run.workspace.repo)
+            run.redactor.learn(known.env)
+        return known
+
+
+def need_runtime(run: Run) -> Service:
+    """The service, with the runtime in every worker. The run detaches at its close."""
+    from autodebugger.service.attach import attach, run_command, without_runtime
+
+    live = _live(run)
+    with live.lock:
+        service = live_service(run)
+        if missing := without_runtime(service, run.workspace):
+            pids = ", ".join(map(str, missing))
+            live.may_attach = live.may_attach or run.approve(
+                "attach",
+                f"Attach to the service on port {service.port} (pid {pids})? "
+                "It keeps running, and nothing is installed.",
+            )
+            if not live.may_attach:
+                raise UnreachableError(
+                    f"The service on port {service.port} has no runtime, and attaching was not "
+                    "allowed.",
+                    f"Pass --yes to attach, or start the service with: {run_command(service)}",
+                )
+            live.attached.update(missing)
+            methods = {each.method for each in attach(service, run.workspace, run.settings)}
+            run.say(f"Attached to pid {pids} by {' and '.join(sorted(methods))}.")
+        if not live.checked_age:
+            live.checked_age = True
+            _name_stale_files(run, service)
+        return service
+
+
+def send_live(
+    run: Run, request: Request, extra_headers: Iterable[tuple[str, str]] = ()
+) -> Response:
+    """Send a request that the user gave or approves. `extra_headers` are ours, such as a marker."""
+    from autodebugger.tools.replicas import keep_data
+
+    service, live = live_service(run), _live(run)
+    learn_secrets(run.redactor, request)
+    with live.lock:
+        _ask_to_send(run, live, request)
+        live.sent.add(request)
+    keep_data(run)
+    timeout = run.settings.request_timeout
+    marked = replace(request, headers=(*request.headers, *extra_headers))
+    response = client.send(service.base_url, marked, timeout)
+    run.redactor.learn({k: v.partition(";")[0] for k, v in response.headers if k == "set-cookie"})
+    if client.was_refused(response):
+        raise UnreachableError(
+            f"The service at {service.base_url} does not take connections: {response.text}.",
+            "Check that it is still running, and that the URL's scheme is right.",
+        )
+    run.record(LiveRequest(request=str(request), status=response.status, ms=round(response.ms, 1)))
+    if client.timed_out(response):
+        raise UnreachableError(
+            f"{run.redactor.text(str(request))} got no whole answer within {timeout:g} s.",
+            "If it is only slow, raise AD_REQUEST_TIMEOUT. If it hangs, a worker may still be "
+            "busy with it: restart the service.",
+        )
+    return response
+
+
+def _ask_to_send(run: Run, live: _Live, request: Request) -> None:
+    scenario = run.scenario
+    given = (scenario.repro, *(each.request for each in scenario.passing)) if scenario else ()
+    repeated = request in live.sent or run.redactor.text(str(request)) in live.sent_before
+    if request not in given and (request not in live.sent or request.may_change_data):
+        if not run.approve("new_request", f"Send {spelled_out(request)} to the live service?"):
+            raise RefusedError(
+                f"{request} is not one of the user's requests, and sending it to the live "
+                "service was not approved.",
+                "Send it to the replica instead.",
+            )
+    elif repeated and request.may_change_data:
+        question = f"Send {spelled_out(request)} to the live service again? It may change data."
+        if not run.approve("repeat", question):
+            raise RefusedError(
+                f"{request} may change data, and sending it again was not approved.",
+                "Pass --yes to allow that.",
+            )
+
+
+def spelled_out(request: Request) -> str:
+    """A request as a person must see it to approve it: with its headers and body."""
+    details = [f"{name}: {value}" for name, value in request.headers]
+    if body := request.body.decode(errors="replace"):
+        more = len(body) - _SHOWN_CHARACTERS
+        details.append(f"body {body[:_SHOWN_CHARACTERS]!r}" + f" and {more} more" * (more > 0))
+    return f"{request} ({', '.join(details)})" if details else str(request)
+
+
+def _name_stale_files(run: Run, service: Service) -> None:
+    from autodebugger.service.runtimes import loaded_code
+
+    loaded = loaded_code(run.workspace, service.workers)
+    if stale := sorted(path for path, file in loaded.items() if file.stale):
+        names = ", ".join(stale[:5]) + f" and {len(stale) - 5} more" * (len(stale) > 5)
+        run.say(
+            f"The service is older than its files: {names} changed after it loaded them. "
+            "Restart it to debug the code that is on disk.",
+            warning=True,
+        )
