@@ -1,0 +1,143 @@
+"""The unpatched replica: which start shows the symptom, and what it answers."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from autodebugger.errors import ReplicaError
+from autodebugger.repair.replay import TIMEOUT, Observed, differences, observe_all
+from autodebugger.service.exchange import Expectation, Response, Scenario
+from autodebugger.service.replica import Blueprint
+
+
+@dataclass(frozen=True)
+class Start:
+    """What one unpatched replica answered to a scenario."""
+
+    blueprint: Blueprint
+    setup: list[Observed]
+    repro: Observed
+    passing: list[Observed]
+    import_roots: tuple[str, ...]
+    moved_port: bool
+    loaded_original: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The start that patches are compared with."""
+
+    start: Start
+    confirmed: bool
+    """Whether it shows the symptom."""
+    detail: str
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.start.blueprint
+
+    @property
+    def repro(self) -> Response:
+        return self.start.repro.response
+
+    @property
+    def passing(self) -> list[Response]:
+        return [seen.response for seen in self.start.passing]
+
+    @property
+    def timeout(self) -> float:
+        """How long to wait for a patched replica, before calling it a hang."""
+        answers = [self.repro, *self.passing, *(seen.response for seen in self.start.setup)]
+        slowest = max((answer.ms for answer in answers if answer.status), default=0.0)
+        return min(TIMEOUT, 10.0 + slowest / 100)
+
+
+def try_starts(blueprint: Blueprint, scenario: Scenario) -> list[Start]:
+    """Play the scenario with the copied data and, where it has `setup`, without it as well."""
+    blueprints = [blueprint]
+    if scenario.setup and blueprint.contents.data:
+        blueprints.append(blueprint.without_data())
+    with ThreadPoolExecutor() as pool:
+        plays = [pool.submit(_play, each, scenario) for each in blueprints]
+    started = [play for play in plays if not isinstance(play.exception(), ReplicaError)]
+    return [play.result() for play in started or plays]
+
+
+def choose(
+    starts: list[Start], scenario: Scenario, live: Response | None, exception: str = ""
+) -> Baseline:
+    """Keep the start that shows the symptom. `exception` names the one that was seen live."""
+
+    def merit(start: Start) -> tuple[bool, int, int]:
+        passing = zip(scenario.passing, start.passing, strict=True)
+        return (
+            not _unlike(start, scenario.expect, live, exception),
+            sum(seen.response.status in range(200, 400) for seen in start.setup),
+            sum(check.expect.met_by(seen.response) for check, seen in passing),
+        )
+
+    # Of equals the last wins, since the copied data has had the setup once already.
+    best = max(reversed(starts), key=merit)
+    how = ""
+    if len(starts) > 1:
+        how = f", started {'with' if best.blueprint.contents.data else 'without'} the copied data,"
+    if unlike := _unlike(best, scenario.expect, live, exception):
+        return Baseline(best, False, f"The unpatched replica{how} {unlike}")
+    symptom = f"{best.repro.response}"
+    if best.repro.exception:
+        symptom = f"{best.repro.response.status} from {best.repro.exception}"
+    like = "as the live service does" if live else "which is not the right answer"
+    return Baseline(best, True, f"The unpatched replica{how} answers {symptom}, {like}.")
+
+
+def _play(blueprint: Blueprint, scenario: Scenario) -> Start:
+    with blueprint.start(runtime=False) as replica:
+        setup = observe_all(replica, scenario.setup)
+        requests = [scenario.repro, *(check.request for check in scenario.passing)]
+        repro, *passing = observe_all(replica, requests)
+        notes = replica.notes()
+    return Start(
+        blueprint,
+        setup,
+        repro,
+        passing,
+        tuple(dict.fromkeys(notes.import_roots)),
+        notes.moved_port,
+        tuple(notes.loaded_original),
+    )
+
+
+def _unlike(start: Start, expect: Expectation, live: Response | None, exception: str) -> str:
+    """Say how a start fails to show the symptom; empty when it shows it."""
+    seen, got = start.repro, start.repro.response
+    refusals = (each.refusal for each in (seen, *start.setup) if each.response.crashed)
+    # A crash that confinement caused looks like the bug from outside.
+    if refusal := next(filter(None, refusals), ""):
+        return f"cannot serve these requests confined. {refusal}"
+    if live is None or not expect.met_by(live):
+        if expect.met_by(got):
+            return f"answers {got}, which is not the symptom. {_next_step(start)}"
+    elif not got.same_as(live):
+        return f"answers {got}, but the live service answers {live}. {_next_step(start)}"
+    if live and not _wrong_in_the_same_way(got, live, expect):
+        return f"answers {got}, but the live service answers {live}.{seen.evidence}"
+    if exception and seen.exception not in ("", exception.rpartition(".")[2]):
+        return f"raises {seen.exception}, but the live service raises {exception}.{seen.evidence}"
+    return ""
+
+
+def _next_step(start: Start) -> str:
+    return start.repro.refusal or (
+        "If the bug needs earlier requests, give them as `setup` in a problem file; "
+        "if the files changed since the service started, restart it."
+    )
+
+
+def _wrong_in_the_same_way(got: Response, live: Response, expect: Expectation) -> bool:
+    """Times and generated ids differ between any two answers, so compare what is wrong in them."""
+    if got.status != live.status:
+        return False
+    if got.crashed or expect.json is None:
+        return True
+    right = json.loads(expect.json)
+    return set(differences(got.content(), right)) == set(differences(live.content(), right))

@@ -1,0 +1,82 @@
+"""Telling an exception that a patch swallows from one that it deals with."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+
+from autodebugger.repair.literals import literal_data
+
+_BROAD = frozenset({"Exception", "BaseException"})
+# These mean that the code is wrong, not that its input is.
+_MISTAKES = frozenset({"AttributeError", "NameError", "TypeError", "UnboundLocalError"})
+_REPORTS = frozenset({"print", "debug", "info", "warn", "warning", "error", "exception", "log"})
+
+
+def swallowed(old: list[ast.stmt], new: list[ast.stmt]) -> Iterator[tuple[int, str]]:
+    """The line and the reason of each way to lose an exception that only `new` has."""
+    had = Counter(why for _, why in _losses(old))
+    for line, why in _losses(new):
+        had[why] -= 1
+        if had[why] < 0:
+            yield line, why
+
+
+def _losses(statements: list[ast.stmt]) -> Iterator[tuple[int, str]]:
+    for node in (n for statement in statements for n in ast.walk(statement)):
+        if isinstance(node, ast.Try | ast.TryStar):
+            for handler in node.handlers:
+                for name in _lost_by(handler, node.body):
+                    yield handler.lineno, f"it swallows {name}"
+            if any(isinstance(n, ast.Return) for s in node.finalbody for n in ast.walk(s)):
+                yield node.finalbody[0].lineno, "its `return` in `finally` swallows any exception"
+        elif isinstance(node, ast.Call):
+            if _name(node.func) == "suppress":
+                yield from ((node.lineno, f"it swallows {_name(kind)}") for kind in node.args)
+            elif _name(node.func) in ("errorhandler", "exception_handler"):
+                for name in filter((_BROAD | _MISTAKES).__contains__, map(_name, node.args)):
+                    yield node.lineno, f"it swallows {name} for every request"
+
+
+def _lost_by(handler: ast.ExceptHandler, tried: list[ast.stmt]) -> Iterator[str]:
+    """A handler deals with an exception if it raises, or falls back from one narrow step."""
+    if _always_raises(handler.body):
+        return
+    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    acts = [statement for statement in handler.body if not _does_nothing(statement)]
+    one_step = len(tried) == 1 and not hasattr(tried[0], "body")
+    gives_up = all(_is_constant_result(statement) for statement in acts)
+    for name in (_name(kind) if kind else "BaseException" for kind in kinds):
+        conversion = name == "TypeError" and len(kinds) > 1 and one_step
+        mistake = name in _MISTAKES and not conversion
+        if name in _BROAD or not acts or (gives_up and (mistake or not one_step)):
+            yield name
+
+
+def _always_raises(body: list[ast.stmt]) -> bool:
+    last = body[-1]
+    if any(isinstance(node, ast.Return) for statement in body for node in ast.walk(statement)):
+        return False
+    if isinstance(last, ast.If):
+        return bool(last.orelse) and _always_raises(last.body) and _always_raises(last.orelse)
+    aborts = isinstance(last, ast.Expr) and _name(getattr(last.value, "func", last)) == "abort"
+    return aborts or isinstance(last, ast.Raise)
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Pass() | ast.Continue() | ast.Break() | ast.Expr(value=ast.Constant()):
+            return True
+        case ast.Return(value=None):
+            return True
+        case ast.Expr(value=ast.Call(func=function)):
+            return _name(function) in _REPORTS
+    return False
+
+
+def _is_constant_result(statement: ast.stmt) -> bool:
+    value = statement.value if isinstance(statement, ast.Return | ast.Assign) else None
+    return value is not None and literal_data(value) is not ...
+
+
+def _name(node: ast.AST) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))

@@ -1,0 +1,214 @@
+"""A frozen copy of the working tree and its data, from which replicas start."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol, Self
+
+from autodebugger.errors import InputError, ReplicaError
+from autodebugger.service.launch import runtime_environment
+from autodebugger.service.process import Service
+from autodebugger.service.replica import tree as trees
+from autodebugger.service.replica.command import REPO, Command, Paths
+from autodebugger.service.replica.confinement import Loan
+from autodebugger.service.replica.sandbox import WARDEN, Origin, Sandbox
+from autodebugger.service.replica.server import Replica
+from autodebugger.settings import Settings
+from autodebugger.workspace import Workspace
+
+OUTSIDE = ".outside-data"
+"""The folder of the copy that holds the databases that the service keeps outside its repo."""
+
+
+class Change(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def after(self) -> bytes | None: ...
+
+
+class Changes(Protocol):
+    """What a replica needs to know of a patch."""
+
+    @property
+    def changes(self) -> Sequence[Change]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """Nothing runs in `tree`: each replica gets its own copy, so each starts from the same data."""
+
+    tree: Path
+    service: Service
+    settings: Settings
+    origin: Origin
+    contents: trees.Contents
+    paths: Paths
+
+    @classmethod
+    @contextmanager
+    def take(cls, service: Service, settings: Settings, loan: Loan) -> Iterator[Self]:
+        """Copy the service's repo as it is now. The copy and its replicas end with the block."""
+        repo = service.repo.resolve()
+        with _scratch_folder() as scratch:
+            with _copying(repo):
+                workspace = Workspace.of(repo, settings)
+                skip = {workspace.probes, workspace.snapshots, workspace.results, scratch}
+                tree = scratch / "tree"
+                contents = trees.copy_working_tree(repo, tree, service.started, skip)
+                outside = _copy_outside_databases(service, loan, tree, contents)
+                (scratch / "bytecode").mkdir()
+            paths = Paths(_spellings(service), contents.environments, outside)
+            origin = Origin(
+                repo,
+                service.port,
+                tuple(repo / name for name in contents.environments),
+                Command.of(service, loan.env, paths),
+                loan,
+                scratch / "bytecode",
+            )
+            try:
+                yield cls(tree, service, settings, origin, contents, paths)
+            finally:
+                for process in list(origin.running):
+                    process.stop()
+
+    def without_data(self) -> Self:
+        """The same code, with nothing that the live service wrote."""
+        tree = self._branch()
+        for name in self.contents.data:
+            (tree / name).unlink()
+        return replace(self, tree=tree, contents=replace(self.contents, data=[]))
+
+    def at_head(self) -> Self:
+        """The same data and ignored files, with the code of the repo's latest commit."""
+        tree, repo = self._branch(), self.origin.repo
+        with _copying(repo):
+            submodules = trees.git_output(repo, "ls-files", "-z", "--stage").split("\0")
+            kept = tuple(f"{e.partition(chr(9))[2]}/" for e in submodules if e[:6] == "160000")
+            for name in self.contents.code:
+                if not name.startswith(kept):
+                    (tree / name).unlink()
+            index = {"GIT_INDEX_FILE": str(tree.with_name("index"))}
+            trees.git_output(repo, "read-tree", "HEAD", env=index)
+            trees.git_output(repo, "checkout-index", "-af", f"--prefix={tree}/", env=index)
+            # A database that is tracked is still data: it must be in the live service's state.
+            for name in self.contents.code:
+                if trees.is_database(self.tree / name) and (tree / name).is_file():
+                    _write(tree, name, (self.tree / name).read_bytes())
+        return replace(self, tree=tree)
+
+    @contextmanager
+    def sandbox(self, patch: Changes | None = None) -> Iterator[Sandbox]:
+        """A fresh copy with `patch` applied, in which commands run confined."""
+        with ExitStack() as cleanup:
+            with _copying(self.origin.repo):
+                folder = Path(tempfile.mkdtemp(prefix="r", dir=self.origin.bytecode.parent))
+                cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+                sandbox = Sandbox(self.origin, folder, cleanup)
+                shutil.copytree(self.tree, sandbox.root, symlinks=True)
+                self._aim_env_files(sandbox)
+                for change in patch.changes if patch else ():
+                    _write(sandbox.root, change.path, change.after)
+            yield sandbox
+
+    @contextmanager
+    def start(self, patch: Changes | None = None, *, runtime: bool = True) -> Iterator[Replica]:
+        """Start the service cold in a fresh copy, with our runtime inside unless told otherwise."""
+        command = self.origin.command
+        with self.sandbox(patch) as sandbox:
+            env = sandbox.environment()
+            if runtime:
+                env = runtime_environment(Workspace.of(sandbox.root).create(), self.settings, env)
+            argv = [command.python, *map(sandbox.fill, command.arguments)]
+            with sandbox.run(argv, env, command.cwd) as process:
+                yield Replica(sandbox, process, self.service.base_url)
+
+    def _branch(self) -> Path:
+        with _copying(self.origin.repo):
+            tree = Path(tempfile.mkdtemp(prefix="b", dir=self.origin.bytecode.parent), "tree")
+            return Path(shutil.copytree(self.tree, tree, symlinks=True))
+
+    def _aim_env_files(self, sandbox: Sandbox) -> None:
+        """A `.env` file is more of the environment, and may name the repo too."""
+        for folder in {sandbox.root, Path(sandbox.fill(self.origin.command.cwd))}:
+            for file in folder.glob(".*env*") if folder.is_relative_to(sandbox.root) else ():
+                if file.is_file() and not file.is_symlink():
+                    text = os.fsdecode(file.read_bytes())
+                    aimed = self.paths.portable(text).replace(REPO, str(sandbox.root))
+                    if aimed != text:
+                        _write(folder, file.name, os.fsencode(aimed))
+
+
+def _write(root: Path, name: str, data: bytes | None) -> None:
+    path = Path(os.path.realpath(root / name))
+    if not path.is_relative_to(root):
+        raise InputError(f"{name} is outside the replica's copy, so it cannot be patched.")
+    mode = path.stat().st_mode if path.exists() else None
+    path.unlink(missing_ok=True)
+    if data is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        if mode is not None:
+            path.chmod(mode)
+
+
+@contextmanager
+def _copying(repo: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ReplicaError(
+            f"Cannot copy {repo} for a replica: {str(error)[:300]}.",
+            f"Check that {tempfile.gettempdir()} has room, or name another folder in TMPDIR.",
+        ) from error
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """A private folder that goes even if we are killed, since it holds the user's data."""
+    folder = Path(tempfile.mkdtemp(prefix="autodebugger-")).resolve()
+    with subprocess.Popen(
+        [*WARDEN, "sweep", str(folder)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        yield folder
+
+
+def _spellings(service: Service) -> set[str]:
+    """The repo's real path, and the one that the service's shell reached it by."""
+    repo = service.repo.resolve()
+    shell = Path(service.env.get("PWD") or repo)
+    aliases = (path for path in (shell, *shell.parents) if path.resolve() == repo)
+    return {str(repo), str(service.repo), *(str(path) for path in aliases if path.is_absolute())}
+
+
+def _copy_outside_databases(
+    service: Service, loan: Loan, tree: Path, contents: trees.Contents
+) -> dict[str, str]:
+    """Copy the SQLite files that the command or the environment names outside the repo."""
+    copies: dict[str, str] = {}
+    for text in (*service.argv[1:], *(dict(service.env) | dict(loan.env)).values()):
+        for match in re.finditer(r"(?:^|=|^sqlite[\w+]*:///|^file:)(/[^?=]+)", text):
+            source = Path(os.path.realpath(match[1]))
+            if source.is_relative_to(service.repo.resolve()) or not trees.is_database(source):
+                continue
+            name = f"{OUTSIDE}/{hashlib.sha256(bytes(source)).hexdigest()[:6]}-{source.name}"
+            with suppress(FileNotFoundError):
+                if source.stat().st_size <= trees.MAX_DATABASE_BYTES:
+                    (tree / OUTSIDE).mkdir(exist_ok=True)
+                    if name not in contents.data:
+                        trees.copy_database(source, tree / name)
+                        contents.data.append(name)
+                    copies[match[1]] = name
+    return copies

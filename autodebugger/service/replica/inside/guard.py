@@ -1,0 +1,118 @@
+"""An audit hook that notes what was loaded, and refuses what leaves the replica.
+
+Under Landlock the kernel refuses too, and this adds the names of things. Without it, this is the
+only guard, and it cannot see what a C extension or another program does.
+"""
+
+from __future__ import annotations
+
+import _socket
+import errno
+import os
+import sys
+from typing import Any, Callable  # noqa: UP035
+
+from .imports import digest
+from .plan import Plan, within
+from .ports import LOCAL_NAMES, LOOPBACK
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+
+# For each event, the places among its arguments of each path that it changes and of its dir_fd.
+_CHANGES: dict[str, tuple[tuple[int, int], ...]] = {
+    "os.chmod": ((0, 2),),
+    "os.chown": ((0, 3),),
+    "os.link": ((0, 2), (1, 3)),
+    "os.mkdir": ((0, 2),),
+    "os.remove": ((0, 1),),
+    "os.rename": ((0, 2), (1, 3)),
+    "os.rmdir": ((0, 1),),
+    "os.symlink": ((1, 2),),
+    "os.utime": ((0, 3),),
+}
+_FOLLOWS_LINKS = ("os.chmod", "os.chown", "os.utime")
+
+
+class _Guard:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def refuse(self, action: str, target: str) -> None:
+        if "__pycache__" not in target:
+            self.plan.note("refused", action, target)
+        raise PermissionError(errno.EACCES, f"A replica may not {action}", target)
+
+    def write(self, path: Any, follow: bool = True) -> None:
+        if isinstance(path, int):
+            return
+        folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
+        if folder in ("/dev", "/dev/fd", "/proc/self/fd"):
+            return
+        real = os.path.join(os.path.realpath(folder), name)
+        real = os.path.realpath(real) if follow else real
+        if not any(within(real, allowed) for allowed in self.plan.writable):
+            self.refuse("write to", real)
+
+    def on_open(self, event: str, args: Any) -> None:
+        if args[2] & _WRITING and args[0] != self.plan.notes:
+            self.write(args[0])
+
+    def on_change(self, event: str, args: Any) -> None:
+        if event == "os.mkdir" and os.path.isdir(args[0]):
+            return
+        for path, dir_fd in _CHANGES[event]:
+            if args[dir_fd] in (None, -1):
+                self.write(args[path], follow=event in _FOLLOWS_LINKS)
+
+    def on_truncate(self, event: str, args: Any) -> None:
+        self.write(args[0])
+
+    def on_sqlite(self, event: str, args: Any) -> None:
+        path, _, options = os.fsdecode(args[0]).partition("?")
+        path = path.removeprefix("file:")
+        if path not in ("", ":memory:") and "mode=ro" not in options and "mode=mem" not in options:
+            self.write(path)
+
+    def on_connect(self, event: str, args: Any) -> None:
+        sock, address = args
+        if address is None:
+            return
+        if sock.family in LOOPBACK:
+            host, port = address[:2]
+            own = host in LOCAL_NAMES and port in self.plan.ports
+            if not own and [host, port] not in self.plan.lent:
+                self.refuse("connect to", f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        elif sock.family == getattr(_socket, "AF_UNIX", None):
+            path = os.fsdecode(address)
+            if not path.startswith("\0"):
+                real = os.path.realpath(path)
+                if not any(within(real, allowed) for allowed in self.plan.writable):
+                    self.refuse("connect to", real)
+
+    def on_exec(self, event: str, args: Any) -> None:
+        path = getattr(args[0], "co_filename", "")
+        if not path.endswith(".py") or args[0].co_name != "<module>":
+            return
+        path = os.path.abspath(path)
+        if within(path, self.plan.root) and os.path.isfile(path):
+            self.plan.note("loaded", path, digest(path))
+        elif self.plan.in_original(path):
+            self.plan.note("loaded_original", path)
+
+
+def install(plan: Plan) -> None:
+    guard = _Guard(plan)
+    handlers: dict[str, Callable[[str, Any], None]] = {
+        **dict.fromkeys(_CHANGES, guard.on_change),
+        **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), guard.on_connect),
+        "open": guard.on_open,
+        "os.truncate": guard.on_truncate,
+        "sqlite3.connect": guard.on_sqlite,
+        "exec": guard.on_exec,
+    }
+
+    def audit(event: str, args: Any) -> None:
+        if event in handlers:
+            handlers[event](event, args)
+
+    sys.addaudithook(audit)

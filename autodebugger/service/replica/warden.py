@@ -1,0 +1,114 @@
+"""A script that outlives a killed debugger just long enough to clean up after it.
+
+`warden.py run RULESET FILTER COMMAND...` runs a command confined, and ends all that it started.
+`warden.py sweep FOLDER` removes a folder. Both act when the debugger's end of standard input
+closes, which the kernel does however the debugger ends.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+_PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 22, 36, 38
+_SECCOMP_MODE_FILTER = 2
+_LANDLOCK_RESTRICT_SELF = 446
+MAX_FILE_BYTES = 2**31
+
+
+class _Filter(ctypes.Structure):
+    _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
+
+
+def _call(function: str, *numbers: int) -> None:
+    padded = (ctypes.c_long(number) for number in (*numbers, 0, 0, 0, 0)[:5])
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*padded):
+        raise OSError(ctypes.get_errno(), f"{function}{numbers} failed")
+
+
+def _confine(ruleset: int, program: bytes) -> None:
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError):  # A lower limit is in force already.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
+    if ruleset >= 0:
+        _call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
+        _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset)
+    if program:
+        rules = _Filter(len(program) // 8, program)
+        _call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(rules))
+
+
+def _orphans() -> list[int]:
+    """Processes that left the command's group, and were handed to us when their parents ended."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(pid))
+    return found
+
+
+def _kill_group(pid: int) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def run(ruleset: int, program: bytes, command: list[str]) -> int:
+    if sys.platform == "linux":
+        _call("prctl", _PR_SET_CHILD_SUBREAPER, 1)
+    try:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            preexec_fn=None if sys.platform == "win32" else lambda: _confine(ruleset, program),
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        print(f"Cannot run {command[0]} confined: {error}", file=sys.stderr)
+        return 127
+
+    def watch() -> None:
+        os.read(0, 1)
+        _kill_group(child.pid)
+
+    threading.Thread(target=watch, daemon=True).start()
+    status = child.wait()
+    _kill_group(child.pid)
+    while orphans := _orphans():
+        for pid in orphans:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+    return status if status >= 0 else 128 - status
+
+
+def sweep(folder: str) -> None:
+    os.read(0, 1)
+    import shutil
+
+    # Replicas may still be writing, for the moment that their own wardens need.
+    for _ in range(50):
+        shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):
+            return
+        for parent, children, _files in os.walk(folder):
+            for child in (os.path.join(parent, name) for name in children):
+                if not os.path.islink(child):
+                    with contextlib.suppress(OSError):
+                        os.chmod(child, 0o700)
+        time.sleep(0.1)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "sweep":
+        sweep(sys.argv[2])
+    else:
+        sys.exit(run(int(sys.argv[2]), bytes.fromhex(sys.argv[3]), sys.argv[4:]))

@@ -1,0 +1,113 @@
+"""A run's replicas: the copy that they start from, and the reproduction on it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from threading import Lock
+
+from autodebugger.errors import AutoDebuggerError, ReplicaError
+from autodebugger.journal.facts import Reproduction
+from autodebugger.repair.baseline import Baseline, Start, choose, try_starts
+from autodebugger.service.exchange import Request, Response, Scenario
+from autodebugger.service.replica import Blueprint, Loan, gaps
+from autodebugger.tools.run import Run, per_run
+
+
+def keep_data(run: Run) -> None:
+    """Copy the service's data now, before a request of ours changes it."""
+    # A diagnosis needs no replica, so a failure waits until somebody asks for one.
+    with suppress(AutoDebuggerError):
+        _copy(run)
+
+
+@per_run
+def _copy(run: Run) -> Iterator[Blueprint | ReplicaError]:
+    from autodebugger.tools.live import live_service  # It calls `keep_data`.
+
+    loan = Loan.of(run.user.replica_env, run.user.replica_allow)
+    run.redactor.learn(dict(loan.env))
+    service = live_service(run)
+    with ExitStack() as cleanup:
+        copy: Blueprint | ReplicaError
+        try:
+            copy = cleanup.enter_context(Blueprint.take(service, run.settings, loan))
+        except ReplicaError as error:
+            copy = error  # A later copy would hold what our requests did.
+        yield copy
+
+
+@per_run
+def _may_run(run: Run) -> Iterator[bool]:
+    if open_ways := gaps():
+        run.say(
+            f"This system cannot keep a replica from {', '.join(open_ways)}. Python's audit hooks "
+            "stop Python code, but not C extensions, such as database drivers, or other programs.",
+            warning=True,
+        )
+    yield not open_ways or run.approve("unconfined", "Run changed code on a replica all the same?")
+
+
+@per_run
+def blueprint(run: Run) -> Iterator[Blueprint]:
+    """The copy that this run's replicas start from."""
+    copy = _copy(run)
+    if isinstance(copy, ReplicaError):
+        raise copy
+    if not _may_run(run):
+        raise ReplicaError(
+            "This system cannot confine a replica in full, so none was started.",
+            "Allow one with --replica-unconfined, or use Linux 6.7 or newer with Landlock on.",
+        )
+    if linked := copy.contents.linked:
+        more = f" and {len(linked) - 3} more" if len(linked) > 3 else ""
+        run.say(f"Too large to copy, so read-only for replicas: {', '.join(linked[:3])}{more}.")
+    yield copy
+
+
+@dataclass
+class _Reproductions:
+    """What is known so far. The problem may be set again, or its right answer given later."""
+
+    lock: Lock = field(default_factory=Lock)
+    starts: dict[tuple[Request, ...], list[Start] | ReplicaError] = field(default_factory=dict)
+    live: dict[Request, tuple[Response, str]] = field(default_factory=dict)
+    baselines: dict[Scenario, Baseline] = field(default_factory=dict)
+
+
+@per_run
+def _reproductions(run: Run) -> Iterator[_Reproductions]:
+    yield _Reproductions()
+
+
+def reproduce_on_replica(run: Run, live: Response | None, exception: str = "") -> Baseline:
+    """Play the run's scenario on an unpatched replica, once, and journal what that showed.
+
+    `live` is the live service's answer, and `exception` the name of what it raised. With no
+    `live`, the symptom is to miss the expectation. Raises `ReplicaError` if no replica starts.
+    """
+    scenario, known = run.need_scenario(), _reproductions(run)
+    with known.lock:
+        if live and scenario.repro not in known.live:
+            known.live[scenario.repro] = live, exception
+            known.baselines.pop(scenario, None)
+        if scenario not in known.baselines:
+            starts = _starts(run, scenario, known)
+            baseline = choose(starts, scenario, *known.live.get(scenario.repro, (None, "")))
+            known.baselines[scenario] = baseline
+            status = "confirmed" if baseline.confirmed else "failed"
+            run.record(Reproduction(status=status, detail=baseline.detail))
+        return known.baselines[scenario]
+
+
+def _starts(run: Run, scenario: Scenario, known: _Reproductions) -> list[Start]:
+    requests = (*scenario.setup, scenario.repro, *(check.request for check in scenario.passing))
+    if requests not in known.starts:
+        try:
+            known.starts[requests] = try_starts(blueprint(run), scenario)
+        except ReplicaError as error:
+            known.starts[requests] = error
+            run.record(Reproduction(status="skipped", detail=str(error)))
+    starts = known.starts[requests]
+    if isinstance(starts, ReplicaError):
+        raise starts
+    return starts
