@@ -15,11 +15,11 @@ def state_path(kind: str, *key: object) -> Path:
     return base / "autodebugger" / "v1" / kind / digest[:32]
 
 
-def remember(path: Path, text: str = "") -> bool:
+def remember(path: Path, data: bytes = b"") -> bool:
     """Write a state file, and tell whether that worked: a home may be read-only."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_bytes(data)
     except OSError:
         return False
     return True

@@ -17,6 +17,8 @@ from autodebugger.settingsfiles import Entry, entries, variable
 
 Consent = Callable[[str], bool]
 
+STANDARD_OUTPUT = Path("-")
+
 log = logging.getLogger(__name__)
 
 
@@ -43,7 +45,7 @@ class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
     probes_path: Annotated[Path | None, _PLACE] = None
     """The folder of probe files, in place of `.autodebugger/probes`."""
     snapshot_path: Annotated[Path | None, _PLACE] = None
-    """The folder of snapshots, in place of `.autodebugger/snapshots`."""
+    """The folder of snapshots, in place of `.autodebugger/snapshots`. `-` is standard output."""
     result_path: Annotated[Path | None, _PLACE] = None
     """The folder of transcripts, reports and patches, in place of `.autodebugger/results`."""
     symbol_path: Annotated[Path | None, _PLACE] = None
@@ -156,7 +158,7 @@ def _value(entry: Entry) -> Any:
     except ValidationError as error:
         fault = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise InputError(f"{entry} is wrong: {fault}.", "Correct it, or remove it.") from None
-    if not isinstance(value, Path):
+    if not isinstance(value, Path) or (entry.name, value) == ("snapshot_path", STANDARD_OUTPUT):
         return value
     if "\0" in str(value):
         raise InputError(f"{entry} holds a NUL character.", "Correct it, or remove it.")
@@ -168,8 +170,9 @@ def _is_harmless(entry: Entry, value: Any) -> bool:
     risk = risk_of(entry.name)
     if risk is _PLACE and entry.file:
         home = entry.file.parent.resolve()
-        inside = value.is_relative_to(home)
-        return bool(inside) and ".git" not in map(str.lower, value.relative_to(home).parts)
+        place = home / value
+        inside = place.is_relative_to(home)
+        return bool(inside) and ".git" not in map(str.lower, place.relative_to(home).parts)
     return risk is HARMLESS or (entry.name, value) == ("model", "none")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from autodebugger.errors import InputError, UnreachableError
-from autodebugger.settings import Settings
+from autodebugger.settings import STANDARD_OUTPUT, Settings
 
 FOLDER = ".autodebugger"
 
@@ -27,11 +27,12 @@ class Workspace:
         settings = settings or Settings()
         repo = repo.resolve()
         root = repo / FOLDER
+        snapshots = None if settings.snapshot_path == STANDARD_OUTPUT else settings.snapshot_path
         return cls(
             repo,
             probes=(settings.probes_path or root / "probes").resolve(),
             symbols=(settings.symbol_path or root / "symbols" / "symbols.json").resolve(),
-            snapshots=(settings.snapshot_path or root / "snapshots").resolve(),
+            snapshots=(snapshots or root / "snapshots").resolve(),
             results=(settings.result_path or root / "results").resolve(),
         )
 

@@ -3,15 +3,20 @@
 import logging
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from autodebugger.errors import AutoDebuggerError
 from autodebugger.plaintext import one_line, plain
 
+if TYPE_CHECKING:
+    from autodebugger.redaction import Redactor
+
 INTERRUPTED = 130
-UNEXPECTED = 1
+UNEXPECTED = 70
+"""Not 1, so that a script can tell a fault of ours from a run that found no fix."""
 
 
-def explain(error: Exception) -> tuple[str, int]:
+def explain(error: Exception, redactor: "Redactor | None" = None) -> tuple[str, int]:
     """Return the message and the exit status. An error that we did not foresee gets a log."""
     if isinstance(error, AutoDebuggerError):
         return plain(str(error)), error.exit_status
@@ -20,7 +25,7 @@ def explain(error: Exception) -> tuple[str, int]:
 
     from autodebugger.redaction import Redactor
 
-    redactor = Redactor()
+    redactor = redactor or Redactor()
     redactor.learn(os.environ)
     what = one_line(redactor.text(f"{type(error).__name__}: {error}"), 200)
     try:

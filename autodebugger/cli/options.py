@@ -25,3 +25,26 @@ YesOption = Annotated[
     bool,
     typer.Option("--yes", help="Ask nothing: allow attaching, and repeating the given requests."),
 ]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, a unique prefix of one, or `last`.")
+]
+ApplyOption = Annotated[
+    bool, typer.Option("--apply", help="Write a fixed or proposed patch into the working tree.")
+]
+BudgetOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        help="Stop searching then, and report what is known. Default: 120 with no model.",
+    ),
+]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The model that leads; `none` forces the built-in playbook."),
+]
+UnconfinedOption = Annotated[
+    bool,
+    typer.Option(
+        "--replica-unconfined", help="Run replicas even where the kernel cannot confine them."
+    ),
+]

@@ -8,13 +8,13 @@ from autodebugger.settings import Settings, configured_repo, load_settings
 from autodebugger.workspace import Workspace
 
 
-def named_repo(repo: Path | None) -> Path | None:
+def named_repo(repo: Path | None, *, ask: bool = True) -> Path | None:
     """The folder that the flag names, else the one that the settings name."""
-    return repo or configured_repo(confirm if at_terminal() else None)
+    return repo or configured_repo(confirm if ask and at_terminal() else None)
 
 
 def open_workspace(repo: Path | None, *, ask: bool = True) -> tuple[Settings, Workspace]:
     """Find the repo (the flag, else the setting, else the current one) and name its folders."""
-    root = find_repo(named_repo(repo) or Path.cwd())
+    root = find_repo(named_repo(repo, ask=ask) or Path.cwd())
     settings = load_settings(root, confirm if ask and at_terminal() else None)
     return settings, Workspace.of(root, settings)

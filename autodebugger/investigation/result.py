@@ -1,6 +1,7 @@
 """The result of a run, as `--format json` prints it, and the files that go with it."""
 
 import os
+import re
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from autodebugger.errors import UnreachableError
+from autodebugger.errors import InputError, UnreachableError
 from autodebugger.investigation.report import report
 from autodebugger.investigation.transcript import claim_transcript, transcript
 from autodebugger.journal.events import Event
@@ -26,7 +27,6 @@ from autodebugger.journal.facts import (
 from autodebugger.journal.findings import Findings
 from autodebugger.tools.run import Run
 
-INTERRUPTED = 130
 REPORT = "report.md"
 
 _DECIDING = (Reproduction.TYPE, RootCause.TYPE, Verdict.TYPE, Committed.TYPE)
@@ -57,6 +57,8 @@ class Result(BaseModel, frozen=True):
     repo: str
     live_requests: int
     interrupted: bool
+    error: str | None
+    """What ended the run early, or kept a commit, `--apply` or `--push` from happening."""
 
     @classmethod
     def of(cls, found: Findings, transcript: Path, report: Path) -> Self:
@@ -83,11 +85,8 @@ class Result(BaseModel, frozen=True):
             repo=found.started.repo,
             live_requests=len(found.live_requests),
             interrupted=bool(found.finished and found.finished.interrupted),
+            error=(found.finished.error or None) if found.finished else None,
         )
-
-    @property
-    def exit_status(self) -> int:
-        return INTERRUPTED if self.interrupted else int(self.outcome != "fixed")
 
 
 def finish_run(run: Run, *, interrupted: bool = False, error: str = "") -> Result:
@@ -119,6 +118,8 @@ def stored_result(events: Sequence[Event], results: Path) -> Result:
 
 
 def _claim(results: Path, found: Findings) -> tuple[Path, Path]:
+    if not re.fullmatch(r"[\w-]+", found.run_id):
+        raise InputError(f"The journal holds a run whose id is no name: {found.run_id!r}.")
     try:
         (results / found.run_id).mkdir(mode=0o700, parents=True, exist_ok=True)
         return claim_transcript(results, found), results / found.run_id / REPORT

@@ -118,4 +118,4 @@ class Findings:
             return "The run has not finished: it is still going, or it was killed."
         if self.finished.interrupted:
             return "The run was interrupted."
-        return f"The run ended on an error: {self.finished.error}" if self.finished.error else ""
+        return f"Error: {self.finished.error}" if self.finished.error else ""

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
@@ -22,7 +22,9 @@ from autodebugger.workspace import Workspace
 
 T = TypeVar("T")
 
-Permission = Literal["attach", "repeat", "new_request", "unconfined", "unverified_commit", "write"]
+Permission = Literal[
+    "attach", "repeat", "new_request", "unconfined", "unverified_commit", "write", "apply", "push"
+]
 _GRANTED_BY_YES: frozenset[Permission] = frozenset({"attach", "repeat"})
 
 acting: ContextVar[tuple[str, str] | None] = ContextVar("acting", default=None)
@@ -60,6 +62,8 @@ class Run:
     url: str | None = None
     """The base URL of the service under debug."""
     scenario: Scenario | None = None
+    scenario_error: InputError | None = None
+    """Why the scenario of a reopened run could not be restored."""
     _held: dict[object, Any] = field(default_factory=dict, init=False)
     _locks: dict[object, threading.RLock] = field(default_factory=dict, init=False)
     _cleanup: ExitStack = field(default_factory=ExitStack, init=False)
@@ -92,9 +96,21 @@ class Run:
         self.record(Approval(question=question, granted=granted))
         return granted
 
+    @contextmanager
+    def allowing(self, *permissions: Permission) -> Iterator[None]:
+        """For a step that the user has just asked for: it needs no second yes."""
+        before = self.user
+        self.user = replace(before, allowed=before.allowed | set(permissions))
+        try:
+            yield
+        finally:
+            self.user = before
+
     def need_scenario(self) -> Scenario:
         if self.scenario is None:
-            raise InputError("This run has no failing request yet.", "Call set_problem first.")
+            raise self.scenario_error or InputError(
+                "This run has no failing request yet.", "Call set_problem first."
+            )
         return self.scenario
 
     def close(self) -> None:

@@ -1,0 +1,55 @@
+"""What the user chose with the flags that `debug` and its kin share."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from autodebugger.cli.asking import ask, at_terminal, confirm
+from autodebugger.cli.options import Format
+from autodebugger.errors import InputError
+from autodebugger.service.replica import Loan
+from autodebugger.tools.run import Permission, User
+
+
+@dataclass(frozen=True)
+class Choices:
+    commit: bool = False
+    apply: bool = False
+    push: bool = False
+    yes: bool = False
+    budget: float | None = None
+    model: str | None = None
+    replica_env: tuple[tuple[str, str], ...] = ()
+    replica_allow: tuple[str, ...] = ()
+    allowed: frozenset[Permission] = frozenset()
+    format: Format = Format.TEXT
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and not 0 < self.budget < math.inf:
+            raise InputError(
+                f"--budget {self.budget:g} is no time to search in.", "Give seconds above 0."
+            )
+        Loan.of(self.replica_env, self.replica_allow)
+
+    @property
+    def asks(self) -> bool:
+        """Whether there is a person to ask, who wants to be asked."""
+        return not self.yes and at_terminal()
+
+    def user(self) -> User:
+        return User(
+            confirm=confirm if self.asks else None,
+            ask=ask if self.asks else None,
+            yes=self.yes,
+            allowed=self.allowed | {"write"} if self.commit else self.allowed,
+            replica_env=self.replica_env,
+            replica_allow=self.replica_allow,
+        )
+
+
+def lent_variables(flags: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    pairs = [flag.partition("=") for flag in flags]
+    if not all(name and mark for name, mark, _ in pairs):
+        # The flag is not repeated here, since it may be a database URL with a password.
+        raise InputError("--replica-env takes a name and a value.", "Write it as NAME=VALUE.")
+    return tuple((name, value) for name, _, value in pairs)

@@ -1,0 +1,66 @@
+"""`demo`: the main job, on a service that comes with the package."""
+
+from typing import Annotated
+
+import typer
+
+from autodebugger.cli.options import (
+    ApplyOption,
+    BudgetOption,
+    Format,
+    FormatOption,
+    ModelOption,
+    UnconfinedOption,
+    YesOption,
+)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+
+
+def demo(
+    scenario: Annotated[
+        str | None, typer.Argument(metavar="SCENARIO", help="Default: the first that --list names.")
+    ] = None,
+    list_them: Annotated[bool, typer.Option("--list", help="Name the scenarios.")] = False,
+    commit: Annotated[
+        bool, typer.Option(help="Commit the patch on a new branch of the scratch repo.")
+    ] = True,
+    apply: ApplyOption = False,
+    yes: YesOption = False,
+    budget: BudgetOption = None,
+    model: ModelOption = None,
+    replica_unconfined: UnconfinedOption = False,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Debug a real fault in the example service.
+
+    The service is copied to a scratch repo, which is kept, and is debugged by the same code as
+    `debug`, with the same result and exit status.
+    """
+    from autodebugger.cli import example
+
+    if list_them:
+        example.list_scenarios(format)
+        return
+    chosen = example.find_scenario(scenario)
+    with example.starting(ask=not yes) as stage:
+        # These load while the service does.
+        from autodebugger.cli.choices import Choices
+        from autodebugger.cli.debugging import debug_problem
+        from autodebugger.tools.run import Permission
+
+        allowed: set[Permission] = {"attach", "repeat"}
+        choices = Choices(
+            commit=commit,
+            apply=apply,
+            yes=yes,
+            budget=budget,
+            model=model,
+            allowed=frozenset(allowed | {"unconfined"} if replica_unconfined else allowed),
+            format=format,
+        )
+        problem = stage.prepare(chosen)
+        status = debug_problem(problem, stage.settings, stage.workspace, choices, "demo")
+    raise typer.Exit(status)

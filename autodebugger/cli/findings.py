@@ -1,0 +1,164 @@
+"""A run's findings on the terminal: the cause, the diff, the checks and the commit."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from rich.console import Console, Group, RenderableType
+from rich.text import Text
+
+from autodebugger.cli.diff import show_diff
+from autodebugger.cli.styles import (
+    MARKS,
+    OUTCOMES,
+    PLACE,
+    VALUE,
+    columns,
+    heading,
+    indented,
+    prose,
+    python,
+)
+from autodebugger.investigation.result import Result
+from autodebugger.journal.facts import Link, Rung, Suspect, Verdict
+from autodebugger.journal.findings import MEANINGS, Findings
+from autodebugger.plaintext import counted, one_line
+from autodebugger.settings import Settings
+
+SUSPECTS_SHOWN = 5
+LONGEST_VALUE = 300
+
+
+def show_findings(console: Console, found: Findings, settings: Settings) -> None:
+    if cause := found.cause:
+        place = Text(one_line(f"{cause.file}:{cause.line}"), PLACE)
+        console.print(heading("Cause", place, f"confidence {cause.confidence:.2f}"))
+        console.print(indented(prose(cause.summary)))
+        if cause.chain:
+            console.print()
+            console.print(chain(cause.chain, console.width, at=(cause.file, cause.line)))
+    elif found.suspects:
+        show_suspects(console, found.suspects, SUSPECTS_SHOWN)
+    if not found.verdict and (ruled_out := [h for h in found.hypotheses if h.state == "rejected"]):
+        console.print(heading("Ruled out"))
+        grid = columns(2, gap=1)
+        for guess in ruled_out:
+            evidence = Text(guess.evidence and f"\n{one_line(guess.evidence)}", "dim")
+            grid.add_row(MARKS["rejected"], prose(one_line(guess.statement)) + evidence)
+        console.print(indented(grid))
+    if found.verdict:
+        show_verdict(console, found.verdict, settings)
+
+
+def show_verdict(console: Console, verdict: Verdict, settings: Settings) -> None:
+    console.print(heading("Fix" if verdict.outcome == "fixed" else "Proposed fix"))
+    show_diff(console, verdict.diff, settings)
+    console.print(heading("Checks"))
+    console.print(indented(_rungs(verdict.checks, console.width)))
+
+
+def show_suspects(console: Console, suspects: Sequence[Suspect], most: int) -> None:
+    rest = f"the first {most} of {len(suspects)}" if len(suspects) > most else ""
+    console.print(heading("Suspects", rest))
+    grid = columns(2)
+    for suspect in suspects[:most]:
+        lines = [_place(f"{suspect.file}:{suspect.line}", suspect.function)]
+        lines += [python(one_line(suspect.source, LONGEST_VALUE))] if suspect.source else []
+        lines += [prose(one_line("; ".join(suspect.reasons)), "dim")] if suspect.reasons else []
+        grid.add_row(Text(f"{suspect.score:.2f}", "bold"), Group(*lines))
+    console.print(indented(grid))
+
+
+def show_outcome(console: Console, found: Findings, result: Result) -> None:
+    """The last word: what was reached, and where it is kept."""
+    name = found.outcome.replace("_", " ").capitalize()
+    meaning = MEANINGS[found.outcome]
+    if found.verdict and found.verdict.reason:
+        meaning = f"A patch exists, but is not called fixed. {_sentence(found.verdict.reason)}"
+    elif found.outcome == "not_reproduced" and found.reproduction:
+        meaning += " Say what the right answer is with --expect-json, --expect-text or --expect-ms."
+    console.print()
+    console.print(Text.assemble((f"{name}. ", f"bold {OUTCOMES[found.outcome]}"), prose(meaning)))
+    if found.ending and not result.error:
+        console.print(Text(one_line(found.ending), "yellow"))
+    sent = counted(len(found.live_requests), "live request")
+    kept = {"Run": f"{found.run_id}, {found.seconds:.1f} s, {sent}"}
+    if commit := found.commit:
+        git = "git" if _is_here(result.repo) else f"git -C {shlex.quote(result.repo)}"
+        kept["Commit"] = f"{commit.commit[:7]} on {commit.branch}"
+        kept["Review"] = f"{git} show {commit.commit[:7]}"
+    kept |= {"Report": _near(result.report), "Transcript": _near(result.transcript)}
+    for label, value in kept.items():
+        # The terminal wraps these itself, so that a path or a command can be copied whole.
+        console.print(Text.assemble((f"  {label:<12}", "dim"), one_line(value)), soft_wrap=True)
+
+
+def chain(links: Sequence[Link], width: int, at: tuple[str, int] | None = None) -> RenderableType:
+    """Source lines under their functions, with values beside them where the width allows."""
+    digits = max(len(str(link.line)) for link in links)
+    room = width - digits - 7
+    sources = {link: python(one_line(link.source, LONGEST_VALUE)) for link in links}
+    seen = {link: Text(one_line(link.seen, LONGEST_VALUE), VALUE) for link in links}
+    fitting = [link for link in links if sources[link].cell_len + 3 + seen[link].cell_len <= room]
+    column = max((sources[link].cell_len for link in fitting if link.seen), default=0)
+
+    def lines(link: Link) -> Iterator[RenderableType]:
+        source, value = sources[link], seen[link]
+        beside = link in fitting and bool(value)
+        if beside:
+            gap = min(column + 3, room - value.cell_len) - source.cell_len
+            source = Text.assemble(source, " " * gap, value)
+        yield source
+        below = columns(2, gap=1)
+        if value and not beside:
+            below.add_row(Text("  ↳", "dim"), value)
+        if link.note:
+            below.add_row(Text("  ↳", "dim"), prose(one_line(link.note, LONGEST_VALUE), "dim"))
+        if below.rows:
+            yield below
+
+    parts: list[RenderableType] = []
+    for (file, function), steps in groupby(links, key=lambda link: (link.file, link.function)):
+        grid = columns(2, gap=1)
+        for link in steps:
+            mark = Text("▶", "bold red") if (link.file, link.line) == at else " "
+            number = Text.assemble(mark, (f" {link.line:>{digits}} │", "dim"))
+            grid.add_row(number, Group(*lines(link)))
+        parts += [_place(file, function), grid]
+    return indented(Group(*parts))
+
+
+def _place(where: str, function: str) -> Text:
+    return Text.assemble(
+        (one_line(where), PLACE), (function and f" in {one_line(function)}", "dim")
+    )
+
+
+def _rungs(checks: Sequence[Rung], width: int) -> RenderableType:
+    side_by_side = all(len(check.name) <= width // 3 for check in checks)
+    grid = columns(2)
+    for check in checks:
+        name = Text.assemble(MARKS[check.result], " ", one_line(check.name))
+        detail = one_line(check.detail, 2 * LONGEST_VALUE)
+        detail = detail if check.result == "passed" else f"{check.result}: {detail}"
+        if side_by_side:
+            grid.add_row(name, prose(detail, "dim"))
+        else:
+            grid.add_row("", Group(name, indented(prose(detail, "dim"))))
+    return grid
+
+
+def _sentence(text: str) -> str:
+    text = one_line(text)
+    return f"{text[:1].upper()}{text[1:]}{'.' * (not text.endswith('.'))}"
+
+
+def _is_here(repo: str) -> bool:
+    return Path.cwd().is_relative_to(repo)
+
+
+def _near(path: str) -> str:
+    """The path from the current folder, when it is below it."""
+    here = Path.cwd()
+    return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path

@@ -1,0 +1,54 @@
+"""Ctrl-C, SIGTERM and SIGHUP all stop a run the same way, and none cuts its clean-up short."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_STOPS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+PATIENCE = 3
+"""So many signals during a clean-up end it after all."""
+
+
+class Terminated(KeyboardInterrupt):
+    """Asked to end by a signal. Unlike Ctrl-C, it means the whole run and not one turn of it."""
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Inside the block, each of the signals raises `KeyboardInterrupt`."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        raise KeyboardInterrupt if number == signal.SIGINT else Terminated
+
+    with _handled_by(stop):
+        yield
+
+
+@contextmanager
+def undisturbed() -> Iterator[list[int]]:
+    """Let a clean-up finish. The list collects the signals that came meanwhile."""
+    came: list[int] = []
+
+    def defer(number: int, frame: FrameType | None) -> None:
+        came.append(number)
+        if len(came) >= PATIENCE:
+            raise Terminated
+
+    with _handled_by(defer):
+        yield came
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    before = {number: signal.getsignal(number) for number in _STOPS}
+    # `nohup` ignores SIGHUP on purpose. A shell ignores SIGINT for any job that it starts with
+    # `&`, where `kill -INT` is still meant to work.
+    ours = [n for n in _STOPS if n == signal.SIGINT or before[n] is not signal.SIG_IGN]
+    for number in ours:
+        signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, before[number])

@@ -1,0 +1,103 @@
+"""Finding past runs: those on the current repo, and those that were started from here."""
+
+import os
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from autodebugger.cli.place import named_repo
+from autodebugger.codebase.repo import find_repo
+from autodebugger.errors import InputError, UnreachableError
+from autodebugger.home import remember, state_path
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.sqlite import SqliteStore
+from autodebugger.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class PastRun:
+    """A run's start and end, read without the events between them."""
+
+    repo: Path
+    outline: Findings
+
+    @property
+    def id(self) -> str:
+        return self.outline.run_id
+
+    @property
+    def state(self) -> str:
+        """Its outcome, or why it has none."""
+        finished = self.outline.finished
+        if finished is None:
+            return "unfinished"
+        if finished.interrupted:
+            return "interrupted"
+        return (
+            "error" if finished.error and finished.outcome == "inconclusive" else finished.outcome
+        )
+
+    def events(self) -> list[Event]:
+        with closing(SqliteStore(Workspace.of(self.repo).journal)) as store:
+            return store.events(self.id)
+
+
+def note_repo(repo: Path) -> bool:
+    """Let `runs` and `show` find `repo` from the current folder. Tell whether they now can."""
+    here = _here()
+    return here == repo or remember(_notes(here) / state_path("", repo).name, os.fsencode(repo))
+
+
+def past_runs(repo: Path | None) -> list[PastRun]:
+    """Newest first. With `repo`, only the runs on it."""
+    runs: list[PastRun] = []
+    for root in [find_repo(repo)] if repo else _repos_in_reach():
+        if os.path.isfile(journal := Workspace.of(root).journal):
+            with closing(SqliteStore(journal)) as store:
+                ends = store.events_of_type(RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE)
+            by_run = groupby(ends, key=lambda event: event.run_id)
+            runs += (PastRun(root, Findings.of(list(events))) for _, events in by_run)
+    return sorted(runs, key=lambda run: run.outline.began, reverse=True)
+
+
+def find_run(repo: Path | None, name: str) -> PastRun:
+    """`name` is an id, a unique prefix of one, or `last`."""
+    runs, name = past_runs(repo), name.strip().lower()
+    if not runs:
+        raise InputError(
+            f"There are no runs in {repo or Path.cwd()}.",
+            "Name the service's repo with --repo, or start one with `autodebugger demo`.",
+        )
+    found = runs[:1] if name == "last" else [run for run in runs if run.id.startswith(name)]
+    if not found:
+        raise InputError(
+            f"There is no run {name!r}; the last is {runs[0].id}.",
+            "`autodebugger runs` lists them.",
+        )
+    if len(found) > 1:
+        some = ", ".join(run.id for run in found[:3]) + ", …" * (len(found) > 3)
+        raise InputError(f"{len(found)} runs begin with {name!r}: {some}.", "Give more of the id.")
+    return found[0]
+
+
+def _repos_in_reach() -> list[Path]:
+    named = named_repo(None, ask=False)
+    repos = [find_repo(named)] if named else []
+    repos.append(here := _here())
+    with suppress(OSError):
+        repos += (Path(os.fsdecode(note.read_bytes())) for note in _notes(here).iterdir())
+    return list(dict.fromkeys(repos))
+
+
+def _here() -> Path:
+    try:
+        return find_repo(Path.cwd())
+    except UnreachableError:
+        return Path.cwd().resolve()
+
+
+def _notes(folder: Path) -> Path:
+    return state_path("started_from", folder)

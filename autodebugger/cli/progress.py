@@ -1,0 +1,171 @@
+"""Live progress: a line for each event worth watching, and a spinner for the tool at work."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from autodebugger.cli import asking
+from autodebugger.cli.styles import MARKS, Trimmed, prose
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import (
+    Hypothesis,
+    LiveRequest,
+    Progress,
+    Reproduction,
+    ToolCall,
+    ToolResult,
+)
+from autodebugger.journal.log import Journal
+from autodebugger.plaintext import counted, one_line
+
+LONGEST_LINE = 600
+_GUTTER = 9
+_REPRODUCTION = {
+    "confirmed": ("passed", "Reproduced on a replica"),
+    "failed": ("failed", "Not reproduced on a replica"),
+    "skipped": ("skipped", "Not tried on a replica"),
+    "not_reproduced": ("failed", "Not reproduced"),
+}
+
+
+class Watcher:
+    """Shows a journal's events as they come. `tools` is whether tool calls get lines too."""
+
+    def __init__(self, console: Console, journal: Journal, *, tools: bool = True) -> None:
+        self._console = console
+        self._tools = tools
+        self._began = time.monotonic()
+        self._sent = sum(event.event_type == LiveRequest.TYPE for event in journal.events)
+        self._working: dict[str, str] = {}
+        self._states: dict[str, str] = {}
+        self._spinner = Spinner("dots", style="cyan")
+        self._live: Live | None = None
+
+    def __call__(self, event: Event) -> None:
+        if line := self._describe(event):
+            # A terminal that has hung up must not keep the run from being saved.
+            with suppress(OSError):
+                self._console.print(Trimmed(self._row(*line)))
+
+    def start(self) -> None:
+        if self._console.is_interactive and self._live is None:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._status,
+                transient=True,
+                refresh_per_second=8,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+
+    def stop(self) -> None:
+        live, self._live = self._live, None
+        if live:
+            with suppress(OSError):
+                live.stop()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        spinning = self._live is not None
+        self.stop()
+        yield
+        if spinning:
+            self.start()
+
+    def _status(self) -> RenderableType:
+        doing = [*self._working.values()] or ["working"]
+        sent = f" · {counted(self._sent, 'live request')}" if self._sent else ""
+        text = Text(f"{doing[-1]}{sent}", "dim", no_wrap=True, overflow="ellipsis")
+        return self._row(self._spinner, text)
+
+    def _row(self, mark: RenderableType, text: Text) -> Table:
+        row = Table.grid(padding=(0, 1, 0, 0))
+        row.add_column(justify="right", width=_GUTTER - 3, no_wrap=True, style="dim")
+        row.add_column(width=1)
+        row.add_column(overflow="fold")
+        seconds = time.monotonic() - self._began
+        row.add_row(f"{seconds:.{int(seconds < 1000)}f}s", mark, text)
+        return row
+
+    def _describe(self, event: Event) -> tuple[Text, Text] | None:
+        match event.event_type:
+            case Progress.TYPE:
+                said = Progress.model_validate(event.payload)
+                text = prose(one_line(said.text, LONGEST_LINE), "yellow" if said.warning else "")
+                return MARKS["warning" if said.warning else "note"], text
+            case LiveRequest.TYPE:
+                return self._request(LiveRequest.model_validate(event.payload))
+            case Hypothesis.TYPE:
+                return self._hypothesis(Hypothesis.model_validate(event.payload))
+            case Reproduction.TYPE:
+                seen = Reproduction.model_validate(event.payload)
+                mark, words = _REPRODUCTION[seen.status]
+                detail = one_line(seen.detail, 160)
+                return MARKS[mark], Text.assemble(words, (detail and f": {detail}", "dim"))
+            case ToolCall.TYPE:
+                call = ToolCall.model_validate(event.payload)
+                self._working[event.id] = one_line(f"{call.tool} {_brief(call.arguments)}")
+            case ToolResult.TYPE:
+                called = self._working.pop(event.causal_parent_ids[0], "")
+                if self._tools:
+                    return self._result(called, ToolResult.model_validate(event.payload))
+        return None
+
+    def _request(self, request: LiveRequest) -> tuple[Text, Text]:
+        self._sent += 1
+        colour = "green" if 0 < request.status < 400 else "yellow"
+        colour = colour if 0 < request.status < 500 else "red"
+        return MARKS["request"], Text.assemble(
+            f"{one_line(request.request, 200)} ",
+            (str(request.status or "no answer"), f"bold {colour}"),
+            (f" {request.ms:.0f} ms, live #{self._sent}", "dim"),
+        )
+
+    def _hypothesis(self, guess: Hypothesis) -> tuple[Text, Text] | None:
+        before, self._states[guess.id] = self._states.get(guess.id), guess.state
+        if before == guess.state:
+            return None
+        state = "" if guess.state == "active" else f" {guess.state}"
+        words = guess.evidence if before and guess.evidence else guess.statement
+        name = (one_line(f"{guess.id}{state}:"), "bold")
+        return MARKS[guess.state], Text.assemble(name, " ", prose(one_line(words, LONGEST_LINE)))
+
+    def _result(self, called: str, result: ToolResult) -> tuple[Text, Text]:
+        took = f"{result.ms / 1000:.1f} s" if result.ms >= 950 else f"{result.ms:.0f} ms"
+        called = one_line(called or result.tool, max(20, self._console.width - _GUTTER - 12))
+        if result.error is None:
+            return MARKS["tool"], Text(f"{called} ({took})", "dim")
+        return MARKS["failed"], Text(f"{called}: {one_line(result.error, LONGEST_LINE)}", "dim")
+
+
+@contextmanager
+def watching(console: Console, journal: Journal, *, tools: bool = True) -> Iterator[Watcher]:
+    """Show what is journalled until the block ends."""
+    watcher = Watcher(console, journal, tools=tools)
+    journal.listeners.append(watcher)
+    asking.pauses.append(watcher.paused)
+    try:
+        watcher.start()
+        yield watcher
+    finally:
+        asking.pauses.remove(watcher.paused)
+        journal.listeners.remove(watcher)
+        watcher.stop()
+
+
+def _brief(arguments: dict[str, Any]) -> str:
+    """The arguments that were given, short enough to take in at a glance."""
+    given = {name: value for name, value in arguments.items() if value not in (None, "", [], {})}
+    return " ".join(
+        f"{name}={one_line(json.dumps(value, ensure_ascii=False)[:200], 60)}"
+        for name, value in given.items()
+    )

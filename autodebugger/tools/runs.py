@@ -1,0 +1,87 @@
+"""Starting a run, and taking one up again."""
+
+import os
+from collections.abc import Iterator
+
+from autodebugger.errors import InputError
+from autodebugger.journal.facts import RunStarted
+from autodebugger.journal.findings import start_of
+from autodebugger.journal.log import Journal
+from autodebugger.journal.sqlite import SqliteStore
+from autodebugger.redaction import Redactor
+from autodebugger.service.credentials import learn_secrets
+from autodebugger.service.exchange import Scenario
+from autodebugger.service.problem_file import restore_scenario
+from autodebugger.settings import Settings
+from autodebugger.tools.run import Run, User, new_run_id, per_run
+from autodebugger.workspace import Workspace
+
+
+def redactor_for(settings: Settings) -> Redactor:
+    """A redactor with the user's rules, which knows the secrets of this process."""
+    redactor = Redactor(settings.redact_names, settings.redact_patterns)
+    redactor.learn(os.environ)
+    for secret in settings.secrets():
+        redactor.learn({"password": secret})
+    return redactor
+
+
+def start_run(
+    workspace: Workspace,
+    settings: Settings,
+    started: RunStarted,
+    user: User,
+    scenario: Scenario | None = None,
+    redactor: Redactor | None = None,
+) -> Run:
+    """Journal the start of a new run. `scenario` is the raw form of `started.problem`."""
+    store = SqliteStore(workspace.create().journal)
+    while store.events(run_id := new_run_id()):
+        pass
+    run = _open(workspace, settings, store, run_id, user, redactor or redactor_for(settings))
+    _take_problem(run, started, scenario)
+    run.record(started)
+    return run
+
+
+def reopen_run(workspace: Workspace, settings: Settings, run_id: str, user: User) -> Run:
+    """Go on with a run, also one that another process is working on."""
+    store = SqliteStore(workspace.create().journal)
+    run = _open(workspace, settings, store, run_id, user, redactor_for(settings))
+    if not run.journal.events:
+        run.close()
+        raise InputError(
+            f"There is no run {run_id!r} in {workspace.repo}.", "`autodebugger runs` lists them."
+        )
+    _take_problem(run, start_of(run.journal.events), None)
+    return run
+
+
+def _open(
+    workspace: Workspace,
+    settings: Settings,
+    store: SqliteStore,
+    run_id: str,
+    user: User,
+    redactor: Redactor,
+) -> Run:
+    @per_run
+    def hold_store(run: Run) -> Iterator[None]:
+        yield
+        store.close()
+
+    run = Run(settings, workspace, Journal(store, run_id, redactor), redactor, user)
+    hold_store(run)
+    return run
+
+
+def _take_problem(run: Run, started: RunStarted, scenario: Scenario | None) -> None:
+    run.leader, run.url, run.scenario = started.leader, started.url or None, scenario
+    if scenario is None and started.problem:
+        try:
+            run.scenario = restore_scenario(started.problem)
+        except InputError as error:
+            # The tools that need no request still work without the credential.
+            run.scenario_error = error
+    for request in run.scenario.requests if run.scenario else ():
+        learn_secrets(run.redactor, request)
