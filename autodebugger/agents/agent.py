@@ -1,0 +1,184 @@
+"""The loop of any agent: ask the model, make its calls in order, until it answers in words."""
+
+import random
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import count
+
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.history import Context, History, estimate
+from autodebugger.agents.limits import Allowance, LimitReached, price
+from autodebugger.agents.plugins import Toolbox
+from autodebugger.agents.prompts import prompt
+from autodebugger.agents.providers.failures import Failure
+from autodebugger.agents.replies import NAME, Reply, Usage
+from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Asked, Brief, Message, ModelCall, Progress
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run
+
+ATTEMPTS = 5
+FIRST_WAIT_SECONDS = 0.5
+IDLE_STEPS_WARNED = 3
+IDLE_STEPS_STOPPED = 6
+"""Steps in a row that do nothing which this turn has not done before."""
+
+
+class ModelError(UnreachableError):
+    """The model cannot be used just now."""
+
+
+class Looping(AutoDebuggerError):
+    """One agent was stopped. The agent that called it may go on."""
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A name, instructions, tools and a model. Its memory is the journal."""
+
+    name: str
+    instructions: str
+    tools: Iterable[Tool]
+    connection: Connection
+
+
+class Assignment:
+    """An agent at work on one task, the `Brief` event `task`, over any number of turns."""
+
+    def __init__(
+        self, run: Run, agent: Agent, task: str, on_text: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self._run = run
+        self._name = agent.name
+        self._connection = agent.connection
+        self._on_text = on_text
+        self._toolbox = Toolbox(run, agent.name, agent.tools)
+        self._agent = agent.connection.agent(agent.name, agent.instructions, self._toolbox.plugins)
+        self._overhead = estimate(agent.instructions) + self._toolbox.tokens + 100
+        self._history = History(run, agent.name, task, run.settings.context_tokens)
+        self._density = 1.0
+
+    def turn(self, allowance: Allowance) -> Event:
+        """Work until the model answers, and return its `Message`."""
+        done: set[tuple[str, str]] = set()
+        idle = 0
+        while True:
+            event, reply = self._ask(allowance)
+            said = None
+            if reply.text.strip():
+                said = self._record(Message(role="assistant", text=reply.text), event.id)
+            self._make_calls(reply, event.id, allowance)
+            if reply.ending == "refused":
+                raise ModelError(f"{self._connection.model} declined to answer.", "Try another.")
+            if said and not reply.calls and reply.ending == "done":
+                return said
+
+            calls = {(call.name, "".join(call.arguments.split())) for call in reply.calls}
+            idle = idle + 1 if calls <= done else 0
+            done |= calls
+            if idle == IDLE_STEPS_STOPPED:
+                raise Looping(f"{self._name} was stopped: it did nothing new for {idle} steps.")
+            if not reply.calls:
+                self._tell("cut-off" if reply.ending == "too_long" else "silent", event.id)
+            elif idle == IDLE_STEPS_WARNED:
+                self._tell("looping", event.id)
+
+    def _make_calls(self, reply: Reply, event: str, allowance: Allowance) -> None:
+        for n, call in enumerate(reply.calls):
+            if reply.ending != "done":
+                self._toolbox.refuse(call, event, prompt("cut-off"))
+                continue
+            if n and allowance.seconds_left <= 0:
+                raise allowance.out_of_time()
+            try:
+                self._toolbox.call(call, event)
+            except (LimitReached, ModelError):
+                raise
+            except Exception:
+                continue  # The dispatcher has journalled it, which is how the model learns of it.
+
+    def _ask(self, allowance: Allowance) -> tuple[Event, Reply]:
+        """Get one whole reply, trying again where that can help."""
+        for attempt in count(1):
+            context = self._history.context(self._overhead, self._density)
+            event, reply, failure = self._request(context, allowance)
+            if failure is None:
+                return event, reply
+            problem = failure.problem
+            if failure.remedy == "none" or attempt == ATTEMPTS:
+                break
+            if failure.remedy == "shorten":
+                self._history.limit = context.tokens * 2 // 3
+                if self._history.limit < self._overhead * 3 // 2:
+                    break
+                continue
+            wait = failure.retry_after
+            if wait is None:
+                wait = FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.25)
+            if wait >= allowance.seconds_left:
+                problem += f" The time limit leaves no room to wait {wait:.3g} s."
+                break
+            self._record(Progress(text=f"{problem} Trying again in {wait:.2g} s."), event.id)
+            time.sleep(wait)
+        raise ModelError(problem, failure.next_step if failure else "")
+
+    def _request(
+        self, context: Context, allowance: Allowance
+    ) -> tuple[Event, Reply, Failure | None]:
+        seconds = allowance.take_step(self._run.journal.events, context.tokens)
+        reply, start = Reply(), time.monotonic()
+        failure: Failure | None = Failure("The request was stopped.", "", billed=True)
+        try:
+            failure = self._connection.ask(
+                self._agent, context.entries, reply, self._on_text, seconds
+            )
+        except TimeoutError:
+            raise allowance.out_of_time() from None
+        finally:
+            event = self._account(context, reply, failure, time.monotonic() - start)
+        return event, reply, failure
+
+    def _account(
+        self, context: Context, reply: Reply, failure: Failure | None, seconds: float
+    ) -> Event:
+        """Journal a request, and keep what the next one needs of it."""
+        usage = reply.usage
+        if usage and usage.input:
+            self._density = max(self._density, min(usage.input / context.tokens, 2.0))
+        elif failure and not failure.billed:
+            usage = Usage(0, 0)
+        else:
+            written = reply.text + "".join(call.arguments for call in reply.calls)
+            usage = Usage(context.tokens, estimate(written))
+        whole = reply.ending == "done" and all(call.well_formed for call in reply.calls)
+        asked: dict[str, Asked] = {}
+        for call in reply.calls:
+            # A provider refuses a history that holds a bad name or id, even one of its own making.
+            if not NAME.fullmatch(call.id) or call.id in asked:
+                call.id, whole = f"call_{secrets.token_hex(8)}", False
+            name = call.name if NAME.fullmatch(call.name) else "unknown"
+            asked[call.id] = Asked(id=call.id, name=name)
+        model = self._connection.model
+        fact = ModelCall(
+            model=str(model),
+            calls=() if failure else tuple(asked.values()),
+            error=failure.problem if failure else "",
+            input=usage.input,
+            output=usage.output,
+            estimated=usage is not reply.usage and usage.input > 0,
+            cost=price(model, usage),
+            ms=round(seconds * 1000, 1),
+        )
+        event = self._record(fact, *context.parents)
+        if whole:
+            self._history.natives[event.id] = reply.native
+        return event
+
+    def _tell(self, name: str, parent: str) -> None:
+        self._record(Brief(to=self._name, text=prompt(name)), parent)
+
+    def _record(self, fact: Brief | Message | ModelCall | Progress, *parents: str) -> Event:
+        return self._run.journal.record(fact, self._name, parents)

@@ -1,0 +1,97 @@
+"""What a failed request means: one line for the user, and whether to try again."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from autodebugger.agents.choice import PROVIDERS, Model
+from autodebugger.plaintext import one_line
+
+_TOO_LONG = re.compile(
+    r"context[_ ](length|window|size)|prompt is too long|exceeds the maximum number of tokens", re.I
+)
+_BAD_KEY = re.compile(r"(valid|incorrect) api key|api key not valid", re.I)
+_NO_MODEL = re.compile(r"model_not_found|invalid model|unknown model|model.*does not exist", re.I)
+
+
+@dataclass(frozen=True)
+class Failure:
+    problem: str
+    next_step: str
+    remedy: Literal["none", "wait", "shorten"] = "none"
+    retry_after: float | None = None
+    billed: bool = False
+    """Whether the provider had begun to answer, and so may charge for the request."""
+
+
+def cut_stream(model: Model, reason: str = "") -> Failure:
+    return Failure(
+        f"The reply from {model.host} broke off{f': {reason}' if reason else ''}.",
+        "Try again later, and check that the address is a model's API.",
+        "wait",
+        billed=True,
+    )
+
+
+def understand(error: Exception, model: Model, *, begun: bool) -> Failure:
+    """Read an error of either SDK. Both give `status_code`, `body` and `response`."""
+    status = getattr(error, "status_code", 0)
+    body = getattr(error, "body", None)
+    said = _words(body) or str(error.__cause__ or "") or str(error) or type(error).__name__
+    said = one_line(said.replace(model.key, "[redacted]") if model.key else said, 240).rstrip(".")
+    clues, host = f"{said} {body}", model.host
+    setting = PROVIDERS[model.provider].address_setting
+    address = f"AD_{setting.upper()}" if setting else "the network"
+
+    if status == 413 or (status != 429 and _TOO_LONG.search(clues)):
+        problem = f"The request is too long for {model}: {said}."
+        return Failure(problem, "Lower --context-tokens, or use a larger model.", "shorten")
+    if status < 300:
+        if begun or not type(error).__name__.startswith(("APIConnection", "APITimeout")):
+            return cut_stream(model, said)
+        return Failure(f"Cannot reach the model at {host}: {said}.", f"Check {address}.", "wait")
+    if status == 401 or _BAD_KEY.search(clues):
+        problem = f"{host} refused the key." if model.key else f"{host} wants a key."
+        return Failure(problem, f"Check {model.key_variable or address}.")
+    if status == 404 or _NO_MODEL.search(clues):
+        problem = f"{host} has no model {model.name!r}: {said}."
+        return Failure(problem, f"Check the name, and {address}.")
+    if status == 402 or "insufficient_quota" in clues:
+        return Failure(f"The account at {host} has no credit: {said}.", "Check its billing.")
+    problem = f"{host} answered {status}: {said}."
+    if status in (408, 409, 429) or status >= 500:
+        headers = getattr(getattr(error, "response", None), "headers", {})
+        return Failure(problem, "Try again later.", "wait", retry_after(headers))
+    if status < 400:
+        return Failure(f"{host} answered with a redirect.", f"Put the new address in {address}.")
+    if "/v1/responses" in said:
+        return Failure(problem, "Set AD_OPENAI_API=responses.")
+    return Failure(problem, "`autodebugger doctor` checks the model.")
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the provider asks for, as milliseconds, seconds or a date."""
+    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            if math.isfinite(seconds := float(headers.get(name, "")) * scale):
+                return max(seconds, 0.0)
+        except ValueError:
+            continue
+    try:
+        when = parsedate_to_datetime(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    return max((when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0.0)
+
+
+def _words(body: Any) -> str:
+    """The message in an error's body, however the provider nests it."""
+    if isinstance(body, list) and body:
+        return _words(body[0])
+    if isinstance(body, dict):
+        return _words(body.get("error") or body.get("message") or body.get("detail"))
+    return body if isinstance(body, str) else ""

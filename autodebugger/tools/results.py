@@ -1,0 +1,96 @@
+"""Bounded views of results, and paging through the whole of them in the journal."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from autodebugger.errors import InputError
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import ToolResult
+from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.registry import tool
+from autodebugger.tools.run import Run
+
+PLUGIN = "Results"
+WIDTH = 16_000
+"""The most characters of one result that a model is shown at once."""
+
+_PAGE = WIDTH // 2
+_SMALLEST_TEXT = 80
+
+
+class Page(Citing):
+    text: str
+    total_characters: int
+    next_offset: int | None
+
+
+@tool(PLUGIN)
+def read_result(
+    run: Run,
+    handle: Annotated[str, Field(description="Such as e12.")],
+    offset: Annotated[int, Field(ge=0, description="The first character to give.")] = 0,
+    length: Annotated[int, Field(ge=1, le=_PAGE)] = _PAGE,
+) -> Page:
+    """Page through the whole of a result that was shortened, or of an earlier step that is now
+    only a line with a handle."""
+    event = next((event for event in run.journal.events if event.id == handle), None)
+    if event is None:
+        raise InputError(
+            f"There is no result {handle!r}.",
+            f"The handles of this run go from e1 to {run.journal.events[-1].id}.",
+        )
+    text = as_text(run.redactor.data(content(event)))
+    end = offset + length
+    return Page(
+        cites=(handle,),
+        text=text[offset:end],
+        total_characters=len(text),
+        next_offset=end if end < len(text) else None,
+    )
+
+
+def content(event: Event) -> Any:
+    """What a handle stands for: a tool's output or error, a message's text, else the payload."""
+    payload = event.payload
+    if event.event_type == ToolResult.TYPE:
+        return payload["output"] if payload["error"] is None else {"error": payload["error"]}
+    return payload.get("text", payload)
+
+
+def as_text(data: Any) -> str:
+    if isinstance(data, str):
+        return data
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+
+
+def bounded(data: Any, handle: str, width: int = WIDTH) -> str:
+    """`data` as text of at most `width` characters. A summary keeps its shape, and says so."""
+    whole = as_text(data)
+    if len(whole) <= width:
+        return whole
+    note = f"Shortened from {len(whole):,} characters. read_result gives the rest."
+    size = width
+    while True:
+        # Past the smallest size the shape itself is too large, so only its start is given.
+        summary = _shortened(data, size) if size >= _SMALLEST_TEXT else whole[: width // 8]
+        text = as_text({"handle": handle, "note": note, "summary": summary})
+        if len(text) <= width or size < _SMALLEST_TEXT:
+            return text
+        size = size * 3 // 4
+
+
+def _shortened(data: Any, size: int) -> Any:
+    """Cut every text to `size` characters, and every collection in proportion."""
+    most = max(size // _SMALLEST_TEXT, 3)
+    if isinstance(data, str) and len(data) > size:
+        return f"{data[:size]}… (+{len(data) - size:,} characters)"
+    if isinstance(data, list):
+        rest = [f"… (+{len(data) - most:,} items)"] * (len(data) > most)
+        return [*(_shortened(item, size) for item in data[:most]), *rest]
+    if isinstance(data, dict):
+        names = list(data)[: most + 12]
+        more = {"…": f"+{len(data) - len(names):,} more"} if len(names) < len(data) else {}
+        return {**{name: _shortened(data[name], size) for name in names}, **more}
+    return data

@@ -1,0 +1,79 @@
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+from autodebugger.agents.agent import Agent, Assignment
+from autodebugger.agents.choice import choose_model
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.limits import Allowance
+from autodebugger.journal.facts import Brief
+from autodebugger.journal.log import facts
+from autodebugger.settings import Settings
+from autodebugger.tools.registry import Tool, find_tool
+from autodebugger.tools.run import Run
+from tests.support.model_server import ModelServer, model_server
+from tests.support.repos import make_run
+
+
+class Echo(BaseModel):
+    text: str
+
+
+class Pair(BaseModel):
+    left: int
+    right: tuple[int, str] | None = None
+
+
+def echo(
+    run: Run,
+    text: str,
+    times: int = 1,
+    case: Literal["kept", "upper"] = "kept",
+    tags: str | list[str] = "",
+    pairs: list[Pair] | None = None,
+) -> Echo:
+    """Say it again."""
+    return Echo(text=(text.upper() if case == "upper" else text) * times)
+
+
+def crash(run: Run) -> Echo:
+    """Fail as no tool should."""
+    raise ZeroDivisionError("a fault in the tool")
+
+
+@dataclass
+class Bench:
+    """An agent with toy tools, at work against a script."""
+
+    run: Run
+    server: ModelServer
+    assignment: Assignment
+    streamed: list
+
+    def turn(self, seconds=120):
+        return self.assignment.turn(Allowance(self.run.settings, seconds)).payload["text"]
+
+    def facts(self, kind):
+        return [fact for _, fact in facts(self.run.journal.events, kind)]
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr("autodebugger.agents.agent.FIRST_WAIT_SECONDS", 0.01)
+    with ExitStack() as stack:
+
+        def make(script, provider="openai", task="Find the {{$bug}}.", server=None, **settings):
+            server = stack.enter_context(model_server(script, **(server or {})))
+            chosen = Settings(**{**server.settings(provider), **settings})
+            run = stack.enter_context(make_run(tmp_path, chosen))
+            connection = stack.enter_context(Connection(choose_model(chosen), 1000))
+            tools = [Tool(echo, "Toys", True), Tool(crash, "Toys", True), find_tool("read_result")]
+            agent = Agent("Tester", "You test things.", tools, connection)
+            brief = run.record(Brief(to="Tester", text=task))
+            streamed = []
+            return Bench(run, server, Assignment(run, agent, brief.id, streamed.append), streamed)
+
+        yield make
