@@ -130,7 +130,6 @@ def _not_python(process: psutil.Process, lead: str) -> UnreachableError:
 def _describe(family: Family, base_url: str, port: int, repo: Path | None) -> Service:
     top = family.top
     command = command_of(top)
-    cwd = Path(top.cwd())
     return Service(
         base_url=base_url,
         port=port,
@@ -138,8 +137,8 @@ def _describe(family: Family, base_url: str, port: int, repo: Path | None) -> Se
         workers=family.workers,
         python=Path(command.argv[0]),
         argv=command.argv,
-        cwd=cwd,
-        repo=_named_repo(repo) if repo else _repo_of(command, cwd),
+        cwd=command.cwd,
+        repo=_named_repo(repo) if repo else _repo_of(command, Path(top.cwd())),
         started=top.create_time(),
         env=command.env,
         forks=family.forks,
@@ -172,7 +171,7 @@ def _places(command: Command, cwd: Path) -> Iterator[Path]:
     for option, value in zip(["", *words], words, strict=False):
         script = value.endswith(".py") and "site-packages" not in value and option != "-c"
         if script or option in ("--app-dir", "--chdir", "--pythonpath", "--app"):
-            yield cwd / value.partition(".py:")[0]
+            yield command.cwd / value.partition(":")[0]
     yield cwd
     yield from (cwd / each for each in command.env.get("PYTHONPATH", "").split(os.pathsep))
     if (environment := Path(command.argv[0]).parent.parent).joinpath("pyvenv.cfg").exists():

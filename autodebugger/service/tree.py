@@ -1,5 +1,6 @@
 """Which processes make one service: its master or reloader, and its workers."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,8 +9,8 @@ import psutil
 
 from autodebugger.service.command import is_python
 
-# Werkzeug's and Django's reloaders set these for the child that serves.
-_RELOADED = ("WERKZEUG_RUN_MAIN", "RUN_MAIN")
+# Werkzeug's and Django's reloaders set these for their child, and gunicorn for its next master.
+_RELOADED = ("WERKZEUG_RUN_MAIN", "RUN_MAIN", "GUNICORN_PID")
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,25 @@ class Family:
     workers: tuple[int, ...]
     forks: bool
     """Whether `top` makes its workers by forking, so that new ones inherit what it has loaded."""
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return psutil.pid_exists(pid)
+
+
+def is_gunicorn_worker(process: psutil.Process) -> bool:
+    """True only where it is certain: some signals that a worker ignores stop a master's workers."""
+    parent = process.parent()
+    return bool(
+        parent
+        and is_python(parent)
+        and _is_gunicorn(parent)
+        and _is_fork(process, parent)
+        and not any(_is_fork(child, process) for child in process.children())
+    )
 
 
 def listening_ports(process: psutil.Process) -> set[int]:
@@ -32,7 +52,7 @@ def family_of(member: psutil.Process, port: int) -> Family:
         top = parent
     workers = tuple(sorted(worker.pid for worker in _workers(top, port))) or (member.pid,)
     forks = any(_is_fork(child, top) for child in top.children() if child.pid in workers)
-    return Family(top, workers, forks or _is_gunicorn(top))
+    return Family(top, workers, forks)
 
 
 def _started_by_server(child: psutil.Process, parent: psutil.Process, port: int) -> bool:
@@ -96,5 +116,4 @@ def _title(process: psutil.Process) -> str:
 
 
 def _is_gunicorn(process: psutil.Process) -> bool:
-    words = process.cmdline()[:6]
-    return any(word.rsplit("/", 1)[-1].startswith("gunicorn") for word in words)
+    return bool(re.search(r"(\A|[/ ])gunicorn(:| |\Z|/__main__)", _title(process)))

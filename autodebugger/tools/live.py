@@ -4,16 +4,18 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-import psutil
-
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.journal.facts import LiveRequest
 from autodebugger.journal.log import facts
 from autodebugger.service import client
+from autodebugger.service.attach import attach, detach, run_command, without_runtime
 from autodebugger.service.credentials import learn_secrets
 from autodebugger.service.discovery import find_service
 from autodebugger.service.exchange import Request, Response
 from autodebugger.service.process import Service
+from autodebugger.service.runtimes import loaded_code
+from autodebugger.service.tree import is_running
+from autodebugger.tools.replicas import keep_data
 from autodebugger.tools.run import Run, per_run
 
 _SHOWN_CHARACTERS = 300
@@ -40,8 +42,6 @@ def _live(run: Run) -> Iterator[_Live]:
         yield live
     finally:
         if live.attached:
-            from autodebugger.service.attach import detach
-
             detach(run.workspace, live.attached)
 
 
@@ -52,7 +52,7 @@ def live_service(run: Run) -> Service:
     live = _live(run)
     with live.lock:
         known = live.service
-        if not known or not all(map(psutil.pid_exists, (known.pid, *known.workers))):
+        if not known or not all(map(is_running, (known.pid, *known.workers))):
             known = live.service = find_service(run.url, run.workspace.repo)
             run.redactor.learn(known.env)
         return known
@@ -60,8 +60,6 @@ def live_service(run: Run) -> Service:
 
 def need_runtime(run: Run) -> Service:
     """The service, with the runtime in every worker. The run detaches at its close."""
-    from autodebugger.service.attach import attach, run_command, without_runtime
-
     live = _live(run)
     with live.lock:
         service = live_service(run)
@@ -79,7 +77,8 @@ def need_runtime(run: Run) -> Service:
                     f"Pass --yes to attach, or start the service with: {run_command(service)}",
                 )
             live.attached.update(missing)
-            methods = {each.method for each in attach(service, run.workspace, run.settings)}
+            attached = attach(service, run.workspace, run.settings, missing)
+            methods = {each.method for each in attached}
             run.say(f"Attached to pid {pids} by {' and '.join(sorted(methods))}.")
         if not live.checked_age:
             live.checked_age = True
@@ -91,8 +90,6 @@ def send_live(
     run: Run, request: Request, extra_headers: Iterable[tuple[str, str]] = ()
 ) -> Response:
     """Send a request that the user gave or approves. `extra_headers` are ours, such as a marker."""
-    from autodebugger.tools.replicas import keep_data
-
     service, live = live_service(run), _live(run)
     learn_secrets(run.redactor, request)
     with live.lock:
@@ -148,8 +145,6 @@ def spelled_out(request: Request) -> str:
 
 
 def _name_stale_files(run: Run, service: Service) -> None:
-    from autodebugger.service.runtimes import loaded_code
-
     loaded = loaded_code(run.workspace, service.workers)
     if stale := sorted(path for path, file in loaded.items() if file.stale):
         names = ", ".join(stale[:5]) + f" and {len(stale) - 5} more" * (len(stale) > 5)

@@ -1,0 +1,216 @@
+"""Choosing a way into each process, waking it, and waiting for its runtime."""
+
+import os
+import shlex
+import signal
+import socket
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from autodebugger.errors import UnreachableError
+from autodebugger.service.address import host_and_port
+from autodebugger.service.attach import gdb, ptrace, remote_exec
+from autodebugger.service.attach.checks import is_ours, obstacle, python_version
+from autodebugger.service.attach.errand import DONE, Errand
+from autodebugger.service.attach.refusal import Forbidden, Unavailable
+from autodebugger.service.launch import VARIABLE, bootstrap_source
+from autodebugger.service.process import Service
+from autodebugger.service.runtimes import runtimes, stop_runtimes
+from autodebugger.service.tree import is_gunicorn_worker, is_running
+from autodebugger.settings import Settings
+from autodebugger.workspace import Workspace
+
+METHODS = ("remote_exec", "ptrace", "gdb")
+"""The ways in, in the order that they are tried."""
+TIMEOUT = 30.0
+_STARTING = 3.0
+"""How long a runtime that is on its way may take to report."""
+_KNOCK_EVERY = 1.0
+
+
+@dataclass(frozen=True)
+class Attached:
+    pid: int
+    method: str
+
+
+def run_command(service: Service) -> str:
+    """The command that starts this service with the runtime inside."""
+    run = ["autodebugger", "run", "--repo", str(service.repo), "--", *service.argv]
+    return f"cd {shlex.quote(str(service.cwd))} && {shlex.join(run)}"
+
+
+def without_runtime(service: Service, workspace: Workspace) -> list[int]:
+    """The workers that lack the runtime; before them their master, if it forks them and does."""
+    wanted = dict.fromkeys([service.pid] * service.forks + list(service.workers))
+
+    def missing() -> list[int]:
+        present = _present(workspace)
+        return [pid for pid in wanted if pid not in present and is_running(pid)]
+
+    if missing() and (service.pid in _present(workspace) or _started_by_run(service.pid)):
+        _wait(lambda: not missing(), _STARTING)
+    return missing()
+
+
+def attach(
+    service: Service,
+    workspace: Workspace,
+    settings: Settings,
+    pids: Sequence[int] | None = None,
+    *,
+    methods: Sequence[str] = METHODS,
+    timeout: float = TIMEOUT,
+) -> list[Attached]:
+    """Load the runtime into `pids` (default: all that lack it). If one fails, none keeps it."""
+    pids = without_runtime(service, workspace) if pids is None else pids
+    bootstrap = bootstrap_source(workspace, settings)
+    errands: dict[int, Errand] = {}
+    attached = []
+    try:
+        for pid in pids:
+            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+                if reason := obstacle(psutil.Process(pid), workspace):
+                    raise _refusal(service, pid, reason)
+        workspace.create()
+        for pid in pids:
+            errand = Errand.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
+            errands[pid] = errand
+            if method := _queue(service, pid, errand, methods):
+                attached.append(Attached(pid, method))
+        _await_runtimes(service, workspace, errands)
+    except BaseException:
+        if errands:
+            _wait(lambda: all(map(Errand.outcome, errands.values())), _KNOCK_EVERY)
+            loaded = {pid for pid, errand in errands.items() if errand.outcome() == DONE}
+            _wait(lambda: loaded <= _present(workspace), _KNOCK_EVERY)
+            with suppress(UnreachableError):
+                detach(workspace, errands)
+        raise
+    finally:
+        for errand in errands.values():
+            errand.clear()
+    if pids and not any(map(is_running, (service.pid, *pids))):
+        raise UnreachableError("The service has ended.", "Start it, and try again.")
+    return [each for each in attached if is_running(each.pid)]
+
+
+def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
+    """Stop the runtime in these processes and in those forked from them. Returns their pids."""
+    pids = set(pids)
+    named = sorted(pids & _present(workspace))
+    stop_runtimes(workspace, named)
+    heirs: set[int] = set()
+    newborn: set[int] = set()
+    for pid in named:
+        with suppress(psutil.Error):
+            children = [c for c in psutil.Process(pid).children(True) if c.pid not in named]
+            heirs.update(child.pid for child in children)
+            newborn.update(c.pid for c in children if time.time() - c.create_time() < _STARTING)
+    # A child that was forked a moment ago has the runtime before it says so.
+    _wait(lambda: newborn <= _present(workspace), _KNOCK_EVERY)
+    inherited = sorted(heirs & _present(workspace))
+    stop_runtimes(workspace, inherited)
+    return named + inherited
+
+
+def _queue(service: Service, pid: int, errand: Errand, methods: Sequence[str]) -> str | None:
+    """The name of the way that worked; none for a worker that has ended meanwhile."""
+    reasons = []
+    for method in methods:
+        try:
+            if method == "remote_exec":
+                _remote_exec(psutil.Process(pid), errand)
+            else:
+                {"ptrace": ptrace, "gdb": gdb}[method].queue(pid, errand.source)
+            return method
+        except (Forbidden, Unavailable, psutil.NoSuchProcess) as reason:
+            errand.script.unlink(missing_ok=True)
+            if not is_running(pid):
+                return None
+            if isinstance(reason, Forbidden):
+                raise _refusal(service, pid, str(reason)) from reason
+            reasons.append(f"{method}: {reason}")
+    raise _refusal(service, pid, f"no way in works here ({'; '.join(reasons)})")
+
+
+def _remote_exec(process: psutil.Process, errand: Errand) -> None:
+    if not is_ours(process):
+        raise Unavailable("it would run another user's interpreter")
+    if (python_version(process) or (0, 0)) < remote_exec.SINCE:
+        raise Unavailable("it takes Python 3.14")
+    errand.script.write_text(errand.source, encoding="ascii")
+    remote_exec.queue(process.pid, errand.script)
+
+
+def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, Errand]) -> None:
+    def asleep() -> list[int]:
+        return [pid for pid, each in errands.items() if not each.outcome() and is_running(pid)]
+
+    def silent() -> list[int]:
+        present = _present(workspace)
+        return [pid for pid in errands if pid not in present and is_running(pid)]
+
+    _nudge(asleep())
+    while not _wait(lambda: not asleep(), _KNOCK_EVERY):
+        for pid in asleep():
+            if time.time() > errands[pid].deadline:
+                raise _refusal(
+                    service, pid, "its main thread is blocked, and ran no Python in time"
+                )
+        _nudge(asleep())
+        _knock(service)
+    for pid, errand in errands.items():
+        if errand.outcome() not in (DONE, ""):
+            raise _refusal(service, pid, f"the runtime did not load: {errand.outcome()}")
+    _wait(lambda: not silent(), _STARTING * 3)
+    for pid in silent():
+        raise _refusal(
+            service,
+            pid,
+            f"its runtime does not report to {workspace.control}: it belongs to another repo, "
+            "or other users can write to that folder",
+        )
+
+
+def _nudge(pids: Iterable[int]) -> None:
+    """An idle gunicorn worker sleeps for 15 s. It ignores this signal, but wakes to do so."""
+    for pid in pids:
+        with suppress(psutil.Error, OSError):
+            if is_gunicorn_worker(psutil.Process(pid)):
+                os.kill(pid, signal.SIGWINCH)
+
+
+def _knock(service: Service) -> None:
+    """An event loop with no timer sleeps until someone connects. No request is sent."""
+    if service.port:
+        with suppress(OSError):
+            socket.create_connection(host_and_port(service.base_url), timeout=1).close()
+
+
+def _refusal(service: Service, pid: int, reason: str) -> UnreachableError:
+    return UnreachableError(
+        f"Cannot attach to process {pid}: {reason}.",
+        f"To have the runtime from the start, run the service as: {run_command(service)}",
+    )
+
+
+def _started_by_run(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return VARIABLE in psutil.Process(pid).environ()
+    return False
+
+
+def _present(workspace: Workspace) -> set[int]:
+    return {status.pid for status in runtimes(workspace)}
+
+
+def _wait(condition: Callable[[], bool], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    while not (met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return met
