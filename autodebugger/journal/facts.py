@@ -19,6 +19,7 @@ class RunStarted(Fact, frozen=True):
     repo: str
     leader: str = "Playbook"
     model: str = "none"
+    specialists: bool = False
     objective: str = ""
     url: str = ""
     problem: dict[str, Any] | None = None
@@ -79,14 +80,6 @@ class Compressed(Fact, frozen=True):
     TYPE = "compressed"
     through: str
     lines: tuple[str, ...]
-
-
-class ProposedAnswer(Fact, frozen=True):
-    """The right answer as a model sees it, in the shape of a problem file's `expect`."""
-
-    TYPE = "proposed_answer"
-    expect: dict[str, Any]
-    confirmed: bool
 
 
 class Progress(Fact, frozen=True):

@@ -23,7 +23,15 @@ from autodebugger.workspace import Workspace
 T = TypeVar("T")
 
 Permission = Literal[
-    "attach", "repeat", "new_request", "unconfined", "unverified_commit", "write", "apply", "push"
+    "attach",
+    "repeat",
+    "new_request",
+    "unconfined",
+    "unverified_commit",
+    "write",
+    "apply",
+    "push",
+    "answer",
 ]
 _GRANTED_BY_YES: frozenset[Permission] = frozenset({"attach", "repeat"})
 
