@@ -99,7 +99,7 @@ def _labelled(obj: Any, layout: Layout, rules: Rules | None, room: int) -> str:
 
 
 def _sequence(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: int) -> str:
-    elements, size = layout.elements(obj, room // 3 + 2 if depth else 0)
+    elements, size = layout.elements(obj, max(room, 0) // 3 + 2 if depth else 0)
     if not size and layout.cls is set:
         return "set()"
     hide = size == 2 and rules and is_secret_pair(elements, rules)
@@ -121,7 +121,7 @@ def _sequence(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: i
 
 
 def _mapping(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: int) -> str:
-    entries, size = layout.entries(obj, room // 6 + 1 if depth else 0)
+    entries, size = layout.entries(obj, max(room, 0) // 6 + 1 if depth else 0)
     parts: list[str] = []
     room -= 8
     for key, value in entries:

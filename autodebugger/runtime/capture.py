@@ -124,6 +124,7 @@ class Capturer:
             return _TRUE if obj else _FALSE
         elif cls is float:
             return f'{{"type":"float","value":"{obj!r}"}}'
+        head = '{"type":"?",'
         try:
             layout, head, write, opens = self._classes.get(id(cls)) or self._meet(cls)
             left = room[0]
@@ -138,8 +139,8 @@ class Capturer:
                 path = (*path, identity)
             text = f"{head}{write(obj, layout, path, room)}}}"
         except Exception:
-            # A half-built object, or a stack with no room left for us.
-            return '{"type":"?","notCapturedReason":"unreadable"}'
+            # A half-built object, a view of a foreign mapping, or no room left on the stack.
+            return head + '"notCapturedReason":"unreadable"}'
         room[0] = left - len(text)
         return text
 
@@ -160,7 +161,8 @@ class Capturer:
         shown = self._rules.beginning(text_of(obj, layout.base, most + 400), most)
         if layout.base is not str:
             shown = repr(shown.encode("latin-1"))
-        return f'"value":{quoted(shown)}' + (f',"truncated":true,"size":{size}' * (size > most))
+        cut = f',"truncated":true,"size":{size}' if size > most else ""
+        return f'"value":{quoted(shown)}{cut}'
 
     def _label(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         assert layout.label
