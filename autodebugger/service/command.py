@@ -49,11 +49,13 @@ def _before_the_title(
     if found := original_command(process.pid):
         return found
     with suppress(KeyError, ValueError):
-        return _through_shebang(json.loads(env[VARIABLE])["command"], process, env), env
+        words = _through_shebang(json.loads(env[VARIABLE])["command"], process, env)
+        if _PYTHON.fullmatch(Path(words[0]).name):
+            return words, env
     raise UnreachableError(
         f"Process {process.pid} has renamed itself, and the system does not let us read how it "
         "was started.",
-        "Start the service with: autodebugger run -- COMMAND",
+        "Start the server itself, with no wrapper between: autodebugger run -- COMMAND",
     )
 
 
@@ -65,8 +67,7 @@ def _through_shebang(words: list[str], process: psutil.Process, env: dict[str, s
             named = [
                 word for word in head[2:].decode().split() if _PYTHON.fullmatch(Path(word).name)
             ]
-            # An installer writes a shell preamble when the interpreter's path has spaces.
-            return [*(named or [str(program.with_name("python"))]), str(program), *words[1:]]
+            return [*named, str(program), *words[1:]]
     return words
 
 

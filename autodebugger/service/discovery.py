@@ -13,10 +13,14 @@ from autodebugger.errors import InputError, UnreachableError
 from autodebugger.service.address import host_and_port, split_url
 from autodebugger.service.command import Command, command_of, is_python
 from autodebugger.service.process import Service
-from autodebugger.service.tree import Family, family_of, listening_ports
+from autodebugger.service.tree import Family, family_of, listener_of, listening_ports
 
 _WILDCARDS = ("0.0.0.0", "::")
 _FORWARDERS = ("docker", "com.docker", "rootless", "podman", "pasta", "slirp", "ssh", "kubectl")
+
+
+class NoRepoError(UnreachableError):
+    """The service was found, but its repo was not."""
 
 
 def find_service(url: str, repo: Path | None = None) -> Service:
@@ -38,6 +42,7 @@ def find_process(pid: int, repo: Path | None = None) -> Service:
         process = psutil.Process(pid)
         if not is_python(process):
             raise _not_python(process, "That pid belongs to")
+        process = listener_of(process)
         port = min(listening_ports(process), default=0)
         url = f"http://127.0.0.1:{port}" if port else ""
         return _describe(family_of(process, port), url, port, repo)
@@ -178,7 +183,7 @@ def _places(command: Command, cwd: Path) -> Iterator[Path]:
         yield environment
 
 
-def _no_repo(problem: str) -> UnreachableError:
-    return UnreachableError(
+def _no_repo(problem: str) -> NoRepoError:
+    return NoRepoError(
         problem, "Name the service's repo with --repo, or run `git init` there and commit the code."
     )

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,33 @@ from autodebugger.workspace import Workspace
 RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
 VARIABLE = "AUTODEBUGGER_RUNTIME"
 _BOOT = RUNTIME / "boot"
+# Keeps setproctitle from writing a server's title over its environment, which we read.
+_KEEP_ENVIRONMENT = ("SPT_NOENV", "autodebugger")
 
 
 def runtime_environment(
-    workspace: Workspace, settings: Settings, env: Mapping[str, str], engine: str = "auto"
+    workspace: Workspace,
+    settings: Settings,
+    env: Mapping[str, str],
+    engine: str = "auto",
+    command: Sequence[str] = (),
 ) -> dict[str, str]:
-    """`env`, plus what loads the runtime into any Python that is started with it."""
+    """`env`, plus what loads the runtime into any Python that is started with it.
+
+    `command` is kept there too, for a server that renames itself.
+    """
     own = own_environment(env)
     paths = [str(_BOOT), *filter(None, [own.get("PYTHONPATH")])]
-    config = json.dumps({**_runtime_settings(workspace, settings), "engine": engine})
-    return {**own, "PYTHONPATH": os.pathsep.join(paths), VARIABLE: config}
+    config = {**_runtime_settings(workspace, settings), "engine": engine}
+    if command:
+        config["command"] = list(command)
+        own.setdefault(*_KEEP_ENVIRONMENT)
+    return {**own, "PYTHONPATH": os.pathsep.join(paths), VARIABLE: json.dumps(config)}
 
 
 def own_environment(env: Mapping[str, str]) -> dict[str, str]:
     """`env` without what loads the runtime, whichever installation put it there."""
-    own = {name: value for name, value in env.items() if name != VARIABLE}
+    own = dict(pair for pair in env.items() if pair[0] != VARIABLE and pair != _KEEP_ENVIRONMENT)
     paths = own.get("PYTHONPATH", "").split(os.pathsep)
     kept = [path for path in paths if Path(path).parts[-3:] != _BOOT.parts[-3:]]
     if not kept:

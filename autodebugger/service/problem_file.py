@@ -5,7 +5,7 @@ import binascii
 import difflib
 import json as jsonlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -75,6 +75,9 @@ class _Section(BaseModel):
     @classmethod
     def _keys(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+Section = TypeVar("Section", bound=_Section)
 
 
 class RequestSection(_Section):
@@ -150,6 +153,7 @@ class ExpectSection(_Section):
     json_text: str | None = None
     text: str | None = None
     ms: float | None = Field(default=None, gt=0)
+    proposed: bool = False
 
     @classmethod
     def _spelled_out(cls, data: Any) -> Any:
@@ -161,7 +165,7 @@ class ExpectSection(_Section):
             body = jsonlib.dumps(self.data)
         elif body is not None:
             parse_json(body, "json_text")
-        return Expectation(self.status, body, self.text, self.ms)
+        return Expectation(self.status, body, self.text, self.ms, self.proposed)
 
 
 class PassingSection(_Section):
@@ -213,11 +217,25 @@ class ProblemFile(_Section):
 
 def read_problem(data: Any, env: Mapping[str, str] | None = None) -> ProblemFile:
     """Check a problem file's data, and fill its credentials in from the environment."""
+    return _validated(ProblemFile, _revealed(data, env))
+
+
+def read_request(data: Any, base_url: str) -> Request:
+    """One request as a problem file would state it. No variable is read: a model may be asking."""
+    return _validated(RequestSection, data).request(base_url)
+
+
+def read_expectation(data: Any) -> Expectation:
+    return _validated(ExpectSection, data).expectation()
+
+
+def _validated(section: type[Section], data: Any) -> Section:
     try:
-        return ProblemFile.model_validate(_revealed(data, env))
+        return section.model_validate(data)
     except ValidationError as error:
-        faults = "; ".join(_fault(each["loc"], each["msg"]) for each in error.errors()[:5])
-        raise InputError(f"{faults}.", "docs/requests.md describes the file.") from error
+        whole = {RequestSection: "The request", ExpectSection: "The expectation"}.get(section, "it")
+        faults = "; ".join(_fault(each["loc"], each["msg"], whole) for each in error.errors()[:5])
+        raise InputError(f"{faults}.", "Correct it and try again.") from error
 
 
 def restore_scenario(stored: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Scenario:
@@ -265,6 +283,7 @@ def _stored_expectation(expect: Expectation, credentials: Credentials) -> dict[s
         "json_text": expect.json and credentials.hide_json(expect.json),
         "text": expect.text and credentials.hide_text(expect.text),
         "ms": expect.ms,
+        "proposed": expect.proposed or None,
     }
     return {key: value for key, value in stored.items() if value is not None}
 
@@ -285,7 +304,7 @@ def _revealed(data: Any, env: Mapping[str, str] | None, key: str = "") -> Any:
     return base64.b64encode(as_bytes(reveal(text.decode(errors="surrogateescape"), env))).decode()
 
 
-def _fault(location: tuple[int | str, ...], message: str) -> str:
+def _fault(location: tuple[int | str, ...], message: str, whole: str) -> str:
     place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     message = message.replace("Field required", "is missing")
-    return f"{place or 'it'} {message.removeprefix('Value error, ').removeprefix('Input ')}"
+    return f"{place or whole} {message.removeprefix('Value error, ').removeprefix('Input ')}"

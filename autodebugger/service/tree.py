@@ -45,6 +45,16 @@ def listening_ports(process: psutil.Process) -> set[int]:
     return {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
 
 
+def listener_of(process: psutil.Process) -> psutil.Process:
+    """`process` itself, unless it leaves the listening to a child, as Django's reloader does."""
+    for child in [] if listening_ports(process) else process.children():
+        with suppress(psutil.Error):
+            ports = listening_ports(child) if is_python(child) else ()
+            if any(_started_by_server(child, process, port) for port in ports):
+                return child
+    return process
+
+
 def family_of(member: psutil.Process, port: int) -> Family:
     """The service around `member`, which listens on `port` (0 for a process that serves none)."""
     top = member

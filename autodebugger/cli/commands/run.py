@@ -41,7 +41,7 @@ def run(
     from autodebugger.service.launch import runtime_environment
 
     settings, workspace = open_workspace(repo)
-    env = runtime_environment(workspace.create(), settings, os.environ, engine.value)
+    env = runtime_environment(workspace.create(), settings, os.environ, engine.value, command)
     if flag := _isolating_flag(command):
         print(
             f"warning: with {flag}, Python will not load the runtime. Drop the flag, or use "

@@ -6,7 +6,8 @@ from autodebugger.service.attach.loading import (
     attach,
     detach,
     run_command,
+    way_in,
     without_runtime,
 )
 
-__all__ = ["METHODS", "Attached", "attach", "detach", "run_command", "without_runtime"]
+__all__ = ["METHODS", "Attached", "attach", "detach", "run_command", "way_in", "without_runtime"]

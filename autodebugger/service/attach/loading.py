@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import socket
 import time
@@ -40,7 +41,8 @@ class Attached:
 
 def run_command(service: Service) -> str:
     """The command that starts this service with the runtime inside."""
-    run = ["autodebugger", "run", "--repo", str(service.repo), "--", *service.argv]
+    repo = [] if service.cwd.is_relative_to(service.repo) else ["--repo", str(service.repo)]
+    run = ["autodebugger", "run", *repo, "--", *service.argv]
     return f"cd {shlex.quote(str(service.cwd))} && {shlex.join(run)}"
 
 
@@ -57,6 +59,19 @@ def without_runtime(service: Service, workspace: Workspace) -> list[int]:
     return missing()
 
 
+def way_in(service: Service, workspace: Workspace, pids: Sequence[int]) -> str:
+    """The way that `attach` would try first, or its refusal. No process is touched."""
+    _refuse_early(service, workspace, pids)
+    process = psutil.Process(service.pid)
+    if is_ours(process) and (python_version(process) or (0, 0)) >= remote_exec.SINCE:
+        return "remote_exec"
+    if ptrace.is_built_for_this_machine():
+        return "ptrace"
+    if shutil.which("gdb"):
+        return "gdb"
+    raise _refusal(service, pids[0], "before Python 3.14 it takes gdb here, which is not installed")
+
+
 def attach(
     service: Service,
     workspace: Workspace,
@@ -68,15 +83,11 @@ def attach(
 ) -> list[Attached]:
     """Load the runtime into `pids` (default: all that lack it). If one fails, none keeps it."""
     pids = without_runtime(service, workspace) if pids is None else pids
-    bootstrap = bootstrap_source(workspace, settings)
+    _refuse_early(service, workspace, pids)
+    bootstrap = bootstrap_source(workspace.create(), settings)
     errands: dict[int, Errand] = {}
     attached = []
     try:
-        for pid in pids:
-            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-                if reason := obstacle(psutil.Process(pid), workspace):
-                    raise _refusal(service, pid, reason)
-        workspace.create()
         for pid in pids:
             errand = Errand.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
             errands[pid] = errand
@@ -116,6 +127,13 @@ def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
     inherited = sorted(heirs & _present(workspace))
     stop_runtimes(workspace, inherited)
     return named + inherited
+
+
+def _refuse_early(service: Service, workspace: Workspace, pids: Sequence[int]) -> None:
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+            if is_running(pid) and (reason := obstacle(psutil.Process(pid), workspace)):
+                raise _refusal(service, pid, reason)
 
 
 def _queue(service: Service, pid: int, errand: Errand, methods: Sequence[str]) -> str | None:

@@ -31,9 +31,13 @@ class Addresses:
     way_back: int
 
 
+def is_built_for_this_machine() -> bool:
+    return sys.platform == "linux" and platform.machine() == "x86_64" and sys.maxsize > 2**32
+
+
 def queue(pid: int, source: str) -> None:
     """Have the main thread of `pid` run `source` when it next runs Python."""
-    if sys.platform != "linux" or platform.machine() != "x86_64":
+    if not is_built_for_this_machine():
         raise Unavailable("it is built for Linux on x86-64 only")
     try:
         status = Path(f"/proc/{pid}/status").read_bytes()

@@ -1,0 +1,98 @@
+"""`attach` and `detach`: load the runtime into a running service, or remove it."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autodebugger.cli.options import Format, FormatOption, RepoOption
+
+if TYPE_CHECKING:
+    from autodebugger.service.process import Service
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    REMOTE_EXEC = "remote_exec"
+    PTRACE = "ptrace"
+    GDB = "gdb"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(attach)
+    app.command()(detach)
+
+
+def attach(
+    target: Annotated[
+        str, typer.Argument(metavar="PID-or-URL", help="The service, or any one of its processes.")
+    ],
+    method: Annotated[
+        Method, typer.Option(help="The way in. auto tries the others in this order.")
+    ] = Method.AUTO,
+    repo: RepoOption = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Load the runtime into a running service and its workers, with no restart."""
+    from autodebugger.cli.output import plain, print_json
+    from autodebugger.cli.place import open_workspace
+    from autodebugger.service import attach as attaching
+
+    service = _service(target, repo)
+    settings, workspace = open_workspace(service.repo)
+    methods = attaching.METHODS if method is Method.AUTO else [method.value]
+    attached = attaching.attach(service, workspace, settings, methods=methods)
+    if format is Format.JSON:
+        print_json(
+            {
+                "format": 1,
+                "repo": str(workspace.repo),
+                "pid": service.pid,
+                "workers": list(service.workers),
+                "attached": [{"pid": each.pid, "method": each.method} for each in attached],
+            }
+        )
+        return
+    for each in attached:
+        role = "" if each.pid in service.workers else " (the master)"
+        print(f"Attached to process {each.pid}{role} by {each.method}.")
+    if not attached:
+        print("The service has the runtime already.")
+    print(plain(f"In {workspace.repo}, `autodebugger probe add FILE:LINE` now sets a probe,"))
+    print("and `autodebugger detach` removes the runtime.")
+
+
+def detach(
+    target: Annotated[
+        str | None,
+        typer.Argument(metavar="[PID-or-URL]", help="Default: every runtime of the repo."),
+    ] = None,
+    repo: RepoOption = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Remove the runtime: every function is restored, and its thread ends."""
+    from autodebugger.cli.output import plain, print_json
+    from autodebugger.cli.place import open_workspace
+    from autodebugger.service import attach as attaching
+    from autodebugger.service.runtimes import runtimes
+
+    service = _service(target, repo) if target else None
+    _, workspace = open_workspace(service.repo if service else repo)
+    everywhere = [status.pid for status in runtimes(workspace)]
+    pids = attaching.detach(workspace, [service.pid, *service.workers] if service else everywhere)
+    if format is Format.JSON:
+        print_json({"format": 1, "repo": str(workspace.repo), "detached": pids})
+    elif pids:
+        print(f"Detached from process{'es' * (len(pids) > 1)} {', '.join(map(str, pids))}.")
+    else:
+        print(plain(f"There is no runtime to remove in {target or workspace.repo}."))
+
+
+def _service(target: str, repo: Path | None) -> "Service":
+    from autodebugger.cli.place import named_repo
+    from autodebugger.service.discovery import find_process, find_service
+
+    if target.isascii() and target.isdigit() and len(target) < 20:
+        return find_process(int(target), named_repo(repo))
+    return find_service(target, named_repo(repo))

@@ -1,0 +1,201 @@
+"""The checks of `doctor`. None of them sends a request to the service or changes it."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from autodebugger.codebase.commit import check_ready
+from autodebugger.codebase.repo import find_repo
+from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.investigation.problem import load_problem
+from autodebugger.plaintext import counted
+from autodebugger.service.attach import run_command, way_in, without_runtime
+from autodebugger.service.attach.checks import OLDEST, python_version
+from autodebugger.service.discovery import NoRepoError, find_service
+from autodebugger.service.process import Service
+from autodebugger.service.replica import gaps
+from autodebugger.service.runtimes import loaded_code, runtimes
+from autodebugger.settings import Settings, load_settings
+from autodebugger.tools.runs import redactor_for
+from autodebugger.workspace import Workspace
+
+_LOW_DISK_BYTES = 200 * 2**20
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one check found. A warning limits what a run can do; a failure stops it."""
+
+    check: str
+    result: Literal["passed", "warning", "failed", "skipped"]
+    detail: str
+    next_step: str = ""
+    exit_status: int = 0
+
+
+@dataclass
+class Setup:
+    """What the user named, and what the checks so far have learnt."""
+
+    url: str | None = None
+    named_repo: Path | None = None
+    problem: Path | None = None
+    service: Service | None = None
+    workspace: Workspace | None = None
+    settings: Settings = field(default_factory=Settings)
+    no_repo: AutoDebuggerError | None = None
+
+
+Check = Callable[[Setup], str | Finding | None]
+"""Returns what it saw, a whole finding, or nothing when it does not apply. Raises on a failure."""
+
+
+def examine(setup: Setup, more: dict[str, Check] | None = None) -> Iterator[Finding]:
+    """Run every check, then `more`. One that fails does not keep the others from running."""
+    for name, check in {**CHECKS, **(more or {})}.items():
+        try:
+            seen = check(setup)
+        except AutoDebuggerError as error:
+            seen = Finding(name, "failed", error.problem, error.next_step, error.exit_status)
+        if seen is None:
+            continue
+        finding = Finding(name, "passed", seen) if isinstance(seen, str) else seen
+        redactor = redactor_for(setup.settings)
+        yield replace(
+            finding,
+            detail=redactor.text(finding.detail),
+            next_step=redactor.text(finding.next_step),
+        )
+
+
+def _problem(setup: Setup) -> str | None:
+    if not setup.problem:
+        return None
+    problem = load_problem(setup.problem, setup.url)
+    setup.url, scenario = problem.url, problem.scenario
+    return f"{scenario.repro}, with {counted(len(scenario.passing), 'passing request')}"
+
+
+def _service(setup: Setup) -> str | Finding:
+    if not setup.url:
+        return Finding("service", "skipped", "No URL was given.", "Try: autodebugger doctor URL")
+    try:
+        service = setup.service = find_service(setup.url, setup.named_repo)
+    except NoRepoError as error:
+        setup.no_repo = error
+        return "A Python process listens there."
+    version = python_version(psutil.Process(service.pid))
+    python = "Python {}.{}".format(*version) if version else "Python"
+    if version and version < OLDEST:
+        raise UnreachableError(f"The service runs {python}.", "Run it on Python 3.9 or newer.")
+    workers = ", ".join(map(str, service.workers))
+    under = f" with workers {workers}" if service.workers != (service.pid,) else ""
+    return f"Process {service.pid}{under}, on {python} ({service.python})"
+
+
+def _repo(setup: Setup) -> str | Finding:
+    if setup.no_repo:
+        raise setup.no_repo
+    if setup.url and not setup.service and not setup.named_repo:
+        return Finding("repo", "skipped", "It is found from the service.")
+    repo = setup.service.repo if setup.service else find_repo(setup.named_repo or Path.cwd())
+    setup.workspace = Workspace.of(repo)
+    return str(repo)
+
+
+def _git(setup: Setup) -> str | None:
+    if not shutil.which("git"):
+        raise UnreachableError("git is not installed.", "Install it, and put it on the PATH.")
+    if not setup.workspace:
+        return None
+    check_ready(setup.workspace.repo)
+    return "The repo has a commit, and git knows who you are."
+
+
+def _settings(setup: Setup) -> str:
+    setup.settings = load_settings(setup.workspace.repo if setup.workspace else None)
+    if setup.workspace:
+        setup.workspace = Workspace.of(setup.workspace.repo, setup.settings)
+    changed = sorted(setup.settings.model_dump(exclude_defaults=True))
+    return f"Set: {', '.join(changed)}" if changed else "The defaults"
+
+
+def _workspace(setup: Setup) -> str | Finding | None:
+    if not (workspace := setup.workspace):
+        return None
+    for folder in (workspace.control, workspace.probes, workspace.snapshots, workspace.results):
+        nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            raise UnreachableError(
+                f"{nearest} is not a folder that you can write to.",
+                "Run as a user who can, or move what is in the way.",
+            )
+    for folder in (workspace.control, workspace.probes) if os.name == "posix" else ():
+        if folder.exists() and folder.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            raise UnreachableError(
+                f"Other users can write to {folder}, so the runtime will not read it.",
+                f"Run: chmod go-w {folder}",
+            )
+    if (free := shutil.disk_usage(workspace.repo).free) < _LOW_DISK_BYTES:
+        return Finding("workspace", "warning", f"Only {free // 2**20} MB are free.", "Make room.")
+    return f"{workspace.root}{'' if workspace.root.exists() else ' will be made at first use'}"
+
+
+def _runtime(setup: Setup) -> str | Finding | None:
+    if not (service := setup.service) or not (workspace := setup.workspace):
+        return None
+    if missing := without_runtime(service, workspace):
+        method = way_in(service, workspace, missing)
+        return Finding(
+            "runtime",
+            "warning",
+            f"The service has no runtime yet. `debug` will offer to attach, by {method}.",
+            f"Or start it with: {run_command(service)}",
+        )
+    if problems := [problem for status in runtimes(workspace) for problem in status.problems]:
+        return Finding("runtime", "warning", " ".join(dict.fromkeys(problems)))
+    loaded = loaded_code(workspace, service.workers)
+    if stale := sorted(path for path, file in loaded.items() if file.stale):
+        return Finding(
+            "runtime",
+            "warning",
+            f"The service is older than its files: {', '.join(stale[:5])} changed since.",
+            "Restart it to debug the code that is on disk.",
+        )
+    if not loaded:
+        return Finding(
+            "runtime",
+            "warning",
+            f"The service has loaded no code from {workspace.repo}.",
+            "Name its repo with --repo.",
+        )
+    return f"Loaded in {counted(len(service.workers), 'worker')}"
+
+
+def _replica(setup: Setup) -> str | Finding:
+    if open_ways := gaps():
+        return Finding(
+            "replica",
+            "warning",
+            f"This system cannot keep a replica from {', '.join(open_ways)}.",
+            "You will be asked before one runs; --replica-unconfined answers yes.",
+        )
+    return "The kernel can confine replicas."
+
+
+CHECKS: dict[str, Check] = {
+    "problem": _problem,
+    "service": _service,
+    "repo": _repo,
+    "git": _git,
+    "settings": _settings,
+    "workspace": _workspace,
+    "runtime": _runtime,
+    "replica": _replica,
+}

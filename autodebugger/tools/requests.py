@@ -1,0 +1,246 @@
+"""Send HTTP Request: stating the problem, and sending requests to the service or its replica."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from threading import Lock
+from typing import Annotated, Any, Literal
+from urllib.parse import urljoin
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger.journal.facts import LiveRequest, ProblemSet, RunStarted
+from autodebugger.journal.log import facts, latest
+from autodebugger.repair.replay import Observed, observe
+from autodebugger.service.address import path_on, split_url
+from autodebugger.service.credentials import learn_secrets
+from autodebugger.service.curl import parse_curl
+from autodebugger.service.discovery import find_service
+from autodebugger.service.exchange import Passing, Request, Response, Scenario
+from autodebugger.service.problem_file import (
+    read_expectation,
+    read_request,
+    store_scenario,
+)
+from autodebugger.service.replica import Replica
+from autodebugger.tools.live import live_service, send_live
+from autodebugger.tools.registry import tool
+from autodebugger.tools.replicas import blueprint, reproduce_on_replica
+from autodebugger.tools.run import Run, per_run
+
+MAX_BODY_CHARACTERS = 20_000
+
+Method = Annotated[str | None, Field(description="Default: GET, or POST when there is a body.")]
+Headers = Annotated[dict[str, str] | None, Field(description="Cookies go in `Cookie`.")]
+Body = Annotated[str | None, Field(description="A body as text. Give its Content-Type too.")]
+Json = Annotated[Any, Field(description="A JSON body.")]
+Form = Annotated[dict[str, str] | None, Field(description="A URL-encoded form.")]
+Curl = Annotated[str | None, Field(description="The whole request as a curl command instead.")]
+Requests = Annotated[
+    list[str | dict[str, Any]] | None,
+    Field(
+        description="Each is `METHOD /path`, a curl command, or {method, path, headers, json}.",
+        max_length=100,
+    ),
+]
+
+
+class Sent(BaseModel):
+    request: str
+    to: str
+    status: int
+    """0 when no answer came; `body` then says why."""
+    ms: float
+    headers: dict[str, str]
+    body: str
+    traceback: str = ""
+    meets_expectation: bool | None = None
+    """Only for the failing request."""
+    live_requests: int
+    """How many requests this run has sent to the live service."""
+    note: str = ""
+
+
+class ProblemStated(BaseModel):
+    url: str
+    repro: str
+    workers: list[int]
+    python: str
+    note: str = ""
+
+
+@tool("SendHTTPRequest")
+def send_request(
+    run: Run,
+    method: Method = None,
+    path: Annotated[str | None, Field(description="With its query, as in `/rooms?n=2`.")] = None,
+    headers: Headers = None,
+    body: Body = None,
+    json: Json = None,
+    form: Form = None,
+    curl: Curl = None,
+    to: Annotated[
+        Literal["live", "replica"],
+        Field(description="The replica is a throw-away copy, which keeps its state between calls."),
+    ] = "live",
+) -> Sent:
+    """Send the failing request (give no other argument), or another one. Requests go only to the
+    service under debug, and redirects are not followed. A new request to the live service needs
+    the user's approval; the replica takes any, and shows the traceback of a crash."""
+    base_url = run.url or live_service(run).base_url
+    parts = _given(method=method, headers=headers, body=body, json=json, form=form)
+    if target := _given(path=path, curl=curl):
+        request = read_request({**target, **parts}, base_url)
+    elif parts:
+        raise InputError("The request has no path.", "Give path, or nothing for the failing one.")
+    else:
+        request = run.need_scenario().repro
+    learn_secrets(run.redactor, request)
+    seen = _send_to_replica(run, request) if to == "replica" else Observed(send_live(run, request))
+    response, scenario = seen.response, run.scenario
+    # Redacted before it is cut, so that the cut leaves no half of a secret.
+    text = run.redactor.text(response.text[: 2 * MAX_BODY_CHARACTERS])[:MAX_BODY_CHARACTERS]
+    notes = [_redirect(base_url, request, response), seen.refusal]
+    if len(response.text) > MAX_BODY_CHARACTERS:
+        notes.append(f"The body is cut: it has {len(response.text):,} characters.")
+    is_repro = scenario is not None and request == scenario.repro
+    return Sent(
+        request=str(request),
+        to=to,
+        status=response.status,
+        ms=round(response.ms, 1),
+        headers=dict(response.headers),
+        body=text,
+        traceback=seen.traceback,
+        meets_expectation=scenario.expect.met_by(response) if scenario and is_repro else None,
+        live_requests=len(facts(run.journal.events, LiveRequest)),
+        note=" ".join(filter(None, notes)),
+    )
+
+
+@tool("SendHTTPRequest")
+def set_problem(
+    run: Run,
+    url: Annotated[
+        str | None, Field(description="The request that shows the bug, on a local service.")
+    ] = None,
+    method: Method = None,
+    headers: Headers = None,
+    body: Body = None,
+    json: Json = None,
+    form: Form = None,
+    curl: Curl = None,
+    objective: Annotated[str, Field(description="The bug, in the user's words.")] = "",
+    expect_status: Annotated[int | None, Field(description="The right status.")] = None,
+    expect_json: Annotated[Any, Field(description="The whole right body.")] = None,
+    expect_text: Annotated[str | None, Field(description="Text in the right body.")] = None,
+    passing: Requests = None,
+    setup: Requests = None,
+) -> ProblemStated:
+    """Name the service, its failing request and the right answer; call this first. `passing` are
+    similar requests that work. `setup` bring a fresh replica to the live service's state. A fix
+    is called fixed only given expect_json or expect_text. Nothing is sent."""
+    started = latest(run.journal.events, RunStarted)
+    if started and started.problem:
+        raise RefusedError(
+            "The user has stated this run's problem, and it cannot be replaced.",
+            "Try other requests with send_request on the replica.",
+        )
+    parts = _given(
+        url=url, curl=curl, method=method, headers=headers, body=body, json=json, form=form
+    )
+    if url or curl:
+        base_url = split_url(url)[0] if url else parse_curl(curl or "")[0]
+        if url:
+            parts["url"] = url if "://" in url else f"http://{url}"
+        scenario = Scenario(read_request(parts, base_url))
+    elif parts or not run.url:
+        raise InputError("The problem has no request.", "Give url or curl.")
+    else:
+        base_url, scenario = run.url, run.need_scenario()
+    if expect := _given(status=expect_status, json=expect_json, text=expect_text):
+        scenario = replace(scenario, expect=read_expectation(expect))
+    if passing is not None:
+        checks = tuple(Passing(read_request(each, base_url)) for each in passing)
+        scenario = replace(scenario, passing=checks)
+    if setup is not None:
+        scenario = replace(scenario, setup=tuple(read_request(each, base_url) for each in setup))
+
+    service = find_service(base_url, run.workspace.repo)
+    if run.url not in (None, base_url):
+        run.close()  # Our probes, attachments and replicas belong to the other service.
+    stored = store_scenario(scenario, run.redactor)
+    for request in scenario.requests:
+        learn_secrets(run.redactor, request)
+    run.url, run.scenario = base_url, scenario
+    run.record(ProblemSet(url=base_url, objective=objective, problem=stored))
+    return ProblemStated(
+        url=base_url,
+        repro=str(scenario.repro),
+        workers=list(service.workers),
+        python=str(service.python),
+        note=_other_repo(run, base_url),
+    )
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _other_repo(run: Run, base_url: str) -> str:
+    with suppress(AutoDebuggerError):
+        if (repo := find_service(base_url).repo) != run.workspace.repo:
+            return (
+                f"The service seems to run the code in {repo}, but these tools work on "
+                f"{run.workspace.repo}. If that is wrong, start them again with --repo."
+            )
+    return ""
+
+
+def _redirect(base_url: str, request: Request, response: Response) -> str:
+    location = dict(response.headers).get("location")
+    if not 300 <= response.status < 400 or not location:
+        return ""
+    try:
+        path = path_on(base_url, urljoin(base_url + request.path, location))
+    except (InputError, ValueError):
+        return "The redirect leads away from the service under debug, and cannot be followed."
+    return f"The redirect was not followed. To follow it, send GET {path}."
+
+
+@dataclass
+class _Playground:
+    """The replica that takes this run's hand-made requests, and the setup that it was given."""
+
+    lock: Lock = field(default_factory=Lock)
+    running: ExitStack = field(default_factory=ExitStack)
+    replica: Replica | None = None
+    setup: tuple[Request, ...] = ()
+
+
+@per_run
+def _playground(run: Run) -> Iterator[_Playground]:
+    playground = _Playground()
+    with playground.running:
+        yield playground
+
+
+def _send_to_replica(run: Run, request: Request) -> Observed:
+    # The copy is taken first, so that it is removed after the replica that runs from it.
+    plan = reproduce_on_replica(run, None).blueprint if run.scenario else blueprint(run)
+    playground, setup = _playground(run), run.scenario.setup if run.scenario else ()
+    with playground.lock:
+        if playground.replica is None or playground.setup != setup:
+            playground.running.close()
+            playground.replica = None
+            replica = playground.running.enter_context(plan.start(runtime=False))
+            for step in setup:
+                replica.send(step, run.settings.request_timeout)
+            playground.replica, playground.setup = replica, setup
+        seen = observe(playground.replica, request, run.settings.request_timeout)
+        if not seen.response.status:
+            # It hangs or has died: the next request gets a new one.
+            playground.running.close()
+            playground.replica = None
+        return seen
