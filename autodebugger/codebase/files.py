@@ -8,11 +8,16 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from autodebugger.codebase.git import list_files
+from autodebugger.codebase.text import SourceFile
 from autodebugger.errors import InputError, RefusedError
+from autodebugger.userfiles import decode
+
+MAX_FILE_BYTES = 2 * 2**20
 
 _PRIVATE_FOLDERS = frozenset({".git", ".autodebugger"})
 _LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages", "node_modules", "__pycache__"})
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_LONE = re.compile("[\ud800-\udfff]")
 _TEST_FOLDERS = frozenset({"tests", "test"})
 _TEST_NAME = re.compile(r"test_.*\.py|.*_tests?\.py|tests?\.py|conftest\.py")
 
@@ -117,6 +122,30 @@ def find_file(repo: Path, path: str) -> str:
     )
 
 
+def find_folder(repo: Path, path: str) -> str | None:
+    """Return a folder relative to the repo, empty for its top; `None` if `path` is no folder."""
+    if not os.path.isdir(repo / path):
+        return None
+    return "" if (repo / path).samefile(repo) else inside_repo(repo, path)
+
+
+def read_file(repo: Path, path: str) -> SourceFile:
+    """Read one of `repo_files` to show or search it. Text in UTF-16 comes back as UTF-8."""
+    try:
+        with open(os.path.join(repo, path), "rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+            data = b"" if too_large else file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if too_large:
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB, so it is not read.")
+    if b"\0" in data:
+        data = decode(data).encode()
+        if b"\0" in data:
+            raise InputError(f"{path} is not a text file.")
+    return SourceFile(path, data)
+
+
 def _own_files(repo: Path, ending: str, prefix: str = "") -> Iterator[str]:
     root = str(repo / prefix)
 
@@ -139,7 +168,8 @@ def _own_files(repo: Path, ending: str, prefix: str = "") -> Iterator[str]:
         if not is_own(path.rpartition("/")[0]) or os.path.islink(full):
             continue
         if os.path.isfile(full):
-            if path.endswith(ending) and not is_secrets_file(prefix + path):
+            # A name that is not valid Unicode could be put in no JSON answer.
+            if path.endswith(ending) and not (is_secrets_file(prefix + path) or _LONE.search(path)):
                 yield prefix + path
         elif os.path.exists(f"{full}/.git") and is_own(path):
             yield from _own_files(repo, ending, f"{prefix}{path}/")

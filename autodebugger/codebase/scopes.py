@@ -1,0 +1,54 @@
+"""The shape of the symbol graph, which follows Datadog's symbol database."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator
+
+from autodebugger.codebase.text import SourceFile
+
+_AnyCase = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+
+
+class Symbol(BaseModel):
+    """A variable. `type` is its annotation as written."""
+
+    name: str
+    type: str | None = None
+    symbol_type: Annotated[Literal["STATIC_FIELD", "FIELD", "ARG", "LOCAL"], _AnyCase]
+    line: int
+
+
+class Scope(BaseModel):
+    """A module, class or function. `start_line` is that of its first decorator."""
+
+    scope_type: Annotated[Literal["MODULE", "CLASS", "FUNCTION", "CLOSURE"], _AnyCase]
+    name: str
+    source_file: str
+    start_line: int
+    end_line: int
+    symbols: list[Symbol] = []
+    scopes: list["Scope"] = []
+
+    def walk(self, parent: str = "") -> Iterator[tuple[str, "Scope"]]:
+        """This scope and those inside it, outermost first, with their qualified names."""
+        name = f"{parent}.{self.name}" if parent else self.name
+        yield name, self
+        for scope in self.scopes:
+            yield from scope.walk(name)
+
+
+class SymbolGraph(BaseModel):
+    format: Literal[1] = 1
+    service: str
+    language: str = "python"
+    scopes: list[Scope]
+    hashes: dict[str, str] | None = None
+    """The SHA-256 of each file that was read. A graph made by another program has none."""
+    skipped: dict[str, str] = {}
+    """Why each of the files that have no scope was left out."""
+
+
+def source_hash(source: SourceFile) -> str:
+    return hashlib.sha256(source.data).hexdigest()
