@@ -60,6 +60,8 @@ class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """The seconds to search for, when `--budget` is not given."""
     request_timeout: Annotated[float, Field(gt=0, le=86400), HARMLESS] = 30.0
     """The seconds to wait for an answer from the live service."""
+    test_timeout: Annotated[float, Field(gt=0, le=86400), HARMLESS] = 60.0
+    """The seconds that the verifier gives the repo's own tests."""
     model: str | None = None
     """The model, as `provider/name`. `none` forces the built-in playbook."""
     openai_key: SecretStr | None = None
