@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pydantic import BaseModel
 
 from autodebugger.codebase.text import SourceFile
-from autodebugger.errors import InputError
 from autodebugger.redaction import MARK
 
 MAX_LINES = 400
@@ -53,10 +52,6 @@ def excerpt(
     symbol: str | None = None,
 ) -> Excerpt:
     lines = shown_lines(source)
-    if start > max(len(lines), 1):
-        raise InputError(f"{source.path} has only {len(lines)} lines.")
-    if end < start:
-        raise InputError(f"The range {start}-{end} ends before it starts.")
     end = min(end, len(lines))
     shown: list[str] = []
     size = 0

@@ -46,6 +46,8 @@ def _checked(source: SourceFile) -> ast.Module | None:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source.text)
     except (SyntaxError, ValueError) as error:
+        if "too many" in str(error):  # Levels of brackets or blocks, which would crash libcst.
+            raise RecursionError from error
         import libcst
 
         try:

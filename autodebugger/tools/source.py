@@ -1,5 +1,6 @@
 """Source Code Retriever: the text of a symbol, or of lines of a file."""
 
+import os
 import re
 import sys
 from typing import Annotated
@@ -43,7 +44,7 @@ def read_source(
         start = int(lines[2])
         if lines[3]:
             return _read_file(run, lines[1], start, int(lines[3]))
-        return _read_file(run, lines[1], start - AROUND, start + AROUND)
+        return _read_file(run, lines[1], start, start, AROUND)
     is_name = re.fullmatch(r"\w[\w.:<>]*(\(\))?", target) and not target.endswith(".py")
     if not is_name and ".py:" not in target:
         return _read_file(run, target)
@@ -54,15 +55,22 @@ def read_source(
         try:
             return _read_file(run, target)
         except InputError:
-            if is_name and (run.workspace.repo / target[:255]).is_file():
+            if is_name and os.path.isfile(run.workspace.repo / target):
                 raise
             raise no_symbol from None
 
 
-def _read_file(run: Run, path: str, start: int = 1, end: int = sys.maxsize) -> Source:
+def _read_file(
+    run: Run, path: str, start: int = 1, end: int = sys.maxsize, around: int = 0
+) -> Source:
     repo = run.workspace.repo
     source = read_file(repo, find_file(repo, path))
-    return Source(excerpts=[excerpt(source, max(start, 1), end, run.redactor.text)])
+    if start > max(len(source.lines), 1):
+        raise InputError(f"{source.path} has only {len(source.lines)} lines.")
+    if end < start:
+        raise InputError(f"The range {start}-{end} ends before it starts.")
+    part = excerpt(source, max(start - around, 1), end + around, run.redactor.text)
+    return Source(excerpts=[part])
 
 
 def _read_symbol(run: Run, name: str) -> Source:

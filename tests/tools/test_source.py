@@ -1,0 +1,112 @@
+import pytest
+
+from autodebugger.errors import InputError, RefusedError
+from autodebugger.tools.dispatch import call, dispatch
+from autodebugger.tools.source import read_source
+from autodebugger.tools.symbols import list_symbols
+from autodebugger.tools.usages import find_usages, search_text
+from tests.support.repos import make_repo, make_run, write_files
+from tests.support.shop import SHOP
+
+KEY_LINE = "QUJD" * 16
+FILES = {
+    "long.txt": "".join(f"line {n}\n" for n in range(1, 1001)),
+    "wide.js": "x " * 50_000,
+    "empty.py": "",
+    "Dockerfile": "FROM python\n",
+    "keys.py": f'K = """\n-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----"""\n',
+    "credentials.json": '{"a": "planted-in-json"}',
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = write_files(tmp_path_factory.mktemp("source"), {"outside.py": "planted = 1\n"})
+    repo = make_repo(folder / "repo", SHOP | FILES)
+    (repo / "link.py").symlink_to(folder / "outside.py")
+    with make_run(repo) as run:
+        yield run
+
+
+def read(run, target):
+    (excerpt,) = call(run, read_source, target=target).value.excerpts
+    return excerpt
+
+
+@pytest.mark.parametrize(
+    ("target", "source"),
+    [
+        ("Cart.size", "14|     def size(self):\n15|         return len(self.items)"),
+        ("café", "4| def café():\n5|     return 'é', total(())"),
+        ("prices.py:RATES", '3| RATES = {\n4|     "std": 20,\n5| }'),
+        ("src/shop/schema.sql:2-99", "2|     id INTEGER\n3| );"),
+        ("schema.sql", "1| CREATE TABLE carts (\n2|     id INTEGER\n3| );"),
+        ("Dockerfile", "1| FROM python"),
+        ("broken.py:2-2", "2| def half_written(:"),
+        ("empty.py", ""),
+    ],
+)
+def test_symbols_files_and_ranges_come_with_line_numbers(run, target, source):
+    assert read(run, target).source == source
+
+
+def test_one_line_comes_with_its_surroundings(run):
+    excerpt = read(run, "long.txt:100")
+    assert (excerpt.start_line, excerpt.end_line, excerpt.file_lines) == (85, 115, 1000)
+
+
+def test_a_name_with_two_meanings_gives_both(run):
+    excerpts = call(run, read_source, target="size").value.excerpts
+    assert [e.symbol for e in excerpts] == ["shop.cart.Cart.size", "shop.cart.GiftCart.size"]
+
+
+def test_long_files_and_lines_are_cut_and_say_so(run):
+    assert read(run, "long.txt").left_out == "For the rest, read long.txt:401-1000."
+    assert read(run, "wide.js").source.endswith("x … (a line of 100000 characters)")
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("long.txt:2000-2001", "only 1000 lines"),
+        ("long.txt:1005", "only 1000 lines"),
+        ("long.txt:9-3", "ends before it starts"),
+        ("Cart.sise", "Try: shop.cart.Cart.size"),
+        ("src/shop/crat.py", "Try: src/shop/cart.py"),
+        ("é" * 300, "defines no"),
+    ],
+    ids=range(6),
+)
+def test_a_wrong_target_says_what_would_work(run, target, message):
+    with pytest.raises(InputError, match=message):
+        read(run, target)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        *(".env", ".env:1-2", "credentials.json", ".git/config", "generated/copy.py"),
+        *("../outside.py", "../outside.py:planted", "link.py", "env/lib/copy.py"),
+    ],
+)
+def test_files_outside_the_source_are_refused(run, target):
+    with pytest.raises(RefusedError):
+        read(run, target)
+
+
+def test_the_other_tools_keep_to_the_source_too(run):
+    assert call(run, search_text, pattern="planted").value.matches == []
+    for tool, arguments in [
+        (list_symbols, {"target": ".."}),
+        (list_symbols, {"target": "link.py"}),
+        (find_usages, {"name": "total", "path": ".."}),
+        (find_usages, {"name": "planted"}),
+        (search_text, {"pattern": "planted", "files": "../*"}),
+    ]:
+        with pytest.raises(InputError):
+            dispatch(run, tool.__name__, arguments)
+
+
+def test_no_range_or_search_shows_the_inside_of_a_private_key(run):
+    assert read(run, "keys.py:3-3").source == "3| [redacted]"
+    assert call(run, search_text, pattern=KEY_LINE[:8]).value.matches == []
