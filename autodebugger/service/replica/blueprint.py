@@ -80,6 +80,11 @@ class Blueprint:
                 for process in list(origin.running):
                     process.stop()
 
+    @property
+    def outside_data(self) -> bool:
+        """Whether some of its data came from outside the repo."""
+        return any(name.startswith(f"{OUTSIDE}/") for name in self.contents.data)
+
     def without_data(self) -> Self:
         """The same code, with nothing that the live service wrote."""
         tree = self._branch()

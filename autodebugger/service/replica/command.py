@@ -24,6 +24,11 @@ _SERVERS: dict[str, tuple[dict[str, int], tuple[str, ...]]] = {
     "flask": ({"--reload": 0, "--no-reload": 0}, ("--no-reload",)),
     "runserver": ({"--noreload": 0}, ("--noreload",)),
 }
+_PORT_OPTIONS = {
+    **dict.fromkeys(("gunicorn", "hypercorn"), ("--bind", f"127.0.0.1:{PORT}")),
+    **dict.fromkeys(("uvicorn", "fastapi", "flask"), ("--port", PORT)),
+    "runserver": (f"127.0.0.1:{PORT}",),
+}
 # These ask for workers or a reloader, or hand over a socket that only the live service has.
 _DROPPED_VARIABLES = re.compile(
     r"AD_.*|LISTEN_(FDS|PID|FDNAMES)|NOTIFY_SOCKET|WERKZEUG_(RUN_MAIN|SERVER_FD)|RUN_MAIN"
@@ -49,12 +54,16 @@ class Command:
             env["WEB_CONCURRENCY"] = "1"
         for name in filter(_ADDRESS_VARIABLES.search, env):
             env[name] = _without_port(env[name], service.port)
+        server = _server_of(arguments)
+        arguments = [
+            paths.portable(_without_port(paths.anchored(word, service.cwd), service.port))
+            for word in _as_one_process(arguments, server)
+        ]
+        if not any(PORT in text for text in (*arguments, *env.values())):
+            arguments += _PORT_OPTIONS.get(server, ())
         return cls(
             python=str(service.cwd / service.python),
-            arguments=tuple(
-                paths.portable(_without_port(paths.anchored(word, service.cwd), service.port))
-                for word in _as_one_process(arguments)
-            ),
+            arguments=tuple(arguments),
             cwd=paths.portable(os.path.realpath(service.cwd)),
             env={name: paths.portable(value) for name, value in (env | dict(lent)).items()},
         )
@@ -114,14 +123,19 @@ def _reading_our_environment(
     return [*options, *words], variables
 
 
-def _as_one_process(arguments: list[str]) -> list[str]:
-    """Ask a server that we know for one worker in the foreground, with no reloader."""
-    program = next((Path(word) for word in arguments if not word.startswith("-")), Path())
+def _server_of(arguments: list[str]) -> str:
+    """The name of the program or module that Python runs; `runserver` for Django's."""
+    words = zip(["", *arguments], arguments, strict=False)
+    programs = (word for before, word in words if word[:1] != "-" and before not in ("-W", "-X"))
+    program = Path(next(programs, ""))
     name = program.parent.name if program.name == "__main__.py" else program.name
-    name = "runserver" if "runserver" in arguments and name not in _SERVERS else name
-    if name == "runserver" and not _may_be_django(program):
-        return arguments
-    dropped, added = _SERVERS.get(name, ({}, ()))
+    is_django = name in ("manage.py", "django", "django-admin") and "runserver" in arguments
+    return "runserver" if is_django else name
+
+
+def _as_one_process(arguments: list[str], server: str) -> list[str]:
+    """Ask a server that we know for one worker in the foreground, with no reloader."""
+    dropped, added = _SERVERS.get(server, ({}, ()))
     kept: list[str] = []
     skip = 0
     for word in arguments:
@@ -133,7 +147,3 @@ def _as_one_process(arguments: list[str]) -> list[str]:
         elif not ("-w" in dropped and re.fullmatch(r"-w\d+", word)):
             kept.append(word)
     return [*kept, *added]
-
-
-def _may_be_django(program: Path) -> bool:
-    return program.name in ("manage.py", "django", "django-admin")

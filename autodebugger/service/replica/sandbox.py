@@ -5,7 +5,10 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +19,8 @@ from autodebugger.service.replica.command import REPO, Command, fill
 from autodebugger.service.replica.confinement import Loan
 
 WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")))
+PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovider")
+"""With these, pytest reports each test in the notes."""
 PORTS = 16
 MAX_OUTPUT_BYTES = 2**18
 # Semaphores, and so every pool of processes, live in /dev/shm.
@@ -36,6 +41,8 @@ class Notes:
     """The folders that an editable install puts on the import path."""
     moved_port: bool = False
     """Whether the service asked for the live port, whatever its command said."""
+    tests: dict[str, str] = field(default_factory=dict)
+    """Each test that pytest finished, with why it failed; empty if it passed."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,14 @@ class Process:
         with suppress(subprocess.TimeoutExpired):
             return self.warden.wait(timeout)
         return None
+
+    def finish(self, timeout: float, abandoned: threading.Event) -> int | None:
+        """`wait`, which raises as soon as nobody wants the result."""
+        deadline = time.monotonic() + timeout
+        while (status := self.wait(0.05)) is None and time.monotonic() < deadline:
+            if abandoned.is_set():
+                raise CancelledError
+        return status
 
     def stop(self) -> None:
         if self.warden.stdin:
@@ -179,6 +194,8 @@ class Sandbox:
                 notes.import_roots.append(_relative(details[0], self.root))
             elif kind == "moved_port":
                 notes.moved_port = True
+            elif kind == "test":
+                notes.tests[details[0]] = notes.tests.get(details[0]) or details[1]
         return notes
 
     def _note_lines(self) -> Iterator[list[Any]]:

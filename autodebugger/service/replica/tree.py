@@ -25,6 +25,7 @@ LOCK_SECONDS = 10
 NEVER_COPIED = frozenset(
     {".git", FOLDER, "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"}
 )
+_OTHER_REPO = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _CODE_AND_SETTINGS = (".py", ".so", ".pyd", ".toml", ".ini", ".cfg", ".yaml", ".yml", ".env")
 
@@ -40,11 +41,15 @@ class Contents:
     linked: list[str] = field(default_factory=list)
     """Too large to copy, so the replica reads the original."""
     environments: list[str] = field(default_factory=list)
+    commit: str = ""
+    """The commit that the code is; empty when it has uncommitted edits."""
 
 
 def git_output(repo: Path, *args: str, env: Mapping[str, str] | None = None) -> str:
-    command = ["git", "--no-optional-locks", "-C", str(repo), *args]
-    done = subprocess.run(command, capture_output=True, env={**os.environ, **(env or {})})
+    # A repo may be someone else's, and `core.fsmonitor` names a program to run.
+    command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", "-C", str(repo), *args]
+    inherited = {name: value for name, value in os.environ.items() if name not in _OTHER_REPO}
+    done = subprocess.run(command, capture_output=True, env={**inherited, **(env or {})})
     if done.returncode:
         raise ReplicaError(f"git {args[0]} failed in {repo}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout)
@@ -98,7 +103,15 @@ def copy_working_tree(repo: Path, target: Path, started: float, skip: set[Path])
     for entry in ignored:
         copier.copy_ignored(entry)
     copier.copy_empty_folders(_listed(repo, "--others", "--exclude-standard", "--directory"))
+    copier.contents.commit = clean_commit(repo)
     return copier.contents
+
+
+def clean_commit(repo: Path) -> str:
+    """HEAD, if the working tree is just that; else empty."""
+    status = git_output(repo, "status", "--porcelain=v2", "--branch", "--untracked-files=normal")
+    lines = status.splitlines()
+    return lines[0].split()[-1] if all(line.startswith("#") for line in lines) else ""
 
 
 def _listed(repo: Path, *options: str) -> list[str]:

@@ -62,8 +62,10 @@ class _MovingFinder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         find = getattr(self._finder, "find_spec", None)
         spec = find(name, path, target) if find else None
-        origin = self._plan.moved(spec.origin) if spec and spec.origin else ""
-        if not origin or origin == spec.origin or not origin.endswith(".py"):
+        if spec is None or not (spec.origin or "").endswith(".py"):
+            return spec
+        origin = self._plan.moved(spec.origin)
+        if origin == spec.origin:
             return spec
         spec.origin = origin
         spec.loader = importlib.machinery.SourceFileLoader(name, origin)

@@ -1,0 +1,136 @@
+"""A verified patch into git: a commit on a new branch, the working tree, or a remote."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from autodebugger.codebase import commit as git
+from autodebugger.codebase.git import try_git
+from autodebugger.errors import AutoDebuggerError, CommitError, InputError, RefusedError
+from autodebugger.journal.facts import Committed, RootCause, Verdict
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import facts, latest
+from autodebugger.repair.archive import Kept, patch_file
+from autodebugger.repair.message import branch_name, commit_message
+from autodebugger.repair.rungs import Check
+from autodebugger.service.replica.tree import clean_commit
+from autodebugger.tools.patches import PatchId, kept_patch, verdict_on, verifier
+from autodebugger.tools.registry import tool
+from autodebugger.tools.run import Run
+
+
+class Commit(BaseModel):
+    patch: str
+    branch: str
+    commit: str
+    files: list[str]
+
+
+class Applied(BaseModel):
+    patch: str
+    files: list[str]
+
+
+class Pushed(BaseModel):
+    branch: str
+    remote: str
+
+
+@tool("GitCommit")
+def commit_patch(
+    run: Run,
+    patch: PatchId = None,
+    branch: Annotated[str | None, Field(description="A name for the new branch.")] = None,
+) -> Commit:
+    """Commit a patch and its regression test on a new branch, with the cause, the evidence and
+    the checks as its message. The user's branch, index and working tree stay as they are. A patch
+    that the verifier has not passed is refused, unless the user says to commit it as unverified."""
+    kept = kept_patch(run, patch)
+    repo, patch_id, verdict = run.workspace.repo, kept.patch.id, verdict_on(run, kept.patch.id)
+    files = [change.path for change in kept.with_test.changes]
+    for _, done in facts(run.journal.events, Committed):
+        tip = try_git(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{done.branch}")
+        if done.patch == patch_id and tip.text == done.commit and branch in (None, done.branch):
+            return Commit(patch=patch_id, branch=done.branch, commit=done.commit, files=files)
+    _refuse_unverified(run, kept, verdict, "Commit")
+    if not run.approve("write", f"Commit {', '.join(files)} on a new branch?"):
+        raise RefusedError("Committing was not approved.", f"Pass --commit. {_saved(run, kept)}")
+    found = Findings.of(run.journal.events)
+    try:
+        git.check_ready(repo)
+        if verdict and verdict.outcome != "rejected":
+            _replay_on_head(run, kept, verdict)
+        message = commit_message(found, verdict)
+        made = git.commit_patch(repo, kept.with_test, branch or branch_name(found), message)
+    except AutoDebuggerError as error:
+        raise type(error)(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
+    used = {e.event_type: e.id for e, v in facts(run.journal.events, Verdict) if v == verdict}
+    used |= {event.event_type: event.id for event, _ in facts(run.journal.events, RootCause)}
+    run.record(Committed(patch=patch_id, branch=made.branch, commit=made.sha), used.values())
+    return Commit(patch=patch_id, branch=made.branch, commit=made.sha, files=files)
+
+
+@tool("GitCommit", default=False)
+def apply_patch(run: Run, patch: PatchId = None) -> Applied:
+    """Write a patch and its regression test into the user's working tree, if the user asks for
+    that. A service that reloads will run it at once."""
+    kept = kept_patch(run, patch)
+    files = [change.path for change in kept.with_test.changes]
+    _refuse_unverified(run, kept, verdict_on(run, kept.patch.id), "Apply")
+    if not run.approve("apply", f"Write {', '.join(files)} into the working tree?"):
+        raise RefusedError("Applying was not approved.", f"Pass --apply. {_saved(run, kept)}")
+    try:
+        git.apply_patch(run.workspace.repo, kept.with_test)
+    except CommitError as error:
+        raise CommitError(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
+    return Applied(patch=kept.patch.id, files=files)
+
+
+@tool("GitCommit", default=False)
+def push_branch(
+    run: Run,
+    remote: Annotated[str | None, Field(description="The name of one of the remotes.")] = None,
+) -> Pushed:
+    """Push the branch that this run committed last, if the user asks for that."""
+    committed = latest(run.journal.events, Committed)
+    if committed is None:
+        raise InputError("This run has no commit to push.", "Commit a patch first.")
+    if not run.approve("push", f"Push {committed.branch} to {remote or 'its remote'}?"):
+        raise RefusedError("Pushing was not approved.", "Pass --push.")
+    pushed_to = git.push_branch(run.workspace.repo, committed.branch, run.settings, remote)
+    return Pushed(branch=committed.branch, remote=pushed_to)
+
+
+def _refuse_unverified(run: Run, kept: Kept, verdict: Verdict | None, verb: str) -> None:
+    if verdict and verdict.outcome != "rejected":
+        return
+    fact = f"The verifier has not run on patch {kept.patch.id}."
+    if verdict:
+        fact = f"The verifier rejected patch {kept.patch.id}: {verdict.reason}"
+    if not run.approve("unverified_commit", f"{fact} {verb} it all the same, as unverified?"):
+        raise RefusedError(fact, "Mend it, and try it again with try_patch.")
+
+
+def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
+    """The patch was verified among the user's uncommitted edits, which the commit will lack."""
+    repo = run.workspace.repo
+    unchanged = kept.verified_on and kept.verified_on == clean_commit(repo)
+    if Check.REPLAY.result_in(verdict.checks) != "passed":
+        return
+    if unchanged and not git.has_uncommitted_edits(repo):
+        return
+    moved = git.patch_on_head(repo, kept.patch)
+    if moved is None:
+        return  # Committing it fails, and names the file.
+    rung = verifier(run).replay_on_head(moved)
+    if rung.result != "passed":
+        raise CommitError(
+            "Nothing was committed: the patch works only with your uncommitted edits, or HEAD has "
+            f"moved. On HEAD alone:\n{rung.detail}\n",
+            "Commit your edits first, or write the patch into the working tree with --apply.",
+        )
+    run.say("The patch passes the replay on HEAD too, without the uncommitted edits.")
+
+
+def _saved(run: Run, kept: Kept) -> str:
+    return f"The patch is saved as {patch_file(run.folder, kept.patch.id)}."

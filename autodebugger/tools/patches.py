@@ -1,0 +1,191 @@
+"""Trying a patch on the replica, and showing it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.errors import InputError, ReplicaError
+from autodebugger.journal.facts import Reproduction, Rung, Verdict
+from autodebugger.journal.findings import best_verdict
+from autodebugger.journal.log import facts
+from autodebugger.repair import archive
+from autodebugger.repair.archive import Kept
+from autodebugger.repair.baseline import Baseline
+from autodebugger.repair.edits import Replacement, patch_of
+from autodebugger.repair.rungs import Check, outcome_of
+from autodebugger.repair.verifier import Verifier, judge_unreplayed
+from autodebugger.service.exchange import Request
+from autodebugger.tools.registry import tool
+from autodebugger.tools.replicas import blueprint, reproduce_on_replica
+from autodebugger.tools.run import Run, per_run
+
+PatchId = Annotated[str | None, Field(description="A patch's id. By default, the best so far.")]
+
+
+class Trial(BaseModel):
+    patch: str
+    outcome: Literal["fixed", "proposed", "rejected"]
+    reason: str
+    checks: tuple[Rung, ...]
+
+
+class Diff(BaseModel):
+    patch: str
+    outcome: Literal["fixed", "proposed", "rejected", "unverified"]
+    diff: str
+    regression_test: str | None
+    saved: str
+    """The fix and its test, as a file for `git apply`."""
+
+
+@tool("Replica")
+def try_patch(
+    run: Run,
+    edits: Annotated[
+        list[Replacement],
+        Field(min_length=1, description="The whole patch, against the unpatched files, in order."),
+    ],
+) -> Trial:
+    """Verify a patch on a confined copy of the service; the repo and the live service stay as
+    they are. Returns the outcome and six checks, each with its evidence. Only this makes a run
+    `fixed`. Mend the cause: a patch is rejected if it swallows an exception, spells out the
+    expected answer, tests for this one input, or edits tests. A regression test is written for
+    you."""
+    run.need_scenario()
+    repo = tree = run.workspace.repo
+    with suppress(ReplicaError):
+        tree = blueprint(run).tree
+    return verify_patch(run, keep_patch(run, patch_of(repo, tree, edits)))
+
+
+@tool("Replica", default=False)
+def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Trial:
+    """Verify a patch that this run already has, such as one from `search_patches`."""
+    kept = kept_patch(run, patch)
+    verdict = judge(run, kept.patch, _neighbours(run).get(kept.patch.id, ()), kept.doubt)
+    return Trial(**verdict.model_dump(include=set(Trial.model_fields)))
+
+
+@tool("CodeComparison")
+def show_diff(run: Run, patch: PatchId = None) -> Diff:
+    """Show a patch as a unified diff, with the verifier's word on it."""
+    kept = kept_patch(run, patch)
+    verdict = verdict_on(run, kept.patch.id)
+    return Diff(
+        patch=kept.patch.id,
+        outcome=verdict.outcome if verdict else "unverified",
+        diff=kept.patch.diff(),
+        regression_test=kept.test.path if kept.test else None,
+        saved=str(archive.patch_file(run.folder, kept.patch.id)),
+    )
+
+
+def judge(
+    run: Run,
+    patch: Patch,
+    neighbours: Sequence[Request] = (),
+    doubt: str = "",
+    parents: Iterable[str] = (),
+) -> Verdict:
+    """Put a patch through the six rungs, save it, and journal the verdict.
+
+    A `doubt`, such as a rival patch that disagrees, keeps the outcome from being `fixed`.
+    """
+    scenario, verified_on = run.need_scenario(), ""
+    try:
+        baseline = reproduce_on_replica(run, None)
+    except ReplicaError as error:
+        judgement = judge_unreplayed(patch, scenario, Check.REPRODUCTION.skipped(str(error)))
+    else:
+        _check_base(patch, baseline)
+        judgement = verifier(run).judge(patch, neighbours)
+        verified_on = baseline.blueprint.contents.commit
+    outcome, reason = outcome_of(judgement.rungs, scenario.expect, doubt)
+    _neighbours(run)[patch.id] = tuple(neighbours)
+    _keep(run, Kept(patch, judgement.test, doubt, verified_on))
+    verdict = Verdict(
+        patch=patch.id, diff=patch.diff(), checks=judgement.rungs, outcome=outcome, reason=reason
+    )
+    reproductions = [event.id for event, _ in facts(run.journal.events, Reproduction)]
+    run.record(verdict, [*parents, *reproductions[-1:]])
+    return verdict
+
+
+def verifier(run: Run) -> Verifier:
+    """The verifier for the run's present scenario. Raises `ReplicaError` if no replica starts."""
+    baseline, known = reproduce_on_replica(run, None), _verifiers(run)
+    return known.setdefault(baseline, Verifier(baseline, run.need_scenario(), run.redactor))
+
+
+def keep_patch(
+    run: Run, patch: Patch, neighbours: Sequence[Request] = (), doubt: str | None = None
+) -> str:
+    """Save a patch and return its id. `verify_patch` uses the neighbours and the doubt."""
+    known = patch.id in archive.saved_ids(run.folder)
+    kept = kept_patch(run, patch.id) if known else Kept(patch)
+    _keep(run, kept if doubt is None else replace(kept, doubt=doubt))
+    if neighbours:
+        _neighbours(run)[patch.id] = tuple(neighbours)
+    return patch.id
+
+
+def kept_patch(run: Run, patch_id: str | None) -> Kept:
+    """A patch of this run, from this process or an earlier one. With no id, the best."""
+    saved = archive.saved_ids(run.folder)
+    if patch_id is None and (best := best_verdict(run.journal.events)):
+        patch_id = best.patch
+    if patch_id not in saved:
+        raise InputError(
+            f"This run has no patch {patch_id!r}." if patch_id else "No patch has passed yet.",
+            f"Name one of: {', '.join(saved[:20])}." if saved else "Try one with try_patch.",
+        )
+    held = _held(run)
+    if patch_id not in held:
+        held[patch_id] = archive.load(run.folder, patch_id, run.workspace.repo)
+    return held[patch_id]
+
+
+def verdict_on(run: Run, patch_id: str) -> Verdict | None:
+    verdicts = reversed(facts(run.journal.events, Verdict))
+    return next((verdict for _, verdict in verdicts if verdict.patch == patch_id), None)
+
+
+def _keep(run: Run, kept: Kept) -> None:
+    archive.save(run.folder, kept)
+    _held(run)[kept.patch.id] = kept
+
+
+def _check_base(patch: Patch, baseline: Baseline) -> None:
+    """A patch brings whole files, so one made from other files would bring unseen edits."""
+    for change in patch.changes:
+        file = baseline.blueprint.tree / change.path
+        if (file.read_bytes() if file.is_file() else None) != change.before:
+            raise InputError(
+                f"{change.path} changed between the copy for the replica and this patch.",
+                "Restart the service, and begin a new run.",
+            )
+
+
+@per_run
+def _held(run: Run) -> Iterator[dict[str, Kept]]:
+    yield {}
+
+
+@per_run
+def _neighbours(run: Run) -> Iterator[dict[str, tuple[Request, ...]]]:
+    """In memory only, since a request may carry a credential."""
+    yield {}
+
+
+@per_run
+def _verifiers(run: Run) -> Iterator[dict[Baseline, Verifier]]:
+    known: dict[Baseline, Verifier] = {}
+    try:
+        yield known
+    finally:
+        for each in known.values():
+            each.close()
