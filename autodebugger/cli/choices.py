@@ -1,6 +1,7 @@
 """What the user chose with the flags that `debug` and its kin share."""
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,7 +9,10 @@ from autodebugger.cli.asking import ask, at_terminal, confirm
 from autodebugger.cli.options import Format
 from autodebugger.errors import InputError
 from autodebugger.service.replica import Loan
+from autodebugger.settings import Settings
 from autodebugger.tools.run import Permission, User
+
+_LIMITS = ("max_steps", "max_tokens", "max_cost", "context_tokens")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,11 @@ class Choices:
     yes: bool = False
     budget: float | None = None
     model: str | None = None
+    specialists: bool | None = None
+    max_steps: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    context_tokens: int | None = None
     replica_env: tuple[tuple[str, str], ...] = ()
     replica_allow: tuple[str, ...] = ()
     allowed: frozenset[Permission] = frozenset()
@@ -29,12 +38,24 @@ class Choices:
             raise InputError(
                 f"--budget {self.budget:g} is no time to search in.", "Give seconds above 0."
             )
+        for name in _LIMITS:
+            if (limit := getattr(self, name)) is not None and not limit > 0:
+                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {limit:g}.")
         Loan.of(self.replica_env, self.replica_allow)
 
     @property
     def asks(self) -> bool:
         """Whether there is a person to ask, who wants to be asked."""
         return not self.yes and at_terminal()
+
+    @property
+    def takes_follow_ups(self) -> bool:
+        return self.asks and self.format is not Format.JSON and sys.stdout.isatty()
+
+    def over(self, settings: Settings) -> Settings:
+        """The settings, with those that a flag gave replaced."""
+        given = {name: getattr(self, name) for name in ("specialists", *_LIMITS)}
+        return settings.model_copy(update={k: v for k, v in given.items() if v is not None})
 
     def user(self) -> User:
         return User(

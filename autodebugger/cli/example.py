@@ -34,6 +34,7 @@ START_SECONDS = 120
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LEFT_BY_RUNNING = ("__pycache__", ".pytest_cache", ".autodebugger", ".venv", "*.db", "*.db-*")
+_SCRATCH = "autodebugger-demo-"
 _PR_SET_PDEATHSIG = 1
 # The scratch repo commits whatever this machine's git is, or is not, set up to do.
 _GIT_CONFIG = """\
@@ -60,9 +61,6 @@ class Stage:
 
     def prepare(self, scenario: dict[str, Any]) -> "Problem":
         """Commit the copy, wait for the service, and bring it to the scenario's state."""
-        from autodebugger.investigation.problem import problem_from_data
-        from autodebugger.service.client import send
-
         repo = self.workspace.repo
         run_git(repo, "init", "--quiet", "--template=")
         run_git(repo, "symbolic-ref", "HEAD", "refs/heads/main")
@@ -70,8 +68,15 @@ class Stage:
             config.write(_GIT_CONFIG)
         run_git(repo, "add", "--all")
         run_git(repo, "commit", "--quiet", "--message", "Add the room-booking service")
+        return self.wake(scenario["problem"])
+
+    def wake(self, stated: Any) -> "Problem":
+        """Wait for the service, and send it the setup of the problem file `stated`."""
+        from autodebugger.investigation.problem import problem_from_data
+        from autodebugger.service.client import send
+
         self._wait()
-        problem = problem_from_data(scenario["problem"], f"http://{HOST}:{self.port}")
+        problem = problem_from_data(stated, f"http://{HOST}:{self.port}")
         for request in problem.scenario.setup:
             if (response := send(problem.url, request)).crashed:
                 raise self._failed(f"answered {request} with {response}")
@@ -116,7 +121,7 @@ def find_scenario(name: str | None) -> dict[str, Any]:
 @contextmanager
 def starting(*, ask: bool) -> Iterator[Stage]:
     """Copy the example and start it. The service ends with the block; the copy stays."""
-    repo = Path(tempfile.mkdtemp(prefix="autodebugger-demo-")).resolve()
+    repo = Path(tempfile.mkdtemp(prefix=_SCRATCH)).resolve()
     ignored = shutil.ignore_patterns("demo.json", *_LEFT_BY_RUNNING)
     # The package may be read-only, so its permissions are not copied.
     shutil.copytree(
@@ -124,6 +129,18 @@ def starting(*, ask: bool) -> Iterator[Stage]:
     )
     for folder, _, _ in os.walk(repo):
         os.chmod(folder, 0o700)
+    with serving(repo, ask=ask) as stage:
+        yield stage
+
+
+def is_scratch(repo: Path) -> bool:
+    """Whether `repo` is where a demo put its copy."""
+    return repo.name.startswith(_SCRATCH) and repo.parent == Path(tempfile.gettempdir()).resolve()
+
+
+@contextmanager
+def serving(repo: Path, *, ask: bool) -> Iterator[Stage]:
+    """Run the copy in `repo` until the block ends."""
     settings = _with_checkout_folders(
         load_settings(repo, confirm if ask and at_terminal() else None)
     )

@@ -38,6 +38,11 @@ def show_findings(console: Console, found: Findings, settings: Settings) -> None
         if cause.chain:
             console.print()
             console.print(chain(cause.chain, console.width, at=(cause.file, cause.line)))
+        if cause.model_words:
+            words = Text.assemble(
+                ("The model's words, unchecked: ", "dim"), prose(cause.model_words)
+            )
+            console.print(Group("", indented(words)))
     elif found.suspects:
         show_suspects(console, found.suspects, SUSPECTS_SHOWN)
     if not found.verdict and (ruled_out := [h for h in found.hypotheses if h.state == "rejected"]):
@@ -84,6 +89,9 @@ def show_outcome(console: Console, found: Findings, result: Result) -> None:
         console.print(Text(one_line(found.ending), "yellow"))
     sent = counted(len(found.live_requests), "live request")
     kept = {"Run": f"{found.run_id}, {found.seconds:.1f} s, {sent}"}
+    if (spent := found.spending).requests:
+        tokens = spent.tokens(spent.input + spent.output)
+        kept["Model"] = f"{counted(spent.requests, 'request')}, {tokens} tokens, cost {spent.cost}"
     if commit := found.commit:
         git = "git" if _is_here(result.repo) else f"git -C {shlex.quote(result.repo)}"
         kept["Commit"] = f"{commit.commit[:7]} on {commit.branch}"

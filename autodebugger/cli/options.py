@@ -35,16 +35,43 @@ BudgetOption = Annotated[
     float | None,
     typer.Option(
         metavar="SECONDS",
-        help="Stop searching then, and report what is known. Default: 120 with no model.",
+        help="Stop searching then, and report what is known. "
+        "Default: 120 with no model, and 600 a turn with one.",
     ),
 ]
 ModelOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The model that leads; `none` forces the built-in playbook."),
+    typer.Option(metavar="NAME", help="The model, as provider/name; `none` forces the playbook."),
 ]
 UnconfinedOption = Annotated[
     bool,
     typer.Option(
         "--replica-unconfined", help="Run replicas even where the kernel cannot confine them."
     ),
+]
+ReplicaEnvOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="K=V", help="Set a variable in the replica only. Repeatable."),
+]
+ReplicaAllowOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST:PORT", help="Let the replica reach a scratch service. Repeatable."),
+]
+SpecialistsOption = Annotated[
+    bool | None, typer.Option(help="With a model: give each plugin an agent of its own.")
+]
+MaxStepsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Requests to the model in a turn. Default: 100.")
+]
+MaxTokensOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Tokens in the whole run. Default: 2000000.")
+]
+MaxCostOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="USD", help="Dollars in the whole run, if the price is known. Default: 5."
+    ),
+]
+ContextTokensOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Tokens in one request. Default: 64000.")
 ]

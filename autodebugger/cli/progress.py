@@ -113,7 +113,8 @@ class Watcher:
                 return MARKS[mark], Text.assemble(words, (detail and f": {detail}", "dim"))
             case ToolCall.TYPE:
                 call = ToolCall.model_validate(event.payload)
-                self._working[event.id] = one_line(f"{call.tool} {_brief(call.arguments)}")
+                caller = f"{event.agent_id}: " if event.agent_id == call.plugin else ""
+                self._working[event.id] = one_line(f"{caller}{call.tool} {_brief(call.arguments)}")
             case ToolResult.TYPE:
                 called = self._working.pop(event.causal_parent_ids[0], "")
                 if self._tools:

@@ -1,6 +1,5 @@
 """One sitting with a run: the work, its findings, the commit, the prompt, and a clean end."""
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -98,7 +97,7 @@ class Sitting:
             dispatch(run, tool, arguments, parents=verdicts[-1:])
 
     def _take_follow_ups(self) -> None:
-        if self._choices.asks and not self._as_json and sys.stdout.isatty():
+        if self._choices.takes_follow_ups:
             from autodebugger.cli.console import take_commands
 
             self._sum_up(self._save())

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from autodebugger.investigation.markdown import block, code, prose, table
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import Committed, Progress, Rung, ToolResult
+from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolResult
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import facts
+from autodebugger.journal.spending import spending_by_agent
 from autodebugger.plaintext import counted
 
 SUSPECTS_SHOWN = 10
@@ -53,6 +54,7 @@ def _cause(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     if not (cause := found.cause):
         return
     yield prose(cause.summary)
+    yield cause.model_words and f"The model's words, unchecked: {prose(cause.model_words)}"
     yield f"At {code(f'{cause.file}:{cause.line}')}, with confidence {cause.confidence:.2f}."
     yield table(
         ("From cause to symptom", "Source", "Value"),
@@ -149,6 +151,28 @@ def _tools(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     )
 
 
+def _conversation(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    for event, message in facts(events, Message):
+        if message.to:
+            yield f"**You:** {prose(message.text)}"
+        elif message.role == "assistant" and event.agent_id == "Orchestrator":
+            yield "**The model,** in its own words, which no check covers:"
+            yield block(message.text, "text")
+
+
+def _cost(found: Findings, events: Sequence[Event]) -> Iterator[str]:
+    rows = spending_by_agent(events)
+    if len(rows) > 1:
+        rows["All"] = found.spending
+    yield table(
+        ("Agent", "Requests", "Tokens in", "Tokens out", "Cost"),
+        (
+            (prose(agent), str(s.requests), s.tokens(s.input), s.tokens(s.output), s.cost)
+            for agent, s in rows.items()
+        ),
+    )
+
+
 SECTIONS: dict[str, Section] = {
     "Problem": _problem,
     "Root cause": _cause,
@@ -156,7 +180,9 @@ SECTIONS: dict[str, Section] = {
     "Hypotheses": _hypotheses,
     "Suspects": _suspects,
     "Rejected patches": _rejected,
+    "Conversation": _conversation,
     "Warnings": _warnings,
     "Live requests": _live_requests,
     "Tools": _tools,
+    "Tokens and cost": _cost,
 }

@@ -71,6 +71,13 @@ def _entry(event: Event) -> str:
     match event.event_type:
         case "message":
             what, body = f"message from the {payload['role']}", payload["text"]
+        case "brief":
+            what, body = f"tells {payload['to']}", payload["text"]
+        case "model_call":
+            what = (
+                f"asks {payload['model']} ({payload['input']} tokens in, {payload['output']} out)"
+            )
+            body = payload["error"] or ", ".join(call["name"] for call in payload["calls"])
         case "progress":
             what, body = "warning" if payload["warning"] else "progress", payload["text"]
         case "tool_call":

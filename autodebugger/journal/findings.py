@@ -21,6 +21,7 @@ from autodebugger.journal.facts import (
     Verdict,
 )
 from autodebugger.journal.log import facts, latest
+from autodebugger.journal.spending import Spending
 
 MEANINGS: dict[Outcome, str] = {
     "fixed": "The patch gives the right answer on a replica, and no check failed.",
@@ -70,6 +71,7 @@ class Findings:
     commit: Committed | None
     """The commit of the patch in `verdict`."""
     live_requests: tuple[LiveRequest, ...]
+    spending: Spending
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Self:
@@ -91,6 +93,7 @@ class Findings:
             rejected=tuple(v for v in verdicts.values() if v.outcome == "rejected"),
             commit=commits.get(verdict.patch) if verdict else None,
             live_requests=tuple(request for _, request in facts(events, LiveRequest)),
+            spending=Spending.of(events),
         )
 
     @property

@@ -7,9 +7,14 @@ import typer
 from autodebugger.cli.options import (
     ApplyOption,
     BudgetOption,
+    ContextTokensOption,
     Format,
     FormatOption,
+    MaxCostOption,
+    MaxStepsOption,
+    MaxTokensOption,
     ModelOption,
+    SpecialistsOption,
     UnconfinedOption,
     YesOption,
 )
@@ -31,6 +36,11 @@ def demo(
     yes: YesOption = False,
     budget: BudgetOption = None,
     model: ModelOption = None,
+    specialists: SpecialistsOption = None,
+    max_steps: MaxStepsOption = None,
+    max_tokens: MaxTokensOption = None,
+    max_cost: MaxCostOption = None,
+    context_tokens: ContextTokensOption = None,
     replica_unconfined: UnconfinedOption = False,
     format: FormatOption = Format.TEXT,
 ) -> None:
@@ -58,6 +68,11 @@ def demo(
             yes=yes,
             budget=budget,
             model=model,
+            specialists=specialists,
+            max_steps=max_steps,
+            max_tokens=max_tokens,
+            max_cost=max_cost,
+            context_tokens=context_tokens,
             allowed=frozenset(allowed | {"unconfined"} if replica_unconfined else allowed),
             format=format,
         )

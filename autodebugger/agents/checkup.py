@@ -1,0 +1,53 @@
+"""Whether a model can call a tool and use its result. Nothing of the user's is sent."""
+
+import secrets
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from autodebugger.agents.agent import Agent, Assignment, Looping, ModelError
+from autodebugger.agents.choice import Model
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.prompts import prompt
+from autodebugger.journal.facts import Brief
+from autodebugger.journal.log import Journal
+from autodebugger.journal.store import MemoryStore
+from autodebugger.redaction import Redactor
+from autodebugger.settings import Settings
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run
+from autodebugger.workspace import Workspace
+
+SECONDS = 60.0
+
+_ADVICE = "Choose a model that supports tool calls, and check that its server has them switched on."
+
+
+class Word(BaseModel):
+    word: str
+
+
+def check_tool_calls(model: Model, settings: Settings) -> None:
+    """Raise `ModelError` unless the model fetches a word that only a tool knows."""
+    word, fetched = f"amber{secrets.randbelow(10_000)}", []
+
+    def fetch_word(run: Run) -> Word:
+        """Get today's word."""
+        fetched.append(word)
+        return Word(word=word)
+
+    settings = settings.model_copy(update={"max_steps": 8})
+    journal = Journal(MemoryStore(), "checkup", redactor := Redactor())
+    run = Run(settings, Workspace.of(Path.cwd()), journal, redactor)
+    task = run.record(Brief(to="Checkup", text=prompt("checkup-task")))
+    with Connection(model, settings.reply_tokens) as connection:
+        agent = Agent("Checkup", prompt("checkup"), [Tool(fetch_word, "Check", False)], connection)
+        try:
+            answer = Assignment(run, agent, task.id).turn(Allowance(settings, SECONDS))
+        except (LimitReached, Looping) as error:
+            raise ModelError(f"{model} did not finish a task of one tool call.", _ADVICE) from error
+    if not fetched:
+        raise ModelError(f"{model} answers, but did not call the tool that it was given.", _ADVICE)
+    if word not in answer.payload["text"].lower():
+        raise ModelError(f"{model} called a tool, but did not use its result.", _ADVICE)

@@ -1,0 +1,120 @@
+"""The agent that leads a run: the playbook's evidence first, then one turn after another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.briefing import brief
+from autodebugger.agents.choice import Model
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.limits import Allowance, LimitReached, price
+from autodebugger.agents.prompts import prompt
+from autodebugger.agents.replies import Usage
+from autodebugger.agents.specialists import SPECIALISTS, specialist
+from autodebugger.errors import AutoDebuggerError, ReplicaError
+from autodebugger.investigation.problem import Problem
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Brief, Message, ModelCall
+from autodebugger.journal.log import facts
+from autodebugger.tools import results
+from autodebugger.tools.registry import Tool, all_tools
+from autodebugger.tools.run import Run
+
+NAME = "Orchestrator"
+PLAYBOOK_SHARE = 1 / 3
+
+_WITHHELD = {"set_problem"}
+"""The user says what is wrong and what is right. A model that could would always be right."""
+
+
+@dataclass(frozen=True)
+class Orchestrator:
+    """Keeps nothing between turns: a follow-up and a resumed run both start from the journal."""
+
+    run: Run
+    model: Model
+    budget: float
+    on_text: Callable[[str], None]
+
+    def investigate(
+        self, problem: Problem, playbook: Callable[[Run, Problem, float], None]
+    ) -> None:
+        """The first turn. The model keeps its share of the time however long the playbook took."""
+        run, clock = self.run, Allowance(self.run.settings, self.budget)
+        leader, run.leader = run.leader, "Playbook"
+        try:
+            playbook(run, problem, self.budget * PLAYBOOK_SHARE)
+        except Exception as error:
+            if isinstance(error, AutoDebuggerError) and not isinstance(error, ReplicaError):
+                raise  # The service or the input is at fault, and a model would fare no better.
+            run.say(f"The playbook stopped early: {error or type(error).__name__}", warning=True)
+        finally:
+            run.leader = leader
+        if price(self.model, Usage(1, 1)) is None:
+            run.say(f"{self.model} has no known price, so --max-cost cannot stop it.")
+        self._turn(self._task(), max(clock.seconds_left, self.budget * (1 - PLAYBOOK_SHARE)))
+
+    def follow_up(self, text: str) -> None:
+        task = self._task()
+        said = Message(role="user", text=text, to=NAME)
+        self.run.journal.record(said, "User", [event.id for event in self._events()[-1:]])
+        self._turn(task, self.budget)
+
+    def go_on(self) -> None:
+        """Take up a turn that was stopped."""
+        task = self._task()
+        self.run.record(Brief(to=NAME, text=prompt("resumed")), [self._events()[-1].id])
+        self._turn(task, self.budget)
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._events())
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether the last turn ended in the model's own answer."""
+        kinds = [(e.event_type, bool(e.payload.get("calls"))) for e in self._events()[-2:]]
+        return kinds == [(ModelCall.TYPE, False), (Message.TYPE, False)] and (
+            self._events()[-1].agent_id == NAME
+        )
+
+    def _events(self) -> list[Event]:
+        """What the orchestrator was told, and its model's replies."""
+        return [
+            event
+            for event in self.run.journal.events
+            if event.event_type in (Brief.TYPE, Message.TYPE, ModelCall.TYPE)
+            and (event.payload.get("to") or event.agent_id) == NAME
+        ]
+
+    def _task(self) -> str:
+        told = [event for event, fact in facts(self.run.journal.events, Brief) if fact.to == NAME]
+        return (told[0] if told else brief(self.run, NAME)).id
+
+    def _turn(self, task: str, seconds: float) -> None:
+        settings = self.run.settings
+        self.run.redactor.learn({"password": self.model.key})
+        with Connection(self.model, settings.reply_tokens) as connection:
+            allowance = Allowance(settings, seconds)
+            parts = ["orchestrator", *["delegating"] * settings.specialists]
+            instructions = "\n\n".join(map(prompt, parts))
+            agent = Agent(NAME, instructions, self._tools(connection, allowance), connection)
+            try:
+                Assignment(self.run, agent, task, self.on_text).turn(allowance)
+            except (LimitReached, Looping) as stop:
+                self.run.say(str(stop), warning=True)
+
+    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+        tools = [tool for name, tool in sorted(all_tools().items()) if name not in _WITHHELD]
+        if not self.run.settings.specialists:
+            return tools
+        agents = [
+            specialist(
+                name,
+                [t for t in tools if t.plugin in (name, results.PLUGIN)],
+                connection,
+                allowance,
+            )
+            for name in SPECIALISTS
+        ]
+        return [*agents, *(tool for tool in tools if tool.plugin not in SPECIALISTS)]

@@ -1,0 +1,122 @@
+"""A model's turns at the terminal: its words as they stream, and the outcome that code gives."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from autodebugger.agents.choice import Model
+from autodebugger.cli import asking
+from autodebugger.cli.choices import Choices
+from autodebugger.cli.interrupts import Terminated
+from autodebugger.cli.options import Format
+from autodebugger.cli.output import terminal
+from autodebugger.cli.sitting import Sitting
+from autodebugger.errors import UnreachableError
+from autodebugger.investigation.problem import Problem
+from autodebugger.journal.events import Event
+from autodebugger.plaintext import one_line, plain
+from autodebugger.tools.run import Run
+
+if TYPE_CHECKING:
+    from autodebugger.agents.orchestrator import Orchestrator
+
+LEADER = "Orchestrator"
+DEFAULT_BUDGET = 600.0
+
+
+class Conversation:
+    """One sitting with a run that a model leads."""
+
+    def __init__(self, run: Run, model: Model, choices: Choices) -> None:
+        run.leader = LEADER
+        self._run = run
+        self._model = model
+        self._choices = choices
+        self._speech = _Speech(terminal(stderr=choices.format is Format.JSON), model)
+        self._unreachable = False
+
+    def hold(self, work: Callable[[], None]) -> int:
+        """Do the first turn, take follow-ups, and return the exit status."""
+        status = Sitting(self._run, self._choices, self.follow_up).hold(work)
+        return UnreachableError.exit_status if status == 1 and self._unreachable else status
+
+    def investigate(self, problem: Problem) -> None:
+        from autodebugger.investigation.playbook import investigate
+
+        with self._turn() as orchestrator:
+            orchestrator.investigate(problem, investigate)
+
+    def resume(self, problem: Callable[[], Problem], message: str | None) -> None:
+        with self._turn() as orchestrator:
+            begun, answered = orchestrator.has_begun, orchestrator.has_answered
+        if message:
+            self.follow_up(message)
+        elif not begun:
+            self.investigate(problem())
+        elif not answered:
+            with self._turn() as orchestrator:
+                orchestrator.go_on()
+
+    def follow_up(self, text: str) -> None:
+        with self._turn() as orchestrator:
+            orchestrator.follow_up(text)
+
+    @contextmanager
+    def _turn(self) -> Iterator["Orchestrator"]:
+        """A turn that fails or is stopped leaves the run, and what it has found, as they are."""
+        from autodebugger.agents.agent import ModelError
+        from autodebugger.agents.orchestrator import Orchestrator
+
+        run = self._run
+        budget = self._choices.budget or run.settings.budget or DEFAULT_BUDGET
+        run.journal.listeners.insert(0, self._speech.end)
+        self._unreachable = False
+        try:
+            yield Orchestrator(run, self._model, budget, self._speech.write)
+        except ModelError as error:
+            self._unreachable = True
+            run.say(str(error), warning=True)
+        except KeyboardInterrupt as stop:
+            if isinstance(stop, Terminated) or not self._choices.takes_follow_ups:
+                raise
+            run.say("The turn was stopped. The run is kept.")
+        finally:
+            self._speech.end()
+            run.journal.listeners.remove(self._speech.end)
+
+
+class _Speech:
+    """Writes a reply piece by piece, with the spinner held still until the next event."""
+
+    def __init__(self, console: Console, model: Model) -> None:
+        self._console = console
+        self._speaker = one_line(model.name)
+        self._pause: ExitStack | None = None
+        self._held = ""
+
+    def write(self, text: str) -> None:
+        # Space at either end of a reply is dropped, so it is held until more text follows.
+        text = self._held + plain(text.replace("\r", ""))
+        shown = text.rstrip()
+        self._held = text[len(shown) :]
+        if not shown:
+            return
+        with suppress(OSError):
+            if self._pause is None:
+                self._pause, shown = ExitStack(), shown.lstrip()
+                for pause in asking.pauses:
+                    self._pause.enter_context(pause())
+                self._console.print(Text(f"\n{self._speaker}", "bold magenta"))
+                shown = f"  {shown}"
+            # Indented, so that a model cannot write a line that passes for one of ours.
+            self._console.file.write(shown.replace("\n", "\n  "))
+            self._console.file.flush()
+
+    def end(self, event: Event | None = None) -> None:
+        pause, self._pause, self._held = self._pause, None, ""
+        if pause:
+            with pause, suppress(OSError):
+                self._console.print("\n")

@@ -1,0 +1,222 @@
+"""The background process that keeps the run of `autodebugger tool` between calls.
+
+Probes, recordings and the copy of the service's data live in a process, and the data must be
+copied before the first live request, so calls cannot each have their own. The keeper listens on a
+private socket, takes one call at a time, and ends when nothing needs it.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import secrets
+import subprocess
+import sys
+import threading
+from dataclasses import asdict
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from autodebugger.cli.failures import explain
+from autodebugger.cli.interrupts import interruptible, undisturbed
+from autodebugger.cli.place import open_workspace
+from autodebugger.errors import UnreachableError
+from autodebugger.workspace import Workspace
+
+if TYPE_CHECKING:
+    from autodebugger.investigation.guest import Guest
+    from autodebugger.tools.run import User
+
+IDLE_SECONDS = 900
+
+
+class Note(BaseModel):
+    """The shared run, and its keeper while there is one."""
+
+    format: Literal[1] = 1
+    run: str = ""
+    address: str = ""
+    key: str = ""
+    pid: int = 0
+
+    @staticmethod
+    def path(workspace: Workspace) -> Path:
+        return workspace.root / "tool.json"
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> Self:
+        try:
+            return cls.model_validate_json(cls.path(workspace).read_bytes())
+        except (OSError, ValueError):
+            return cls()
+
+    def write(self, workspace: Workspace) -> None:
+        draft = self.path(workspace).with_suffix(f".{secrets.token_hex(4)}")
+        with open(draft, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(self.model_dump_json())
+        draft.replace(self.path(workspace))
+
+
+def ask(workspace: Workspace, request: dict[str, Any], user: "User | None") -> dict[str, Any]:
+    """Have the keeper do one request, starting it if need be. Its questions go to `user`."""
+    granted = user and {
+        "yes": user.yes,
+        "allowed": sorted(user.allowed),
+        "replica_env": user.replica_env,
+        "replica_allow": user.replica_allow,
+    }
+    with FileLock(workspace.root / "tool.lock"):
+        try:
+            with _reach(workspace) or _start(workspace) as keeper:
+                _send(keeper, {**request, "user": granted, "asks": bool(user and user.confirm)})
+                while "question" in (answer := _receive(keeper)):
+                    _send(
+                        keeper, {"yes": user and user.confirm and user.confirm(answer["question"])}
+                    )
+                return answer
+        except (EOFError, OSError) as error:
+            raise UnreachableError(
+                "The process that keeps the run ended before it answered.",
+                f"Call again. Its output is in {_log(workspace)}.",
+            ) from error
+
+
+def _reach(workspace: Workspace) -> Connection | None:
+    note = Note.read(workspace)
+    with contextlib.suppress(OSError, EOFError, ValueError, AuthenticationError):
+        # A note may have come with the repo, and must not aim us at any other socket.
+        if _is_keeper(note.pid):
+            return Client(note.address, authkey=note.key.encode())
+    return None
+
+
+def _is_keeper(pid: int) -> bool:
+    import psutil
+
+    try:
+        return pid > 0 and __name__ in psutil.Process(pid).cmdline()
+    except psutil.Error:
+        return False
+
+
+def _start(workspace: Workspace) -> Connection:
+    with _log(workspace).open("wb") as log:
+        process = subprocess.Popen(
+            # -P, so that no module of the repo is taken for one of ours.
+            [sys.executable, "-P", "-m", __name__, str(workspace.repo)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
+    if process.stdout:
+        with process.stdout:
+            process.stdout.readline()
+    if keeper := _reach(workspace):
+        return keeper
+    raise EOFError
+
+
+def _log(workspace: Workspace) -> Path:
+    return workspace.root / "tool.log"
+
+
+def _send(connection: Connection, message: dict[str, Any]) -> None:
+    connection.send_bytes(json.dumps(message).encode())
+
+
+def _receive(connection: Connection) -> dict[str, Any]:
+    message: dict[str, Any] = json.loads(connection.recv_bytes())
+    return message
+
+
+def keep(repo: Path) -> None:
+    """Serve calls until the run ends, nothing is held, no call comes, or the workspace goes."""
+    from autodebugger.investigation.guest import Guest
+
+    settings, workspace = open_workspace(repo, ask=False)
+    guest = Guest(workspace, settings, "tool", "Shell", Note.read(workspace).run)
+    key = secrets.token_hex(16)
+    callers: queue.SimpleQueue[Connection] = queue.SimpleQueue()
+    with Listener(authkey=key.encode()) as listener, interruptible():
+        note = Note(run=guest.run_id, address=listener.address, key=key, pid=os.getpid())
+        note.write(workspace)
+        threading.Thread(target=_accept, args=(listener, callers), daemon=True).start()
+        print(flush=True)
+        os.dup2(2, 1)
+        try:
+            while caller := _next_caller(callers, workspace):
+                with caller, contextlib.suppress(EOFError, ConnectionError):
+                    answer = _perform(guest, caller)
+                    note.run = guest.run_id
+                    if not guest.holds_something:
+                        guest.end()
+                        note = Note(run=note.run)
+                    note.write(workspace)
+                    _send(caller, answer)
+                if not guest.holds_something:
+                    break
+        finally:
+            with undisturbed():
+                if workspace.root.exists():
+                    guest.end()
+                elif guest.run:
+                    guest.run.close()
+
+
+def _accept(listener: Listener, callers: "queue.SimpleQueue[Connection]") -> None:
+    while True:
+        try:
+            callers.put(listener.accept())
+        except (AuthenticationError, EOFError, ConnectionError):
+            continue
+        except OSError:
+            return
+
+
+def _next_caller(
+    callers: "queue.SimpleQueue[Connection]", workspace: Workspace
+) -> Connection | None:
+    for _ in range(IDLE_SECONDS):
+        with contextlib.suppress(queue.Empty):
+            return callers.get(timeout=1)
+        if Note.read(workspace).pid != os.getpid():
+            break
+    return None
+
+
+def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
+    from autodebugger.investigation.guest import Outcome
+    from autodebugger.tools.run import User
+
+    def confirm(question: str) -> bool:
+        _send(caller, {"question": question})
+        return _receive(caller)["yes"] is True
+
+    request = _receive(caller)
+    try:
+        if request.get("end"):
+            result = guest.end()
+            return asdict(Outcome(result and result.model_dump(mode="json")))
+        granted = request["user"]
+        user = User(
+            confirm=confirm if request["asks"] else None,
+            yes=granted["yes"],
+            allowed=frozenset(granted["allowed"]),
+            replica_env=tuple(map(tuple, granted["replica_env"])),
+            replica_allow=tuple(granted["replica_allow"]),
+        )
+        return asdict(guest.call(request["tool"], request["arguments"], user))
+    except Exception as error:
+        message, status = explain(error)
+        return asdict(Outcome(error=message, status=status))
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        keep(Path(sys.argv[1]))

@@ -1,0 +1,77 @@
+"""A past run goes on: where its service is, who leads it, and what is left to do."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from rich.text import Text
+
+from autodebugger.agents.choice import choose_model
+from autodebugger.cli import example
+from autodebugger.cli.choices import Choices
+from autodebugger.cli.conversation import Conversation
+from autodebugger.cli.debugging import DEFAULT_BUDGET
+from autodebugger.cli.output import terminal
+from autodebugger.cli.pastruns import find_run
+from autodebugger.cli.place import open_workspace
+from autodebugger.cli.sitting import Sitting
+from autodebugger.errors import InputError
+from autodebugger.investigation.problem import Problem, problem_from_data
+from autodebugger.journal.facts import ModelCall, ProblemSet
+from autodebugger.journal.findings import Findings, start_of
+from autodebugger.journal.log import latest
+from autodebugger.plaintext import one_line
+from autodebugger.service.address import split_url
+from autodebugger.tools.run import Run
+from autodebugger.tools.runs import reopen_run
+
+
+def resume_run(
+    repo: Path | None, name: str, choices: Choices, url: str | None, message: str | None
+) -> int:
+    """Return the exit status."""
+    past = find_run(repo, name)
+    events, started = past.events(), past.outline.started
+    settings, workspace = open_workspace(past.repo, ask=not choices.yes)
+    last_call = latest(events, ModelCall)
+    model = choose_model(settings, choices.model or (last_call or started).model)
+    if message and not model:
+        raise InputError("This run has no model to give a message to.", "Name one with --model.")
+    if choices.specialists is None and started.specialists:
+        choices = replace(choices, specialists=True)
+    url = split_url(url)[0] if url else None
+
+    with ExitStack() as stack:
+        if started.command == "demo" and not url and example.is_scratch(past.repo):
+            stage = stack.enter_context(example.serving(past.repo, ask=not choices.yes))
+            url = stage.wake(started.problem).url
+            settings, workspace = stage.settings, stage.workspace
+            choices = replace(choices, allowed=choices.allowed | {"attach", "repeat"})
+        run = reopen_run(workspace, choices.over(settings), past.id, choices.user())
+        run.redactor.learn(dict(choices.replica_env))
+        found = Findings.of(run.journal.events)
+        if url and url != run.url:
+            run.url = url
+            run.record(ProblemSet(url=url, problem=found.started.problem))
+        title = Text(one_line(f"Resuming {run.id}: {found.title}", 400) + "\n", "bold")
+        terminal(stderr=True).print(title, soft_wrap=True)
+
+        if model:
+            conversation = Conversation(run, model, choices)
+            return conversation.hold(lambda: conversation.resume(lambda: _problem(run), message))
+        run.leader = "Playbook"
+        return Sitting(run, choices).hold(lambda: _search_again(run, found, choices))
+
+
+def _search_again(run: Run, found: Findings, choices: Choices) -> None:
+    """The playbook keeps its trials in memory, so a search that was cut short starts over."""
+    from autodebugger.investigation.playbook import investigate
+
+    unfinished = found.ending or choices.budget
+    if found.started.problem and unfinished and found.outcome != "fixed":
+        investigate(run, _problem(run), choices.budget or run.settings.budget or DEFAULT_BUDGET)
+
+
+def _problem(run: Run) -> Problem:
+    run.need_scenario()
+    return problem_from_data(start_of(run.journal.events).problem, run.url)

@@ -1,0 +1,83 @@
+"""A run that somebody else's agent leads, one tool call at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autodebugger.errors import AutoDebuggerError, InputError
+from autodebugger.investigation.result import Result, finish_run
+from autodebugger.journal.facts import RunStarted, Verdict
+from autodebugger.journal.log import latest
+from autodebugger.settings import Settings
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.registry import all_tools
+from autodebugger.tools.run import Run, User
+from autodebugger.tools.runs import reopen_run, start_run
+from autodebugger.workspace import Workspace
+
+READING_PLUGINS = frozenset({"SymbolRetriever", "SourceCodeRetriever", "FindUsages", "Results"})
+"""Their tools change nothing, and leave nothing for a later call."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A call's redacted output and its handle; or its error, and the exit status for that."""
+
+    output: Any = None
+    handle: str = ""
+    error: str = ""
+    status: int = 0
+
+
+class Guest:
+    """Starts its run at the first call, or goes on with the run `run_id`."""
+
+    def __init__(
+        self, workspace: Workspace, settings: Settings, command: str, leader: str, run_id: str = ""
+    ) -> None:
+        self.workspace = workspace
+        self._settings = settings
+        self._started = RunStarted(command=command, repo=str(workspace.repo), leader=leader)
+        self.run: Run | None = None
+        self.holds_something = False
+        """Whether a call may have left a probe, a recording or a copy for later ones."""
+        if run_id:
+            try:
+                self.run = reopen_run(workspace, settings, run_id, User())
+            except InputError:
+                self.run = None  # Its journal was deleted.
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id if self.run else ""
+
+    def call(self, name: str, arguments: Mapping[str, Any], user: User) -> Outcome:
+        # A verdict is on one problem, and must not be taken for a verdict on the next.
+        is_new = name == "set_problem" and (arguments.get("url") or arguments.get("curl"))
+        if is_new and self.run and latest(self.run.journal.events, Verdict):
+            self.end()
+        if self.run is None:
+            self.run = start_run(self.workspace, self._settings, self._started, user)
+        run = self.run
+        run.user = user
+        if name in all_tools() and all_tools()[name].plugin not in READING_PLUGINS:
+            self.holds_something = True
+        try:
+            answer = dispatch(run, name, arguments)
+        except AutoDebuggerError as error:
+            return Outcome(error=run.redactor.text(str(error)), status=error.exit_status)
+        except Exception as error:
+            fault = f"{name} hit a fault of its own ({type(error).__name__}: {error})."
+            return Outcome(error=run.redactor.text(fault), status=1)
+        return Outcome(answer.output, answer.event)
+
+    def end(self) -> Result | None:
+        """Remove the run's probes, end its replicas, and write its transcript and report."""
+        run, self.run, self.holds_something = self.run, None, False
+        if run is None:
+            return None
+        try:
+            run.close()
+        finally:
+            result = finish_run(run)
+        return result

@@ -1,0 +1,142 @@
+"""The MCP server on standard input and output.
+
+The protocol has a thread to itself. Tools run one at a time on the main thread, where a signal
+or the client's going away interrupts them as Ctrl-C would, so that they clean up.
+"""
+
+import asyncio
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any, TextIO
+
+import anyio
+from mcp import McpError, types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from autodebugger.investigation.guest import READING_PLUGINS, Outcome
+from autodebugger.plaintext import plain
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.results import bounded
+from autodebugger.tools.schemas import input_schema
+
+Confirm = Callable[[str], bool]
+Perform = Callable[[str, Mapping[str, Any], Confirm | None], Outcome]
+"""Makes one call. It gets a way to ask the user where the client has one."""
+
+_QUESTION = {
+    "type": "object",
+    "properties": {"allow": {"type": "boolean", "title": "Allow", "default": False}},
+    "required": ["allow"],
+}
+
+
+@dataclass(frozen=True)
+class _Job:
+    name: str
+    arguments: Mapping[str, Any]
+    confirm: Confirm | None
+    outcome: Future[Outcome] = field(default_factory=Future)
+
+
+def serve(tools: Sequence[Tool], perform: Perform) -> None:
+    """Serve until the client goes, which raises `KeyboardInterrupt`."""
+    jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+    server, (reader, writer) = _server(tools, jobs), _take_standard_streams()
+
+    async def talk() -> None:
+        async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as streams:
+            await server.run(*streams, server.create_initialization_options())
+
+    def listen() -> None:
+        try:
+            with suppress(ExceptionGroup):  # A client that has gone breaks the pipe.
+                anyio.run(talk)
+        finally:
+            _interrupt_main_thread()
+
+    threading.Thread(target=listen, name="mcp", daemon=True).start()
+    while True:
+        with suppress(queue.Empty):
+            job = jobs.get(timeout=0.5)
+            if job.outcome.set_running_or_notify_cancel():
+                job.outcome.set_result(perform(job.name, job.arguments, job.confirm))
+
+
+def _server(tools: Sequence[Tool], jobs: "queue.SimpleQueue[_Job]") -> Server:
+    instructions = files(__package__).joinpath("instructions.md").read_text(encoding="utf-8")
+    server = Server("autodebugger", version("autodebugger"), instructions)
+    listed = [
+        types.Tool(
+            name=tool.name,
+            description=tool.description,
+            inputSchema=input_schema(tool),
+            annotations=types.ToolAnnotations(readOnlyHint=tool.plugin in READING_PLUGINS),
+        )
+        for tool in tools
+    ]
+    names = [tool.name for tool in tools]
+
+    @server.list_tools()  # type: ignore[no-untyped-call, untyped-decorator]
+    async def list_tools() -> list[types.Tool]:
+        return listed
+
+    # The dispatcher validates, so that a wrong call is journalled and told what would work.
+    @server.call_tool(validate_input=False)  # type: ignore[untyped-decorator]
+    async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        if name not in names:
+            return _result(Outcome(error=f"There is no tool {name!r}. Try: {', '.join(names)}."))
+        jobs.put(job := _Job(name, arguments, _asking(server)))
+        return _result(await asyncio.wrap_future(job.outcome))
+
+    return server
+
+
+def _asking(server: Server) -> Confirm | None:
+    """Ask the client's user, and never its model, by elicitation."""
+    context, loop = server.request_context, asyncio.get_running_loop()
+    client = context.session.client_params
+    if client is None or client.capabilities.elicitation is None:
+        return None
+
+    def confirm(question: str) -> bool:
+        asked = context.session.elicit_form(plain(question), _QUESTION, context.request_id)
+        try:
+            answer = asyncio.run_coroutine_threadsafe(asked, loop).result()
+        except McpError:
+            return False
+        return answer.action == "accept" and (answer.content or {}).get("allow") is True
+
+    return confirm
+
+
+def _result(outcome: Outcome) -> types.CallToolResult:
+    text = outcome.error or bounded(outcome.output, outcome.handle)
+    content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
+    return types.CallToolResult(content=[content], isError=bool(outcome.error))
+
+
+def _take_standard_streams() -> tuple[TextIO, TextIO]:
+    """Keep the protocol's pipes from whatever else reads or prints, such as a git hook."""
+    reader = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+    writer = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    return reader, writer
+
+
+def _interrupt_main_thread() -> None:
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
