@@ -54,8 +54,8 @@ def serve(tools: Sequence[Tool], perform: Perform) -> None:
     server, (reader, writer) = _server(tools, jobs), _take_standard_streams()
 
     async def talk() -> None:
-        async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (read, write):
+            await server.run(read, write, server.create_initialization_options())
 
     def listen() -> None:
         try:

@@ -31,6 +31,8 @@ def commit_message(found: Findings, verdict: Verdict | None) -> str:
             links = (*links[: _MOST_LINKS - 1], links[-1])
         if links:
             parts.append("\n".join(["Evidence:", *(_bullet(_step(link)) for link in links)]))
+        if cause.model_words:
+            parts.append(_wrapped(f"The model's words, unchecked: {cause.model_words}"))
     if outcome != "fixed":
         why = verdict.reason if verdict else "The verifier never ran."
         parts.append(_wrapped(f"This patch is {outcome}, not a proven fix. {why}"))

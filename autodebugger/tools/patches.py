@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.errors import InputError, ReplicaError
-from autodebugger.journal.facts import Reproduction, Rung, Verdict
-from autodebugger.journal.findings import best_verdict
+from autodebugger.journal.facts import Ranking, Reproduction, RootCause, Rung, Verdict
+from autodebugger.journal.findings import Findings, best_verdict
 from autodebugger.journal.log import facts
 from autodebugger.repair import archive
 from autodebugger.repair.archive import Kept
 from autodebugger.repair.baseline import Baseline
+from autodebugger.repair.cause import cause_of
 from autodebugger.repair.edits import Replacement, patch_of
 from autodebugger.repair.rungs import Check, outcome_of
 from autodebugger.repair.verifier import Verifier, judge_unreplayed
@@ -22,6 +23,8 @@ from autodebugger.service.exchange import Request
 from autodebugger.tools.registry import tool
 from autodebugger.tools.replicas import blueprint, reproduce_on_replica
 from autodebugger.tools.run import Run, per_run
+
+_CAUSE_RESTS_ON = (Verdict.TYPE, Ranking.TYPE, RootCause.TYPE)
 
 PatchId = Annotated[str | None, Field(description="A patch's id. By default, the best so far.")]
 
@@ -49,6 +52,9 @@ def try_patch(
         list[Replacement],
         Field(min_length=1, description="The whole patch, against the unpatched files, in order."),
     ],
+    explanation: Annotated[
+        str, Field(max_length=2000, description="The cause in a sentence or two, with its values.")
+    ] = "",
 ) -> Trial:
     """Verify a patch on a confined copy of the service; the repo and the live service stay as
     they are. Returns the outcome and six checks, each with its evidence. Only this makes a run
@@ -59,14 +65,26 @@ def try_patch(
     repo = tree = run.workspace.repo
     with suppress(ReplicaError):
         tree = blueprint(run).tree
-    return verify_patch(run, keep_patch(run, patch_of(repo, tree, edits)))
+    return _trial(run, keep_patch(run, patch_of(repo, tree, edits)), explanation)
 
 
 @tool("Replica", default=False)
 def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Trial:
     """Verify a patch that this run already has, such as one from `search_patches`."""
-    kept = kept_patch(run, patch)
+    return _trial(run, patch, None)
+
+
+def _trial(run: Run, patch_id: str, explanation: str | None) -> Trial:
+    """Judge a patch. The best one so far names the cause, unless the search found it with one."""
+    kept = kept_patch(run, patch_id)
     verdict = judge(run, kept.patch, _neighbours(run).get(kept.patch.id, ()), kept.doubt)
+    found = Findings.of(events := run.journal.events)
+    replayed = Check.REPLAY.result_in(verdict.checks) == "passed"
+    is_best = found.verdict is not None and found.verdict.patch == verdict.patch
+    if replayed and is_best and (explanation is not None or not found.cause):
+        cause = cause_of(kept.patch, verdict.outcome, found.suspects, found.cause)
+        used = {e.event_type: e.id for e in events if e.event_type in _CAUSE_RESTS_ON}
+        run.record(cause.model_copy(update={"model_words": explanation or ""}), used.values())
     return Trial(**verdict.model_dump(include=set(Trial.model_fields)))
 
 

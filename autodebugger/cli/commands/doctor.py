@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.cli.options import Format, FormatOption, ModelOption, RepoOption
 
 
 def register(app: typer.Typer) -> None:
@@ -19,16 +19,18 @@ def doctor(
     problem: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A problem file to check as well.")
     ] = None,
+    model: ModelOption = None,
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Check the set-up, and say what to do about each gap.
 
-    The service is not changed, and gets no request. The exit status is 0 when no check fails, and
-    otherwise the one that `debug` would end with.
+    The service is not changed, and gets no request. A model gets a tiny task that holds nothing
+    of yours. The exit status is 0 when no check fails, and otherwise the one that `debug` would end with.
     """
     from rich.text import Text
 
+    from autodebugger.cli.modelcheck import check_model
     from autodebugger.cli.output import print_json, terminal
     from autodebugger.cli.place import named_repo
     from autodebugger.cli.styles import MARKS, prose
@@ -36,7 +38,8 @@ def doctor(
 
     console, width = terminal(), max(map(len, CHECKS))
     findings = []
-    for finding in examine(Setup(url, named_repo(repo), problem)):
+    setup = Setup(url, named_repo(repo), problem)
+    for finding in examine(setup, {"model": lambda setup: check_model(setup, model)}):
         findings.append(finding)
         if format is Format.JSON:
             continue

@@ -1,0 +1,77 @@
+"""The cause that a verified patch proves: changing these lines removes the symptom."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+
+from autodebugger.codebase.outline import UnparsableError, outline
+from autodebugger.codebase.patch import FileChange, Patch
+from autodebugger.codebase.text import SourceFile
+from autodebugger.journal.facts import Link, RootCause, Suspect
+from autodebugger.plaintext import counted, one_line
+
+CONFIDENCE = {"fixed": 0.85, "proposed": 0.6}
+"""By the verdict. These are conventions, and no measured rate."""
+
+_QUOTED = 100
+_LINKS = 8
+
+
+def cause_of(
+    patch: Patch, outcome: str, suspects: Sequence[Suspect], known: RootCause | None
+) -> RootCause:
+    """`known` stands if the patch changes its line. Else the most suspect changed line is named."""
+    places = [place for change in patch.changes for place in _places(change)]
+    if known and any(link.file == known.file and known.line in lines for link, lines in places):
+        return known
+
+    def rank(place: tuple[Link, range]) -> tuple[bool, int, bool]:
+        link, lines = place
+        hits = (n for n, s in enumerate(suspects) if s.file == link.file and s.line in lines)
+        return not link.source, next(hits, len(suspects)), not link.function
+
+    links = [link for link, _ in sorted(places, key=rank)]
+    first, more = links[0], len(links) - 1
+    where = f" in {first.function}" if first.function else ""
+    others = f", with {counted(more, 'more edit')}" if more else ""
+    return RootCause(
+        summary=f"The symptom goes on a replica when line {first.line}{where} {first.note}{others}.",
+        file=first.file,
+        line=first.line,
+        confidence=CONFIDENCE[outcome],
+        chain=tuple(links[:_LINKS]),
+    )
+
+
+def _places(change: FileChange) -> Iterator[tuple[Link, range]]:
+    """Each run of changed lines, and their numbers in the file as it is."""
+    before, after = (SourceFile(change.path, data or b"") for data in (change.before, change.after))
+    matcher = SequenceMatcher(None, before.lines, after.lines)
+    steps = [step for step in matcher.get_opcodes() if step[0] != "equal"]
+    for kind, start, end, new_start, new_end in steps or [("replace", 0, 0, 0, 0)]:
+        new = one_line(" ".join(map(str.strip, after.lines[new_start:new_end])), _QUOTED)
+        line, note = start + 1, f"becomes `{new}`"
+        if kind == "delete":
+            note = "is removed"
+        elif change.before is None:
+            note = "is added, in a new file"
+        elif kind == "insert" and line > len(before.lines):
+            line, note = max(start, 1), f"is followed by `{new}`"
+        elif kind == "insert":
+            note = f"is preceded by `{new}`"
+        link = Link(
+            file=change.path,
+            function=_function_at(before, line),
+            line=line,
+            source=before.line(line).strip(),
+            note=note,
+        )
+        yield link, range(line, max(end, line) + 1)
+
+
+def _function_at(source: SourceFile, line: int) -> str:
+    if source.path.endswith(".py"):
+        with suppress(UnparsableError):
+            scopes = [scope for _, scope in outline(source).walk()][1:]
+            return ".".join(s.name for s in scopes if s.start_line <= line <= s.end_line)
+    return ""
