@@ -10,11 +10,15 @@ from contextlib import suppress
 from . import imports, native
 from .config import Config
 from .control import Control
+from .probe_folder import ProbeFolder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
+
+    from .orders import Orders
+    from .probes import Probes
 
 TICK = 0.05
 _PATIENCE = 2.0
@@ -34,7 +38,11 @@ class Agent:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._control = Control(config)
-        self._orders: Any = None
+        self._folder = ProbeFolder(config)
+        self._probes: Probes | None = None
+        self._orders: Orders | None = None
+        self._states: list[Any] = []
+        self._complaints: set[str] = set()
         self._fault = ""
         self._running = True
         self._sleep = native.Lock()
@@ -43,7 +51,15 @@ class Agent:
     def begin(self, delay: float = 0.0) -> None:
         native.start_thread(self._run, (delay,))
 
+    def prepare(self) -> None:
+        """Install the probes that are there already, before the program's first line."""
+        self._guarded(self._follow_probes)
+        if self._probes:
+            self._guarded(self._probes.swap.catch_the_script)
+
     def forked(self) -> None:
+        if self._probes:
+            self._probes.forked()
         self._control = Control(self.config)
         self._orders = None
         self._sleep = native.Lock()
@@ -58,6 +74,10 @@ class Agent:
         self._sleep.release()
         if self._orders is not None:
             self._guarded(self._orders.close)
+        if self._probes:
+            if restore:
+                self._guarded(self._probes.close)
+            self._guarded(self._probes.outbox.flush)
         if restore and (weaver := _loaded("weaver")):
             self._guarded(weaver.unweave_all)
         imports.unwatch()
@@ -71,21 +91,56 @@ class Agent:
             delay = TICK
 
     def _tick(self) -> None:
+        if self._probes:
+            self._guarded(self._probes.outbox.flush)
+        self._guarded(self._follow_probes)
         if weaver := _loaded("weaver"):
             self._guarded(weaver.catch_up)
-        if self._control.trusted():
-            self._guarded(self._take_orders)
-            self._control.report(self._status())
-            for name, verb in self._control.asks():
-                self._control.answer(name, self._answer(verb))
+        status = self._status()
+        states = [(probe["id"], probe["version"], probe["state"]) for probe in status["probes"]]
+        changed, self._states = states != self._states, states
+        if not self._control.trusted():
+            self._complain(status)
+            return
+        self._control.report(status, urgent=changed)
+        self._guarded(self._take_orders)
+        for name, verb in self._control.asks():
+            self._control.answer(name, self._answer(verb))
+
+    def _follow_probes(self) -> None:
+        files = self._folder.files()
+        if files and self._probes is None:
+            from .probes import Probes
+
+            self._probes = Probes(self.config, self._folder)
+        if self._probes:
+            self._probes.sync(files)
 
     def _take_orders(self) -> None:
-        pass
+        if self._orders is None and os.path.isdir(os.path.join(self.config.control, "orders")):
+            from .orders import Orders
+
+            self._orders = Orders(self.config)
+        if self._orders:
+            self._orders.poll()
+
+    def _complain(self, status: dict[str, Any]) -> None:
+        """With no status file to say it in, say each thing once in the service's own log."""
+        complaints = {*status["problems"], self._control.problem} - {""}
+        for probe in status["probes"]:
+            if probe["state"] not in ("waiting", "installed"):
+                complaints.add(f"Probe {probe['id']}: {probe['state']}. {probe['detail']}")
+        for complaint in sorted(complaints - self._complaints):
+            with suppress(OSError):
+                os.write(2, f"autodebugger: {ascii(complaint)[1:-1]}\n".encode())
+        self._complaints = complaints
 
     def _answer(self, verb: str) -> Any:
         if verb == "stop":
             stop()
         elif verb == "status":
+            if self._probes:
+                self._probes.outbox.flush()
             self._control.report(self._status(), urgent=True)
         elif verb == "loaded":
             from .sources import loaded_files
@@ -94,7 +149,13 @@ class Agent:
         return {}
 
     def _status(self) -> dict[str, Any]:
-        return {"problems": [self._fault] if self._fault else [], "probes": []}
+        probes = self._probes
+        problems = (self._fault, self._folder.problem, probes.outbox.problem if probes else "")
+        return {
+            "problems": [*filter(None, problems)],
+            "refuses_probes": bool(self._folder.problem),
+            "probes": probes.status() if probes else [],
+        }
 
     def _guarded(self, step: Callable[[], object]) -> None:
         """A fault of ours is reported in the status, and stops neither the service nor us."""
@@ -105,7 +166,7 @@ class Agent:
 
 
 def start(settings: Mapping[str, Any] | None = None) -> None:
-    """Start the runtime, unless it is running."""
+    """Start the runtime, unless it is running. Only attaching gives `settings`."""
     global _agent, _hooked
     if _agent is not None:
         return
@@ -119,6 +180,8 @@ def start(settings: Mapping[str, Any] | None = None) -> None:
                     before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child
                 )
         imports.watch()
+        if settings is None:  # An attach has borrowed a thread of the service, and must be quick.
+            agent.prepare()
         agent.begin()
         _agent = agent
 

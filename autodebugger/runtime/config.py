@@ -17,7 +17,7 @@ STANDARD_OUTPUT = "-"
 
 LIMITS = {
     "snapshots_per_second": 100.0,
-    "probe_cpu_share": 0.25,
+    "probe_cpu_share": 0.1,
     "queue_bytes": 8 * 2**20,
     "folder_bytes": 100 * 2**20,
     "folder_files": 2000,

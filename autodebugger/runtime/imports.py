@@ -19,6 +19,9 @@ imported: dict[str, tuple[str, CodeType]] = {}
 rewriter: Callable[[str, CodeType], CodeType] | None = None
 """Given a real path and its code, returns the code to run."""
 
+observers: dict[str, Callable[[str, CodeType], None]] = {}
+"""By owner. Each is told the real path and the code of a module that is about to run."""
+
 _watching = False
 _hooked = False
 
@@ -68,10 +71,17 @@ def unwatch() -> None:
 def _seen(code: CodeType) -> CodeType:
     if heap.is_ours_or_pythons(code.co_filename):
         return code
-    if rewriter is None and heap.is_installed(code.co_filename):
+    if rewriter is None and not observers and heap.is_installed(code.co_filename):
         return code
     path = heap.real_path(code.co_filename)
     if not heap.is_library(path):
         with open(path, "rb") as file:
             imported[path] = (sha256(file.read()), code)
-    return rewriter(path, code) if rewriter else code
+    code = rewriter(path, code) if rewriter else code
+    announce(path, code)
+    return code
+
+
+def announce(path: str, code: CodeType) -> None:
+    for observer in list(observers.values()):
+        observer(path, code)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from types import FunctionType
     from typing import Any
 
+MAX_BYTES = 4 * 2**20
+
 _NAME = "<autodebugger>"
 _QUIET = ("ignore", None, Warning, re.compile(re.escape(_NAME)), 0)
 _ONLY_AST = 0x400

@@ -31,7 +31,6 @@ __all__ = [
     "weave_many",
 ]
 
-MAX_SOURCE_BYTES = 4 * 2**20
 _SECOND_LOOKS = (0.25, 2.0)
 """Seconds after a swap. A frame that was running then may since have made closures of old code."""
 
@@ -62,6 +61,7 @@ class _File:
         if layers:
             try:
                 tree = sources.parse(self.source)
+                tree.compiled = self.original
                 for name in sorted(layers):
                     layers[name](tree)
                 woven = sources.compile_module(_located(tree), self.filename)
@@ -91,7 +91,10 @@ _lock = native.RLock()
 
 
 def weave(path: str, layer: str, rewrite: Rewrite) -> int:
-    """Put a layer on the file at this real path. Returns how many live functions now differ."""
+    """Put a layer on the file at this real path. Returns how many live functions now differ.
+
+    `rewrite` edits the tree in place. `tree.compiled` is the code of the file as it was.
+    """
     outcome = weave_many({path: rewrite}, layer)[path]
     if isinstance(outcome, WeaveError):
         raise outcome
@@ -120,6 +123,8 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
             file.namespaces = namespaces.get(path, [])
             file.names = sum(map(len, file.namespaces))
             file.looks = [native.monotonic() + delay for delay in _SECOND_LOOKS]
+            if functions and file.layers:
+                imports.announce(path, file.woven)
             outcomes[path] = file.swap(functions)
             if not file.layers:
                 del _files[path]
@@ -202,11 +207,11 @@ def _on_import(path: str, code: CodeType) -> CodeType:
 def _source(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            source = file.read(MAX_SOURCE_BYTES + 1)
+            source = file.read(sources.MAX_BYTES + 1)
     except OSError as error:
         raise WeaveError(f"the source of {path} cannot be read: {error.strerror}") from None
-    if len(source) > MAX_SOURCE_BYTES:
-        raise WeaveError(f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MB")
+    if len(source) > sources.MAX_BYTES:
+        raise WeaveError(f"{path} is larger than {sources.MAX_BYTES >> 20} MB")
     return source
 
 

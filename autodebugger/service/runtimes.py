@@ -54,6 +54,8 @@ class RuntimeStatus(BaseModel, frozen=True):
     started: float
     probes: tuple[ProbeStatus, ...] = ()
     problems: tuple[str, ...] = ()
+    refuses_probes: bool = False
+    """Whether it will not, or cannot, read the probe folder. `problems` says why."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,147 @@
+"""`probe add`, `probe list` and `probe remove`."""
+
+import re
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autodebugger.cli.commands.run import Engine
+from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.errors import InputError
+
+if TYPE_CHECKING:
+    from autodebugger.service.probes import ProbeReport
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Moment(StrEnum):
+    ENTRY = "entry"
+    EXIT = "exit"
+    EXCEPTION = "exception"
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(
+        help="Set probes by hand in the running service.",
+        no_args_is_help=True,
+        rich_markup_mode=None,
+    )
+    group.command("add")(add)
+    group.command("list")(list_)
+    group.command("remove")(remove)
+    app.add_typer(group, name="probe")
+
+
+def add(
+    target: Annotated[str, typer.Argument(metavar="FILE:LINE-or-NAME", show_default=False)],
+    when: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="Capture only when this is true.")
+    ] = None,
+    log: Annotated[
+        str | None, typer.Option(metavar="TEMPLATE", help="A message, such as 'got {len(rows)}'.")
+    ] = None,
+    watch: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="Capture this too. Repeatable.")
+    ] = None,
+    at: Annotated[
+        Moment | None, typer.Option(help="When a function's probe evaluates its expressions.")
+    ] = None,
+    depth: Annotated[
+        int | None, typer.Option(metavar="N", help="Levels of objects to open. Default: 3.")
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(metavar="N", help="Snapshots a second. Default: 10.")
+    ] = None,
+    hit_limit: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop after N snapshots in each process.")
+    ] = None,
+    expires: Annotated[
+        str, typer.Option(metavar="TIME", help="How long it lasts: 90s, 15m, 2h or 1d.")
+    ] = "1h",
+    engine: Annotated[
+        Engine | None, typer.Option(help="Default: the one that the service was started with.")
+    ] = None,
+    wait: Annotated[
+        bool, typer.Option(help="With --no-wait, set it for a process that starts later.")
+    ] = True,
+    repo: RepoOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Set a probe on a line or a function, wait until it is installed, and print its id."""
+    from autodebugger.cli.output import plain, print_json
+    from autodebugger.cli.place import open_workspace
+    from autodebugger.service.probes import ProbeRequest, add_probe
+
+    request = ProbeRequest(
+        target=target,
+        when=when,
+        log=log,
+        watch=tuple(watch or ()),
+        at=at.value if at else None,
+        depth=depth,
+        per_second=rate,
+        hit_limit=hit_limit,
+        lifetime=_seconds(expires),
+        engine=engine.value if engine else None,
+    )
+    report = add_probe(open_workspace(repo)[1], request, wait=wait)
+    if output is Format.JSON:
+        print_json(report.model_dump(mode="json"))
+        return
+    print(report.id)
+    typer.echo(plain(f"{report.state}: {report.place}. {report.detail}".strip()), err=True)
+
+
+def list_(repo: RepoOption = None, output: FormatOption = Format.TEXT) -> None:
+    """Show each probe's engine, state, hits and drops in each process."""
+    from autodebugger.cli.output import plain, print_json
+    from autodebugger.cli.place import open_workspace
+    from autodebugger.service.probes import list_probes
+    from autodebugger.service.runtimes import runtimes
+
+    _, workspace = open_workspace(repo)
+    reports = list_probes(workspace)
+    problems = list(dict.fromkeys(p for status in runtimes(workspace) for p in status.problems))
+    if output is Format.JSON:
+        print_json({"probes": [r.model_dump(mode="json") for r in reports], "problems": problems})
+        return
+    print(plain("\n\n".join(map(_described, reports)) or "No probe is set."))
+    for problem in problems:
+        typer.echo(plain(f"warning: {problem}"), err=True)
+
+
+def remove(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", show_default=False)],
+    repo: RepoOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Remove probes, and wait until the original code is back."""
+    from autodebugger.cli.output import plain, print_json
+    from autodebugger.cli.place import open_workspace
+    from autodebugger.service.probes import remove_probes
+
+    remove_probes(open_workspace(repo)[1], ids)
+    if output is Format.JSON:
+        print_json({"removed": ids})
+    else:
+        print(plain(f"Removed {', '.join(ids)}."))
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"([0-9]+\.?[0-9]*)\s*([smhd]?)", text.strip().lower())
+    if match is None:
+        raise InputError(f"--expires cannot be {text!r}.", "Write it as 90s, 15m, 2h or 1d.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _described(report: "ProbeReport") -> str:
+    lines = [f"{report.id}  {report.place}" + (f"  when {report.when}" if report.when else "")]
+    for process in report.processes:
+        lines.append(
+            f"  pid {process.pid:<7} {process.engine or '-':<10} {process.state:<9} "
+            f"hits {process.hits}  drops {process.drops}"
+        )
+    details = (report.detail, *(process.detail for process in report.processes))
+    return "\n".join([*lines, *(f"  {detail}" for detail in dict.fromkeys(details) if detail)])
