@@ -21,7 +21,8 @@ SECRET_NAMES = """password db_password DBPassword passwd password2 password_hash
 X-API-Key client_secret token accessToken csrf_token csrfmiddlewaretoken refresh_tokens Cookie
 Set-Cookie Authorization HTTP_AUTHORIZATION auth sessionid session_id AWS_SECRET_ACCESS_KEY
 AD_OPENAI_KEY MAILGUN_KEY db_pass pwd private_key credentials jwt card_number"""
-ORDINARY_NAMES = """input_tokens max_tokens tokens tokenizer token_count token_type next_token author
+ORDINARY_NAMES = """input_tokens max_tokens tokens tokenizer token_count token_type next_token
+author
 GIT_AUTHOR_NAME authenticated key sort_key CACHE_KEY primary_key keyword session passed passing
 bypass compass secretary PWD OLDPWD SSH_AUTH_SOCK is_secret password_file commit sha signature
 Access-Control-Allow-Credentials"""

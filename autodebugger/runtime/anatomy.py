@@ -27,7 +27,7 @@ _module_of = type.__dict__["__module__"].__get__
 
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, deque)
 _VIEWS = (type({}.keys()), type({}.items()))
-_BOOKKEEPING = frozenset(
+BOOKKEEPING = frozenset(
     {
         "__dict__",
         "__weakref__",
@@ -59,15 +59,14 @@ class Layout:
         self.kind = LABEL if self.label else OBJECT
         self.read_dict = _dict_reader(mro)
         self.slots = _slot_readers(mro)
-        self.hidden = _BOOKKEEPING
+        self.hidden = BOOKKEEPING
         if "django.db.models.base.Model" in self.origins:
-            self.hidden = _BOOKKEEPING | {"_state"}
+            self.hidden = BOOKKEEPING | {"_state"}
         self.tuple_fields = _tuple_fields(cls)
         self.is_error = issubclass(cls, BaseException)
         self._find_base(cls)
-        self.simple = bool(
-            self.read_dict and not (self.slots or self.tuple_fields or self.is_error)
-        )
+        special = self.slots or self.tuple_fields or self.is_error or self.hidden != BOOKKEEPING
+        self.simple = self.kind == OBJECT and self.read_dict is not None and not special
 
     def _find_base(self, cls: type) -> None:
         row = self.origins.get("sqlite3.Row") if "_sqlite3" in sys.modules else None
@@ -231,7 +230,7 @@ def _slot_readers(mro: tuple[type, ...]) -> dict[str, Callable[[Any], Any]]:
         and type(name) is str
         and descriptor.__objclass__ is cls
         and name == descriptor.__name__
-        and name not in _BOOKKEEPING
+        and name not in BOOKKEEPING
     }
 
 

@@ -11,6 +11,7 @@ from json.encoder import encode_basestring_ascii as quoted
 from typing import Any, NamedTuple
 
 from .anatomy import (
+    BOOKKEEPING,
     LABEL,
     MAPPING,
     OBJECT,
@@ -35,7 +36,7 @@ MOST_VARIABLES = 500
 MOST_FRAMES = 50
 
 _SHORT = 48
-_SMALL = 10**18
+_LEAST, _GREATEST = -(10**18), 10**18
 _NULL = '{"type":"NoneType","isNull":true}'
 _TRUE = '{"type":"bool","value":"True"}'
 _FALSE = '{"type":"bool","value":"False"}'
@@ -77,6 +78,7 @@ class Capturer:
         }
         self._classes: dict[int, tuple[Layout, str, Writer, bool]] = {}
         self._ordinary_names: dict[str, str] = {}
+        self._ordinary_keys: dict[str, str] = {}
 
     def variables(self, variables: Mapping[str, Any]) -> str:
         """`{"name": value, ...}` for a frame's variables."""
@@ -116,7 +118,7 @@ class Capturer:
             if len(obj) <= self._short and not self._suspicious(obj):
                 return f'{{"type":"str","value":{quoted(obj)}}}'
         elif cls is int:
-            if -_SMALL < obj < _SMALL:
+            if _LEAST < obj < _GREATEST:
                 return f'{{"type":"int","value":"{obj}"}}'
         elif obj is None:
             return _NULL
@@ -148,9 +150,10 @@ class Capturer:
         if len(self._classes) >= REMEMBERED_CLASSES:
             self._classes.clear()
         layout = layout_of(cls)
+        write = self._own_fields if layout.simple else self._writers[layout.kind]
         head = f'{{"type":{quoted(layout.name)},'
         opens = layout.kind in (SEQUENCE, MAPPING, OBJECT)
-        known = self._classes[id(cls)] = (layout, head, self._writers[layout.kind], opens)
+        known = self._classes[id(cls)] = (layout, head, write, opens)
         return known
 
     def _scalar(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
@@ -158,7 +161,8 @@ class Capturer:
 
     def _text(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         most, size = self._limits.characters, layout.base.__len__(obj)
-        shown = self._rules.beginning(text_of(obj, layout.base, most + 400), most)
+        text = obj if layout.cls is str else text_of(obj, layout.base, most + 400)
+        shown = self._rules.beginning(text, most)
         if layout.base is not str:
             shown = repr(shown.encode("latin-1"))
         cut = f',"truncated":true,"size":{size}' if size > most else ""
@@ -180,14 +184,28 @@ class Capturer:
 
     def _entries(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         entries, size = layout.entries(obj, self._limits.items)
-        value, rules = self._value, self._rules
-        parts = [
-            f"[{value(key, path, room)},"
-            f"{self._secret(item) if names_a_secret(key, rules) else value(item, path, room)}]"
-            for key, item in entries
-        ]
+        value, keys, parts = self._value, self._ordinary_keys, []
+        for key, item in entries:
+            written = keys.get(key) if type(key) is str else None
+            if written is None:
+                written = value(key, path, room)
+                if names_a_secret(key, self._rules):
+                    parts.append(f"[{written},{self._secret(item)}]")
+                    continue
+                plain = type(key) is str and len(key) <= self._short and not self._suspicious(key)
+                if plain and len(keys) < _REMEMBERED_NAMES:
+                    keys[key] = written
+            parts.append(f"[{written},{value(item, path, room)}]")
         cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
         return f'"entries":[{",".join(parts)}],"size":{size}{cut}'
+
+    def _own_fields(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        """The usual object, whose fields are its `__dict__`."""
+        assert layout.read_dict
+        namespace = layout.read_dict(obj)
+        if type(namespace) is not dict or len(namespace) > self._limits.fields:
+            return self._fields(obj, layout, path, room)
+        return f'"fields":{{{self._named([*namespace.items()], path, room)}}}'
 
     def _fields(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         most = self._limits.fields
@@ -199,19 +217,32 @@ class Capturer:
 
     def _named(self, pairs: Iterable[tuple[Any, Any]], path: Path, room: Room) -> str:
         parts = []
-        names = self._ordinary_names
+        names, short, suspicious = self._ordinary_names, self._short, self._suspicious
         for name, obj in pairs:
             if type(name) is not str:
                 continue
             key = names.get(name)
             if key is None:
+                if path and name in BOOKKEEPING:
+                    continue
                 key = quoted(self._rules.beginning(name, 200)) + ":"
                 if self._rules.is_secret(name):
                     parts.append(key + self._secret(obj))
                     continue
                 if len(names) < _REMEMBERED_NAMES and len(name) <= 200:
                     names[name] = key
-            parts.append(key + self._value(obj, path, room))
+            # Most fields are of these kinds, and a call would cost as much as writing them does.
+            cls = type(obj)
+            if cls is str and len(obj) <= short and not suspicious(obj):
+                parts.append(f'{key}{{"type":"str","value":{quoted(obj)}}}')
+            elif cls is int and _LEAST < obj < _GREATEST:
+                parts.append(f'{key}{{"type":"int","value":"{obj}"}}')
+            elif cls is bool:
+                parts.append(key + (_TRUE if obj else _FALSE))
+            elif cls is float:
+                parts.append(f'{key}{{"type":"float","value":"{obj!r}"}}')
+            else:
+                parts.append(key + self._value(obj, path, room))
         return ",".join(parts)
 
     def _secret(self, obj: Any) -> str:

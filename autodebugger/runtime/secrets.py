@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 MARK = "[redacted]"
@@ -22,6 +22,12 @@ _compiled = cache(re.compile)
 def _built_in() -> Any:
     with open(os.path.join(os.path.dirname(__file__), "redaction.json"), "rb") as file:
         return json.load(file)
+
+
+@lru_cache(maxsize=256)
+def _shapes_for(hints: frozenset[str]) -> list[re.Pattern[str]]:
+    shapes = _built_in()["shapes"]
+    return [_compiled(shape["pattern"]) for shape in shapes if hints.intersection(shape["hints"])]
 
 
 class Rules:
@@ -54,12 +60,9 @@ class Rules:
             text = pattern.sub(_masked, text)
         hints = self._hints.findall(text)
         if hints:
-            found = set(hints)
-            for shape in _built_in()["shapes"]:
-                if not found.isdisjoint(shape["hints"]):
-                    text = _compiled(shape["pattern"]).sub(_masked, text)
-            if "=" in text or ":" in text or "--" in text:
-                text = self._without_named_values(text)
+            for shape in _shapes_for(frozenset(hints)):
+                text = shape.sub(_masked, text)
+            text = self._without_named_values(text)
         return text
 
     def beginning(self, text: str, length: int) -> str:
