@@ -52,7 +52,11 @@ def parsed(source: SourceFile) -> Iterator[Any]:
         # Else jedi would parse each file as an edit of the one before.
         jedi.settings.fast_parser = False
         project = jedi.Project(os.devnull, sys_path=[], smart_sys_path=False)
-        yield jedi.Script(source.text, project=project, environment=_SyntaxOnly())
+        script = jedi.Script(source.text, project=project, environment=_SyntaxOnly())
+        # To tell which of two `def`s is reachable, jedi would evaluate the conditions above them.
+        # That follows imports, for which it swaps `sys.path` under our other threads.
+        script._inference_state.flow_analysis_enabled = False
+        yield script
 
 
 @contextmanager

@@ -67,8 +67,12 @@ class _Outliner:
         self.source = source
         self.annotations: dict[tuple[int, str], ast.expr] = {}
         self.spans: dict[int, tuple[int, int]] = {}
+        self.of_lambdas: set[tuple[int, str]] = set()
         for node in ast.walk(tree) if tree else ():
-            if isinstance(node, ast.arg) and node.annotation:
+            if isinstance(node, ast.Lambda):
+                parameters = (p for p in ast.walk(node.args) if isinstance(p, ast.arg))
+                self.of_lambdas.update((p.lineno, p.arg) for p in parameters)
+            elif isinstance(node, ast.arg) and node.annotation:
                 self.annotations[node.lineno, node.arg] = node.annotation
             elif isinstance(node, ast.AnnAssign):
                 name = getattr(node.target, "id", None) or getattr(node.target, "attr", "")
@@ -119,7 +123,7 @@ class _Outliner:
                 return
             scope, kind = classes[-1], "FIELD" if owner[1] == "self" else "STATIC_FIELD"
         elif scope.scope_type not in ("MODULE", "CLASS"):
-            own = name.type == "param" and name.parent().name != "<lambda>"
+            own = name.type == "param" and (name.line, name.name) not in self.of_lambdas
             kind = "ARG" if own else "LOCAL"
         elif name.type == "param" or _in_comprehension(self.source, name):
             return

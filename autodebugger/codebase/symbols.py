@@ -5,6 +5,7 @@ import re
 import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,7 @@ from autodebugger.codebase.text import SourceFile
 from autodebugger.errors import InputError
 
 MAX_PARSED_FILES = 40
+MAX_MATCHES = 25
 MAX_NAME = 500
 
 _DEFINED = re.compile(r"^[ \t]*(?:(?:async +)?def|class) +(\w+)|^ {0,4}(\w+) *[:=]", re.MULTILINE)
@@ -52,9 +54,12 @@ class Symbols:
 
     def __init__(self, repo: Path, saved: SymbolGraph | None = None) -> None:
         self.repo = repo.resolve()
-        self.paths = python_files(self.repo)
         self._hashes = (saved and saved.hashes) or {}
         self._saved = {scope.source_file: scope for scope in saved.scopes} if saved else {}
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return python_files(self.repo)
 
     def mentioning(self, word: str) -> Iterator[SourceFile]:
         """The files whose text has `word`, with tests last."""
@@ -121,8 +126,13 @@ class Symbols:
 
     def _match(self, file: str | None, parts: list[str]) -> tuple[Matches, list[str]]:
         sources = [read_file(self.repo, file)] if file else self._candidates(parts)
-        found, broken = [], []
+        found: list[Definition] = []
+        broken = []
+        unread = len(sources)
         for source in sources[:MAX_PARSED_FILES]:
+            if len(found) >= MAX_MATCHES:
+                break
+            unread -= 1
             try:
                 found += [d for d in self.defined_in(source) if _is_named(d, parts)]
             except UnparsableError as error:
@@ -131,8 +141,7 @@ class Symbols:
         exact = [d for d in found if d.name == ".".join(parts) and len(parts) > 1]
         found = exact or found
         found.sort(key=lambda d: (is_test_file(d.file), d.kind in ("variable", "attribute")))
-        unread = 0 if exact else len(sources[MAX_PARSED_FILES:])
-        return Matches(definitions=found, unread_files=unread), broken
+        return Matches(definitions=found, unread_files=0 if exact else unread), broken
 
     def _candidates(self, parts: list[str]) -> list[SourceFile]:
         """The files that may define the name, the likeliest first."""

@@ -8,11 +8,10 @@ from pydantic import BaseModel, Field
 from autodebugger.codebase.excerpt import clipped
 from autodebugger.codebase.files import find_file, find_folder, read_file
 from autodebugger.codebase.graph import read_graph
-from autodebugger.codebase.symbols import Definition, Symbols
+from autodebugger.codebase.symbols import MAX_MATCHES, Definition, Symbols
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
-MAX_MATCHES = 25
 PAGE = 100
 
 Name = Annotated[

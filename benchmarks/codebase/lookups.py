@@ -1,7 +1,7 @@
 """What a look-up costs in a 200,000-line repo, against indexing that repo once.
 
 The repo is a scratch copy of this interpreter's standard library, so it is real code. Each
-measurement is the first question asked in a new process, with no graph saved and nothing cached.
+figure is the processor time of the first question in a new process, with nothing cached.
 
     uv run python benchmarks/codebase/lookups.py [--lines N]
 """
@@ -13,8 +13,9 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from pathlib import Path
+
+import psutil
 
 from autodebugger.codebase.graph import export_graph
 from autodebugger.codebase.search import matching_lines
@@ -74,18 +75,24 @@ QUESTIONS = [
     (find, "close"),
     (find, "raw_decod"),
     (usages, "JSONDecoder.raw_decode"),
-    (usages, "email.utils.formatdate"),
+    (usages, "email.errors.HeaderParseError"),
     (search, "Expecting value"),
     (export, "everything"),
     (export, "again, unchanged"),
 ]
 
 
+def processor_seconds() -> float:
+    """Ours, git's and jedi's. Unlike the clock, it hardly depends on what else is running."""
+    us = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (us, *us.children()))
+
+
 def ask(repo: Path, number: int) -> None:
     function, argument = QUESTIONS[number]
-    start = time.perf_counter()
+    start = processor_seconds()
     answer = function(repo, argument)
-    print(json.dumps([time.perf_counter() - start, answer]))
+    print(json.dumps([processor_seconds() - start, answer]))
 
 
 def main() -> None:

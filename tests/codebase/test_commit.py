@@ -225,6 +225,17 @@ def test_a_linked_worktree_with_a_detached_head_works(repo, tmp_path):
     assert git(repo, "log", "--format=%s", "fix").split("\n") == ["Hooked", "Only here", "Start"]
 
 
+def test_a_repo_that_is_a_submodule_keeps_its_files(repo, tmp_path):
+    outer = make_repo(tmp_path / "outer", {})
+    git(outer, "-c", "protocol.file.allow=always", "submodule", "add", str(repo), "service")
+    inner = outer / "service"
+    git(inner, "config", "user.name", "Test")
+    git(inner, "config", "user.email", "test@example.com")
+    before = users_side(inner)
+    commit_patch(inner, fix(inner), "fix", "Mend")
+    assert (users_side(inner), blob(inner, "fix:app.py")) == (before, FIXED)
+
+
 def test_a_sparse_checkout_loses_no_file(tmp_path):
     repo = make_repo(tmp_path, {"a/app.py": APP, "b/far.py": "x = 1\n"})
     git(repo, "sparse-checkout", "set", "a")

@@ -94,6 +94,12 @@ def test_imports_lambdas_and_comprehensions_define_no_symbol(repo, file):
     assert ([s.name for s in module.symbols], module.scopes) == (["up", "xs", "y"], [])
 
 
+def test_a_file_is_outlined_without_following_its_imports(repo, file, monkeypatch):
+    monkeypatch.delattr("jedi.inference.compiled.subprocess.functions.get_module_info")
+    code = "import sys\nif sys.maxsize:\n    def f(a): pass\ndef f(b): pass\n"
+    assert names(export_graph(write_files(repo, {"a.py": code}), file)) == ["a", "a.f", "a.f"]
+
+
 @pytest.mark.parametrize(
     "code",
     [

@@ -111,7 +111,7 @@ def test_a_look_up_parses_only_the_files_that_could_match(large, monkeypatch):
 def test_large_answers_are_bounded_and_say_what_they_left_out(large):
     answer = call(large, find_symbol, name="get").value
     assert len(answer.symbols) == 25
-    assert answer.left_out.startswith("15 more matched, and 110 more files")
+    assert answer.left_out.startswith("125 more files mention the name")
     assert call(large, list_symbols).value.files == [f"p{n}/ (50 files)" for n in range(3)]
 
 
