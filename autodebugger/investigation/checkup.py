@@ -1,5 +1,6 @@
 """The checks of `doctor`. None of them sends a request to the service or changes it."""
 
+import json
 import os
 import shutil
 import stat
@@ -12,20 +13,23 @@ import psutil
 
 from autodebugger.codebase.commit import check_ready
 from autodebugger.codebase.repo import find_repo
-from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.investigation.problem import load_problem
 from autodebugger.plaintext import counted
 from autodebugger.service.attach import run_command, way_in, without_runtime
 from autodebugger.service.attach.checks import OLDEST, python_version
 from autodebugger.service.discovery import NoRepoError, find_service
+from autodebugger.service.probes import list_probes, probe_files
 from autodebugger.service.process import Service
 from autodebugger.service.replica import gaps
 from autodebugger.service.runtimes import loaded_code, runtimes
 from autodebugger.settings import Settings, load_settings
 from autodebugger.tools.runs import redactor_for
+from autodebugger.userfiles import read_text
 from autodebugger.workspace import Workspace
 
 _LOW_DISK_BYTES = 200 * 2**20
+_MEND_PROBE = "Correct the file, or delete it."
 
 
 @dataclass(frozen=True)
@@ -178,6 +182,22 @@ def _runtime(setup: Setup) -> str | Finding | None:
     return f"Loaded in {counted(len(service.workers), 'worker')}"
 
 
+def _probes(setup: Setup) -> str | None:
+    if not setup.workspace or not (files := probe_files(setup.workspace)):
+        return None
+    for report in list_probes(setup.workspace):
+        if (path := files.get(report.id)) and report.state == "error":
+            raise InputError(f"The probe file {path} is wrong: {report.detail}", _MEND_PROBE)
+        if path and not report.processes:
+            # Only a runtime can judge the whole file, but anyone can see that it is not JSON.
+            try:
+                json.loads(read_text(path, "probe file"), strict=False)
+            except (ValueError, RecursionError) as error:
+                problem = f"The probe file {path} is not JSON: {error}."
+                raise InputError(problem, _MEND_PROBE) from error
+    return counted(len(files), "probe file")
+
+
 def _replica(setup: Setup) -> str | Finding:
     if open_ways := gaps():
         return Finding(
@@ -197,5 +217,6 @@ CHECKS: dict[str, Check] = {
     "settings": _settings,
     "workspace": _workspace,
     "runtime": _runtime,
+    "probes": _probes,
     "replica": _replica,
 }

@@ -179,8 +179,6 @@ def _places(command: Command, cwd: Path) -> Iterator[Path]:
             yield command.cwd / value.partition(":")[0]
     yield cwd
     yield from (cwd / each for each in command.env.get("PYTHONPATH", "").split(os.pathsep))
-    if (environment := Path(command.argv[0]).parent.parent).joinpath("pyvenv.cfg").exists():
-        yield environment
 
 
 def _no_repo(problem: str) -> NoRepoError:

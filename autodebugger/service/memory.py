@@ -110,7 +110,7 @@ class Image:
             text, kind, section, value = self._memory.unpack("<IBxHQ", entry)
             named = self._memory.read(self._tables[_DT_STRTAB] + text, len(wanted)) == wanted
             if named and section and kind & 0xF != _STT_GNU_IFUNC:
-                return self._bias + int(value)
+                return int(self._bias + value)
         return None
 
     def _candidates(self, name: str) -> range:

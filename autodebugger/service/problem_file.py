@@ -136,7 +136,8 @@ class RequestSection(_Section):
         if "data" in given:
             return jsonlib.dumps(self.data).encode(), JSON_TYPE
         if "form" in given:
-            return urlencode([tuple(map(as_bytes, pair)) for pair in self.form]).encode(), FORM_TYPE
+            pairs = [(as_bytes(name), as_bytes(value)) for name, value in self.form]
+            return urlencode(pairs).encode(), FORM_TYPE
         if "body_base64" not in given:
             return as_bytes(self.body) if "body" in given else None, None
         try:

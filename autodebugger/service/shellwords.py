@@ -22,7 +22,7 @@ _ANSI_ESCAPE = re.compile(
 )
 _ANSI_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=True))
 _CMD_SPELLING = re.compile(r'\A[^\'"]*\^"|\A\s*curl\.exe\s[^\'"]*"|\A[^\']*\s\^\n')
-_CMD_PART = re.compile(r'(\\*+)("{1,2})|(\s)|(\\+|[^\s"\\]+)')
+_CMD_PART = re.compile(r'(\\*+)("{1,2})|([ \t])|(\\+|[^ \t"\\]+)')
 
 
 def split_command(command: str) -> list[str]:

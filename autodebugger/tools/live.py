@@ -62,6 +62,7 @@ def need_runtime(run: Run) -> Service:
     """The service, with the runtime in every worker. The run detaches at its close."""
     live = _live(run)
     with live.lock:
+        live.service = None  # Workers may have been added since.
         service = live_service(run)
         if missing := without_runtime(service, run.workspace):
             pids = ", ".join(map(str, missing))

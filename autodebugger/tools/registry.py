@@ -4,6 +4,8 @@ import difflib
 import importlib
 import inspect
 import pkgutil
+import warnings
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -39,7 +41,13 @@ class Tool:
         fields: dict[str, Any] = {
             p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
         }
-        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+        with warnings.catch_warnings():
+            # An argument may be called `json`, as a deprecated method of pydantic's is.
+            warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
+            with warnings.catch_warnings():
+            # An argument may be called `json`, like a method of pydantic's that nothing here uses.
+            warnings.filterwarnings("ignore", 'Field name "json"')
+            return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
 _TOOLS: dict[str, Tool] = {}

@@ -26,7 +26,8 @@ def doctor(
     """Check the set-up, and say what to do about each gap.
 
     The service is not changed, and gets no request. A model gets a tiny task that holds nothing
-    of yours. The exit status is 0 when no check fails, and otherwise the one that `debug` would end with.
+    of yours. The exit status is 0 when no check fails, and otherwise the one
+    that `debug` would end with.
     """
     from rich.text import Text
 

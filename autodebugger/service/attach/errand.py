@@ -13,9 +13,9 @@ DONE = "done"
 
 # This runs between two bytecodes of the main thread, so it must raise nothing and be brief: the
 # imports happen in a real thread. A master does them in place, so that it cannot fork half-way.
-# It may run long after we gave up, and then does nothing.
+# It may run long after we gave up or died, so it has a deadline, and a ticket to claim.
 _SOURCE = """\
-import sys, time, _thread
+import os, sys, time, _thread
 def load():
     try:
         exec({bootstrap!a}, {{}})
@@ -31,6 +31,7 @@ try:
     start = _thread.start_new_thread
     if "gevent.monkey" in sys.modules:
         start = sys.modules["gevent.monkey"].get_original("_thread", "start_new_thread")
+    os.remove({ticket!a})
     if time.time() < {deadline}:
         load() if {in_place} or "eventlet.patcher" in sys.modules else start(load, ())
 except Exception:
@@ -54,9 +55,11 @@ class Errand:
             bootstrap=bootstrap,
             done=DONE,
             outcome=str(script.with_suffix(".txt")),
+            ticket=str(script.with_suffix(".ticket")),
             deadline=deadline,
             in_place=in_place,
         )
+        script.with_suffix(".ticket").touch(mode=0o600)
         return cls(f"exec({source!a}, {{}})\n", script, deadline)
 
     def outcome(self) -> str:
@@ -66,8 +69,17 @@ class Errand:
             return text.strip() if text.endswith("\n") else ""
         return ""
 
+    def withdraw(self) -> bool:
+        """Keep the process from starting the runtime. False when it has begun to."""
+        try:
+            self.script.with_suffix(".ticket").unlink()
+        except FileNotFoundError:
+            return False
+        return True
+
     def clear(self) -> None:
         """Remove the files. A script that has not run stays, or its process would log an error."""
+        self.withdraw()
         if self.outcome():
             self.script.unlink(missing_ok=True)
             self.script.with_suffix(".txt").unlink(missing_ok=True)

@@ -30,6 +30,7 @@ METHODS = ("remote_exec", "ptrace", "gdb")
 TIMEOUT = 30.0
 _STARTING = 3.0
 """How long a runtime that is on its way may take to report."""
+_LOADING = 10.0
 _KNOCK_EVERY = 1.0
 
 
@@ -94,13 +95,14 @@ def attach(
             if method := _queue(service, pid, errand, methods):
                 attached.append(Attached(pid, method))
         _await_runtimes(service, workspace, errands)
+    except OSError as error:
+        _undo(workspace, errands)
+        raise UnreachableError(
+            f"Cannot attach through {workspace.control}: {error.strerror}.",
+            "Check that you can write there, and that the disk has room.",
+        ) from error
     except BaseException:
-        if errands:
-            _wait(lambda: all(map(Errand.outcome, errands.values())), _KNOCK_EVERY)
-            loaded = {pid for pid, errand in errands.items() if errand.outcome() == DONE}
-            _wait(lambda: loaded <= _present(workspace), _KNOCK_EVERY)
-            with suppress(UnreachableError):
-                detach(workspace, errands)
+        _undo(workspace, errands)
         raise
     finally:
         for errand in errands.values():
@@ -127,6 +129,15 @@ def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
     inherited = sorted(heirs & _present(workspace))
     stop_runtimes(workspace, inherited)
     return named + inherited
+
+
+def _undo(workspace: Workspace, errands: dict[int, Errand]) -> None:
+    begun = {pid: errand for pid, errand in errands.items() if not errand.withdraw()}
+    _wait(lambda: all(e.outcome() or not is_running(pid) for pid, e in begun.items()), _LOADING)
+    loaded = {pid for pid, errand in begun.items() if errand.outcome() == DONE}
+    _wait(lambda: loaded <= _present(workspace), _STARTING)
+    with suppress(UnreachableError):
+        detach(workspace, begun)
 
 
 def _refuse_early(service: Service, workspace: Workspace, pids: Sequence[int]) -> None:
@@ -185,7 +196,7 @@ def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, E
     for pid, errand in errands.items():
         if errand.outcome() not in (DONE, ""):
             raise _refusal(service, pid, f"the runtime did not load: {errand.outcome()}")
-    _wait(lambda: not silent(), _STARTING * 3)
+    _wait(lambda: not silent(), _LOADING)
     for pid in silent():
         raise _refusal(
             service,

@@ -56,6 +56,8 @@ class Tracee:
 
     def stop(self) -> None:
         """Stop the thread where it is, letting any signal through first."""
+        if self._stopped:
+            return
         self._request(_INTERRUPT)
         while self._wait() != "interrupt":
             self._request(_INTERRUPT)
