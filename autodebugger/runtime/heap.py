@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from itertools import chain, compress, repeat, starmap, tee
+from itertools import chain, compress, repeat, starmap
 from operator import is_
 from types import CodeType, FunctionType, ModuleType
 
@@ -125,8 +125,11 @@ def _tracked_functions() -> Iterator[Any]:
     The list holds tuples that other threads are still filling. Were such a thread to run while we
     hold the list, resizing its tuple would raise SystemError in the service.
     """
-    objects, again = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
-    return compress(objects, map(is_, map(type, again), repeat(FunctionType)))
+    objects: list[Any] = []
+    fill = map(objects.extend, starmap(gc.get_objects, [()]))
+    functions = compress(objects, map(is_, map(type, objects), repeat(FunctionType)))
+    empty = starmap(objects.clear, [()])
+    return chain(filter(None, fill), functions, filter(None, empty))
 
 
 def _reachable_functions() -> Iterator[FunctionType]:
