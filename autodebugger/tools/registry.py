@@ -5,7 +5,6 @@ import importlib
 import inspect
 import pkgutil
 import warnings
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -44,9 +43,6 @@ class Tool:
         with warnings.catch_warnings():
             # An argument may be called `json`, as a deprecated method of pydantic's is.
             warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
-            with warnings.catch_warnings():
-            # An argument may be called `json`, like a method of pydantic's that nothing here uses.
-            warnings.filterwarnings("ignore", 'Field name "json"')
             return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
