@@ -1,0 +1,72 @@
+"""The service under test. `/offers` is its work; the other routes are the benchmark's clocks."""
+
+import os
+import threading
+import time
+
+import peers
+import pricing
+import subject
+from flask import Flask
+
+app = Flask(__name__)
+read_captures = peers.start()
+holding, released = threading.Event(), threading.Event()
+
+
+@app.get("/offers/<int(signed=True):number>")
+def offers(number):
+    arguments = pricing.arguments(number)
+    return {"total": subject.quote(*arguments), "offers": pricing.offers(arguments[2])}
+
+
+@app.get("/hold")
+def hold():
+    """Stays open while it is recorded."""
+    answer = offers(1)
+    holding.set()
+    released.wait(280)
+    return answer
+
+
+@app.get("/holding")
+def is_holding():
+    return {"holding": holding.wait(60)}
+
+
+@app.get("/release")
+def release():
+    released.set()
+    return {}
+
+
+@app.get("/pid")
+def pid():
+    return {"pid": os.getpid()}
+
+
+@app.get("/captures")
+def captures():
+    count, sample = read_captures()
+    return {"count": count, "sample": sample}
+
+
+@app.get("/probed/<int:calls>")
+def probed(calls):
+    """The calling thread's time: a snapshot is JSON by then, but not yet stored or sent."""
+    fresh = [pricing.arguments(number) for number in range(min(calls, 50))]
+    batch, quote = fresh * (calls // len(fresh)), subject.quote
+    start = time.thread_time()
+    for number, booking, rooms, guest, note in batch:
+        quote(number, booking, rooms, guest, note)
+    return {"seconds": time.thread_time() - start}
+
+
+@app.get("/unprobed/<int:calls>")
+def unprobed(calls):
+    """The whole process's time, so that a tool's own threads count."""
+    rooms = pricing.arguments(0)[2]
+    start = time.process_time()
+    for _ in range(calls):
+        pricing.offers(rooms)
+    return {"seconds": time.process_time() - start}
