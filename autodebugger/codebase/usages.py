@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from autodebugger.codebase.files import read_file
+from autodebugger.codebase.files import is_test_file, read_file
 from autodebugger.codebase.inference import inferring
 from autodebugger.codebase.outline import UnparsableError
 from autodebugger.codebase.symbols import Definition, Symbols
@@ -48,7 +48,7 @@ class UsageSearch:
     _deadline: float = field(default=0.0, init=False)
 
     def find(self, limit: int, under: str = "") -> list[Usage]:
-        """Read files until `limit` usages are certain. Those come first, and then the others."""
+        """Read files until `limit` usages are certain. Tests come last, and guesses late."""
         self._deadline = time.monotonic() + self.seconds
         for definition in self.definitions:
             self._add_target(definition)
@@ -70,7 +70,7 @@ class UsageSearch:
                         found[usage.file, usage.line] = usage
                         certain += usage.found_by == "jedi"
             words += sorted(self._aliases.difference(words))
-        return sorted(found.values(), key=lambda usage: usage.found_by == "text")
+        return sorted(found.values(), key=lambda u: (is_test_file(u.file), u.found_by == "text"))
 
     def _add_target(self, definition: Definition) -> None:
         file = self.symbols.repo / definition.file
