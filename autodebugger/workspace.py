@@ -51,6 +51,11 @@ class Workspace:
         """The SQLite file that holds the events of every run on this repo."""
         return self.root / "journal.sqlite"
 
+    @property
+    def history(self) -> Path:
+        """The lines that were typed at the console."""
+        return self.root / "history"
+
     def create(self) -> Self:
         """Make the folders, private to their owner and ignored by git."""
         self._refuse_links()
@@ -73,7 +78,7 @@ class Workspace:
     def _refuse_links(self) -> None:
         """A link that came with a clone would send our writes wherever its author chose."""
         inside = ("runtime", "probes", "symbols", "symbols/symbols.json", "snapshots", "results")
-        for path in (self.root, self.journal, *(self.root / name for name in inside)):
+        for path in (self.root, self.journal, self.history, *(self.root / name for name in inside)):
             if os.path.islink(path):
                 raise InputError(
                     f"{path} is a symbolic link.",

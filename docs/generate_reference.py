@@ -141,7 +141,7 @@ def _model(title: str, model: type[BaseModel], parts: dict[str, type[BaseModel]]
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if inspect.isclass(annotation) and BaseModel in annotation.__mro__:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for inner in getattr(annotation, "__args__", ()):
         yield from _models_in(inner)

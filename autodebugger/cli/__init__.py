@@ -15,6 +15,8 @@ from autodebugger.cli import commands
 from autodebugger.cli.failures import INTERRUPTED, explain, show_warnings
 
 BROKEN_PIPE = 141
+_FIRST = ("demo", "debug", "run", "attach", "detach", "runs", "show", "resume")
+"""The commands that `--help` lists first, in the order that a new user needs them."""
 
 
 def build_app() -> typer.Typer:
@@ -30,6 +32,7 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    app.registered_commands.sort(key=lambda command: _rank(command.callback))
     return app
 
 
@@ -51,6 +54,11 @@ def main() -> None:
         message, status = explain(error)
         print(f"error: {message}", file=sys.stderr)
         sys.exit(status)
+
+
+def _rank(command: object) -> int:
+    name = getattr(command, "__name__", "")
+    return _FIRST.index(name) if name in _FIRST else len(_FIRST)
 
 
 def _print_version(wanted: bool) -> None:

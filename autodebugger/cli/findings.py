@@ -8,15 +8,16 @@ from pathlib import Path
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from autodebugger.cli.diff import show_diff
+from autodebugger.cli.diff import coloured, show_diff
 from autodebugger.cli.styles import (
     MARKS,
     OUTCOMES,
-    PLACE,
     VALUE,
     columns,
+    gutter,
     heading,
     indented,
+    place,
     prose,
     python,
 )
@@ -24,16 +25,17 @@ from autodebugger.investigation.result import Result
 from autodebugger.journal.facts import Link, Rung, Suspect, Verdict
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.plaintext import counted, one_line
-from autodebugger.settings import Settings
+from autodebugger.tools.run import Run
 
 SUSPECTS_SHOWN = 5
 LONGEST_VALUE = 300
 
 
-def show_findings(console: Console, found: Findings, settings: Settings) -> None:
+def show_findings(console: Console, found: Findings, run: Run | None = None) -> None:
+    """With `run`, the diff goes to the outside program that its settings name."""
     if cause := found.cause:
-        place = Text(one_line(f"{cause.file}:{cause.line}"), PLACE)
-        console.print(heading("Cause", place, f"confidence {cause.confidence:.2f}"))
+        where = place(f"{cause.file}:{cause.line}")
+        console.print(heading("Cause", where, f"confidence {cause.confidence:.2f}"))
         console.print(indented(prose(cause.summary)))
         if cause.chain:
             console.print()
@@ -53,12 +55,17 @@ def show_findings(console: Console, found: Findings, settings: Settings) -> None
             grid.add_row(MARKS["rejected"], prose(one_line(guess.statement)) + evidence)
         console.print(indented(grid))
     if found.verdict:
-        show_verdict(console, found.verdict, settings)
+        show_verdict(console, found.verdict, run)
 
 
-def show_verdict(console: Console, verdict: Verdict, settings: Settings) -> None:
+def show_verdict(console: Console, verdict: Verdict, run: Run | None) -> None:
     console.print(heading("Fix" if verdict.outcome == "fixed" else "Proposed fix"))
-    show_diff(console, verdict.diff, settings)
+    if run and run.settings.bc_path:
+        from autodebugger.tools.patches import kept_patch
+
+        show_diff(console, kept_patch(run, verdict.patch).patch, run.settings)
+    else:
+        console.print(coloured(verdict.diff), soft_wrap=True)
     console.print(heading("Checks"))
     console.print(indented(_rungs(verdict.checks, console.width)))
 
@@ -68,7 +75,7 @@ def show_suspects(console: Console, suspects: Sequence[Suspect], most: int) -> N
     console.print(heading("Suspects", rest))
     grid = columns(2)
     for suspect in suspects[:most]:
-        lines = [_place(f"{suspect.file}:{suspect.line}", suspect.function)]
+        lines = [place(f"{suspect.file}:{suspect.line}", suspect.function)]
         lines += [python(one_line(suspect.source, LONGEST_VALUE))] if suspect.source else []
         lines += [prose(one_line("; ".join(suspect.reasons)), "dim")] if suspect.reasons else []
         grid.add_row(Text(f"{suspect.score:.2f}", "bold"), Group(*lines))
@@ -92,10 +99,12 @@ def show_outcome(console: Console, found: Findings, result: Result) -> None:
     if (spent := found.spending).requests:
         tokens = spent.tokens(spent.input + spent.output)
         kept["Model"] = f"{counted(spent.requests, 'request')}, {tokens} tokens, cost {spent.cost}"
+    git = "git" if _is_here(result.repo) else f"git -C {shlex.quote(result.repo)}"
     if commit := found.commit:
-        git = "git" if _is_here(result.repo) else f"git -C {shlex.quote(result.repo)}"
         kept["Commit"] = f"{commit.commit[:7]} on {commit.branch}"
         kept["Review"] = f"{git} show {commit.commit[:7]}"
+    elif result.fix:
+        kept["Patch"] = _near(result.fix.file)
     kept |= {"Report": _near(result.report), "Transcript": _near(result.transcript)}
     for label, value in kept.items():
         # The terminal wraps these itself, so that a path or a command can be copied whole.
@@ -130,17 +139,10 @@ def chain(links: Sequence[Link], width: int, at: tuple[str, int] | None = None) 
     for (file, function), steps in groupby(links, key=lambda link: (link.file, link.function)):
         grid = columns(2, gap=1)
         for link in steps:
-            mark = Text("▶", "bold red") if (link.file, link.line) == at else " "
-            number = Text.assemble(mark, (f" {link.line:>{digits}} │", "dim"))
+            number = gutter(link.line, digits, (link.file, link.line) == at)
             grid.add_row(number, Group(*lines(link)))
-        parts += [_place(file, function), grid]
+        parts += [place(file, function), grid]
     return indented(Group(*parts))
-
-
-def _place(where: str, function: str) -> Text:
-    return Text.assemble(
-        (one_line(where), PLACE), (function and f" in {one_line(function)}", "dim")
-    )
 
 
 def _rungs(checks: Sequence[Rung], width: int) -> RenderableType:

@@ -16,7 +16,6 @@ from autodebugger.investigation.result import stored_result
 from autodebugger.investigation.transcript import transcript
 from autodebugger.journal.findings import Findings
 from autodebugger.plaintext import one_line, plain
-from autodebugger.settings import Settings
 
 
 def list_runs(repo: Path | None, limit: int, format: Format) -> None:
@@ -64,7 +63,7 @@ def show_run(repo: Path | None, name: str, view: str) -> None:
     when = f"{found.began.astimezone():%Y-%m-%d %H:%M}"
     about = " · ".join(filter(None, (when, found.started.url, str(run.repo))))
     console.print(Text(one_line(about), "dim"), soft_wrap=True)
-    show_findings(console, found, Settings())
+    show_findings(console, found)
     show_outcome(console, found, result)
     if result.error:
         console.print(Text(plain(found.ending), "red"), soft_wrap=True)

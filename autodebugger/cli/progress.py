@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from autodebugger.cli import asking
-from autodebugger.cli.styles import MARKS, Trimmed, prose
+from autodebugger.cli.styles import MARKS, Trimmed, prose, status
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Hypothesis,
@@ -37,11 +37,11 @@ _REPRODUCTION = {
 
 
 class Watcher:
-    """Shows a journal's events as they come. `tools` is whether tool calls get lines too."""
+    """Shows a journal's events as they come. `brief` leaves out what the caller shows itself."""
 
-    def __init__(self, console: Console, journal: Journal, *, tools: bool = True) -> None:
+    def __init__(self, console: Console, journal: Journal, *, brief: bool = False) -> None:
         self._console = console
-        self._tools = tools
+        self._brief = brief
         self._began = time.monotonic()
         self._sent = sum(event.event_type == LiveRequest.TYPE for event in journal.events)
         self._working: dict[str, str] = {}
@@ -114,20 +114,20 @@ class Watcher:
             case ToolCall.TYPE:
                 call = ToolCall.model_validate(event.payload)
                 caller = f"{event.agent_id}: " if event.agent_id == call.plugin else ""
-                self._working[event.id] = one_line(f"{caller}{call.tool} {_brief(call.arguments)}")
+                self._working[event.id] = one_line(f"{caller}{call.tool} {_glance(call.arguments)}")
             case ToolResult.TYPE:
                 called = self._working.pop(event.causal_parent_ids[0], "")
-                if self._tools:
+                if not self._brief:
                     return self._result(called, ToolResult.model_validate(event.payload))
         return None
 
-    def _request(self, request: LiveRequest) -> tuple[Text, Text]:
+    def _request(self, request: LiveRequest) -> tuple[Text, Text] | None:
         self._sent += 1
-        colour = "green" if 0 < request.status < 400 else "yellow"
-        colour = colour if 0 < request.status < 500 else "red"
+        if self._brief:
+            return None
         return MARKS["request"], Text.assemble(
             f"{one_line(request.request, 200)} ",
-            (str(request.status or "no answer"), f"bold {colour}"),
+            status(request.status),
             (f" {request.ms:.0f} ms, live #{self._sent}", "dim"),
         )
 
@@ -149,9 +149,9 @@ class Watcher:
 
 
 @contextmanager
-def watching(console: Console, journal: Journal, *, tools: bool = True) -> Iterator[Watcher]:
+def watching(console: Console, journal: Journal, *, brief: bool = False) -> Iterator[Watcher]:
     """Show what is journalled until the block ends."""
-    watcher = Watcher(console, journal, tools=tools)
+    watcher = Watcher(console, journal, brief=brief)
     journal.listeners.append(watcher)
     asking.pauses.append(watcher.paused)
     try:
@@ -163,7 +163,7 @@ def watching(console: Console, journal: Journal, *, tools: bool = True) -> Itera
         watcher.stop()
 
 
-def _brief(arguments: dict[str, Any]) -> str:
+def _glance(arguments: dict[str, Any]) -> str:
     """The arguments that were given, short enough to take in at a glance."""
     given = {name: value for name, value in arguments.items() if value not in (None, "", [], {})}
     return " ".join(

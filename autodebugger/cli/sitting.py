@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from rich.text import Text
 
-from autodebugger.cli.asking import confirm
 from autodebugger.cli.choices import Choices
 from autodebugger.cli.failures import INTERRUPTED, explain
 from autodebugger.cli.findings import show_findings, show_outcome
@@ -65,7 +64,7 @@ class Sitting:
     def _show_findings(self) -> None:
         if not self._shown and (self._choices.asks or not self._as_json):
             self._shown = True
-            show_findings(self._out, self._found, self._run.settings)
+            show_findings(self._out, self._found, self._run)
 
     def _deliver(self) -> None:
         """Commit, apply and push, as far as the flags or the person at the terminal say."""
@@ -77,7 +76,7 @@ class Sitting:
         if not (commit or choices.apply or found.commit) and choices.asks:
             self._out.print()
             what = "fix" if found.outcome == "fixed" else "proposed fix"
-            commit = confirm(f"Commit this {what} on a new branch?")
+            commit = self._run.approve("write", f"Commit this {what} on a new branch?")
         if commit and not found.commit:
             try:
                 self._act("write", "commit_patch", patch)
@@ -93,7 +92,7 @@ class Sitting:
     def _act(self, permission: Permission, tool: str, arguments: dict[str, str]) -> None:
         run = self._run
         verdicts = [event.id for event in run.journal.events if event.event_type == "verdict"]
-        with run.allowing(permission), watching(self._progress, run.journal, tools=False):
+        with run.allowing(permission), watching(self._progress, run.journal, brief=True):
             dispatch(run, tool, arguments, parents=verdicts[-1:])
 
     def _take_follow_ups(self) -> None:
@@ -109,7 +108,7 @@ class Sitting:
 
     def _close(self) -> Result:
         try:
-            with watching(self._progress, self._run.journal, tools=False):
+            with watching(self._progress, self._run.journal, brief=True):
                 self._run.close()
         except Exception as error:
             if self._status is None:

@@ -1,6 +1,7 @@
 """How things look on the terminal. Every state has its own mark, so none needs colour."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -47,9 +48,28 @@ def prose(text: str, style: str = "") -> Text:
 
 def python(line: str) -> Text:
     """One line of source, in the terminal's own colours."""
-    text = _syntax().highlight(plain(line).expandtabs(4))
-    text.rstrip()
-    return Text(text.plain, spans=text.spans)
+    return code_lines([line], "line.py")[0]
+
+
+def code_lines(lines: Sequence[str], file: str) -> list[Text]:
+    """Lines that follow each other in `file`. Only Python is coloured."""
+    source = plain("\n".join(lines)).expandtabs(4)
+    spans = _syntax().highlight(source).spans if file.endswith(".py") else []
+    return list(Text(f"{source}\n", spans=spans).split("\n", allow_blank=True))[:-1]
+
+
+def gutter(line: int, digits: int, marked: bool = False) -> Text:
+    return Text.assemble(("▶" if marked else " ", "bold red"), (f" {line:>{digits}} │", "dim"))
+
+
+def place(where: str, function: str = "") -> Text:
+    within = function and f" in {one_line(function)}"
+    return Text.assemble((one_line(where), PLACE), (within, "dim"))
+
+
+def status(code: int) -> Text:
+    colour = "green" if 0 < code < 400 else "yellow" if 0 < code < 500 else "red"
+    return Text(str(code or "no answer"), f"bold {colour}")
 
 
 def heading(title: str, *about: str | Text) -> Text:

@@ -25,6 +25,7 @@ from autodebugger.journal.facts import (
     Verdict,
 )
 from autodebugger.journal.findings import Findings
+from autodebugger.repair.archive import patch_file
 from autodebugger.tools.run import Run
 
 REPORT = "report.md"
@@ -39,6 +40,8 @@ class Fix(BaseModel, frozen=True):
     checks: tuple[Rung, ...]
     reason: str
     """Why it is only proposed; empty for a fix."""
+    file: str
+    """The patch and its regression test, as a file for `git apply`."""
 
 
 class Result(BaseModel, frozen=True):
@@ -71,6 +74,7 @@ class Result(BaseModel, frozen=True):
                 commit=commit.commit if commit else None,
                 checks=verdict.checks,
                 reason=verdict.reason,
+                file=str(patch_file(report.parent, verdict.patch)),
             )
         return cls(
             run=found.run_id,
@@ -99,6 +103,7 @@ def finish_run(run: Run, *, interrupted: bool = False, error: str = "") -> Resul
         outcome=found.outcome,
         interrupted=interrupted,
         error=error,
+        seconds=round(found.seconds, 3),
         transcript=str(paths[0]),
         report=str(paths[1]),
     )

@@ -216,5 +216,7 @@ class RunFinished(Fact, frozen=True):
     interrupted: bool = False
     error: str = ""
     """What ended the run early."""
+    seconds: float | None = None
+    """How long it has worked, without the time that it waited for a person."""
     transcript: str = ""
     report: str = ""

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from typing import Self
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
+    Approval,
     Committed,
     Hypothesis,
     LiveRequest,
+    Message,
     Outcome,
     ProblemSet,
     Ranking,
@@ -53,6 +56,20 @@ def best_verdict(events: Sequence[Event]) -> Verdict | None:
     return ranked[max(ranked)] if ranked else None
 
 
+def _working_seconds(events: Sequence[Event]) -> float:
+    """The time between events, apart from the waits for a person and those between sittings."""
+    seconds = 0.0
+    for before, event in pairwise(events):
+        typed = event.event_type == Message.TYPE and event.payload["role"] == "user"
+        if event.event_type == RunFinished.TYPE and event.payload.get("seconds") is not None:
+            seconds = event.payload["seconds"]
+        elif not (
+            typed or event.event_type == Approval.TYPE or before.event_type == RunFinished.TYPE
+        ):
+            seconds += max(0.0, (event.timestamp - before.timestamp).total_seconds())
+    return seconds
+
+
 @dataclass(frozen=True)
 class Findings:
     """The standing facts of one run."""
@@ -82,7 +99,7 @@ class Findings:
         return cls(
             run_id=events[0].run_id,
             began=events[0].timestamp,
-            seconds=(events[-1].timestamp - events[0].timestamp).total_seconds(),
+            seconds=_working_seconds(events),
             started=start_of(events),
             finished=latest(events, RunFinished),
             reproduction=latest(events, Reproduction),

@@ -1,0 +1,49 @@
+"""A program that holds a sitting whose work is a list of tool calls.
+
+The step "wait" waits to be stopped, "ask" asks the user, and "crash" is a fault of ours.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from autodebugger.cli.choices import Choices
+from autodebugger.cli.options import Format
+from autodebugger.cli.place import open_workspace
+from autodebugger.cli.sitting import Sitting
+from autodebugger.investigation.problem import problem_from_data
+from autodebugger.journal.facts import RunStarted
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.runs import start_run
+
+
+def command(url, problem, steps, **choices):
+    return [sys.executable, __file__, url, *map(json.dumps, (problem, choices, steps))]
+
+
+def main(url, stated, flags, steps):
+    problem = problem_from_data(stated, url)
+    flags["format"] = Format(flags.get("format", "text"))
+    choices = Choices(allowed=frozenset({"unconfined"}), **flags)
+    settings, workspace = open_workspace(Path.cwd())
+    started = RunStarted(command="debug", repo=str(workspace.repo), url=url)
+    run = start_run(workspace, settings, started, choices.user(), problem.scenario)
+
+    def work():
+        for step in steps:
+            if step == "wait":
+                run.say("Waiting to be stopped")
+                time.sleep(300)
+            elif step == "ask":
+                run.say(f"Heard {run.user.ask('What is wrong?')}")
+            elif step == "crash":
+                raise KeyError("our own slip")
+            else:
+                dispatch(run, *step)
+
+    return Sitting(run, choices).hold(work)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], *map(json.loads, sys.argv[2:])))
