@@ -10,8 +10,8 @@ from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.symbols import find_symbol
 from tests.support.repos import make_repo, make_run, write_files
+from tests.support.sample_code import SAMPLE_CODE
 from tests.support.servers import autodebugger
-from tests.support.shop import SHOP
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def names(export):
 
 
 def test_the_command_exports_the_graph_in_the_documented_shape(tmp_path):
-    repo = make_repo(tmp_path / "shop", SHOP)
+    repo = make_repo(tmp_path / "shop", SAMPLE_CODE)
     done = autodebugger("symbols", "--format", "json", cwd=repo / "src")
     graph = json.loads(done.stdout)
 

@@ -6,7 +6,7 @@ from autodebugger.tools.source import read_source
 from autodebugger.tools.symbols import list_symbols
 from autodebugger.tools.usages import find_usages, search_text
 from tests.support.repos import make_repo, make_run, write_files
-from tests.support.shop import SHOP
+from tests.support.sample_code import SAMPLE_CODE
 
 KEY_LINE = "QUJD" * 16
 FILES = {
@@ -22,7 +22,7 @@ FILES = {
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = write_files(tmp_path_factory.mktemp("source"), {"outside.py": "planted = 1\n"})
-    repo = make_repo(folder / "repo", SHOP | FILES)
+    repo = make_repo(folder / "repo", SAMPLE_CODE | FILES)
     (repo / "link.py").symlink_to(folder / "outside.py")
     with make_run(repo) as run:
         yield run

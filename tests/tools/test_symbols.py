@@ -5,12 +5,12 @@ from autodebugger.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.symbols import find_symbol, list_symbols
 from tests.support.repos import make_repo, make_run, write_files
-from tests.support.shop import SHOP
+from tests.support.sample_code import SAMPLE_CODE
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    with make_run(make_repo(tmp_path_factory.mktemp("shop"), SHOP)) as run:
+    with make_run(make_repo(tmp_path_factory.mktemp("shop"), SAMPLE_CODE)) as run:
         yield run
 
 
@@ -79,7 +79,9 @@ def test_a_folder_lists_its_files_and_a_file_or_class_its_symbols(run):
         return answer.files or [symbol.name for symbol in answer.symbols]
 
     assert (
-        listed(".") == listed("src/shop/") == sorted(p for p in SHOP if p[:3] + p[-3:] == "src.py")
+        listed(".")
+        == listed("src/shop/")
+        == sorted(p for p in SAMPLE_CODE if p[:3] + p[-3:] == "src.py")
     )
     assert listed("GiftCart") == ["shop.cart.GiftCart", "shop.cart.GiftCart.size"]
     in_prices = ["shop.prices", "shop.prices.RATES", "shop.prices.total", "shop.prices.total.taxed"]

@@ -12,12 +12,12 @@ from autodebugger.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.usages import find_usages, search_text
 from tests.support.repos import make_repo, make_run, write_files
-from tests.support.shop import SHOP
+from tests.support.sample_code import SAMPLE_CODE
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    with make_run(make_repo(tmp_path_factory.mktemp("shop"), SHOP)) as run:
+    with make_run(make_repo(tmp_path_factory.mktemp("shop"), SAMPLE_CODE)) as run:
         yield run
 
 
