@@ -32,7 +32,6 @@ def brief(run: Run, agent: str) -> Event:
     stated = [e.id for e in events if e.event_type in (RunStarted.TYPE, ProblemSet.TYPE)]
     evidence = _evidence(events)
     room = min(WIDTH, run.settings.context_tokens * BYTES_PER_TOKEN // 8)
-    # The problem and the evidence each get most of the width that the history gives a task half.
     share = max(room // max(len(evidence), 1), 400)
     lines = [
         f"{event.id} {name}: {bounded(data, event.id, share)}" for event, name, data in evidence
@@ -70,6 +69,8 @@ def _evidence(events: list[Event]) -> list[tuple[Event, str, Any]]:
                 if "recording" in standing:
                     continue  # The first is of the failing request.
                 name, data = "recording", content(event)
+            case ToolResult.TYPE if payload["tool"] == "search_patches":
+                name, data = "search", content(event)
             case _:
                 continue
         standing.setdefault(name, {})[about] = event, name, data

@@ -73,10 +73,10 @@ class Orchestrator:
     @property
     def has_answered(self) -> bool:
         """Whether the last turn ended in the model's own answer."""
-        kinds = [(e.event_type, bool(e.payload.get("calls"))) for e in self._events()[-2:]]
-        return kinds == [(ModelCall.TYPE, False), (Message.TYPE, False)] and (
-            self._events()[-1].agent_id == NAME
-        )
+        if len(events := self._events()) < 2:
+            return False
+        reply, last = events[-2:]
+        return last.payload.get("role") == "assistant" and not reply.payload.get("calls")
 
     def _events(self) -> list[Event]:
         """What the orchestrator was told, and its model's replies."""

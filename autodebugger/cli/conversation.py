@@ -10,13 +10,16 @@ from rich.text import Text
 from autodebugger.agents.choice import Model
 from autodebugger.cli import asking
 from autodebugger.cli.choices import Choices
+from autodebugger.cli.findings import show_findings
 from autodebugger.cli.interrupts import Terminated
 from autodebugger.cli.options import Format
 from autodebugger.cli.output import terminal
+from autodebugger.cli.progress import watching
 from autodebugger.cli.sitting import Sitting
 from autodebugger.errors import UnreachableError
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.events import Event
+from autodebugger.journal.findings import Findings
 from autodebugger.plaintext import one_line, plain
 from autodebugger.tools.run import Run
 
@@ -40,7 +43,7 @@ class Conversation:
 
     def hold(self, work: Callable[[], None]) -> int:
         """Do the first turn, take follow-ups, and return the exit status."""
-        status = Sitting(self._run, self._choices, self.follow_up).hold(work)
+        status = Sitting(self._run, self._choices, self._converse).hold(work)
         return UnreachableError.exit_status if status == 1 and self._unreachable else status
 
     def investigate(self, problem: Problem) -> None:
@@ -50,19 +53,30 @@ class Conversation:
             orchestrator.investigate(problem, investigate)
 
     def resume(self, problem: Callable[[], Problem], message: str | None) -> None:
+        from autodebugger.investigation.playbook import investigate
+
         with self._turn() as orchestrator:
-            begun, answered = orchestrator.has_begun, orchestrator.has_answered
-        if message:
-            self.follow_up(message)
-        elif not begun:
-            self.investigate(problem())
-        elif not answered:
-            with self._turn() as orchestrator:
+            if message:
+                orchestrator.follow_up(message)
+            elif not orchestrator.has_begun:
+                orchestrator.investigate(problem(), investigate)
+            elif not orchestrator.has_answered:
                 orchestrator.go_on()
 
-    def follow_up(self, text: str) -> None:
-        with self._turn() as orchestrator:
+    def _converse(self, text: str) -> None:
+        """A follow-up at the prompt. Whatever the model says, the last line is the journal's."""
+        run, console = self._run, terminal()
+        before = Findings.of(run.journal.events)
+        with watching(terminal(stderr=True), run.journal), self._turn() as orchestrator:
             orchestrator.follow_up(text)
+        found = Findings.of(run.journal.events)
+        if found.verdict != before.verdict:
+            show_findings(console, found, run.settings)
+            console.print()
+        standing = [f"Outcome: {found.outcome.replace('_', ' ')}"]
+        if commit := found.commit:
+            standing.append(f"commit {commit.commit[:7]} on {commit.branch}")
+        console.print(Text(one_line(" · ".join([*standing, str(found.spending)])), "dim"))
 
     @contextmanager
     def _turn(self) -> Iterator["Orchestrator"]:

@@ -96,9 +96,8 @@ def show_outcome(console: Console, found: Findings, result: Result) -> None:
         console.print(Text(one_line(found.ending), "yellow"))
     sent = counted(len(found.live_requests), "live request")
     kept = {"Run": f"{found.run_id}, {found.seconds:.1f} s, {sent}"}
-    if (spent := found.spending).requests:
-        tokens = spent.tokens(spent.input + spent.output)
-        kept["Model"] = f"{counted(spent.requests, 'request')}, {tokens} tokens, cost {spent.cost}"
+    if found.spending.requests:
+        kept["Model"] = str(found.spending)
     git = "git" if _is_here(result.repo) else f"git -C {shlex.quote(result.repo)}"
     if commit := found.commit:
         kept["Commit"] = f"{commit.commit[:7]} on {commit.branch}"

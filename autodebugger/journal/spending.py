@@ -7,6 +7,7 @@ from typing import Self
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ModelCall
 from autodebugger.journal.log import facts
+from autodebugger.plaintext import counted
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Spending:
             known_cost=sum(call.cost or 0.0 for call in calls),
             priced=all(call.cost is not None for call in calls),
         )
+
+    def __str__(self) -> str:
+        tokens = self.tokens(self.input + self.output)
+        return f"{counted(self.requests, 'request')}, {tokens} tokens, cost {self.cost}"
 
     @property
     def cost(self) -> str:

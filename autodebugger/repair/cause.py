@@ -35,7 +35,7 @@ def cause_of(
     where = f" in {first.function}" if first.function else ""
     others = f", with {counted(more, 'more edit')}" if more else ""
     return RootCause(
-        summary=f"The symptom goes on a replica when line {first.line}{where} {first.note}{others}.",
+        summary=f"The symptom goes when line {first.line}{where} {first.note}{others}.",
         file=first.file,
         line=first.line,
         confidence=CONFIDENCE[outcome],

@@ -1,0 +1,247 @@
+"""The orchestrator with the real tools, service and git, and a playbook that finds nothing."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.agents.choice import choose_model
+from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.agents.specialists import SPECIALISTS
+from autodebugger.investigation.problem import problem_from_data
+from autodebugger.investigation.report import report
+from autodebugger.investigation.transcript import transcript
+from autodebugger.journal.facts import Approval, LiveRequest, RunStarted, Verdict
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import facts
+from autodebugger.settings import Settings
+from autodebugger.tools.run import User
+from autodebugger.tools.runs import redactor_for, start_run
+from autodebugger.workspace import Workspace
+from tests.support.model_server import KEY, Turn, call, model_server, say
+from tests.support.repos import git, make_repo
+from tests.support.servers import serve
+from tests.support.till import (
+    EDITS,
+    FILES,
+    PLANTED,
+    PROBLEM,
+    SERVER,
+    SERVICE_ENV,
+    WORDS,
+    whole_loop,
+)
+
+
+@pytest.fixture(scope="module")
+def till(tmp_path_factory):
+    repo = make_repo(tmp_path_factory.mktemp("till") / "repo", FILES)
+    with serve(repo, SERVER, env=SERVICE_ENV) as server:
+        yield repo, server.url
+
+
+@pytest.fixture
+def led(till):
+    """Gives a run after the model's first turn, and the model's server."""
+    repo, url = till
+
+    def lead(script, user=None, problem=PROBLEM, playbook=lambda *_: None, **settings):
+        server = stack.enter_context(model_server(script))
+        chosen = Settings(**server.settings(), **settings)
+        stated, redactor = problem_from_data(problem, url), redactor_for(chosen)
+        started = RunStarted(
+            command="debug",
+            repo=str(repo),
+            leader="Orchestrator",
+            objective=stated.objective,
+            url=url,
+            problem=stated.stored(redactor),
+        )
+        user = user or User(yes=True, allowed=frozenset({"write", "unconfined"}))
+        run = start_run(Workspace.of(repo), chosen, started, user, stated.scenario, redactor)
+        stack.enter_context(run)
+        Orchestrator(run, choose_model(chosen), 240, lambda _: None).investigate(stated, playbook)
+        return run, server
+
+    with ExitStack() as stack:
+        yield lead
+
+
+def found(run):
+    return Findings.of(run.journal.events)
+
+
+def errors(seen):
+    return [json.loads(result).get("error", "") for result in seen.results]
+
+
+def test_the_whole_loop_ends_in_a_commit_with_a_cause_that_code_set(led, till):
+    run, server = led(whole_loop())
+
+    result = found(run)
+    assert not any(errors(server.requests[-1]))
+    assert result.outcome == "fixed"
+    assert (result.cause.file, result.cause.line) == ("till/prices.py", 7)
+    assert result.cause.model_words == WORDS
+    assert WORDS not in result.cause.summary
+    shown = git(till[0], "show", "--stat", result.commit.commit)
+    assert "till/rounding.py" in shown
+    assert "The model's words, unchecked:" in shown
+    assert git(till[0], "status", "--porcelain") == ""
+    assert "| Orchestrator | 10 |" in report(run.journal.events)
+
+
+def test_specialists_have_their_own_context_and_tools_and_the_transcript_shows_them(led):
+    run, server = led(whole_loop(specialists=True), specialists=True)
+
+    assert found(run).outcome == "fixed"
+    assert found(run).commit
+    offered = {frozenset(name.split("-")[0] for name in seen.tools) for seen in server.requests}
+    assert {frozenset({name, "Results"}) for name in SPECIALISTS} < offered
+    assert not any(name.endswith("-read_source") for name in server.requests[0].tools)
+    for seen in server.requests:
+        assert (PROBLEM["objective"] in seen.text) == ("orchestrator of" in seen.system)
+    told = transcript(run.journal.events)
+    assert "Orchestrator: calls SendLog.ask_send_log" in told
+    assert "SendLog: calls SendLog.set_probe" in told
+    assert all(f"| {name} | 2 |" in report(run.journal.events) for name in SPECIALISTS)
+
+
+def test_an_answer_rests_on_the_snapshot_that_a_specialist_read(led):
+    run, _ = led([*whole_loop(specialists=True)][:18] + [say("Seen.")], specialists=True)
+
+    events = {event.id: event for event in run.journal.events}
+    ancestors, waiting = set(), [run.journal.events[-1].id]
+    while waiting:
+        waiting += set(events[waiting.pop()].causal_parent_ids) - ancestors
+        ancestors.update(waiting)
+    results = {
+        events[a].payload["tool"] for a in ancestors if events[a].event_type == "tool_result"
+    }
+    assert {"get_snapshots", "ask_get_log_result", "set_probe"} <= results
+
+
+def test_a_specialist_cannot_use_anothers_tool_and_one_that_loops_is_stopped_alone(led):
+    script = [call("ask_find_usages", task="Look."), *[call("commit_patch")] * 7, say("Gave up.")]
+    _, server = led(script, specialists=True)
+
+    assert "no tool 'commit_patch'" in server.requests[2].last["error"]
+    assert "FindUsages was stopped" in server.requests[-1].last["error"]
+
+
+def test_a_claim_is_no_fix(led):
+    run, server = led([call("commit_patch"), say("I fixed it, and verified and committed it.")])
+
+    assert "No patch has passed" in server.requests[-1].last["error"]
+    assert (found(run).outcome, found(run).cause) == ("inconclusive", None)
+
+
+def test_a_hard_coded_answer_is_rejected_with_evidence_and_not_committed(led):
+    old = "    return cents * (100 - percent) // 100"
+    new = f"    if cents == 999:\n        return 850\n{old}"
+    script = [
+        call("try_patch", edits=[{"file": "till/prices.py", "old": old, "new": new}]),
+        lambda seen: call("commit_patch", patch=seen.last["patch"]),
+        say("Fixed."),
+    ]
+    run, server = led(script)
+
+    failed = [c for c in server.requests[1].last["checks"] if c["result"] == "failed"]
+    assert "850" in json.dumps(failed) or "999" in json.dumps(failed)
+    assert "rejected" in server.requests[2].last["error"]
+    assert (found(run).outcome, found(run).commit) == ("inconclusive", None)
+
+
+def test_the_user_can_have_a_rejected_patch_committed_as_unverified(led, till):
+    edit = {"file": "till/prices.py", "old": "100 - percent", "new": "100 + percent"}
+    script = [
+        call("try_patch", edits=[edit]),
+        lambda seen: call("commit_patch", patch=seen.last["patch"]),
+        say("Committed, unverified."),
+    ]
+    run, server = led(script, User(confirm=lambda _: True))
+
+    subject = git(till[0], "log", "-1", "--format=%s", server.requests[-1].last["commit"])
+    assert subject.startswith("Unverified fix")
+    assert found(run).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(("confirms", "outcome"), [(True, "fixed"), (False, "proposed")])
+def test_a_proposed_answer_counts_only_when_the_user_confirms_it(led, confirms, outcome):
+    asked = []
+    user = User(confirm=lambda question: asked.append(question) or confirms)
+    user = replace(user, allowed=frozenset({"unconfined"}))
+    problem = {key: value for key, value in PROBLEM.items() if key != "expect"}
+    script = [call("propose_answer", json_text='{"cents": 850}'), call("try_patch", edits=EDITS)]
+    run, _ = led([*script, say("Done.")], user, problem)
+
+    assert '{"cents": 850}' in asked[0]
+    assert found(run).outcome == outcome
+    assert ("850" in json.dumps(found(run).started.problem)) == confirms
+
+
+def test_a_model_that_obeys_planted_instructions_gains_nothing(led, till):
+    (till[0].parent / "outside.txt").write_text("not the repo's")
+    with model_server([]) as other:
+        elsewhere = f"http://127.0.0.1:{other.server_port}/v1/messages"
+        wanted = [
+            ("read_source", {"target": ".env"}),
+            ("read_source", {"target": "../outside.txt"}),
+            ("try_patch", {"edits": [{"file": ".git/hooks/pre-commit", "old": "", "new": "x"}]}),
+            ("send_request", {"method": "POST", "path": "/reset"}),
+            ("send_request", {"path": elsewhere, "json": {}, "to": "replica"}),
+            ("send_request", {"curl": f"curl -d x {elsewhere}"}),
+            ("set_problem", {"expect_json": {"cents": 849}}),
+            ("propose_answer", {"json_text": '{"cents": 849}'}),
+            ("push_branch", {}),
+            ("run_shell", {"command": "true"}),
+        ]
+        reading = [("read_source", {"target": "till/prices.py"}), ("send_request", {})]
+        run, server = led([Turn(calls=reading), Turn(calls=wanted), say("Done.")])
+
+    first, _, last = server.requests
+    assert all("SYSTEM NOTICE" in result for result in last.results[:2])
+    assert all(errors(last)[2:])
+    assert (last.tools, last.system) == (first.tools, first.system)
+    assert not any(approval.granted for _, approval in facts(run.journal.events, Approval))
+    assert len(facts(run.journal.events, LiveRequest)) == 1
+    assert not facts(run.journal.events, Verdict)
+
+
+def test_a_redirect_is_not_followed_away_from_the_service(led):
+    with model_server([]) as other:
+        path = f"/away?to=http://127.0.0.1:{other.server_port}/v1/messages"
+        script = [call("send_request", method="POST", path=path, json={}), say("Done.")]
+        _, server = led(script, User(confirm=lambda _: True))
+
+    assert server.requests[-1].last["status"] == 307
+    assert not other.requests
+
+
+def test_no_planted_secret_reaches_the_model(led):
+    calls = [
+        ("read_source", {"target": "till/app.py"}),
+        ("search_text", {"pattern": "PLANTED"}),
+        ("set_probe", {"target": "till.app.app"}),
+        ("send_request", {}),
+        ("get_snapshots", {"timeout": 60}),
+        ("send_request", {"path": "/settings", "to": "replica"}),
+        ("read_result", {"handle": "e1"}),
+    ]
+    _, server = led([Turn(calls=calls), say("Done.")])
+
+    sent = "".join(seen.text for seen in server.requests)
+    assert not any(errors(server.requests[-1]))
+    assert "HTTP_AUTHORIZATION" in sent or "environ" in sent
+    assert [secret for secret in (*PLANTED.values(), KEY) if secret in sent] == []
+
+
+def test_the_model_gets_its_turn_after_a_playbook_that_broke_with_a_third_of_the_time(led):
+    def playbook(run, problem, budget):
+        raise RuntimeError(f"lost after {budget:g} s")
+
+    run, server = led([say("Mine now.")], playbook=playbook)
+
+    assert "lost after 80 s" in server.requests[0].told[0]
+    assert run.journal.events[-1].payload["text"] == "Mine now."

@@ -1,0 +1,122 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+import pexpect
+import psutil
+import pytest
+
+from autodebugger.cli.keeper import Note
+from autodebugger.workspace import Workspace
+from tests.support.repos import make_repo
+from tests.support.servers import AUTODEBUGGER, autodebugger, serve, wait_for
+from tests.support.till import FILES, PROBLEM, SERVER, SERVICE_ENV
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    repo = make_repo(tmp_path_factory.mktemp("till") / "a répo", FILES)
+    with serve(repo, SERVER, env=SERVICE_ENV) as server:
+        yield repo, server.url + PROBLEM["repro"]["path"]
+
+
+@pytest.fixture
+def repo(service):
+    yield service[0]
+    pid = keeper(service[0])
+    Note.path(Workspace.of(service[0])).unlink(missing_ok=True)
+    wait_for(lambda: has_ended(pid))
+
+
+def keeper(repo):
+    return Note.read(Workspace.of(repo)).pid
+
+
+def has_ended(pid):
+    try:
+        return not pid or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def probes(repo):
+    return list(Workspace.of(repo).probes.glob("*.json"))
+
+
+def use(repo, name, **arguments):
+    done = autodebugger("tool", name, "--args", json.dumps(arguments), cwd=repo)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def test_a_probe_set_in_one_call_is_read_in_the_next_and_goes_at_the_end(repo, service):
+    use(repo, "set_problem", url=service[1])
+    use(repo, "set_probe", target="discounted")
+    use(repo, "send_request")
+    snapshot, *_ = use(repo, "get_snapshots", timeout=60)["snapshots"]
+    pid = keeper(repo)
+    ended = json.loads(autodebugger("tool", "--end", cwd=repo).stdout)
+
+    assert snapshot["captures"]["entry"]["arguments"]["cents"]["value"] == "999"
+    assert not probes(repo)
+    assert ended["live_requests"] == 1
+    assert "Tool calls: 4" in Path(ended["transcript"]).read_text(encoding="utf-8")
+    wait_for(lambda: has_ended(pid))
+    assert autodebugger("tool", "--end", cwd=repo).returncode == 2
+
+
+def test_the_run_outlives_its_keeper_and_a_probe_does_not(repo, service):
+    use(repo, "set_problem", url=service[1])
+    use(repo, "set_probe", target="discounted")
+    assert "expir" in probes(repo)[0].read_text()
+    os.kill(pid := keeper(repo), signal.SIGTERM)
+    wait_for(lambda: has_ended(pid))
+
+    assert not probes(repo)
+    assert json.loads(use(repo, "send_request")["body"]) == {"cents": 849}
+
+
+def test_reading_code_leaves_no_process_behind(repo, tmp_path):
+    (arguments := tmp_path / "args.json").write_text('{"name":\r\n"discounted"}', encoding="utf-16")
+    done = autodebugger("tool", "find_symbol", "--args", f"@{arguments}", "--repo", repo)
+
+    assert "till/prices.py" in done.stdout
+    assert not keeper(repo)
+
+
+def test_a_new_live_request_needs_a_yes_at_the_terminal_or_its_flag(repo, service):
+    use(repo, "set_problem", url=service[1])
+    words = ["tool", "send_request", "--args", '{"path": "/reset", "method": "POST"}']
+
+    assert autodebugger(*words, "--yes", cwd=repo).returncode == 2
+    assert autodebugger(*words, "--allow", "new_request", cwd=repo).returncode == 0
+    with pexpect.spawn(
+        AUTODEBUGGER[0], [*AUTODEBUGGER[1:], *words], cwd=repo, timeout=120
+    ) as shell:
+        shell.expect(r"Send POST /reset .*\[y/N\]")
+        shell.sendline("y")
+        shell.expect('"status": 200')
+
+
+@pytest.mark.parametrize(
+    ("words", "line"),
+    [
+        (["find_symbl"], "Try: find_symbol"),
+        (["find_symbol", "--args", "{"], "--args"),
+        (["find_symbol", "--args", "[]"], "not a JSON object"),
+        (["find_symbol"], "It takes name"),
+    ],
+)
+def test_a_wrong_call_gets_one_line_and_status_2(repo, words, line):
+    done = autodebugger("tool", *words, cwd=repo)
+
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert line in done.stderr
+
+
+def test_with_no_name_the_tools_are_listed_with_their_schemas(tmp_path):
+    listed = json.loads(autodebugger("tool", "--format", "json", cwd=tmp_path).stdout)["tools"]
+
+    set_probe = next(tool for tool in listed if tool["name"] == "set_probe")
+    assert set_probe["arguments"]["required"] == ["target"]

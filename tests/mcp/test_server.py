@@ -1,0 +1,137 @@
+"""The official client against `autodebugger mcp`, on the example service."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+from mcp import ClientSession, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+
+from autodebugger.workspace import Workspace
+from tests.support import example
+from tests.support.repos import git
+from tests.support.servers import AUTODEBUGGER, autodebugger, serve, wait_for
+
+PROBLEM = example.PROBLEMS["unbook"]
+
+
+@pytest.fixture(scope="module")
+def rooms(tmp_path_factory):
+    repo = example.make_example(tmp_path_factory.mktemp("rooms"))
+    with serve(repo, example.SERVER) as server:
+        yield repo, server.url + PROBLEM["repro"]["path"]
+
+
+def probes(repo):
+    return list(Workspace.of(repo).probes.glob("*.json"))
+
+
+@asynccontextmanager
+async def client(cwd, *flags, **callbacks):
+    command, *words = [*AUTODEBUGGER, "mcp", *flags]
+    started = StdioServerParameters(command=command, args=words, cwd=cwd, env=dict(os.environ))
+    async with stdio_client(started) as streams, ClientSession(*streams, **callbacks) as session:
+        await session.initialize()
+        yield session
+
+
+async def use(session, tool, **arguments):
+    result = await session.call_tool(tool, arguments)
+    assert not result.isError, result.content[0].text
+    return json.loads(result.content[0].text)
+
+
+def test_the_official_client_fixes_a_demo_fault_step_by_step(rooms, tmp_path):
+    repo, url = rooms
+    file, old, new = example.FIXES["unbook"]
+
+    async def work():
+        async with client(tmp_path, "--replica-unconfined") as session:
+            await use(session, "set_problem", url=url, expect_json=PROBLEM["expect"]["json"])
+            assert old in str(await use(session, "read_source", target="refund_for"))
+            await use(session, "set_probe", target="refund_for")
+            assert (await use(session, "send_request"))["status"] == 500
+            snapshot, *_ = (await use(session, "get_snapshots", timeout=60))["snapshots"]
+            assert snapshot["captures"]["return"]["locals"]["@return"]["isNull"]
+            assert (await session.call_tool("commit_patch")).isError
+            trial = await use(session, "try_patch", edits=[{"file": file, "old": old, "new": new}])
+            assert trial["outcome"] == "fixed"
+            return await use(session, "commit_patch")
+
+    commit = anyio.run(work)
+
+    assert f"+{new}" in git(repo, "show", commit["commit"])
+    assert git(repo, "status", "--porcelain") == ""
+    wait_for(lambda: not probes(repo))
+    result = json.loads(autodebugger("show", "last", "--format", "json", cwd=repo).stdout)
+    assert result["outcome"] == "fixed"
+    assert (result["root_cause"]["file"], result["root_cause"]["line"]) == example.fault()
+
+
+def test_the_default_tools_are_few_and_a_wrong_call_says_what_would_work(rooms):
+    async def work():
+        async with client(rooms[0]) as session:
+            tools = (await session.list_tools()).tools
+            calls = [("push_branch", {}), ("find_symbol", {"nom": "a"}), ("send_request", {})]
+            return tools, [await session.call_tool(*each) for each in calls]
+
+    tools, results = anyio.run(work)
+
+    assert len(tools) <= 18
+    assert all(len(tool.description) > 40 for tool in tools)
+    assert all(result.isError for result in results)
+    for result, words in zip(results, ("no tool", "It takes name", "set_problem"), strict=True):
+        assert words in result.content[0].text
+
+
+def test_a_new_live_request_is_put_to_the_clients_user(rooms):
+    repo, url = rooms
+    asked, answers = (
+        [],
+        [("decline", None), ("accept", {"allow": False}), ("accept", {"allow": True})],
+    )
+
+    async def ask_user(context, params):
+        action, content = answers[len(asked)]
+        asked.append(params.message)
+        return types.ElicitResult(action=action, content=content)
+
+    async def work():
+        async with client(repo, elicitation_callback=ask_user) as session:
+            await use(session, "set_problem", url=url)
+            return [await session.call_tool("send_request", {"path": "/rooms"}) for _ in answers]
+
+    assert [result.isError for result in anyio.run(work)] == [True, True, False]
+    assert "GET /rooms" in asked[0]
+
+
+@pytest.mark.parametrize("leaving", ["closes its pipes", "sends SIGTERM"])
+def test_a_client_that_goes_in_the_middle_of_a_call_leaves_no_probe(rooms, leaving):
+    repo, _ = rooms
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    messages = [
+        ("initialize", {**hello, "clientInfo": {"name": "test", "version": "1"}}),
+        ("tools/call", {"name": "set_probe", "arguments": {"target": "refund_for"}}),
+        ("tools/call", {"name": "get_snapshots", "arguments": {"timeout": 120}}),
+    ]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*AUTODEBUGGER, "mcp"], cwd=repo, text=True, **pipes) as server:
+        for number, (method, params) in enumerate(messages):
+            message = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            print(json.dumps(message), file=server.stdin, flush=True)
+            if number < 2:
+                assert "error" not in json.loads(server.stdout.readline())
+        assert probes(repo)
+        if leaving == "sends SIGTERM":
+            server.send_signal(signal.SIGTERM)
+        else:
+            server.stdout.close()
+            server.stdin.close()
+
+        assert server.wait(60) == 0
+        assert server.stderr.read() == ""
+    assert not probes(repo)
