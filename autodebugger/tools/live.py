@@ -88,7 +88,11 @@ def need_runtime(run: Run) -> Service:
 
 
 def send_live(
-    run: Run, request: Request, extra_headers: Iterable[tuple[str, str]] = ()
+    run: Run,
+    request: Request,
+    extra_headers: Iterable[tuple[str, str]] = (),
+    *,
+    may_hang: bool = False,
 ) -> Response:
     """Send a request that the user gave or approves. `extra_headers` are ours, such as a marker."""
     service, live = live_service(run), _live(run)
@@ -107,28 +111,27 @@ def send_live(
             "Check that it is still running, and that the URL's scheme is right.",
         )
     run.record(LiveRequest(request=str(request), status=response.status, ms=round(response.ms, 1)))
-    if client.timed_out(response):
-        raise UnreachableError(
-            f"{run.redactor.text(str(request))} got no whole answer within {timeout:g} s.",
-            "If it is only slow, raise AD_REQUEST_TIMEOUT. If it hangs, a worker may still be "
-            "busy with it: restart the service.",
-        )
+    if client.timed_out(response) and not may_hang:
+        raise hang_error(run, request)
     return response
 
 
+def hang_error(run: Run, request: Request, where: str = "") -> UnreachableError:
+    timeout = run.settings.request_timeout
+    return UnreachableError(
+        f"{run.redactor.text(str(request))} got no whole answer within {timeout:g} s{where}.",
+        "If it is only slow, raise AD_REQUEST_TIMEOUT. To debug the time itself, pass --expect-ms. "
+        "If it hangs, a worker may still be busy with it: restart the service.",
+    )
+
+
 def _ask_to_send(run: Run, live: _Live, request: Request) -> None:
-    scenario = run.scenario
-    given = (scenario.repro, *(each.request for each in scenario.passing)) if scenario else ()
+    given = run.scenario.for_the_live_service if run.scenario else ()
     repeated = request in live.sent or run.redactor.text(str(request)) in live.sent_before
     if request not in given and (request not in live.sent or request.may_change_data):
-        if not run.approve("new_request", f"Send {spelled_out(request)} to the live service?"):
-            raise RefusedError(
-                f"{request} is not one of the user's requests, and sending it to the live "
-                "service was not approved.",
-                "Send it to the replica instead.",
-            )
+        ask_about_new(run, request)
     elif repeated and request.may_change_data:
-        question = f"Send {spelled_out(request)} to the live service again? It may change data."
+        question = f"Send {_spelled_out(request)} to the live service again? It may change data."
         if not run.approve("repeat", question):
             raise RefusedError(
                 f"{request} may change data, and sending it again was not approved.",
@@ -136,7 +139,18 @@ def _ask_to_send(run: Run, live: _Live, request: Request) -> None:
             )
 
 
-def spelled_out(request: Request) -> str:
+def ask_about_new(run: Run, request: Request) -> None:
+    """Raise unless the user lets the live service have a request that they did not give."""
+    learn_secrets(run.redactor, request)
+    if not run.approve("new_request", f"Send {_spelled_out(request)} to the live service?"):
+        raise RefusedError(
+            f"{request} is not one of the user's requests, and sending it to the live service "
+            "was not approved.",
+            "Send it to the replica instead.",
+        )
+
+
+def _spelled_out(request: Request) -> str:
     """A request as a person must see it to approve it: with its headers and body."""
     details = [f"{name}: {value}" for name, value in request.headers]
     if body := request.body.decode(errors="replace"):

@@ -1,0 +1,58 @@
+"""One ranking of suspects from all kinds of evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from autodebugger.evidence.code import Place
+
+WEIGHTS: Mapping[str, float] = {
+    "ran": 0.05,
+    "traceback": 1.0,
+    "flow": 1.0,
+    "origin": 0.6,
+    "contrast": 1.0,
+    "peculiar": 0.5,
+    "state": 0.6,
+    "experiment": 1.2,
+    "patch": 3.0,
+    "time": 6.0,
+    "named": 0.6,
+}
+_HALF = 1.5
+"""The sum of weights that scores 0.5."""
+
+
+@dataclass(frozen=True)
+class Clue:
+    """One kind of evidence against one statement. `strength` is from 0 to 1."""
+
+    place: Place
+    kind: str
+    strength: float
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    place: Place
+    score: float
+    reasons: tuple[str, ...]
+
+
+def rank(clues: Iterable[Clue], weights: Mapping[str, float] = WEIGHTS) -> list[Suspect]:
+    """Best first. Of each kind of evidence against a statement, the strongest counts."""
+    best: defaultdict[Place, dict[str, Clue]] = defaultdict(dict)
+    for clue in clues:
+        known = best[clue.place].get(clue.kind)
+        if known is None or clue.strength > known.strength:
+            best[clue.place][clue.kind] = clue
+    suspects = []
+    for place, kinds in best.items():
+        weighed = sorted(
+            ((weights[k] * c.strength, c.reason) for k, c in kinds.items()), reverse=True
+        )
+        total = sum(weight for weight, _ in weighed)
+        reasons = tuple(why for weight, why in weighed if why and weight >= 0.12 * total)
+        suspects.append(Suspect(place, total / (total + _HALF), reasons or ("it ran",)))
+    return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.place))

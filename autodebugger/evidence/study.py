@@ -1,0 +1,101 @@
+"""All that is known from one recording of the failing request."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from autodebugger.codebase.files import is_test_file
+from autodebugger.evidence import clues, timing
+from autodebugger.evidence.code import Code, Place
+from autodebugger.evidence.contrast import Trait, peculiar, traits
+from autodebugger.evidence.flow import Flow
+from autodebugger.evidence.observations import Observations
+from autodebugger.evidence.origin import Slice, Step, chain, makes_its_value, origin_of
+from autodebugger.evidence.ranking import Clue, Suspect, rank
+from autodebugger.evidence.symptom import find_symptom
+from autodebugger.service.client import timed_out
+from autodebugger.service.exchange import Expectation, Response
+from autodebugger.service.recording import Recording
+
+
+class Study:
+    """Experiments and patches add to `clues` as they are tried."""
+
+    def __init__(
+        self, recording: Recording, code: Code, response: Response, expect: Expectation
+    ) -> None:
+        self.response = response
+        self.flow = flow = Flow(recording, code)
+        self.observed = Observations(flow)
+        self.clues: list[Clue] = []
+        self.about_time = True
+        if timed_out(response) and recording.request:
+            self.symptom, self.clues = timing.hang(flow)
+        elif expect.ms is not None and not response.crashed:
+            self.symptom, self.clues = timing.slowness(self.observed, response.ms)
+        else:
+            self.symptom, self.about_time = find_symptom(flow, response, expect), False
+        self.slice = Slice(flow, self.symptom.seeds, self.symptom.wrong)
+        self.clues += [
+            *clues.what_ran(self.observed),
+            *clues.traceback(flow, self.symptom),
+            *clues.flow_to_symptom(self.slice, self.symptom),
+            *clues.origins(self.slice, self.symptom),
+        ]
+
+    @property
+    def code(self) -> Code:
+        return self.flow.code
+
+    @cached_property
+    def crashed_at(self) -> frozenset[Place]:
+        return frozenset(
+            map(self.flow.place, self.symptom.traceback if self.symptom.exception else ())
+        )
+
+    def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
+        own = traits(self.flow.recording, self.flow.recording.request)
+        self.clues += clues.contrasts(self.flow, peculiar([own, *failing], passing))
+
+    def suspect(self, names: Iterable[str]) -> None:
+        self.clues += clues.named(self.observed, names)
+
+    def suspects(self) -> list[Suspect]:
+        return [s for s in rank(self.clues) if not is_test_file(s.place.file)]
+
+    def function_at(self, place: Place) -> str:
+        statement = self.code.statement(place)
+        return statement.scope_name if statement else "<module>"
+
+    def events_at(self, place: Place) -> list[int]:
+        """The events of a statement's run that is nearest to the symptom, or else its last."""
+        flow, cost = self.flow, self.slice.cost
+        numbers = {flow.recording.site[seen.first] for seen in self.observed.at.get(place, ())}
+        events = [e for e, number in enumerate(flow.recording.site) if number in numbers]
+        events = [event for event in events if flow.place(event) == place]
+        nearest = min(reversed(events), key=cost.__getitem__, default=-1)
+        return [event for event in events if flow.line[event] == flow.line[nearest]]
+
+    def chain_from(self, place: Place) -> list[Step]:
+        """From a statement to the symptom, with the values on the way."""
+        flow, events = self.flow, self.events_at(place)
+        if not events:
+            return []
+        made = [event for event in events if makes_its_value(flow, event)] or events
+        start = min(reversed(made), key=self.slice.cost.__getitem__)
+        if start in self.symptom.traceback:
+            return chain(flow, origin_of(flow, start, self.symptom))
+        path = self.slice.path_from(start)
+        if path[-1] not in self.symptom.seeds and self.symptom_event is not None:
+            path.append(self.symptom_event)
+        return chain(flow, path)
+
+    def chain_to_symptom(self) -> list[Step]:
+        """From where the bad operand or wrong value was made to the symptom."""
+        if self.about_time:
+            return chain(self.flow, reversed(self.symptom.traceback))
+        event = self.symptom_event
+        return [] if event is None else chain(self.flow, origin_of(self.flow, event, self.symptom))
+
+    @property
+    def symptom_event(self) -> int | None:
+        return min(self.symptom.seeds, key=self.symptom.seeds.__getitem__, default=None)

@@ -1,0 +1,91 @@
+"""The requests around the failing one, as the unpatched replica answers them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from autodebugger.evidence.contrast import Trait, traits_by_request
+from autodebugger.evidence.lab import Lab
+from autodebugger.evidence.neighbours import neighbours, shrink
+from autodebugger.evidence.study import Study
+from autodebugger.service.exchange import Request, Response
+from autodebugger.service.trials import TIMED_OUT, Trial
+
+_CONTRASTED = 10
+_EVENTS_TO_CONTRAST = 400_000
+_SECONDS_FOR_NEIGHBOURS = 1.0
+"""What one round of them may take, since every patch that passes gets a round."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    requests: list[Request]
+    answers: list[Response]
+
+    @classmethod
+    def take(cls, lab: Lab) -> Self:
+        """Keeps the neighbours that answer in time, and the same on two replicas."""
+        scenario = lab.scenario
+        requests = neighbours(scenario.repro, [each.request for each in scenario.passing])
+        del requests[max(15, int(1000 * _SECONDS_FOR_NEIGHBOURS / max(lab.answer.ms / 2, 1))) :]
+        for _ in range(5):
+            trial = Trial(
+                (*scenario.setup, *requests), seconds=4 * _SECONDS_FOR_NEIGHBOURS + 8 * lab.seconds
+            )
+            one, other = (o.answers[len(scenario.setup) :] for o in lab.run_all([trial, trial]))
+            stuck = next((n for n, answer in enumerate(one) if answer is TIMED_OUT), len(one))
+            odd = {n for n in range(stuck) if not one[n].same_as(other[n])} | ({stuck} - {len(one)})
+            if not odd:
+                return cls(requests, one)
+            requests = [request for n, request in enumerate(requests) if n not in odd]
+        return cls([], [])
+
+    def sorted_by_symptom(self, lab: Lab, study: Study) -> tuple[list[Request], list[Request]]:
+        """Those that work, as far as that can be told, and those that crash like the repro."""
+        answered = list(zip(self.requests, self.answers, strict=True))
+        if lab.answer.crashed:
+            works = [request for request, answer in answered if answer.status < 400]
+            return works, [request for request, answer in answered if crashes_alike(answer, lab)]
+        if lab.scenario.expect.status not in (None, lab.answer.status):
+            return [r for r, answer in answered if answer.status == lab.scenario.expect.status], []
+        wrong = [got for d in study.symptom.differences for got, _ in d.fragments() if got.strip()]
+        fine = (
+            r
+            for r, a in answered
+            if a.status < 400 and not any(w in str(a.content()) for w in wrong)
+        )
+        return list(fine) if wrong and not lab.scenario.passing else [], []
+
+
+def crashes_alike(answer: Response, lab: Lab) -> bool:
+    return answer.crashed and answer.text == lab.answer.text
+
+
+def contrast(lab: Lab, study: Study, survey: Survey) -> int:
+    """Add what sets the failing request apart. Returns how many passing ones it was set against."""
+    room = max(
+        2, min(_CONTRASTED, _EVENTS_TO_CONTRAST // max(1, len(study.flow.recording.request)))
+    )
+    works, fails = survey.sorted_by_symptom(lab, study)
+    given = [each.request for each in lab.scenario.passing]
+    passing, failing = [*given, *works[: max(0, room - len(given))]], fails[: room // 2]
+
+    def traits_of(requests: list[Request]) -> list[set[Trait]]:
+        trial = Trial((*lab.scenario.setup, *requests), requests_only=True)
+        recording = lab.record(trial)[1] if requests else None
+        return traits_by_request(recording)[len(lab.scenario.setup) :] if recording else []
+
+    found = traits_of([*passing, *failing])
+    study.contrast(found[: len(passing)], found[len(passing) :])
+    return len(found[: len(passing)])
+
+
+def smallest_failing(lab: Lab) -> Request:
+    """The repro, shrunk for as long as it crashes in the same way."""
+
+    def fails(requests: list[Request]) -> list[bool]:
+        trials = (
+            Trial((*lab.scenario.setup, request), seconds=lab.seconds) for request in requests
+        )
+        return [crashes_alike(outcome.answers[-1], lab) for outcome in lab.run_all(trials)]
+
+    return shrink(lab.scenario.repro, fails) if lab.answer.crashed else lab.scenario.repro

@@ -1,0 +1,44 @@
+"""Patches of more than one edit: two that each help, or one edit at its sibling sites."""
+
+import ast
+from dataclasses import replace
+from itertools import pairwise
+
+from autodebugger.codebase.text import Edit
+from autodebugger.evidence.code import COMPOUND
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import Candidate
+
+_LEAST_WEIGHT = 0.45
+_MAX_SIBLINGS = 6
+
+
+def combined(one: Candidate, other: Candidate) -> Candidate | None:
+    """Both candidates' edits, unless they touch."""
+    edits = tuple(sorted((*one.edits, *other.edits)))
+    if any(a.path == b.path and a.end >= b.start for a, b in pairwise(edits)):
+        return None
+    name = f"{one.template}+{other.template}"
+    return replace(one, edits=edits, weight=one.weight * other.weight, template=name)
+
+
+def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
+    """The same edit wherever the file has the same expression around it."""
+    if len(candidate.edits) > 1 or candidate.weight < _LEAST_WEIGHT:
+        return None
+    edit, module = candidate.edits[0], scene.module
+    spans = [module.span(n) for n in ast.walk(scene.statement.node) if isinstance(n, COMPOUND)]
+    around = [(start, end) for start, end in spans if start <= edit.start and edit.end <= end]
+    if not around:
+        return None
+    start, end = min(around, key=lambda span: span[1] - span[0])
+    twins = module.expressions.get(module.source.text[start:end], [])
+    if not 1 < len(twins) <= _MAX_SIBLINGS:
+        return None
+    edits = tuple(
+        Edit(edit.path, edit.start - start + at, edit.end - start + at, edit.new)
+        for at in sorted(twins)
+    )
+    return replace(
+        candidate, edits=edits, weight=0.9 * candidate.weight, template=f"{candidate.template}*"
+    )

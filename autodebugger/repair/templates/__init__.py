@@ -1,0 +1,69 @@
+"""Repair templates: the kinds of slip that people make, and the edits that undo them.
+
+A template is one function. It gets a libcst node of the suspect statement, or the whole statement,
+and yields changes. It may use what the recording saw, and nothing about any particular program.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import libcst as cst
+
+from autodebugger.codebase.text import Edit
+from autodebugger.evidence.code import Place
+from autodebugger.repair.scene import Scene
+
+Change = tuple[float, str | cst.CSTNode | Edit | list[Edit]]
+"""How usual such a fix is, up to 1; and the node's replacement, or any edits."""
+Template = TypeVar("Template", bound=Callable[..., Iterator[Change]])
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Edits that may mend the bug."""
+
+    place: Place
+    edits: tuple[Edit, ...]
+    weight: float
+    template: str
+    why: str
+
+
+_TEMPLATES: list[tuple[tuple[type, ...], Callable[[Any, Scene], Iterator[Change]]]] = []
+
+
+def template(*kinds: type) -> Callable[[Template], Template]:
+    """Register a function for these libcst nodes or `ast` statements.
+
+    The first line of its docstring says what was wrong, and ends up in the report.
+    """
+
+    def register(function: Template) -> Template:
+        _TEMPLATES.append((kinds, function))
+        return function
+
+    return register
+
+
+@cache
+def all_templates() -> list[tuple[tuple[type, ...], Callable[[Any, Scene], Iterator[Change]]]]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return _TEMPLATES
+
+
+def candidates(scene: Scene) -> Iterator[Candidate]:
+    """Every template's changes to one statement."""
+    for kinds, function in all_templates():
+        why = (function.__doc__ or "").partition("\n")[0]
+        for node in (scene.statement.node, *scene.nodes):
+            for weight, new in function(node, scene) if isinstance(node, kinds) else ():
+                if isinstance(new, str | cst.CSTNode):
+                    assert isinstance(node, cst.CSTNode)
+                    new = scene.replace(node, new)
+                edits = tuple(new) if isinstance(new, list) else (new,)
+                yield Candidate(scene.place, edits, weight, function.__name__, why)

@@ -1,0 +1,183 @@
+"""Slips in conditions."""
+
+import ast
+import builtins
+from collections.abc import Iterator
+
+import libcst as cst
+import libcst.matchers as m
+
+from autodebugger.codebase.text import Edit
+from autodebugger.repair.scene import CONTAINERS, NUMBERS, Scene
+from autodebugger.repair.templates import Change, template
+
+_RELATIONS = {
+    "<": {"<=": 1.0, ">": 0.4, ">=": 0.3, "!=": 0.3},
+    "<=": {"<": 1.0, ">=": 0.4, ">": 0.3, "==": 0.4},
+    ">": {">=": 1.0, "<": 0.4, "<=": 0.3, "!=": 0.3},
+    ">=": {">": 1.0, "<=": 0.4, "<": 0.3, "==": 0.4},
+    "==": {"!=": 0.35, "is": 0.4, "<=": 0.55, ">=": 0.55, "in": 0.4},
+    "!=": {"==": 0.35, "is not": 0.4, "<": 0.5, ">": 0.5, "not in": 0.4},
+    "is": {"==": 0.9, "is not": 0.35},
+    "is not": {"!=": 0.9, "is": 0.35},
+    "in": {"not in": 0.35, "==": 0.55},
+    "not in": {"in": 0.35, "!=": 0.55},
+}
+_NONE = m.Name("None")
+
+
+@template(cst.ComparisonTarget)
+def comparison(node: cst.ComparisonTarget, scene: Scene) -> Iterator[Change]:
+    """The comparison is the wrong one."""
+    for relation, weight in _RELATIONS[" ".join(scene.text(node.operator).split())].items():
+        if not m.matches(node.comparator, _NONE) or relation.startswith("is"):
+            yield weight, scene.replace(node.operator, relation)
+
+
+@template(cst.BooleanOperation)
+def connective(node: cst.BooleanOperation, scene: Scene) -> Iterator[Change]:
+    """The clauses are joined wrongly, or one is too many."""
+    other = "or" if isinstance(node.operator, cst.And) else "and"
+    yield 0.6, scene.replace(node.operator, other)
+    yield 0.5, scene.text(node.left)
+    yield 0.5, scene.text(node.right)
+    word = scene.text(node.operator)
+    yield 0.45, f"{scene.operand(node.right)} {word} {scene.operand(node.left)}"
+    if isinstance(node.left, cst.BooleanOperation) and not node.left.lpar and word == "or":
+        first, second = scene.text(node.left.left), scene.text(node.left.right)
+        yield (
+            0.6,
+            f"{first} {scene.text(node.left.operator)} ({second} or {scene.text(node.right)})",
+        )
+    if isinstance(node.right, cst.BooleanOperation) and not node.right.lpar and word == "or":
+        first, second = scene.text(node.right.left), scene.text(node.right.right)
+        yield 0.6, f"({scene.text(node.left)} or {first}) and {second}"
+
+
+@template(cst.BaseExpression)
+def negation(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+    """The condition is the wrong way round."""
+    if isinstance(node, cst.UnaryOperation):
+        yield 0.4, scene.text(node.expression)
+    elif scene.is_test(node) and not isinstance(node, cst.Comparison):
+        negated = isinstance(scene.parent(node), cst.UnaryOperation)
+        yield from [] if negated else [(0.3, f"not {scene.operand(node)}")]
+
+
+@template(cst.Name, cst.Attribute, cst.Subscript, cst.Call)
+def truth_for_none(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+    """It treats zero or empty as if it were missing."""
+    parent, text = scene.parent(node), scene.text(node)
+    if isinstance(node, cst.Call) and m.matches(
+        node, m.Call(m.Name("filter"), [m.Arg(_NONE), m.Arg()])
+    ):
+        yield 1.0, scene.replace(node.args[0].value, "lambda item: item is not None")
+    if scene.types(node) <= {"bool"}:
+        return
+    if isinstance(parent, cst.UnaryOperation) and isinstance(parent.operator, cst.Not):
+        yield 1.0, scene.replace(parent, f"{text} is None")
+    elif scene.is_test(node):
+        yield 1.0, f"{text} is not None"
+    elif m.matches(parent or node, m.BooleanOperation(operator=m.Or())):
+        assert isinstance(parent, cst.BooleanOperation)
+        if parent.left is node:
+            new = f"{text} if {text} is not None else {scene.operand(parent.right)}"
+            yield 0.95, scene.replace(parent, new)
+
+
+@template(cst.Comparison)
+def none_for_truth(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
+    """It checks for None, and lets an empty value through."""
+    target = node.comparisons[0]
+    if m.matches(target.comparator, _NONE):
+        negated = isinstance(target.operator, cst.Is | cst.Equal)
+        yield 0.85, "not " * negated + scene.operand(node.left)
+
+
+@template(cst.Comparison)
+def members(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
+    """The set of values that it accepts is wrong."""
+    target = node.comparisons[0]
+    if isinstance(target.comparator, cst.SimpleString | cst.Name | cst.Attribute):
+        if isinstance(target.operator, cst.Equal | cst.NotEqual):
+            relation = "in" if isinstance(target.operator, cst.Equal) else "not in"
+            for other in _alternatives(node.left, scene):
+                both = f"({scene.text(target.comparator)}, {other})"
+                yield 0.35, f"{scene.operand(node.left)} {relation} {both}"
+        if isinstance(target.operator, cst.Equal) and scene.types(node.left) == {"str"}:
+            yield 0.35, f"{scene.operand(node.left)}.startswith({scene.text(target.comparator)})"
+    if isinstance(target.comparator, cst.Tuple | cst.List | cst.Set) and target.comparator.elements:
+        last = target.comparator.elements[-1].value
+        for other in _alternatives(node.left, scene):
+            end = scene.span(last)[1]
+            yield 0.45, Edit(scene.place.file, end, end, f", {other}")
+
+
+def _alternatives(subject: cst.BaseExpression, scene: Scene) -> list[str]:
+    """Values that the subject had, and that this file has a spelling for."""
+    source = scene.module.source.text
+    texts = [value.text for value in scene.values(subject) if value.type in ("str", "NoneType")]
+    spellings = (quoted for text in texts for quoted in (text, text.replace("'", '"')))
+    return [text for text in dict.fromkeys(spellings) if text in source or len(text) <= 4][:6]
+
+
+@template(cst.Call)
+def instance_check(node: cst.Call, scene: Scene) -> Iterator[Change]:
+    """The check of the type is too narrow or too wide."""
+    if not m.matches(node, m.Call(m.Name("isinstance"), [m.Arg(), m.Arg()])):
+        return
+    subject, kinds = (argument.value for argument in node.args)
+    known = scene.text(kinds).rstrip(", \n")
+    seen = scene.types(subject) - {"NoneType"}
+    for name in sorted(seen):
+        if hasattr(builtins, name) or name in scene.module.source.text:
+            yield 0.75, f"isinstance({scene.text(subject)}, ({known}, {name}))"
+            yield 0.55, f"{scene.text(node)} and not isinstance({scene.text(subject)}, {name})"
+    if "NoneType" in scene.types(subject):
+        yield 0.5, f"{scene.text(subject)} is None or {scene.text(node)}"
+
+
+@template(ast.stmt)
+def narrow_handler(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """The handler around it expects too few kinds of error."""
+    error = scene.study.symptom.exception
+    for above in scene.statement.ancestors() if scene.crashed else ():
+        if above is scene.statement.function:
+            return
+        for handler in getattr(above.node, "handlers", ()):
+            if handler.type is not None and handler.lineno > node.lineno:
+                known = ", ".join(
+                    map(scene.module.text, getattr(handler.type, "elts", [handler.type]))
+                )
+                yield (
+                    0.7,
+                    Edit(scene.place.file, *scene.module.span(handler.type), f"({known}, {error})"),
+                )
+
+
+@template(cst.BinaryOperation, cst.Subscript, cst.Attribute, cst.Call)
+def unguarded_operand(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+    """It does not allow for an operand that is None, empty or zero."""
+    if not scene.crashed or scene.is_callee(node):
+        return
+    for operand, fallbacks in _weak_operands(node, scene):
+        for fallback, weight in fallbacks.items():
+            yield weight, f"{scene.operand(node)} if {scene.operand(operand)} else {fallback}"
+
+
+def _weak_operands(
+    node: cst.BaseExpression, scene: Scene
+) -> Iterator[tuple[cst.CSTNode, dict[str, float]]]:
+    if isinstance(node, cst.BinaryOperation):
+        if any(v.type in NUMBERS and v.text in ("0", "0.0") for v in scene.values(node.right)):
+            yield node.right, {"0": 0.7, "0.0": 0.5, "None": 0.5}
+        return
+    subjects = [argument.value for argument in getattr(node, "args", ())[:1]]
+    inner = getattr(node, "func", node)
+    subjects += [inner.value] if isinstance(inner, cst.Attribute | cst.Subscript) else []
+    for subject in subjects:
+        kinds = {
+            v.type for v in scene.values(subject) if v.text in ("None", "''", "[]", "()", "{}")
+        }
+        if kinds & (CONTAINERS | {"NoneType"}):
+            yield subject, {"None": 0.6, '""': 0.55, "0": 0.5, "[]": 0.45, scene.text(subject): 0.5}

@@ -1,0 +1,200 @@
+"""The wrong variable, attribute, function or argument."""
+
+import ast
+import difflib
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import libcst as cst
+
+from autodebugger.codebase.text import Edit
+from autodebugger.evidence.code import Function
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import Change, template
+
+# Names of the standard library that are mistaken for each other.
+_RELATED = [
+    group.split()
+    for group in (
+        "min max",
+        "any all",
+        "int float round",
+        "floor ceil",
+        "list set tuple sorted",
+        "len sum",
+        "copy deepcopy",
+        "zip zip_longest",
+        "strip lstrip rstrip",
+        "lstrip removeprefix",
+        "rstrip removesuffix",
+        "lower upper casefold",
+        "title capitalize",
+        "startswith endswith",
+        "find rfind",
+        "index rindex find",
+        "split rsplit",
+        "partition rpartition",
+        "ljust rjust",
+        "isdigit isdecimal isnumeric isalnum isalpha",
+        "match search fullmatch",
+        "append extend",
+        "pop popleft",
+        "remove discard",
+        "get pop setdefault",
+        "keys values items",
+        "union intersection difference",
+        "issubset issuperset",
+        "bisect_left bisect_right",
+        "quote quote_plus",
+        "unquote unquote_plus",
+        "now utcnow",
+        "weekday isoweekday",
+        "start end",
+        "fetchone fetchall",
+    )
+]
+_OPTIONS = {
+    "sorted": ["reverse=True", "key=str.lower", "key=int", "key=len"],
+    "sort": ["reverse=True", "key=str.lower", "key=int", "key=len"],
+    "split": ["1"],
+    "rsplit": ["1"],
+    "replace": ["1"],
+    "enumerate": ["1"],
+    "round": ["2", "1"],
+    "pop": ["0"],
+    "splitlines": ["keepends=True"],
+    "quote": ['safe=""'],
+    "dumps": ["ensure_ascii=False", "default=str"],
+    "parse_qsl": ["keep_blank_values=True"],
+    "parse_qs": ["keep_blank_values=True"],
+}
+
+
+def likeness(one: str, other: str) -> float:
+    return difflib.SequenceMatcher(None, one, other).ratio()
+
+
+@template(cst.Name, cst.Attribute)
+def variable(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Change]:
+    """It uses the wrong variable."""
+    text, types = scene.text(node), scene.types(node)
+    if text in ("True", "False"):
+        yield 0.55, "False" if text == "True" else "True"
+    if scene.is_callee(node) or text == "self":
+        return
+    unknown = not types or "NoneType" in types or scene.crashed
+    for rank, (term, seen) in enumerate(list(scene.terms.items())[:30]):
+        if term != text and (types & seen.types or unknown):
+            fit = 1.0 if types & seen.types else 0.6
+            yield fit * (0.22 + 0.45 * likeness(term, text) ** 2 + 0.15 / (1 + rank / 3)), term
+
+
+@template(cst.Attribute)
+def attribute(node: cst.Attribute, scene: Scene) -> Iterator[Change]:
+    """It uses the wrong attribute or method."""
+    name, types = node.attr.value, scene.types(node)
+    fields = scene.fields_of(scene.text(node.value))
+    for other in sorted(fields, key=lambda field: -likeness(field, name))[:10]:
+        if other != name and (not types or not fields[other] or types & fields[other]):
+            yield 0.2 + 0.5 * likeness(other, name) ** 2, scene.replace(node.attr, other)
+    if name == "seconds":
+        yield 0.9, scene.replace(node, f"{scene.operand(node.value)}.total_seconds()")
+
+
+@template(cst.Call)
+def function(node: cst.Call, scene: Scene) -> Iterator[Change]:
+    """It calls a similar function, but the wrong one."""
+    named = node.func.attr if isinstance(node.func, cst.Attribute) else node.func
+    if not isinstance(named, cst.Name):
+        return
+    others = {other: 0.65 for group in _RELATED if named.value in group for other in group}
+    if named is node.func:
+        defined = (n.name for n in scene.module.tree.body if isinstance(n, Function | ast.ClassDef))
+        others |= {
+            n: 0.5 * likeness(n, named.value)
+            for n in difflib.get_close_matches(named.value, defined, 5, 0.5)
+        }
+    for other, weight in others.items():
+        if other != named.value:
+            yield weight, Edit(scene.place.file, *scene.span(named), other)
+
+
+@template(cst.Call, cst.Tuple, cst.IfExp)
+def swapped(node: cst.Call | cst.Tuple | cst.IfExp, scene: Scene) -> Iterator[Change]:
+    """Two values are the wrong way round."""
+    if isinstance(node, cst.IfExp):
+        parts = [node.body, node.orelse]
+    else:
+        parts = [
+            part.value for part in (node.args if isinstance(node, cst.Call) else node.elements)
+        ]
+    for one, other in combinations(parts[:5], 2):
+        weight = 0.6 if scene.types(one) == scene.types(other) else 0.35
+        yield weight, [scene.replace(one, scene.text(other)), scene.replace(other, scene.text(one))]
+
+
+@template(cst.Call, cst.Tuple, cst.List, cst.Set)
+def surplus_item(node: cst.Call | cst.Tuple | cst.List | cst.Set, scene: Scene) -> Iterator[Change]:
+    """An argument or item should not be there."""
+    parts: Sequence[Any] = node.args if isinstance(node, cst.Call) else node.elements
+    starts = [scene.span(part)[0] for part in parts]
+    for index, part in enumerate(parts if 1 < len(parts) <= 30 else ()):
+        last = index == len(parts) - 1
+        if last or not isinstance(part, cst.Arg) or part.keyword:
+            start = scene.span(parts[index - 1].value)[1] if last else starts[index]
+            end = scene.span(part.value)[1] if last else starts[index + 1]
+            yield (
+                0.4,
+                Edit(
+                    scene.place.file,
+                    start,
+                    end,
+                    "," * (last and len(parts) == 2 and isinstance(node, cst.Tuple)),
+                ),
+            )
+
+
+@template(cst.Call)
+def missing_argument(node: cst.Call, scene: Scene) -> Iterator[Change]:
+    """An argument is not passed on."""
+    name = scene.text(node.func).rpartition(".")[2]
+    extra = dict.fromkeys(_OPTIONS.get(name, ()), 0.55)
+    if scene.text(node.func).startswith("re."):
+        extra |= {f"flags=re.{flag}": 0.5 for flag in ("IGNORECASE", "DOTALL", "MULTILINE")}
+    given = {argument.keyword.value for argument in node.args if argument.keyword}
+    for callee in scene.callees():
+        if callee.name == name or callee.name in ("__init__", "__call__", "__new__"):
+            for parameter, default in _optional(callee, len(node.args) - len(given)):
+                if parameter not in given:
+                    extra |= _fillings(parameter, default, scene)
+    if scene.function and scene.function.args.kwarg and not any(a.star == "**" for a in node.args):
+        extra[f"**{scene.function.args.kwarg.arg}"] = 0.6
+    text = scene.text(node)[:-1].rstrip()
+    joint = "" if not node.args else " " if text.endswith(",") else ", "
+    at = scene.span(node)[0] + len(text)
+    yield from (
+        (weight, Edit(scene.place.file, at, at, joint + new)) for new, weight in extra.items()
+    )
+
+
+def _optional(callee: Function, positional: int) -> Iterator[tuple[str, ast.expr | None]]:
+    spec = callee.args
+    plain = [a.arg for a in (*spec.posonlyargs, *spec.args) if a.arg not in ("self", "cls")]
+    defaults = [*[None] * len(plain), *spec.defaults][len(spec.defaults) :]
+    yield from list(zip(plain, defaults, strict=True))[positional:]
+    yield from zip((a.arg for a in spec.kwonlyargs), spec.kw_defaults, strict=True)
+
+
+def _fillings(parameter: str, default: ast.expr | None, scene: Scene) -> dict[str, float]:
+    known = [*scene.terms, *(f"self.{field}" for field in scene.fields_of("self"))]
+    # What an object in scope has under the parameter's name may be meant, too.
+    holders = [term for term, seen in scene.terms.items() if any(v.address for v in seen.values)]
+    known += [f"{term}.{parameter}" for term in holders[:4] if "." not in term]
+    fillings = {}
+    for term in known:
+        if (like := likeness(term.rpartition(".")[2].strip("_"), parameter)) > 0.6:
+            fillings[f"{parameter}={term}"] = 0.95 * like**2 * (1.0 if term in scene.terms else 0.8)
+    if isinstance(default, ast.Constant) and isinstance(default.value, bool):
+        fillings[f"{parameter}={not default.value}"] = 0.5
+    return fillings

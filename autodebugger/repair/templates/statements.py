@@ -1,0 +1,209 @@
+"""A statement that is surplus, missing, or in the wrong place."""
+
+import ast
+import textwrap
+from collections.abc import Iterator
+
+from autodebugger.codebase.text import Edit
+from autodebugger.evidence.experiments import step_of
+from autodebugger.evidence.flow import written_in
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import Change, template
+from autodebugger.repair.templates.conversions import cleanings
+
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
+_ACTIONS = (ast.Assign, ast.AugAssign, ast.Expr, ast.Delete)
+_MOVABLE = (*_ACTIONS, *_JUMPS, *_LOOPS, ast.If)
+
+
+def indented(lines: str, indent: str) -> str:
+    return textwrap.indent(textwrap.dedent(lines), indent)
+
+
+def removal(scene: Scene) -> Edit:
+    return scene.replace_lines("" if scene.statement.block[1:] else f"{scene.indent}pass\n")
+
+
+def _in_loop(scene: Scene) -> bool:
+    above = (s for s in scene.statement.ancestors() if s.function is scene.statement.function)
+    return any(isinstance(statement.node, _LOOPS) for statement in above)
+
+
+@template(*_MOVABLE)
+def surplus_statement(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """The statement should not be there."""
+    if scene.whole and scene.statement.block[1:] and not getattr(node, "orelse", None):
+        size = (node.end_lineno or 0) - node.lineno
+        yield 0.45 / (1 + size / 6), removal(scene)
+    if scene.whole and isinstance(node, ast.If):
+        first = node.orelse[0] if node.orelse else None
+        if first and scene.module.source.line(first.lineno).lstrip().startswith("elif"):
+            start = scene.module.span(node)[0]
+            yield 0.4, Edit(scene.place.file, start, scene.module.span(first)[0] + 2, "")
+        elif node.body[0].lineno > node.lineno:
+            for block in filter(None, (node.body, node.orelse)):
+                body = "".join(map(scene.lines, block))
+                yield 0.35, scene.replace_lines(indented(body, scene.indent))
+
+
+@template(*_MOVABLE)
+def indentation(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """The statement is indented into the wrong block."""
+    statement, parent = scene.statement, scene.statement.parent
+    if not scene.whole:
+        return
+    if parent and isinstance(parent.node, (*_LOOPS, ast.If, ast.With)) and statement.block[1:]:
+        outer = scene.module.source.line(parent.node.lineno)[: parent.node.col_offset]
+        moved = indented(scene.lines(), outer)
+        if node is statement.block[-1]:
+            exits_loop = isinstance(node, ast.Return) and isinstance(parent.node, _LOOPS)
+            yield (
+                1.0 if exits_loop else 0.6,
+                [removal(scene), scene.insert(moved, after=parent.node)],
+            )
+        if isinstance(node, _ACTIONS) and not scene.module.text(parent.node).startswith("elif"):
+            yield 0.45, [removal(scene), scene.insert(moved, before=parent.node)]
+    inner = indented(scene.lines(), scene.indent + step_of(scene.indent))
+    if isinstance(statement.previous, (*_LOOPS, ast.If)):
+        yield 0.55, scene.replace_lines(inner)
+    later = statement.block[statement.index + 1 : statement.index + 4]
+    for loop in (n for n in later if isinstance(n, _LOOPS) and isinstance(node, ast.Assign)):
+        yield 0.6, [removal(scene), scene.insert(inner, before=loop.body[0])]
+
+
+@template(*_MOVABLE)
+def sequence(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """The statement comes too early or too late."""
+    block, index = scene.statement.block, scene.statement.index
+    for distance in (1, 2, 3) if scene.whole else ():
+        weight = 0.5 / distance**0.5
+        if index + distance < len(block) and not isinstance(node, _JUMPS):
+            yield (
+                weight,
+                [removal(scene), scene.insert(scene.lines(), after=block[index + distance])],
+            )
+        if distance > 1 and index >= distance and not isinstance(node, _JUMPS):
+            yield (
+                weight,
+                [removal(scene), scene.insert(scene.lines(), before=block[index - distance])],
+            )
+
+
+@template(ast.If)
+def branch_order(node: ast.If, scene: Scene) -> Iterator[Change]:
+    """The branches are tested in the wrong order, or should not exclude each other."""
+    module, file = scene.module, scene.place.file
+    start = module.span(node)[0]
+    if module.source.text.startswith("elif", start):
+        yield 0.55, Edit(file, start, start + 2, "")
+    elif isinstance(scene.statement.previous, ast.If) and not scene.statement.previous.orelse:
+        yield 0.55, Edit(file, start, start, "el")
+    other = node.orelse[0] if len(node.orelse) == 1 else None
+    while isinstance(other, ast.If):
+        spans = [(module.span(n)[0], module.span(n.body[-1])[1]) for n in (node, other)]
+        spans = [(module.source.text.index("if", first) + 2, last) for first, last in spans]
+        texts = [module.source.text[first:last] for first, last in spans]
+        if node.col_offset == other.col_offset:
+            yield 0.6, [Edit(file, *spans[0], texts[1]), Edit(file, *spans[1], texts[0])]
+        other = other.orelse[0] if len(other.orelse) == 1 else None
+
+
+@template(ast.Break, ast.Continue, ast.Return, ast.Pass)
+def wrong_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """It leaves the loop in the wrong way."""
+    for jump in ("continue", "break") if _in_loop(scene) else ():
+        if jump != scene.module.text(node):
+            weight = 0.5 if isinstance(node, ast.Return) else 0.9
+            yield weight, Edit(scene.place.file, *scene.module.span(node), jump)
+
+
+@template(*_ACTIONS)
+def missing_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """It goes on where it should stop."""
+    parent = scene.statement.parent
+    if (
+        scene.whole
+        and node is scene.statement.block[-1]
+        and parent
+        and isinstance(parent.node, ast.If | ast.Try)
+    ):
+        jumps = {"break": 0.55, "continue": 0.55} if _in_loop(scene) else {}
+        for jump, weight in (jumps | {"return": 0.4}).items():
+            yield weight, scene.insert(f"{scene.indent}{jump}\n", after=node)
+
+
+@template(ast.Expr)
+def dropped_result(node: ast.Expr, scene: Scene) -> Iterator[Change]:
+    """Its result is thrown away."""
+    call = node.value.value if isinstance(node.value, ast.Await) else node.value
+    results = [seen for seen in scene.study.observed.at[scene.place] if seen.site.kind != "line"]
+    if isinstance(call, ast.Constant) or not results or results[-1].types == {"NoneType"}:
+        return
+    start = scene.module.span(node)[0]
+    if scene.function:
+        yield (
+            1.0 if node is scene.statement.block[-1] else 0.5,
+            Edit(scene.place.file, start, start, "return "),
+        )
+        if any(kind.endswith(("Error", "Exception")) for kind in results[-1].types):
+            yield 1.0, Edit(scene.place.file, start, start, "raise ")
+    if isinstance(call, ast.Call):
+        for subject in (getattr(call.func, "value", None), *call.args[:1]):
+            if isinstance(subject, ast.Name | ast.Attribute):
+                yield 0.95, Edit(scene.place.file, start, start, f"{scene.module.text(subject)} = ")
+
+
+@template(ast.stmt)
+def missing_statement(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """It lacks a step that the code takes in a similar place."""
+    owner = next((s for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None)
+    ends = node is scene.statement.block[-1]
+    if not scene.whole or not scene.function or not (ends or scene.statement.index == 0):
+        return
+    donors = {
+        ast.unparse(n): (0.35, n) for n in ast.walk(scene.function) if isinstance(n, _ACTIONS)
+    }
+    for other in ast.walk(owner.node) if owner else ():
+        if isinstance(other, _ACTIONS) and _only_uses_self(other):
+            donors.setdefault(ast.unparse(other), (0.3, other))
+    present = {ast.unparse(other) for other in scene.statement.block if isinstance(other, _ACTIONS)}
+    near = sorted(donors.items(), key=lambda item: abs(item[1][1].lineno - node.lineno))
+    usable = [(w, n) for text, (w, n) in near if text not in present and _acts(n)]
+    for weight, donor in usable[:14]:
+        line = f"{scene.indent}{scene.module.text(donor)}\n"
+        after = ends and not isinstance(node, _JUMPS)
+        yield weight, scene.insert(line, after=node) if after else scene.insert(line, before=node)
+
+
+def _acts(node: ast.stmt) -> bool:
+    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return node.lineno == node.end_lineno and not constant
+
+
+def _only_uses_self(node: ast.stmt) -> bool:
+    names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
+    return "self" in names and names <= {"self", "set", "list", "dict"}
+
+
+@template(ast.stmt)
+def raw_parameter(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """A parameter is used without being normalised or copied."""
+    function = scene.function
+    if not scene.whole or not function or scene.statement.block is not function.body:
+        return
+    earlier = function.body[: scene.statement.index]
+    used_before = {n.id for other in earlier for n in ast.walk(other) if isinstance(n, ast.Name)}
+    used = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)} - used_before
+    for seen in scene.around:
+        name = seen.site.name
+        if seen.site.kind == "param" and name in used and name not in ("self", "cls"):
+            options = [(0.8 * weight, name + call) for weight, call in cleanings(list(seen.values))]
+            if name in written_in(function):
+                options += [
+                    (0.7, f"{kind}({name})") for kind in seen.types & {"list", "dict", "set"}
+                ]
+            if seen.types & {"generator", "map", "filter", "zip"}:
+                options.append((0.85, f"list({name})"))
+            for weight, value in options:
+                yield weight, scene.insert(f"{scene.indent}{name} = {value}\n", before=node)

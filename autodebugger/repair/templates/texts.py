@@ -1,0 +1,182 @@
+"""Slips in strings, regular expressions and tables."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from autodebugger.codebase.text import Edit
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import Change, template
+
+_TOKEN = re.compile(
+    r"(?P<set>\[\^?\]?(?:\\.|[^\]\\])*\])|(?P<repeat>[*+?]\??|\{\d*,?\d*\})"
+    r"|(?P<open>\((?:\?(?:P<\w+>|[:=!]|<[=!]))?)|(?P<escape>\\.)|(?P<char>.)",
+    re.DOTALL,
+)
+_LOOKS_LIKE_A_PATTERN = re.compile(r"\\[dwsbDWS]|\[\^?\w-\w|\[\^|\(\?|[.\])][*+?]|^\^|\$$")
+_REPEATS = {
+    "*": ("+", "*?", "?"),
+    "+": ("*", "+?", ""),
+    "?": ("*", ""),
+    "*?": ("*",),
+    "+?": ("+", "*?"),
+}
+_CLASSES = {
+    r"\w": (r"[\w-]", r"\S", r"[\w.]", "[A-Za-z]"),
+    r"\d": (r"[\d.]", r"\w"),
+    r"\s": (" ", r"[ \t]"),
+    r"\S": (".",),
+    r"\b": ("",),
+    " ": (r"\s", r"\s+", r"\s*"),
+    ".": (r"\.", r"[\s\S]", r"\S"),
+    "^": ("",),
+    "$": ("", r"\Z"),
+}
+_MAX_TOKENS = 80
+
+
+@template(cst.SimpleString)
+def pattern(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
+    """The regular expression matches too much or too little."""
+    call = scene.parent(scene.parent(node) or node)
+    in_call = isinstance(call, cst.Call) and scene.text(call.func).startswith("re.")
+    in_call = in_call and isinstance(call, cst.Call) and call.args[0].value is node
+    if not in_call and not _LOOKS_LIKE_A_PATTERN.search(node.raw_value):
+        return
+    if "r" not in node.prefix and "\\" in node.raw_value:
+        return
+    prefix = node.prefix if "r" in node.prefix else f"r{node.prefix}".replace("u", "")
+    for weight, new in _patterns(node.raw_value, _input_marks(scene, node.quote[0])):
+        kept = prefix if "\\" in new else node.prefix
+        yield weight, f"{kept}{node.quote}{new}{node.quote}"
+
+
+def _patterns(text: str, marks: list[str]) -> Iterator[tuple[float, str]]:
+    yield from ((0.55, new) for new in (f"^{text}", f"{text}$", rf"\b{text}", rf"{text}\b"))
+    tokens = list(_TOKEN.finditer(text))[:_MAX_TOKENS]
+    for token, following in zip(tokens, [*tokens[1:], None], strict=True):
+        old, kind = token[0], token.lastgroup
+        options = dict.fromkeys(_CLASSES.get(old, ()), 0.55)
+        if kind == "repeat":
+            counted = ("+", old.replace("}", ",}"), "{1," + old[1:])
+            options = dict.fromkeys(_REPEATS.get(old, counted), 0.6)
+        elif kind == "set":
+            options = dict(_sets(old, marks))
+        repeated = following is not None and following.lastgroup == "repeat"
+        if not repeated and (
+            kind in ("set", "escape") or not (old.isalnum() or old in "^$|(" or kind != "char")
+        ):
+            options |= {f"{old}?": 0.45, f"{old}+": 0.45, f"{old}*": 0.35}
+        if kind == "char" and old not in "()|" and not old.isalnum() and not repeated:
+            options.setdefault("", 0.3)
+        if kind != "repeat" and old not in ")|":
+            options.setdefault(rf"\s*{old}", 0.2)
+        for new, weight in options.items():
+            yield weight, text[: token.start()] + new + text[token.end() :]
+
+
+def _sets(old: str, marks: list[str]) -> Iterator[tuple[str, float]]:
+    head = "[^" if old.startswith("[^") else "["
+    inside = old[len(head) : -1]
+    for span, wider in (
+        ("a-z", "A-Z"),
+        ("A-Z", "a-z"),
+        ("a-z", "0-9"),
+        ("A-Z", "0-9"),
+        ("a-f", "A-F"),
+    ):
+        if span in inside and wider not in inside:
+            yield old.replace(span, span + wider), 0.6
+    if "a-z" in inside.lower():
+        yield (r"\w" if inside.lower() in ("a-z", "a-za-z") else head + r"\w" + inside + "]"), 0.6
+    if "1-9" in inside:
+        yield old.replace("1-9", "0-9"), 0.6
+    for mark in marks:
+        if mark not in inside:
+            escaped = f"\\{mark}" if mark in "]\\^-[" else mark
+            yield (
+                f"{head}{escaped}{inside}]"
+                if inside.endswith("-")
+                else f"{head}{inside}{escaped}]",
+                0.5,
+            )
+    for member in re.finditer(r"\w-\w|\\.|.", inside):
+        if rest := inside[: member.start()] + inside[member.end() :]:
+            yield f"{head}{rest}]", 0.35
+
+
+def _input_marks(scene: Scene, quote: str) -> list[str]:
+    """The punctuation in the texts that the request handled."""
+    values = scene.study.flow.recording.values
+    wrong = [
+        values[number] for number in sorted(scene.study.symptom.wrong | scene.study.symptom.lost)
+    ]
+    seen = [value for each in scene.around for value in each.values]
+    text = "".join(v.plain[:200] for v in (*seen[:60], *wrong[:40]) if isinstance(v.plain, str))
+    marks = (c for c in text + "-_." if c.isascii() and not c.isalnum() and c != quote)
+    return [repr(mark)[1:-1] if mark.isspace() else mark for mark in dict.fromkeys(marks)][:12]
+
+
+@template(cst.SimpleString, cst.FormattedStringText)
+def spelling(node: cst.SimpleString | cst.FormattedStringText, scene: Scene) -> Iterator[Change]:
+    """The text is wrong."""
+    text = scene.text(node)
+    start = scene.span(node)[0]
+    opening = len(node.prefix + node.quote) if isinstance(node, cst.SimpleString) else 0
+    body = node.raw_value if isinstance(node, cst.SimpleString) else text
+
+    def spelled(new: str) -> Edit:
+        return Edit(scene.place.file, start + opening, start + opening + len(body), new)
+
+    for difference in scene.study.symptom.differences[:3]:
+        for got, wanted in difference.fragments()[:3]:
+            if (
+                len(wanted) > 12
+                or not (wanted.isprintable() and len(body) < 80)
+                or wanted.isdigit()
+            ):
+                continue
+            if got and got in body:
+                yield 0.3 if wanted.isalnum() else 0.5, spelled(body.replace(got, wanted))
+            elif not got and not wanted.isalnum():
+                yield from ((0.25, spelled(new)) for new in (body + wanted, wanted + body))
+    for old, new in (
+        ("<=", "<"),
+        (">=", ">"),
+        (" < ", " <= "),
+        (" > ", " >= "),
+        (" ASC", " DESC"),
+        (" DESC", " ASC"),
+        (" AND ", " OR "),
+        (" OR ", " AND "),
+        ("%m", "%M"),
+        ("%M", "%m"),
+        ("%I", "%H"),
+        ("%y", "%Y"),
+        ("INNER JOIN", "LEFT JOIN"),
+    ):
+        for found in re.finditer(re.escape(old), body):
+            yield 0.7, spelled(body[: found.start()] + new + body[found.end() :])
+    if isinstance(node, cst.SimpleString) and len(body) <= 24:
+        for literal in scene.literals[:10]:
+            if isinstance(literal.value, str) and literal.value != node.evaluated_value:
+                yield 0.25, scene.module.text(literal)
+
+
+@template(cst.ConcatenatedString)
+def missing_comma(node: cst.ConcatenatedString, scene: Scene) -> Iterator[Change]:
+    """A comma is missing, so two entries have become one."""
+    if isinstance(scene.parent(node), cst.Element):
+        end = scene.span(node.left)[1]
+        yield 1.0, Edit(scene.place.file, end, end, ",")
+
+
+@template(ast.Assign, ast.AnnAssign)
+def lone_string(node: ast.Assign | ast.AnnAssign, scene: Scene) -> Iterator[Change]:
+    """A tuple of one lacks its comma, so it is a plain string."""
+    if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
+        end = scene.module.span(node.value)[1]
+        if scene.module.source.text[end : end + 1] == ")":
+            yield 1.0, Edit(scene.place.file, end, end, ",")

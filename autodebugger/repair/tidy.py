@@ -1,0 +1,69 @@
+"""Makes a candidate read as if a maintainer had written it."""
+
+import ast
+import re
+import warnings
+from dataclasses import replace
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.codebase.text import Edit
+from autodebugger.evidence.code import Code, Module
+from autodebugger.evidence.experiments import CLOSE, OPEN, runnable
+from autodebugger.repair.templates import Candidate
+
+_INNERMOST = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")
+_SIMPLE_STRING = re.compile(r"""(?<![\w"'])(["'])([^"'\\\n]*)\1(?!["'])""")
+
+
+def tidy_patch(candidate: Candidate, code: Code) -> Patch:
+    edits = [_tidied(edit, code.module(edit.path), candidate.edits) for edit in candidate.edits]
+    return Patch.of(code.root, edits)
+
+
+def _tidied(edit: Edit, module: Module, together: tuple[Edit, ...]) -> Edit:
+    """Drop each pair of our parentheses that changes nothing, and quote as the file does."""
+    others = [runnable(other) for other in together if other != edit and other.path == edit.path]
+    around = [module.span(node) for node in module.tree.body]
+    start, end = next(((a, b) for a, b in around if a <= edit.start and edit.end <= b), (0, 0))
+
+    def meaning(new: str) -> str:
+        changed = runnable(replace(edit, new=new))
+        if end and not others:  # Parsing one top-level statement is enough.
+            text = module.source.text
+            return _meaning(text[start : edit.start] + changed.new + text[edit.end : end])
+        return _meaning(module.source.edited_text([changed, *others]))
+
+    new, wanted = edit.new, meaning(edit.new)
+    while match := _INNERMOST.search(new):
+        bare = new[: match.start()] + match[1] + new[match.end() :]
+        kept = f"{new[: match.start()]}({match[1]}){new[match.end() :]}"
+        new = bare if wanted and meaning(bare) == wanted else kept
+    old = module.source.text[edit.start : edit.end]
+    quote = max("\"'", key=_without_docstrings(module.source.text).count)
+    quoted = _SIMPLE_STRING.sub(lambda m: m[0] if m[0] in old else f"{quote}{m[2]}{quote}", new)
+    return replace(edit, new=quoted if wanted and meaning(quoted) == wanted else new)
+
+
+def _without_docstrings(text: str) -> str:
+    return text.replace('"""', "")
+
+
+class _Flatten(ast.NodeTransformer):
+    """`(a and b) and c` means the same as `a and b and c`."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.BoolOp:
+        self.generic_visit(node)
+        parts = (
+            v.values if isinstance(v, ast.BoolOp) and type(v.op) is type(node.op) else [v]
+            for v in node.values
+        )
+        node.values = [value for part in parts for value in part]
+        return node
+
+
+def _meaning(text: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.dump(_Flatten().visit(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError):
+        return ""

@@ -1,0 +1,86 @@
+"""Orders from the debugger to wait for a marked request: to record it, or to serve trials.
+
+An order is `<control>/orders/<id>.order`. Each process answers with `<id>.<pid>.ready`, and once
+the order is deleted, with `<id>.<pid>.done`. An order that expires is dropped with no answer.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from .config import Config
+
+FORMAT = 1
+
+
+class Orders:
+    """Polled by the runtime's thread. It imports the machinery only when an order comes."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._folder = os.path.join(config.control, "orders")
+        self._open: dict[str, tuple[dict[str, Any], Any]] = {}
+        self._seen: set[str] = set()
+
+    def poll(self) -> None:
+        try:
+            given = {name[:-6] for name in os.listdir(self._folder) if name.endswith(".order")}
+        except OSError:
+            given = set()
+        for name, (order, _) in list(self._open.items()):
+            if name not in given:
+                self._answer(name, "done", self._finish(name))
+            elif order["expires"] < time.time():
+                self._finish(name)
+        for name in given - self._seen:
+            self._take(name)
+        self._seen = given
+
+    def close(self) -> None:
+        for name in list(self._open):
+            self._finish(name)
+
+    def _take(self, name: str) -> None:
+        try:
+            with open(os.path.join(self._folder, f"{name}.order"), encoding="utf-8") as file:
+                order = json.load(file)
+            if order["format"] != FORMAT:
+                raise ValueError("the service runs another version of the runtime; restart it")
+            if order["expires"] > time.time():
+                self._answer(name, "ready", self._start(name, order))
+        except Exception as error:
+            self._answer(name, "ready", {"error": f"{type(error).__name__}: {error}"})
+
+    def _start(self, name: str, order: dict[str, Any]) -> dict[str, Any]:
+        from . import intercept, weaver
+
+        taker: Any
+        if order["kind"] == "record":
+            from .recorder import Recorder
+
+            taker = Recorder(self._config, order)
+        else:
+            from .trials.server import Fork
+
+            taker = Fork(self._config, order)
+        self._open[name] = order, taker
+        intercept.arm(order["secret"], taker, weaver.loaded_modules(self._config.repo).values())
+        return dict(taker.report)
+
+    def _finish(self, name: str) -> dict[str, Any]:
+        from . import intercept
+
+        order, taker = self._open.pop(name)
+        intercept.disarm(order["secret"])
+        return dict(taker.close())
+
+    def _answer(self, name: str, state: str, answer: dict[str, Any]) -> None:
+        path = os.path.join(self._folder, f"{name}.{os.getpid()}.{state}")
+        with suppress(OSError):  # The debugger stops waiting, and says that no answer came.
+            with open(f"{path}.tmp", "w", encoding="utf-8") as file:
+                json.dump(answer, file)
+            os.replace(f"{path}.tmp", path)

@@ -1,0 +1,250 @@
+"""Where a recorded request's statements and values go, and the hooks that put them there.
+
+An event is three integers: its site in the source, the call that it happened in, and its value.
+A value is formatted when it is seen, and no object of the service's is kept alive.
+"""
+
+from __future__ import annotations
+
+import base64
+import builtins
+import re
+import sys
+from array import array
+from collections import defaultdict
+from contextvars import ContextVar
+from time import perf_counter
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from .brief import brief
+from .secrets import Rules
+
+FORMAT = 1
+MAX_EVENTS = 2_000_000
+"""Past this many events, a site keeps only its first `RARE_HITS`."""
+RARE_HITS = 50
+MAX_VALUES = 400_000
+MAX_TEXT = 2000
+REDACTED = "[redacted]"
+
+ON, ENTER, VALUE, INNER, RESULT, ERROR = (
+    f"__autodebugger_{name}__" for name in ("on", "enter", "value", "inner", "result", "error")
+)
+PASSED_IN = -2
+"""The link of a lambda's parameter."""
+
+_TYPE_NAME = type.__dict__["__name__"].__get__
+_SHORTEST_SECRET = 6
+
+
+class Site(NamedTuple):
+    """A place in the source that reports. Columns count UTF-8 bytes, as in `ast`."""
+
+    kind: str
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    name: str
+    function: str
+    owner: int
+    """The `enter` site of the function that holds it."""
+    link: int
+    """For a loop variable, the `each` site that it comes from."""
+    label: str
+
+
+class Tape:
+    """One recording. Threads and tasks of the request may write to it at once."""
+
+    def __init__(self, sites: list[Site], rules: Rules) -> None:
+        self.sites = sites
+        self.rules = rules
+        self.open = True
+        self.events = array("i")
+        self.marks: list[tuple[str, int]] = []
+        self._values: dict[Any, int] = {None: 0}
+        self._calls: list[tuple[int, int]] = []
+        self._frames: dict[int, tuple[int, CodeType]] = {}
+        self._latest: dict[int, int] = {}
+        self._receivers: dict[int, int] = {}
+        self._errors: dict[int, tuple[int, str]] = {}
+        self._hits: defaultdict[int, int] = defaultdict(int)
+        self._spent: defaultdict[int, float] = defaultdict(float)
+        self._dropped = {"events": 0, "values": 0}
+        self._clock = perf_counter()
+
+    def mark(self, label: str) -> None:
+        """Say that what follows belongs to `label`, such as an import or a request."""
+        self.marks.append((label, len(self.events) // 3))
+        self._spent.clear()
+        self._hits.clear()
+        self._clock = perf_counter()
+
+    def add(self, site: int, call: int, value: Any) -> int:
+        """Append an event, and return its number; -1 when it was dropped."""
+        self._spent[site] += perf_counter() - self._clock
+        hits = self._hits[site] = self._hits[site] + 1
+        number = len(self.events) // 3
+        if number >= MAX_EVENTS and hits > RARE_HITS:
+            self._dropped["events"] += 1
+            number = -1
+        else:
+            self.events.extend((site, call, 0 if value is None else self._number(value)))
+        self._clock = perf_counter()
+        return number
+
+    def _number(self, value: Any) -> int:
+        kind = type(value)
+        key: tuple[Any, ...]
+        if kind is bool or kind is float or (kind is int and value.bit_length() < 256):
+            key = (kind.__name__, value)
+        elif kind is str:
+            key = ("str", value if len(value) <= MAX_TEXT else value[:MAX_TEXT] + "…")
+        else:
+            key = (_TYPE_NAME(kind), brief(value, self.rules), id(value))
+        values = self._values
+        if len(values) >= MAX_VALUES and key not in values:
+            self._dropped["values"] += 1
+            key = (key[0], f"<{key[0]}, not kept>", 0)
+        return values.setdefault(key, len(values))
+
+    def call_of(self, frame: FrameType | None, owner: int = -1) -> int:
+        """The nearest recorded call at or above `frame`; with `owner`, of that function only."""
+        while frame is not None:
+            call, code = self._frames.get(id(frame), (-1, None))
+            if code is frame.f_code and owner in (-1, self._calls[call][0]):
+                return call
+            frame = frame.f_back
+        return self._latest.get(owner, -1)
+
+    def enter(self, site: int, frame: FrameType) -> None:
+        call = self._latest.get(site, -1)
+        if len(self.events) // 3 < MAX_EVENTS or self._hits[site] < RARE_HITS:
+            entry = (site, self.call_of(frame.f_back))
+            self._calls.append(entry)
+            call = len(self._calls) - 1
+            while self._calls[call] is not entry:  # Another thread came in between.
+                call -= 1
+        self._frames[id(frame)] = call, frame.f_code
+        self._latest[site] = call
+        self.add(site, call, None)
+
+    def result(self, site: int, frame: FrameType, value: Any) -> None:
+        event = self.add(site, self.call_of(frame), value)
+        self._receivers[event] = self.call_of(frame.f_back)
+
+    def error(self, site: int, frame: FrameType) -> None:
+        _, error, trace = sys.exc_info()
+        if trace is None or isinstance(error, GeneratorExit):
+            return
+        line = trace.tb_lineno
+        while trace.tb_next is not None:
+            trace = trace.tb_next
+        code = trace.tb_frame.f_code
+        event = self.add(site, self.call_of(frame), error)
+        self._errors[event] = line, f"{code.co_filename}:{trace.tb_lineno} in {code.co_name}"
+
+    def dump(self, raw: bool = False) -> dict[str, Any]:
+        """Close the tape and return it as JSON data. `raw` adds plain values unredacted."""
+        self.open = False
+        events = self.events[:]
+        used = set(events[::3])
+        used.update(site for site, _ in self._calls)
+        return {
+            "format": FORMAT,
+            "sites": {number: self.sites[number][:-1] for number in used},
+            "events": base64.b64encode(events.tobytes()).decode(),
+            "values": self._shown(events, used, raw),
+            "calls": self._calls[:],
+            "receivers": dict(self._receivers),
+            "errors": dict(self._errors),
+            "marks": self.marks,
+            "hits": dict(self._hits),
+            "seconds": {s: round(t, 6) for s, t in dict(self._spent).items() if t > 1e-4},
+            "waiting": perf_counter() - self._clock,
+            "dropped": self._dropped,
+        }
+
+    def _shown(self, events: array[int], used: set[int], raw: bool) -> list[list[Any]]:
+        """Format the values. One seen under a secret name is hidden wherever else it turns up."""
+        keys = list(self._values)
+        secret_sites = {n for n in used if self._names_a_secret(self.sites[n])}
+        hidden = {v for s, v in zip(events[::3], events[2::3]) if s in secret_sites and v}
+        hidden = {v for v in hidden if keys[v][0] in ("str", "bytes", "int")}
+        secrets = {keys[v][1] for v in hidden if keys[v][0] == "str"}
+        longest = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[-200:]
+        known = re.compile("|".join(map(re.escape, reversed(longest))) or "(?!)")
+        shown: list[list[Any]] = [["NoneType", "None", 0]]
+        for number, (kind, value, *identity) in enumerate(keys[1:], 1):
+            if number in hidden and len(str(value)) > 3:
+                text = REDACTED
+            elif identity:
+                text = known.sub(REDACTED, value)
+            else:
+                text = brief(known.sub(REDACTED, value) if kind == "str" else value, self.rules)
+            shown.append([kind, text, *(identity or [0]), *[value] * (raw and not identity)])
+        return shown
+
+    def _names_a_secret(self, site: Site) -> bool:
+        names = (site.label,) if site.kind in ("call", "method") else (site.label, site.name)
+        return any(name and self.rules.is_secret(name) for name in names)
+
+
+current: ContextVar[Tape | None] = ContextVar("autodebugger_tape", default=None)
+_tape = current.get
+_caller = sys._getframe
+
+# A fault of ours, even a lack of stack or memory, costs an event and never reaches the request.
+
+
+def _value(site: int, value: Any) -> Any:
+    tape = _tape()
+    if tape is not None and tape.open:
+        try:
+            tape.add(site, tape.call_of(_caller(1)), value)
+        except Exception:
+            return value
+    return value
+
+
+def _inner(site: int, value: Any) -> Any:
+    tape = _tape()
+    if tape is not None and tape.open:
+        try:
+            tape.add(site, tape.call_of(_caller(1), tape.sites[site].owner), value)
+        except Exception:
+            return value
+    return value
+
+
+def _result(site: int, value: Any) -> Any:
+    tape = _tape()
+    if tape is not None and tape.open:
+        try:
+            tape.result(site, _caller(1), value)
+        except Exception:
+            return value
+    return value
+
+
+def _frame_hook(method: Any) -> Any:
+    def hook(site: int) -> None:
+        tape = _tape()
+        if tape is not None and tape.open:
+            try:
+                method(tape, site, _caller(1))
+            except Exception:
+                return
+
+    return hook
+
+
+def install_hooks() -> None:
+    """The hooks stay for good: a closure made in a recorded request may outlive it."""
+    enter, error = _frame_hook(Tape.enter), _frame_hook(Tape.error)
+    vars(builtins).update(
+        {ON: _tape, ENTER: enter, VALUE: _value, INNER: _inner, RESULT: _result, ERROR: error}
+    )

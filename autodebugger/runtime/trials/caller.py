@@ -1,0 +1,165 @@
+"""Calls a WSGI or ASGI application in process, as its server would."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import logging
+import sys
+from typing import Any
+from urllib.parse import unquote, unquote_to_bytes
+
+Request = list[Any]
+"""Method, path with query, header pairs, and the body as Latin-1 text."""
+MAX_BODY = 8 * 2**20
+
+errors: list[str] = []
+"""The exceptions that escaped the application or that it logged. They tell crashes apart."""
+
+
+def silence_logging() -> None:
+    """Formatting a traceback costs more than most requests, so only note the exception."""
+
+    def is_enabled(logger: logging.Logger, level: int) -> bool:
+        if level >= logging.ERROR:
+            _note_error()
+        return False
+
+    logging.Logger.isEnabledFor = is_enabled  # type: ignore[method-assign,assignment]
+
+
+def _note_error() -> None:
+    kind, _, trace = sys.exc_info()
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    if kind is not None and trace is not None:
+        errors.append(f"{kind.__name__} in {trace.tb_frame.f_code.co_name}")
+
+
+class WsgiCaller:
+    """`sample` is the environ of a real request, which gives the server's own entries."""
+
+    def __init__(self, app: Any, sample: dict[str, Any]) -> None:
+        self.app = app
+        self._base = {
+            key: value
+            for key, value in sample.items()
+            if key == "HTTP_HOST" or key.startswith(("wsgi.", "SERVER_", "REMOTE_", "SCRIPT_"))
+        }
+        self._base.pop("wsgi.file_wrapper", None)
+
+    def start(self) -> None:
+        """WSGI has no start-up of its own."""
+
+    def send(self, request: Request) -> tuple[int, bytes]:
+        method, target, headers, text = request
+        path, _, query = target.partition("?")
+        body = text.encode("latin-1")
+        environ = {
+            **self._base,
+            "REQUEST_METHOD": method,
+            "PATH_INFO": unquote_to_bytes(path).decode("latin-1"),
+            "QUERY_STRING": query,
+            "RAW_URI": target,
+            "REQUEST_URI": target,
+            "CONTENT_LENGTH": str(len(body)),
+            "wsgi.input": io.BytesIO(body),
+            "wsgi.errors": sys.stderr,
+        }
+        for name, value in headers:
+            key = name.upper().replace("-", "_")
+            environ[key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"] = value
+        statuses, answer = ["500"], io.BytesIO()
+
+        def start_response(status: str, headers: Any, error: Any = None) -> Any:
+            statuses.append(status)
+            return answer.write
+
+        try:
+            chunks = self.app(environ, start_response)
+            try:
+                for chunk in chunks:
+                    answer.write(chunk)
+                    if answer.tell() > MAX_BODY:
+                        break
+            finally:
+                getattr(chunks, "close", lambda: None)()
+        except Exception:
+            _note_error()
+            return 500, b""
+        return int(statuses[-1][:3]), answer.getvalue()
+
+
+class AsgiCaller:
+    """`sample` is the scope of a real request, which gives the server's entries and the state."""
+
+    def __init__(self, app: Any, sample: dict[str, Any]) -> None:
+        self.app = app
+        kept = ("type", "asgi", "http_version", "server", "client", "scheme", "root_path")
+        self._base = {key: sample[key] for key in kept if key in sample}
+        self._host = [pair for pair in sample["headers"] if pair[0] == b"host"]
+        self._state = dict(sample.get("state") or {})
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def _run(self, work: Any) -> Any:
+        if self._loop is None:
+            self._loop = asyncio.SelectorEventLoop()
+            asyncio.set_event_loop(self._loop)
+        return self._loop.run_until_complete(work)
+
+    def start(self) -> None:
+        """Run the lifespan start-up of an application that was imported anew."""
+        self._run(self._start())
+
+    async def _start(self) -> None:
+        self._state = {}
+        inbox: asyncio.Queue[dict[str, str]] = asyncio.Queue()
+        inbox.put_nowait({"type": "lifespan.startup"})
+        answered = asyncio.Event()
+
+        async def send(message: dict[str, Any]) -> None:
+            answered.set()
+
+        scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": self._state}
+        self._lifespan = asyncio.ensure_future(self.app(scope, inbox.get, send))
+        self._lifespan.add_done_callback(lambda _: answered.set())
+        await answered.wait()
+
+    def send(self, request: Request) -> tuple[int, bytes]:
+        answer: tuple[int, bytes] = self._run(self._send(request))
+        return answer
+
+    async def _send(self, request: Request) -> tuple[int, bytes]:
+        method, target, headers, text = request
+        path, _, query = target.partition("?")
+        body = text.encode("latin-1")
+        pairs = [(name.lower().encode(), value.encode()) for name, value in headers]
+        pairs += [pair for pair in self._host if all(name != b"host" for name, _ in pairs)]
+        scope = {
+            **self._base,
+            "method": method,
+            "path": unquote(path),
+            "raw_path": path.encode(),
+            "query_string": query.encode(),
+            "headers": [*pairs, (b"content-length", b"%d" % len(body))],
+            "state": dict(self._state),
+        }
+        inbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        inbox.put_nowait({"type": "http.request", "body": body, "more_body": False})
+        status, answer, complete = [500], io.BytesIO(), []
+
+        async def send(message: dict[str, Any]) -> None:
+            status.append(message.get("status", status[-1]))
+            answer.write(message.get("body", b""))
+            if message["type"] == "http.response.body" and not message.get("more_body"):
+                complete.append(True)
+            if complete or answer.tell() > MAX_BODY:
+                inbox.put_nowait({"type": "http.disconnect"})
+
+        try:
+            await self.app(scope, inbox.get, send)
+        except Exception:
+            _note_error()
+            if not complete:
+                return 500, b""
+        return status[-1], answer.getvalue()

@@ -1,0 +1,148 @@
+"""The trial server's loop: a line of JSON from the debugger, a fork, and a line back."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import gc
+import json
+import os
+import resource
+import select
+import signal
+import sys
+import threading
+import time
+import warnings
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from .. import agent, intercept
+from ..config import Config
+from .caller import AsgiCaller, WsgiCaller, silence_logging
+from .data import Files
+from .job import Bench, Job
+
+MEMORY_HEADROOM = 2**30
+"""How far a trial may grow beyond the warm process."""
+_PATIENCE = 5
+"""A trial that waits rather than computes gets this many times its seconds."""
+
+
+class Fork:
+    """Takes a marked request in a replica, and forks there.
+
+    That thread is where the application runs, so things that are tied to it, such as a SQLite
+    connection, keep working in the fork.
+    """
+
+    def __init__(self, config: Config, order: dict[str, Any]) -> None:
+        self._config, self._order = config, order
+        self.report: dict[str, Any] = {}
+
+    def wsgi(self, app: Any, environ: dict[str, Any], start_response: Any) -> list[bytes]:
+        self._fork(WsgiCaller(app, environ))
+        start_response("204 No Content", [])
+        return []
+
+    async def asgi(self, app: Any, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        self._fork(AsgiCaller(app, scope))
+        await send({"type": "http.response.start", "status": 204, "headers": []})
+        await send({"type": "http.response.body", "body": b""})
+
+    def close(self) -> dict[str, Any]:
+        return {}
+
+    def _fork(self, caller: WsgiCaller | AsgiCaller) -> None:
+        agent.restart_after_fork = False
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About forking a process that has threads.
+            if os.fork():
+                return
+        try:
+            _leave_the_server()
+            intercept.disarm(self._order["secret"])
+            contextvars.Context().run(self._serve, caller)
+        finally:
+            os._exit(0)
+
+    def _serve(self, caller: WsgiCaller | AsgiCaller) -> None:
+        with open(self._order["answers"], "wb") as answers, open(self._order["jobs"], "rb") as jobs:
+            bench = Bench(self._config, caller)
+            files = Files(self._config.repo)
+            gc.collect()
+            gc.freeze()  # A collection in a fork would copy every page.
+            answers.write(b"{}\n")
+            answers.flush()
+            unreaped: list[int] = []
+            for line in jobs:
+                answers.write(_attempt(bench, json.loads(line), unreaped) + b"\n")
+                answers.flush()
+                files.restore()
+            files.close()
+
+
+def _leave_the_server() -> None:
+    """Drop what belongs to the server's threads, loop and signal handlers, which are gone."""
+    asyncio._set_running_loop(None)
+    with suppress(ValueError):
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (1, 2):
+        os.dup2(nowhere, stream)
+    warnings.simplefilter("ignore")
+    silence_logging()
+    if pools := sys.modules.get("concurrent.futures.thread"):
+        for pool in [
+            found for found in gc.get_objects() if type(found) is pools.ThreadPoolExecutor
+        ]:
+            pool._threads, pool._idle_semaphore = set(), threading.Semaphore(0)
+            pool._work_queue = pools.queue.SimpleQueue()
+
+
+def _attempt(bench: Bench, order: dict[str, Any], unreaped: list[int]) -> bytes:
+    """Run a job in a fork. The answer is a JSON list of whatever it reported in time."""
+    try:
+        job = Job(bench, order)
+    except Exception as error:
+        return json.dumps([{"invalid": f"{type(error).__name__}: {error}"}]).encode()
+    read, write = os.pipe()
+    child = os.fork()
+    if not child:
+        _run(job, write)
+    os.close(write)
+    received = _receive(read, job.seconds * _PATIENCE)
+    os.close(read)
+    os.kill(child, signal.SIGKILL)
+    unreaped.append(child)
+    while len(unreaped) > 4:  # Tearing a fork down is slow, and need not be waited for.
+        os.waitpid(unreaped.pop(0), 0)
+    return b"[" + b",".join(received.split(b"\n")[:-1]) + b"]"
+
+
+def _run(job: Job, pipe: int) -> NoReturn:
+    try:
+        with suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
+            cap = int(sizes.read().split()[5]) * resource.getpagesize() + MEMORY_HEADROOM
+            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        # A loop is stopped by the time that it uses, which a busy machine does not inflate.
+        signal.setitimer(signal.ITIMER_PROF, job.seconds)
+        with open(pipe, "wb") as reports:
+            for report in job.run():
+                reports.write(json.dumps(report).encode() + b"\n")
+                reports.flush()
+    finally:
+        os._exit(0)
+
+
+def _receive(pipe: int, seconds: float) -> bytes:
+    chunks, poll = [], select.poll()
+    poll.register(pipe, select.POLLIN)
+    deadline = time.monotonic() + seconds
+    while poll.poll(max(0.0, deadline - time.monotonic()) * 1000):
+        chunks.append(os.read(pipe, 1 << 20))
+        if not chunks[-1]:
+            break
+    return b"".join(chunks)

@@ -1,0 +1,148 @@
+"""Trials: requests sent to an edited fork of a warm replica. `runtime/trials/` is the other end."""
+
+import json
+import os
+import select
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any, Protocol, Self
+from urllib.parse import urlsplit
+
+from autodebugger.errors import ReplicaError
+from autodebugger.service.exchange import Request, Response
+from autodebugger.service.orders import Order
+from autodebugger.service.recording import Recording
+from autodebugger.service.replica import Blueprint
+
+SWITCH = "__autodebugger_switch__()"
+"""A condition for edits to use: true at the evaluations that the trial has `chosen`."""
+TIMED_OUT = Response(0, "it did not finish in time")
+_START_SECONDS = 30
+_SLACK_SECONDS = 120
+"""Beyond its own deadline, a trial may have much to compile."""
+
+Scope = Mapping[str, Sequence[int]]
+"""By file, the first lines of functions."""
+
+
+class Edit(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def new(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Requests, sent in order to a service that has just started, with edits in its code."""
+
+    requests: Sequence[Request]
+    edits: Sequence[Edit] = ()
+    seconds: float = 10.0
+    fresh: bool = False
+    """Import the repo's modules anew. Edits outside functions do that anyway."""
+    chosen: Sequence[int] | None = None
+    """The evaluations of `SWITCH` that are true, from the first request on; `None` for all."""
+    conditions: Sequence[str] = ()
+    """Evaluated wherever `SWITCH` is."""
+    scout: bool = False
+    """Find out which functions run."""
+    record: Scope | None = None
+    requests_only: bool = False
+    """Leave the import out of the recording."""
+
+
+@dataclass
+class Outcome:
+    answers: list[Response] = field(default_factory=list)
+    """One for each request."""
+    invalid: str = ""
+    """Why the edited code did not load."""
+    rows: list[tuple[bool, str]] = field(default_factory=list)
+    """For each evaluation of `SWITCH`: its value, and `1`, `0` or `?` for each condition."""
+    count: int = 0
+    """How often `SWITCH` was evaluated."""
+    ran: dict[str, dict[int, bool]] = field(default_factory=dict)
+    """By file and first line, whether a function ran in a request, rather than only at import."""
+    recording: Recording | None = None
+
+
+class ForkServer:
+    """One warm replica that runs one trial at a time."""
+
+    def __init__(self, jobs: IO[bytes], answers: int) -> None:
+        self._jobs, self._answers = jobs, answers
+        self._import_seconds = 10.0
+
+    @classmethod
+    @contextmanager
+    def start(cls, blueprint: Blueprint) -> Iterator[Self]:
+        with blueprint.start() as replica, ExitStack() as cleanup:
+            pipes = {name: replica.workspace.control / name for name in ("jobs", "answers")}
+            for pipe in pipes.values():
+                os.mkfifo(pipe, 0o600)
+            # Opened both ways, a pipe opens at once, whether or not the other end ever comes.
+            jobs = cleanup.enter_context(open(os.open(pipes["jobs"], os.O_RDWR), "wb"))
+            answers = os.open(pipes["answers"], os.O_RDONLY | os.O_NONBLOCK)
+            cleanup.callback(os.close, answers)
+            named = {name: str(pipe) for name, pipe in pipes.items()}
+            with Order.placed(replica.workspace, replica.pids, kind="trials", **named) as order:
+                host = ("Host", urlsplit(blueprint.service.base_url).netloc)
+                response = replica.send(Request("GET", "/", (host, order.mark)))
+            if response.status != 204:
+                raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")
+            server = cls(jobs, answers)
+            server._read(_START_SECONDS)
+            yield server
+
+    def run(self, trial: Trial) -> Outcome:
+        edits = defaultdict(list)
+        for edit in trial.edits:
+            edits[edit.path].append((edit.start, edit.end, edit.new))
+        job = vars(trial) | {
+            "edits": edits,
+            "requests": [
+                (r.method, r.path, r.headers, r.body.decode("latin-1")) for r in trial.requests
+            ],
+            "import_seconds": self._import_seconds,
+        }
+        self._jobs.write(json.dumps(job).encode() + b"\n")
+        self._jobs.flush()
+        outcome = Outcome()
+        for report in self._read(5 * (trial.seconds + self._import_seconds) + _SLACK_SECONDS):
+            self._take(report, outcome, trial)
+        outcome.answers += [TIMED_OUT] * (len(trial.requests) - len(outcome.answers))
+        return outcome
+
+    def _take(self, report: dict[str, Any], outcome: Outcome, trial: Trial) -> None:
+        if "answer" in report:
+            status, text, ms = report["answer"]
+            outcome.answers.append(Response(status, text, ms=ms))
+        elif "invalid" in report:
+            outcome.invalid = report["invalid"]
+        elif "tape" in report:
+            outcome.recording = Recording.read(report["tape"])
+        elif "rows" in report:
+            outcome.rows, outcome.count = report["rows"], report["count"]
+            for name, functions in report["ran"].items():
+                outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
+        elif trial.fresh and not (trial.edits or trial.scout or trial.record):
+            self._import_seconds = 0.3 + 3 * report["import_seconds"]
+
+    def _read(self, seconds: float) -> Any:
+        chunks, deadline = [b""], time.monotonic() + seconds
+        poll = select.poll()
+        poll.register(self._answers, select.POLLIN)
+        while not chunks[-1].endswith(b"\n"):
+            ready = poll.poll(max(0.0, deadline - time.monotonic()) * 1000)
+            chunks.append(os.read(self._answers, 1 << 20) if ready else b"")
+            if not chunks[-1]:
+                raise ReplicaError("The replica's trial server stopped answering.")
+        return json.loads(b"".join(chunks))

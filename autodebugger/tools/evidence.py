@@ -1,0 +1,186 @@
+"""What a run's tools share of the evidence: its lab, its study, and the facts made of them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from threading import RLock
+
+from autodebugger.errors import InputError, ReplicaError
+from autodebugger.evidence.code import Code, Place
+from autodebugger.evidence.lab import Lab
+from autodebugger.evidence.origin import Step
+from autodebugger.evidence.study import Study
+from autodebugger.evidence.survey import Survey, contrast
+from autodebugger.journal.facts import Link, Ranking, Suspect
+from autodebugger.service.client import timed_out
+from autodebugger.service.exchange import Response, Scenario
+from autodebugger.service.recording import Recording, record
+from autodebugger.service.trials import Trial
+from autodebugger.tools.live import hang_error, need_runtime, send_live
+from autodebugger.tools.replicas import blueprint, reproduce_on_replica
+from autodebugger.tools.run import Run, per_run
+
+SUSPECTS_KEPT = 30
+
+
+@dataclass
+class Evidence:
+    """Of one scenario."""
+
+    scenario: Scenario
+    live: tuple[Response, Recording] | None = None
+    live_exception: str = ""
+    study: Study | None = None
+    on_replica: bool = False
+    """Whether the study is of a replica's recording."""
+    lab: Lab | None = None
+    survey: Survey = field(default_factory=lambda: Survey([], []))
+
+
+@dataclass
+class _Shelf:
+    lock: RLock = field(default_factory=RLock)
+    evidence: Evidence | None = None
+
+
+@per_run
+def _shelf(run: Run) -> Iterator[_Shelf]:
+    yield _Shelf()
+
+
+@per_run
+def _labs(run: Run) -> Iterator[ExitStack]:
+    """Made after the copy, so that its replicas end before the copy goes."""
+    with ExitStack() as labs:
+        yield labs
+
+
+def evidence(run: Run) -> Evidence:
+    """A new right answer keeps the live recording; anything else begins afresh."""
+    scenario, shelf = run.need_scenario(), _shelf(run)
+    with shelf.lock:
+        old = shelf.evidence
+        if old is None or old.scenario != scenario:
+            shelf.evidence = Evidence(scenario)
+            if old and old.lab:
+                _labs(run).close()
+            if old and old.live and old.scenario.repro == scenario.repro:
+                _study_live(run, shelf.evidence, *old.live)
+        assert shelf.evidence
+        return shelf.evidence
+
+
+def record_live(run: Run) -> Study:
+    held = evidence(run)
+    scenario, service = held.scenario, need_runtime(run)
+    response, recording = record(
+        run.workspace,
+        service.workers,
+        lambda mark: send_live(run, scenario.repro, [mark], may_hang=True),
+        lambda: _files_that_run(run),
+    )
+    study = _study_live(run, held, response, recording)
+    if timed_out(response) and scenario.expect.ms is None:
+        where = f"; it is at {study.flow.place(len(recording) - 1)}" if len(recording) else ""
+        raise hang_error(run, scenario.repro, where)
+    return study
+
+
+def _study_live(run: Run, held: Evidence, response: Response, recording: Recording) -> Study:
+    held.live = response, recording
+    held.study = Study(recording, Code(run.workspace.repo), response, held.scenario.expect)
+    held.live_exception, held.on_replica = held.study.symptom.exception, False
+    return held.study
+
+
+def _files_that_run(run: Run) -> list[str]:
+    """In a large service, a replica shows which files are worth recording."""
+    scenario = run.need_scenario()
+    run.say("The service has loaded much code, so a replica is asked which files the request runs.")
+    try:
+        return Lab.scout(blueprint(run), (*scenario.setup, scenario.repro))
+    except ReplicaError:
+        return []
+
+
+def lab(run: Run) -> Lab:
+    """Raises `ReplicaError` unless a replica shows the symptom."""
+    held = evidence(run)
+    with _shelf(run).lock:
+        if held.lab is None:
+            baseline = reproduce_on_replica(
+                run, held.live[0] if held.live else None, held.live_exception
+            )
+            if not baseline.confirmed:
+                raise ReplicaError(baseline.detail)
+            held.lab = _labs(run).enter_context(
+                Lab.open(baseline.blueprint, held.scenario, baseline.repro)
+            )
+            if held.lab.cold:
+                run.say(
+                    f"Each trial restarts the replica, which is slow: {held.lab.cold}", warning=True
+                )
+        return held.lab
+
+
+def record_on_replica(run: Run) -> Study:
+    """The import, the setup and the repro in one recording, set against passing requests."""
+    held, bench = evidence(run), lab(run)
+    held.survey = Survey.take(bench)
+    _, recording = bench.record(Trial(bench.failing))
+    if recording is None or not recording.request:
+        if held.study is None:
+            raise ReplicaError("The request could not be recorded on a replica.", "Record it live.")
+        return held.study
+    held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
+    held.on_replica = True
+    contrast(bench, held.study, held.survey)
+    return held.study
+
+
+def study(run: Run) -> Study:
+    """The latest recording. With none yet, one is made on a replica."""
+    return evidence(run).study or record_on_replica(run)
+
+
+def statement_at(found: Study, file: str, line: int) -> Place:
+    """The recorded statement that holds a line. `file` may be a unique suffix."""
+    ran = list(found.observed.statements)
+    files = sorted({p.file for p in ran if f"/{p.file}".endswith(f"/{file.removeprefix('./')}")})
+    if len(files) != 1:
+        known = ", ".join(files or sorted({place.file for place in ran})[:20])
+        raise InputError(
+            f"{file} names no one file that the request ran.", f"Name one of: {known}."
+        )
+    statement = found.code.statement(Place(files[0], line))
+    if statement is None or statement.place not in ran:
+        nearest = min((p for p in ran if p.file == files[0]), key=lambda p: abs(p.line - line))
+        raise InputError(f"The request did not run {files[0]}:{line}.", f"It did run {nearest}.")
+    return statement.place
+
+
+def publish_ranking(run: Run, found: Study, parents: Iterable[str] = ()) -> tuple[Suspect, ...]:
+    suspects = tuple(
+        Suspect(
+            file=suspect.place.file,
+            function=found.function_at(suspect.place),
+            line=suspect.place.line,
+            score=round(suspect.score, 3),
+            source=found.code.line(suspect.place),
+            reasons=suspect.reasons,
+        )
+        for suspect in found.suspects()[:SUSPECTS_KEPT]
+    )
+    run.record(Ranking(suspects=suspects), parents)
+    return suspects
+
+
+def links(steps: Iterable[Step]) -> tuple[Link, ...]:
+    return tuple(
+        Link(
+            file=step.place.file,
+            line=step.place.line,
+            **{k: v for k, v in vars(step).items() if k != "place"},
+        )
+        for step in steps
+    )

@@ -1,0 +1,162 @@
+"""The Experiments plugin: change one thing on a replica, and see whether the symptom goes."""
+
+import ast
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import InputError, ReplicaError
+from autodebugger.evidence.answers import distance
+from autodebugger.evidence.code import Statement
+from autodebugger.evidence.experiments import Bench, Intervention
+from autodebugger.evidence.ranking import Clue
+from autodebugger.evidence.study import Study
+from autodebugger.evidence.survey import smallest_failing
+from autodebugger.service.trials import Trial
+from autodebugger.tools import evidence
+from autodebugger.tools.live import spelled_out
+from autodebugger.tools.registry import tool
+from autodebugger.tools.run import Run
+
+
+class Experiment(BaseModel, frozen=True):
+    change: str
+    evaluations: int
+    """How often the line was reached in the failing requests."""
+    response: str
+    symptom: Literal["gone", "closer", "stays"]
+    passing_changed: tuple[str, ...]
+    """The passing requests that answered otherwise."""
+
+
+class Shrunk(BaseModel, frozen=True):
+    request: str
+    shrank: bool
+    passing: tuple[str, ...]
+    """Similar requests that do not show the symptom."""
+
+
+@tool("Experiments")
+def run_experiment(
+    run: Run,
+    file: str,
+    line: Annotated[int, Field(ge=1)],
+    action: Annotated[
+        Literal["flip", "force", "skip"],
+        Field(description="Flip the line's condition, force a value, or skip the statement."),
+    ],
+    value: Annotated[str | None, Field(description="For force: a Python expression.")] = None,
+    expression: Annotated[
+        str | None,
+        Field(
+            description="The part of the line to flip or force. By default, its condition or value."
+        ),
+    ] = None,
+    only: Annotated[
+        int | None, Field(description="Act only the nth time the line is reached.", ge=1)
+    ] = None,
+) -> Experiment:
+    """Change one thing in the failing request's run on a replica, and report whether the symptom
+    goes while the passing requests answer as before. That is what confirms a cause."""
+    lab, study = evidence.lab(run), evidence.study(run)
+    if lab.cold:
+        raise ReplicaError(
+            f"Experiments need a replica that can fork: {lab.cold}", "Use try_patch."
+        )
+    place = evidence.statement_at(study, file, line)
+    statement = study.code.statement(place)
+    assert statement
+    intervention = _intervention(study, statement, action, value, expression)
+    chosen = None if only is None else (only - 1,)
+    trial = Trial(lab.scenario.requests, [intervention.switched], 40 * lab.seconds, chosen=chosen)
+    fresh = lab.can_import and study.observed.ran_at_import(place)
+    before, after, failing = lab.run_all(
+        Trial(requests, edits, trial.seconds, fresh, chosen)
+        for requests, edits in (
+            (trial.requests, ()),
+            (trial.requests, trial.edits),
+            (lab.failing, trial.edits),
+        )
+    )
+    if after.invalid:
+        raise InputError(f"The changed code does not load: {after.invalid}.")
+    first, expect = len(lab.failing), lab.scenario.expect
+    answer = after.answers[first - 1]
+    left = distance(answer, expect)
+    pairs = zip(lab.scenario.passing, before.answers[first:], after.answers[first:], strict=True)
+    changed = tuple(f"{each.request}: {now}" for each, was, now in pairs if not now.same_as(was))
+    if not left:
+        reason = f"{intervention.description} gives the right answer"
+        study.clues.append(Clue(place, "experiment", 0.5 if changed else 1.0, reason))
+    return Experiment(
+        change=f"{place}: {intervention.description}",
+        evaluations=failing.count,
+        response=str(answer),
+        symptom="gone"
+        if not left
+        else "closer"
+        if left < distance(lab.answer, expect)
+        else "stays",
+        passing_changed=changed,
+    )
+
+
+@tool("Experiments", default=False)
+def shrink_request(run: Run) -> Shrunk:
+    """Find the smallest request that still crashes in the same way, and similar ones that work.
+    A wrong answer is not shrunk, since a smaller request has another right answer."""
+    lab, study = evidence.lab(run), evidence.study(run)
+    smallest = smallest_failing(lab) if not lab.cold else lab.scenario.repro
+    works, _ = evidence.evidence(run).survey.sorted_by_symptom(lab, study)
+    return Shrunk(
+        request=spelled_out(smallest),
+        shrank=smallest != lab.scenario.repro,
+        passing=tuple(map(spelled_out, works[:5])),
+    )
+
+
+def _intervention(
+    study: Study, statement: Statement, action: str, value: str | None, expression: str | None
+) -> Intervention:
+    bench, place = Bench(study.observed, statement), statement.place
+    if action == "skip":
+        if skip := bench.skip():
+            return skip
+        raise InputError(
+            f"{place} shares its line or is an `elif`, so it cannot be skipped.", "Flip it."
+        )
+    target = _target(statement, expression)
+    if action == "flip":
+        flipped = bench.force(target, f"not ({study.code.module(place.file).text(target)})")
+        return replace(flipped, description=f"flipping `{ast.unparse(target)}`")
+    return bench.force(target, ast.unparse(_parsed(value or "", "value")))
+
+
+def _target(statement: Statement, expression: str | None) -> ast.expr:
+    node = statement.node
+    own = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+    parts = [p for child in own for p in ast.walk(child) if isinstance(p, ast.expr)]
+    parts = [p for p in parts if not isinstance(getattr(p, "ctx", None), ast.Store | ast.Del)]
+    if expression is None:
+        found = next(
+            filter(None, (getattr(node, f, None) for f in ("test", "value", "iter"))), None
+        )
+    else:
+        wanted = ast.unparse(_parsed(expression, "expression"))
+        found = next((part for part in parts if ast.unparse(part) == wanted), None)
+    if not isinstance(found, ast.expr):
+        what = f"`{expression}`" if expression else "condition or value"
+        known = ", ".join(dict.fromkeys(ast.unparse(part) for part in parts))[:600]
+        raise InputError(
+            f"{statement.place} has no {what}.",
+            f"It has: {known}." if known else "Skip it instead.",
+        )
+    return found
+
+
+def _parsed(text: str, what: str) -> ast.expr:
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise InputError(f"The {what} {text!r} is not a Python expression.") from error

@@ -1,0 +1,132 @@
+"""The Recording plugin: one request with all its values, and where a value came from."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import InputError
+from autodebugger.evidence.code import Place
+from autodebugger.evidence.origin import chain, makes_its_value, origin_of, steering
+from autodebugger.evidence.study import Study
+from autodebugger.journal.facts import Link, Suspect
+from autodebugger.tools import evidence
+from autodebugger.tools.registry import tool
+from autodebugger.tools.run import Run
+
+SUSPECTS_SHOWN = 8
+VALUES_SHOWN = 6
+_VALUED = ("name", "attribute", "item", "call", "method", "value", "store", "test")
+
+
+class Seen(Suspect, frozen=True):
+    values: dict[str, str]
+    """Each expression of the line, at its run nearest to the symptom."""
+
+
+class Recorded(BaseModel, frozen=True):
+    response: str
+    shows_symptom: bool
+    symptom: str
+    chain: tuple[Link, ...]
+    """From where the bad value was made to the symptom."""
+    suspects: tuple[Seen, ...]
+    statements: int
+    """How many different statements ran."""
+    dropped: tuple[str, ...]
+
+
+class Origin(BaseModel, frozen=True):
+    chain: tuple[Link, ...]
+    """From where the value was made to where it was asked about."""
+    branches: tuple[Link, ...]
+    """The conditions that chose that way."""
+
+
+@tool("Recording")
+def record_request(
+    run: Run,
+    on: Annotated[
+        Literal["live", "replica"],
+        Field(
+            description="The replica's recording also holds the import and the setup requests, "
+            "and is set against passing requests."
+        ),
+    ] = "live",
+    suspect: Annotated[
+        tuple[str, ...], Field(description="Classes or functions that the user suspects.")
+    ] = (),
+) -> Recorded:
+    """Send the failing request, and record every line and value of the repo's code in it.
+
+    Returns the exception or the wrong part of the answer, the chain of values that led to it, and
+    the suspect lines with their values.
+    """
+    study = evidence.record_live(run) if on == "live" else evidence.record_on_replica(run)
+    study.suspect(suspect)
+    best = evidence.publish_ranking(run, study)[:SUSPECTS_SHOWN]
+    return Recorded(
+        response=str(study.response),
+        shows_symptom=not run.need_scenario().expect.met_by(study.response),
+        symptom=study.symptom.summary,
+        chain=evidence.links(study.chain_to_symptom()),
+        suspects=tuple(Seen(**dict(s), values=_values(study, Place(s.file, s.line))) for s in best),
+        statements=len(study.observed.statements),
+        dropped=tuple(study.flow.recording.dropped),
+    )
+
+
+@tool("Recording")
+def why(
+    run: Run,
+    file: Annotated[str | None, Field(description="By default, the symptom is followed.")] = None,
+    line: Annotated[int | None, Field(ge=1)] = None,
+    expression: Annotated[
+        str | None, Field(description="A part of that line. By default, the line's result.")
+    ] = None,
+) -> Origin:
+    """Where did this value come from? Follows a recorded value back through assignments, calls
+    and containers to where it was made, and names the branches that chose it."""
+    study = evidence.study(run)
+    flow = study.flow
+    if file is None:
+        event = study.symptom_event
+    elif line is None:
+        raise InputError(f"A line of {file} is needed too.", "Give `line`, or neither.")
+    else:
+        event = _event_of(study, evidence.statement_at(study, file, line), expression)
+    path = origin_of(flow, event, study.symptom) if event is not None else []
+    steps = study.chain_to_symptom() if file is None else chain(flow, path)
+    branches = [step for test in steering(flow, path) for step in chain(flow, [test])]
+    return Origin(chain=evidence.links(steps), branches=evidence.links(branches))
+
+
+def _event_of(study: Study, place: Place, expression: str | None) -> int:
+    events = study.events_at(place)
+    if expression is None:
+        return max(events, key=lambda e: (study.flow.recording.site_of(e).kind != "line", e))
+    texts = {_squeezed(text): event for event, text in _expressions(study, events).items()}
+    if _squeezed(expression) not in texts:
+        known = ", ".join(dict.fromkeys(_expressions(study, events).values())) or "nothing"
+        raise InputError(f"{place} evaluated no `{expression}`.", f"It evaluated: {known[:600]}.")
+    return texts[_squeezed(expression)]
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).replace('"', "'")
+
+
+def _expressions(study: Study, events: list[int]) -> dict[int, str]:
+    sites = {event: study.flow.recording.site_of(event) for event in events}
+    return {event: study.code.text(site) for event, site in sites.items() if site.kind in _VALUED}
+
+
+def _values(study: Study, place: Place) -> dict[str, str]:
+    flow = study.flow
+    shown: dict[str, str] = {}
+    expressions = _expressions(study, study.events_at(place)[:200])
+    for event in sorted(
+        expressions, key=lambda e: (len(expressions[e]) > 30, makes_its_value(flow, e))
+    ):
+        if flow.shown(event).type not in ("module", "function", "type"):
+            shown.setdefault(expressions[event][:60], flow.shown(event).text)
+    return dict(list(shown.items())[:VALUES_SHOWN])

@@ -1,0 +1,158 @@
+"""Searching for a patch on the replica."""
+
+import time
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from autodebugger.evidence.lab import Lab
+from autodebugger.evidence.ranking import Clue
+from autodebugger.evidence.study import Study
+from autodebugger.evidence.survey import Survey
+from autodebugger.journal.facts import Message
+from autodebugger.repair.rivals import Contender, Dispute, contenders, dispute, thin_evidence
+from autodebugger.repair.search import Search
+from autodebugger.repair.tidy import tidy_patch
+from autodebugger.tools import evidence
+from autodebugger.tools.live import spelled_out
+from autodebugger.tools.patches import keep_patch
+from autodebugger.tools.registry import tool
+from autodebugger.tools.run import Run, per_run
+
+PATCHES_GIVEN = 4
+_MAX_QUESTIONS = 2
+_REPORT_EVERY = 15.0
+
+
+class Found(BaseModel, frozen=True):
+    patch: str
+    """Its id, for verify_patch."""
+    file: str
+    line: int
+    template: str
+    why: str
+    diff: str
+    doubt: str
+
+
+class Effect(BaseModel, frozen=True):
+    """An experiment that gave the right answer."""
+
+    file: str
+    line: int
+    change: str
+
+
+class Searched(BaseModel, frozen=True):
+    patches: tuple[Found, ...]
+    """Best first. None has been through the verifier yet."""
+    experiments: tuple[Effect, ...]
+    trials: int
+    tried: dict[str, int]
+    """For the best suspects, how many edits and experiments each has had."""
+    exhausted: bool
+
+
+@per_run
+def _searches(run: Run) -> Iterator[dict[Study, Search]]:
+    yield {}
+
+
+@tool("Replica", default=False)
+def search_patches(
+    run: Run, seconds: Annotated[float, Field(description="The most to spend.", gt=0, le=3600)] = 30
+) -> Searched:
+    """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
+    and return those that give the right answer. Calling it again goes on from where it stopped."""
+    deadline = time.monotonic() + seconds
+    lab, study = evidence.lab(run), evidence.study(run)
+    if study not in _searches(run):
+        _searches(run)[study] = Search(lab, study)
+    search = _searches(run)[study]
+    first_suspects = [suspect.place for suspect in study.suspects()[:10]]
+    trials, reported = lab.trials, [time.monotonic()]
+
+    def tick() -> None:
+        if time.monotonic() > reported[0] + _REPORT_EVERY:
+            reported[0] = time.monotonic()
+            run.say(f"{lab.trials - trials:,} trials so far, at {len(search.tried)} statements.")
+
+    ranked: list[Contender] = []
+    survey = evidence.evidence(run).survey
+    while not ranked and not search.exhausted and time.monotonic() < deadline:
+        known = len(search.survivors)
+        search.run(deadline, tick)
+        ranked = contenders(lab, study, search.survivors[known:], survey)
+    patches = _chosen(run, lab, study, ranked, survey)
+    evidence.publish_ranking(run, study)
+    order = {suspect.place: n for n, suspect in enumerate(study.suspects())}
+    findings = sorted(search.findings, key=lambda f: (order[f.intervention.place], -f.promise))
+    effects = {f.intervention.place: f.intervention.description for f in reversed(findings)}
+    return Searched(
+        patches=patches,
+        experiments=tuple(
+            Effect(file=p.file, line=p.line, change=effects[p])
+            for p in sorted(effects, key=order.__getitem__)[:5]
+        ),
+        trials=lab.trials - trials,
+        tried={str(place): search.tried.get(place, 0) for place in first_suspects},
+        exhausted=search.exhausted,
+    )
+
+
+def _chosen(
+    run: Run, lab: Lab, study: Study, ranked: list[Contender], survey: Survey
+) -> tuple[Found, ...]:
+    for _ in range(_MAX_QUESTIONS):
+        disputed = dispute(ranked, survey)
+        answer = _ask(run, disputed) if disputed and lab.scenario.expect.names_the_answer else None
+        if disputed is None or answer is None:
+            break
+        ranked = [c for c in ranked if c.answers[disputed.index].same_as(disputed.answers[answer])]
+    for contender in ranked:
+        strength = contender.merit / ranked[0].merit
+        study.clues.append(
+            Clue(contender.survivor.candidate.place, "patch", strength, "a patch here passes")
+        )
+    found = []
+    for n, contender in enumerate(ranked[:PATCHES_GIVEN]):
+        candidate = contender.survivor.candidate
+        patch = tidy_patch(candidate, study.code)
+        disputed = dispute(ranked[n:], survey)
+        doubt = _in_words(disputed) if disputed else thin_evidence(contender)
+        found.append(
+            Found(
+                patch=keep_patch(run, patch, survey.requests, doubt),
+                file=candidate.place.file,
+                line=candidate.place.line,
+                template=candidate.template,
+                why=candidate.why,
+                diff=patch.diff(),
+                doubt=doubt,
+            )
+        )
+    return tuple(found)
+
+
+def _in_words(disputed: Dispute) -> str:
+    own, other = disputed.answers[:2]
+    return (
+        f"Rival patches pass too. To {spelled_out(disputed.request)} this one answers {own}, "
+        f"and another {other}."
+    )
+
+
+def _ask(run: Run, disputed: Dispute) -> int | None:
+    """Which answer is right; `None` when nobody is there, or they do not know."""
+    if run.user.ask is None or run.user.yes:
+        return None
+    options = "".join(f"\n  {n}. {answer}" for n, answer in enumerate(disputed.answers, 1))
+    question = run.redactor.text(
+        f"Several patches pass. What should {spelled_out(disputed.request)} answer?{options}\n"
+        "Its number, or nothing if you are not sure:"
+    )
+    reply = run.user.ask(question).strip()
+    asked = run.record(Message(role="assistant", text=question))
+    run.record(Message(role="user", text=reply), [asked.id])
+    return int(reply) - 1 if reply in map(str, range(1, len(disputed.answers) + 1)) else None
