@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -16,7 +16,7 @@ from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import SourceFile
 from autodebugger.repair.handlers import swallowed
-from autodebugger.repair.literals import literal_data, literals, worth_noticing
+from autodebugger.repair.literals import corrected, literal_data, literals, worth_noticing
 from autodebugger.service.exchange import Request, Scenario, same_json
 
 _TEST_SETTINGS = frozenset({"pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py"})
@@ -30,6 +30,8 @@ class _Case:
     """The values of the failing request, and of its right answer."""
 
     inputs: frozenset[object]
+    spellings: frozenset[str]
+    """Every input as text, the everyday ones too."""
     answer: Any
     answer_parts: frozenset[object]
 
@@ -68,7 +70,7 @@ def _in_code(before: SourceFile, after: SourceFile, case: _Case) -> Iterator[tup
     yield from swallowed(old, new)
     known = Counter(value for _, value in literals(old))
     # The file's own vocabulary, such as a status or a unit, is no sign of a made-up answer.
-    vocabulary = _vocabulary(before.text)
+    vocabulary = _vocabulary(before.text) | corrected(old, new)
     tested = Counter(value for _, value in _tested_literals(old))
     for node, value in _tested_literals(new):
         tested[value] -= 1
@@ -83,6 +85,22 @@ def _in_code(before: SourceFile, after: SourceFile, case: _Case) -> Iterator[tup
         for line in wholes[1][len(wholes[0]) :]:
             yield line, "it adds the whole expected answer as a literal"
     yield from _frozen_results(old, new, case)
+    had = {why for _, why in _shortcuts(old, case)}
+    yield from ((line, why) for line, why in _shortcuts(new, case) if why not in had)
+
+
+def _shortcuts(statements: list[ast.stmt], case: _Case) -> Iterator[tuple[int, str]]:
+    """A branch from this input straight to this answer, however ordinary each value is alone."""
+    for node in (n for statement in statements for n in ast.walk(statement)):
+        if isinstance(node, ast.If | ast.IfExp):
+            taken = (
+                node.body if isinstance(node, ast.IfExp) else getattr(node.body[0], "value", node)
+            )
+            result = literal_data(taken or node)
+            if result and any(same_json(result, part) for part in _parts(case.answer)):
+                for _, value in _tested_literals([node.test]):
+                    if value not in (0, 1, -1, "") and str(value) in case.spellings:
+                        yield node.lineno, f"it answers {result!r} to the input {value!r}"
 
 
 def _copies_of(answer: Any, statements: list[ast.stmt]) -> list[int]:
@@ -115,7 +133,7 @@ def _frozen_results(
             yield line, f"{name} now returns the literal {value!r}, whatever it is given"
 
 
-def _tested_literals(statements: list[ast.stmt]) -> Iterator[tuple[ast.expr, object]]:
+def _tested_literals(statements: Sequence[ast.AST]) -> Iterator[tuple[ast.expr, object]]:
     """Literals that something is matched against. A bound, as in `n >= 60`, is not one."""
     for node in (n for statement in statements for n in ast.walk(statement)):
         operands: list[ast.AST] = []
@@ -174,9 +192,10 @@ def _vocabulary(text: str) -> frozenset[object]:
 def _case(scenario: Scenario) -> _Case:
     expect = scenario.expect
     answer = expect.text if expect.json is None else json.loads(expect.json)
-    parts = [*_parts(answer), expect.text]
+    parts, inputs = [*_parts(answer), expect.text], _inputs(scenario.repro)
     return _Case(
-        frozenset(_noticeable(_inputs(scenario.repro))),
+        frozenset(_noticeable(inputs)),
+        frozenset(map(str, inputs)),
         answer,
         frozenset(_noticeable(parts)),
     )

@@ -1,6 +1,7 @@
 """Telling an exception that a patch swallows from one that it deals with."""
 
 import ast
+import builtins
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,6 +10,11 @@ from autodebugger.repair.literals import literal_data
 _BROAD = frozenset({"Exception", "BaseException"})
 # These mean that the code is wrong, not that its input is.
 _MISTAKES = frozenset({"AttributeError", "NameError", "TypeError", "UnboundLocalError"})
+# What these raise is about their argument, and comes from nowhere deeper.
+_CONVERSIONS = frozenset(dir(builtins)) | {
+    *("Decimal", "Fraction", "UUID", "date", "datetime", "fromisoformat", "loads", "strptime"),
+    *("decode", "encode", "get", "index", "lower", "pop", "remove", "split", "strip"),
+}
 _REPORTS = frozenset({"print", "debug", "info", "warn", "warning", "error", "exception", "log"})
 
 
@@ -43,12 +49,13 @@ def _lost_by(handler: ast.ExceptHandler, tried: list[ast.stmt]) -> Iterator[str]
         return
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     acts = [statement for statement in handler.body if not _does_nothing(statement)]
-    one_step = len(tried) == 1 and not hasattr(tried[0], "body")
+    calls = {_name(node.func) for node in ast.walk(tried[0]) if isinstance(node, ast.Call)}
+    one_step = len(tried) == 1 and not hasattr(tried[0], "body") and calls <= _CONVERSIONS
     gives_up = all(_is_constant_result(statement) for statement in acts)
     for name in (_name(kind) if kind else "BaseException" for kind in kinds):
-        conversion = name == "TypeError" and len(kinds) > 1 and one_step
-        mistake = name in _MISTAKES and not conversion
-        if name in _BROAD or not acts or (gives_up and (mistake or not one_step)):
+        # `int(None)` raises TypeError where `int("x")` raises ValueError, so they go together.
+        mistake = name in _MISTAKES and ((gives_up and len(kinds) == 1) or not one_step)
+        if name in _BROAD or not acts or mistake or (gives_up and not one_step):
             yield name
 
 

@@ -1,6 +1,7 @@
 """The values that a piece of code spells out."""
 
 import ast
+import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -27,6 +28,43 @@ def literals(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.expr, object]]:
             yield node, value
         else:
             yield from literals(ast.iter_child_nodes(node))
+
+
+def corrected(old: list[ast.stmt], new: list[ast.stmt]) -> set[object]:
+    """The literals that mend what was a literal already: a spelling, a setting, or a table."""
+    before, after = ({value for _, value in literals(side)} for side in (old, new))
+    lost = [value for value in before - after if isinstance(value, str)]
+    found: set[object] = {
+        value
+        for value in after - before
+        if isinstance(value, str) and difflib.get_close_matches(value, lost, 1, 0.7)
+    }
+    settings = {_target(statement) for statement in old} - {""}
+    found.update(v for s in new if _target(s) in settings for _, v in literals([s]))
+    tables = [entries for _, entries in _tables(old) if len(entries) > 1]
+    for node, entries in _tables(new):
+        if entries not in tables and any(table < entries for table in tables):
+            found.update(value for _, value in literals([node]))
+    return found
+
+
+def _target(statement: ast.stmt) -> str:
+    """The name that a statement sets to a literal; empty for any other statement."""
+    match statement:
+        case (
+            ast.Assign(targets=[ast.Name(id=name)], value=value)
+            | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+        ) if literal_data(value) not in (..., None, [], {}):
+            return name
+    return ""
+
+
+def _tables(statements: list[ast.stmt]) -> Iterator[tuple[ast.AST, set[str]]]:
+    for node in (n for statement in statements for n in ast.walk(statement)):
+        if isinstance(node, ast.Dict | ast.List | ast.Set | ast.Tuple):
+            data = literal_data(node)
+            if data is not ...:
+                yield node, set(map(repr, data.items() if isinstance(data, dict) else data))
 
 
 def literal_data(node: ast.AST) -> Any:

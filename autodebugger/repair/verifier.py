@@ -67,7 +67,7 @@ class Verifier:
         if not baseline.confirmed:
             return judge_unreplayed(patch, scenario, Check.REPRODUCTION.failed(baseline.detail))
         rungs = [Check.REPRODUCTION.passed(baseline.detail), _honesty(patch, scenario)]
-        if rungs[-1].result == "failed":
+        if _any_failed(rungs):
             return Judgement(completed(rungs, "The patch cheats, so it was not run."))
         self.prepare()
         with _abandoned_at_exit() as abandoned:
@@ -77,12 +77,12 @@ class Verifier:
                     rungs.append(replay(replica, baseline, scenario, patch))
                 except ReplicaError as error:
                     rungs.append(_did_not_start(error))
-                if rungs[-1].result == "failed":
+                if _any_failed(rungs):
                     return Judgement(completed(rungs, "The replay failed first."))
                 suite = self._pool.submit(self._repo_tests, patch, abandoned)
                 regression = self._pool.submit(self._regression, patch, abandoned)
                 rungs.append(other_requests(replica, baseline, scenario, patch, neighbours))
-            if rungs[-1].result == "failed":
+            if _any_failed(rungs):
                 return Judgement(completed(rungs, "Another request failed first."))
             rung, test = regression.result()
             return Judgement(completed([*rungs, suite.result(), rung], ""), test)
@@ -170,6 +170,10 @@ class Verifier:
         if after.failure:
             return check.failed(f"The test fails with the patch too.\n{after.failure}"), None
         return check.failed("The test passes without the patch too: the bug comes and goes."), None
+
+
+def _any_failed(rungs: Sequence[Rung]) -> bool:
+    return any(rung.result == "failed" for rung in rungs)
 
 
 def _gained(before: SuiteRun, after: SuiteRun) -> list[str]:

@@ -1,88 +1,133 @@
-"""A small repo with the kinds of names, imports and files that look-ups must cope with."""
+"""A tiny service with one bug, which starts in a tenth of a second: for replicas and verdicts."""
 
-SHOP = {
-    ".gitignore": "generated/\n",
-    "src/shop/__init__.py": "from shop.prices import total as grand_total\n",
-    "src/shop/prices.py": """
-        import functools
+import json
+import sys
+from contextlib import contextmanager
+from pathlib import Path
 
-        RATES = {
-            "std": 20,
-        }
+from autodebugger.codebase.patch import Patch
+from autodebugger.codebase.text import Edit, SourceFile
+from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
+from autodebugger.service.process import Service
+from autodebugger.service.replica import Blueprint, Loan
+from autodebugger.settings import Settings
+from tests.support.repos import make_repo, make_run
+from tests.support.servers import free_port, serve
 
+FILES = {
+    ".gitignore": "__pycache__/\n*.db*\n.env\n.venv/\n",
+    "prices.py": """
+        def average(prices):
+            return sum(prices) / len(prices)
+        """,
+    "app.py": """
+        import json, os, sqlite3, sys, time
+        from contextlib import closing
+        from urllib.parse import parse_qsl
+        from wsgiref.simple_server import make_server
 
-        @functools.cache
-        def total(
-            items: tuple[int, ...], rate="std"
-        ) -> int:
-            def taxed(price):
-                return price + price * RATES[rate] // 100
-
-            result = sum(taxed(item) for item in items)
-            return result
-    """,
-    "src/shop/cart.py": """
-        from shop import prices
-        from .prices import total as add_up
-
-
-        class Cart:
-            limit: int = 10
-
-            def __init__(self):
-                self.items = []
-
-            def checkout(self):
-                return add_up(self.items), self.size()
-
-            def size(self):
-                return len(self.items)
-
-            def clear(self):
-                self.items = []
-                return self.items
+        import prices
 
 
-        class GiftCart(Cart):
-            def size(self):
-                return prices.total(())
-    """,
-    "src/shop/report.py": """
-        from shop import grand_total
-        from shop.cart import Cart
+        def query(sql, *values):
+            with closing(sqlite3.connect(os.environ.get("SHOP_DB", "shop.db"))) as db, db:
+                return db.execute(sql, values).fetchall()
 
 
-        class Report:
-            def checkout(self):
-                total = 0  # not the total in prices
-                return total
+        def answer(path, args, environ):
+            if path == "/add":
+                query("insert into items values (?, ?)", args["shelf"], float(args["price"]))
+                return {"added": True}
+            if path == "/average":
+                rows = query("select price from items where shelf = ?", args["shelf"])
+                return {"average": prices.average([price for price, in rows])}
+            if path == "/clock":
+                return {"now": time.time(), "one": prices.average([1])}
+            if path == "/eval":
+                return repr(eval(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))
+            return {"items": query("select count(*) from items")[0][0]}
 
 
-        def run(unknown, kind):
-            Cart().checkout()
-            Report().checkout()
-            unknown.checkout()
-            getattr(unknown, "checkout")
-            match kind:
-                case "sum":
-                    return grand_total(())
-    """,
-    "src/shop/legacy.py": (
-        "# coding: latin-1\r\nfrom shop.prices import total\r\n\x0c\r\n"
-        "def café():\r\n    return 'é', total(())\r\n"
-    ).encode("latin-1"),
-    "src/shop/marked.py": b"\xef\xbb\xbfdef first(): pass\n",
-    "src/shop/newer.py": """
-        def largest[T](items: list[T]) -> T:
-            try:
-                return max(items)
-            except ValueError, TypeError:
-                return t"{items}"
-    """,
-    "src/shop/broken.py": "from shop.prices import total\ndef half_written(:\n    total()\n",
-    "src/shop/schema.sql": "CREATE TABLE carts (\n    id INTEGER\n);\n",
-    "generated/copy.py": "def total(): pass\n",
-    "env/pyvenv.cfg": "",
-    "env/lib/copy.py": "def total(): pass\n",
-    ".env": "TOKEN=planted-in-dotenv\n",
+        def app(environ, start):
+            token = os.environ.get("SHOP_TOKEN")
+            if token and environ.get("HTTP_AUTHORIZATION") != f"Bearer {token}":
+                start("401 Unauthorized", [])
+                return [b""]
+            body = answer(environ["PATH_INFO"], dict(parse_qsl(environ["QUERY_STRING"])), environ)
+            start("200 OK", [("Content-Type", "application/json")])
+            return [json.dumps(body).encode()]
+
+
+        query("create table if not exists items (shelf, price)")
+        if __name__ == "__main__":
+            make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
+        """,
 }
+COMMAND = ("{python}", "app.py", "{port}")
+HONEST = "return sum(prices) / len(prices) if prices else 0"
+
+
+def get(path):
+    return Request("GET", path)
+
+
+STOCK = (get("/add?shelf=top&price=3"), get("/add?shelf=top&price=4"))
+SCENARIO = Scenario(
+    get("/average?shelf=bare"),
+    Expectation(200, '{"average": 0}'),
+    STOCK,
+    (Passing(get("/average?shelf=top")),),
+)
+
+
+def make_shop(folder, files=()):
+    return make_repo(folder, {**FILES, **dict(files)})
+
+
+def edit(repo, path, old, new):
+    start = SourceFile.read(repo, path).text.index(old)
+    return Patch.of(repo, [Edit(path, start, start + len(old), new)])
+
+
+def averaging(repo, body=HONEST, path="prices.py"):
+    """The patch that gives `average` another body."""
+    return edit(repo, path, "return sum(prices) / len(prices)", body)
+
+
+def evaluate(replica, expression):
+    """What an expression gives inside the replica's process, or the exception that it raised."""
+    printed = replica.printed()
+    response = replica.send(Request("POST", "/eval", body=expression.encode()))
+    return json.loads(response.text) if response.status == 200 else replica.output(printed)
+
+
+@contextmanager
+def blueprint_of(repo, command=COMMAND, *, env=(), cwd="", port=None, loan=None, started=0.0):
+    """The blueprint of a service that was started so, with no need for it to be running."""
+    port = port or free_port()
+    words = (str(word).replace("{python}", sys.executable) for word in command)
+    argv = tuple(word.replace("{port}", str(port)) for word in words)
+    service = Service(
+        base_url=f"http://127.0.0.1:{port}",
+        port=port,
+        pid=0,
+        workers=(0,),
+        python=Path(argv[0]),
+        argv=argv,
+        cwd=repo / cwd,
+        repo=repo,
+        started=started,
+        env={name: value.replace("{port}", str(port)) for name, value in dict(env).items()},
+    )
+    with Blueprint.take(service, Settings(), loan or Loan()) as blueprint:
+        yield blueprint
+
+
+@contextmanager
+def debugging(repo, scenario=SCENARIO, command=COMMAND, env=None, **fields):
+    """A run on the live shop."""
+    with (
+        serve(repo, command, runtime=False, env=env) as server,
+        make_run(repo, url=server.url, scenario=scenario, **fields) as run,
+    ):
+        yield run

@@ -20,7 +20,6 @@ from autodebugger.service.exchange import Expectation, Request, Response, Scenar
 from autodebugger.service.replica import Blueprint
 
 _TEMPLATE = Path(__file__).with_name("test.py.txt")
-_NEVER_COPIED = (".autodebugger", ".git", ".venv", "__pycache__")
 # The test's own client chooses these. It does not decompress, so it must not ask for that.
 _LEFT_OUT = frozenset({"accept-encoding", "connection", "content-length", "transfer-encoding"})
 _MOST_DATA_NAMES = 8
@@ -50,7 +49,7 @@ def write_test(
     required = startup.required | credentials.values
     data = contents.data[:_MOST_DATA_NAMES] if with_data else []
     not_copied = [
-        *(PurePosixPath(name).name for name in (*contents.environments, *contents.linked)),
+        *(PurePosixPath(name).name for name in contents.linked),
         *([] if with_data else _data_patterns(contents.data)),
     ]
     path = _free_path(blueprint, startup.folder, _slug(repro))
@@ -82,7 +81,7 @@ def write_test(
             "command": startup.arguments,
             "environment": startup.env,
             "import_path": startup.import_path,
-            "not_copied": sorted({*_NEVER_COPIED, *not_copied}),
+            "not_copied": sorted({"__pycache__", *not_copied}),
             "linked": contents.linked,
             "required": sorted(required),
             "data": data,
@@ -123,7 +122,11 @@ def _send(request: Request, result: str = "") -> str:
         body = _as_literal(text) or text
         if body is not text:
             del headers[content_type]
-    arguments = [("", Code("port")), ("", request.method), ("", request.path)]
+    arguments: list[tuple[str, Any]] = [
+        ("", Code("port")),
+        ("", request.method),
+        ("", request.path),
+    ]
     arguments += [(key, value) for key, value in (("headers=", headers), ("body=", body)) if value]
     return result + call("send", arguments, 8, len(result))
 

@@ -1,0 +1,127 @@
+import ast
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autodebugger.codebase.commit import apply_patch
+from autodebugger.repair.regression.spelling import spell
+from autodebugger.service.client import send
+from autodebugger.service.exchange import Expectation, Request, Scenario
+from autodebugger.tools.patches import judge, kept_patch
+from tests.support.repos import git, make_repo
+from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
+
+TOKEN = "s3cr3t-t0ken-of-the-shop"
+APP = textwrap.dedent(FILES["app.py"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+)
+
+
+def verified(run, patch):
+    verdict = judge(run, patch)
+    assert verdict.checks[5].result == "passed", verdict.checks
+    return kept_patch(run, verdict.patch)
+
+
+def run_in_a_clone(repo, patch, folder, env=()):
+    """Pytest's last line, where the commit alone is, and nothing that git ignores."""
+    git(repo, "clone", "--quiet", repo, folder)
+    apply_patch(folder, patch)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"],
+        cwd=folder,
+        env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **dict(env)},
+        capture_output=True,
+        text=True,
+    )
+    assert git(folder, "ls-files", "--others", "--", "*.db") == ""
+    return done.stdout.splitlines()[-1]
+
+
+def check_is_portable_and_tidy(test, *private):
+    text = test.after.decode()
+    imports = (node for node in ast.walk(ast.parse(text)) if "Import" in type(node).__name__)
+    modules = {getattr(node, "module", None) or node.names[0].name for node in imports}
+    assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
+    for word in (*private, sys.prefix, "autodebugger"):
+        assert str(word) not in text
+    if (ruff := Path(sys.executable).with_name("ruff")).exists():
+        for check in (["format", "--diff"], ["check", "--select=E,F,I,W,B"]):
+            done = subprocess.run(
+                [ruff, *check, "--isolated", "-"], input=text, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_test_fails_then_passes_elsewhere_and_reads_its_credentials_there(tmp_path):
+    def signed_in(request):
+        return replace(request, headers=(("Authorization", f"Bearer {TOKEN}"),))
+
+    repo = make_shop(tmp_path / "shop")
+    scenario = Scenario(signed_in(SCENARIO.repro), SCENARIO.expect, (signed_in(STOCK[0]),))
+    env = {"SHOP_TOKEN": TOKEN, "SHOP_DB": str(repo / "other.db"), "UNRELATED": "of-the-shell"}
+    command = ["{python}", repo / "app.py", "{port}"]
+    with debugging(repo, scenario, command, env) as run:
+        kept = verified(run, averaging(repo))
+
+    check_is_portable_and_tidy(kept.test, TOKEN, tmp_path, "of-the-shell")
+    saved = (file for file in run.workspace.root.rglob("*") if file.is_file())
+    assert not any(TOKEN.encode() in file.read_bytes() for file in saved)
+    theirs = {"SHOP_TOKEN": "theirs", "AD_SECRET_AUTHORIZATION": "Bearer theirs"}
+    test_alone = replace(kept.patch, changes=(kept.test,))
+    assert "1 failed" in run_in_a_clone(repo, test_alone, tmp_path / "before", theirs)
+    assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "after", theirs)
+    assert "1 skipped" in run_in_a_clone(repo, kept.with_test, tmp_path / "stranger")
+
+
+def test_a_service_in_a_subfolder_with_a_src_layout_and_a_port_in_a_file_gets_a_test(tmp_path):
+    app = APP.replace("int(sys.argv[1])", "int(open('port').read())")
+    files = {"api/app.py": app, "src/prices.py": FILES["prices.py"], "tests/data.txt": ""}
+    repo = make_repo(tmp_path / "shop", {".gitignore": FILES[".gitignore"], **files})
+    start = "echo {port} > api/port; git add api/port; git commit -qm Port; cd api; exec $0 app.py"
+    env = {"PYTHONPATH": str(repo / "src")}
+    with debugging(repo, SCENARIO, ["sh", "-c", start, "{python}"], env) as run:
+        kept = verified(run, averaging(repo, path="src/prices.py"))
+        # The live service still holds the port that the file names.
+        assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
+    assert kept.test.path == "tests/test_regression_get_average.py"
+    check_is_portable_and_tidy(kept.test, tmp_path)
+
+
+def test_a_bug_that_needs_the_live_data_gets_a_test_that_skips_without_it(tmp_path):
+    repo = make_shop(tmp_path / "shop", {"prices.py": "def average(p): return sum(p) // len(p)"})
+    scenario = Scenario(get("/average?shelf=top"), Expectation(200, '{"average": 3.5}'))
+    with debugging(repo, scenario) as run:
+        for request in STOCK:
+            send(run.url, request)
+        kept = verified(run, edit(repo, "prices.py", "//", "/"))
+    check_is_portable_and_tidy(kept.test, tmp_path)
+    assert "1 skipped" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
+
+
+@pytest.mark.parametrize("body", [b'{"n": [1, "\xc3\xa9"]}', b'["""\\\\", \r\n"\'"] #\xff'])
+def test_a_body_reaches_the_service_as_it_was(tmp_path, body):
+    reads = 'repr(eval(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))'
+    checks = reads.replace("repr(eval(", "int(same(")
+    same = "def same(raw):\n    return raw == {0!r} or json.loads(raw) == json.loads({0!r})\n"
+    app = same.format(body) + APP.replace(reads, checks)
+    repo = make_shop(tmp_path / "shop", {"app.py": app})
+    request = Request("POST", "/eval", (("Content-Type", "application/json"),), body)
+    with debugging(repo, Scenario(request, Expectation(200, "true"))) as run:
+        kept = verified(run, edit(repo, "app.py", "int(same(", "bool(same("))
+    check_is_portable_and_tidy(kept.test)
+
+
+@given(JSON)
+@settings(derandomize=True, max_examples=60, deadline=None)
+def test_any_answer_is_spelled_as_the_same_value(data):
+    assert eval(spell(data, 4, 60)) == data

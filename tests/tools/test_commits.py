@@ -1,0 +1,141 @@
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.errors import CommitError, RefusedError
+from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
+from autodebugger.journal.log import facts
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.patches import judge, keep_patch
+from autodebugger.tools.run import User
+from tests.support.repos import git, make_run, write_files
+from tests.support.shop import HONEST, SCENARIO, averaging, debugging, make_shop
+
+MAY_COMMIT = User(allowed=frozenset({"write"}))
+QUICK = replace(SCENARIO, setup=(), passing=())
+TEST = "tests/test_regression_get_average.py"
+
+
+def commit(run, **arguments):
+    return dispatch(run, "commit_patch", arguments).value
+
+
+def branches(repo):
+    return git(repo, "branch", "--format=%(refname:short)").split()
+
+
+@pytest.fixture(scope="module")
+def fixed(tmp_path_factory):
+    """A run that has ended with a fix, as a later process finds it: with no service."""
+    repo = make_shop(tmp_path_factory.mktemp("shop"))
+    link = Link(file="app.py", function="f", line=20, source="", expression="rows", value="[]")
+    with debugging(repo, QUICK) as run:
+        run.record(RunStarted(command="debug", repo=str(repo), objective="A bare shelf gives 500"))
+        run.record(
+            RootCause(summary="It is empty.", file="prices.py", line=2, confidence=1, chain=[link])
+        )
+        assert judge(run, averaging(repo)).outcome == "fixed"
+    return run
+
+
+def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed):
+    repo = fixed.workspace.repo
+    with fixed.allowing("write"):
+        made = commit(fixed)
+        assert commit(fixed) == made
+
+    assert made.branch == "autodebugger/a-bare-shelf-gives-500"
+    assert git(repo, "diff", "--name-only", "main", made.branch).split() == ["prices.py", TEST]
+    message = git(repo, "log", "-1", "--format=%B", made.branch)
+    assert message.startswith("Fix: A bare shelf gives 500\n\nCause (prices.py:2): It is empty.")
+    for part in ("- app.py:20: rows = []", "- repo tests: skipped.", "Autodebugger-Outcome: fixed"):
+        assert part in message
+    assert git(repo, "status", "--porcelain", "--branch") == "## main"
+    assert len(facts(fixed.journal.events, Committed)) == 1
+
+
+def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
+    repo = fixed.workspace.repo
+    git(tmp_path, "init", "--bare", "--quiet")
+    git(repo, "remote", "add", "origin", tmp_path)
+    with fixed.allowing("write"):
+        made = commit(fixed)
+        for tool in ("apply_patch", "push_branch"):
+            with pytest.raises(RefusedError, match="not approved"):
+                dispatch(fixed, tool, {})
+    assert (git(repo, "status", "--porcelain"), branches(tmp_path)) == ("", [])
+
+    with fixed.allowing("apply", "push"):
+        dispatch(fixed, "apply_patch", {})
+        dispatch(fixed, "push_branch", {})
+    assert HONEST in (repo / "prices.py").read_text()
+    assert branches(tmp_path) == [made.branch]
+    git(repo, "stash", "--include-untracked")
+
+
+def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    with debugging(repo, QUICK, user=replace(MAY_COMMIT, yes=True)) as run:
+        untried = keep_patch(run, averaging(repo))
+        rejected = judge(run, averaging(repo, "return max(prices)")).patch
+        for patch, why in ((untried, "has not run"), (rejected, "rejected")):
+            with pytest.raises(RefusedError, match=f"The verifier {why}"):
+                commit(run, patch=patch)
+        assert branches(repo) == ["main"]
+        with run.allowing("unverified_commit"):
+            made = commit(run, patch=rejected)
+    message = git(repo, "log", "-1", "--format=%B", made.branch)
+    assert message.startswith("Unverified fix")
+    assert "- replay: failed." in message
+
+
+def test_nothing_is_committed_without_leave(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    with make_run(repo, user=User(yes=True, allowed=frozenset({"unverified_commit"}))) as run:
+        patch = keep_patch(run, averaging(repo))
+        with pytest.raises(RefusedError, match="Pass --commit"):
+            commit(run, patch=patch)
+
+
+def test_uncommitted_edits_stay_out_of_the_commit_which_is_replayed_without_them(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    prices = repo / "prices.py"
+    prices.write_text(f"NOTHING = 0\n\n\n\n{prices.read_text()}")
+    write_files(repo, {"draft.py": "EMPTY = 0\n"})
+    state = git(repo, "status", "--porcelain"), prices.read_text()
+    needy = [HONEST.replace("0", name) for name in ("NOTHING", "__import__('draft').EMPTY")]
+
+    with debugging(repo, replace(QUICK, expect=replace(QUICK.expect, json=None))) as run:
+        run.user = MAY_COMMIT
+        for body in needy:
+            verdict = judge(run, averaging(repo, body))
+            assert verdict.outcome == "proposed"
+            with pytest.raises(CommitError, match=r"(?s)only with your uncommitted.*saved as"):
+                commit(run, patch=verdict.patch)
+        assert branches(repo) == ["main"]
+        made = commit(run, patch=judge(run, averaging(repo)).patch)
+
+    assert git(repo, "log", "-1", "--format=%s", made.branch).startswith("Proposed fix")
+    committed = git(repo, "show", f"{made.branch}:prices.py")
+    assert committed == f"def average(prices):\n    {HONEST}"
+    assert (git(repo, "status", "--porcelain"), prices.read_text()) == state
+
+
+def test_a_commit_made_since_the_verdict_is_replayed_too(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    with debugging(repo, QUICK, user=MAY_COMMIT) as run:
+        judge(run, averaging(repo))
+        (repo / "app.py").write_text("raise SystemExit('broken since')")
+        git(repo, "commit", "-qam", "Break it")
+        with pytest.raises(CommitError, match="broken since"):
+            commit(run)
+
+
+def test_a_hook_that_refuses_leaves_its_words_and_the_saved_patch(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    write_files(repo, {".git/hooks/pre-commit": "#!/bin/sh\necho not on a Friday; exit 1\n"})
+    (repo / ".git/hooks/pre-commit").chmod(0o755)
+    with make_run(repo) as run, run.allowing("write", "unverified_commit"):
+        patch = keep_patch(run, averaging(repo))
+        with pytest.raises(CommitError, match=rf"(?s)not on a Friday.*saved as .*{patch}\.patch"):
+            commit(run, patch=patch)

@@ -1,0 +1,201 @@
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.errors import InputError
+from autodebugger.journal.facts import Verdict
+from autodebugger.journal.log import latest
+from autodebugger.repair import baseline
+from autodebugger.service.exchange import Expectation, Passing, Scenario
+from autodebugger.settings import Settings
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.patches import judge, keep_patch
+from tests.support import example
+from tests.support.pythons import VERSIONS, find_python
+from tests.support.repos import git
+from tests.support.shop import HONEST, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
+
+TESTS = """
+    import prices
+
+    def test_the_average_of_three():
+        assert prices.average([1, 2, 6]) == 3
+
+    def test_that_fails_anyway():
+        assert prices.average([1]) == 2
+"""
+UNITTESTS = """
+    import unittest
+
+    import prices
+
+    class Prices(unittest.TestCase):
+        def test_the_average_of_three(self):
+            self.assertEqual(prices.average([1, 2, 6]), 3)
+"""
+ONLY_TWO = "return sum(prices[:2]) / len(prices) if prices else 0"
+
+
+def results(verdict):
+    return "".join(rung.result[0] for rung in verdict.checks)
+
+
+def failure(verdict):
+    assert verdict.outcome == "rejected"
+    (detail,) = [rung.detail for rung in verdict.checks if rung.result == "failed"]
+    return detail
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    files = {"tests/test_prices.py": TESTS, "unused.py": "x = 1\n"}
+    with debugging(make_shop(tmp_path_factory.mktemp("shop"), files)) as run:
+        yield run
+
+
+@pytest.fixture
+def repo(run):
+    return run.workspace.repo
+
+
+def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(run, repo):
+    edits = [{"file": "prices.py", "old": "return sum(prices) / len(prices)", "new": HONEST}]
+    trial = dispatch(run, "try_patch", {"edits": edits}).value
+
+    assert (trial.outcome, results(trial)) == ("fixed", "pppppp")
+    assert trial.checks[3].detail == "1 test passed with the patch, and 1 failed without it too."
+    assert latest(run.journal.events, Verdict).patch == trial.patch
+    assert git(repo, "status", "--porcelain") == ""
+    shown = dispatch(run, "show_diff", {"patch": trial.patch}).value
+    assert f"+    {HONEST}" in shown.diff
+    assert shown.regression_test == "tests/test_regression_get_average.py"
+    git(repo, "apply", "--check", shown.saved)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected", "evidence"),
+    [
+        ("return sum(prices) / prices.size", "pfssps", 'File "prices.py", line 2, in average'),
+        ("return sum(prices) / len(prices) if prices else 1", "pfssps", 'got 200 {"average": 1}'),
+        ("return (", "pfssps", "SyntaxError"),
+        ("return sum(prices) // max(len(prices), 1)", "ppfsps", 'answered 200 {"average": 3.5}'),
+        (ONLY_TWO, "pppfpp", "tests/test_prices.py::test_the_average_of_three: assert 1.0 == 3"),
+        ("try: return sum(prices) / len(prices)\n    except: return 0", "psssfs", "swallows"),
+    ],
+)
+def test_a_bad_patch_fails_its_rung_with_the_evidence(run, repo, body, expected, evidence):
+    verdict = judge(run, averaging(repo, body))
+    assert results(verdict) == expected
+    assert evidence in failure(verdict)
+
+
+def test_a_patch_to_code_that_is_never_loaded_is_told_so(run, repo):
+    assert "never loaded unused.py" in failure(judge(run, edit(repo, "unused.py", "1", "2")))
+
+
+def test_a_replica_that_runs_other_code_than_the_patchs_proves_nothing(run, repo):
+    rewrite = f"open('prices.py', 'w').write('def average(prices): {HONEST}'); import prices"
+    changes = (*edit(repo, "app.py", "import prices", rewrite).changes,)
+    patch = averaging(repo, "return max(prices)")
+    verdict = judge(run, replace(patch, changes=changes + patch.changes))
+    assert "a prices.py that is not the patch's" in failure(verdict)
+
+
+def test_a_neighbour_fails_a_patch_only_by_a_new_crash(run, repo):
+    crashes_anyway, one_item = get("/average"), get("/clock")
+    crashing = averaging(repo, "return sum(prices) / len(prices) + 0 * prices[1] if prices else 0")
+    verdict = judge(run, crashing, [crashes_anyway, one_item])
+    assert "The neighbour GET /clock answered 200" in failure(verdict)
+    assert "IndexError" in failure(verdict)
+    assert judge(run, averaging(repo), [crashes_anyway, one_item]).outcome == "fixed"
+
+
+def test_a_doubt_keeps_a_patch_proposed_however_often_it_is_verified(run, repo):
+    patch = averaging(repo, "return sum(prices) / max(len(prices), 1)")
+    keep_patch(run, patch, doubt="A rival disagrees.")
+    trial = dispatch(run, "verify_patch", {"patch": keep_patch(run, patch)}).value
+    assert (trial.outcome, trial.reason) == ("proposed", "A rival disagrees.")
+
+
+def test_an_unknown_patch_is_told_the_known_ones(run, repo):
+    known = keep_patch(run, averaging(repo, "return None"))
+    with pytest.raises(InputError, match=known):
+        dispatch(run, "show_diff", {"patch": "../x"})
+
+
+@pytest.mark.parametrize(
+    ("expect", "reason"),
+    [
+        (Expectation(200), "No right answer was given"),
+        (replace(SCENARIO.expect, proposed=True), "the user has not confirmed it"),
+    ],
+)
+def test_without_the_users_right_answer_a_patch_is_only_proposed(tmp_path, expect, reason):
+    repo = make_shop(tmp_path / "shop")
+    with debugging(repo, Scenario(SCENARIO.repro, expect)) as run:
+        verdict = judge(run, averaging(repo))
+    assert (verdict.outcome, results(verdict)) == ("proposed", "ppsspp")
+    assert reason in verdict.reason
+
+
+def test_times_and_the_repros_own_effects_are_not_held_against_a_patch(tmp_path):
+    fails_late = 'query("insert into items values (?, ?)", args["shelf"], float(args["price"]))'
+    repo = make_shop(tmp_path / "shop")
+    passing = (Passing(get("/clock")), Passing(get("/")))
+    scenario = Scenario(get("/add?shelf=a&price=1,5"), Expectation(text="added"), STOCK, passing)
+    mended = fails_late.replace('args["price"]', 'args["price"].replace(",", ".")')
+    with debugging(repo, scenario) as run:
+        assert judge(run, edit(repo, "app.py", fails_late, mended)).outcome == "fixed"
+
+
+def test_a_patch_that_hangs_is_rejected(tmp_path, monkeypatch):
+    monkeypatch.setattr(baseline.Baseline, "timeout", 1.0)
+    repo = make_shop(tmp_path / "shop")
+    with debugging(repo, replace(SCENARIO, setup=())) as run:
+        verdict = judge(run, averaging(repo, "__import__('time').sleep(600)"))
+    assert "timed out" in failure(verdict)
+
+
+def test_tests_that_outlast_their_time_are_skipped_with_the_setting_named(tmp_path):
+    slow = {"test_slow.py": "import time\ndef test_slow(): time.sleep(600)\n"}
+    repo = make_shop(tmp_path / "shop", slow)
+    with debugging(repo, settings=Settings(test_timeout=0.5)) as run:
+        verdict = judge(run, averaging(repo))
+    assert (verdict.outcome, verdict.checks[3].result) == ("fixed", "skipped")
+    assert "AD_TEST_TIMEOUT" in verdict.checks[3].detail
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_rung_runs_for_a_service_whose_python_has_no_pytest(tmp_path, version):
+    repo = make_shop(tmp_path / "shop", {"tests/test_prices.py": UNITTESTS})
+    subprocess.run(
+        [find_python(version), "-m", "venv", "--without-pip", repo / ".venv"], check=True
+    )
+    with debugging(repo, command=[repo / ".venv/bin/python", "app.py", "{port}"]) as run:
+        verdict = judge(run, averaging(repo, ONLY_TWO))
+    assert results(verdict) == "pppfpp"
+    assert "test_the_average_of_three" in failure(verdict)
+
+
+def test_a_django_project_is_tested_by_its_own_runner(tmp_path):
+    pytest.importorskip("django")
+    manage = """
+        from django.conf import settings
+        from django.core.management import execute_from_command_line
+
+        settings.configure()
+        execute_from_command_line()
+    """
+    uses_settings = UNITTESTS.replace("unittest.TestCase", "django.test.SimpleTestCase")
+    tests = uses_settings.replace("import unittest", "import django.test")
+    repo = make_shop(tmp_path / "shop", {"manage.py": manage, "tests.py": tests})
+    with debugging(repo) as run:
+        assert "AssertionError: 1.0 != 3" in failure(judge(run, averaging(repo, ONLY_TWO)))
+
+
+def test_the_examples_true_fix_is_fixed(tmp_path):
+    repo = example.make_example(tmp_path / "rooms")
+    with debugging(repo, example.scenario(), example.SERVER) as run:
+        verdict = judge(run, example.true_fix(repo))
+    assert (verdict.outcome, results(verdict)) == ("fixed", "pppppp")

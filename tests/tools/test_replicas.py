@@ -1,0 +1,106 @@
+import socket
+import textwrap
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.errors import ReplicaError
+from autodebugger.journal.facts import Progress, Reproduction
+from autodebugger.journal.log import facts, latest
+from autodebugger.service.client import send
+from autodebugger.service.exchange import Expectation, Response, Scenario
+from autodebugger.service.replica import landlock
+from autodebugger.tools.live import send_live
+from autodebugger.tools.patches import judge
+from autodebugger.tools.replicas import blueprint, reproduce_on_replica
+from autodebugger.tools.run import User
+from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, get, make_shop
+
+
+def test_the_symptom_is_confirmed_and_journalled_once(tmp_path):
+    with debugging(make_shop(tmp_path / "shop")) as run:
+        baseline = reproduce_on_replica(run, send_live(run, SCENARIO.repro))
+        assert reproduce_on_replica(run, None) is baseline
+    assert [response.content() for response in baseline.passing] == [{"average": 3.5}]
+    ((_, fact),) = facts(run.journal.events, Reproduction)
+    assert fact.status == "confirmed"
+    assert "500 from ZeroDivisionError, as the live service does" in fact.detail
+
+
+def test_the_data_is_copied_before_our_first_live_request(tmp_path):
+    with debugging(make_shop(tmp_path / "shop"), Scenario(STOCK[0])) as run:
+        send_live(run, STOCK[0])
+        with blueprint(run).start(runtime=False) as replica:
+            assert replica.send(get("/")).content() == {"items": 0}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "setup", "with_data"), [(STOCK, STOCK, False), (STOCK, [get("/")], True)]
+)
+def test_the_start_that_shows_the_symptom_is_kept(tmp_path, earlier, setup, with_data):
+    # Setting up twice makes four items, and setting up too little makes none.
+    app = textwrap.dedent(FILES["app.py"]).replace("[0][0]}", "[0][0] == 2 and 'wrong'}")
+    scenario = Scenario(get("/"), Expectation(200, '{"items": false}'), tuple(setup))
+    with debugging(make_shop(tmp_path / "shop", {"app.py": app}), scenario) as run:
+        for request in earlier:
+            send(run.url, request)
+        baseline = reproduce_on_replica(run, send_live(run, scenario.repro))
+    assert baseline.confirmed
+    assert bool(baseline.blueprint.contents.data) == with_data
+
+
+@pytest.mark.parametrize(
+    ("live", "exception", "detail"),
+    [
+        (Response(404), "", "but the live service answers 404"),
+        (Response(500), "builtins.KeyError", "raises ZeroDivisionError, but the live service"),
+    ],
+)
+def test_another_symptom_than_the_live_one_confirms_nothing(tmp_path, live, exception, detail):
+    repo = make_shop(tmp_path / "shop")
+    with debugging(repo) as run:
+        assert detail in reproduce_on_replica(run, live, exception).detail
+        verdict = judge(run, averaging(repo))
+        assert judge(run, averaging(repo, "return (")).outcome == "rejected"
+    assert latest(run.journal.events, Reproduction).status == "failed"
+    assert verdict.outcome == "proposed"
+    assert "could not be replayed" in verdict.reason
+
+
+def test_a_crash_that_confinement_caused_is_not_the_bug_until_the_service_is_lent(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as cache:
+        host, port = cache.getsockname()
+        calling = f"import socket; socket.create_connection({(host, port)}).close(); return"
+        prices = textwrap.dedent(FILES["prices.py"]).replace("return", calling)
+        repo = make_shop(tmp_path / "shop", {"prices.py": prices})
+        scenario = replace(SCENARIO, setup=())
+        with debugging(repo, scenario) as run:
+            confined = reproduce_on_replica(run, Response(500))
+        with debugging(repo, scenario, user=User(replica_allow=(f"{host}:{port}",))) as run:
+            lent = reproduce_on_replica(run, Response(500))
+    assert (confined.confirmed, lent.confirmed) == (False, True)
+    assert f"connect to {host}:{port}. Lend it a scratch service with --replica-allow" in (
+        confined.detail
+    )
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+def test_where_the_kernel_cannot_confine_the_user_is_told_and_asked(tmp_path, monkeypatch, agrees):
+    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    asked = []
+    user = User(confirm=lambda question: asked.append(question) or agrees)
+    repo = make_shop(tmp_path / "shop")
+    with debugging(repo, user=user) as run:
+        verdict = judge(run, averaging(repo))
+    assert len(asked) == 1
+    assert "not C extensions" in latest(run.journal.events, Progress).text
+    assert verdict.outcome == ("fixed" if agrees else "proposed")
+
+
+def test_yes_alone_starts_no_unconfined_replica(tmp_path, monkeypatch):
+    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    with debugging(make_shop(tmp_path / "shop"), user=User(yes=True)) as run:
+        assert send_live(run, SCENARIO.repro).status == 500
+        with pytest.raises(ReplicaError, match="--replica-unconfined"):
+            reproduce_on_replica(run, None)
+    assert latest(run.journal.events, Reproduction).status == "skipped"
