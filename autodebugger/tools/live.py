@@ -131,7 +131,7 @@ def _ask_to_send(run: Run, live: _Live, request: Request) -> None:
     if request not in given and (request not in live.sent or request.may_change_data):
         ask_about_new(run, request)
     elif repeated and request.may_change_data:
-        question = f"Send {_spelled_out(request)} to the live service again? It may change data."
+        question = f"Send {spelled_out(request)} to the live service again? It may change data."
         if not run.approve("repeat", question):
             raise RefusedError(
                 f"{request} may change data, and sending it again was not approved.",
@@ -142,7 +142,7 @@ def _ask_to_send(run: Run, live: _Live, request: Request) -> None:
 def ask_about_new(run: Run, request: Request) -> None:
     """Raise unless the user lets the live service have a request that they did not give."""
     learn_secrets(run.redactor, request)
-    if not run.approve("new_request", f"Send {_spelled_out(request)} to the live service?"):
+    if not run.approve("new_request", f"Send {spelled_out(request)} to the live service?"):
         raise RefusedError(
             f"{request} is not one of the user's requests, and sending it to the live service "
             "was not approved.",
@@ -150,7 +150,7 @@ def ask_about_new(run: Run, request: Request) -> None:
         )
 
 
-def _spelled_out(request: Request) -> str:
+def spelled_out(request: Request) -> str:
     """A request as a person must see it to approve it: with its headers and body."""
     details = [f"{name}: {value}" for name, value in request.headers]
     if body := request.body.decode(errors="replace"):
