@@ -18,8 +18,6 @@ DEEPEST = 100
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*]")
-# Hiding one of these wherever it turns up would ruin ordinary text, and so give it away.
-_COMMON = re.compile(r".{0,5}|[A-Z]?[a-z]{1,11}|[A-Z]{1,11}|[\d.]{1,9}|[a-z]{2}[-_][A-Z]{2}", re.S)
 
 
 class _Rules:
@@ -33,6 +31,7 @@ class _Rules:
         self.secret_spelling = re.compile(names["as_written"]["secret"])
         self.ordinary_spelling = re.compile(names["as_written"]["ordinary"])
         self.placeholder = re.compile(rules["placeholder"])
+        self.common = re.compile(rules["common"]["pattern"])
         self.shapes = [(shape["hints"], re.compile(shape["pattern"])) for shape in rules["shapes"]]
         self.name = re.compile(rules["named"]["name"])
         self.forms = [re.compile(form["pattern"]) for form in rules["named"]["forms"]]
@@ -69,7 +68,7 @@ class Redactor:
         spellings = {
             spelling
             for value in found
-            if not _COMMON.fullmatch(value) and not _rules().placeholder.fullmatch(value)
+            if not _rules().common.fullmatch(value) and not _rules().placeholder.fullmatch(value)
             for spelling in _spellings(value)
         }
         # Longest first, so that a secret inside another leaves no remainder.
@@ -104,8 +103,7 @@ class Redactor:
         if depth > DEEPEST:
             return MARK
         if isinstance(data, dict):
-            if secret and data.keys() in ({"type", "notCapturedReason"}, {"type", "isNull"}):
-                secret = False  # The runtime has left this value out of its snapshot already.
+            secret = secret and not _is_blank_capture(data)
             labelled = self._names_a_secret(data.get("name"))
             return {
                 self.text(key) if isinstance(key, str) else key: self._data(
@@ -164,6 +162,13 @@ def _is_secret_everywhere(name: str) -> bool:
     words = f"_{'_'.join(_WORD.findall(name)).lower()}_"
     by_words = rules.secret_words.search(words) and not rules.ordinary_words.search(words)
     return bool(by_words or rules.secret_spelling.fullmatch(name))
+
+
+def _is_blank_capture(data: dict[Any, Any]) -> bool:
+    """Tell whether this is what the runtime puts in a snapshot under a secret name."""
+    if data.keys() == {"type", "value"}:
+        return (data["type"], data["value"]) in (("str", ""), ("bool", "True"), ("bool", "False"))
+    return data.keys() in ({"type", "notCapturedReason"}, {"type", "isNull"})
 
 
 def _squeezed(name: str) -> str:

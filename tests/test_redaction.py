@@ -157,6 +157,7 @@ def test_data_keeps_its_shape_and_its_ordinary_values():
         "author": "Ada",
         "app/secrets.py": {"line": 3},
         "password": {"type": "str", "notCapturedReason": "redactedIdent"},
+        "token is None": {"secret": {"type": "bool", "value": "True"}},
         "headers": {"Authorization": "Bearer ${AD_SECRET_AUTHORIZATION}", "token": None},
     }
     assert Redactor().data(ordinary) == ordinary

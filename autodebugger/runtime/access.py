@@ -5,7 +5,6 @@ No code of the user's runs, and a secret is replaced before any operation can ta
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from types import GetSetDescriptorType, WrapperDescriptorType
 from typing import Any
@@ -15,7 +14,7 @@ from .anatomy import (
     Layout,
     attribute,
     error_arguments,
-    is_secret_pair,
+    ends_in_a_secret,
     layout_of,
     mro_of,
     names_a_secret,
@@ -25,6 +24,7 @@ from .anatomy import (
 )
 from .brief import brief
 from .labels import has_plain_zone, is_native
+from .native import cpu_time
 from .secrets import MARK, Rules
 
 MOST_ITEMS = 10_000
@@ -87,7 +87,7 @@ class Access:
         index = key if type(key) is slice else self.plain(key)
         if layout.base is list or layout.base is tuple:
             size = layout.base.__len__(obj)
-            if size == 2:
+            if size <= 3:
                 return layout.base(self.elements(obj))[index]
             if type(index) is slice:
                 _at_most(len(range(size)[index]), MOST_ITEMS, "items")
@@ -134,15 +134,15 @@ class Access:
             raise ExpressionError(f"Looking into a {layout.name} would run its own code.")
         elements, size = layout.elements(obj, MOST_ITEMS)
         _at_most(size, MOST_ITEMS, "items")
-        if is_secret_pair(elements, self.rules):
-            elements[1] = self._under(*elements)
+        if ends_in_a_secret(elements, self.rules):
+            elements[-1] = self._under(elements[0], elements[-1])
         return elements
 
     def each(self, obj: Any, width: int) -> Iterator[Any]:
         """The turns of a comprehension, unpacked where it names `width` variables."""
-        deadline = time.thread_time() + LOOP_SECONDS
+        deadline = cpu_time() + LOOP_SECONDS
         for element in self.elements(obj):
-            if time.thread_time() > deadline:
+            if cpu_time() > deadline:
                 raise ExpressionError(f"The loop took more than {LOOP_SECONDS * 1000:.0f} ms.")
             yield self.elements(element) if width else element
 

@@ -7,14 +7,13 @@ compared and cached by identity, because a metaclass may define `__eq__` and `__
 from __future__ import annotations
 
 import gc
-import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from itertools import islice
 from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType
 from typing import Any
 
-from .labels import labeller
+from .labels import is_native, labeller
 from .secrets import Rules
 
 SCALAR, TEXT, LABEL, SEQUENCE, MAPPING, OBJECT = range(6)
@@ -38,6 +37,7 @@ BOOKKEEPING = frozenset(
         "_sa_adapter",
     }
 )
+_NO_FIELDS = ("builtins.AttributeError", "sqlite3.Connection", "sqlite3.Cursor")
 _SPREAD = ("__pydantic_extra__", "__pydantic_private__")
 _layouts: dict[int, Layout] = {}
 
@@ -69,12 +69,15 @@ class Layout:
         self.simple = self.kind == OBJECT and self.read_dict is not None and not special
 
     def _find_base(self, cls: type) -> None:
-        row = self.origins.get("sqlite3.Row") if "_sqlite3" in sys.modules else None
+        row, array = (
+            [base for name, base in self.origins.items() if name == wanted and is_native(base)]
+            for wanted in ("sqlite3.Row", "array.array")
+        )
         for kind, bases in (
             (SCALAR, (type(None), bool, int, float, complex)),
             (TEXT, (str, bytes, bytearray)),
-            (SEQUENCE, (*_SEQUENCES, *(view for view in _VIEWS if view is cls))),
-            (MAPPING, (dict, MappingProxyType, *([row] if row and _is_native(row) else []))),
+            (SEQUENCE, (*_SEQUENCES, *array, *(view for view in _VIEWS if view is cls))),
+            (MAPPING, (dict, MappingProxyType, *row)),
         ):
             for base in bases:
                 if issubclass(cls, base):
@@ -190,18 +193,20 @@ def names_a_secret(key: Any, rules: Rules) -> bool:
     return False
 
 
-def is_secret_pair(elements: Any, rules: Rules) -> bool:
-    """Tell whether a plain list or tuple is a header or a parameter, such as `("cookie", ...)`."""
-    return len(elements) == 2 and names_a_secret(elements[0], rules)
+def ends_in_a_secret(elements: list[Any], rules: Rules) -> bool:
+    """Tell whether these are a secret's name and its value, such as `("cookie", ...)`.
+
+    httpx keeps a header as three: its name as written, its name in lower case, and its value.
+    """
+    size = len(elements)
+    if size not in (2, 3) or not names_a_secret(elements[0], rules):
+        return False
+    return size == 2 or names_a_secret(elements[1], rules)
 
 
 def tells_nothing(value: Any) -> bool:
     """Whether a value may be shown under a secret name: a missing password is often the bug."""
     return value is None or type(value) is bool or (type(value) is str and not value)
-
-
-def _is_native(cls: type) -> bool:
-    return type(namespace_of(cls).get("__iter__")) is type(list.__iter__)
 
 
 def _dict_reader(mro: tuple[type, ...]) -> Callable[[Any], Any] | None:
@@ -224,7 +229,7 @@ def _slot_readers(mro: tuple[type, ...]) -> dict[str, Callable[[Any], Any]]:
     return {
         name: descriptor.__get__
         for cls in reversed(mro)
-        if cls is not BaseException and cls is not AttributeError
+        if cls is not BaseException and origin(cls) not in _NO_FIELDS
         for name, descriptor in list(namespace_of(cls).items())
         if type(descriptor) is MemberDescriptorType
         and type(name) is str

@@ -12,7 +12,7 @@ from .anatomy import (
     TEXT,
     Layout,
     error_arguments,
-    is_secret_pair,
+    ends_in_a_secret,
     layout_of,
     names_a_secret,
     number_text,
@@ -99,14 +99,14 @@ def _labelled(obj: Any, layout: Layout, rules: Rules | None, room: int) -> str:
 
 
 def _sequence(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: int) -> str:
-    elements, size = layout.elements(obj, max(room, 0) // 3 + 2 if depth else 0)
+    elements, size = layout.elements(obj, max(room, 3) // 3 + 2 if depth else 0)
     if not size and layout.cls is set:
         return "set()"
-    hide = size == 2 and rules and is_secret_pair(elements, rules)
+    hide = rules and size == len(elements) and ends_in_a_secret(elements, rules)
     parts: list[str] = []
     room -= 8
     for element in elements:
-        if hide and parts and not tells_nothing(element):
+        if hide and len(parts) + 1 == size and not tells_nothing(element):
             text = MARK
         else:
             text = _brief(element, rules, room, depth - 1)

@@ -21,7 +21,7 @@ from .anatomy import (
     TEXT,
     Layout,
     error_arguments,
-    is_secret_pair,
+    ends_in_a_secret,
     layout_of,
     names_a_secret,
     number_text,
@@ -41,11 +41,22 @@ _NULL = '{"type":"NoneType","isNull":true}'
 _TRUE = '{"type":"bool","value":"True"}'
 _FALSE = '{"type":"bool","value":"False"}'
 _REMEMBERED_NAMES = 4096
+_MOST_SECRETS = 20
 
 Path = tuple[int, ...]
 """The ids of the containers that lead to a value."""
-Room = list[int]
-"""One number, shared by a whole capture: the bytes that it may still write."""
+
+
+class Room:
+    """Shared by a whole capture: the bytes that it may still write, and the secrets it left out."""
+
+    __slots__ = ("left", "secrets")
+
+    def __init__(self, left: int, secrets: set[str] | None) -> None:
+        self.left = left
+        self.secrets = secrets
+
+
 Writer = Callable[[Any, Layout, Path, Room], str]
 
 
@@ -80,13 +91,13 @@ class Capturer:
         self._ordinary_names: dict[str, str] = {}
         self._ordinary_keys: dict[str, str] = {}
 
-    def variables(self, variables: Mapping[str, Any]) -> str:
-        """`{"name": value, ...}` for a frame's variables."""
+    def variables(self, variables: Mapping[str, Any], secrets: set[str] | None = None) -> str:
+        """`{"name": value, ...}`. `secrets` collects the hidden strings, for `without_copies`."""
         pairs = list(islice(variables.items(), MOST_VARIABLES))
-        return "{" + self._named(pairs, (), [self._limits.size]) + "}"
+        return "{" + self._named(pairs, (), Room(self._limits.size, secrets)) + "}"
 
     def value(self, obj: Any) -> str:
-        return self._value(obj, (), [self._limits.size])
+        return self._value(obj, (), Room(self._limits.size, None))
 
     def throwable(self, error: BaseException, causes: int = 3) -> str:
         """An exception with its message, its fields, where it came from, and what caused it."""
@@ -98,7 +109,8 @@ class Capturer:
             f'"stacktrace":[{",".join(_frames(error))}]',
         ]
         if fields:
-            parts.append('"fields":{' + self._named(fields, (0,), [self._limits.size // 4]) + "}")
+            room = Room(self._limits.size // 4, None)
+            parts.append('"fields":{' + self._named(fields, (id(error),), room) + "}")
         cause = _native(error, "__cause__")
         if cause is None and not _native(error, "__suppress_context__"):
             cause = _native(error, "__context__")
@@ -129,7 +141,7 @@ class Capturer:
         head = '{"type":"?",'
         try:
             layout, head, write, opens = self._classes.get(id(cls)) or self._meet(cls)
-            left = room[0]
+            left = room.left
             if left <= 0:
                 return head + '"notCapturedReason":"snapshotSize"}'
             if opens:
@@ -143,7 +155,7 @@ class Capturer:
         except Exception:
             # A half-built object, a view of a foreign mapping, or no room left on the stack.
             return head + '"notCapturedReason":"unreadable"}'
-        room[0] = left - len(text)
+        room.left = left - len(text)
         return text
 
     def _meet(self, cls: type) -> tuple[Layout, str, Writer, bool]:
@@ -175,12 +187,14 @@ class Capturer:
     def _elements(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         elements, size = layout.elements(obj, self._limits.items)
         value = self._value
-        if size == 2 and is_secret_pair(elements, self._rules):
-            parts = [value(elements[0], path, room), self._secret(elements[1])]
+        if size == len(elements) and ends_in_a_secret(elements, self._rules):
+            parts = [value(name, path, room) for name in elements[:-1]]
+            parts.append(self._secret(elements[-1], room))
         else:
             parts = [value(element, path, room) for element in elements]
         cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
-        return f'"elements":[{",".join(parts)}],"size":{size}{cut}'
+        extras = self._extras(obj, layout, path, room) if layout.read_dict else ""
+        return f'{extras}"elements":[{",".join(parts)}],"size":{size}{cut}'
 
     def _entries(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         entries, size = layout.entries(obj, self._limits.items)
@@ -190,14 +204,20 @@ class Capturer:
             if written is None:
                 written = value(key, path, room)
                 if names_a_secret(key, self._rules):
-                    parts.append(f"[{written},{self._secret(item)}]")
+                    parts.append(f"[{written},{self._secret(item, room)}]")
                     continue
                 plain = type(key) is str and len(key) <= self._short and not self._suspicious(key)
                 if plain and len(keys) < _REMEMBERED_NAMES:
                     keys[key] = written
             parts.append(f"[{written},{value(item, path, room)}]")
         cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
-        return f'"entries":[{",".join(parts)}],"size":{size}{cut}'
+        extras = self._extras(obj, layout, path, room) if layout.read_dict else ""
+        return f'{extras}"entries":[{",".join(parts)}],"size":{size}{cut}'
+
+    def _extras(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
+        """The public attributes of a container's subclass, such as a page's total."""
+        fields = [pair for pair in layout.fields(obj, self._limits.fields) if pair[0][:1] != "_"]
+        return f'"fields":{{{self._named(fields, path, room)}}},' if fields else ""
 
     def _own_fields(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         """The usual object, whose fields are its `__dict__`."""
@@ -227,7 +247,7 @@ class Capturer:
                     continue
                 key = quoted(self._rules.beginning(name, 200)) + ":"
                 if self._rules.is_secret(name):
-                    parts.append(key + self._secret(obj))
+                    parts.append(key + self._secret(obj, room))
                     continue
                 if len(names) < _REMEMBERED_NAMES and len(name) <= 200:
                     names[name] = key
@@ -245,9 +265,11 @@ class Capturer:
                 parts.append(key + self._value(obj, path, room))
         return ",".join(parts)
 
-    def _secret(self, obj: Any) -> str:
+    def _secret(self, obj: Any, room: Room) -> str:
         if tells_nothing(obj):
-            return self._value(obj, (), [1])
+            return self._value(obj, (), room)
+        if type(obj) is str and room.secrets is not None and len(room.secrets) < _MOST_SECRETS:
+            room.secrets.add(obj[: self._limits.characters])
         name = quoted(layout_of(type(obj)).name)
         return f'{{"type":{name},"notCapturedReason":"redactedIdent"}}'
 

@@ -6,7 +6,6 @@ Their modules are never imported: a class is recognised by its name among a valu
 from __future__ import annotations
 
 import os
-import re
 import sys
 import types
 from collections.abc import Callable, Mapping
@@ -37,7 +36,9 @@ def is_native(cls: type) -> bool:
     flags = type.__dict__["__flags__"].__get__(cls)
     if flags & _IMMUTABLE_TYPE or not flags & _HEAP_TYPE:
         return True
-    return cls is re.Pattern or cls is re.Match
+    # Before 3.10, a class that C code makes at run time has no flag that says so.
+    methods = type.__dict__["__dict__"].__get__(cls).values()
+    return any(type(m) is types.MethodDescriptorType and m.__objclass__ is cls for m in methods)
 
 
 def has_plain_zone(base: Any, moment: Any) -> bool:
@@ -137,6 +138,7 @@ _OF_NATIVE_CLASSES: dict[str, Callable[[Any, Any], str]] = {
 }
 _OF_STORED_FIELDS: dict[str, Callable[[Stored, Any], str]] = {
     "uuid.UUID": _uuid,
+    "logging.Logger": lambda stored, logger: _exact(stored(logger, "name")),
     "pathlib.PurePath": _path,
     "pathlib._local.PurePath": _path,
     "fractions.Fraction": _fraction,

@@ -170,7 +170,9 @@ class Probe:
         try:
             draft = self.calls.pop(id(frame))
             duration = ended - draft.started
-            result = {} if draft.error is not None else {"@return": draft.result}
+            result = (
+                {} if draft.error is not None else {"@return": self._composer.result(draft, frame)}
+            )
             variables = {
                 **result,
                 **variables,

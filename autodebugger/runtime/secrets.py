@@ -6,12 +6,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
 MARK = "[redacted]"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
+_SHOWN_TEXT = r'("(?:value|message)": ?)("[^"\\]*(?:\\.[^"\\]*)*")'
 _LONGEST_NAME = 128
 _REMEMBERED_NAMES = 4096
 # Patterns are compiled when first needed, so a service that nobody probes pays for none.
@@ -110,6 +112,22 @@ class Rules:
                     pieces += [text[done : form.start()], _masked(form)]
                     done = form.end()
         return "".join(pieces) + text[done:]
+
+
+def without_copies(document: str, secrets: Iterable[str]) -> str:
+    """A snapshot's JSON without these secrets, where other variables hold them too."""
+    for secret in secrets:
+        if quoted(secret)[1:-1] in document and not _is_common(secret):
+            document = _compiled(_SHOWN_TEXT).sub(partial(_without, secret), document)
+    return document
+
+
+def _without(secret: str, shown: re.Match[str]) -> str:
+    return shown[1] + quoted(json.loads(shown[2]).replace(secret, MARK))
+
+
+def _is_common(secret: str) -> bool:
+    return secret in MARK or bool(_compiled(_built_in()["common"]["pattern"]).fullmatch(secret))
 
 
 def _letters(name: str) -> str:

@@ -10,11 +10,13 @@ from types import CodeType, FrameType
 from typing import Any
 
 from . import heap, native
+from .anatomy import tells_nothing
 from .capture import Capturer, Limits
 from .config import Config
 from .expressions import Expression, ExpressionError, Template, describe_failure
 from .outbox import Outbox
 from .probe_file import ProbeError, Spec
+from .secrets import MARK, without_copies
 
 MAX_FRAMES = 50
 _PART_BYTES = 128 * 1024
@@ -29,12 +31,13 @@ Variables = dict[str, Any]
 class Draft:
     """A snapshot in the making. A function's lasts from its entry to its exit."""
 
-    __slots__ = ("error", "errors", "line", "message", "points", "result", "started")
+    __slots__ = ("error", "errors", "line", "message", "points", "result", "secrets", "started")
 
     def __init__(self) -> None:
         self.points: list[str] = []
         self.errors: list[Mapping[str, str]] = []
         self.message: str | None = None
+        self.secrets: set[str] = set()
         self.result: Any = None
         self.error: BaseException | None = None
         self.started = 0.0
@@ -70,6 +73,7 @@ class Composer:
         self._watches = [checked(Expression, source, config) for source in spec.watch]
         self._frames: dict[tuple[int, int], tuple[CodeType, str]] = {}
         self._probe = ""
+        self._rules = config.redaction
 
     def place(self, path: str, function: str, version: int) -> None:
         location: dict[str, Any] = {"file": self.shown(path)}
@@ -84,6 +88,13 @@ class Composer:
     def shown(self, path: str) -> str:
         return path[len(self._root) :].replace(os.sep, "/") if path.startswith(self._root) else path
 
+    def result(self, draft: Draft, frame: FrameType) -> Any:
+        """What a function such as `make_token` returns is a secret, though it has no name."""
+        secret = self._rules.is_secret(frame.f_code.co_name) and not tells_nothing(draft.result)
+        if secret and type(draft.result) is str:
+            draft.secrets.add(draft.result)
+        return MARK if secret else draft.result
+
     def point(self, draft: Draft, frame: FrameType, variables: Variables, evaluate: bool) -> str:
         """The members of one capture point. `evaluate` adds the watches and the message."""
         parts = []
@@ -95,8 +106,8 @@ class Composer:
             others.pop("@duration", None)
             others.pop("@exception", None)
             arguments = {n: others.pop(n) for n in code.co_varnames[:count] if n in others}
-            parts.append(f'"arguments":{self._capturer.variables(arguments)}')
-            parts.append(f'"locals":{self._capturer.variables(others)}')
+            parts.append(f'"arguments":{self._capturer.variables(arguments, draft.secrets)}')
+            parts.append(f'"locals":{self._capturer.variables(others, draft.secrets)}')
         if draft.error is not None:
             parts.append(f'"throwable":{self._capturer.throwable(draft.error)}')
         if evaluate and self._watches:
@@ -125,12 +136,13 @@ class Composer:
             more += f',"message":{quoted(draft.message)}'
         if draft.errors:
             more += f',"evaluationErrors":{dumps(draft.errors)}'
-        return snapshot_id, (
+        text = (
             f'{{"snapshot":{{"id":"{snapshot_id}","timestamp":{int(now * 1000)},'
             f'"language":"python","host":{quoted(outbox.host)},"pid":{outbox.pid},'
             f'"thread":{native.thread_id()},"probe":{self._probe}{more},'
             f'"stack":[{stack}],"captures":{{{",".join(draft.points)}}}}},"format":1}}'
         )
+        return snapshot_id, without_copies(text, draft.secrets)
 
     def _stack(self, top: FrameType, line: int) -> str:
         entries = [self._entry(top, line)] if line else []

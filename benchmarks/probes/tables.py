@@ -57,6 +57,7 @@ def report(version, samples):
         fraction("Loading the runtime, memory", "memory", "idle", 5),
     ]
     asleep = samples["asleep"][Case(OURS, "idle")] - samples["asleep"][BASE]
+    noise = [times(name, BARE, "again") for name in ("unprobed", "load")]
     return "\n\n".join(
         [
             f"### CPython {'.'.join(map(str, version))}",
@@ -64,8 +65,8 @@ def report(version, samples):
             _table(["Target", "At most", "Measured", ""], targets),
             f"A bare request takes {median(samples['load'][BASE]) * 1e6:.0f} µs of CPU, and a "
             f"snapshot holds {samples['values']} values. An idle runtime uses {asleep:.2%} of a "
-            f"core.\nNoise: a second bare service measured {times('unprobed', BARE, 'again'):.3f} x "
-            f"for unprobed code and {times('load', BARE, 'again'):.3f} x for HTTP.\n",
+            f"core.\nNoise: a second bare service measured {noise[0]:.3f} x for unprobed code and "
+            f"{noise[1]:.3f} x for HTTP.\n",
         ]
     )
 

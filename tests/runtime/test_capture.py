@@ -1,3 +1,4 @@
+import array
 import collections
 import dataclasses
 import datetime
@@ -7,6 +8,7 @@ import fractions
 import gc
 import ipaddress
 import json
+import logging
 import os
 import pathlib
 import re
@@ -18,6 +20,7 @@ import tracemalloc
 import uuid
 import weakref
 
+import httpx
 import pydantic
 import pytest
 import sqlalchemy
@@ -97,6 +100,8 @@ def simplified(value):
         (set(), [], "set()"),
         (collections.Counter("aa"), {"a": "2"}, "Counter({'a': 2})"),
         (collections.deque([1]), ["1"], "deque([1])"),
+        (array.array("i", [1]), ["1"], "array([1])"),
+        (logging.getLogger("rooms"), "rooms", "Logger('rooms')"),
         (Room, "Room", "<class Room>"),
         (captured, "captured", "<function captured>"),
     ],
@@ -112,6 +117,16 @@ def test_an_ordered_dict_keeps_its_own_order():
     recent = collections.OrderedDict(a=1, b=2)
     recent.move_to_end("a")
     assert list(simplified(captured(recent))) == ["b", "a"]
+
+
+def test_a_containers_subclass_shows_its_own_attributes_too():
+    class Page(list):
+        pass
+
+    page = Page([1])
+    page.total, page._cursor = 9, 1
+    result = captured(page)
+    assert (simplified(result), len(result["elements"])) == ({"total": "9"}, 1)
 
 
 def test_a_database_row_shows_its_columns():
@@ -272,13 +287,14 @@ def test_secrets_are_hidden_at_any_depth(monkeypatch):
         "account": account,
         "settings": [{"smtp": {b"X-Auth-Token": ["s3cr3t"]}}],
         "scope": {"headers": [(b"cookie", b"a=s3cr3t")], "query_string": b"token=s3cr3t"},
+        "outgoing": httpx.Headers({"X-Api-Key": "s3cr3t"}),
         "environment": os.environ,
         "straddling": "x" * 240 + " mysql://app:s3cr3t" + "t" * 60 + "@db" + "x" * 1000,
         "error": ValueError('bad {"password": "s3cr3t"}'),
     }
     capturer = Capturer(RULES, Limits(items=1000))
     text = capturer.variables(variables) + capturer.throwable(variables["error"])
-    assert "s3" + "c" not in text.replace(os.environ["PYTEST_CURRENT_TEST"], "")
+    assert "s3cr" not in text
     assert "STRIPE_KEY" in text and "postgres://app:[redacted]@db/app" in text
     assert "s3cr3t" not in brief(variables, RULES, 100_000)
 

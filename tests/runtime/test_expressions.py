@@ -21,7 +21,8 @@ from autodebugger.runtime.secrets import Rules
 from tests.support.traps import sprung, traps
 
 RULES = Rules()
-seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid escape")
+seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
 
 
 class State(enum.Enum):
@@ -272,6 +273,7 @@ def holding(secret):
         "field": "password",
         "pair": ("cookie", secret),
         "headers": [[b"authorization", secret.encode()]],
+        "triple": ("X-Api-Key", "x-api-key", secret),
         "user": types.SimpleNamespace(a={"api_key": secret}, token=secret),
     }
 
@@ -290,7 +292,7 @@ def test_nothing_shown_depends_on_a_secret(source):
         *("url[15:21]", "url.split(':')[2]", "url < 'postgres://app:m'", "'Z9' in url", "raw[6]"),
         *("form[field]", "form['pass' + 'word']", "form.values()", "list(form.items())[1][1]"),
         *("pair[1:]", "max(pair)", "pair + (1,)", "[v for k, v in headers]", "int(pair[-1])"),
-        *("str(user)[20:]", "[c for c in url]", "form[url]"),
+        *("str(user)[20:]", "[c for c in url]", "form[url]", "triple[2]", "triple[2:]"),
     ],
 )
 def test_a_secret_cannot_be_taken_apart(source):

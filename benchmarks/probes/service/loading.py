@@ -1,4 +1,4 @@
-"""Prints what a new process has spent once a tool is ready in it. It imports as little as it can."""
+"""Prints what a new process has spent once a tool is ready in it. It imports little itself."""
 
 import os
 import time
