@@ -1,13 +1,16 @@
 """The unpatched replica: which start shows the symptom, and what it answers."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from autodebugger.errors import ReplicaError
-from autodebugger.repair.replay import TIMEOUT, Observed, differences, observe_all
+from autodebugger.repair.replay import Observed, differences, observe_all
 from autodebugger.service.exchange import Expectation, Response, Scenario
 from autodebugger.service.replica import Blueprint
+
+_CUT_OFF = re.compile(r"denied|may not|readonly|connect|resol|OperationalError", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Baseline:
         """How long to wait for a patched replica, before calling it a hang."""
         answers = [self.repro, *self.passing, *(seen.response for seen in self.start.setup)]
         slowest = max((answer.ms for answer in answers if answer.status), default=0.0)
-        return min(TIMEOUT, 10.0 + slowest / 100)
+        return min(self.blueprint.settings.request_timeout, 10.0 + slowest / 100)
 
 
 def try_starts(blueprint: Blueprint, scenario: Scenario) -> list[Start]:
@@ -86,15 +89,16 @@ def choose(
     symptom = f"{best.repro.response}"
     if best.repro.exception:
         symptom = f"{best.repro.response.status} from {best.repro.exception}"
-    like = "as the live service does" if live else "which is not the right answer"
+    like = "as the live service does" if live else "which is wrong; the live service was not asked"
     return Baseline(best, True, f"The unpatched replica{how} answers {symptom}, {like}.")
 
 
 def _play(blueprint: Blueprint, scenario: Scenario) -> Start:
+    timeout = blueprint.settings.request_timeout
     with blueprint.start(runtime=False) as replica:
-        setup = observe_all(replica, scenario.setup)
+        setup = observe_all(replica, scenario.setup, timeout)
         requests = [scenario.repro, *(check.request for check in scenario.passing)]
-        repro, *passing = observe_all(replica, requests)
+        repro, *passing = observe_all(replica, requests, timeout)
         notes = replica.notes()
     return Start(
         blueprint,
@@ -110,20 +114,31 @@ def _play(blueprint: Blueprint, scenario: Scenario) -> Start:
 def _unlike(start: Start, expect: Expectation, live: Response | None, exception: str) -> str:
     """Say how a start fails to show the symptom; empty when it shows it."""
     seen, got = start.repro, start.repro.response
-    refusals = (each.refusal for each in (seen, *start.setup) if each.response.crashed)
-    # A crash that confinement caused looks like the bug from outside.
-    if refusal := next(filter(None, refusals), ""):
-        return f"cannot serve these requests confined. {refusal}"
-    if live is None or not expect.met_by(live):
-        if expect.met_by(got):
-            return f"answers {got}, which is not the symptom. {_next_step(start)}"
-    elif not got.same_as(live):
-        return f"answers {got}, but the live service answers {live}. {_next_step(start)}"
+    for each in (seen, *start.setup):
+        if _crashed_by_confinement(each):
+            return f"cannot serve these requests confined. {each.refusal}"
+    if start.loaded_original:
+        return (
+            f"ran {start.loaded_original[0]} from the real repo, where no patch can reach it. "
+            "Load it by a path that is relative to the code."
+        )
+    if live and expect == Expectation() and not live.crashed:
+        # Nobody has said what is wrong in the answer, so all of it has to match.
+        if not got.same_as(live):
+            return f"answers {got}, but the live service answers {live}. {_next_step(start)}"
+    elif expect.met_by(got):
+        return f"answers {got}, which is not the symptom. {_next_step(start)}"
     if live and not _wrong_in_the_same_way(got, live, expect):
         return f"answers {got}, but the live service answers {live}.{seen.evidence}"
     if exception and seen.exception not in ("", exception.rpartition(".")[2]):
         return f"raises {seen.exception}, but the live service raises {exception}.{seen.evidence}"
     return ""
+
+
+def _crashed_by_confinement(seen: Observed) -> bool:
+    """From outside, that looks like the bug. But a real crash may also try to report itself."""
+    raised = seen.traceback.rpartition("\n")[2]
+    return bool(seen.response.crashed and seen.refusal and (not raised or _CUT_OFF.search(raised)))
 
 
 def _next_step(start: Start) -> str:

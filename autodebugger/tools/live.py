@@ -15,7 +15,7 @@ from autodebugger.service.exchange import Request, Response
 from autodebugger.service.process import Service
 from autodebugger.service.runtimes import loaded_code
 from autodebugger.service.tree import is_running
-from autodebugger.tools.replicas import keep_data
+from autodebugger.tools.replicas import keep_data, keep_live_answer
 from autodebugger.tools.run import Run, per_run
 
 _SHOWN_CHARACTERS = 300
@@ -111,6 +111,7 @@ def send_live(
             "Check that it is still running, and that the URL's scheme is right.",
         )
     run.record(LiveRequest(request=str(request), status=response.status, ms=round(response.ms, 1)))
+    keep_live_answer(run, request, response)
     if client.timed_out(response) and not may_hang:
         raise hang_error(run, request)
     return response

@@ -61,6 +61,12 @@ def blueprint(run: Run) -> Iterator[Blueprint]:
     if linked := copy.contents.linked:
         more = f" and {len(linked) - 3} more" if len(linked) > 3 else ""
         run.say(f"Too large to copy, so read-only for replicas: {', '.join(linked[:3])}{more}.")
+    if ports := sorted({str(port) for _, port in copy.origin.loan.addresses}):
+        run.say(
+            f"The kernel lends ports, not hosts: a C driver in a replica can reach port "
+            f"{', '.join(ports)} on any host. Aim each at its scratch service with --replica-env.",
+            warning=True,
+        )
     yield copy
 
 
@@ -70,7 +76,9 @@ class _Reproductions:
 
     lock: Lock = field(default_factory=Lock)
     starts: dict[tuple[Request, ...], list[Start] | ReplicaError] = field(default_factory=dict)
-    live: dict[Request, tuple[Response, str]] = field(default_factory=dict)
+    live: dict[Request, Response] = field(default_factory=dict)
+    """The live service's first answer to each request, which the copied data comes before."""
+    exceptions: dict[Request, str] = field(default_factory=dict)
     baselines: dict[Scenario, Baseline] = field(default_factory=dict)
 
 
@@ -79,20 +87,30 @@ def _reproductions(run: Run) -> Iterator[_Reproductions]:
     yield _Reproductions()
 
 
+def keep_live_answer(run: Run, request: Request, response: Response) -> None:
+    """Remember what the replica will have to match."""
+    if run.scenario and request == run.scenario.repro:
+        _reproductions(run).live.setdefault(request, response)
+
+
 def reproduce_on_replica(run: Run, live: Response | None, exception: str = "") -> Baseline:
     """Play the run's scenario on an unpatched replica, once, and journal what that showed.
 
-    `live` is the live service's answer, and `exception` the name of what it raised. With no
-    `live`, the symptom is to miss the expectation. Raises `ReplicaError` if no replica starts.
+    `live` is the live service's answer, and `exception` the name of what it raised. While the
+    live service has given none, the symptom is to miss the expectation. Raises `ReplicaError` if
+    no replica starts.
     """
     scenario, known = run.need_scenario(), _reproductions(run)
     with known.lock:
-        if live and scenario.repro not in known.live:
-            known.live[scenario.repro] = live, exception
-            known.baselines.pop(scenario, None)
-        if scenario not in known.baselines:
-            starts = _starts(run, scenario, known)
-            baseline = choose(starts, scenario, *known.live.get(scenario.repro, (None, "")))
+        if live and scenario.repro not in known.exceptions:
+            known.live[scenario.repro], known.exceptions[scenario.repro] = live, exception
+        baseline = choose(
+            _starts(run, scenario, known),
+            scenario,
+            known.live.get(scenario.repro),
+            known.exceptions.get(scenario.repro, ""),
+        )
+        if scenario not in known.baselines or known.baselines[scenario].detail != baseline.detail:
             known.baselines[scenario] = baseline
             status = "confirmed" if baseline.confirmed else "failed"
             run.record(Reproduction(status=status, detail=baseline.detail))
@@ -100,7 +118,7 @@ def reproduce_on_replica(run: Run, live: Response | None, exception: str = "") -
 
 
 def _starts(run: Run, scenario: Scenario, known: _Reproductions) -> list[Start]:
-    requests = (*scenario.setup, scenario.repro, *(check.request for check in scenario.passing))
+    requests = scenario.requests
     if requests not in known.starts:
         try:
             known.starts[requests] = try_starts(blueprint(run), scenario)

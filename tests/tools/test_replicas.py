@@ -104,3 +104,39 @@ def test_yes_alone_starts_no_unconfined_replica(tmp_path, monkeypatch):
         with pytest.raises(ReplicaError, match="--replica-unconfined"):
             reproduce_on_replica(run, None)
     assert latest(run.journal.events, Reproduction).status == "skipped"
+
+
+def test_a_real_crash_that_fails_to_report_itself_is_still_the_bug(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as tracker:
+        reports = f"import socket; socket.socket().connect_ex({tracker.getsockname()})"
+        prices = f"def average(prices):\n    try: {reports}\n    finally: return 1 / len(prices)\n"
+        with debugging(make_shop(tmp_path / "shop", {"prices.py": prices})) as run:
+            baseline = reproduce_on_replica(run, Response(500))
+    assert baseline.start.repro.refusal
+    assert baseline.confirmed
+
+
+def test_an_answer_that_is_right_already_confirms_nothing(tmp_path):
+    scenario = Scenario(get("/"), Expectation(text="items"))
+    with debugging(make_shop(tmp_path / "shop"), scenario) as run:
+        send_live(run, scenario.repro)
+        assert "which is not the symptom" in reproduce_on_replica(run, None).detail
+
+
+def test_the_replica_is_compared_with_the_live_answer_whoever_asked_for_it(tmp_path):
+    with debugging(make_shop(tmp_path / "shop")) as run:
+        assert "the live service was not asked" in reproduce_on_replica(run, None).detail
+        send(run.url, get("/add?shelf=bare&price=1"))
+        send_live(run, SCENARIO.repro)
+        assert "but the live service answers 200" in reproduce_on_replica(run, None).detail
+
+
+def test_code_that_is_loaded_from_the_real_repo_is_noticed(tmp_path):
+    repo = tmp_path / "shop"
+    by_path = f"import runpy, types; code = runpy.run_path({str(repo / 'prices.py')!r})"
+    loads = f"{by_path}; prices = types.SimpleNamespace(**code)"
+    make_shop(repo, {"app.py": FILES["app.py"].replace("import prices", loads)})
+    with debugging(repo) as run:
+        baseline = reproduce_on_replica(run, None)
+    assert not baseline.confirmed
+    assert "ran prices.py from the real repo" in baseline.detail

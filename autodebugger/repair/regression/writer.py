@@ -1,6 +1,7 @@
 """Writing the test. It depends on the scenario and on how the service starts, not on a patch."""
 
 import json
+import math
 import re
 import textwrap
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from autodebugger.repair.regression.spelling import WIDTH, Code, call, spell
 from autodebugger.repair.regression.startup import SCRIPTS, startup_of
 from autodebugger.service.credentials import PLACEHOLDER, Credentials
 from autodebugger.service.exchange import Expectation, Request, Response, Scenario
+from autodebugger.service.problem_file import store_scenario
 from autodebugger.service.replica import Blueprint
 
 _TEMPLATE = Path(__file__).with_name("test.py.txt")
@@ -39,6 +41,7 @@ def write_test(
     """Write a test that starts from the service's data files, or else from none."""
     blueprint, credentials = baseline.blueprint, Credentials(redactor)
     contents, live = blueprint.contents, urlsplit(blueprint.service.base_url)
+    store_scenario(scenario, credentials)  # So that each variable has the name that `resume` reads.
     startup = startup_of(baseline.start, redactor, credentials)
     repro = credentials.hide_request(scenario.repro)
     sends = [_send(credentials.hide_request(request)) for request in scenario.setup]
@@ -46,7 +49,8 @@ def write_test(
     if scenario.expect.ms is not None:
         sends[-1:] = ["start = time.monotonic()", sends[-1], "took = time.monotonic() - start"]
     assertions = list(_assertions(scenario.expect, baseline.repro, credentials))
-    required = startup.required | credentials.values
+    used = PLACEHOLDER.findall("".join([*sends, *assertions, *startup.arguments]))
+    required = startup.required | {k: v for k, v in credentials.values.items() if k in used}
     data = contents.data[:_MOST_DATA_NAMES] if with_data else []
     not_copied = [
         *(PurePosixPath(name).name for name in contents.linked),
@@ -87,6 +91,7 @@ def write_test(
             "data": data,
             "live_port": blueprint.service.port,
             "host": live.netloc,
+            "timeout": math.ceil(blueprint.settings.request_timeout),
             "cwd": Code(f"copy / {spell(startup.folder)}" if startup.folder else "copy"),
         },
     )

@@ -57,14 +57,19 @@ class Blueprint:
     def take(cls, service: Service, settings: Settings, loan: Loan) -> Iterator[Self]:
         """Copy the service's repo as it is now. The copy and its replicas end with the block."""
         repo = service.repo.resolve()
-        with _scratch_folder() as scratch:
+        with ExitStack() as cleanup:
             with _copying(repo):
+                scratch = cleanup.enter_context(_scratch_folder())
                 workspace = Workspace.of(repo, settings)
                 skip = {workspace.probes, workspace.snapshots, workspace.results, scratch}
                 tree = scratch / "tree"
                 contents = trees.copy_working_tree(repo, tree, service.started, skip)
                 outside = _copy_outside_databases(service, loan, tree, contents)
                 (scratch / "bytecode").mkdir()
+            # It may sit in a folder that the copy never looked into, such as `.tox`.
+            prefix = Path(os.path.realpath((service.cwd / service.python).parent)).parent
+            if repo in prefix.parents and (prefix / "lib").is_dir():
+                contents.environments.append(prefix.relative_to(repo).as_posix())
             paths = Paths(_spellings(service), contents.environments, outside)
             origin = Origin(
                 repo,

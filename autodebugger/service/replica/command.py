@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -16,8 +17,9 @@ _RELOAD = {"--reload": 0, "--reload-dir": 1, "--reload-include": 1, "--reload-ex
 _WORKERS = {"--workers": 1, "-w": 1}
 _LOGS = {"--access-logfile": 1, "--error-logfile": 1, "--log-file": 1, "--capture-output": 0}
 _DAEMON = {"--daemon": 0, "-D": 0, "--pid": 1, "-p": 1, "--worker-tmp-dir": 1}
+_ACCOUNT = {"--user": 1, "-u": 1, "--group": 1, "-g": 1}
 _SERVERS: dict[str, tuple[dict[str, int], tuple[str, ...]]] = {
-    "gunicorn": (_RELOAD | _WORKERS | _LOGS | _DAEMON, ("--workers", "1")),
+    "gunicorn": (_RELOAD | _WORKERS | _LOGS | _DAEMON | _ACCOUNT, ("--workers", "1")),
     "hypercorn": (_RELOAD | _WORKERS | _LOGS | _DAEMON, ()),
     "uvicorn": (_RELOAD | _WORKERS, ()),
     "fastapi": (_RELOAD | _WORKERS, ("--no-reload",)),
@@ -136,9 +138,9 @@ def _server_of(arguments: list[str]) -> str:
 def _as_one_process(arguments: list[str], server: str) -> list[str]:
     """Ask a server that we know for one worker in the foreground, with no reloader."""
     dropped, added = _SERVERS.get(server, ({}, ()))
-    kept: list[str] = []
+    kept = list(takewhile(lambda word: word.startswith("-"), arguments))  # Python's own options.
     skip = 0
-    for word in arguments:
+    for word in arguments[len(kept) :]:
         option, equals, _ = word.partition("=")
         if skip:
             skip -= 1

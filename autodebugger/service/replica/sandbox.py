@@ -108,7 +108,10 @@ class Sandbox:
             self._writable.pop()
         plan = {
             "original": origin.repo,
+            "folder": folder,
             "root": self.root,
+            "temp": self.temp,
+            "kernel_guards_files": landlock.abi() >= landlock.FILES,
             "environments": origin.environments,
             "writable": self._writable,
             "live_port": origin.live_port,

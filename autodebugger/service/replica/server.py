@@ -22,7 +22,7 @@ START_SECONDS = 90
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n((?:[ \t].*\n)+)(\S.*)")
 _FRAME = re.compile(r'  File ".*\n(?:    .*\n)*')
-_DENIED = re.compile(r"Permission denied|readonly database|A replica may not")
+_DENIED = re.compile(r"Permission denied|readonly database|A replica may not|name resolution")
 
 
 class Replica:

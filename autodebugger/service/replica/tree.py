@@ -35,7 +35,7 @@ class Contents:
     """What a copy holds. Paths are relative to the repo, with forward slashes."""
 
     code: list[str] = field(default_factory=list)
-    """The files that git does not ignore, apart from `data`."""
+    """The files that a commit holds or could hold: not ignored, and neither `data` nor `.env`."""
     data: list[str] = field(default_factory=list)
     """What the service wrote: untracked databases, and files that changed since it started."""
     linked: list[str] = field(default_factory=list)
@@ -197,7 +197,7 @@ class _Copier:
             written = status.st_mtime > self.started and not name.endswith(_CODE_AND_SETTINGS)
             if not tracked and (database or (written and ignored)):
                 self.contents.data.append(name)
-            elif not ignored:
+            elif tracked or not (ignored or name.endswith(".env")):
                 self.contents.code.append(name)
 
     def _link(self, name: str) -> None:

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from autodebugger.errors import ReplicaError
+from autodebugger.service.replica import gaps
 from autodebugger.service.runtimes import runtimes
 from tests.support.repos import git, make_repo, write_files
 from tests.support.servers import wait_for
@@ -209,3 +210,15 @@ def test_a_killed_debugger_leaves_no_process_and_no_copy(tmp_path):
         debugger.kill()
     assert len(processes) == 2
     wait_for(lambda: all(map(gone, processes)) and not Path(tree).parent.exists())
+
+
+def test_a_log_file_and_a_database_that_is_only_read_may_be_outside_the_repo(tmp_path):
+    if gaps():
+        pytest.skip("with audit hooks alone, no database outside the copy can be opened")
+    log, reference = tmp_path / "service.log", stocked(tmp_path / "reference.db")
+    logs = f"import logging; logging.basicConfig(filename={str(log)!r}); logging.error('up')\n"
+    repo = make_shop(tmp_path / "shop", {"app.py": logs + APP})
+    with blueprint_of(repo) as blueprint, blueprint.start(runtime=False) as replica:
+        reading = f"sqlite3.connect({str(reference)!r}).execute('select * from items').fetchall()"
+        assert evaluate(replica, reading) == "[('a', 1)]"
+    assert not log.exists()

@@ -38,7 +38,7 @@ class _Guard:
         self.plan = plan
 
     def refuse(self, action: str, target: str) -> None:
-        if "__pycache__" not in target:
+        if "__pycache__" not in target and not within(target, self.plan.shared_bytecode):
             self.plan.note("refused", action, target)
         raise PermissionError(errno.EACCES, f"A replica may not {action}", target)
 
@@ -50,7 +50,7 @@ class _Guard:
             return
         real = os.path.join(os.path.realpath(folder), name)
         real = os.path.realpath(real) if follow else real
-        if not any(within(real, allowed) for allowed in self.plan.writable):
+        if not self.plan.may_write(real):
             self.refuse("write to", real)
 
     def on_open(self, event: str, args: Any) -> None:
@@ -84,10 +84,8 @@ class _Guard:
                 self.refuse("connect to", f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
         elif sock.family == getattr(_socket, "AF_UNIX", None):
             path = os.fsdecode(address)
-            if not path.startswith("\0"):
-                real = os.path.realpath(path)
-                if not any(within(real, allowed) for allowed in self.plan.writable):
-                    self.refuse("connect to", real)
+            if not path.startswith("\0") and not self.plan.may_write(os.path.realpath(path)):
+                self.refuse("connect to", path)
 
     def on_exec(self, event: str, args: Any) -> None:
         path = getattr(args[0], "co_filename", "")
@@ -107,9 +105,11 @@ def install(plan: Plan) -> None:
         **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), guard.on_connect),
         "open": guard.on_open,
         "os.truncate": guard.on_truncate,
-        "sqlite3.connect": guard.on_sqlite,
         "exec": guard.on_exec,
     }
+    # We cannot tell a connection that will only read, so this is for want of anything better.
+    if not plan.kernel_guards_files:
+        handlers["sqlite3.connect"] = guard.on_sqlite
 
     def audit(event: str, args: Any) -> None:
         if event in handlers:

@@ -92,7 +92,7 @@ def _cache_by_content(plan: Plan) -> None:
         beside = usual(path, *args, **options)
         source = os.path.abspath(path)
         try:
-            if within(source, plan.root):
+            if within(source, plan.folder):
                 key = digest(source)
             elif os.path.exists(beside):
                 return beside

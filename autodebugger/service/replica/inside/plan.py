@@ -16,7 +16,10 @@ class Plan:
     """The fields of the file that `sandbox.py` writes."""
 
     original: str
+    folder: str
     root: str
+    temp: str
+    kernel_guards_files: bool
     environments: list[str]
     writable: list[str]
     live_port: int
@@ -41,11 +44,15 @@ class Plan:
         with contextlib.suppress(OSError), open(self.notes, "ab", buffering=0) as file:
             file.write(json.dumps([kind, *details]).encode() + b"\n")
 
+    def may_write(self, real_path: str) -> bool:
+        return any(within(real_path, allowed) for allowed in self.writable)
+
     def in_original(self, path: str) -> bool:
         """Whether `path` is the user's own code in the real repo, not a library installed there."""
         return (
             within(path, self.original)
-            and not within(path, self.root)
+            and not within(path, self.folder)
+            and "site-packages" not in path.split(os.sep)
             and not any(within(path, folder) for folder in self.environments)
         )
 
