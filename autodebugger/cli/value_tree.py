@@ -21,7 +21,7 @@ _REASONS = {
     "snapshotSize": "the snapshot was full",
     "fieldCount": "more fields than the probe's limit",
 }
-_BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "dict": "{}"}
+_BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")"), "set": ("{", "}"), "dict": ("{", "}")}
 _SELF_EVIDENT = ("str", "int", "float", "bool", "bytes", "complex")
 
 Value = dict[str, Any]
@@ -106,7 +106,9 @@ def _inline(value: Value, depth: int) -> Text:
         return _heading(value) + Text(f" … {omitted}", "dim")
     if not children and "elements" not in value and "entries" not in value:
         return Text(f"<{kind}>", styles.PLACE)
-    opening, closing = _BRACKETS.get(kind, "()") if children or kind != "set" else ("set(", ")")
+    if not children and kind == "set":
+        return Text("set()")
+    opening, closing = _BRACKETS.get(kind, ("(", ")"))
     text = Text.assemble(("" if kind in _BRACKETS else kind, styles.PLACE), opening)
     for number, child in enumerate(children):
         text.append(", " if number else "")

@@ -25,7 +25,7 @@ _name_of = type.__dict__["__name__"].__get__
 _module_of = type.__dict__["__module__"].__get__
 
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, deque)
-_VIEWS = (type({}.keys()), type({}.items()))
+_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.items()))
 BOOKKEEPING = frozenset(
     {
         "__dict__",

@@ -11,8 +11,8 @@ from .anatomy import (
     SEQUENCE,
     TEXT,
     Layout,
-    error_arguments,
     ends_in_a_secret,
+    error_arguments,
     layout_of,
     names_a_secret,
     number_text,
@@ -23,7 +23,7 @@ from .secrets import MARK, Rules
 
 _DEPTH = 3
 _SMALL = 10**18
-_BRACKETS = {list: "[]", tuple: "()", set: "{}"}
+_BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}")}
 
 
 def brief(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
@@ -115,7 +115,7 @@ def _sequence(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: i
             parts = parts or [text]
             break
         parts.append(text)
-    opening, closing = _BRACKETS.get(layout.base, "[]")
+    opening, closing = _BRACKETS.get(layout.base, _BRACKETS[list])
     comma = "," if size == 1 and parts and layout.base is tuple else ""
     return f"{opening}{_joined(parts, size)}{comma}{closing}"
 

@@ -20,8 +20,8 @@ from .anatomy import (
     SEQUENCE,
     TEXT,
     Layout,
-    error_arguments,
     ends_in_a_secret,
+    error_arguments,
     layout_of,
     names_a_secret,
     number_text,
@@ -150,6 +150,8 @@ class Capturer:
                 identity = id(obj)
                 if identity in path:
                     return head + '"notCapturedReason":"cycle"}'
+                if not path:
+                    room.left = left // 2  # One huge variable must leave room for the others.
                 path = (*path, identity)
             text = f"{head}{write(obj, layout, path, room)}}}"
         except Exception:
@@ -191,8 +193,8 @@ class Capturer:
             parts = [value(name, path, room) for name in elements[:-1]]
             parts.append(self._secret(elements[-1], room))
         else:
-            parts = [value(element, path, room) for element in elements]
-        cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
+            parts = [value(element, path, room) for element in elements if room.left > 0]
+        cut = _why_cut(room) if size > len(parts) else ""
         extras = self._extras(obj, layout, path, room) if layout.read_dict else ""
         return f'{extras}"elements":[{",".join(parts)}],"size":{size}{cut}'
 
@@ -200,6 +202,8 @@ class Capturer:
         entries, size = layout.entries(obj, self._limits.items)
         value, keys, parts = self._value, self._ordinary_keys, []
         for key, item in entries:
+            if room.left <= 0:
+                break
             written = keys.get(key) if type(key) is str else None
             if written is None:
                 written = value(key, path, room)
@@ -210,7 +214,7 @@ class Capturer:
                 if plain and len(keys) < _REMEMBERED_NAMES:
                     keys[key] = written
             parts.append(f"[{written},{value(item, path, room)}]")
-        cut = ',"notCapturedReason":"collectionSize"' if size > len(parts) else ""
+        cut = _why_cut(room) if size > len(parts) else ""
         extras = self._extras(obj, layout, path, room) if layout.read_dict else ""
         return f'{extras}"entries":[{",".join(parts)}],"size":{size}{cut}'
 
@@ -272,6 +276,10 @@ class Capturer:
             room.secrets.add(obj[: self._limits.characters])
         name = quoted(layout_of(type(obj)).name)
         return f'{{"type":{name},"notCapturedReason":"redactedIdent"}}'
+
+
+def _why_cut(room: Room) -> str:
+    return f',"notCapturedReason":"{"collectionSize" if room.left > 0 else "snapshotSize"}"'
 
 
 def _beyond_depth(obj: Any, layout: Layout) -> str:

@@ -245,10 +245,11 @@ def test_huge_values_are_not_copied():
 
 
 @pytest.mark.parametrize("leaf", [1, "😀" * 48, "😀" * 300, Room("A", 3)], ids=type)
-def test_a_capture_stops_near_its_size_limit(leaf):
-    text = Capturer(RULES, Limits(size=50_000)).value([[[[leaf] * 100] * 100] * 100] * 100)
-    assert len(text) < 130_000
-    assert "snapshotSize" in text and json.loads(text)
+def test_a_capture_keeps_to_its_size_and_leaves_room_for_other_variables(leaf):
+    variables = {"huge": [[[[leaf] * 100] * 100] * 100] * 100, "next": [1]}
+    text = Capturer(RULES, Limits(size=200_000)).variables(variables)
+    assert len(text) < 200_000 and "snapshotSize" in text
+    assert simplified(json.loads(text)["next"]) == ["1"]
 
 
 def test_nothing_captured_is_kept():
