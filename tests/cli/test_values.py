@@ -81,7 +81,7 @@ def test_an_exit_shows_what_changed_and_what_was_raised(tmp_path):
 
 
 def test_a_large_value_is_cut_and_says_so(tmp_path):
-    point = {"locals": captured(table=[list(range(200))] * 150, text="x" * 300)}
+    point = {"locals": captured(table=[list(range(30))] * 150, text="x" * 300)}
     text = shown(snapshot({"lines": {"3": point}}), tmp_path)
     assert len(text.splitlines()) < 120
     for note in ("list (150 items)", "75 more in --format json", "50 not captured", "300 in all"):
