@@ -11,13 +11,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
-from autodebugger.errors import InputError
-
 MARK = "[redacted]"
 DEEPEST = 100
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
-_NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*]")
 
 
 class _Rules:
@@ -44,14 +41,16 @@ class Redactor:
     """Redacts by name, by the shape of a value, and wherever a secret seen before turns up."""
 
     def __init__(self, names: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        self._fragments = [fragment for fragment in map(_squeezed, names) if fragment]
-        self._patterns = [checked_pattern(pattern) for pattern in patterns]
+        self._fragments = [_fragment(name) for name in names if _squeezed(name)]
+        self._patterns = [re.compile(pattern) for pattern in patterns]
         self._known: tuple[str, ...] = ()
 
     def is_secret(self, name: str) -> bool:
         """Tell whether a variable, key or header of this name holds a secret."""
         name = name[-128:]
-        return _is_secret_everywhere(name) or any(f in _squeezed(name) for f in self._fragments)
+        return _is_secret_everywhere(name) or any(
+            fragment in f"{_words(name)} {_squeezed(name)}" for fragment in self._fragments
+        )
 
     def learn(self, named: Mapping[str, str]) -> None:
         """Remember the values under secret names, such as in headers or an environment."""
@@ -137,29 +136,12 @@ class Redactor:
                 yield value.strip('"')
 
 
-def checked_pattern(pattern: str) -> re.Pattern[str]:
-    """Compile one of the user's `redact_patterns`."""
-    try:
-        compiled = re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(
-            f"The redaction pattern {pattern!r} is not a regular expression: {error}.",
-            "Correct it in redact_patterns.",
-        ) from error
-    if _NESTED_REPEAT.search(pattern):
-        raise InputError(
-            f"The redaction pattern {pattern!r} repeats a repeat, which could stall the service.",
-            "Drop the outer + or * in redact_patterns.",
-        )
-    return compiled
-
-
 @lru_cache(maxsize=4096)
 def _is_secret_everywhere(name: str) -> bool:
     rules = _rules()
     if rules.ordinary_spelling.fullmatch(name):
         return False
-    words = f"_{'_'.join(_WORD.findall(name)).lower()}_"
+    words = _words(name)
     by_words = rules.secret_words.search(words) and not rules.ordinary_words.search(words)
     return bool(by_words or rules.secret_spelling.fullmatch(name))
 
@@ -169,6 +151,16 @@ def _is_blank_capture(data: dict[Any, Any]) -> bool:
     if data.keys() == {"type", "value"}:
         return (data["type"], data["value"]) in (("str", ""), ("bool", "True"), ("bool", "False"))
     return data.keys() in ({"type", "notCapturedReason"}, {"type", "isNull"})
+
+
+def _fragment(name: str) -> str:
+    """A short one counts only as a whole word, so that `pin` does not hide `shipping`."""
+    letters = _squeezed(name)
+    return letters if len(letters) > 3 else _words(name)
+
+
+def _words(name: str) -> str:
+    return f"_{'_'.join(_WORD.findall(name)).lower()}_"
 
 
 def _squeezed(name: str) -> str:

@@ -18,6 +18,7 @@ from autodebugger.settingsfiles import Entry, entries, variable
 Consent = Callable[[str], bool]
 
 STANDARD_OUTPUT = Path("-")
+_NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*]")
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +120,8 @@ class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
                 re.compile(pattern)
             except (re.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"{pattern!r} is not a regular expression ({error})") from error
+            if _NESTED_REPEAT.search(pattern):
+                raise ValueError(f"{pattern!r} repeats a repeat, which could stall the service")
         return patterns
 
     def secrets(self) -> list[str]:

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.errors import InputError
 from autodebugger.redaction import MARK, Redactor
 from autodebugger.runtime.secrets import Rules
 
@@ -139,15 +138,10 @@ def test_ordinary_text_and_code_stay(side, text):
 
 
 def test_settings_add_names_and_patterns(side):
-    rules = side(["iban"], [r"EMP-\d{4}", r"pin (?P<value>\d+)"])
+    rules = side(["iban", "PIN"], [r"EMP-\d{4}", r"pin (?P<value>\d+)"])
     assert rules.is_secret("customerIBAN") and not side().is_secret("customerIBAN")
+    assert rules.is_secret("cardPin") and not rules.is_secret("shipping")
     assert rules.text("EMP-1234 iban=DE02 pin 77") == f"{MARK} iban={MARK} pin {MARK}"
-
-
-@pytest.mark.parametrize("pattern", ["(", r"(\w+)+x"])
-def test_a_broken_or_explosive_pattern_is_refused(pattern):
-    with pytest.raises(InputError, match="redact_patterns"):
-        Redactor(patterns=[pattern])
 
 
 def test_data_keeps_its_shape_and_its_ordinary_values():

@@ -134,6 +134,7 @@ def test_lists_are_written_plainly_or_as_json(monkeypatch):
         ("autodebugger.toml", "budget = ", "not valid TOML"),
         ("autodebugger.toml", 'budget = "soon"', "budget in .*autodebugger.toml is wrong"),
         ("autodebugger.toml", 'redact_patterns = ["("]', "not a regular expression"),
+        ("autodebugger.toml", 'redact_patterns = ["([a-z]+)+x"]', "repeats a repeat"),
         ("autodebugger.toml", 'result_path = "a\\u0000"', "NUL"),
         ("autodebugger.toml", "#" * 2**21, "larger than 1 MB"),
         ("pyproject.toml", "[tool]\nautodebugger = 1", "not a table"),

@@ -36,7 +36,12 @@ class Rules:
     """Finds secrets by name and by shape. `names` are fragments; `patterns` are regexes."""
 
     def __init__(self, names: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        self._fragments = [fragment for fragment in map(_letters, names) if fragment]
+        self._fragments = [
+            # A short one counts only as a whole word, so that `pin` does not hide `shipping`.
+            _letters(name) if len(_letters(name)) > 3 else _words(name)
+            for name in names
+            if _letters(name)
+        ]
         try:
             self._patterns = [re.compile(pattern) for pattern in patterns]
         except re.error as error:
@@ -88,15 +93,14 @@ class Rules:
         return _compiled("|".join(map(re.escape, hints)))
 
     def _judge(self, name: str) -> bool:
-        letters = _letters(name)
-        if any(fragment in letters for fragment in self._fragments):
+        words, letters = _words(name), _letters(name)
+        if any(fragment in letters or fragment in words for fragment in self._fragments):
             return True
         names = _built_in()["names"]
         if _compiled(names["as_written"]["ordinary"]).fullmatch(name):
             return False
         if _compiled(names["as_written"]["secret"]).fullmatch(name):
             return True
-        words = "_" + "_".join(_WORD.findall(name)).lower() + "_"
         if not _compiled("|".join(names["secret"])).search(words):
             return False
         return not _compiled("|".join(names["ordinary"])).search(words)
@@ -128,6 +132,10 @@ def _without(secret: str, shown: re.Match[str]) -> str:
 
 def _is_common(secret: str) -> bool:
     return secret in MARK or bool(_compiled(_built_in()["common"]["pattern"]).fullmatch(secret))
+
+
+def _words(name: str) -> str:
+    return "_" + "_".join(_WORD.findall(name)).lower() + "_"
 
 
 def _letters(name: str) -> str:
