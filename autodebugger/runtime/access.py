@@ -72,6 +72,10 @@ class Access:
         self.rules = rules
 
     def attribute(self, obj: Any, name: str) -> Any:
+        if name.startswith("__") and not name.endswith("__"):
+            # Python stores a private name as _Class__name, and that is the name a snapshot judges.
+            stored = [field for field, _ in layout_of(type(obj)).fields(obj, 1000)]
+            name = name if name in stored else next((f for f in stored if f.endswith(name)), name)
         value = attribute(obj, name, MISSING)
         if value is MISSING:
             value = _unstored_attribute(obj, name)
@@ -87,7 +91,7 @@ class Access:
         index = key if type(key) is slice else self.plain(key)
         if layout.base is list or layout.base is tuple:
             size = layout.base.__len__(obj)
-            if size <= 3:
+            if size <= 3 or layout.tuple_fields:
                 return layout.base(self.elements(obj))[index]
             if type(index) is slice:
                 _at_most(len(range(size)[index]), MOST_ITEMS, "items")
@@ -136,6 +140,8 @@ class Access:
         _at_most(size, MOST_ITEMS, "items")
         if ends_in_a_secret(elements, self.rules):
             elements[-1] = self._under(elements[0], elements[-1])
+        for index, field in zip(range(size), layout.tuple_fields):
+            elements[index] = self._under(field, elements[index])
         return elements
 
     def each(self, obj: Any, width: int) -> Iterator[Any]:
@@ -227,8 +233,7 @@ def _unstored_attribute(obj: Any, name: str) -> Any:
     if is_class and type(members := inherited(obj, "_member_map_")) is dict and name in members:
         return members[name]
     for field, value in layout.fields(obj, 1000):
-        # Pydantic's extras, and private names, which Python stores as _Class__name.
-        if field == name or (name.startswith("__") and field.endswith(name)):
+        if field == name:  # One of Pydantic's extras.
             return value
     found = inherited(obj if is_class else layout.cls, name)
     if found is MISSING:

@@ -13,14 +13,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mocks import Editor
-
 from autodebugger.service.exchange import Response
 from autodebugger.service.launch import VARIABLE, runtime_environment
 from autodebugger.service.recording import record
 from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
+from benchmarks.probes.mocks import Editor
 
 OURS, FALLBACK, BARE = "Auto Debugger", "Auto Debugger, fallback engine", "bare"
 SERVICE = Path(__file__).with_name("service")

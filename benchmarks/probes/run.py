@@ -1,6 +1,6 @@
 """Measures our probes beside ddtrace, debugpy and PySnooper. docs/performance.md has the method.
 
-    uv run python benchmarks/probes/run.py [--python 3.11 --python 3.12] [--rounds 30]
+    uv run python -m benchmarks.probes.run [--python 3.11 --python 3.12] [--rounds 30]
 
 Needs Linux and uv. The peers go into a scratch environment, and talk to loopback mocks only.
 """
@@ -18,9 +18,9 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from entrants import BARE, FALLBACK, LINE, OURS, Case, prepare, recorded, running
-from mocks import datadog_agent
-from tables import report
+from benchmarks.probes.entrants import BARE, FALLBACK, LINE, OURS, Case, prepare, recorded, running
+from benchmarks.probes.mocks import datadog_agent
+from benchmarks.probes.tables import report
 
 PACKAGES = ["ddtrace==4.16.1", "debugpy==1.8.23", "pysnooper==1.2.3", "flask", "gunicorn"]
 CALLS = {

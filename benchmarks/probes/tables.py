@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from entrants import BARE, FALLBACK, OURS, Case
+from benchmarks.probes.entrants import BARE, FALLBACK, OURS, Case
 
 TOOLS = [OURS, FALLBACK, "ddtrace", "debugpy", "PySnooper"]
 BASE = Case(BARE, "idle")

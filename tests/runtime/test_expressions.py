@@ -273,6 +273,8 @@ def holding(secret):
         "field": "password",
         "pair": ("cookie", secret),
         "headers": [[b"authorization", secret.encode()]],
+        "address": collections.namedtuple("Address", "user password host port")(1, secret, 2, 3),
+        "box": types.SimpleNamespace(_Secret__value=secret),
         "triple": ("X-Api-Key", "x-api-key", secret),
         "user": types.SimpleNamespace(a={"api_key": secret}, token=secret),
     }
@@ -292,7 +294,16 @@ def test_nothing_shown_depends_on_a_secret(source):
         *("url[15:21]", "url.split(':')[2]", "url < 'postgres://app:m'", "'Z9' in url", "raw[6]"),
         *("form[field]", "form['pass' + 'word']", "form.values()", "list(form.items())[1][1]"),
         *("pair[1:]", "max(pair)", "pair + (1,)", "[v for k, v in headers]", "int(pair[-1])"),
-        *("str(user)[20:]", "[c for c in url]", "form[url]", "triple[2]", "triple[2:]"),
+        *(
+            "str(user)[20:]",
+            "[c for c in url]",
+            "form[url]",
+            "triple[2]",
+            "triple[2:]",
+            "address[1]",
+            "list(address)",
+            "box.__value",
+        ),
     ],
 )
 def test_a_secret_cannot_be_taken_apart(source):
