@@ -77,7 +77,7 @@ class Agent:
         if self._probes:
             if restore:
                 self._guarded(self._probes.close)
-            self._guarded(self._probes.outbox.flush)
+            self._guarded(self._probes.outbox.flush, _PATIENCE)
         if restore and (weaver := _loaded("weaver")):
             self._guarded(weaver.unweave_all)
         imports.unwatch()
@@ -92,7 +92,7 @@ class Agent:
 
     def _tick(self) -> None:
         if self._probes:
-            self._guarded(self._probes.outbox.flush)
+            self._guarded(self._probes.outbox.flush, TICK)
         self._guarded(self._follow_probes)
         if weaver := _loaded("weaver"):
             self._guarded(weaver.catch_up)
@@ -140,7 +140,7 @@ class Agent:
             stop()
         elif verb == "status":
             if self._probes:
-                self._probes.outbox.flush()
+                self._probes.outbox.flush(_PATIENCE)
             self._control.report(self._status(), urgent=True)
         elif verb == "loaded":
             from .sources import loaded_files
@@ -157,10 +157,10 @@ class Agent:
             "probes": probes.status() if probes else [],
         }
 
-    def _guarded(self, step: Callable[[], object]) -> None:
+    def _guarded(self, step: Callable[..., object], *arguments: object) -> None:
         """A fault of ours is reported in the status, and stops neither the service nor us."""
         try:
-            step()
+            step(*arguments)
         except Exception as error:
             self._fault = f"The runtime failed in {step.__name__}: {error!r}"
 

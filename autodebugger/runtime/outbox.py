@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING
 
 from .config import STANDARD_OUTPUT, Config
 from .control import host, write_atomically
+from .native import monotonic
 
 if TYPE_CHECKING:
     from .probe import Probe
@@ -55,6 +57,7 @@ class Outbox:
         self._queued_bytes = 0
         self._serial = count(1)
         self._filled = _PRUNE_AFTER
+        self._pruning: Iterator[bool] = iter(())
 
     def new_id(self, now: float) -> str:
         """Ids sort by time."""
@@ -70,8 +73,15 @@ class Outbox:
             self._queued_bytes += len(text)
             self._queue.append((probe, snapshot_id, text))
 
-    def flush(self) -> None:
-        for _ in range(len(self._queue)):
+    def flush(self, seconds: float = float("inf")) -> None:
+        """Write for at most this long. Beside a busy thread, each system call takes 5 ms."""
+        deadline, waiting = monotonic() + seconds, len(self._queue)
+        while monotonic() < deadline:
+            if next(self._pruning, False):
+                continue
+            if not waiting:
+                break
+            waiting -= 1
             probe, snapshot_id, text = self._queue.popleft()
             try:
                 self._write(snapshot_id, text + "\n")
@@ -92,25 +102,33 @@ class Outbox:
             while data:
                 data = data[os.write(1, data) :]
             return
-        if self._filled >= _PRUNE_AFTER:
+        path = os.path.join(folder, f"{snapshot_id}.json")
+        try:
+            write_atomically(path, text)
+        except FileNotFoundError:
             # One level only: a workspace that was deleted stays deleted.
             with suppress(FileExistsError):
                 os.mkdir(folder, 0o700)
-            self._prune(folder)
-        share = max(len(text) / self._limits["folder_bytes"], 1 / self._limits["folder_files"])
-        filled, self._filled = self._filled + share, _PRUNE_AFTER
-        write_atomically(os.path.join(folder, f"{snapshot_id}.json"), text)
-        self._filled = filled
+            write_atomically(path, text)
+        limits = self._limits
+        self._filled += max(len(text) / limits["folder_bytes"], 1 / limits["folder_files"])
+        if self._filled >= _PRUNE_AFTER:
+            self._filled, self._pruning = 0.0, self._prune(folder)
 
-    def _prune(self, folder: str) -> None:
-        """Delete our oldest snapshots until there is room for all that comes before next time."""
-        self._filled = 0.0
+    def _prune(self, folder: str) -> Iterator[bool]:
+        """Delete our oldest snapshots, to make room until next time. Yields after each step."""
+        ours = []
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    if _OURS.fullmatch(entry.name):
+                        ours.append((entry.path, entry.stat().st_size))
+                yield True
         files = self._limits["folder_files"] * (1 - _PRUNE_AFTER)
-        size = self._limits["folder_bytes"] * (1 - _PRUNE_AFTER)
-        for name in sorted(filter(_OURS.fullmatch, os.listdir(folder)), reverse=True):
-            path = os.path.join(folder, name)
-            with suppress(OSError):
-                files -= 1
-                size -= os.stat(path).st_size
-                if files < 0 or size < 0:
+        room = self._limits["folder_bytes"] * (1 - _PRUNE_AFTER)
+        for path, size in sorted(ours, reverse=True):
+            files, room = files - 1, room - size
+            if files < 0 or room < 0:
+                with suppress(OSError):
                     os.unlink(path)
+                yield True

@@ -18,6 +18,7 @@ from autodebugger.errors import UnreachableError
 from autodebugger.workspace import Workspace
 
 ANSWER_TIMEOUT = 30.0
+_STATUS_TIMEOUT = 15.0
 _UNSEEN_TIMEOUT = 0.5
 """For a process that has ended, or that runs in a container and so only seems to have."""
 _SILENT_FOR = 60.0
@@ -70,7 +71,7 @@ class LoadedFile:
 def runtimes(workspace: Workspace, *, fresh: bool = False) -> list[RuntimeStatus]:
     """The live processes that have the runtime. Counts may be 0.2 s old, unless `fresh`."""
     if fresh:
-        _ask(workspace, [status.pid for status in runtimes(workspace)], "status", timeout=2.0)
+        _ask(workspace, [status.pid for status in runtimes(workspace)], "status", _STATUS_TIMEOUT)
     found = []
     for path in (workspace.control / "processes").glob("*.json"):
         with suppress(OSError, ValidationError):

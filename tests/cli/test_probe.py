@@ -1,0 +1,94 @@
+"""`probe` and `snapshots`, as a person uses them."""
+
+import gzip
+import json
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.puppet import puppet
+from tests.support.repos import git, make_repo
+from tests.support.servers import AUTODEBUGGER, autodebugger
+
+FILES = {"shop/cart.py": "def total(prices):\n    amount = sum(prices)\n    return amount\n"}
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    with puppet(make_repo(tmp_path_factory.mktemp("cart"), FILES)) as process:
+        process.run("from shop import cart")
+        yield process
+
+
+def ok(live, *arguments):
+    done = autodebugger(*arguments, cwd=live.repo / "shop")
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_a_probe_is_added_listed_read_and_removed(live):
+    added = ok(live, "probe", "add", "cart.py:3", "--when", "amount > 5", "--log", "got {amount}")
+    probe_id = added.stdout.strip()
+    live("cart.total([1])")
+    assert "not reached with `amount > 5` true" in ok(live, "snapshots", "--probe", probe_id).stderr
+    live("cart.total([4, 5])")
+    listed = " ".join(ok(live, "probe", "list").stdout.split())
+    assert f"shop/cart.py:3 in total when amount > 5 pid {live.process.pid} swap" in listed
+    assert "installed hits 1 drops 0" in listed
+    shown = ok(live, "snapshots").stdout
+    assert "got 9" in shown
+    assert "return amount" in shown
+    ok(live, "probe", "remove", probe_id)
+    assert json.loads(ok(live, "probe", "list", "--format", "json").stdout)["probes"] == []
+    assert git(live.repo, "status", "--porcelain") == ""
+
+
+def test_following_streams_snapshots_until_ctrl_c(live):
+    probe = live.probe("cart", "total")
+    command = [*AUTODEBUGGER, "snapshots", "--follow", "--probe", probe.id, "--format", "json"]
+    with subprocess.Popen(command, cwd=live.repo, stdout=-1, stderr=-1, text=True) as follower:
+        try:
+            assert "Waiting" in follower.stderr.readline()
+            live("cart.total([2])")
+            assert json.loads(follower.stdout.readline())["probe"]["id"] == probe.id
+        finally:
+            follower.send_signal(signal.SIGINT)
+        assert follower.wait() == 130
+    live.clear()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["probe", "add", "totl"], "The nearest: shop.cart.total"),
+        (["probe", "add", "cart.py"], "neither a line nor a function"),
+        (["probe", "add", "total", "--when", "prices.clear()"], "clear"),
+        (["probe", "add", "total", "--expires", "soon"], "90s, 15m"),
+        (["probe", "remove", "p0"], "There is no probe 'p0'"),
+        (["snapshots", "--probe", "p0"], "There is no probe 'p0'"),
+        (["snapshots", "--file", "missing.log"], "Cannot read the log"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_no_probe(live, arguments, message):
+    done = autodebugger(*arguments, cwd=live.repo)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+    assert not list(live.workspace.probes.iterdir())
+
+
+def test_with_no_runtime_a_probe_is_refused_unless_it_is_for_later(tmp_path):
+    repo = make_repo(tmp_path, FILES)
+    refused = autodebugger("probe", "add", "total", cwd=repo)
+    assert (refused.returncode, "autodebugger run" in refused.stderr) == (3, True)
+    later = autodebugger("probe", "add", "total", "--no-wait", "--format", "json", cwd=repo)
+    assert json.loads(later.stdout)["state"] == "waiting"
+
+
+@pytest.mark.parametrize("pack", [str.encode, lambda text: gzip.compress(text.encode("utf-16"))])
+def test_snapshots_are_read_from_a_log_outside_any_repo(tmp_path, pack):
+    snapshot = {"id": "1", "timestamp": 1, "probe": {"id": "p"}, "captures": {}}
+    text = f"GET / 200\r\nweb-1 | {json.dumps({'snapshot': snapshot})}"
+    (tmp_path / "web.log").write_bytes(pack(text))
+    done = autodebugger("snapshots", "--file", "web.log", "--format", "json", cwd=tmp_path)
+    assert json.loads(done.stdout) == {"snapshots": [snapshot], "earlier": 0}

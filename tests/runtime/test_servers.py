@@ -1,0 +1,71 @@
+"""Probes under every ordinary framework and server."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from autodebugger.service.probes import ProbeRequest, add_probe, remove_probes
+from autodebugger.service.snapshots import SnapshotReader
+from tests.support.churn import KINDS, answering, churn, holding, memory_growth, running
+from tests.support.puppet import puppet, values
+from tests.support.servers import wait_for
+from tests.support.services import TOTAL, ask
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="gunicorn and uvloop need POSIX")
+
+
+def captured_by(server, workspace, probe, workers):
+    """Send requests until each of `workers` has given a snapshot."""
+    reader, found = SnapshotReader(workspace, [probe.id]), {}
+
+    def all_have():
+        ask(server.url)
+        found.update((snapshot.data["pid"], snapshot.data) for snapshot in reader.new())
+        return found.keys() >= workers
+
+    wait_for(all_have)
+    return [found[pid] for pid in workers]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_worker_takes_probes_and_their_changes_under_load(tmp_path, kind):
+    with running(tmp_path, kind) as (server, workspace, workers):
+        probe = add_probe(workspace, ProbeRequest(target="shop.total"))
+        for snapshot in captured_by(server, workspace, probe, workers):
+            assert values(snapshot["captures"]["return"]["locals"]) == {"@return": str(TOTAL)}
+            assert snapshot["stack"][1]["function"] == "answer"
+        remove_probes(workspace, [probe.id])
+        assert ask(server.url)["restored"]
+        tally = churn(server, workspace, workers, changes=8)
+    assert (tally.cycles, tally.failures) == (8, [])
+
+
+@pytest.mark.parametrize("kind", ["gunicorn", "gunicorn-threads", "gunicorn-gevent"])
+def test_a_worker_forked_later_has_the_probes_and_its_own_counts(tmp_path, kind):
+    with running(tmp_path, kind) as (server, workspace, workers):
+        probe = add_probe(workspace, ProbeRequest(target="shop.total"))
+        os.kill(server.process.pid, signal.SIGTTIN)
+        [new] = answering(server, 1, besides=workers)
+        captured_by(server, workspace, probe, {new})
+        remove_probes(workspace, [probe.id])
+        assert not holding(workspace, probe.id)
+
+
+@pytest.mark.parametrize("kind", ["flask-reload", "uvicorn-reload"])
+def test_a_probe_outlives_a_reload(tmp_path, kind):
+    with running(tmp_path, kind) as (server, workspace, [old]):
+        probe = add_probe(workspace, ProbeRequest(target="shop.total"))
+        shop = tmp_path / "shop.py"
+        edited = shop.read_text().replace("sum(prices)", "sum(prices) + 0")
+        # A reloader may not have taken its first look yet, so the edit is repeated.
+        wait_for(lambda: old not in holding(workspace, probe.id) or not shop.write_text(edited))
+        wait_for(lambda: holding(workspace, probe.id) - {server.process.pid})
+        captured_by(server, workspace, probe, holding(workspace, probe.id) - {server.process.pid})
+
+
+def test_memory_is_flat_over_many_hits(tmp_path):
+    with puppet(tmp_path, limits={"probe_cpu_share": 1e6}) as live:
+        blocks, _ = memory_growth(live, hits=200_000)
+    assert blocks < 2000

@@ -1,0 +1,53 @@
+import pytest
+
+from autodebugger.errors import InputError
+from autodebugger.tools.dispatch import call
+from autodebugger.tools.probes import list_probes, remove_probe, set_probe
+from autodebugger.tools.snapshots import get_snapshots
+from tests.support.puppet import puppet
+from tests.support.repos import make_repo, make_run
+
+FILES = {"cart.py": "def total(prices):\n    for price in prices:\n        pass\n    return 0\n"}
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    with puppet(make_repo(tmp_path_factory.mktemp("cart"), FILES)) as process:
+        process.run("import cart; code = cart.total.__code__")
+        yield process
+
+
+def test_each_snapshot_is_given_once_and_a_busy_probe_crowds_out_no_other(live):
+    with make_run(live.repo) as run:
+        loop, whole = (call(run, set_probe, target=t).value.id for t in ("cart.py:3", "total"))
+        live("cart.total(range(5))")
+        first = call(run, get_snapshots, timeout=60, limit=2).value
+        assert [snapshot["probe"]["id"] for snapshot in first.snapshots] == [loop, whole]
+        assert (first.left_out, first.why_none) == (4, {})
+        rest = call(run, get_snapshots, timeout=0).value
+        assert (len(rest.snapshots), list(rest.why_none)) == (4, [whole])
+        assert "nothing new" in rest.why_none[whole]
+
+
+def test_a_run_removes_its_own_probes_and_no_others(live):
+    by_hand = live.probe("cart", [4])
+    with make_run(live.repo) as run:
+        first, second = (call(run, set_probe, target="total").value.id for _ in range(2))
+        left = call(run, remove_probe, probe_id=first).value.probes
+        assert {probe.id for probe in left} == {second, by_hand.id}
+        with pytest.raises(InputError, match="This run has no probe"):
+            call(run, remove_probe, probe_id=by_hand.id)
+    assert [probe.id for probe in call(run, list_probes).value.probes] == [by_hand.id]
+    live.clear()
+    assert live("cart.total.__code__ is code")
+
+
+def test_a_wrong_place_or_id_names_what_would_work(live):
+    with make_run(live.repo) as run:
+        with pytest.raises(InputError, match="line 4, in total"):
+            call(run, set_probe, target="cart.py:40")
+        with pytest.raises(InputError, match="Call set_probe first"):
+            call(run, get_snapshots)
+        probe = call(run, set_probe, target="cart.py:total").value
+        with pytest.raises(InputError, match=f"There are: {probe.id}"):
+            call(run, get_snapshots, probe_ids=["p0"], timeout=120)
