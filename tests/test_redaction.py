@@ -19,7 +19,7 @@ def side(request):
 SECRET_NAMES = """password db_password DBPassword passwd password2 password_hash SECRET_KEY apiKey
 X-API-Key client_secret token accessToken csrf_token csrfmiddlewaretoken refresh_tokens Cookie
 Set-Cookie Authorization HTTP_AUTHORIZATION auth sessionid session_id AWS_SECRET_ACCESS_KEY
-AD_OPENAI_KEY MAILGUN_KEY db_pass pwd private_key credentials jwt card_number"""
+AD_OPENAI_KEY MAILGUN_KEY db_pass pwd private_key credentials jwt card_number userinfo"""
 ORDINARY_NAMES = """input_tokens max_tokens tokens tokenizer token_count token_type next_token
 author
 GIT_AUTHOR_NAME authenticated key sort_key CACHE_KEY primary_key keyword session passed passing
