@@ -27,10 +27,8 @@ def what_ran(observed: Observations) -> Iterator[Clue]:
 def traceback(flow: Flow, symptom: Symptom) -> Iterator[Clue]:
     for event in symptom.traceback if symptom.exception else ():
         cost = symptom.seeds.get(event, 3.0)
-        statement = flow.statement(event)
-        on_purpose = statement is not None and isinstance(statement.node, ast.Raise)
         verb = "is raised here" if cost < 0.5 else "passes through here"
-        strength = math.exp(-cost / 1.5) * (0.5 if on_purpose else 1.0)
+        strength = math.exp(-cost / 1.5) * (0.3 if _on_purpose(flow, event) else 1.0)
         yield Clue(flow.place(event), "traceback", strength, f"{flow.shown(event).type} {verb}")
 
 
@@ -46,7 +44,7 @@ def flow_to_symptom(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
         if recording.site_of(event).kind in ("enter", "param") and flow.inputs[event]:
             continue
         place, strength = flow.place(event), math.exp(-cost[event] / _FADE)
-        if not makes_its_value(flow, event):
+        if not makes_its_value(flow, event) or _on_purpose(flow, event):
             yield Clue(place, "flow", 0.6 * strength, f"it is on the way to {goal}")
             continue
         decides = recording.site_of(event).kind == "test"
@@ -62,20 +60,15 @@ def _left_behind(sliced: Slice, events: Iterable[int]) -> Iterator[Clue]:
     for event in events:
         changes = flow.recording.site_of(event).kind in ("written", "method", "store")
         if changes and starts[0] <= event < request.start <= sliced.toward[event]:
-            strength = math.exp(-sliced.cost[event] / (2 * _FADE))
+            strength = math.exp(-sliced.cost[event] / _FADE)
             yield Clue(flow.place(event), "state", strength, "an earlier request left state here")
 
 
 def origins(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
     """Where the bad operand or the wrong part first appears, or the missing part was last there."""
     flow = sliced.flow
-    for error in symptom.traceback[:1] if symptom.exception else ():
-        path = origin_of(flow, operand := bad_operand(flow, error))
-        made = next((e for e in reversed(path) if makes_its_value(flow, e)), path[0])
-        if made in flow.fell_through:
-            made = flow.inputs[made][-1]
-        reason = f"the bad operand, {flow.shown(operand).text[:40]}, comes from here"
-        yield Clue(flow.place(made), "origin", 1.0, reason)
+    if symptom.exception:
+        yield _bad_operand_made(flow, symptom)
     for event, inputs in enumerate(flow.inputs if symptom.wrong or symptom.lost else ()):
         if sliced.cost[event] == math.inf or flow.line[event] == event:
             continue
@@ -86,8 +79,31 @@ def origins(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
             reason, strength = "the missing part goes in here and does not come out", 0.7 * strength
         else:
             continue
-        if inputs and makes_its_value(flow, event):
+        if (inputs or flow.recording.site_of(event).kind == "value") and makes_its_value(
+            flow, event
+        ):
             yield Clue(flow.place(event), "origin", strength, reason)
+
+
+def _bad_operand_made(flow: Flow, symptom: Symptom) -> Clue:
+    """Of an exception that is raised on purpose, the operand is that of its cause or condition."""
+    innermost = [event for event in symptom.traceback if symptom.seeds.get(event, 1.0) < 0.5]
+    error = innermost[-1]
+    if _on_purpose(flow, error):
+        error = next(iter(flow.inputs[flow.line[error]]), error)
+    operand = bad_operand(flow, error)
+    made = next(
+        event for event in origin_of(flow, operand) if flow.same(event, operand) or event == operand
+    )
+    if made in flow.fell_through:
+        made = flow.inputs[made][-1]
+    reason = f"the bad operand, {flow.shown(operand).text[:40]}, comes from here"
+    return Clue(flow.place(made), "origin", 1.0, reason)
+
+
+def _on_purpose(flow: Flow, event: int) -> bool:
+    statement = flow.statement(event)
+    return statement is not None and isinstance(statement.node, ast.Raise)
 
 
 def _drops(flow: Flow, event: int, symptom: Symptom) -> bool:

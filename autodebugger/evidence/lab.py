@@ -64,7 +64,7 @@ class Lab:
     @staticmethod
     def scout(blueprint: Blueprint, requests: Sequence[Request]) -> list[str]:
         """The files whose functions these requests run."""
-        with ForkServer.start(blueprint) as server:
+        with ForkServer.start(blueprint, requests) as server:
             ran = server.run(Trial(requests, seconds=60, scout=True)).ran
         return [name for name in ran if ran[name]]
 
@@ -100,13 +100,16 @@ class Lab:
                     room -= sizes[name]
         return self._scope
 
-    def record(self, trial: Trial) -> tuple[Response, Recording | None]:
+    def record(self, trial: Trial) -> Recording:
         """Record a trial's requests, and the import before them where a fork can repeat it."""
         seconds = 10 + 100 * self.seconds
         outcome = self.run(
             replace(trial, record=self.scope(), fresh=self.can_import, seconds=seconds)
         )
-        return outcome.answers[-1], outcome.recording
+        if outcome.recording is None:
+            why = outcome.invalid or outcome.answers[-1].text
+            raise ReplicaError(f"The request could not be recorded on a replica: {why}.")
+        return outcome.recording
 
     def _start(self, symptom: Response) -> None:
         plain = Trial(self.failing, seconds=self.seconds)
@@ -133,13 +136,17 @@ class Lab:
 
     def _new_lane(self) -> Runner:
         with ExitStack() as lane:
-            server = lane.enter_context(ForkServer.start(self.blueprint))
+            server = lane.enter_context(ForkServer.start(self.blueprint, self.scenario.requests))
             with self._lock:
                 self._cleanup.enter_context(lane.pop_all())
         return server.run
 
     def _cold(self, trial: Trial) -> Outcome:
-        if trial.record or trial.scout or any(SWITCH in edit.new for edit in trial.edits):
+        if (
+            trial.record is not None
+            or trial.scout
+            or any(SWITCH in edit.new for edit in trial.edits)
+        ):
             return Outcome([TIMED_OUT] * len(trial.requests), invalid="it needs a fork")
         edits = [Edit(edit.path, edit.start, edit.end, edit.new) for edit in trial.edits]
         with self.blueprint.start(Patch.of(self.blueprint.tree, edits), runtime=False) as replica:

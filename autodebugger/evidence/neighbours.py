@@ -23,12 +23,17 @@ def neighbours(request: Request, others: Sequence[Request] = ()) -> list[Request
     """Each differs from `request` in one value, or from one of `others` by one of its values."""
     parts, donors = _parts(request), [_parts(other) for other in others]
     ways = [
-        _each(request, parts, path, chain(_borrowed(donors, path), _smaller(value), _other(value)))
+        _each(
+            request,
+            parts,
+            path,
+            chain(_borrowed(donors, path), _varied(path, value, _smaller, _other)),
+        )
         for path, value in _walk(parts)
     ]
     for other, donor in zip(others, donors, strict=True):
         borrowed = (_each(other, donor, p, _borrowed([parts], p)) for p, _ in _walk(donor))
-        varied = (_each(other, donor, p, islice(_other(v), 3)) for p, v in _walk(donor))
+        varied = (_each(other, donor, p, islice(_varied(p, v, _other), 3)) for p, v in _walk(donor))
         ways.append(islice(chain(*borrowed, *varied), 8))
     mixed = (found for row in zip_longest(*ways) for found in row if found)
     known = {request, *others}
@@ -41,7 +46,10 @@ def shrink(
     """The smallest request found that `fails` accepts. It is asked about many at a time."""
     for _ in range(rounds):
         parts = _parts(request)
-        options = (_each(request, parts, path, _smaller(value)) for path, value in _walk(parts))
+        options = (
+            _each(request, parts, path, _varied(path, value, _smaller))
+            for path, value in _walk(parts)
+        )
         smaller = sorted((o for o in set(chain(*options)) if _size(o) < _size(request)), key=_size)
         smaller = smaller[:: max(1, len(smaller) // 40)]
         still = [option for option, failed in zip(smaller, fails(smaller), strict=True) if failed]
@@ -93,16 +101,15 @@ def _walk(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def _each(like: Request, parts: Parts, path: Path, values: Iterator[Any]) -> Iterator[Request]:
-    # A word of the path is most likely the route, and changing that only gives a 404.
     for value in values:
-        if path[0] != "path" or (value and (value.isalnum() is False or not value.isalpha())):
+        if value or path[0] != "path":
             yield _request(like, _put(parts, path, value))
-        elif isinstance(value, _Borrowed):
-            yield _request(like, _put(parts, path, str(value)))
 
 
-class _Borrowed(str):
-    """A text that another of the user's requests has in the same place."""
+def _varied(path: Path, value: Any, *ways: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
+    """A word of the path is most likely the route, and changing that only gives a 404."""
+    is_route = path[0] == "path" and value.replace("_", "").replace("-", "").isalpha()
+    return chain(*(way(value) for way in ways if not is_route))
 
 
 def _put(data: Any, path: Path, value: Any) -> Any:
@@ -117,7 +124,7 @@ def _borrowed(donors: Sequence[Parts], path: Path) -> Iterator[Any]:
     for donor in donors:
         for other, value in _walk(donor):
             if other == path and not isinstance(value, dict):
-                yield _Borrowed(value) if isinstance(value, str) else value
+                yield value
 
 
 def _smaller(value: Any) -> Iterator[Any]:

@@ -1,8 +1,10 @@
 """The requests around the failing one, as the unpatched replica answers them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from autodebugger.errors import ReplicaError
 from autodebugger.evidence.contrast import Trait, traits_by_request
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.neighbours import neighbours, shrink
@@ -69,12 +71,11 @@ def contrast(lab: Lab, study: Study, survey: Survey) -> int:
     given = [each.request for each in lab.scenario.passing]
     passing, failing = [*given, *works[: max(0, room - len(given))]], fails[: room // 2]
 
-    def traits_of(requests: list[Request]) -> list[set[Trait]]:
-        trial = Trial((*lab.scenario.setup, *requests), requests_only=True)
-        recording = lab.record(trial)[1] if requests else None
-        return traits_by_request(recording)[len(lab.scenario.setup) :] if recording else []
-
-    found = traits_of([*passing, *failing])
+    found: list[set[Trait]] = []
+    if passing:
+        with suppress(ReplicaError):
+            trial = Trial((*lab.scenario.setup, *passing, *failing), requests_only=True)
+            found = traits_by_request(lab.record(trial))[len(lab.scenario.setup) :]
     study.contrast(found[: len(passing)], found[len(passing) :])
     return len(found[: len(passing)])
 

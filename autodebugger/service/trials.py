@@ -83,7 +83,8 @@ class ForkServer:
 
     @classmethod
     @contextmanager
-    def start(cls, blueprint: Blueprint) -> Iterator[Self]:
+    def start(cls, blueprint: Blueprint, requests: Sequence[Request]) -> Iterator[Self]:
+        """It loads beforehand whatever `requests` make the service load."""
         with blueprint.start() as replica, ExitStack() as cleanup:
             pipes = {name: replica.workspace.control / name for name in ("jobs", "answers")}
             for pipe in pipes.values():
@@ -99,10 +100,11 @@ class ForkServer:
             if response.status != 204:
                 raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")
             server = cls(jobs, answers)
-            server._read(_START_SECONDS)
+            server._send(Trial(requests, seconds=_START_SECONDS), warm_up=True)
+            server._read(_SLACK_SECONDS)
             yield server
 
-    def run(self, trial: Trial) -> Outcome:
+    def _send(self, trial: Trial, **more: bool) -> None:
         edits = defaultdict(list)
         for edit in trial.edits:
             edits[edit.path].append((edit.start, edit.end, edit.new))
@@ -113,8 +115,11 @@ class ForkServer:
             ],
             "import_seconds": self._import_seconds,
         }
-        self._jobs.write(json.dumps(job).encode() + b"\n")
+        self._jobs.write(json.dumps(job | more).encode() + b"\n")
         self._jobs.flush()
+
+    def run(self, trial: Trial) -> Outcome:
+        self._send(trial)
         outcome = Outcome()
         for report in self._read(5 * (trial.seconds + self._import_seconds) + _SLACK_SECONDS):
             self._take(report, outcome, trial)

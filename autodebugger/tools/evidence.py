@@ -127,10 +127,12 @@ def record_on_replica(run: Run) -> Study:
     """The import, the setup and the repro in one recording, set against passing requests."""
     held, bench = evidence(run), lab(run)
     held.survey = Survey.take(bench)
-    _, recording = bench.record(Trial(bench.failing))
-    if recording is None or not recording.request:
+    try:
+        recording = bench.record(Trial(bench.failing))
+    except ReplicaError as error:
         if held.study is None:
-            raise ReplicaError("The request could not be recorded on a replica.", "Record it live.")
+            raise
+        run.say(f"{error} The live recording stands.", warning=True)
         return held.study
     held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
     held.on_replica = True

@@ -97,7 +97,10 @@ def attribute(node: cst.Attribute, scene: Scene) -> Iterator[Change]:
     fields = scene.fields_of(scene.text(node.value))
     for other in sorted(fields, key=lambda field: -likeness(field, name))[:10]:
         if other != name and (not types or not fields[other] or types & fields[other]):
-            yield 0.2 + 0.5 * likeness(other, name) ** 2, scene.replace(node.attr, other)
+            yield (
+                0.2 + 0.5 * likeness(other, name) ** 2,
+                Edit(scene.place.file, *scene.span(node.attr), other),
+            )
     if name == "seconds":
         yield 0.9, scene.replace(node, f"{scene.operand(node.value)}.total_seconds()")
 

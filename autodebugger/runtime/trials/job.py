@@ -19,6 +19,7 @@ from .caller import AsgiCaller, WsgiCaller, errors
 from .reimport import Importer
 from .swap import Swapper
 from .switch import Switch
+from .warmth import warmth
 
 
 class Bench:
@@ -67,16 +68,14 @@ class Job:
             sys.setprofile(self._notice)
         yield from self._requests(switch)
         sys.setprofile(None)
+        if order.get("warm_up"):
+            yield {"warmth": warmth()}
         yield {"rows": switch.rows, "count": switch.count, "ran": self._functions_that_ran()}
 
     def _requests(self, switch: Switch) -> Iterator[dict[str, Any]]:
         caller = self._bench.caller
         start = time.perf_counter()
-        try:
-            self._load()
-        except BaseException as error:
-            yield {"invalid": f"{type(error).__name__}: {error}"}
-            return
+        self._load()
         yield {"import_seconds": time.perf_counter() - start}
         self._importing = False
         switch.count = 0

@@ -85,9 +85,9 @@ class Importer:
     def run(self, codes: dict[str, CodeType]) -> Any:
         """In a fork: import again. Returns the new application, or `None` to keep the old one."""
         _serve_code(codes)
-        for name, module in list(sys.modules.items()):
-            if any(module is own for own in self.modules.values()):
-                del sys.modules[name]
+        own = {id(module) for module in self.modules.values()}
+        for name in [name for name, module in sys.modules.items() if id(module) in own]:
+            del sys.modules[name]
         django = _forget_django()
         if self._home is None and not django:
             raise LookupError("the application is not a name in any of the repo's modules")

@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -22,9 +23,11 @@ from ..config import Config
 from .caller import AsgiCaller, WsgiCaller, silence_logging
 from .data import Files
 from .job import Bench, Job
+from .warmth import warm_up
 
 MEMORY_HEADROOM = 2**30
 """How far a trial may grow beyond the warm process."""
+_NO_SUCH_PAGE = ["GET", "/no/such/page.autodebugger", [], ""]
 _PATIENCE = 5
 """A trial that waits rather than computes gets this many times its seconds."""
 
@@ -68,18 +71,34 @@ class Fork:
 
     def _serve(self, caller: WsgiCaller | AsgiCaller) -> None:
         with open(self._order["answers"], "wb") as answers, open(self._order["jobs"], "rb") as jobs:
-            bench = Bench(self._config, caller)
             files = Files(self._config.repo)
+            unreaped: list[int] = []
+            bench = _warm_bench(self._config, caller, json.loads(jobs.readline()), unreaped)
+            files.restore()
             gc.collect()
             gc.freeze()  # A collection in a fork would copy every page.
             answers.write(b"{}\n")
             answers.flush()
-            unreaped: list[int] = []
             for line in jobs:
                 answers.write(_attempt(bench, json.loads(line), unreaped) + b"\n")
                 answers.flush()
                 files.restore()
             files.close()
+
+
+def _warm_bench(
+    config: Config, caller: WsgiCaller | AsgiCaller, first: dict[str, Any], unreaped: list[int]
+) -> Bench:
+    """Load what the first job's requests load, without taking on the state that they leave."""
+    cold = Bench(config, caller)
+    for fresh in (False, True):
+        reports = json.loads(_attempt(cold, {**first, "fresh": fresh}, unreaped))
+        for report in reports:
+            if "warmth" in report:
+                warm_up(report["warmth"])
+    if isinstance(caller, WsgiCaller):
+        caller.send(_NO_SUCH_PAGE)  # Routers build their tables at the first request.
+    return Bench(config, caller)
 
 
 def _leave_the_server() -> None:
@@ -130,11 +149,18 @@ def _run(job: Job, pipe: int) -> NoReturn:
         # A loop is stopped by the time that it uses, which a busy machine does not inflate.
         signal.setitimer(signal.ITIMER_PROF, job.seconds)
         with open(pipe, "wb") as reports:
-            for report in job.run():
-                reports.write(json.dumps(report).encode() + b"\n")
+            for line in _lines(job):
+                reports.write(line.encode() + b"\n")
                 reports.flush()
     finally:
         os._exit(0)
+
+
+def _lines(job: Job) -> Iterator[str]:
+    try:
+        yield from map(json.dumps, job.run())
+    except BaseException as error:
+        yield json.dumps({"invalid": f"{type(error).__name__}: {error}"})
 
 
 def _receive(pipe: int, seconds: float) -> bytes:

@@ -1,0 +1,215 @@
+"""Each template mends a small program of its own, and writes the patch as a person would."""
+
+import ast
+import json
+
+import pytest
+
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import all_templates, candidates
+from autodebugger.repair.tidy import tidy_patch
+from autodebugger.service.exchange import Expectation
+from tests.support.studies import answer, study_of
+
+
+def case(template, source, calls, expected, reads):
+    """`source` is a function's body after `def f(x):`, unless it defines `f` itself."""
+    if "def f(" not in source:
+        source = "def f(x):\n" + "".join(f"    {line}\n" for line in source.split("\n"))
+    calls = [calls] if isinstance(calls, str) else calls
+    return pytest.param(template, source, calls, expected, reads, id=template)
+
+
+CASES = [
+    case("comparison", "return x > 18", "f(18)", True, "return x >= 18"),
+    case("connective", "return x < 0 and x > 9", "f(12)", True, "x < 0 or x > 9"),
+    case("negation", "if x:\n    return 'none'\nreturn 'some'", "f([1])", "some", "if not x:"),
+    case("truth_for_none", "if not x:\n    return 9\nreturn x", "f(0)", 0, "if x is None:"),
+    case("truth_for_none", "return x or 9", "f(0)", 0, "return x if x is not None else 9"),
+    case("none_for_truth", "if x is None:\n    return 0\nreturn x[0]", "f([])", 0, "if not x:"),
+    case("members", "return x in ('y', 'Y')", "f('j')", True, "('y', 'Y', 'j')"),
+    case("instance_check", "return isinstance(x, list)", "f((1,))", True, "(list, tuple))"),
+    case(
+        "narrow_handler",
+        "try:\n    return int(x)\nexcept ValueError:\n    return 'bad'",
+        "f(None)",
+        "bad",
+        "except (ValueError, TypeError):",
+    ),
+    case(
+        "unguarded_operand", "n = len(x)\nreturn sum(x) / n", "f([])", 0, "sum(x) / n if n else 0"
+    ),
+    case("operator", "return x // 60 * 10", "f(90)", 15, "return x / 60 * 10"),
+    case("surplus_operand", "return list(range(x - 1))", "f(2)", [0, 1], "range(x))"),
+    case(
+        "assignment_operator", "n = 0\nfor i in x:\n    n = i\nreturn n", "f([2, 3])", 5, "n += i"
+    ),
+    case("number", "return x[2:]", "f('abc')", "bc", "x[1:]"),
+    case("off_by_one", "return list(range(1, x))", "f(2)", [1, 2], "range(1, x + 1)"),
+    case("unbounded", "return 2 * (x - 5)", "f(3)", 0, "max(0, 2 * (x - 5))"),
+    case("bounds", "return x[0]", "f('')", "", "return x[:1]"),
+    case("raw_text", "return x == 'yes'", "f('YES')", True, "x.lower() == 'yes'"),
+    case("wrong_type", "return x + 1", "f('41')", 42, "int(x) + 1"),
+    case(
+        "naive_time",
+        "from datetime import UTC, datetime\ndef f(x):\n"
+        "    return datetime.fromisoformat(x) < datetime(2030, 1, 1, tzinfo=UTC)\n",
+        "f('2020-01-01')",
+        True,
+        "fromisoformat(x).replace(tzinfo=UTC) <",
+    ),
+    case(
+        "shared_container",
+        "BASE = [0]\ndef f(x):\n    items = BASE\n    items.append(x)\n    return items\n",
+        ["f(1)", "f(2)"],
+        [0, 2],
+        "items = list(BASE)",
+    ),
+    case("order", "return x", "f([2, 3, 1])", [1, 2, 3], "return sorted(x)"),
+    case("missing_default", "return x.strip()", "f(None)", "", '(x or "").strip()'),
+    case("failing_lookup", "return x['n'] + 1", "f({})", 1, "x.get('n', 0) + 1"),
+    case("surplus_call", "return x.lower()", "f('Ab')", "Ab", "return x\n"),
+    case(
+        "not_run",
+        "async def ok():\n    return False\nasync def f(x):\n    return bool(ok())\n",
+        "f(1)",
+        False,
+        "bool(await ok())",
+    ),
+    case("variable", "low, high = x\nreturn low * 2", "f((1, 5))", 10, "return high * 2"),
+    case("attribute", "return [x.real, x.real, x.imag]", "f(1 + 2j)", [1, 2, 2], "x.real, x.imag,"),
+    case("function", "return x.split('.', 1)", "f('a.b.c')", ["a.b", "c"], "x.rsplit("),
+    case("swapped", "a, b = x\nreturn pow(a, b)", "f((3, 2))", 8, "pow(b, a)"),
+    case("surplus_item", "return sorted(x, reverse=True)", "f([2, 1])", [1, 2], "sorted(x)\n"),
+    case(
+        "missing_argument",
+        "def g(n, unit='m'):\n    return f'{n}{unit}'\ndef f(x, unit):\n    return g(x)\n",
+        "f(3, 'km')",
+        "3km",
+        "g(x, unit=unit)",
+    ),
+    case(
+        "pattern",
+        "import re\nWORD = re.compile(r'[a-z]+')\ndef f(x):\n    return WORD.findall(x)\n",
+        "f('Ab c')",
+        ["Ab", "c"],
+        "r'[a-zA-Z]+'",
+    ),
+    case("spelling", "return f'{x}:{x}'", "f(1)", "1/1", "f'{x}/{x}'"),
+    case("missing_comma", "return x in ['a', 'b' 'c']", "f('c')", True, "['a', 'b', 'c']"),
+    case("lone_string", "ok = ('yes')\nreturn x in ok", "f('es')", False, "ok = ('yes',)"),
+    case("surplus_statement", "x += 1\nx *= 2\nreturn x", "f(4)", 8, "def f(x):\n    x *= 2"),
+    case(
+        "indentation",
+        "n = 0\nfor i in x:\n    n += i\n    return n",
+        "f([1, 2])",
+        3,
+        "        n += i\n    return n\n",
+    ),
+    case(
+        "sequence", "n = len(x)\nx = x.strip()\nreturn n", "f(' a')", 1, "strip()\n    n = len(x)"
+    ),
+    case(
+        "branch_order",
+        "if x > 1:\n    return 'some'\nelif x > 9:\n    return 'many'",
+        "f(10)",
+        "many",
+        "if x > 9:\n        return 'many'\n    elif x > 1:",
+    ),
+    case(
+        "wrong_jump",
+        "out = []\nfor i in x:\n    if i < 0:\n        break\n    out.append(i)\nreturn out",
+        "f([-1, 2])",
+        [2],
+        "continue",
+    ),
+    case(
+        "missing_jump",
+        "for i in x:\n    if i > 1:\n        first = i\nreturn first",
+        "f([2, 3])",
+        2,
+        "first = i\n            break",
+    ),
+    case("dropped_result", "x.strip()\nreturn x", "f(' a')", "a", "x = x.strip()"),
+    case(
+        "missing_statement",
+        "n = 0\nif x > 0:\n    kind = 'up'\n    n += 1\nelse:\n    kind = 'down'\nreturn [kind, n]",
+        "f(-1)",
+        ["down", 1],
+        "kind = 'down'\n        n += 1",
+    ),
+    case("raw_parameter", "return [x[0], x[-1]]", "f('AB')", ["a", "b"], "x = x.lower()\n"),
+    case(
+        "mutable_default",
+        "def f(x, seen=[]):\n    seen.append(x)\n    return seen\n",
+        ["f(1)", "f(2)"],
+        [2],
+        "seen=None):\n    if seen is None:\n        seen = []\n",
+    ),
+    case(
+        "attribute_as_local",
+        "class Pad:\n    width = 0\n    def pad(self, x):\n        if not self.width:\n"
+        "            self.width = len(x)\n        return self.width\n"
+        "PAD = Pad()\ndef f(x):\n    return PAD.pad(x)\n",
+        ["f('a')", "f('abc')"],
+        3,
+        "width = self.width\n        if not width:",
+    ),
+    case(
+        "shared_by_instances",
+        "class Cart:\n    items = []\n    def __init__(self):\n        self.n = 0\n"
+        "def f(x):\n    cart = Cart()\n    cart.items.append(x)\n    return cart.items\n",
+        ["f(1)", "f(2)"],
+        [2],
+        "self.items = []",
+    ),
+    case(
+        "never_reset",
+        "DB, CACHE = {'a': 1}, {}\ndef put(key, value):\n    DB[key] = value\n"
+        "def f(x):\n    if x not in CACHE:\n        CACHE[x] = DB[x]\n    return CACHE[x]\n",
+        ["f('a')", "put('a', 2)", "f('a')"],
+        2,
+        "CACHE.pop(key, None)",
+    ),
+    case(
+        "stale_cache",
+        "from functools import cache\nDB = [1]\n@cache\ndef f(x):\n    return DB[x]\n",
+        ["f(0)", "DB.insert(0, 2)", "f(0)"],
+        2,
+        "DB = [1]\ndef f(x):",
+    ),
+    case(
+        "late_binding",
+        "steps = [lambda: i for i in x]\nreturn [step() for step in steps]",
+        "f([1, 2])",
+        [1, 2],
+        "lambda i=i: i",
+    ),
+    case(
+        "repeated_row",
+        "rows = [[]] * x\nrows[0].append(1)\nreturn rows",
+        "f(2)",
+        [[1], []],
+        "rows = [[] for _ in range(x)]",
+    ),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("template", "source", "calls", "expected", "reads"), CASES)
+def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, expected, reads):
+    study = study_of(tmp_path, source, *calls, expected=expected)
+    right = Expectation(200, json.dumps(expected))
+    assert not right.met_by(study.response)
+    scenes = (Scene(study, study.code.statement(place)) for place in study.observed.statements)
+    own = [each for scene in scenes for each in candidates(scene) if each.template == template]
+    texts = [tidy_patch(each, study.code).changes[0].after.decode() for each in own]
+    assert [text for text in texts if reads in text and right.met_by(answer(text, calls))], texts
+    for text in texts:
+        ast.parse(text)
+
+
+def test_every_template_has_a_case_and_says_what_was_wrong():
+    functions = [function for _, function in all_templates()]
+    assert {function.__name__ for function in functions} == {each.values[0] for each in CASES}
+    assert all(function.__doc__.partition("\n")[0].endswith(".") for function in functions)

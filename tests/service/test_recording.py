@@ -1,0 +1,116 @@
+"""One marked request is recorded in a real server, and nobody else's."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.errors import UnreachableError
+from autodebugger.service.client import send
+from autodebugger.service.exchange import Request
+from autodebugger.service.orders import HEADER
+from autodebugger.service.recording import record
+from autodebugger.service.runtimes import runtimes
+from autodebugger.workspace import Workspace
+from tests.support.churn import running
+from tests.support.repos import make_repo
+from tests.support.servers import serve, wait_for
+from tests.support.services import ASK, ask
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="gunicorn and uvloop need POSIX")
+
+BUSY = """
+    import asyncio
+
+    from fastapi import FastAPI, Request
+    from fastapi.responses import StreamingResponse
+
+    app = FastAPI()
+    arrived, crowd = asyncio.Event(), []
+
+    def in_a_pool(name):
+        return name.upper()
+
+    async def in_a_task(name):
+        return name * 2
+
+    @app.get("/wait/{name}")
+    async def wait(name: str, request: Request):
+        while len(crowd) < 3:
+            arrived.set()
+            await asyncio.sleep(0.01)
+        loud = await asyncio.get_running_loop().run_in_executor(None, in_a_pool, name)
+        twice = await asyncio.create_task(in_a_task(name))
+        return StreamingResponse(part for part in (loud, twice, *request.headers.keys()))
+
+    @app.get("/other/{name}")
+    async def other(name: str):
+        await arrived.wait()
+        crowd.append(in_a_pool(name))
+"""
+
+
+def marked(url, request):
+    return lambda mark: send(url, replace(request, headers=(mark,)))
+
+
+def functions(recording):
+    return [recording.sites[site].function for site, _ in recording.calls]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["wsgiref", "flask", "django", "django-asgi", "gunicorn", "gunicorn-gevent", "uvicorn-workers"],
+)
+def test_the_marked_request_is_recorded_and_the_code_restored(tmp_path, kind):
+    with running(tmp_path, kind) as (server, workspace, workers):
+        wait_for(lambda: {status.pid for status in runtimes(workspace)} >= workers)
+        response, recording = record(workspace, workers, marked(server.url, ASK), list)
+        assert response.status == 200
+        assert functions(recording).count("total") == 1
+        assert "9950.0" in [value.text for value in recording.values]
+        assert all(value.plain is None for value in recording.values)
+        assert ask(server.url)["restored"]
+        assert not list((workspace.control / "orders").iterdir())
+
+
+@pytest.fixture
+def busy(tmp_path):
+    repo = make_repo(tmp_path, {"busy.py": BUSY})
+    with serve(repo, ["{python}", "-m", "uvicorn", "busy:app", "--port", "{port}"]) as server:
+        workspace = Workspace.of(repo)
+        yield server.url, workspace, [s.pid for s in wait_for(lambda: runtimes(workspace))]
+
+
+def test_tasks_pools_and_streams_are_followed_and_strangers_are_left_out(busy):
+    url, workspace, pids = busy
+    guess = Request("GET", "/other/stranger", ((HEADER, "a guess"),))
+
+    def among_others(mark):
+        with ThreadPoolExecutor() as pool:
+            others = [pool.submit(send, url, guess) for _ in range(3)]
+            response = marked(url, Request("GET", "/wait/mine"))(mark)
+        assert [other.result().status for other in others] == [200] * 3
+        return response
+
+    response, recording = record(workspace, pids, among_others, list)
+    assert response.text.startswith("MINEminemine")
+    assert HEADER.lower() not in response.text
+    assert functions(recording) == ["wait", "in_a_pool", "in_a_task"]
+    assert "stranger" not in " ".join(v.text for v in recording.values if v.type == "str").lower()
+    assert "part" in {site.name for site in recording.sites.values()}
+
+
+def test_a_request_without_the_secret_starts_no_recording(busy):
+    url, workspace, pids = busy
+    with pytest.raises(UnreachableError, match="reached no WSGI or ASGI application"):
+        record(workspace, pids, lambda mark: marked(url, ASK)((mark[0], "a guess")), list)
+
+
+def test_a_file_that_changed_on_disk_is_named_as_left_out(busy):
+    url, workspace, pids = busy
+    (workspace.repo / "busy.py").write_text("def in_a_pool(name):\n    return 1\n")
+    _, recording = record(workspace, pids, marked(url, ASK), list)
+    assert "busy.py" in recording.dropped[0]
+    assert "changed on disk" in recording.dropped[0]

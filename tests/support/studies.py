@@ -1,0 +1,52 @@
+"""A small program's import and calls, recorded in this process and studied as a request would be."""
+
+import ast
+import asyncio
+import inspect
+import json
+import textwrap
+
+from autodebugger.evidence.code import Code, Place
+from autodebugger.evidence.study import Study
+from autodebugger.runtime import tape
+from autodebugger.runtime.instrument import Instrumenter
+from autodebugger.runtime.recorder import recording
+from autodebugger.runtime.secrets import Rules
+from autodebugger.service.exchange import Expectation, Response
+from autodebugger.service.recording import Recording
+
+FILE = "program.py"
+
+
+def answer(program, calls, before_each=lambda: None):
+    """Run a program, then each of `calls`. The last one's result is the body, and an error a 500."""
+    names = {}
+    try:
+        exec(program, names)
+        for call in calls:
+            before_each()
+            result = eval(call, names)
+            result = asyncio.run(result) if inspect.iscoroutine(result) else result
+        return Response(200, json.dumps(result))
+    except Exception:
+        return Response(500)
+
+
+def study_of(folder, source, *calls, expected=...):
+    source = textwrap.dedent(source).lstrip("\n")
+    (folder / FILE).write_text(source, encoding="utf-8")
+    on, tree = tape.Tape([], Rules()), ast.parse(source)
+    Instrumenter(FILE, on.sites).module(tree)
+    tape.install_hooks()
+    on.mark("import")
+    with recording(on):
+        response = answer(compile(tree, FILE, "exec"), calls, lambda: on.mark("request"))
+    taken = Recording.read(json.loads(json.dumps(on.dump(raw=True))))
+    expect = Expectation() if expected is ... else Expectation(200, json.dumps(expected))
+    return Study(taken, Code(folder), response, expect)
+
+
+def place_of(study, text):
+    """The first line of the program that holds `text`."""
+    lines = study.code.module(FILE).source.lines
+    return Place(FILE, next(number for number, line in enumerate(lines, 1) if text in line))
