@@ -89,11 +89,13 @@ class Paths:
         return self._repo.sub(REPO, text)
 
     def anchored(self, word: str, cwd: Path) -> str:
-        """Make a relative path absolute if it leads to something that the copy lacks."""
-        if "/" not in word or os.path.isabs(word):
+        """Make a relative path absolute if it crosses the edge of the copy, either way."""
+        if not ("/" in word or word.endswith(".py")) or os.path.isabs(word):
             return word
-        path = os.path.normpath(os.path.join(os.path.realpath(cwd), word))
-        return path if os.path.exists(path) and not self._repo.match(path) else word
+        start = os.path.realpath(cwd)
+        path = os.path.normpath(os.path.join(start, word))
+        crosses = bool(self._repo.match(start)) != bool(self._repo.match(path))
+        return path if crosses and os.path.exists(path) else word
 
 
 def fill(text: str, repo: Path, port: int) -> str:

@@ -222,3 +222,16 @@ def test_a_log_file_and_a_database_that_is_only_read_may_be_outside_the_repo(tmp
         reading = f"sqlite3.connect({str(reference)!r}).execute('select * from items').fetchall()"
         assert evaluate(replica, reading) == "[('a', 1)]"
     assert not log.exists()
+
+
+def test_a_service_started_from_outside_its_repo_runs_the_copy_and_shows_what_it_logs(tmp_path):
+    quiet = "import logging; logging.basicConfig(filename=os.devnull)\ntry: prices.average([])\n"
+    quiet += "except Exception: logging.exception('no')\nif __name__"
+    repo = make_shop(tmp_path / "shop", {"app.py": APP.replace("if __name__", quiet)})
+    command, env = ["{python}", "shop/app.py", "{port}"], {"SHOP_DB": str(repo / "shop.db")}
+    with (
+        blueprint_of(repo, command, env=env, cwd="..") as blueprint,
+        blueprint.start(runtime=False) as replica,
+    ):
+        assert set(replica.notes().loaded) == {"app.py", "prices.py"}
+        assert 'File "prices.py", line 2, in average' in replica.output()
