@@ -17,7 +17,7 @@ from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.investigation.problem import load_problem
 from autodebugger.plaintext import counted
 from autodebugger.service.attach import run_command, way_in, without_runtime
-from autodebugger.service.attach.checks import OLDEST, python_version
+from autodebugger.service.attach.checks import python_version
 from autodebugger.service.discovery import NoRepoError, find_service
 from autodebugger.service.probes import list_probes, probe_files
 from autodebugger.service.process import Service
@@ -96,8 +96,6 @@ def _service(setup: Setup) -> str | Finding:
         return "A Python process listens there."
     version = python_version(psutil.Process(service.pid))
     python = "Python {}.{}".format(*version) if version else "Python"
-    if version and version < OLDEST:
-        raise UnreachableError(f"The service runs {python}.", "Run it on Python 3.9 or newer.")
     workers = ", ".join(map(str, service.workers))
     under = f" with workers {workers}" if service.workers != (service.pid,) else ""
     return f"Process {service.pid}{under}, on {python} ({service.python})"

@@ -40,9 +40,12 @@ for _tag, _pattern in {
 def read_document(path: Path, what: str) -> Any:
     """Return the data of a JSON or YAML file. `what` names the file in errors."""
     text = read_text(path, what)
+    if fenced := re.fullmatch(r"\s*+```\w*(\n.*)```\s*+", text, re.DOTALL):
+        text = fenced[1]  # Pasted from a chat or a ticket.
     if not text.strip():
         raise InputError(f"The {what} {path} is empty.")
-    as_json = path.suffix.lower() not in (".yaml", ".yml") and text.lstrip()[0] in "{["
+    suffix = path.suffix.lower()
+    as_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip()[0] in "{[")
     try:
         if as_json:
             return _bounded(json.loads(text, object_pairs_hook=_unique))

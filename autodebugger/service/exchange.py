@@ -113,7 +113,11 @@ class Scenario:
 
     @property
     def requests(self) -> tuple[Request, ...]:
-        return (*self.setup, self.repro, *(passing.request for passing in self.passing))
+        return (*self.setup, *self.for_the_live_service)
+
+    @property
+    def for_the_live_service(self) -> tuple[Request, ...]:
+        return (self.repro, *(passing.request for passing in self.passing))
 
 
 def same_json(left: Any, right: Any) -> bool:

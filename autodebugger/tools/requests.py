@@ -24,7 +24,7 @@ from autodebugger.service.problem_file import (
     store_scenario,
 )
 from autodebugger.service.replica import Replica
-from autodebugger.tools.live import live_service, send_live
+from autodebugger.tools.live import ask_about_new, live_service, send_live
 from autodebugger.tools.registry import tool
 from autodebugger.tools.replicas import blueprint, reproduce_on_replica
 from autodebugger.tools.run import Run, per_run
@@ -168,6 +168,7 @@ def set_problem(
         scenario = replace(scenario, setup=tuple(read_request(each, base_url) for each in setup))
 
     service = find_service(base_url, run.workspace.repo)
+    _ask_about_new_writes(run, scenario)
     if run.url not in (None, base_url):
         run.close()  # Our probes, attachments and replicas belong to the other service.
     stored = store_scenario(scenario, run.redactor)
@@ -186,6 +187,15 @@ def set_problem(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _ask_about_new_writes(run: Run, scenario: Scenario) -> None:
+    """A problem's requests are sent without asking, so restating it must not be a way round."""
+    if run.scenario is None or not facts(run.journal.events, LiveRequest):
+        return
+    for request in scenario.for_the_live_service:
+        if request.may_change_data and request not in run.scenario.for_the_live_service:
+            ask_about_new(run, request)
 
 
 def _other_repo(run: Run, base_url: str) -> str:

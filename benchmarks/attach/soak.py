@@ -19,7 +19,16 @@ from tests.support.services import KINDS, make_shop, running
 from tests.support.soak import soak
 
 VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
-SERVERS = ("django", "flask", "gevent", "gunicorn", "setproctitle", "uvicorn", "uvloop")
+SERVERS = (
+    "django",
+    "flask",
+    "gevent",
+    "gunicorn",
+    "packaging",
+    "setproctitle",
+    "uvicorn",
+    "uvloop",
+)
 
 
 def with_servers(version: str) -> Path:
@@ -27,8 +36,8 @@ def with_servers(version: str) -> Path:
     python = folder / "bin" / "python"
     if not python.exists():
         subprocess.run(["uv", "venv", "-q", "--python", find_python(version), folder], check=True)
-    install = ["uv", "pip", "install", "-q", "--no-config", "--python", python, *SERVERS]
-    subprocess.run(install, check=True)
+    install = ["uv", "pip", "install", "-q", "--only-binary", ":all:", "--python", python]
+    subprocess.run([*install, *SERVERS], check=True)
     return python
 
 

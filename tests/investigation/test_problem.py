@@ -47,7 +47,7 @@ SCENARIO = Scenario(
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
-    ("name", "text"), [("p.json", AS_JSON), ("p.YML", AS_YAML), ("p", AS_YAML)]
+    ("name", "text"), [("p.json", AS_JSON), ("p.YML", AS_YAML), ("p", f"```yaml\n{AS_YAML}```\n")]
 )
 def test_json_and_yaml_read_alike_however_they_were_saved(tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))

@@ -24,7 +24,7 @@ SPELLINGS = {
   -H ^"Content-Type: application/json^" ^
   -H ^"sec-ch-ua: ^\^"Chromium^\^";v=^\^"140^\^"^" ^
   -b ^"session=abc; theme=dark^" ^
-  --data-raw ^"^{^\^"note^\^":^\^"it's ^\^\^\^"5^%^\^\^\^" ^& ^^ ^é^! C:^\^\x^\^",^\^"ids^\^":^[1^]^}^"''',
+  --data-raw ^"^{^\^"note^\^":^\^"it's ^\^\^\^"5^%^\^\^\^" ^& ^^ ^é^! C:^\^\x^\^",^\^"ids^\^":^[1^]^}^"''',  # noqa: E501
     "older cmd": r'''curl.exe "http://localhost:8000/notes?tag[]=a%20b&n=1" -X POST ^
   -H "Content-Type: application/json" -H "sec-ch-ua: ""Chromium"";v=""140""" ^
   -H "Cookie: session=abc; theme=dark" -H "Content-Length: 3" ^

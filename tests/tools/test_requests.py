@@ -159,6 +159,14 @@ def test_the_users_own_problem_cannot_be_replaced(echo, run_for):
         assert run.scenario == SCENARIO
 
 
+def test_restating_the_problem_is_no_way_round_approval(echo, run_for):
+    with run_for(yes=True) as run:
+        send(run)
+        with pytest.raises(RefusedError, match="not approved"):
+            dispatch(run, "set_problem", {"url": f"{echo.url}/wipe", "method": "DELETE"})
+        assert run.scenario == SCENARIO
+
+
 @needs_ptrace
 def test_attaching_needs_consent_and_ends_with_the_run(echo, run_for):
     with run_for() as run, pytest.raises(UnreachableError, match=r"--yes.*autodebugger run --"):

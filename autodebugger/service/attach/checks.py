@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from autodebugger.errors import UnreachableError
 from autodebugger.service.attach.ptrace import why_forbidden
 from autodebugger.service.memory import Memory
 from autodebugger.workspace import Workspace
@@ -32,16 +33,24 @@ def python_version(process: psutil.Process) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2])) if found else None
 
 
-def obstacle(process: psutil.Process, workspace: Workspace) -> str:
-    """Why no way into the process can work, or "" if one may."""
+def check_suitable(process: psutil.Process, workspace: Workspace) -> None:
+    """Raise for a process that could not work with us however it got the runtime."""
     version = python_version(process)
     if version and version < OLDEST:
-        return f"it runs Python {version[0]}.{version[1]}, and the runtime needs 3.9 or newer"
-    if not is_ours(process) and not _owns_the_workspace(process, workspace):
-        return (
-            f"it runs as {process.username()}, and the workspace is private: "
-            "run autodebugger as that user"
+        raise UnreachableError(
+            f"Process {process.pid} runs Python {version[0]}.{version[1]}, which is too old.",
+            "Run the service on Python 3.9 or newer.",
         )
+    if not is_ours(process) and not _owns_the_workspace(process, workspace):
+        raise UnreachableError(
+            f"Process {process.pid} runs as {process.username()}, who could not read a workspace "
+            "of yours.",
+            "Run autodebugger as that user.",
+        )
+
+
+def obstacle(process: psutil.Process) -> str:
+    """Why no way into the process can work, or "" if one may."""
     if process.status() == psutil.STATUS_STOPPED:
         return f"it is stopped (`kill -CONT {process.pid}` would let it go on)"
     if sys.platform != "linux":

@@ -12,8 +12,10 @@ from autodebugger.service.attach.refusal import Forbidden, Unavailable
 _TIMEOUT = 60
 _QUEUED = "queued: 0"
 
+# The process stands still while gdb reads symbols, so it reads only the few that it needs.
 # No thread but the main one runs during the calls, and the service's signals are its own.
 _SCRIPT = """\
+set auto-load off
 set auto-solib-add off
 set unwindonsignal on
 handle all nostop noprint pass
@@ -53,7 +55,7 @@ def _run(program: str, folder: Path) -> str:
     # a session of its own, and a file in place of a pipe.
     with (folder / "output").open("wb") as output:
         gdb = subprocess.Popen(
-            [program, "-nx", "-batch", "-iex", "set auto-load off", "-x", "script"],
+            [program, "-nx", "-batch", "-readnever", "-x", "script"],
             cwd=folder,
             env={"LC_ALL": "C", "DEBUGINFOD_URLS": ""},
             stdin=subprocess.DEVNULL,

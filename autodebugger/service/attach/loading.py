@@ -15,7 +15,7 @@ import psutil
 from autodebugger.errors import UnreachableError
 from autodebugger.service.address import host_and_port
 from autodebugger.service.attach import gdb, ptrace, remote_exec
-from autodebugger.service.attach.checks import is_ours, obstacle, python_version
+from autodebugger.service.attach.checks import check_suitable, is_ours, obstacle, python_version
 from autodebugger.service.attach.errand import DONE, Errand
 from autodebugger.service.attach.refusal import Forbidden, Unavailable
 from autodebugger.service.launch import VARIABLE, bootstrap_source
@@ -143,7 +143,8 @@ def _undo(workspace: Workspace, errands: dict[int, Errand]) -> None:
 def _refuse_early(service: Service, workspace: Workspace, pids: Sequence[int]) -> None:
     for pid in pids:
         with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-            if is_running(pid) and (reason := obstacle(psutil.Process(pid), workspace)):
+            check_suitable(process := psutil.Process(pid), workspace)
+            if is_running(pid) and (reason := obstacle(process)):
                 raise _refusal(service, pid, reason)
 
 

@@ -179,6 +179,18 @@ def test_the_command_in_a_refusal_starts_the_service_with_the_runtime(repo, work
         wait_for(lambda: present(workspace) == {pid})
 
 
+@pytest.mark.parametrize(
+    ("check", "answer", "reason"),
+    [("python_version", (3, 8), "3.9 or newer"), ("is_ours", False, "as that user")],
+)
+def test_a_process_that_could_not_use_the_runtime_is_refused(
+    repo, workspace, monkeypatch, check, answer, reason
+):
+    monkeypatch.setattr(checks, check, lambda process: answer)
+    with script(repo, "input()") as process, pytest.raises(UnreachableError, match=reason):
+        attach(find_process(process.pid), workspace, Settings())
+
+
 def test_a_refusal_names_the_setting_that_forbids_it(tmp_path):
     (tmp_path / "scope").write_text("1\n")
     assert "kernel.yama.ptrace_scope is 1" in ptrace.why_forbidden(tmp_path / "scope")
