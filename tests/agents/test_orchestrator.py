@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
@@ -109,7 +110,7 @@ def test_specialists_have_their_own_context_and_tools_and_the_transcript_shows_t
 
 
 def test_an_answer_rests_on_the_snapshot_that_a_specialist_read(led):
-    run, _ = led([*whole_loop(specialists=True)][:18] + [say("Seen.")], specialists=True)
+    run, _ = led([*islice(whole_loop(specialists=True), 18), say("Seen.")], specialists=True)
 
     events = {event.id: event for event in run.journal.events}
     ancestors, waiting = set(), [run.journal.events[-1].id]
