@@ -76,7 +76,7 @@ def test_a_bare_python_is_looked_up_on_the_services_own_path(repo):
         assert service.pid == ask(server.url)["pid"] != server.process.pid
 
 
-@linux_only
+@pytest.mark.skipif(not os.path.exists("/proc/self/wchan"), reason="reads /proc/PID/wchan")
 def test_a_process_pool_that_inherited_the_socket_is_no_worker(repo):
     pool = """
         import multiprocessing, sys

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,6 +143,10 @@ def running(repo, name, python=sys.executable, *, runtime=False, env=None):
     if not kind.retitled:
         env["PYTHONPATH"] = os.fspath(repo / "untitled")
     with serve(repo, command, runtime=runtime, env=env) as server:
-        answered = set()
-        wait_for(lambda: answered.add(ask(server.url)["pid"]) or len(answered) == kind.workers)
+        # One worker may take every connection, so the others are not waited for without end.
+        answered, enough = {ask(server.url)["pid"]}, time.monotonic() + 5
+        while len(answered) < kind.workers and time.monotonic() < enough:
+            answered.add(ask(server.url)["pid"])
+            time.sleep(0.02)
+        wait_for(lambda: len(find_service(server.url).workers) >= kind.workers)
         yield server, find_service(server.url)

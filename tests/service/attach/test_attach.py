@@ -147,9 +147,10 @@ def test_when_one_worker_fails_none_keeps_the_runtime(repo, workspace, monkeypat
         monkeypatch.setattr(ptrace, "queue", queue)
         with pytest.raises(UnreachableError, match="ptrace: no luck"):
             attach(service, workspace, Settings(), methods=["ptrace"])
-        ask_all = {ask(service.base_url)["pid"] for _ in range(20)}
-        time.sleep(0.3)
-        assert ask_all and not present(workspace)
+        for pid in service.workers:
+            os.kill(pid, signal.SIGWINCH)
+        time.sleep(0.5)
+        assert ask(service.base_url) and not present(workspace)
 
 
 def test_a_stopped_or_traced_process_is_refused_untouched(repo, workspace):
