@@ -26,9 +26,10 @@ _MAGIC_BEFORE, _MAGIC_AFTER = 0x46505853, 0x46505845
 _SOFTWARE_BYTES, _HEADER = 464, 512
 _TILE_DATA, _TILE_DATA_BYTES = 1 << 18, 8192
 
-# What the kernel leaves in rax for a call that was interrupted: ERESTARTSYS and ERESTARTNOINTR
-# start again after a handler, while ERESTARTNOHAND and ERESTART_RESTARTBLOCK become EINTR.
-_RESTARTED, _INTERRUPTED = (-512, -513), (-514, -516)
+# What the kernel leaves in rax for a system call that was interrupted.
+_ERESTARTSYS, _ERESTARTNOINTR, _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = -512, -513, -514, -516
+_SYS_FUTEX, _SYS_RESTART = 202, 219
+_FUTEX_WAIT_BITSET, _ANY_BIT = 9, 0xFFFFFFFF
 _SYSCALL_BYTES = 2
 
 
@@ -68,13 +69,36 @@ def calling(registers: Registers, frame: int, function: int, *arguments: int) ->
 
 
 def _resumed(registers: Registers) -> Registers:
-    """Settle an interrupted system call now, since `rt_sigreturn` will not."""
+    """Settle an interrupted system call now, since `rt_sigreturn` will not.
+
+    It starts again or fails with EINTR, as after a handler with SA_RESTART, but for locks.
+    """
     saved = registers.copy()
-    if saved.in_system_call and saved.rax in _RESTARTED:
+    if not saved.in_system_call:
+        return saved
+    restart = saved.rax in (_ERESTARTSYS, _ERESTARTNOINTR)
+    interrupt = saved.rax in (_ERESTARTNOHAND, _ERESTART_RESTARTBLOCK)
+    if _waits_on_a_lock(saved) and saved.rax == _ERESTART_RESTARTBLOCK:
+        # Its deadline is absolute, so starting again is exact. After EINTR, some versions of
+        # SimpleQueue.get wait for ever if the deadline has passed, which stalls a gunicorn master.
+        restart, saved.orig_rax = True, _SYS_FUTEX
+    elif _waits_on_a_lock(saved) and saved.rax == _ERESTARTSYS:
+        # With no deadline, only EINTR makes Python run the pending call; it then waits on.
+        restart, interrupt = False, True
+    if restart:
         saved.rax, saved.rip = saved.orig_rax, saved.rip - _SYSCALL_BYTES
-    elif saved.in_system_call and saved.rax in _INTERRUPTED:
+    elif interrupt:
         saved.rax = -errno.EINTR
     return saved
+
+
+def _waits_on_a_lock(registers: Registers) -> bool:
+    """A wait that was stopped once before goes on as `restart_syscall`, with the same arguments."""
+    return bool(
+        registers.orig_rax in (_SYS_FUTEX, _SYS_RESTART)
+        and registers.rsi & 0x7F == _FUTEX_WAIT_BITSET
+        and registers.r9 & _ANY_BIT == _ANY_BIT
+    )
 
 
 def _with_signature(xstate: bytes) -> bytes:

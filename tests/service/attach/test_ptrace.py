@@ -119,6 +119,41 @@ def test_an_interrupted_wait_is_not_cut_short(call):
         assert (process.stdout.read(), process.wait()) == ("", 0)
 
 
+def waits_on_a_lock(pid):
+    return Path(f"/proc/{pid}/syscall").read_text().startswith("202 ")
+
+
+def test_a_timed_wait_on_a_queue_still_ends_when_the_call_outlasts_it():
+    source = """
+        import queue, time
+        runs = []
+        print("up")
+        while not runs:
+            try:
+                queue.SimpleQueue().get(timeout=0.3)
+            except queue.Empty:
+                pass
+    """
+    with started(source) as process:
+        wait_for(lambda: waits_on_a_lock(process.pid))
+        ptrace.queue(process.pid, "time.sleep(0.4); runs.append(1)")
+        assert process.wait(30) == 0
+
+
+def test_a_thread_that_waits_on_a_lock_without_end_runs_the_call():
+    source = """
+        import threading
+        lock = threading.Lock()
+        lock.acquire()
+        print("up")
+        lock.acquire()
+    """
+    with started(source) as process:
+        wait_for(lambda: waits_on_a_lock(process.pid))
+        ptrace.queue(process.pid, "lock.release()")
+        assert process.wait(30) == 0
+
+
 def test_a_signal_that_arrives_meanwhile_is_delivered():
     source = """
         import signal, time
