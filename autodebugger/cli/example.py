@@ -75,6 +75,10 @@ class Stage:
         from autodebugger.investigation.problem import problem_from_data
         from autodebugger.service.client import send
 
+        if self.settings.symbol_path:
+            from autodebugger.codebase.graph import export_graph
+
+            export_graph(self.workspace.repo, self.workspace.symbols)
         self._wait()
         problem = problem_from_data(stated, f"http://{HOST}:{self.port}")
         for request in problem.scenario.setup:

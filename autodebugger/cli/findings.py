@@ -89,7 +89,7 @@ def show_outcome(console: Console, found: Findings, result: Result) -> None:
     if found.verdict and found.verdict.reason:
         meaning = f"A patch exists, but is not called fixed. {_sentence(found.verdict.reason)}"
     elif found.outcome == "not_reproduced" and found.reproduction:
-        meaning += " Say what the right answer is with --expect-json, --expect-text or --expect-ms."
+        meaning += f" {one_line(found.reproduction.detail)}"
     console.print()
     console.print(Text.assemble((f"{name}. ", f"bold {OUTCOMES[found.outcome]}"), prose(meaning)))
     if found.ending and not result.error:
@@ -115,7 +115,7 @@ def chain(links: Sequence[Link], width: int, at: tuple[str, int] | None = None) 
     digits = max(len(str(link.line)) for link in links)
     room = width - digits - 7
     sources = {link: python(one_line(link.source, LONGEST_VALUE)) for link in links}
-    seen = {link: Text(one_line(link.seen, LONGEST_VALUE), VALUE) for link in links}
+    seen = {link: Text(one_line(_seen(link), LONGEST_VALUE), VALUE) for link in links}
     fitting = [link for link in links if sources[link].cell_len + 3 + seen[link].cell_len <= room]
     column = max((sources[link].cell_len for link in fitting if link.seen), default=0)
 
@@ -142,6 +142,12 @@ def chain(links: Sequence[Link], width: int, at: tuple[str, int] | None = None) 
             grid.add_row(number, Group(*lines(link)))
         parts += [place(file, function), grid]
     return indented(Group(*parts))
+
+
+def _seen(link: Link) -> str:
+    """An expression that is the whole line is not spelled out twice."""
+    whole = link.expression in ("", link.source.strip().removeprefix("return "))
+    return f"= {link.value}" if whole and link.value else link.seen
 
 
 def _rungs(checks: Sequence[Rung], width: int) -> RenderableType:

@@ -46,6 +46,7 @@ class Watcher:
         self._sent = sum(event.event_type == LiveRequest.TYPE for event in journal.events)
         self._working: dict[str, str] = {}
         self._states: dict[str, str] = {}
+        self._called: set[str] = set()
         self._spinner = Spinner("dots", style="cyan")
         self._live: Live | None = None
 
@@ -109,7 +110,10 @@ class Watcher:
             case Reproduction.TYPE:
                 seen = Reproduction.model_validate(event.payload)
                 mark, words = _REPRODUCTION[seen.status]
-                detail = one_line(seen.detail, 160)
+                # The outcome gives the detail of a run that ends here.
+                detail = (
+                    "" if seen.status == "not_reproduced" else one_line(seen.detail, LONGEST_LINE)
+                )
                 return MARKS[mark], Text.assemble(words, (detail and f": {detail}", "dim"))
             case ToolCall.TYPE:
                 call = ToolCall.model_validate(event.payload)
@@ -117,9 +121,16 @@ class Watcher:
                 self._working[event.id] = one_line(f"{caller}{call.tool} {_glance(call.arguments)}")
             case ToolResult.TYPE:
                 called = self._working.pop(event.causal_parent_ids[0], "")
-                if not self._brief:
-                    return self._result(called, ToolResult.model_validate(event.payload))
+                result = ToolResult.model_validate(event.payload)
+                if not self._brief and not self._is_routine(event, result):
+                    return self._result(called, result)
         return None
+
+    def _is_routine(self, event: Event, result: ToolResult) -> bool:
+        """The playbook's quick repeats of a tool would bury its findings."""
+        known = result.tool in self._called
+        self._called.add(result.tool)
+        return known and event.agent_id == "Playbook" and result.ms < 1000 and not result.error
 
     def _request(self, request: LiveRequest) -> tuple[Text, Text] | None:
         self._sent += 1

@@ -1,6 +1,5 @@
 """The Markdown report: a view of the journal, to paste into a pull request or a post-mortem."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
@@ -13,6 +12,14 @@ from autodebugger.journal.spending import spending_by_agent
 from autodebugger.plaintext import counted
 
 SUSPECTS_SHOWN = 10
+BODY_SHOWN = 2000
+
+_RIGHT = (
+    ("status", "the status"),
+    ("json_text", "the body"),
+    ("text", "the text"),
+    ("ms", "a time in ms of at most"),
+)
 
 Section = Callable[[Findings, Sequence[Event]], Iterator[str]]
 """Gives the paragraphs of one section. A section with none is left out."""
@@ -44,8 +51,15 @@ def _summary(found: Findings) -> Iterator[str]:
 
 def _problem(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     problem = found.started.problem or {}
-    if shown := {key: problem[key] for key in ("repro", "expect") if problem.get(key)}:
-        yield block(json.dumps(shown, indent=2, ensure_ascii=False), "json")
+    if repro := problem.get("repro"):
+        headers = repro.get("headers") or {}
+        lines = [f"{repro.get('method', 'GET')} {repro.get('path')}"]
+        pairs = headers.items() if isinstance(headers, dict) else headers
+        lines += (f"{name}: {value}" for name, value in pairs)
+        yield block("\n".join([*lines, "", repro.get("body", "")[:BODY_SHOWN]]), "http")
+    if expect := problem.get("expect"):
+        right = (f"{words} {code(str(expect[key]))}" for key, words in _RIGHT if key in expect)
+        yield f"The right answer has {', and '.join(right)}."
     if seen := found.reproduction:
         yield f"Reproduction: **{seen.status.replace('_', ' ')}**. {prose(seen.detail)}"
 

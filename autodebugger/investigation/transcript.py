@@ -15,6 +15,8 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.plaintext import one_line, plain
 
+WIDTH = 120
+
 
 def transcript(events: Sequence[Event]) -> str:
     found = Findings.of(events)
@@ -94,6 +96,14 @@ def _entry(event: Event) -> str:
     return f"\n{one_line(heading + parents)}{indented}"
 
 
-def _json(data: Any) -> str:
+def _json(data: Any, indent: str = "") -> str:
+    """JSON in which a list or an object takes one line where it fits."""
     short = json.dumps(data, ensure_ascii=False)
-    return short if len(short) <= 96 else json.dumps(data, ensure_ascii=False, indent=2)
+    if len(indent) + len(short) <= WIDTH or not isinstance(data, dict | list) or not data:
+        return short
+    inner = f"{indent}  "
+    if isinstance(data, dict):
+        items = [f"{_json(key)}: {_json(value, inner)}" for key, value in data.items()]
+    else:
+        items = [_json(item, inner) for item in data]
+    return f"{short[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{short[-1]}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from contextlib import contextmanager
 
 import pytest
@@ -24,7 +25,11 @@ def at_terminal(argv, cwd, columns=120, env=None):
     try:
         yield child
     finally:
-        child.close(force=True)
+        # pexpect gives a child only a tenth of a second to die.
+        if child.isalive():
+            child.kill(signal.SIGKILL)
+            child.wait()
+        child.close()
 
 
 def seen_until(child, text):

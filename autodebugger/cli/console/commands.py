@@ -1,20 +1,27 @@
 """The console's commands. Each reaches the repo and the service through the dispatcher."""
 
+import re
+
 from rich.console import Group
 from rich.text import Text
 
 from autodebugger.cli.console import code, service
 from autodebugger.cli.console.desk import Command, Desk, Takes, command
 from autodebugger.cli.findings import chain, show_suspects, show_verdict
-from autodebugger.cli.styles import columns, indented
+from autodebugger.cli.styles import MARKS, columns, heading, indented, prose
 from autodebugger.errors import InputError
 from autodebugger.journal.facts import Link, Verdict
-from autodebugger.plaintext import one_line
+from autodebugger.plaintext import counted, one_line
 
 SUSPECTS_SHOWN = 10
 
 _LINE = r"(?P<file>\S+):(?P<line>\d{1,9})"
 _METHOD = r"(?P<method>(?i:get|head|post|put|patch|delete|options))"
+_EFFECTS = {
+    "gone": ("passed", "The symptom goes."),
+    "closer": ("active", "The answer comes closer."),
+    "stays": ("failed", "The symptom stays."),
+}
 
 
 def why(desk: Desk, file: str | None, line: str | None, expression: str | None) -> None:
@@ -24,6 +31,33 @@ def why(desk: Desk, file: str | None, line: str | None, expression: str | None) 
         desk.console.print(chain(links, desk.console.width))
     else:
         desk.console.print("  The recording does not show where that came from.", style="dim")
+    if branches := [Link.model_validate(link) for link in answer["branches"]]:
+        desk.console.print(heading("The branches that chose this way"))
+        desk.console.print(chain(branches, desk.console.width))
+
+
+def experiment(desk: Desk, file: str, line: str, action: str, rest: str | None) -> None:
+    """On a replica, flip a line's condition, force its value or skip it; does the symptom go?"""
+    expression, value = rest, None
+    if action == "force":
+        named = re.fullmatch(r"([^='\"]+?)\s*=(?!=)(?<![<>!:]=)\s*(.+)", rest or "")
+        expression, value = named.groups() if named else (None, rest)
+    seen = desk.call(
+        "run_experiment",
+        file=file,
+        line=int(line),
+        action=action,
+        value=value,
+        expression=expression,
+    )
+    mark, words = _EFFECTS[seen["symptom"]]
+    grid = columns(2, gap=1)
+    grid.add_row(MARKS[mark], Text(f"{words} ", "bold") + prose(one_line(seen["change"])))
+    reached = f"The line was reached {counted(seen['evaluations'], 'time')}."
+    grid.add_row("", Text(f"{reached} The answer: {one_line(seen['response'])}", "dim"))
+    for changed in seen["passing_changed"]:
+        grid.add_row(MARKS["warning"], Text(f"A passing request changes. {one_line(changed)}"))
+    desk.console.print(indented(grid))
 
 
 def suspects(desk: Desk) -> None:
@@ -110,6 +144,12 @@ COMMANDS: dict[str, Command] = {
     "snapshots": command(service.snapshots, "[PROBE]", r"(?P<probe_id>\S+)?"),
     "why": command(
         why, "[FILE:LINE [EXPRESSION]]", rf"({_LINE}(\s+(?P<expression>.+))?)?", Takes.LINE
+    ),
+    "experiment": command(
+        experiment,
+        "FILE:LINE skip | flip [EXPRESSION] | force [EXPRESSION =] VALUE",
+        rf"{_LINE}\s+(?P<action>skip$|flip|force)(\s+(?P<rest>.+))?",
+        Takes.LINE,
     ),
     "suspects": command(suspects),
     "diff": command(diff),

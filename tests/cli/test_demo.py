@@ -1,0 +1,105 @@
+"""The demo from end to end, with the real playbook."""
+
+import json
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from autodebugger.cli.commands.demo import demo
+from autodebugger.errors import InputError
+from tests.support.example import EXAMPLE, FIXES, PROBLEMS
+from tests.support.repos import git, make_repo
+from tests.support.servers import AUTODEBUGGER, autodebugger, listening, wait_for
+from tests.support.terminal import PROMPT, at_terminal, exit_status, seen_until, typed
+
+ROOT = EXAMPLE.parent
+FOLDERS = ("probes", "symbols", "snapshots", "results")
+PATIENT = ("--budget", "600", "--replica-unconfined")
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """The environment that keeps the scratch repo among the test's own files."""
+    (tmp_path / "tmp").mkdir()
+    return {"TMPDIR": str(tmp_path / "tmp")}
+
+
+def test_in_a_checkout_it_fills_the_four_folders_and_leaves_the_clone_clean(tmp_path, scratch):
+    clone = tmp_path / "clone"
+    for name in ("autodebugger", "example_app"):
+        shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("rooms.db*"))
+    make_repo(clone, {f"{f}/.gitignore": (ROOT / f / ".gitignore").read_bytes() for f in FOLDERS})
+    env = {**scratch, "PYTHONPATH": str(clone)}
+
+    with at_terminal([*AUTODEBUGGER, "demo", *PATIENT], clone, env=env) as child:
+        shown = seen_until(child, PROMPT)
+        assert re.search(r"unbook\?course=csharp 500 .*live #1", shown)
+        assert re.search(r"▶ 29 │ unused_share\(paid, booking\)", shown)
+        assert f"+{FIXES['unbook'][2]}" in shown
+        assert "Fixed." in shown
+        assert "refund_cents = None" in typed(child, "why")
+        assert "symptom goes" in typed(
+            child, "experiment rooms/booking.py:34 force 30240 if booking.weeks_used else 14400"
+        )
+        assert "symptom stays" in typed(child, "experiment rooms/pricing.py:29 skip")
+        typed(child, "probe refund_for")
+        assert list((clone / "probes").glob("*.json"))
+        typed(child, "send")
+        assert "paid = 51840" in typed(child, "snapshots")
+        child.send("exit\r")
+        assert exit_status(child) == 0
+
+    assert git(clone, "status", "--porcelain") == ""
+    assert not list((clone / "probes").glob("*.json"))
+    for pattern in ("symbols/symbols.json", "snapshots/*.json", "results/Playbook-none-*.txt"):
+        assert list(clone.glob(pattern))
+    result = json.loads(autodebugger("show", "last", "--format=json", cwd=clone, env=env).stdout)
+    assert Path(result["report"]).is_relative_to(clone / "results")
+    assert not listening(int(re.search(r"127\.0\.0\.1:(\d+)", shown)[1]))
+
+
+@pytest.mark.skipif(not shutil.which("uv"), reason="uv builds the wheel")
+def test_from_a_wheel_it_commits_with_no_git_identity_and_is_found_again(tmp_path, scratch):
+    build = ["uv", "build", "--wheel", "--offline", "--out-dir", tmp_path, ROOT]
+    built = subprocess.run(build, capture_output=True, text=True)
+    if built.returncode and "network" in built.stderr.lower():
+        pytest.skip("the build backend is not in uv's cache")
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    (here := tmp_path / "here").mkdir()
+    env = {**scratch, "PYTHONPATH": str(tmp_path / "site")}
+
+    done = autodebugger("demo", *PATIENT, "--format=json", cwd=here, env=env)
+
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    repo, (file, _, fixed) = Path(result["repo"]), FIXES["unbook"]
+    assert str(repo) in done.stderr
+    assert fixed in git(repo, "show", f"{result['fix']['commit']}:{file}")
+    assert git(repo, "status", "--porcelain", "--branch") == "## main"
+    assert json.loads(autodebugger("show", "--format=json", cwd=here, env=env).stdout) == result
+    assert list(here.iterdir()) == []
+
+
+def test_a_demo_that_is_killed_leaves_no_service(tmp_path, scratch):
+    if not psutil.LINUX:
+        pytest.skip("only Linux ends a child with its parent")
+    with at_terminal([*AUTODEBUGGER, "demo"], tmp_path, env=scratch) as child:
+        child.expect(r"127\.0\.0\.1:(\d+)/")
+        port = int(child.match[1])
+        assert listening(port)
+        psutil.Process(child.pid).kill()
+        wait_for(lambda: not listening(port))
+
+
+def test_the_scenarios_are_listed_and_a_wrong_name_gets_them():
+    listed = json.loads(autodebugger("demo", "--list", "--format=json").stdout)["scenarios"]
+    assert [scenario["name"] for scenario in listed] == list(PROBLEMS)
+    with pytest.raises(InputError, match=r"no scenario 'nope'\. Try: unbook, "):
+        demo("nope")
