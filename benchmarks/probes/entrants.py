@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from autodebugger.service.exchange import Response
 from autodebugger.service.launch import VARIABLE, runtime_environment
+from autodebugger.service.orders import LIFETIME_SECONDS
 from autodebugger.service.recording import record
 from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
@@ -33,6 +34,9 @@ class Case(NamedTuple):
     tool: str
     scenario: str
     """idle, false, limited, snapshot or recording; `again` is a second bare service."""
+
+
+BASE = Case(BARE, "idle")
 
 
 def wait_for(condition, what):
@@ -173,7 +177,7 @@ def running(case, python, version, folder, datadog):
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         log = stack.enter_context((folder / "log").open("wb"))
-        options = ["--threads=4", "--timeout=0", f"--bind=fd://{listener.fileno()}"]
+        options = ["--threads=2", "--timeout=0", f"--bind=fd://{listener.fileno()}"]
         process = subprocess.Popen(
             [python, "-m", "gunicorn", *options, "app:app"],
             cwd=folder,
@@ -206,23 +210,33 @@ def running(case, python, version, folder, datadog):
 
 
 @contextmanager
-def recorded(entrant):
-    """Keep one request of this service open, and recorded, until the block ends."""
+def held(entrant):
+    """Keep one request open until the block ends, and record it if that is the scenario.
 
-    def send(mark):
-        return Response(200, json.dumps(entrant.get("/hold", [mark])))
+    Services that are compared all do this, so that each has the same threads left.
+    """
 
+    def send(*mark):
+        return Response(200, json.dumps(entrant.get("/hold", mark)))
+
+    recorded = entrant.case.scenario == "recording"
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(record, entrant.workspace, [entrant.pid], send, list)
+        if recorded:
+            result = pool.submit(record, entrant.workspace, [entrant.pid], send, list)
+        else:
+            result = pool.submit(send)
         try:
             assert entrant.get("/holding")["holding"], result.exception(1)
+            began = time.monotonic()
             yield
-            assert not result.done(), "the recording ended before the measurement did"
+            assert time.monotonic() - began < LIFETIME_SECONDS - 30, "the recording has expired"
         finally:
             entrant.get("/release")
+    entrant.calls += 1
+    if recorded:
         recording = result.result()[1]
-    entered = [recording.sites[site].function for site, _ in recording.calls]
-    assert entered.count("quote") == 1, "the recording must hold its own request and no other"
+        entered = [recording.sites[site].function for site, _ in recording.calls]
+        assert entered.count("quote") == 1, "the recording must hold its own request and no other"
 
 
 def _body(connection):

@@ -1,6 +1,6 @@
 """Measures our probes beside ddtrace, debugpy and PySnooper. docs/performance.md has the method.
 
-    uv run python -m benchmarks.probes.run [--python 3.11 --python 3.12] [--rounds 30]
+    uv run python -m benchmarks.probes.run [--python 3.11 --python 3.12] [--blocks 5]
 
 Needs Linux and uv. The peers go into a scratch environment, and talk to loopback mocks only.
 """
@@ -18,13 +18,23 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.probes.entrants import BARE, FALLBACK, LINE, OURS, Case, prepare, recorded, running
+from benchmarks.probes.entrants import (
+    BARE,
+    BASE,
+    FALLBACK,
+    LINE,
+    OURS,
+    Case,
+    held,
+    prepare,
+    running,
+)
 from benchmarks.probes.mocks import datadog_agent
 from benchmarks.probes.tables import report
 
 PACKAGES = ["ddtrace==4.16.1", "debugpy==1.8.23", "pysnooper==1.2.3", "flask", "gunicorn"]
 CALLS = {
-    Case(BARE, "idle"): 10_000,
+    BASE: 10_000,
     Case(OURS, "false"): 10_000,
     Case(OURS, "limited"): 10_000,
     Case(OURS, "snapshot"): 20,
@@ -37,28 +47,30 @@ CALLS = {
     Case("PySnooper", "snapshot"): 20,
 }
 """Calls in a turn. Turns take milliseconds, so a busy machine disturbs every tool alike."""
-CASES = [*CALLS, Case(BARE, "again"), Case(OURS, "idle"), Case(OURS, "recording")]
+CLOSE = [BASE, Case(BARE, "again"), *(Case(OURS, s) for s in ("idle", "false", "recording"))]
+"""These differ by a few percent at most, so they get many more rounds."""
+CASES = list(dict.fromkeys([*CALLS, *CLOSE]))
 LOADED = [
-    Case(BARE, "idle"),
+    BASE,
     *(Case(tool, scenario) for tool in (OURS, "ddtrace") for scenario in ("idle", "false")),
     Case("debugpy", "idle"),
 ]
-TURNS = 10
-REQUESTS = 20
-UNPROBED_CALLS = 100
+ROUNDS = 10
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--python", action="append", help="a version or a path; may be repeated")
-    parser.add_argument("--rounds", type=int, default=30, choices=range(1, 61), metavar="1..60")
+    parser.add_argument(
+        "--blocks", type=int, default=5, help="close comparisons, in tens of rounds"
+    )
     options = parser.parse_args()
     for request in options.python or ["3.11", "3.12"]:
         with tempfile.TemporaryDirectory() as scratch, datadog_agent() as datadog:
             scratch = Path(scratch).resolve()
             python, version = environment(request, scratch / "environment")
-            samples = in_service(python, version, scratch, datadog, options.rounds)
-            samples |= loading(python, version, scratch, datadog, min(options.rounds, 10))
+            samples = in_service(python, version, scratch, datadog, max(options.blocks, 1))
+            samples |= loading(python, version, scratch, datadog)
         print(report(version, samples), flush=True)
 
 
@@ -73,7 +85,7 @@ def environment(request, folder):
     return python, tuple(map(int, version.split()))
 
 
-def in_service(python, version, scratch, datadog, rounds):
+def in_service(python, version, scratch, datadog, blocks):
     samples = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
         entrants = {
@@ -82,12 +94,12 @@ def in_service(python, version, scratch, datadog, rounds):
         }
         samples["values"] = same_values(entrants)
 
-        def measure(name, cases, turn, turns=TURNS):
-            print(f"{name}, {len(cases)} services", file=sys.stderr)
-            order = random.Random(0)
-            for number in range(rounds + 1):
+        order = random.Random(0)
+
+        def measure(name, cases, turn, turns):
+            for number in range(ROUNDS + 1):
                 seconds = defaultdict(list)
-                for _ in range(turns):
+                for _ in range(turns if number else 1):
                     for case in order.sample(cases, len(cases)):
                         seconds[case].append(turn(entrants[case]))
                 for case in cases:
@@ -95,19 +107,34 @@ def in_service(python, version, scratch, datadog, rounds):
                     if number:  # The first round warms up.
                         samples[name][case].append(fmean(seconds[case]))
 
-        measure("probed", list(CALLS), lambda entrant: entrant.probed(CALLS[entrant.case]), 3)
-        capturing = [case for case in CASES if case.scenario == "snapshot"]
-        others = [case for case in CASES if case not in capturing]
-        with recorded(entrants[Case(OURS, "recording")]):
-            unprobed = [case for case in others if case.scenario != "limited"]
-            measure("unprobed", unprobed, lambda entrant: entrant.unprobed(UNPROBED_CALLS))
-            measure("load", others, lambda entrant: entrant.load(REQUESTS))
+        capturing = [case for case in CALLS if case.scenario == "snapshot"]
+        watching = [case for case in CALLS if case.scenario in ("false", "limited")]
+        conditions = [case for case in watching if case.scenario == "false"]
+        print("the cost of each tool", file=sys.stderr)
+        measure("probed", list(CALLS), lambda entrant: entrant.probed(CALLS[entrant.case]), 4)
+        measure("unprobed", [BASE, *conditions], _unprobed, 5)
+        measure("load", [BASE, *watching], _load, 5)
         # One long turn each, since it ends with a wait for the last snapshot.
-        measure("heavy load", [CASES[0], *capturing], lambda entrant: entrant.load(100), 1)
+        measure("heavy load", [BASE, *capturing], lambda entrant: entrant.load(100), 1)
+        for block in range(blocks):
+            print(f"close comparisons, {block + 1} of {blocks}", file=sys.stderr)
+            with ExitStack() as holding:
+                for case in CLOSE:
+                    holding.enter_context(held(entrants[case]))
+                measure("close unprobed", CLOSE, _unprobed, 10)
+                measure("close load", CLOSE, _load, 10)
         for entrant in entrants.values():
             entrant.check_counts()
-        samples["asleep"] = asleep([entrants[Case(BARE, "idle")], entrants[Case(OURS, "idle")]])
+        samples["asleep"] = asleep([entrants[BASE], entrants[Case(OURS, "idle")]])
     return samples
+
+
+def _unprobed(entrant):
+    return entrant.unprobed(100)
+
+
+def _load(entrant):
+    return entrant.load(20)
 
 
 def same_values(entrants):
@@ -137,7 +164,7 @@ def asleep(entrants, seconds=5):
     }
 
 
-def loading(python, version, scratch, datadog, rounds):
+def loading(python, version, scratch, datadog, rounds=5):
     print("loading", file=sys.stderr)
     folders = {case: scratch / f"loading-{n}" for n, case in enumerate(LOADED)}
     envs = {case: prepare(case, folder, version, datadog) for case, folder in folders.items()}

@@ -22,10 +22,11 @@ def offers(number):
 
 @app.get("/hold")
 def hold():
-    """Stays open while it is recorded."""
+    """Stays open, so that it can be recorded while other requests are measured."""
     answer = offers(1)
+    released.clear()
     holding.set()
-    released.wait(280)
+    released.wait()
     return answer
 
 
@@ -36,6 +37,7 @@ def is_holding():
 
 @app.get("/release")
 def release():
+    holding.clear()
     released.set()
     return {}
 
