@@ -15,6 +15,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from autodebugger.errors import UnreachableError
+from autodebugger.service.tree import is_running
 from autodebugger.workspace import Workspace
 
 ANSWER_TIMEOUT = 30.0
@@ -135,17 +136,10 @@ def _alive(status: RuntimeStatus) -> bool:
         return True
 
 
-def _running(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return psutil.pid_exists(pid)
-
-
 def _ask_all(workspace: Workspace, pids: Iterable[int], verb: str) -> dict[int, Any]:
     pids = list(pids)
     answers = _ask(workspace, pids, verb, ANSWER_TIMEOUT)
-    if silent := [str(pid) for pid in pids if pid not in answers and _running(pid)]:
+    if silent := [str(pid) for pid in pids if pid not in answers and is_running(pid)]:
         raise UnreachableError(
             f"The runtime in process {', '.join(silent)} did not answer in {ANSWER_TIMEOUT:g} s.",
             f"Check that the process is not stopped, and that it can write to {workspace.control}.",
@@ -170,7 +164,7 @@ def _ask(workspace: Workspace, pids: Iterable[int], verb: str, timeout: float) -
             waiting = names.keys() - answers.keys()
             if not waiting:
                 break
-            if not any(map(_running, waiting)):
+            if not any(map(is_running, waiting)):
                 deadline = min(deadline, time.monotonic() + _UNSEEN_TIMEOUT)
             time.sleep(0.01)
     except OSError as error:
