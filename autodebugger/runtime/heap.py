@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from contextlib import contextmanager
 from itertools import chain, compress, repeat, starmap
 from operator import is_
 from types import CodeType, FunctionType, ModuleType
@@ -23,6 +24,7 @@ _FROZEN_BY_PYTHON = 1000
 _NAMESPACE_DEPTH = 8
 _namespace = vars(ModuleType)["__dict__"].__get__
 _real: dict[str, str] = {}
+_shared: list[list[FunctionType]] = []
 
 
 def real_path(filename: str) -> str:
@@ -88,10 +90,22 @@ def loaded_modules(repo: str) -> dict[str, ModuleType]:
 
 def live_functions() -> list[FunctionType]:
     """Every Python function in the process."""
+    if _shared:
+        return _shared[0]
     functions = list(_tracked_functions())
     if gc.get_freeze_count() > _FROZEN_BY_PYTHON:
         functions = list({id(f): f for f in chain(functions, _reachable_functions())}.values())
     return functions
+
+
+@contextmanager
+def one_scan() -> Iterator[None]:
+    """Inside, `live_functions` gives what it found at the start."""
+    _shared.append(live_functions())
+    try:
+        yield
+    finally:
+        _shared.pop()
 
 
 def functions_in(paths: Iterable[str]) -> dict[str, list[FunctionType]]:

@@ -52,6 +52,9 @@ def watch() -> None:
                 return code
         return code
 
+    # Python cuts its import machinery, known by this name, out of a failed import's traceback.
+    machinery = "<frozen importlib._bootstrap_external>"
+    get_code.__code__ = get_code.__code__.replace(co_filename=machinery)
     get_code.before = vars(SourceFileLoader).get("get_code")  # type: ignore[attr-defined]
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 

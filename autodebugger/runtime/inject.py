@@ -21,6 +21,7 @@ HOOKS = "__autodebugger_probes__"
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.Lambda)
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _ASYNC_GENERATOR = 0x200
 
 
@@ -28,8 +29,8 @@ class Scope(NamedTuple):
     name: str
     node: Function
     code: CodeType
-    outer: frozenset[str]
-    """The variables of the functions around it."""
+    outer: tuple[Scope, ...]
+    """The functions around it."""
 
 
 class Injector:
@@ -38,7 +39,7 @@ class Injector:
     def __init__(self, tree: ast.Module, module: CodeType, path: str) -> None:
         self._path = path
         compiled = {(c.co_name, c.co_firstlineno): (n, c) for n, c in functions_of(module)}
-        self._scopes = list(_scopes(tree, compiled, frozenset()))
+        self._scopes = list(_scopes(tree, compiled, ()))
 
     def add(self, probe: Probe, key: int, name: str) -> None:
         hook = f"{HOOKS}[{key}]"
@@ -57,20 +58,19 @@ class Injector:
             raise ProbeError(f"{self._path} no longer has a function {name}.")
         for scope in scopes:
             _check_reach(probe, scope)
-        later = {name for scope in scopes for name in _variables(scope)}
-        later -= {name for scope in scopes for name in _at_entry(scope)}
+        later = {v for scope in scopes for v in {*_variables(scope)} - {*_at_entry(scope)}}
         probe.bind(self._path, name, scopes[0].node.lineno, later)
         for scope in scopes:
             _wrap(probe, hook, scope)
 
     def _spot(self, line: int) -> tuple[Scope, list[ast.stmt], ast.stmt]:
         """The statement before which a probe on `line` runs. Inner functions come first."""
-        starts = {}
         for scope in reversed(self._scopes):
-            for first, last, block, statement in _spans(scope.node):
-                if first <= line <= last:
-                    return scope, block, statement
-                starts[statement.lineno] = scope.name
+            if _first_line(scope.node) <= line <= (scope.node.end_lineno or line):
+                for first, last, block, statement in _spans(scope.node):
+                    if first <= line <= last:
+                        return scope, block, statement
+        starts = {span[3].lineno: s.name for s in self._scopes for span in _spans(s.node)}
         if not starts:
             raise ProbeError(f"{self._path} has no function to probe.")
         near = min(starts, key=lambda start: (abs(start - line), -start))
@@ -85,16 +85,16 @@ def _is_ours(node: ast.AST) -> bool:
 
 
 def _scopes(
-    node: ast.AST, compiled: dict[tuple[str, int], tuple[str, CodeType]], outer: frozenset[str]
+    node: ast.AST, compiled: dict[tuple[str, int], tuple[str, CodeType]], outer: tuple[Scope, ...]
 ) -> Iterator[Scope]:
-    for child in ast.iter_child_nodes(node):
+    for child in (inner for field in _BLOCKS for inner in getattr(node, field, ())):
         if isinstance(child, _FUNCTIONS):
             found = compiled.get((child.name, _first_line(child)))
             if found:  # The compiler drops a function that can never be defined.
                 scope = Scope(found[0], child, found[1], outer)
                 yield scope
-                yield from _scopes(child, compiled, outer.union(_variables(scope)))
-        elif not isinstance(child, ast.expr):
+                yield from _scopes(child, compiled, (*outer, scope))
+        else:
             yield from _scopes(child, compiled, outer)
 
 
@@ -167,7 +167,7 @@ def _at_entry(scope: Scope) -> list[str]:
 
 def _check_reach(probe: Probe, scope: Scope) -> None:
     for name in probe.condition.names if probe.condition else ():
-        if name in scope.outer and name not in _variables(scope):
+        if name not in _variables(scope) and any(name in _variables(s) for s in scope.outer):
             raise ProbeError(
                 f"{scope.name} does not keep the outer variable {name!r}, so a condition there "
                 "cannot read it. Probe the outer function instead."

@@ -116,7 +116,8 @@ class Finder:
             for filename, module, function in sweep:
                 if function.endswith(wanted[-1]) and path in ("", heap.real_path(filename)):
                     place = (heap.real_path(filename), function)
-                    for full in (f"{self._module(place[0])}.{function}", f"{module}.{function}"):
+                    for owner in filter(None, (self._module(place[0]), module)):
+                        full = f"{owner}.{function}"
                         if full.split(".")[-len(wanted) :] == wanted:
                             matches[place] = full
             exact = [place for place, full in matches.items() if full == name]

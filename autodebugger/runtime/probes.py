@@ -6,7 +6,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, Protocol
 
-from . import native, probe_file
+from . import heap, native, probe_file
 from .config import Config
 from .outbox import Outbox
 from .places import Finder, NotFound, Place
@@ -57,7 +57,8 @@ class Probes:
         added = [probe for probe in added if probe.state in ACTIVE] + self._worth_another_search()
         spent = [p for p in self._installed if p.state not in ACTIVE and not p.is_finishing()]
         if added or spent:
-            self._change(added, spent)
+            with heap.one_scan():
+                self._change(added, spent)
         for engine in self._engines.values():
             engine.tick()
 
@@ -157,8 +158,12 @@ class Probes:
                     probe.switch_off("error", f"{probe.detail} {reason}.".strip())
 
     def _engine(self, name: str) -> Engine:
-        if name not in self._engines:
-            from .tracing import MonitoringEngine, SettraceEngine
+        if name == "monitoring" and name not in self._engines:
+            from .monitoring import MonitoringEngine
 
-            self._engines[name] = MonitoringEngine() if name == "monitoring" else SettraceEngine()
+            self._engines[name] = MonitoringEngine()
+        elif name not in self._engines:
+            from .settrace import SettraceEngine
+
+            self._engines[name] = SettraceEngine()
         return self._engines[name]

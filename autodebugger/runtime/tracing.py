@@ -1,4 +1,4 @@
-"""The engines that need no source: `sys.monitoring`, and `sys.settrace`."""
+"""What the engines that need no source share: they watch the frames of code that is loaded."""
 
 from __future__ import annotations
 
@@ -8,17 +8,13 @@ from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import Any
 
-from . import imports, threads
+from . import imports
 from .places import Finder, Place, functions_from, functions_of
 from .probe import ACTIVE, Probe
 from .probe_file import ProbeError
 from .snapshot import Draft, Variables
 
-_GENERATORS = 0x20 | 0x80 | 0x200
 _VARARGS, _VARKEYWORDS = 0x04, 0x08
-_RETURNS = {dis.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST")}
-_YIELDS = {dis.opmap.get(name) for name in ("YIELD_VALUE", "RESUME")}
-_READS_ITS_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
 
 class Watch:
@@ -30,7 +26,7 @@ class Watch:
         self.calls: list[Probe] = []
 
 
-class _FrameEngine:
+class FrameEngine:
     """Finds the code objects of each probe, and tells probes what their frames do."""
 
     name = ""
@@ -142,7 +138,7 @@ def _on_line(named: list[tuple[str, CodeType]], line: int) -> list[tuple[str, Co
     starts = [
         (start, name, code)
         for name, code in named
-        if not code.co_name.startswith("<")
+        if not code.co_name.startswith(("<", "__annotate__"))
         for start in {start for _, start in dis.findlinestarts(code)}
         if start and (start != code.co_firstlineno or sys.version_info < (3, 11))
     ]
@@ -155,172 +151,3 @@ def _on_line(named: list[tuple[str, CodeType]], line: int) -> list[tuple[str, Co
         f"Line {line} is not a statement inside a function of the code that is running. "
         f"The nearest that is: line {near}, in {name}."
     )
-
-
-class MonitoringEngine(_FrameEngine):
-    """Python 3.12 and newer. Only the probed functions are slowed, and other tools are not met."""
-
-    name = "monitoring"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._monitoring: Any = getattr(sys, "monitoring", None)
-        self._tool = -1
-
-    def _callbacks(self) -> dict[int, Any]:
-        events = self._monitoring.events
-        return {
-            events.LINE: self._on_line,
-            events.PY_START: self._on_start,
-            events.PY_RETURN: self._on_return,
-            events.PY_UNWIND: self._on_unwind,
-        }
-
-    def _start(self) -> str:
-        if self._monitoring is None:
-            return "sys.monitoring needs Python 3.12 or newer. Choose settrace."
-        if self._tool < 0:
-            # The other ids are set aside for debuggers, coverage, profilers and optimisers.
-            free = [tool for tool in (4, 3) if self._monitoring.get_tool(tool) is None]
-            if not free:
-                return "Other tools hold the free ids of sys.monitoring. Choose settrace."
-            self._tool = free[0]
-            self._monitoring.use_tool_id(self._tool, "autodebugger")
-            for event, callback in self._callbacks().items():
-                self._monitoring.register_callback(self._tool, event, callback)
-        return ""
-
-    def _listen(self, before: dict[int, Watch]) -> None:
-        monitoring, watches = self._monitoring, self._watches
-        events = monitoring.events
-        for key in before.keys() - watches.keys():
-            monitoring.set_local_events(self._tool, before[key].code, 0)
-        for watch in watches.values():
-            wanted = events.LINE if watch.lines else 0
-            wanted |= events.PY_START | events.PY_RETURN if watch.calls else 0
-            monitoring.set_local_events(self._tool, watch.code, wanted)
-        # Unwinding can only be watched for the whole process.
-        unwinding = any(watch.calls for watch in watches.values())
-        monitoring.set_events(self._tool, events.PY_UNWIND if unwinding else 0)
-
-    def _stop(self) -> None:
-        for event in self._callbacks():
-            self._monitoring.register_callback(self._tool, event, None)
-        self._monitoring.free_tool_id(self._tool)
-        self._tool = -1
-
-    def _variables(self, frame: FrameType) -> Variables:
-        variables = super()._variables(frame)
-        if sys.version_info < (3, 13) and _READS_ITS_LOCALS.isdisjoint(frame.f_code.co_names):
-            # It is a copy, which would keep alive whatever the function deletes from here on.
-            frame.f_locals.clear()
-        return variables
-
-    def _on_line(self, code: CodeType, line: int) -> None:
-        if (watch := self._watches.get(id(code))) and line in watch.lines:
-            self._tell(self._line, watch, line)
-
-    def _on_start(self, code: CodeType, _: int) -> None:
-        if watch := self._watches.get(id(code)):
-            self._tell(self._enter, watch)
-
-    def _on_return(self, code: CodeType, _: int, result: Any) -> None:
-        if watch := self._watches.get(id(code)):
-            self._tell(self._leave, watch, result, None)
-
-    def _on_unwind(self, code: CodeType, _: int, error: BaseException) -> None:
-        if watch := self._watches.get(id(code)):
-            self._tell(self._leave, watch, None, error)
-
-    def _tell(self, event: Any, watch: Watch, *details: Any) -> None:
-        try:
-            event(watch, sys._getframe(2), *details)
-        except Exception:
-            return
-
-
-class SettraceEngine(_FrameEngine):
-    """Any version. It slows every call in the process while one of its probes is set."""
-
-    name = "settrace"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._tracer = self._on_call
-        self._tracing = False
-
-    def _start(self) -> str:
-        self._tracing = True
-        obstacle = threads.trace_all(self._tracer)
-        self._tracing = not obstacle
-        return obstacle
-
-    def _listen(self, before: dict[int, Watch]) -> None:
-        """Reach the frames that are running already, such as a worker's endless loop."""
-        frame: FrameType | None
-        for frame in sys._current_frames().values():
-            while frame is not None:
-                if id(frame.f_code) in self._watches and frame.f_trace is None:
-                    frame.f_trace = _FrameTracer(self)
-                frame = frame.f_back
-
-    def _stop(self) -> None:
-        self._tracing = False
-        threads.trace_no_new(self._tracer)
-
-    def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        watch = self._watches.get(id(frame.f_code))
-        if watch is None:
-            if not self._tracing and sys.gettrace() is self._tracer:
-                sys.settrace(None)
-            return None
-        try:
-            if _is_starting(frame):
-                self._enter(watch, frame)
-            return frame.f_trace or _FrameTracer(self)
-        except Exception:
-            return None
-
-
-class _FrameTracer:
-    """`settrace` reports a yield, a return and an unwinding alike, so this tells them apart."""
-
-    def __init__(self, engine: SettraceEngine) -> None:
-        self._engine = engine
-        self._error: BaseException | None = None
-        self._thrown_at = -1
-
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
-        try:
-            if watch := self._engine._watches.get(id(frame.f_code)):
-                self._follow(watch, frame, event, argument)
-        except Exception:
-            return self
-        return self
-
-    def _follow(self, watch: Watch, frame: FrameType, event: str, argument: Any) -> None:
-        if event == "line":
-            self._thrown_at = -1
-            self._engine._line(watch, frame, frame.f_lineno)
-        elif event == "exception":
-            if any(id(frame) in probe.calls for probe in watch.calls):
-                self._error, self._thrown_at = argument[1], frame.f_lasti
-        elif event == "return" and watch.calls:
-            returned = frame.f_code.co_code[frame.f_lasti] in _RETURNS
-            if returned or self._thrown_at == frame.f_lasti or not _is_yielding(frame):
-                error, self._error = None if returned else self._error, None
-                self._engine._leave(watch, frame, argument, error)
-
-
-def _is_starting(frame: FrameType) -> bool:
-    if not frame.f_code.co_flags & _GENERATORS or frame.f_lasti < 0:
-        return True
-    operation, where = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    return operation == dis.opmap.get("RESUME") and not where & 3
-
-
-def _is_yielding(frame: FrameType) -> bool:
-    operations = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 4 : 2]
-    # Before 3.11, a frame that waits in `yield from` or `await` steps back to run it again.
-    waits = operations[-1] == dis.opmap.get("YIELD_FROM")
-    return bool(frame.f_code.co_flags & _GENERATORS) and (operations[0] in _YIELDS or waits)

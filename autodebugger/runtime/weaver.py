@@ -64,7 +64,7 @@ class _File:
                 tree.compiled = self.original
                 for name in sorted(layers):
                     layers[name](tree)
-                woven = sources.compile_module(_located(tree), self.filename)
+                woven = _compiled(tree, self.filename)
             except WeaveError:
                 raise
             except Exception as error:
@@ -231,10 +231,14 @@ def _namespaces(paths: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _located(tree: Any) -> Any:
-    import ast
+def _compiled(tree: Any, filename: str) -> CodeType:
+    try:
+        return sources.compile_module(tree, filename)
+    except TypeError:
+        import ast
 
-    return ast.fix_missing_locations(tree)
+        # A layer has left nodes with no line. Filling them in takes longer than compiling does.
+        return sources.compile_module(ast.fix_missing_locations(tree), filename)
 
 
 def _children(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:

@@ -142,3 +142,12 @@ def test_a_container_takes_probes_from_a_configmap_and_logs_snapshots(repo, tmp_
     assert (first["pid"], first["host"]) == (process.pid, os.uname().nodename)
     assert messages().count("once") == 1
     assert not (repo / ".autodebugger").exists()
+
+
+def test_a_failed_import_has_its_usual_traceback(repo):
+    write_files(repo, {"broken.py": "def f(:\n"})
+    inside = runtime_environment(Workspace.of(repo), Settings(), os.environ)
+    command = [sys.executable, "-c", "import broken"]
+    plain, ours = (subprocess.run(command, cwd=repo, env=env, stderr=-1) for env in (None, inside))
+    assert b"SyntaxError" in ours.stderr
+    assert ours.stderr == plain.stderr

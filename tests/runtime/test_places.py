@@ -26,6 +26,7 @@ FILES = {
     "src/rooms/api.py": "def unbook():\n    return 1\n",
     "src/halls/api.py": "def hire():\n    return 1\n",
     "src/latin.py": "# coding: latin-1\r\ndef café():\r\n\treturn 'é' is 1\r\n".encode("latin-1"),
+    "twins.py": "def twin(): pass\nclass A:\n    def twin(self): pass\n",
     "broken.py": "def unbook(:\n",
     "env/pyvenv.cfg": "",
     "env/lib/site-packages/vendor.py": "def hire():\n    return 1\n",
@@ -66,6 +67,7 @@ def test_a_place_is_found_by_the_unique_end_of_its_name(live, where, found):
     [
         ({"methodName": "unbook"}, "any of: rooms.api.unbook, rooms.booking.Room.unbook"),
         ({"typeName": "Room", "methodName": "unbok"}, "src.rooms.booking.Room.unbook"),
+        ({"methodName": "twin"}, "any of: twins.A.twin, twins.twin"),
         ({"methodName": "Room"}, "nearest: src.rooms.booking.Room.unbook"),
         ({"source_file": "api.py", "lines": [2]}, "any of: src/halls/api.py, src/rooms/api.py"),
         ({"source_file": "bokking.py", "lines": [2]}, "nearest: src/rooms/booking.py"),

@@ -182,3 +182,32 @@ def test_the_settings_extend_redaction(tmp_path):
 def test_an_idle_runtime_loads_no_engine(live):
     loaded = live("list(__import__('sys').modules)")
     assert not {"ast", "threading", "typing", "_autodebugger_runtime.capture"} & set(loaded)
+
+
+def test_runaway_recursion_under_probes_is_still_only_a_recursion_error(live):
+    name = live.module("def down(n):\n    return down(n + 1)\n")
+    probes = [live.probe(name, "down", when="n > 900"), live.probe(name, [2], when="n > 900")]
+    live.run("try: m.down(0)\nexcept RecursionError as error: caught = error.__context__ is None")
+    assert live("caught")
+    assert [live.status(probe).state for probe in probes] == ["installed"] * 2
+
+
+@posix
+def test_a_forked_child_counts_for_itself_and_repeats_no_snapshot_of_its_parent(live):
+    probe = live.probe(live.module(ECHO), [2])
+    live.run("""
+        import os, time
+        from _autodebugger_runtime import agent
+        with agent._busy:
+            m.echo("parent")
+            child = os.fork()
+            if child == 0:
+                m.echo("child"), time.sleep(120), os._exit(0)
+    """)
+    child = live("child")
+    try:
+        wait_for(lambda: any(snapshot["pid"] == child for snapshot in live.snapshots(probe)))
+        assert len(live.snapshots(probe)) == 2
+        wait_for(lambda: [s.probes[0].hits for s in runtimes(live.workspace)] == [1, 1])
+    finally:
+        os.kill(child, 9)

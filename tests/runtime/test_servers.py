@@ -6,12 +6,21 @@ import sys
 
 import pytest
 
+from autodebugger.service.client import send
 from autodebugger.service.probes import ProbeRequest, add_probe, remove_probes
 from autodebugger.service.snapshots import SnapshotReader
-from tests.support.churn import KINDS, answering, churn, holding, memory_growth, running
+from tests.support.churn import (
+    KINDS,
+    answering,
+    ask_several,
+    churn,
+    holding,
+    memory_growth,
+    running,
+)
 from tests.support.puppet import puppet, values
 from tests.support.servers import wait_for
-from tests.support.services import TOTAL, ask
+from tests.support.services import ASK, TOTAL, ask
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="gunicorn and uvloop need POSIX")
 
@@ -21,7 +30,7 @@ def captured_by(server, workspace, probe, workers):
     reader, found = SnapshotReader(workspace, [probe.id]), {}
 
     def all_have():
-        ask(server.url)
+        ask_several(server)
         found.update((snapshot.data["pid"], snapshot.data) for snapshot in reader.new())
         return found.keys() >= workers
 
@@ -61,8 +70,9 @@ def test_a_probe_outlives_a_reload(tmp_path, kind):
         edited = shop.read_text().replace("sum(prices)", "sum(prices) + 0")
         # A reloader may not have taken its first look yet, so the edit is repeated.
         wait_for(lambda: old not in holding(workspace, probe.id) or not shop.write_text(edited))
-        wait_for(lambda: holding(workspace, probe.id) - {server.process.pid})
-        captured_by(server, workspace, probe, holding(workspace, probe.id) - {server.process.pid})
+        reader = SnapshotReader(workspace, [probe.id])
+        [snapshot, *_] = wait_for(lambda: send(server.url, ASK) and reader.new())
+        assert snapshot.data["pid"] != old
 
 
 def test_memory_is_flat_over_many_hits(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from autodebugger.service.runtimes import runtimes
@@ -66,8 +67,14 @@ def running(folder, name):
 def answering(server, count, besides=()):
     """The pids of the first `count` workers that answer."""
     pids = set()
-    wait_for(lambda: pids.add(ask(server.url)["pid"]) or len(pids - set(besides)) >= count)
+    wait_for(lambda: pids.update(ask_several(server)) or len(pids - set(besides)) >= count)
     return pids - set(besides)
+
+
+def ask_several(server):
+    """At once, since one worker may win every request of a series. Gives who answered."""
+    with ThreadPoolExecutor(6) as pool:
+        return {answer["pid"] for answer in pool.map(ask, [server.url] * 6)}
 
 
 def holding(workspace, probe_id):
