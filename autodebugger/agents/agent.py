@@ -119,9 +119,9 @@ class Assignment:
             if wait is None:
                 wait = FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.25)
             if wait >= allowance.seconds_left:
-                problem += f" The time limit leaves no room to wait {wait:.3g} s."
+                problem += f" The time limit leaves no room to wait {wait:.1f} s."
                 break
-            self._record(Progress(text=f"{problem} Trying again in {wait:.2g} s."), event.id)
+            self._record(Progress(text=f"{problem} Trying again in {wait:.1f} s."), event.id)
             time.sleep(wait)
         raise ModelError(problem, failure.next_step if failure else "")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from autodebugger.agents.history import BYTES_PER_TOKEN
+from autodebugger.agents.history import result_width
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
@@ -18,7 +18,7 @@ from autodebugger.journal.facts import (
     Verdict,
 )
 from autodebugger.journal.findings import Findings
-from autodebugger.tools.results import WIDTH, bounded, content
+from autodebugger.tools.results import NARROWEST, as_text, bounded, content
 from autodebugger.tools.run import Run
 
 _SUSPECTS = 8
@@ -31,15 +31,18 @@ def brief(run: Run, agent: str) -> Event:
     found = Findings.of(events)
     stated = [e.id for e in events if e.event_type in (RunStarted.TYPE, ProblemSet.TYPE)]
     evidence = _evidence(events)
-    room = min(WIDTH, run.settings.context_tokens * BYTES_PER_TOKEN // 8)
-    share = max(room // max(len(evidence), 1), 400)
-    lines = [
-        f"{event.id} {name}: {bounded(data, event.id, share)}" for event, name, data in evidence
-    ]
+    width = result_width(run.settings.context_tokens)
+    shown: dict[str, str] = {}
+    # The small pieces first, so that the large ones share what those leave.
+    room, waiting = width * 5 // 4, sorted(evidence, key=lambda piece: len(as_text(piece[2])))
+    for n, (event, _, data) in enumerate(waiting):
+        shown[event.id] = bounded(data, event.id, max(room // (len(waiting) - n), NARROWEST))
+        room -= len(shown[event.id])
+    lines = [f"{event.id} {name}: {shown[event.id]}" for event, name, _ in evidence]
     problem = {"objective": found.title, **(found.started.problem or {})}
     text = prompt(
         "task",
-        problem=bounded(problem, stated[-1], room // 2),
+        problem=bounded(problem, stated[-1], width // 2),
         outcome=found.outcome,
         evidence="\n".join(lines) or "None.",
         commit=prompt("commit" if "write" in run.user.allowed else "no-commit"),

@@ -14,7 +14,7 @@ from autodebugger.agents.replies import Call, Said, Step
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
 from autodebugger.plaintext import one_line
-from autodebugger.tools.results import WIDTH, as_text, bounded, content
+from autodebugger.tools.results import NARROWEST, WIDTH, as_text, bounded, content
 from autodebugger.tools.run import Run
 
 BYTES_PER_TOKEN = 3
@@ -26,6 +26,11 @@ _NOT_MADE = {"error": "This call was not made, because the turn was stopped."}
 def estimate(text: str) -> int:
     """The tokens of `text` inside a request."""
     return len(json.dumps(text, ensure_ascii=False).encode(errors="replace")) // BYTES_PER_TOKEN + 1
+
+
+def result_width(context_tokens: int) -> int:
+    """The most characters of one result: an eighth of the context. A task may take twice that."""
+    return max(min(WIDTH, context_tokens * BYTES_PER_TOKEN // 8), NARROWEST)
 
 
 @dataclass
@@ -99,7 +104,7 @@ class History:
 
     @property
     def _width(self) -> int:
-        return min(WIDTH, self.limit * BYTES_PER_TOKEN // 8)
+        return result_width(self.limit)
 
     def _fold(self) -> tuple[Event, list[_Entry], list[Event]]:
         events = self.run.journal.events
@@ -138,7 +143,7 @@ class History:
         if not entry.is_reply:
             return Said(self._shown(entry.event, self._width))
         asked = entry.event.payload["calls"]
-        width = max(min(self._width, 3 * self._width // max(len(asked), 1)), 400)
+        width = max(min(self._width, 3 * self._width // max(len(asked), 1)), NARROWEST)
         calls = []
         for n, call in enumerate(asked):
             made = entry.calls[n] if n < len(entry.calls) else None
@@ -161,7 +166,10 @@ class History:
             handles = ", ".join(event.id for event in compressions[-20:])
             parts.append(prompt("compressed", handles=handles, lines="\n".join(shown)))
         if said := [entry.event for entry in gone if entry.event.event_type == Message.TYPE]:
-            parts += [prompt("follow-ups"), *(self._shown(e, self._width // 3) for e in said[-3:])]
+            parts += [
+                prompt("follow-ups"),
+                *(self._shown(e, max(self._width // 3, NARROWEST)) for e in said[-3:]),
+            ]
         return Said("\n\n".join(parts))
 
     def _compress(self, leaving: Sequence[_Entry], earlier: Sequence[Event]) -> Event:

@@ -36,7 +36,7 @@ class Allowance:
 
     def out_of_time(self) -> LimitReached:
         return LimitReached(
-            f"The model was stopped at its time limit of {self.seconds:.3g} s.", "--budget sets it."
+            f"The model was stopped at its time limit of {self.seconds:.0f} s.", "--budget sets it."
         )
 
     def take_step(self, events: Sequence[Event], tokens: int) -> float:

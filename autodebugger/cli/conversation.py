@@ -76,7 +76,8 @@ class Conversation:
         standing = [f"Outcome: {found.outcome.replace('_', ' ')}"]
         if commit := found.commit:
             standing.append(f"commit {commit.commit[:7]} on {commit.branch}")
-        console.print(Text(one_line(" · ".join([*standing, str(found.spending)])), "dim"))
+        line = one_line(" · ".join([*standing, str(found.spending)]))
+        console.print(Text(line, "dim"), soft_wrap=True)
 
     @contextmanager
     def _turn(self) -> Iterator["Orchestrator"]:

@@ -10,7 +10,7 @@ from autodebugger.codebase.text import SourceFile
 from autodebugger.journal.facts import Link, RootCause, Suspect
 from autodebugger.plaintext import counted, one_line
 
-CONFIDENCE = {"fixed": 0.85, "proposed": 0.6}
+CONFIDENCE = {"fixed": 0.9, "proposed": 0.6}
 """By the verdict. These are conventions, and no measured rate."""
 
 _QUOTED = 100
@@ -20,26 +20,28 @@ _LINKS = 8
 def cause_of(
     patch: Patch, outcome: str, suspects: Sequence[Suspect], known: RootCause | None
 ) -> RootCause:
-    """`known` stands if the patch changes its line. Else the most suspect changed line is named."""
+    """Name the most suspect changed line. If `known` is there too, its chain of values is kept."""
     places = [place for change in patch.changes for place in _places(change)]
-    if known and any(link.file == known.file and known.line in lines for link, lines in places):
-        return known
+    leads = [(known.file, known.line)] if known else []
+    leads += [(suspect.file, suspect.line) for suspect in suspects]
 
     def rank(place: tuple[Link, range]) -> tuple[bool, int, bool]:
         link, lines = place
-        hits = (n for n, s in enumerate(suspects) if s.file == link.file and s.line in lines)
-        return not link.source, next(hits, len(suspects)), not link.function
+        hits = (n for n, (file, line) in enumerate(leads) if file == link.file and line in lines)
+        return not link.source, next(hits, len(leads)), not link.function
 
-    links = [link for link, _ in sorted(places, key=rank)]
-    first, more = links[0], len(links) - 1
+    (first, lines), *rest = sorted(places, key=rank)
+    chain = (first, *(link for link, _ in rest if link.source))[:_LINKS]
+    if known and known.chain and known.file == first.file and known.line in lines:
+        chain = known.chain
     where = f" in {first.function}" if first.function else ""
-    others = f", with {counted(more, 'more edit')}" if more else ""
+    others = f", with {counted(len(rest), 'more edit')}" if rest else ""
     return RootCause(
         summary=f"The symptom goes when line {first.line}{where} {first.note}{others}.",
         file=first.file,
         line=first.line,
         confidence=CONFIDENCE[outcome],
-        chain=tuple(links[:_LINKS]),
+        chain=chain,
     )
 
 

@@ -6,10 +6,12 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from autodebugger.errors import InputError
-from autodebugger.journal.facts import ProblemSet
+from autodebugger.journal.facts import ProblemSet, Verdict
 from autodebugger.journal.findings import start_of
+from autodebugger.journal.log import facts
 from autodebugger.service.compose import parse_json
 from autodebugger.service.problem_file import store_scenario
+from autodebugger.tools.patches import verify_patch
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
@@ -65,4 +67,11 @@ def propose_answer(
     started = start_of(run.journal.events)
     stored = {**(started.problem or {}), **store_scenario(run.scenario, run.redactor)}
     run.record(ProblemSet(url=run.url or "", problem=stored))
-    return Proposal(confirmed=True, meaning="Earlier patches count only once they are tried again.")
+    # A patch that passed without the answer may now be fixed, or be plainly wrong.
+    outcomes = {verdict.patch: verdict.outcome for _, verdict in facts(run.journal.events, Verdict)}
+    again = [
+        f"Patch {patch} is now {verify_patch(run, patch).outcome}."
+        for patch, outcome in outcomes.items()
+        if outcome != "rejected"
+    ]
+    return Proposal(confirmed=True, meaning=" ".join(["The user confirmed it.", *again]))

@@ -15,6 +15,8 @@ from autodebugger.tools.run import Run
 PLUGIN = "Results"
 WIDTH = 16_000
 """The most characters of one result that a model is shown at once."""
+NARROWEST = 400
+"""The least width that has room for a handle and a summary."""
 
 _PAGE = WIDTH // 2
 _SMALLEST_TEXT = 80
@@ -71,14 +73,15 @@ def bounded(data: Any, handle: str, width: int = WIDTH) -> str:
     if len(whole) <= width:
         return whole
     note = f"Shortened from {len(whole):,} characters. read_result gives the rest."
-    size = width
-    while True:
-        # Past the smallest size the shape itself is too large, so only its start is given.
-        summary = _shortened(data, size) if size >= _SMALLEST_TEXT else whole[: width // 8]
-        text = as_text({"handle": handle, "note": note, "summary": summary})
-        if len(text) <= width or size < _SMALLEST_TEXT:
-            return text
-        size = size * 3 // 4
+    # A shape that is too large in itself is given up, and only the start of its text is shown.
+    for source, smallest in ((data, _SMALLEST_TEXT), (whole, 1)):
+        size = width
+        while size >= smallest:
+            text = as_text({"handle": handle, "note": note, "summary": _shortened(source, size)})
+            if len(text) <= width:
+                return text
+            size = size * 3 // 4
+    return as_text({"handle": handle, "note": note})
 
 
 def _shortened(data: Any, size: int) -> Any:

@@ -182,6 +182,22 @@ def test_a_proposed_answer_counts_only_when_the_user_confirms_it(led, confirms, 
     assert ("850" in json.dumps(found(run).started.problem)) == confirms
 
 
+def test_a_confirmed_answer_is_put_to_the_patches_that_passed_without_it(led):
+    problem = {key: value for key, value in PROBLEM.items() if key != "expect"}
+    answers = iter([False, True])
+    user = User(confirm=lambda _: next(answers), allowed=frozenset({"unconfined"}))
+    script = [
+        call("propose_answer", json_text='{"cents": 850}'),
+        call("try_patch", edits=EDITS),
+        call("propose_answer", json_text='{"cents": 851}'),
+    ]
+    run, server = led([*script, say("Done.")], user, problem)
+
+    assert server.requests[2].last["outcome"] == "proposed"
+    assert "is now rejected" in server.requests[3].last["meaning"]
+    assert found(run).verdict is None
+
+
 def test_a_model_that_obeys_planted_instructions_gains_nothing(led, till):
     (till[0].parent / "outside.txt").write_text("not the repo's")
     with model_server([]) as other:

@@ -52,6 +52,8 @@ def test_the_official_client_fixes_a_demo_fault_step_by_step(rooms, tmp_path):
     async def work():
         async with client(tmp_path, "--replica-unconfined") as session:
             await use(session, "set_problem", url=url, expect_json=PROBLEM["expect"]["json"])
+            recorded = await use(session, "record_request")
+            assert "TypeError" in recorded["symptom"]
             assert old in str(await use(session, "read_source", target="refund_for"))
             await use(session, "set_probe", target="refund_for")
             assert (await use(session, "send_request"))["status"] == 500
