@@ -167,6 +167,11 @@ class Verifier:
             return check.skipped(why), None
         if self._blueprint.outside_data:
             return check.skipped("The bug needs a database outside the repo, unlike a test."), None
+        # The test has only the variables that we saw the service read, which may be too few.
+        odd, side = (after, patch) if after.failure else (before, None)
+        again = run_test(self._blueprint, test, side, abandoned, whole_environment=True)
+        if bool(again.failure) != bool(odd.failure):
+            return check.skipped("The bug needs variables that a test could not name."), None
         if after.failure:
             return check.failed(f"The test fails with the patch too.\n{after.failure}"), None
         return check.failed("The test passes without the patch too: the bug comes and goes."), None

@@ -125,3 +125,20 @@ def test_a_body_reaches_the_service_as_it_was(tmp_path, body):
 @settings(derandomize=True, max_examples=60, deadline=None)
 def test_any_answer_is_spelled_as_the_same_value(data):
     assert eval(spell(data, 4, 60)) == data
+
+
+def test_a_variable_that_the_test_cannot_name_is_not_held_against_the_patch(tmp_path):
+    app = APP.replace('os.environ.get("SHOP_TOKEN")', 'os.environ.get("LO" + "CK", "locked")')
+    repo = make_shop(tmp_path / "shop", {"app.py": app})
+    with debugging(repo, replace(SCENARIO, setup=(), passing=()), env={"LOCK": ""}) as run:
+        verdict = judge(run, averaging(repo))
+        assert kept_patch(run, verdict.patch).test is None
+    assert (verdict.outcome, verdict.checks[5].result) == ("fixed", "skipped")
+
+
+def test_a_patch_that_works_only_where_it_was_first_tried_fails_the_test(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    by_folder = "return sum(prices) / (len(prices) or '/shop/' in __file__)"
+    with debugging(repo, replace(SCENARIO, setup=(), passing=())) as run:
+        verdict = judge(run, averaging(repo, by_folder))
+    assert (verdict.outcome, verdict.reason) == ("rejected", "The test fails with the patch too.")

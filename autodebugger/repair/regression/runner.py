@@ -12,6 +12,7 @@ from autodebugger.service.replica.sandbox import PYTEST_OPTIONS
 from autodebugger.service.replica.server import START_SECONDS, last_traceback
 
 _DID_NOT_START = "RuntimeError: The service did not start"
+_OF_ANY_LOGIN = ("PATH", "HOME", "LD_LIBRARY_PATH")
 _UNUSED_PLUGINS = ("doctest", "junitxml", "pastebin", "logging", "faulthandler", "stepwise")
 
 
@@ -26,7 +27,11 @@ class TestRun:
 
 
 def run_test(
-    blueprint: Blueprint, test: RegressionTest, patch: Patch | None, abandoned: Event
+    blueprint: Blueprint,
+    test: RegressionTest,
+    patch: Patch | None,
+    abandoned: Event,
+    whole_environment: bool = False,
 ) -> TestRun:
     command = blueprint.origin.command
     with blueprint.sandbox(Patch((*(patch.changes if patch else ()), test.file))) as sandbox:
@@ -34,7 +39,7 @@ def run_test(
         env = {
             name: value
             for name, value in sandbox.environment().items()
-            if os.environ.get(name) == value or name in ("PATH", "HOME", "LD_LIBRARY_PATH")
+            if whole_environment or os.environ.get(name) == value or name in _OF_ANY_LOGIN
             if not name.startswith(("PYTEST_", "PYTHONHOME"))
         }
         env |= {name: sandbox.fill(value) for name, value in test.required.items()}

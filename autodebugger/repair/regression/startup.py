@@ -103,7 +103,7 @@ def _service_variables(blueprint: Blueprint) -> dict[str, str]:
         endings = {"_".join(words[n:]) for n in range(len(words))}
         named = name in quoted or name in lent or bool(_READ_BY_SERVERS.fullmatch(name))
         set_for_it = os.environ.get(name) != blueprint.service.env.get(name)
-        aimed = PORT in value or REPO in value
+        aimed = PORT in value or REPO in value or name.endswith(("DATABASE_URL", "DATABASE_URI"))
         return named or name.lower() in fields or (set_for_it and (aimed or bool(endings & fields)))
 
     chosen = {name: value for name, value in command.env.items() if configures(name, value)}
