@@ -105,7 +105,7 @@ class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
     @field_validator("redact_names", mode="before")
     @classmethod
     def _names(cls, value: Any) -> Any:
-        return _listed(value, lambda text: re.findall(r"[^,;\s]+", text))
+        return _listed(value, lambda text: re.findall(r"[^,;\s](?:[^,;]*[^,;\s])?", text))
 
     @field_validator("redact_patterns", mode="before")
     @classmethod
@@ -165,10 +165,14 @@ def _value(entry: Entry) -> Any:
         raise InputError(f"{entry} is wrong: {fault}.", "Correct it, or remove it.") from None
     if not isinstance(value, Path) or (entry.name, value) == ("snapshot_path", STANDARD_OUTPUT):
         return value
-    if "\0" in str(value):
-        raise InputError(f"{entry} holds a NUL character.", "Correct it, or remove it.")
     base = entry.file.parent if entry.file else Path.cwd()
-    return Path(os.path.realpath(base / os.path.expanduser(value)))
+    try:
+        return Path(os.path.realpath(base / os.path.expanduser(value)))
+    except ValueError as error:
+        raise InputError(
+            f"{entry} is not a path that this system can spell: {error}.",
+            "Correct it; for letters outside ASCII, use a UTF-8 locale.",
+        ) from error
 
 
 def _is_harmless(entry: Entry, value: Any) -> bool:

@@ -16,7 +16,7 @@ from typing import Any
 from autodebugger.cli import example
 from autodebugger.codebase.graph import export_graph
 from autodebugger.service.client import send
-from autodebugger.service.snapshots import wait_for_snapshots
+from autodebugger.service.snapshots import Snapshot, wait_for_snapshots
 
 ROOT = Path(__file__).resolve().parents[1]
 PROBE = ROOT / "probes" / "example" / "refund.json"
@@ -29,7 +29,8 @@ def observed() -> tuple[dict[str, Any], dict[str, Any]]:
         workspace = stage.workspace
         shutil.copy(PROBE, workspace.probes)
         problem = stage.prepare(example.find_scenario(None))
-        deadline, taken = time.monotonic() + 60, []
+        deadline = time.monotonic() + 60
+        taken: list[Snapshot] = []
         while not taken and time.monotonic() < deadline:
             send(problem.url, problem.scenario.repro)
             taken = wait_for_snapshots(workspace, [PROBE.stem], 2)
@@ -51,10 +52,10 @@ def _anonymous(text: str) -> str:
 
 
 def main() -> None:
-    for folder, name, data in zip(
+    for kind, name, data in zip(
         ("symbols", "snapshots"), ("symbols.json", PROBE.name), observed(), strict=True
     ):
-        (ROOT / folder / "example" / name).write_text(f"{json.dumps(data, indent=2)}\n", "utf-8")
+        (ROOT / kind / "example" / name).write_text(f"{json.dumps(data, indent=2)}\n", "utf-8")
     flags = ["--yes", "--model=none", "--budget=600", "--format=json"]
     argv = [sys.executable, "-m", "autodebugger", "demo", *flags]
     with tempfile.TemporaryDirectory() as elsewhere:

@@ -120,9 +120,9 @@ def test_a_dotenv_in_the_current_folder_names_the_repo(repo):
 
 
 def test_lists_are_written_plainly_or_as_json(monkeypatch):
-    monkeypatch.setenv("AD_REDACT_NAMES", "pin, iban")
+    monkeypatch.setenv("AD_REDACT_NAMES", "pin, card number")
     monkeypatch.setenv("AD_REDACT_PATTERNS", "[0-9]{3,4}")
-    assert load_settings(None).redact_names == ("pin", "iban")
+    assert load_settings(None).redact_names == ("pin", "card number")
     assert load_settings(None).redact_patterns == ("[0-9]{3,4}",)
     monkeypatch.setenv("AD_REDACT_PATTERNS", '["a+", "b+"]')
     assert load_settings(None).redact_patterns == ("a+", "b+")
@@ -135,7 +135,7 @@ def test_lists_are_written_plainly_or_as_json(monkeypatch):
         ("autodebugger.toml", 'budget = "soon"', "budget in .*autodebugger.toml is wrong"),
         ("autodebugger.toml", 'redact_patterns = ["("]', "not a regular expression"),
         ("autodebugger.toml", 'redact_patterns = ["([a-z]+)+x"]', "repeats a repeat"),
-        ("autodebugger.toml", 'result_path = "a\\u0000"', "NUL"),
+        ("autodebugger.toml", 'result_path = "a\\u0000"', "not a path"),
         ("autodebugger.toml", "#" * 2**21, "larger than 1 MB"),
         ("pyproject.toml", "[tool]\nautodebugger = 1", "not a table"),
         (".env", "A=1\n\nAD_MODEL: x", "Line 3 of"),

@@ -65,7 +65,8 @@ def dispatch(
             raise tool
         value = tool.function(run, **_validated(tool, arguments))
     except BaseException as error:
-        finish(error=str(error) or type(error).__name__)
+        kind = "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
+        finish(error=str(error) or kind)
         raise
     finally:
         acting.reset(token)
