@@ -67,13 +67,14 @@ def report(version, samples):
         fraction("Loading the runtime, memory", "memory", "idle", 5),
     ]
     asleep = samples["asleep"][Case(OURS, "idle")] - samples["asleep"][BASE]
+    request = median(samples["close load"][BASE])
     noise = [spread(name, Case(BARE, "again"))[0] for name in ("close unprobed", "close load")]
     return "\n\n".join(
         [
             f"### CPython {'.'.join(map(str, version))}",
             _table(["Added cost", *TOOLS], costs),
             _table(["Target", "At most", "Measured", ""], targets),
-            f"A bare request takes {median(samples['close load'][BASE]) * 1e6:.0f} µs of CPU, and a "
+            f"A bare request takes {request * 1e6:.0f} µs of CPU, and a "
             f"snapshot holds {samples['values']} values. An idle runtime uses {asleep:.2%} of a "
             f"core.\nNoise: a second bare service measured {noise[0]} for unprobed code\n"
             f"and {noise[1]} for HTTP.\n",
