@@ -50,14 +50,14 @@ def debug_problem(
     conversation = model and Conversation(run, model, choices)
 
     def investigate() -> None:
-        from autodebugger.investigation import playbook
+        from autodebugger.investigation.playbook import investigate as play
 
         if obstacle:
             run.say(f"A fix cannot be committed yet. {obstacle}", warning=True)
         if conversation:
             conversation.investigate(problem)
         else:
-            playbook.investigate(run, problem, choices.budget or settings.budget or DEFAULT_BUDGET)
+            play(run, problem, choices.budget or settings.budget or DEFAULT_BUDGET)
 
     return (conversation or Sitting(run, choices)).hold(investigate)
 
