@@ -39,6 +39,9 @@ def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
         Edit(edit.path, edit.start - start + at, edit.end - start + at, edit.new)
         for at in sorted(twins)
     )
+    # A whole line that stands twice was most likely copied, slip and all.
+    lines = {module.source.line(module.source.line_at(at)).strip() for at in twins}
+    share = 1.1 if len(lines) == 1 else 0.9
     return replace(
-        candidate, edits=edits, weight=0.9 * candidate.weight, template=f"{candidate.template}*"
+        candidate, edits=edits, weight=share * candidate.weight, template=f"{candidate.template}*"
     )

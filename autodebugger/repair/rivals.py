@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from autodebugger.evidence.experiments import runnable
 from autodebugger.evidence.lab import Lab
+from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey
 from autodebugger.repair.search import Survivor
@@ -93,6 +94,18 @@ def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
         key=lambda d: (-len(d.answers), len(d.request.path + str(d.request.body))),
         default=None,
     )
+
+
+def patch_clues(ranked: Sequence[Contender]) -> list[Clue]:
+    return [
+        Clue(
+            each.survivor.candidate.place,
+            "patch",
+            each.merit / ranked[0].merit,
+            "a patch here passes",
+        )
+        for each in ranked
+    ]
 
 
 def thin_evidence(contender: Contender) -> str:

@@ -23,6 +23,7 @@ from .secrets import Rules
 FORMAT = 1
 MAX_EVENTS = 2_000_000
 """Past this many events, a site keeps only its first `RARE_HITS`."""
+MAX_IMPORT_EVENTS = 20_000
 RARE_HITS = 50
 MAX_VALUES = 400_000
 MAX_TEXT = 2000
@@ -73,7 +74,8 @@ class Tape:
         self._errors: dict[int, tuple[int, str]] = {}
         self._hits: defaultdict[int, int] = defaultdict(int)
         self._spent: defaultdict[int, float] = defaultdict(float)
-        self._dropped = {"events": 0, "values": 0}
+        self._limit = MAX_EVENTS
+        self._dropped = {"events": 0, "events of the import": 0, "values": 0}
         self._clock = perf_counter()
 
     def mark(self, label: str) -> None:
@@ -81,6 +83,7 @@ class Tape:
         self.marks.append((label, len(self.events) // 3))
         self._spent.clear()
         self._hits.clear()
+        self._limit = MAX_IMPORT_EVENTS if label == "import" else MAX_EVENTS
         self._clock = perf_counter()
 
     def add(self, site: int, call: int, value: Any) -> int:
@@ -88,8 +91,8 @@ class Tape:
         self._spent[site] += perf_counter() - self._clock
         hits = self._hits[site] = self._hits[site] + 1
         number = len(self.events) // 3
-        if number >= MAX_EVENTS and hits > RARE_HITS:
-            self._dropped["events"] += 1
+        if number >= self._limit and hits > RARE_HITS:
+            self._dropped["events" if self._limit == MAX_EVENTS else "events of the import"] += 1
             number = -1
         else:
             self.events.extend((site, call, 0 if value is None else self._number(value)))
@@ -122,7 +125,7 @@ class Tape:
 
     def enter(self, site: int, frame: FrameType) -> None:
         call = self._latest.get(site, -1)
-        if len(self.events) // 3 < MAX_EVENTS or self._hits[site] < RARE_HITS:
+        if len(self.events) // 3 < self._limit or self._hits[site] < RARE_HITS:
             entry = (site, self.call_of(frame.f_back))
             self._calls.append(entry)
             call = len(self._calls) - 1

@@ -7,11 +7,17 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from autodebugger.evidence.lab import Lab
-from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey
 from autodebugger.journal.facts import Message
-from autodebugger.repair.rivals import Contender, Dispute, contenders, dispute, thin_evidence
+from autodebugger.repair.rivals import (
+    Contender,
+    Dispute,
+    contenders,
+    dispute,
+    patch_clues,
+    thin_evidence,
+)
 from autodebugger.repair.search import Search
 from autodebugger.repair.tidy import tidy_patch
 from autodebugger.tools import evidence
@@ -110,11 +116,7 @@ def _chosen(
         if disputed is None or answer is None:
             break
         ranked = [c for c in ranked if c.answers[disputed.index].same_as(disputed.answers[answer])]
-    for contender in ranked:
-        strength = contender.merit / ranked[0].merit
-        study.clues.append(
-            Clue(contender.survivor.candidate.place, "patch", strength, "a patch here passes")
-        )
+    study.clues += patch_clues(ranked)
     found = []
     for n, contender in enumerate(ranked[:PATCHES_GIVEN]):
         candidate = contender.survivor.candidate

@@ -96,6 +96,25 @@ CASES = [
         "r'[a-zA-Z]+'",
     ),
     case("spelling", "return f'{x}:{x}'", "f(1)", "1/1", "f'{x}/{x}'"),
+    case(
+        "missing_entry", "kinds = ['a', 'b', 'c']\nreturn x in kinds", "f('d')", True, "'c', 'd']"
+    ),
+    case(
+        "unhashable_items",
+        "return set(x) - set([1])",
+        "f([1, [2]])",
+        [[2]],
+        "[item for item in x if",
+    ),
+    case("empty_result", "out = []\nout.append(x.strip())\nreturn out", "f(' ')", [], "if item:"),
+    case(
+        "foreign_error",
+        "def g(x):\n    if not x:\n        raise KeyError('empty')\n    return int(x)\n"
+        "def f(x):\n    try:\n        return g(x)\n    except KeyError:\n        return 'refused'\n",
+        "f('a')",
+        "refused",
+        "raise KeyError(str(error)) from error",
+    ),
     case("missing_comma", "return x in ['a', 'b' 'c']", "f('c')", True, "['a', 'b', 'c']"),
     case("lone_string", "ok = ('yes')\nreturn x in ok", "f('es')", False, "ok = ('yes',)"),
     case("surplus_statement", "x += 1\nx *= 2\nreturn x", "f(4)", 8, "def f(x):\n    x *= 2"),

@@ -1,4 +1,4 @@
-"""A small program's import and calls, recorded in this process and studied as a request would be."""
+"""A small program, recorded in this process and studied as a request would be."""
 
 import ast
 import asyncio
@@ -19,7 +19,7 @@ FILE = "program.py"
 
 
 def answer(program, calls, before_each=lambda: None):
-    """Run a program, then each of `calls`. The last one's result is the body, and an error a 500."""
+    """Run a program, then each of `calls`. The last result is the body, and an error a 500."""
     names = {}
     try:
         exec(program, names)

@@ -1,6 +1,5 @@
 """Slips in conditions."""
 
-import ast
 import builtins
 from collections.abc import Iterator
 
@@ -135,24 +134,6 @@ def instance_check(node: cst.Call, scene: Scene) -> Iterator[Change]:
             yield 0.55, f"{scene.text(node)} and not isinstance({scene.text(subject)}, {name})"
     if "NoneType" in scene.types(subject):
         yield 0.5, f"{scene.text(subject)} is None or {scene.text(node)}"
-
-
-@template(ast.stmt)
-def narrow_handler(node: ast.stmt, scene: Scene) -> Iterator[Change]:
-    """The handler around it expects too few kinds of error."""
-    error = scene.study.symptom.exception
-    for above in scene.statement.ancestors() if scene.crashed else ():
-        if above is scene.statement.function:
-            return
-        for handler in getattr(above.node, "handlers", ()):
-            if handler.type is not None and handler.lineno > node.lineno:
-                known = ", ".join(
-                    map(scene.module.text, getattr(handler.type, "elts", [handler.type]))
-                )
-                yield (
-                    0.7,
-                    Edit(scene.place.file, *scene.module.span(handler.type), f"({known}, {error})"),
-                )
 
 
 @template(cst.BinaryOperation, cst.Subscript, cst.Attribute, cst.Call)

@@ -1,6 +1,7 @@
 """A value that needed converting, cleaning, copying or a default, or that did not."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -11,6 +12,7 @@ from autodebugger.repair.templates import Change, template
 from autodebugger.service.recording import Value
 
 _VALUES = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
+_AS_SET = m.Call(m.Name("set") | m.Name("frozenset"), [m.Arg()])
 _ITERATORS = frozenset(
     {"generator", "map", "filter", "zip", "enumerate", "reversed", "chain", "islice", "range"}
     | {"list_iterator", "dict_keys", "dict_values", "dict_items"}
@@ -138,6 +140,9 @@ def failing_lookup(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
     if isinstance(node, cst.Subscript) and scene.crashed and "str" not in scene.types(node.value):
         key, subject = scene.text(node.slice[0].slice), scene.operand(node.value)
         yield 0.8, f"{subject}.get({key})"
+        shown = " ".join(value.text for value in scene.values(node.value))
+        for other in re.findall(r"[{,] ?('\w+'): ", shown)[:4]:
+            yield 0.5, f"{subject}.get({key}, {subject}[{other}])"
         yield from (
             (w, f"{subject}.get({key}, {d})")
             for d, w in (defaults | {key: 0.55}).items()
@@ -156,6 +161,21 @@ def failing_lookup(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
                 (w, f"{scene.text(node.func)}({argument}, {keyword}{d})")
                 for d, w in defaults.items()
             )
+
+
+@template(cst.BinaryOperation)
+def unhashable_items(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change]:
+    """It makes sets of items that cannot be hashed."""
+    relation = {"-": "not in", "&": "in"}.get(scene.text(node.operator))
+    left, right = (
+        side.args[0].value if isinstance(side, cst.Call) and m.matches(side, _AS_SET) else side
+        for side in (node.left, node.right)
+    )
+    if relation and scene.crashed and (left, right) != (node.left, node.right):
+        yield (
+            0.9,
+            f"[item for item in {scene.operand(left)} if item {relation} {scene.operand(right)}]",
+        )
 
 
 @template(cst.Call)

@@ -207,3 +207,21 @@ def raw_parameter(node: ast.stmt, scene: Scene) -> Iterator[Change]:
                 options.append((0.85, f"list({name})"))
             for weight, value in options:
                 yield weight, scene.insert(f"{scene.indent}{name} = {value}\n", before=node)
+
+
+@template(ast.Expr)
+def empty_result(node: ast.Expr, scene: Scene) -> Iterator[Change]:
+    """It hands on a value even when that is empty."""
+    call = node.value
+    value = call.value if isinstance(call, ast.Yield) else None
+    if isinstance(call, ast.Call) and getattr(call.func, "attr", "") in ("append", "add"):
+        value = next(iter(call.args), None)
+    if value is None or not scene.whole or isinstance(value, ast.Constant):
+        return
+    text, statement = scene.module.text(value), scene.module.text(node)
+    inner = scene.indent + step_of(scene.indent)
+    if isinstance(value, ast.Name):
+        yield 0.6, scene.replace_lines(f"{scene.indent}if {text}:\n{inner}{statement}\n")
+    elif "item" not in scene.terms:
+        guarded = f"{scene.indent}if item:\n{inner}{statement.replace(text, 'item', 1)}\n"
+        yield 0.6, scene.replace_lines(f"{scene.indent}item = {text}\n{guarded}")

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import libcst as cst
 
@@ -163,6 +164,25 @@ def spelling(node: cst.SimpleString | cst.FormattedStringText, scene: Scene) -> 
         for literal in scene.literals[:10]:
             if isinstance(literal.value, str) and literal.value != node.evaluated_value:
                 yield 0.25, scene.module.text(literal)
+
+
+@template(cst.Tuple, cst.List, cst.Set, cst.Call)
+def missing_entry(
+    node: cst.Tuple | cst.List | cst.Set | cst.Call, scene: Scene
+) -> Iterator[Change]:
+    """A list of names lacks an entry."""
+    entries = [part.value for part in (node.args if isinstance(node, cst.Call) else node.elements)]
+    if len(entries) < 3 or not all(isinstance(entry, cst.SimpleString) for entry in entries):
+        return
+    flow, known = scene.study.flow, scene.text(node)
+    numbers = dict.fromkeys(flow.value[event] for event in reversed(flow.recording.request))
+    values = (flow.recording.values[number] for number in numbers if number >= 0)
+    words = (v.text for v in values if v.type == "str" and re.fullmatch(r"'[\w./-]{1,24}'", v.text))
+    start, end = scene.span(entries[-1])
+    own_line = scene.module.source.text[:start].rpartition("\n")[2]
+    joint = f",\n{own_line}" if own_line.isspace() else ", "
+    for word in islice((word for word in words if word[1:-1] not in known), 40):
+        yield 0.45, Edit(scene.place.file, end, end, joint + word)
 
 
 @template(cst.ConcatenatedString)

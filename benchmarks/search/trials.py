@@ -1,0 +1,56 @@
+"""How much faster a candidate is tried on a fork of a warm replica than by restarting it.
+
+Run from the top of the project: `uv run python -m benchmarks.search.trials`
+"""
+
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.evidence.experiments import runnable
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import candidates
+from autodebugger.service.trials import Trial
+from autodebugger.tools import evidence
+from tests.support import example
+from tests.support.repos import make_run
+from tests.support.servers import serve
+
+FORKED, RESTARTED = 1000, 12
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        repo = example.make_example(Path(folder))
+        with (
+            serve(repo, example.SERVER, runtime=False) as live,
+            make_run(repo, url=live.url, scenario=example.scenario("unbook")) as run,
+        ):
+            lab, study = evidence.lab(run), evidence.study(run)
+            places = [
+                s.place for s in study.suspects() if not study.observed.ran_at_import(s.place)
+            ]
+            scenes = (Scene(study, found) for p in places if (found := study.code.statement(p)))
+            edits = [list(map(runnable, c.edits)) for s in scenes for c in candidates(s)][:FORKED]
+
+            def restart(number: int) -> int:
+                patch = Patch.of(lab.blueprint.tree, edits[number])
+                with lab.blueprint.start(patch, runtime=False) as replica:
+                    return replica.send(lab.scenario.repro).status
+
+            start = time.perf_counter()
+            forked = lab.run_all(Trial(lab.failing, each, lab.seconds) for each in edits)
+            by_fork = len(edits) / (time.perf_counter() - start)
+            start = time.perf_counter()
+            with ThreadPoolExecutor(lab.lanes) as pool:
+                restarted = list(pool.map(restart, range(RESTARTED)))
+            by_restart = RESTARTED / (time.perf_counter() - start)
+    assert restarted == [outcome.answers[-1].status for outcome in forked[:RESTARTED]]
+    print(f"On {lab.lanes} cores: {by_fork:.0f} candidates a second by fork ({len(edits)} tried),")
+    print(f"{by_restart:.1f} by restart ({RESTARTED} tried): {by_fork / by_restart:.0f} times.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,226 @@
+"""The playbook, from a URL to its outcome, on real services."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from autodebugger.errors import UnreachableError
+from autodebugger.investigation.playbook import investigate
+from autodebugger.investigation.problem import problem_from_data
+from autodebugger.journal.facts import Progress, RunStarted
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import facts
+from autodebugger.service.client import send
+from autodebugger.settings import Settings
+from autodebugger.tools.run import User
+from tests.support import example
+from tests.support.repos import make_repo, make_run
+from tests.support.servers import serve
+
+FLASK = ["{python}", "-m", "flask", "--app", "app", "run", "--port", "{port}"]
+HEAD = "from flask import Flask, jsonify, request\n\napp = Flask(__name__)\n"
+YES = User(yes=True)
+
+
+@contextmanager
+def debugged(repo, server, data, user=YES, settings=None):
+    with serve(repo, server) as live:
+        problem = problem_from_data(data, live.url)
+        for request in problem.scenario.setup:
+            send(live.url, request)
+        with make_run(repo, settings, url=live.url, scenario=problem.scenario, user=user) as run:
+            run.record(RunStarted(command="debug", repo=str(repo)))
+            investigate(run, problem, 240)
+            yield run, Findings.of(run.journal.events)
+
+
+def flask(folder, source, **files):
+    files = {f"{name}.py": text for name, text in files.items()}
+    return make_repo(folder, {"app.py": HEAD + source.replace("\n        ", "\n"), **files})
+
+
+def problem(path, answer=..., *passing, **more):
+    data = {"repro": {"method": "GET", "path": path}, **more}
+    data["passing"] = [{"request": {"method": "GET", "path": each}} for each in passing]
+    return data if answer is ... else data | {"expect": {"status": 200, "json": answer}}
+
+
+def added(found):
+    lines = found.verdict.diff.splitlines()[2:]
+    return [line[1:].strip() for line in lines if line.startswith("+")]
+
+
+@pytest.mark.parametrize("name", example.PROBLEMS)
+def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
+    repo = example.make_example(tmp_path)
+    with debugged(repo, example.SERVER, example.PROBLEMS[name]) as (run, found):
+        assert found.outcome == "fixed", found.verdict
+        assert (found.cause.file, found.cause.line) == example.fault(name)
+        assert (found.suspects[0].file, found.suspects[0].line) == example.fault(name)
+        assert example.FIXES[name][2].strip() in found.verdict.diff
+        assert len(found.suspects) >= 10
+        assert any(link.value for link in found.cause.chain)
+        assert [h.state for h in found.hypotheses].count("confirmed") == 1
+        assert len(found.live_requests) == 2
+        assert not list(run.workspace.probes.iterdir())
+
+
+def test_a_pattern_that_was_compiled_at_import_is_mended(tmp_path):
+    source = """
+        from tags import tags_in
+
+        @app.get("/tags")
+        def tags():
+            return jsonify(tags_in(request.args["text"]))
+    """
+    tags = 'import re\n\nTAG = re.compile(r"#([a-z]+)")\n\ndef tags_in(t):\n    return TAG.findall(t)\n'
+    data = problem("/tags?text=%23web2+and+%23x9y", ["web2", "x9y"], "/tags?text=%23a_b+%23Z+%23c")
+    with debugged(flask(tmp_path, source, tags=tags), FLASK, data) as (_, found):
+        assert added(found) == ['TAG = re.compile(r"#([a-z0-9]+)")']
+        assert found.cause.chain[0].note == "at import"
+
+
+def test_a_guard_is_synthesised_from_an_experiment(tmp_path):
+    source = """
+        def runs(items):
+            found = []
+            for item in items:
+                if found[-1][0] == item:
+                    found[-1][1] += 1
+                else:
+                    found.append([item, 1])
+            return found
+
+        @app.get("/runs")
+        def encode():
+            return jsonify(runs(request.args["text"]))
+    """
+    data = problem("/runs?text=aabccc", [["a", 2], ["b", 1], ["c", 3]], "/runs?text=")
+    with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
+        assert (found.outcome, added(found)) == ("fixed", ["if found and found[-1][0] == item:"])
+
+
+DOUBLE = """
+        @app.get("/grow/<int:n>")
+        def grow(n):
+            return jsonify(n * 2)
+"""
+RIVALS = """
+        @app.get("/tidy")
+        def tidy():
+            name = request.args["name"]
+            return jsonify(name)
+"""
+
+
+def test_rival_patches_leave_it_proposed_until_a_person_settles_them(tmp_path):
+    data, repo, asked = problem("/tidy?name=ada+", "ada"), flask(tmp_path, RIVALS), []
+    with debugged(repo, FLASK, data) as (_, found):
+        assert found.outcome == "proposed"
+        assert "GET /tidy?name=" in found.verdict.reason
+
+    def keep_the_space_in_front(question):
+        asked.append(question)
+        return next(
+            (line.split(".")[0].strip() for line in question.split("\n") if '" ' in line), ""
+        )
+
+    user = User(confirm=lambda _: True, ask=keep_the_space_in_front)
+    with debugged(repo, FLASK, data, user) as (_, found):
+        assert asked
+        assert found.outcome == "fixed"
+        assert ".rstrip()" in added(found)[0]
+
+
+def test_with_no_right_answer_a_vanished_crash_is_only_proposed(tmp_path):
+    repo = example.make_example(tmp_path)
+    data = {"repro": example.PROBLEMS["unbook"]["repro"]}
+    with debugged(repo, example.SERVER, data) as (_, found):
+        assert found.outcome == "proposed"
+
+
+def test_an_answer_that_no_edit_gives_is_inconclusive_and_says_what_was_ruled_out(tmp_path):
+    with debugged(flask(tmp_path, DOUBLE), FLASK, problem("/grow/4", "eight or so")) as (_, found):
+        assert found.outcome == "inconclusive"
+        assert found.suspects[0].source == "return jsonify(n * 2)"
+        assert found.hypotheses[0].state == "rejected"
+
+
+def test_a_request_that_is_right_is_not_reproduced(tmp_path):
+    with debugged(flask(tmp_path, DOUBLE), FLASK, problem("/grow/4", 8)) as (_, found):
+        assert (found.outcome, len(found.live_requests)) == ("not_reproduced", 1)
+        assert found.suspects
+
+
+def test_a_crash_that_no_replica_shows_is_diagnosed_from_the_live_recording(tmp_path):
+    outside = tmp_path / "outside.log"
+    source = f"""
+        def rate(name):
+            open({str(outside)!r}, "a").close()
+            return dict(tea=3).get(name)
+
+        @app.get("/cost/<name>")
+        def cost(name):
+            return jsonify(rate(name) * 2)
+    """
+    with debugged(flask(tmp_path / "repo", source), FLASK, problem("/cost/jam", 0)) as (run, found):
+        assert (found.outcome, found.verdict) == ("diagnosed", None)
+        assert "return dict(tea=3).get(name)" in [link.source for link in found.cause.chain]
+        assert "--replica-env" in found.reproduction.detail
+        assert any(said.warning for _, said in facts(run.journal.events, Progress))
+
+
+SLOW = """
+        import threading
+        import time
+
+        def query(key):
+            time.sleep(0.01)
+            return key
+
+        @app.get("/report")
+        def report():
+            rows = []
+            for key in range(60):
+                rows.append(query(key))
+            return jsonify(len(rows))
+
+        def wait_for_stock():
+            threading.Event().wait()
+
+        @app.get("/stock")
+        def stock():
+            wait_for_stock()
+"""
+
+
+def test_a_slow_request_names_the_repeated_call_and_its_loop(tmp_path):
+    data = problem("/report", expect={"ms": 100})
+    with debugged(flask(tmp_path, SLOW), FLASK, data) as (_, found):
+        assert found.outcome == "diagnosed"
+        assert [s.source for s in found.suspects[:2]] == [
+            "time.sleep(0.01)",
+            "for key in range(60):",
+        ]
+        assert "60 runs" in found.cause.summary
+
+
+def test_a_hang_gives_the_stack_where_it_waits(tmp_path):
+    repo, settings = flask(tmp_path, SLOW), Settings(request_timeout=3)
+    with debugged(repo, FLASK, problem("/stock", expect={"ms": 100}), YES, settings) as (_, found):
+        assert found.outcome == "diagnosed"
+        assert [link.function for link in found.cause.chain] == ["stock", "wait_for_stock"]
+    with (
+        pytest.raises(UnreachableError, match=r"it is at app\.py:\d+.*--expect-ms"),
+        debugged(repo, FLASK, problem("/stock"), YES, settings),
+    ):
+        pass
+
+
+def test_trials_that_write_to_a_database_leave_the_users_data_alone(tmp_path):
+    repo = example.make_example(tmp_path)
+    data = example.PROBLEMS["back-to-back"]
+    with debugged(repo, example.SERVER, data, User()) as (run, found):
+        assert (found.outcome, len(found.live_requests)) == ("fixed", 1)
+        again = send(run.url, run.scenario.repro)
+        assert again.status == found.live_requests[0].status == 409
