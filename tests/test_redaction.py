@@ -82,6 +82,8 @@ def test_known_shapes_go_under_any_name(side, secret):
         "mysql --password § --host db",
         'Content-Disposition: form-data; name="password"\r\n\r\n§\r\n--x',
         '{"password": "§',
+        '<input type="hidden" name="csrfmiddlewaretoken" value="§">',
+        "<meta name='csrf-token' content='§'>",
     ],
 )
 def test_only_the_secret_goes_from_text(side, text):

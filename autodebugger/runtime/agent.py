@@ -91,9 +91,10 @@ class Agent:
             delay = TICK
 
     def _tick(self) -> None:
+        self._guarded(self._follow_probes)
+        # In this order, a probe's snapshots are on disk by the time that it is reported gone.
         if self._probes:
             self._guarded(self._probes.outbox.flush, TICK)
-        self._guarded(self._follow_probes)
         if weaver := _loaded("weaver"):
             self._guarded(weaver.catch_up)
         status = self._status()

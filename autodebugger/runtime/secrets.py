@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property, lru_cache, partial
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
@@ -14,6 +14,7 @@ MARK = "[redacted]"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _SHOWN_TEXT = r'("(?:value|message)": ?)("[^"\\]*(?:\\.[^"\\]*)*")'
+_ADDRESS_PASSWORD = r"[\w+.-]{1,40}://[^\s:/]*:([^\s/]+)@"
 _LONGEST_NAME = 128
 _REMEMBERED_NAMES = 4096
 # Patterns are compiled when first needed, so a service that nobody probes pays for none.
@@ -71,6 +72,16 @@ class Rules:
                 text = shape.sub(_masked, text)
             text = self._without_named_values(text)
         return text
+
+    def held_in(self, environment: Mapping[str, str]) -> frozenset[str]:
+        """The values under secret names, and the passwords in addresses."""
+        found = set()
+        for name, value in environment.items():
+            if self.is_secret(name):
+                found.add(value)
+            elif password := _compiled(_ADDRESS_PASSWORD).match(value):
+                found.add(password[1])
+        return frozenset(secret for secret in found if not _is_common(secret))
 
     def beginning(self, text: str, length: int) -> str:
         """The first `length` characters, redacted, at a cost that does not grow with `text`."""

@@ -68,12 +68,17 @@ class Composer:
         self._spec = spec
         self._outbox = outbox
         self._root = os.path.join(config.repo, "")
-        self._capturer = Capturer(config.redaction, Limits(size=_PART_BYTES, **dict(spec.limits)))
+        limits = Limits(size=_PART_BYTES, **dict(spec.limits))
+        self._capturer = Capturer(config.redaction, limits)
         self._template = checked(Template, spec.template, config) if spec.template else None
         self._watches = [checked(Expression, source, config) for source in spec.watch]
         self._frames: dict[tuple[int, int], tuple[CodeType, str]] = {}
         self._probe = ""
         self._rules = config.redaction
+        # As far as a capture would show them, so that one that was cut short is found too.
+        shown = limits.characters
+        held = [secret[:shown] for secret in self._rules.held_in(os.environ.copy())]
+        self._known = [(secret, quoted(secret)[1:-1]) for secret in held]
 
     def place(self, path: str, function: str, version: int) -> None:
         location: dict[str, Any] = {"file": self.shown(path)}
@@ -142,6 +147,9 @@ class Composer:
             f'"thread":{native.thread_id()},"probe":{self._probe}{more},'
             f'"stack":[{stack}],"captures":{{{",".join(draft.points)}}}}},"format":1}}'
         )
+        for secret, spelling in self._known:
+            if spelling in text:
+                draft.secrets.add(secret)
         return snapshot_id, without_copies(text, draft.secrets)
 
     def _stack(self, top: FrameType, line: int) -> str:

@@ -4,7 +4,7 @@ import json
 import os
 import queue
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,6 +124,21 @@ def wait_for_snapshots(
             if complete or time.monotonic() >= deadline:
                 return found
             reader.pause(deadline - time.monotonic())
+
+
+def rewrite_snapshots(
+    workspace: Workspace, probe_ids: Collection[str], change: Callable[[Any], Any]
+) -> None:
+    """Pass these probes' snapshot files through `change`."""
+    for snapshot in SnapshotReader(workspace, probe_ids).new() if probe_ids else ():
+        changed = change(snapshot.data)
+        path = workspace.snapshots / f"{Path(snapshot.id).name}.json"
+        if changed != snapshot.data and path.is_file():
+            partial = path.with_name(f".{path.name}.part")
+            with suppress(OSError):
+                partial.touch(0o600)
+                partial.write_text(json.dumps({"snapshot": changed, "format": 1}) + "\n")
+                partial.replace(path)
 
 
 def why_none(workspace: Workspace, probe_ids: Iterable[str]) -> dict[str, str]:

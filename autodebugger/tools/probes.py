@@ -9,6 +9,7 @@ from autodebugger.errors import InputError
 from autodebugger.service import probes
 from autodebugger.service.probes import Moment, ProbeReport, ProbeRequest
 from autodebugger.service.runtimes import State
+from autodebugger.service.snapshots import rewrite_snapshots
 from autodebugger.tools.live import need_runtime
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
@@ -41,7 +42,13 @@ def own_probes(run: Run) -> Iterator[list[str]]:
     try:
         yield ids
     finally:
-        probes.remove_probes(run.workspace, ids, strict=False)
+        _retire(run, ids)
+
+
+def _retire(run: Run, ids: list[str]) -> None:
+    probes.remove_probes(run.workspace, ids, strict=False)
+    # Only the run knows its requests' credentials, which the service may hold under any name.
+    rewrite_snapshots(run.workspace, ids, run.redactor.data)
 
 
 @tool("SendLog")
@@ -103,7 +110,7 @@ def remove_probe(
             f"This run has no probe {probe_id!r}.",
             f"It has: {', '.join(own) or 'none'}. `autodebugger probe remove` removes any other.",
         )
-    probes.remove_probes(run.workspace, [probe_id], strict=False)
+    _retire(run, [probe_id])
     own.remove(probe_id)
     return list_probes(run)
 

@@ -63,3 +63,15 @@ def test_a_secret_is_hidden_under_other_names_and_as_a_result(live):
     text = json.dumps(snapshot)
     assert "Hunter2" not in text and "Kq81" not in text and '"ada"' in text
     assert snapshot["message"] == "[redacted]"
+
+
+def test_a_secret_of_the_environment_is_hidden_under_any_name(live):
+    name = live.module("def check(given, word, long, other):\n    pass\n")
+    live.run(
+        "import os; os.environ.update(SHOP_TOKEN='t0k-3n-42', SHOP_DB='db://app:pa55-w0rd@host',"
+        " SHOP_SECRET='1a' * 200, SHOP_NAME='corner-shop-7')"
+    )
+    probe = live.probe(name, "check")
+    live("m.check('is t0k-3n-42', 'pa55-w0rd', '1a' * 200, 'corner-shop-7')")
+    found = values(live.snapshots(probe)[0]["captures"]["entry"]["arguments"])
+    assert [*found.values()] == ["is [redacted]", "[redacted]", "[redacted]", "corner-shop-7"]

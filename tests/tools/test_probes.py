@@ -51,3 +51,14 @@ def test_a_wrong_place_or_id_names_what_would_work(live):
         probe = call(run, set_probe, target="cart.py:total").value
         with pytest.raises(InputError, match=f"There are: {probe.id}"):
             call(run, get_snapshots, probe_ids=["p0"], timeout=120)
+
+
+def test_snapshot_files_keep_no_credential_that_the_run_knows(live):
+    with make_run(live.repo) as run:
+        run.redactor.learn({"Cookie": "sid=0a1b2c3d4e5f6a7b8c9d"})
+        call(run, set_probe, target="total")
+        live("cart.total(['0a1b2c3d4e5f6a7b8c9d', 'plain'])")
+        call(run, get_snapshots, timeout=60)
+    stored = "".join(path.read_text() for path in live.workspace.snapshots.iterdir())
+    assert "plain" in stored
+    assert "0a1b2c3d4e5f6a7b8c9d" not in stored
