@@ -83,7 +83,7 @@ def need_runtime(run: Run) -> Service:
             run.say(f"Attached to pid {pids} by {' and '.join(sorted(methods))}.")
         if not live.checked_age:
             live.checked_age = True
-            _name_stale_files(run, service)
+            _check_loaded_code(run, service)
         return service
 
 
@@ -160,8 +160,14 @@ def spelled_out(request: Request) -> str:
     return f"{request} ({', '.join(details)})" if details else str(request)
 
 
-def _name_stale_files(run: Run, service: Service) -> None:
+def _check_loaded_code(run: Run, service: Service) -> None:
     loaded = loaded_code(run.workspace, service.workers)
+    if not loaded:
+        run.say(
+            f"The service has loaded no code from {run.workspace.repo}; it runs in {service.cwd}. "
+            "Name its repo with --repo, or install its package with `pip install -e`.",
+            warning=True,
+        )
     if stale := sorted(path for path, file in loaded.items() if file.stale):
         names = ", ".join(stale[:5]) + f" and {len(stale) - 5} more" * (len(stale) > 5)
         run.say(

@@ -17,7 +17,7 @@ from autodebugger.tools.runs import reopen_run, start_run
 from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
 from tests.support.echo import echo_service, seen_by
-from tests.support.repos import make_run
+from tests.support.repos import make_repo, make_run
 from tests.support.servers import wait_for
 
 ORDER = Request("POST", "/orders", body=b"n=1")
@@ -187,3 +187,21 @@ def test_a_runtime_that_was_there_stays_and_stale_code_is_named(tmp_path):
         assert "older than its files: echo.py" in run.journal.events[-1].payload["text"]
         run.close()
         assert runtimes(run.workspace)
+
+
+def test_a_service_that_was_started_for_another_repo_is_named_at_once(tmp_path):
+    other = make_repo(tmp_path / "other", {"a.py": ""})
+    with (
+        echo_service(tmp_path, runtime=True) as server,
+        make_run(other, url=server.url, user=User(yes=True)) as run,
+        pytest.raises(UnreachableError, match=f"Pass --repo {tmp_path}, or restart"),
+    ):
+        need_runtime(run)
+
+
+@needs_ptrace
+def test_a_repo_that_the_service_does_not_run_is_named(echo, tmp_path):
+    other = make_repo(tmp_path / "other", {"a.py": ""})
+    with make_run(other, url=echo.url, user=User(yes=True)) as run:
+        need_runtime(run)
+        assert f"loaded no code from {other}" in run.journal.events[-1].payload["text"]

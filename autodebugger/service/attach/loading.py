@@ -1,5 +1,6 @@
 """Choosing a way into each process, waking it, and waiting for its runtime."""
 
+import json
 import os
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -55,7 +57,13 @@ def without_runtime(service: Service, workspace: Workspace) -> list[int]:
         present = _present(workspace)
         return [pid for pid in wanted if pid not in present and is_running(pid)]
 
-    if missing() and (service.pid in _present(workspace) or _started_by_run(service.pid)):
+    started_for = _started_for(service.pid)
+    if missing() and started_for and started_for != workspace.repo.resolve():
+        raise UnreachableError(
+            f"The service was started for the repo {started_for}, not for {workspace.repo}.",
+            f"Pass --repo {shlex.quote(str(started_for))}, or restart it: {run_command(service)}",
+        )
+    if missing() and (service.pid in _present(workspace) or started_for):
         _wait(lambda: not missing(), _STARTING)
     return missing()
 
@@ -229,10 +237,11 @@ def _refusal(service: Service, pid: int, reason: str) -> UnreachableError:
     )
 
 
-def _started_by_run(pid: int) -> bool:
-    with suppress(psutil.Error):
-        return VARIABLE in psutil.Process(pid).environ()
-    return False
+def _started_for(pid: int) -> Path | None:
+    """The repo of the `autodebugger run` that started this process, if one did."""
+    with suppress(psutil.Error, KeyError, TypeError, ValueError):
+        return Path(json.loads(psutil.Process(pid).environ()[VARIABLE])["repo"]).resolve()
+    return None
 
 
 def _present(workspace: Workspace) -> set[int]:
