@@ -47,14 +47,30 @@ class Watcher:
         self._working: dict[str, str] = {}
         self._states: dict[str, str] = {}
         self._called: set[str] = set()
+        self._failures: dict[str, tuple[Text, Text]] = {}
         self._spinner = Spinner("dots", style="cyan")
         self._live: Live | None = None
 
     def __call__(self, event: Event) -> None:
-        if line := self._describe(event):
-            # A terminal that has hung up must not keep the run from being saved.
-            with suppress(OSError):
-                self._console.print(Trimmed(self._row(*line)))
+        line = self._describe(event)
+        error = event.payload.get("error") if event.event_type == ToolResult.TYPE else None
+        if line and error and event.agent_id == "Playbook":
+            # Held back, since it may be what ends the run, which then says it in full.
+            self._failures.setdefault(error, line)
+            return
+        self.tell_failures()
+        if line:
+            self._print(line)
+
+    def tell_failures(self) -> None:
+        failures, self._failures = self._failures, {}
+        for line in failures.values():
+            self._print(line)
+
+    def _print(self, line: tuple[Text, Text]) -> None:
+        # A terminal that has hung up must not keep the run from being saved.
+        with suppress(OSError):
+            self._console.print(Trimmed(self._row(*line)))
 
     def start(self) -> None:
         if self._console.is_interactive and self._live is None:
@@ -76,6 +92,7 @@ class Watcher:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        self.tell_failures()
         spinning = self._live is not None
         self.stop()
         yield
@@ -94,7 +111,9 @@ class Watcher:
         row.add_column(width=1)
         row.add_column(overflow="fold")
         seconds = time.monotonic() - self._began
-        row.add_row(f"{seconds:.{int(seconds < 1000)}f}s", mark, text)
+        # A clock that starts again from zero, under the investigation's, would only confuse.
+        timed = not self._brief or mark is self._spinner
+        row.add_row(f"{seconds:.{int(seconds < 1000)}f}s" if timed else "", mark, text)
         return row
 
     def _describe(self, event: Event) -> tuple[Text, Text] | None:
@@ -168,6 +187,7 @@ def watching(console: Console, journal: Journal, *, brief: bool = False) -> Iter
     try:
         watcher.start()
         yield watcher
+        watcher.tell_failures()
     finally:
         asking.pauses.remove(watcher.paused)
         journal.listeners.remove(watcher)

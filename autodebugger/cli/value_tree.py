@@ -11,6 +11,8 @@ from autodebugger.plaintext import counted, one_line
 from autodebugger.redaction import MARK
 
 MOST_LINES = 60
+MOST_OBJECT_LINES = 25
+"""Fewer than for plain data: a framework's request or query would bury the other variables."""
 MOST_CHILDREN = 25
 INLINE_WIDTH = 56
 
@@ -43,9 +45,9 @@ def items(data: Any) -> list[Any]:
 
 
 def add_value(tree: Tree, name: Text, value: Any) -> None:
-    """Open `value` level by level, for as long as it stays within MOST_LINES."""
+    """Open `value` level by level, for as long as it stays within its lines."""
     waiting = deque([(tree.add(name), name, members(value))])
-    room = MOST_LINES
+    room = MOST_OBJECT_LINES if "fields" in members(value) else MOST_LINES
     while waiting:
         branch, label, value = waiting.popleft()
         text, children = _inline(value, 0), _children(value, 0)

@@ -1,4 +1,5 @@
 import io
+from contextlib import suppress
 
 import pytest
 from prompt_toolkit.completion import CompleteEvent
@@ -8,9 +9,11 @@ from rich.console import Console
 from autodebugger.cli.console import obey
 from autodebugger.cli.console.commands import COMMANDS
 from autodebugger.cli.console.prompt import Words
+from autodebugger.cli.console.service import _body
 from autodebugger.cli.progress import watching
 from autodebugger.errors import InputError
 from autodebugger.journal.facts import Hypothesis, LiveRequest, Progress
+from autodebugger.tools.dispatch import dispatch
 from tests.support.findings import RANKING, facts_that_all_say, journalled_run
 from tests.support.repos import make_repo
 
@@ -116,3 +119,20 @@ def test_progress_shows_foreign_text_as_text(run, console):
             run.record(fact, [run.journal.events[-1].id])
     assert "\\x1b[2J\\r[b]" in console.file.getvalue()
     assert "\x1b" not in console.file.getvalue()
+
+
+def test_progress_leaves_the_error_that_ends_a_run_to_the_run(run, console):
+    def work():
+        with suppress(InputError):
+            dispatch(run, "read_source", {"target": "passing.py"}, agent="Playbook")
+        dispatch(run, "read_source", {"target": "fatal.py"}, agent="Playbook")
+
+    with pytest.raises(InputError), watching(console, run.journal):
+        work()
+    assert "passing.py" in console.file.getvalue()
+    assert "fatal.py" not in console.file.getvalue()
+
+
+def test_a_pages_styles_do_not_crowd_out_its_text():
+    page = "<html><style>" + "p {}\n" * 99 + "</style>\n<h1>Forbidden</h1>"
+    assert _body(page).plain == "<html><style>…</style>\n<h1>Forbidden</h1>"

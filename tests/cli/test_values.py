@@ -112,3 +112,11 @@ JUNK = st.recursive(
 def test_a_malformed_snapshot_is_shown_as_far_as_it_goes(tmp_path_factory, body, value):
     captures = {"entry": {"locals": {"x": value}, "throwable": value}}
     assert "x = " in shown({**body, "captures": captures}, tmp_path_factory.getbasetemp())
+
+
+def test_the_inner_workings_of_a_large_object_stay_folded(tmp_path):
+    request = Room("GET", {f"VARIABLE_{n}": "x" * 20 for n in range(70)})
+    text = shown(snapshot({"lines": {"3": {"locals": captured(request=request)}}}), tmp_path, 200)
+    assert "id = 'GET'" in text
+    assert "VARIABLE_0" in text
+    assert "VARIABLE_9" not in text

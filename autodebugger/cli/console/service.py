@@ -19,6 +19,8 @@ BODY_LINES, BODY_CHARACTERS = 40, 4000
 SNAPSHOT_WAIT = 2
 
 _FLAG = re.compile(r"(?:^|\s)--([a-z]+)[\s=]")
+# A page's head would otherwise fill the lines that are shown.
+_STYLE_OR_SCRIPT = re.compile(r"<(style|script)\s*>.*?(?:</\1>|\Z)", re.I | re.S)
 
 
 def probe(desk: Desk, remove: str | None, target: str | None, flags: str | None) -> None:
@@ -109,6 +111,8 @@ def _body(body: str) -> Text:
     with suppress(ValueError, RecursionError):
         body, is_json = json.dumps(json.loads(body), indent=2, ensure_ascii=False), True
     body = body.replace("\r\n", "\n").rstrip()
+    if body.lstrip().startswith("<"):
+        body = _STYLE_OR_SCRIPT.sub(r"<\1>…</\1>", body)
     shown = "\n".join(body[:BODY_CHARACTERS].split("\n")[:BODY_LINES])
     text = JSONHighlighter()(plain(shown)) if is_json else Text(plain(shown))
     if rest := len(body) - len(shown):
