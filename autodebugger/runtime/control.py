@@ -54,6 +54,9 @@ class Control:
             "host": host(),
             "python": ".".join(map(str, sys.version_info[:3])),
             "started": native.now(),
+            "repo": config.repo,
+            "probe_folder": config.probes,
+            "snapshot_folder": config.snapshots,
         }
         self._written: dict[str, Any] | None = None
         self._written_at = self._checked_at = float("-inf")

@@ -74,6 +74,9 @@ def add_probe(workspace: Workspace, request: ProbeRequest, *, wait: bool = True)
     """Set a probe. One that no process can install is taken back, and the reason raised."""
     if wait and not _until(lambda: bool(runtimes(workspace)), _RUNTIME_START):
         raise UnreachableError(f"No process in {workspace.repo} has the runtime.", NO_RUNTIME)
+    disagreements = [status.disagreement(workspace) for status in runtimes(workspace)]
+    if wait and disagreements and all(disagreements):
+        raise InputError(f"Cannot probe {request.target}.", disagreements[0])
     probe_id = f"p{secrets.token_hex(3)}"
     _write(workspace, probe_id, _document(workspace, request))
     try:

@@ -58,6 +58,24 @@ class RuntimeStatus(BaseModel, frozen=True):
     problems: tuple[str, ...] = ()
     refuses_probes: bool = False
     """Whether it will not, or cannot, read the probe folder. `problems` says why."""
+    repo: str = ""
+    probe_folder: str = ""
+    snapshot_folder: str = ""
+
+    def disagreement(self, workspace: Workspace) -> str:
+        """Where its folders are not the workspace's. A container's paths cannot be compared."""
+        if self.repo != str(workspace.repo):
+            return ""
+        for variable, theirs, ours in (
+            ("AD_PROBES_PATH", self.probe_folder, workspace.probes),
+            ("AD_SNAPSHOT_PATH", self.snapshot_folder, workspace.snapshots),
+        ):
+            if theirs != "-" and Path(theirs).resolve() != ours.resolve():
+                return (
+                    f"Process {self.pid} uses {theirs}, and this command uses {ours}. "
+                    f"Give both the same {variable}."
+                )
+        return ""
 
 
 @dataclass(frozen=True)

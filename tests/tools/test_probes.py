@@ -1,6 +1,7 @@
 import pytest
 
 from autodebugger.errors import InputError
+from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.probes import list_probes, remove_probe, set_probe
 from autodebugger.tools.snapshots import get_snapshots
@@ -62,3 +63,12 @@ def test_snapshot_files_keep_no_credential_that_the_run_knows(live):
     stored = "".join(path.read_text() for path in live.workspace.snapshots.iterdir())
     assert "plain" in stored
     assert "0a1b2c3d4e5f6a7b8c9d" not in stored
+
+
+@pytest.mark.parametrize("name", ["probes_path", "snapshot_path"])
+def test_a_folder_that_the_service_does_not_use_is_named_at_once(live, tmp_path, name):
+    with (
+        make_run(live.repo, Settings(**{name: tmp_path})) as run,
+        pytest.raises(InputError, match=f"Give both the same AD_{name.upper()}"),
+    ):
+        call(run, set_probe, target="total")
