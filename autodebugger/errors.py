@@ -7,7 +7,8 @@ class AutoDebuggerError(Exception):
     exit_status = 1
 
     def __init__(self, problem: str, next_step: str = "") -> None:
-        super().__init__(f"{problem} {next_step}".strip())
+        gap = "" if problem.endswith("\n") else " "
+        super().__init__(f"{problem}{gap}{next_step}".strip())
         self.problem = problem
         self.next_step = next_step
 

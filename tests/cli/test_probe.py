@@ -91,4 +91,4 @@ def test_snapshots_are_read_from_a_log_outside_any_repo(tmp_path, pack):
     text = f"GET / 200\r\nweb-1 | {json.dumps({'snapshot': snapshot})}"
     (tmp_path / "web.log").write_bytes(pack(text))
     done = autodebugger("snapshots", "--file", "web.log", "--format", "json", cwd=tmp_path)
-    assert json.loads(done.stdout) == {"snapshots": [snapshot], "earlier": 0}
+    assert json.loads(done.stdout) == {"format": 1, "snapshots": [snapshot], "earlier": 0}

@@ -88,7 +88,7 @@ def add(
     )
     report = add_probe(open_workspace(repo)[1], request, wait=wait)
     if output is Format.JSON:
-        print_json(report.model_dump(mode="json"))
+        print_json({"format": 1, **report.model_dump(mode="json")})
         return
     print(report.id)
     typer.echo(plain(f"{report.state}: {report.place}. {report.detail}".strip()), err=True)
@@ -105,7 +105,8 @@ def list_(repo: RepoOption = None, output: FormatOption = Format.TEXT) -> None:
     reports = list_probes(workspace)
     problems = list(dict.fromkeys(p for status in runtimes(workspace) for p in status.problems))
     if output is Format.JSON:
-        print_json({"probes": [r.model_dump(mode="json") for r in reports], "problems": problems})
+        probes = [report.model_dump(mode="json") for report in reports]
+        print_json({"format": 1, "probes": probes, "problems": problems})
         return
     print(plain("\n\n".join(map(_described, reports)) or "No probe is set."))
     for problem in problems:
@@ -124,7 +125,7 @@ def remove(
 
     remove_probes(open_workspace(repo)[1], ids)
     if output is Format.JSON:
-        print_json({"removed": ids})
+        print_json({"format": 1, "removed": ids})
     else:
         print(plain(f"Removed {', '.join(ids)}."))
 

@@ -74,7 +74,8 @@ def snapshots(
         latest.append(snapshot)
         total += 1
     if output is Format.JSON:
-        print_json({"snapshots": [s.data for s in latest], "earlier": total - len(latest)})
+        shown = [snapshot.data for snapshot in latest]
+        print_json({"format": 1, "snapshots": shown, "earlier": total - len(latest)})
     else:
         _show(latest, workspace.repo, redactor, output)
     if total > len(latest):
