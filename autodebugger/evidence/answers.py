@@ -44,7 +44,9 @@ def differences(response: Response, expect: Expectation) -> list[Difference]:
     if expect.json is not None:
         return list(_compare("the body", response.content(), json.loads(expect.json)))
     if expect.text is not None and expect.text not in response.text:
-        return [Difference("the body", _nearest(response.text, expect.text), expect.text)]
+        return [
+            Difference("the body", _nearest(response.text, expect.text) or MISSING, expect.text)
+        ]
     return []
 
 
@@ -77,9 +79,11 @@ def _compare(path: str, got: Any, wanted: Any) -> Iterator[Difference]:
 
 
 def _nearest(text: str, wanted: str) -> str:
-    """The stretch of `text` that stands where `wanted` should."""
+    """The stretch of `text` that stands where `wanted` should; empty if none is like it."""
     text = text[:200_000]
     match = difflib.SequenceMatcher(None, text, wanted, autojunk=False).find_longest_match()
+    if match.size < max(3, len(wanted) // 3):
+        return ""
     start = max(0, match.a - match.b)
     rest = re.match(r"\w*", text[start + len(wanted) :])
     return text[start : start + len(wanted)] + (rest[0] if rest else "")

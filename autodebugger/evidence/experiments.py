@@ -50,10 +50,12 @@ class Intervention:
     def switched(self) -> Edit:
         return runnable(self.guarded(SWITCH, f"not {SWITCH}"))
 
-    def choices(self) -> list[tuple[int, ...] | None]:
+    def choices(self, crashed: bool) -> list[tuple[int, ...] | None]:
         """The evaluations to act on: all, and each of those at either end."""
         count = self.evaluations
         singles = range(count) if count <= 10 else [*range(4), *range(count - 5, count)]
+        if crashed:  # Once past the crash, there may be more evaluations than were recorded.
+            return [(count - 1,), None]
         return [None, *((n,) for n in reversed(singles) if count > 1)]
 
 

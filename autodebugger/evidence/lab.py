@@ -2,28 +2,50 @@
 
 import os
 import queue
+import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.errors import AutoDebuggerError, ReplicaError
+from autodebugger.evidence.noise import Noise
 from autodebugger.service.exchange import Request, Response, Scenario
 from autodebugger.service.recording import Recording
 from autodebugger.service.replica import Blueprint
-from autodebugger.service.trials import SWITCH, TIMED_OUT, ForkServer, Outcome, Scope, Trial
+from autodebugger.service.trials import SWITCH, TIMED_OUT, ForkServer, Outcome, Quiet, Scope, Trial
 
 MAX_LANES = 8
 MAX_RECORDED_BYTES = 2_500_000
-MAX_RECORDED_FILE = 300_000
-"""Of a file none of whose functions ran in a request: such a file is a table."""
-_LEAST_SECONDS = 0.15
+MAX_IDLE_BYTES = 300_000
+"""Of the files none of whose functions ran in a request."""
+_LEAST_SECONDS = 0.04
 
-Runner = Callable[[Trial], Outcome]
+
+class ColdLane:
+    """Restarts the service for each trial. It can try patches, but no experiments."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint = blueprint
+
+    def run(self, trial: Trial) -> Outcome:
+        if trial.record is not None or any(SWITCH in e.new for e in trial.edits):
+            return Outcome([TIMED_OUT] * len(trial.requests), invalid="it needs a fork")
+        edits = [Edit(edit.path, edit.start, edit.end, edit.new) for edit in trial.edits]
+        with self._blueprint.start(Patch.of(self._blueprint.tree, edits), runtime=False) as replica:
+            return Outcome([replica.send(request, trial.seconds) for request in trial.requests])
+
+    def screen(self, trials: Sequence[Trial], quiet: Quiet) -> list[Outcome | None]:
+        return [None] * len(trials)
+
+
+Lane = ForkServer | ColdLane
 
 
 class Lab:
@@ -35,6 +57,8 @@ class Lab:
         self.failing = (*scenario.setup, scenario.repro)
         self.lanes = min(MAX_LANES, _cores())
         self.trials = 0
+        self.noise = Noise()
+        """Every answer comes with this taken out."""
         self.cold = ""
         """Why trials have to restart the service; empty when they fork."""
         self.can_import = False
@@ -45,43 +69,77 @@ class Lab:
         """The time that the failing requests get."""
         self._cleanup = cleanup
         self._lock = threading.Lock()
-        self._idle: queue.LifoQueue[Runner] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[Lane] = queue.LifoQueue()
         self._pool = ThreadPoolExecutor(self.lanes, "trial")
         self._scope: Scope | None = None
+        self._closed = False
 
     @classmethod
     @contextmanager
-    def open(cls, blueprint: Blueprint, scenario: Scenario, symptom: Response) -> Iterator[Self]:
-        """`symptom` is what a replica that started cold answered. Forks must answer the same."""
+    def open(
+        cls, blueprint: Blueprint, scenario: Scenario, cold: Sequence[Response]
+    ) -> Iterator[Self]:
+        """`cold` holds a cold start's answers to the repro and the passing requests."""
         with ExitStack() as cleanup:
             lab = cls(blueprint, scenario, cleanup)
             try:
-                lab._start(symptom)
+                lab._start(cold)
                 yield lab
             finally:
+                lab._closed = True
                 lab._pool.shutdown(wait=False, cancel_futures=True)
 
     @staticmethod
     def scout(blueprint: Blueprint, requests: Sequence[Request]) -> list[str]:
         """The files whose functions these requests run."""
         with ForkServer.start(blueprint, requests) as server:
-            ran = server.run(Trial(requests, seconds=60, scout=True)).ran
+            ran = server.run(Trial(requests, seconds=60, scout="")).ran
         return [name for name in ran if ran[name]]
 
     def run(self, trial: Trial) -> Outcome:
-        runner = self._idle.get()
+        self.trials += 1
         try:
-            self.trials += 1
-            try:
-                return runner(trial)
-            except (ReplicaError, OSError) as error:  # The edit took its trial server down.
-                runner = self._cold if self.cold else self._new_lane()
-                return Outcome([TIMED_OUT] * len(trial.requests), invalid=str(error))
-        finally:
-            self._idle.put(runner)
+            with self._lane() as lane:
+                return self._quieted(lane.run(trial))
+        except (ReplicaError, OSError) as error:
+            return Outcome([TIMED_OUT] * len(trial.requests), invalid=str(error))
 
-    def submit(self, trial: Trial) -> Future[Outcome]:
-        return self._pool.submit(self.run, trial)
+    def submit(self, trials: Sequence[Trial]) -> Future[list[Outcome | None]]:
+        """Several trials share a fork, so they must be `steady`. `None` is one that did not run."""
+        return self._pool.submit(self._screen, trials)
+
+    def _screen(self, trials: Sequence[Trial]) -> list[Outcome | None]:
+        if len(trials) == 1:
+            return [self.run(trials[0])]
+        outcomes: list[Outcome | None] = [None] * len(trials)
+        with suppress(ReplicaError, OSError), self._lane() as lane:
+            outcomes = [
+                each and self._quieted(each) for each in lane.screen(trials, self.noise.quiet)
+            ]
+        self.trials += sum(outcome is not None for outcome in outcomes)
+        return outcomes
+
+    @contextmanager
+    def _lane(self) -> Iterator[Lane]:
+        lane = self._idle.get()
+        try:
+            yield lane
+        except (ReplicaError, OSError):  # The edit took its trial server down.
+            if not self.cold and not self._closed:
+                lane = self._new_lane()
+            raise
+        finally:
+            self._idle.put(lane)
+
+    @cached_property
+    def steady(self) -> frozenset[tuple[str, int]]:
+        """The lines whose edits can share a fork: the repro runs them alike when it is repeated."""
+        if self.scenario.setup:
+            return frozenset()
+        twice = self.run(Trial(self.failing * 2, seconds=2 + 30 * self.seconds, scout=""))
+        if twice.wrote or not twice.answers[0].same_as(twice.answers[1]):
+            return frozenset()
+        return frozenset((name, line) for name, lines in twice.steady.items() for line in lines)
 
     def run_all(self, trials: Iterable[Trial]) -> list[Outcome]:
         return list(self._pool.map(self.run, trials))
@@ -89,15 +147,24 @@ class Lab:
     def scope(self) -> Scope:
         """The functions that the failing requests run, within the size of one recording."""
         if self._scope is None:
-            trial = Trial(self.failing, seconds=30 * self.seconds, scout=True)
-            ran = self.run(replace(trial, fresh=self.can_import)).ran
-            sizes = {name: (self.blueprint.tree / name).stat().st_size for name in ran}
-            idle = {name: not any(ran[name].values()) for name in ran}
-            self._scope, room = {}, MAX_RECORDED_BYTES
-            for name in sorted(ran, key=lambda name: (idle[name], sizes[name])):
-                if sizes[name] <= (min(room, MAX_RECORDED_FILE) if idle[name] else room):
-                    self._scope[name] = sorted(ran[name])
-                    room -= sizes[name]
+            trial = Trial(
+                self.failing, seconds=2 + 30 * self.seconds, fresh=self.can_import, scout=""
+            )
+            ran, tree = self.run(trial).ran, self.blueprint.tree
+            sizes = {name: (tree / name).stat().st_size for name in ran}
+            active = _within(
+                sorted((n for n in ran if any(ran[n].values())), key=sizes.__getitem__),
+                sizes,
+                MAX_RECORDED_BYTES,
+            )
+            # Of the files that only ran at import, those that the active ones name come first.
+            words = {w for name in active for w in re.findall(rb"\w+", (tree / name).read_bytes())}
+            idle = sorted(
+                ran.keys() - active, key=lambda n: (Path(n).stem.encode() not in words, sizes[n], n)
+            )
+            self._scope = {
+                n: sorted(ran[n]) for n in (*active, *_within(idle, sizes, MAX_IDLE_BYTES))
+            }
         return self._scope
 
     def record(self, trial: Trial) -> Recording:
@@ -111,46 +178,57 @@ class Lab:
             raise ReplicaError(f"The request could not be recorded on a replica: {why}.")
         return outcome.recording
 
-    def _start(self, symptom: Response) -> None:
-        plain = Trial(self.failing, seconds=self.seconds)
+    def _start(self, cold: Sequence[Response]) -> None:
+        plain, first = Trial(self.scenario.requests, seconds=self.seconds), len(self.failing)
+        lanes: list[Lane]
         try:
             lanes = list(self._pool.map(lambda _: self._new_lane(), range(self.lanes)))
-            checks = self._pool.map(lambda lane: lane(plain), lanes)
-            outcome = min(checks, key=lambda outcome: sum(a.ms for a in outcome.answers))
-            if not self._shows(outcome, symptom):
-                raise ReplicaError(f"a fork of it answers {outcome.answers[-1]}")
+            runs = [
+                outcome.answers for outcome in self._pool.map(lambda each: each.run(plain), lanes)
+            ]
+            answers = min(runs, key=lambda run: sum(answer.ms for answer in run))
+            for one, other in zip(answers[first - 1 :], cold, strict=True):
+                self.noise.learn(one, other)
+            if not self._shows(answers[first - 1], cold[0]):
+                raise ReplicaError(f"a fork of it answers {answers[first - 1]}")
         except (AutoDebuggerError, OSError, AttributeError) as error:  # No `fork`, no `mkfifo`.
-            self.cold, self.answer = str(error), symptom
-            lanes = [self._cold] * self.lanes
+            self.cold, self.answer = str(error), self.noise.quiet(cold[0])
+            lanes = [ColdLane(self.blueprint)] * self.lanes
         else:
-            self.answer = outcome.answers[-1]
-            self.seconds = _LEAST_SECONDS + 4 * sum(a.ms for a in outcome.answers) / 1000
-            fresh = replace(plain, fresh=True, seconds=10 * self.seconds)
-            imports = list(self._pool.map(lambda lane: lane(fresh), lanes))
-            self.can_import = all(self._shows(outcome, symptom) for outcome in imports)
+            self.answer = self.noise.quiet(answers[first - 1])
+            # A request that crashed may have much left to do once it is mended.
+            least = _LEAST_SECONDS * (2 if self.answer.crashed else 1)
+            self.seconds = least + 3 * first * max(answer.ms for answer in answers) / 1000
+            fresh = Trial(self.failing, fresh=True, seconds=1 + 10 * self.seconds)
+            imports = list(self._pool.map(lambda each: each.run(fresh).answers[-1], lanes))
+            self.can_import = all(self._shows(answer, cold[0]) for answer in imports)
         for lane in lanes:
             self._idle.put(lane)
 
-    def _shows(self, outcome: Outcome, symptom: Response) -> bool:
-        return not outcome.invalid and outcome.answers[-1].same_as(symptom)
+    def _shows(self, answer: Response, symptom: Response) -> bool:
+        expect, quiet = self.scenario.expect, self.noise.quiet
+        alike = expect.met_by(answer) == expect.met_by(symptom)
+        return alike and quiet(answer).same_as(quiet(symptom))
 
-    def _new_lane(self) -> Runner:
+    def _quieted(self, outcome: Outcome) -> Outcome:
+        outcome.answers = [self.noise.quiet(answer) for answer in outcome.answers]
+        return outcome
+
+    def _new_lane(self) -> Lane:
         with ExitStack() as lane:
             server = lane.enter_context(ForkServer.start(self.blueprint, self.scenario.requests))
             with self._lock:
                 self._cleanup.enter_context(lane.pop_all())
-        return server.run
+        return server
 
-    def _cold(self, trial: Trial) -> Outcome:
-        if (
-            trial.record is not None
-            or trial.scout
-            or any(SWITCH in edit.new for edit in trial.edits)
-        ):
-            return Outcome([TIMED_OUT] * len(trial.requests), invalid="it needs a fork")
-        edits = [Edit(edit.path, edit.start, edit.end, edit.new) for edit in trial.edits]
-        with self.blueprint.start(Patch.of(self.blueprint.tree, edits), runtime=False) as replica:
-            return Outcome([replica.send(request, trial.seconds) for request in trial.requests])
+
+def _within(names: Iterable[str], sizes: Mapping[str, int], room: int) -> list[str]:
+    chosen = []
+    for name in names:
+        if sizes[name] <= room:
+            chosen.append(name)
+            room -= sizes[name]
+    return chosen
 
 
 def _cores() -> int:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.evidence import clues, timing
-from autodebugger.evidence.code import Code, Place
+from autodebugger.evidence.code import Code, Function, Place
 from autodebugger.evidence.contrast import Trait, peculiar, traits
 from autodebugger.evidence.flow import Flow
 from autodebugger.evidence.observations import Observations
@@ -60,7 +60,16 @@ class Study:
         self.clues += clues.named(self.observed, names)
 
     def suspects(self) -> list[Suspect]:
-        return [s for s in rank(self.clues) if not is_test_file(s.place.file)]
+        return [suspect for suspect in rank(self.clues) if self._can_be_at_fault(suspect.place)]
+
+    def _can_be_at_fault(self, place: Place) -> bool:
+        statement = self.code.statement(place)
+        node = statement.node if statement else None
+        if isinstance(node, Function):
+            return bool(node.args.defaults or any(node.args.kw_defaults)) and not is_test_file(
+                place.file
+            )
+        return not is_test_file(place.file)
 
     def function_at(self, place: Place) -> str:
         statement = self.code.statement(place)

@@ -74,7 +74,7 @@ def contrast(lab: Lab, study: Study, survey: Survey) -> int:
     found: list[set[Trait]] = []
     if passing:
         with suppress(ReplicaError):
-            trial = Trial((*lab.scenario.setup, *passing, *failing), requests_only=True)
+            trial = Trial((*lab.scenario.setup, *passing, *failing), outline=True)
             found = traits_by_request(lab.record(trial))[len(lab.scenario.setup) :]
     study.contrast(found[: len(passing)], found[len(passing) :])
     return len(found[: len(passing)])

@@ -11,6 +11,7 @@ from autodebugger.investigation.asking import ask_what_is_wrong
 from autodebugger.investigation.hypotheses import Hypotheses
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.facts import Link, Reproduction, RootCause
+from autodebugger.plaintext import one_line
 from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
@@ -92,7 +93,9 @@ class _Playbook:
         run, probes = self._run, {}
         for suspect, chance in zip(recorded.value.suspects, confidence.BY_RANK, strict=False):
             place = Place(suspect.file, suspect.line)
-            statement = f"The fault is at {place}, `{suspect.source[:70]}`: {suspect.reasons[0]}."
+            statement = (
+                f"The fault is at {place}, `{one_line(suspect.source, 70)}`: {suspect.reasons[0]}."
+            )
             self._hypotheses.propose(place, statement, chance, recorded.event)
             if suspect.function != "<module>":
                 with suppress(InputError):
@@ -155,6 +158,8 @@ class _Playbook:
                     break
             if found.exhausted or not found.patches:
                 break
+        if searched is None or not searched.value.exhausted:
+            run.say("The budget ran out before the search did; --budget gives more.", warning=True)
         if searched is None:
             return False
         for effect in searched.value.experiments[:1]:
@@ -219,12 +224,13 @@ class _Playbook:
         chain: Sequence[Link] = (),
     ) -> None:
         run, study = self._run, evidence.study(self._run)
-        statement = f"The fault is at {place}, `{study.code.line(place)[:70]}`."
+        source = one_line(study.code.line(place), 80)
+        statement = f"The fault is at {place}, `{source}`."
         self._hypotheses.propose(place, statement, sure, event)
         confirmed = self._hypotheses.update(place, "confirmed", shown, [event], sure)
-        summary = f"In {study.function_at(place)}, `{study.code.line(place)[:90]}`. {why or shown}"
+        summary = f"In {study.function_at(place)}, `{source}`. {why or shown}"
         cause = RootCause(
-            summary=f"{summary} Symptom: {study.symptom.summary}.",
+            summary=summary,
             file=place.file,
             line=place.line,
             confidence=sure,

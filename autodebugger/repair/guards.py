@@ -9,7 +9,7 @@ import builtins
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from autodebugger.evidence.experiments import grouped
@@ -30,8 +30,11 @@ class Guard:
     weight: float
     """How usual such a condition is, and how much it has to do with the statement."""
 
+    reversed_share: float = 1.0
+    """Code makes exceptions for what is missing or empty more often than for what is there."""
+
     def opposite(self) -> "Guard":
-        return Guard(self.unless, self.when, self.weight)
+        return Guard(self.unless, self.when, self.weight * self.reversed_share)
 
     def __and__(self, other: "Guard") -> "Guard":
         return Guard(
@@ -78,7 +81,7 @@ def fitting(
         alike[where] = alike.get(where, 0) + 1
         # Guards that agree on these runs may differ on others, and that is worth finding out.
         if alike[where] <= (3 if not where else 1) and len(chosen) < limit:
-            chosen.append(guard)
+            chosen.append(replace(guard, weight=merit((guard, where))))
     return chosen
 
 
@@ -106,22 +109,22 @@ def _about_terms(scene: Scene) -> Iterator[Guard]:
         for rank, (term, seen) in enumerate(terms)
     }
     for term, seen in terms:
-        for guard in _about_one(term, seen, scene) if term != "self" else ():
-            yield Guard(guard.when, guard.unless, guard.weight * closeness[term])
+        for guard in _about_one(term, seen, scene) if term != "self" and not term.isupper() else ():
+            yield replace(guard, weight=guard.weight * closeness[term])
     for (one, first), (other, second) in combinations(terms[:16], 2):
         near = (closeness[one] * closeness[other]) ** 0.7
         for a, b, left, right in ((one, other, first, second), (other, one, second, first)):
             if left.types <= NUMBERS and right.types <= NUMBERS:
                 yield _relation(a, "<", b, 0.55 * near)
             if left.types == {"int"} and right.types & SEQUENCES:
-                yield _relation(a, "<", f"len({b})", 0.85 * near)
-                yield _relation(f"{a} + 1", "<", f"len({b})", 0.6 * near)
+                yield Guard(f"{a} >= len({b})", f"{a} < len({b})", 0.85 * near, 0.4)
+                yield Guard(f"{a} + 1 >= len({b})", f"{a} + 1 < len({b})", 0.6 * near, 0.4)
             if right.types & (CONTAINERS - {"str", "bytes"}) and not left.types & {
                 "list",
                 "dict",
                 "set",
             }:
-                yield _relation(a, " in ", b, 0.8 * near)
+                yield Guard(f"{a} not in {b}", f"{a} in {b}", 0.85 * near, 0.7)
         if first.types & second.types:
             yield _relation(one, "==", other, 0.5 * near)
     for field in list(scene.fields_of("self"))[:25] if "self" in scene.terms else ():
@@ -131,15 +134,16 @@ def _about_terms(scene: Scene) -> Iterator[Guard]:
 
 def _about_one(term: str, seen: Seen, scene: Scene) -> Iterator[Guard]:
     types = seen.types
-    yield _truth(term, 0.95)
-    yield _relation(term, " is ", "None", 1.0)
+    yield Guard(f"not {term}", term, 0.95, 0.5)
+    yield Guard(f"{term} is None", f"{term} is not None", 1.0, 0.35)
     for kind in sorted(types - {"NoneType"} | {"str"}):
         if hasattr(builtins, kind) or re.search(
             rf"(class|import) .*\b{kind}\b", scene.module.source.text
         ):
-            yield _truth(f"isinstance({term}, {kind})", 0.7)
+            yield _truth(f"isinstance({term}, {kind})", 0.6 if len(types) > 1 else 0.4)
     if types & NUMBERS:
-        yield from (_relation(term, relation, "0", 0.8) for relation in ("==", "<", ">"))
+        for relation, opposite in (("==", "!="), ("<", ">="), ("<=", ">")):
+            yield Guard(f"{term} {relation} 0", f"{term} {opposite} 0", 0.8, 0.5)
         yield from (_relation(term, relation, "1", 0.5) for relation in ("==", ">"))
     if types & CONTAINERS:
         yield from (_relation(f"len({term})", relation, "1", 0.55) for relation in ("==", ">"))
@@ -152,7 +156,7 @@ def _about_one(term: str, seen: Seen, scene: Scene) -> Iterator[Guard]:
         if isinstance(literal.value, str) and literal.value and types & CONTAINERS:
             yield _relation(text, " in ", term, 0.45)
     if "str" in types:
-        yield _truth(f"{term}.strip()", 0.6)
+        yield Guard(f"not {term}.strip()", f"{term}.strip()", 0.6, 0.4)
         yield from (_truth(f"{term}.{test}()", 0.35) for test in ("isdigit", "isalpha", "isupper"))
         texts = [v.plain for v in seen.values if isinstance(v.plain, str) and v.plain]
         for method, end in (("startswith", 0), ("endswith", -1)):

@@ -1,18 +1,21 @@
 """Chooses among the patches that pass, by how they treat neighbouring requests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from autodebugger.evidence.experiments import runnable
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
-from autodebugger.evidence.survey import Survey
+from autodebugger.evidence.survey import Survey, crashes_alike
 from autodebugger.repair.search import Survivor
+from autodebugger.repair.templates import Candidate
 from autodebugger.service.exchange import Request, Response
 from autodebugger.service.trials import Trial
 
-MAX_CONTENDERS = 30
+MAX_CONTENDERS = 24
+_TRACED = 25
 _CLOSE_RIVAL = 0.6
 """A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
 _CONVINCING = 0.15
@@ -23,7 +26,24 @@ class Contender:
     survivor: Survivor
     answers: list[Response]
     """To the neighbours."""
-    merit: float
+    changed: float
+    """The share of the neighbours that did not crash, and that it answers otherwise."""
+    mended: float
+    """The share of those that crashed like the repro, and no longer do."""
+    disables: bool
+    """Whether it leaves lines of its function unreached that working requests used to reach."""
+    of_crash: bool
+
+    @property
+    def merit(self) -> float:
+        """Mend the neighbours that fail alike, and leave the others as they are."""
+        if self.of_crash:
+            conduct = (0.3 + 0.7 * self.mended) * (
+                0.5 * (1 - self.changed) ** 2 if self.changed else 1
+            )
+        else:
+            conduct = 1.0 - 0.7 * self.changed
+        return self.survivor.promise * max(conduct, 0.01) * (0.5 if self.disables else 1.0)
 
 
 @dataclass(frozen=True)
@@ -40,42 +60,40 @@ def contenders(
     lab: Lab, study: Study, survivors: Sequence[Survivor], survey: Survey
 ) -> list[Contender]:
     """Best first. A patch that makes a neighbour crash or hang is left out."""
-    neighbours, before = survey.requests, survey.answers
-    likeliest = sorted(survivors, key=lambda survivor: -survivor.promise)[:MAX_CONTENDERS]
-    seconds = 1 + lab.seconds + 4 * sum(answer.ms for answer in before) / 1000
-    trials = [
-        Trial(
-            (*lab.scenario.setup, *neighbours),
-            [runnable(edit) for edit in survivor.candidate.edits],
-            seconds,
-            fresh=lab.can_import and study.observed.ran_at_import(survivor.candidate.place),
-        )
-        for survivor in likeliest
+    setup, given = lab.scenario.setup, [each.request for each in lab.scenario.passing]
+    seconds = 1 + lab.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
+    working = [
+        r for r, answer in zip(survey.requests, survey.answers, strict=True) if not answer.crashed
     ]
+
+    def trials(candidate: Candidate) -> tuple[Trial, Trial]:
+        edits = [runnable(edit) for edit in candidate.edits]
+        fresh = lab.can_import and study.observed.ran_at_import(candidate.place)
+        traced = (*setup, *given, *working[:_TRACED])
+        return (
+            Trial((*setup, *survey.requests), edits, seconds, fresh),
+            Trial(traced, edits, 10 * seconds, fresh, scout=candidate.place.file),
+        )
+
+    likeliest = sorted(survivors, key=lambda survivor: -survivor.promise)[:MAX_CONTENDERS]
+    planned = [trials(survivor.candidate) for survivor in likeliest]
+    unedited = {traced.scout: replace(traced, edits=()) for _, traced in planned}
+    outcomes = iter(lab.run_all([*unedited.values(), *chain.from_iterable(planned)]))
+    covered = {file: next(outcomes).covered for file in unedited}
     found = []
-    for survivor, outcome in zip(likeliest, lab.run_all(trials), strict=True):
-        answers = outcome.answers[len(lab.scenario.setup) :]
-        if not any(
-            now.crashed and not was.crashed for was, now in zip(before, answers, strict=True)
-        ):
-            found.append(
-                Contender(
-                    survivor, answers, survivor.promise * _conduct(lab.answer, before, answers)
-                )
-            )
+    for survivor in likeliest:
+        answers, now = next(outcomes).answers[len(setup) :], next(outcomes).covered
+        place = survivor.candidate.place
+        function = study.function_at(place).rpartition(".")[2]
+        pairs = list(zip(survey.answers, answers, strict=True))
+        if any(new.crashed and not old.crashed for old, new in pairs):
+            continue
+        changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
+        mended = [not new.crashed for old, new in pairs if crashes_alike(old, lab)]
+        disables = now.get(function, 0) < covered[place.file].get(function, 0)
+        shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
+        found.append(Contender(survivor, answers, *shares, disables, lab.answer.crashed))
     return sorted(found, key=lambda contender: -contender.merit)
-
-
-def _conduct(symptom: Response, before: Sequence[Response], after: Sequence[Response]) -> float:
-    """Up to 1, for mending the neighbours that fail alike and leaving the others as they are."""
-    pairs = list(zip(before, after, strict=True))
-    sound = [not now.same_as(was) for was, now in pairs if not was.crashed]
-    changed = sum(sound) / max(1, len(sound))
-    if not symptom.crashed:
-        return 1.0 - 0.5 * changed
-    alike = [not now.crashed for was, now in pairs if was.crashed and was.text == symptom.text]
-    mended = sum(alike) / len(alike) if alike else 1.0
-    return (0.3 + 0.7 * mended) * (0.5 - 0.4 * changed if changed else 1.0)
 
 
 def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:

@@ -121,6 +121,14 @@ class Scene:
     def is_test(self, node: cst.CSTNode) -> bool:
         return any(seen.site.kind == "test" for seen in self.seen(node))
 
+    def only_tested(self, node: cst.CSTNode) -> bool:
+        """Whether only its truth or identity is asked for, which wrapping it would fix for good."""
+        parent = self.parent(node)
+        identity = isinstance(parent, cst.Comparison) and isinstance(
+            parent.comparisons[0].operator, cst.Is | cst.IsNot
+        )
+        return identity or self.is_test(node)
+
     def is_callee(self, node: cst.CSTNode) -> bool:
         parent = self.parent(node)
         return isinstance(parent, cst.Call) and parent.func is node
@@ -155,13 +163,12 @@ class Scene:
 
     def fields_of(self, receiver: str) -> dict[str, set[str]]:
         """The attributes that this file reads or writes on `receiver`, with the types seen."""
-        source = self.module.source.text
-        if receiver in ("self", "cls"):
-            owner = next(
-                (s for s in self.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None
-            )
-            source = self.module.text(owner.node) if owner else source
-        names = re.findall(rf"(?<![\w.]){re.escape(receiver)}\.(\w+)", source)
+        owner = next(
+            (s for s in self.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None
+        )
+        own = owner and receiver in ("self", "cls")
+        source = self.module.text(owner.node) if owner and own else self.module.source.text
+        names = re.findall(rf"{re.escape(receiver)}(?<![\w.].{{{len(receiver)}}})\.(\w+)", source)
         return {name: self.study.observed.attribute_types.get(name, set()) for name in names}
 
     @cached_property

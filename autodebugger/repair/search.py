@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -16,6 +17,7 @@ from autodebugger.evidence.experiments import Bench, Intervention, runnable
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
+from autodebugger.evidence.survey import Survey
 from autodebugger.repair import guards
 from autodebugger.repair.cheats import cheats
 from autodebugger.repair.combining import at_sibling_sites, combined
@@ -31,6 +33,8 @@ _RIVAL_SECONDS = 12.0
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
 _MAX_HALVES = 12
+_BATCH = 32
+_LITERAL = re.compile(r"""\d{2,}|'[^'\n]+'|"[^"\n]+"|except .*""")
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,14 @@ class _Work:
     number: int
     trial: Trial = field(compare=False)
     then: Callable[[Outcome], None] = field(compare=False)
+    shares: int = field(default=0, compare=False)
+    """How many more times it may be put in a fork with others."""
 
 
 class Search:
     """Every trial leaves a clue in the study, so the ranking is better afterwards."""
 
-    def __init__(self, lab: Lab, study: Study) -> None:
+    def __init__(self, lab: Lab, study: Study, survey: Survey) -> None:
         self.survivors: list[Survivor] = []
         self.findings: list[Finding] = []
         self.tried: dict[Place, int] = {}
@@ -70,9 +76,12 @@ class Search:
         self._scenario = lab.scenario
         self._everything = (*lab.failing, *(each.request for each in lab.scenario.passing))
         self._before = lab.run(
-            Trial(self._everything, seconds=lab.seconds * len(self._everything) * 4)
+            Trial(self._everything, seconds=1 + lab.seconds * len(self._everything) * 4)
         )
-        self._seconds = lab.seconds + 4 * sum(answer.ms for answer in self._before.answers) / 1000
+        self._seconds = (
+            0.1 + lab.seconds + 4 * sum(answer.ms for answer in self._before.answers) / 1000
+        )
+        self._working = survey.sorted_by_symptom(lab, study)[0][:20] if lab.answer.crashed else []
         self._distance = distance(lab.answer, self._scenario.expect)
         self._waiting = [(s.place, _promise_of(n)) for n, s in enumerate(study.suspects())][::-1]
         self._queue: list[_Work] = []
@@ -87,7 +96,7 @@ class Search:
 
     def run(self, deadline: float, tick: Callable[[], None] = lambda: None) -> None:
         """Search until `deadline` on the monotonic clock. It can be called again to go on."""
-        running: dict[Future[Outcome], _Work] = {}
+        running: dict[Future[list[Outcome | None]], list[_Work]] = {}
         known = len(self.survivors)
         try:
             while time.monotonic() < deadline and len(self.survivors) < known + MAX_SURVIVORS:
@@ -95,17 +104,37 @@ class Search:
                 least = _RIVAL_SHARE * max((survivor.promise for survivor in found), default=0.0)
                 if found:
                     deadline = min(deadline, time.monotonic() + _RIVAL_SECONDS)
-                while len(running) < 3 * self._lab.lanes and (work := self._next(least)):
-                    running[self._lab.submit(work.trial)] = work
+                while len(running) < 2 * self._lab.lanes and (batches := self._batches(least)):
+                    for batch in batches:
+                        running[self._lab.submit([work.trial for work in batch])] = batch
                 if not running:
                     break
                 for done in wait(running, 0.5, FIRST_COMPLETED).done:
-                    running.pop(done).then(done.result())
+                    self._finish(running.pop(done), done.result())
                 tick()
         finally:
-            for future, work in running.items():
+            for future, batch in running.items():
                 future.cancel()
+                self._finish(batch, [None] * len(batch))
+
+    def _finish(self, batch: list[_Work], outcomes: list[Outcome | None]) -> None:
+        for work, outcome in zip(batch, outcomes, strict=True):
+            if outcome is not None:
+                work.then(outcome)
+            else:
+                work.shares -= 1 if any(outcomes) else 2
                 heapq.heappush(self._queue, work)
+
+    def _batches(self, least: float) -> list[list[_Work]]:
+        """The most urgent work, with what can share a fork in one batch."""
+        shared: list[_Work] = []
+        alone: list[list[_Work]] = []
+        while len(shared) < _BATCH and len(alone) < 4 and (work := self._next(least)):
+            if work.shares > 0:
+                shared.append(work)
+            else:
+                alone.append([work])
+        return alone + [shared] * bool(shared)
 
     def _next(self, least: float) -> _Work | None:
         while self._waiting and self._waiting[-1][1] > max(
@@ -116,8 +145,12 @@ class Search:
             heapq.heappop(self._queue) if self._queue and -self._queue[0].urgency > least else None
         )
 
-    def _add(self, promise: float, trial: Trial, then: Callable[[Outcome], None]) -> None:
-        heapq.heappush(self._queue, _Work(-promise, next(self._numbers), trial, then))
+    def _add(
+        self, promise: float, trial: Trial, then: Callable[[Outcome], None], at: Place | None = None
+    ) -> None:
+        """`at` is the one place that the trial edits, if it may share a fork."""
+        shares = 3 * (at in self._lab.steady and not trial.fresh)
+        heapq.heappush(self._queue, _Work(-promise, next(self._numbers), trial, then, shares))
 
     def _open(self, place: Place, promise: float) -> None:
         statement = self._study.code.statement(place)
@@ -130,10 +163,12 @@ class Search:
                 self._propose(both, promise * both.weight)
         interventions = Bench(self._study.observed, statement).every(scene.crashed)
         for intervention in interventions if not self._lab.cold else ():
-            for number, chosen in enumerate(intervention.choices()):
+            for number, chosen in enumerate(intervention.choices(scene.crashed)):
                 worth = promise * intervention.weight * (0.8 if number < 2 else 0.45)
                 trial = self._trial([intervention.switched], chosen=chosen)
-                self._add(worth, trial, partial(self._experimented, intervention, chosen, promise))
+                self._add(
+                    worth, trial, partial(self._experimented, intervention, chosen, promise), place
+                )
 
     def _trial(self, edits: Iterable[Edit], chosen: Sequence[int] | None = None) -> Trial:
         return Trial(
@@ -147,7 +182,9 @@ class Search:
             trial = replace(self._trial(candidate.edits), fresh=fresh)
             # A new import takes several times as long as a swap.
             urgency = promise * (0.6 if fresh else 1.0)
-            self._add(urgency, trial, partial(self._tried, candidate, promise, trial))
+            self._add(
+                urgency, trial, partial(self._tried, candidate, promise, trial), candidate.place
+            )
 
     def _gain(self, place: Place, outcome: Outcome) -> float:
         """1 for the right answer, less for a closer one, and else 0."""
@@ -175,6 +212,7 @@ class Search:
 
     def _checked(self, candidate: Candidate, promise: float, gain: float, outcome: Outcome) -> None:
         harmless = self._keeps_passing(outcome)
+        gain = min(gain, self._gain(candidate.place, outcome))  # This time the fork was its own.
         if gain:
             reason = (
                 "an edit here gives the right answer" if gain == 1 else "an edit here comes closer"
@@ -183,11 +221,23 @@ class Search:
             strength = gain * (1.0 if harmless else 0.5) * (0.5 + 0.5 * candidate.weight)
             self._study.clues.append(Clue(candidate.place, "experiment", strength, reason))
         if harmless and gain == 1:
-            patch = Patch.of(self._study.code.root, map(runnable, candidate.edits))
-            if not cheats(patch, self._scenario):
-                self.survivors.append(Survivor(candidate, promise))
+            self.survivors += [Survivor(candidate, promise)] * (not self._cheats(candidate))
         elif harmless and len(self._halves) < _MAX_HALVES and len(candidate.edits) == 1:
             self._pair(candidate, promise)
+
+    def _cheats(self, candidate: Candidate) -> bool:
+        """Only a new literal or handler can cheat, and the check costs as much as many trials."""
+        text = self._study.code.module(candidate.place.file).source.text
+        new = {word for edit in candidate.edits for word in _LITERAL.findall(edit.new)}
+        if new <= {
+            word
+            for edit in candidate.edits
+            for word in _LITERAL.findall(text[edit.start : edit.end])
+        }:
+            return False
+        return bool(
+            cheats(Patch.of(self._study.code.root, map(runnable, candidate.edits)), self._scenario)
+        )
 
     def _pair(self, half: Candidate, promise: float) -> None:
         """An edit that helps may be one of two: join it to others that help or are nearby."""
@@ -225,15 +275,15 @@ class Search:
         outcome: Outcome,
     ) -> None:
         gain = self._gain(intervention.place, outcome)
-        if not gain:
+        crashed = intervention.place in self._study.crashed_at
+        goes_on = crashed and chosen is not None and outcome.count > intervention.evaluations
+        if not gain and not (goes_on and outcome.answers[-1].crashed):
             return
-        result = "gives the right answer" if gain == 1 else "comes closer"
-        reason = f"{intervention.description} {result}"
-        self._study.clues.append(
-            Clue(
-                intervention.place, "experiment", 0.8 * gain * min(1.0, intervention.weight), reason
-            )
-        )
+        if gain:
+            result = "gives the right answer" if gain == 1 else "comes closer"
+            strength = 0.8 * gain * min(1.0, intervention.weight)
+            reason = f"{intervention.description} {result}"
+            self._study.clues.append(Clue(intervention.place, "experiment", strength, reason))
         if gain == 1:
             self.findings.append(Finding(intervention, chosen, promise * intervention.weight))
         possible = guards.possible_guards(self._scenes[intervention.place])
@@ -241,11 +291,11 @@ class Search:
             self._trial(
                 [intervention.switched], chosen or tuple(range(min(outcome.count, 10_000)))
             ),
-            requests=self._everything,
+            requests=(*self._everything, *self._working),
             conditions=[runnable(Edit("", 0, 0, guard.when)).new for guard in possible],
             seconds=2 + 10 * self._seconds,
         )
-        worth = promise * intervention.weight * gain
+        worth = promise * intervention.weight * max(gain, 0.4)
         self._add(worth, watch, partial(self._watched, intervention, possible, promise))
 
     def _watched(

@@ -28,7 +28,11 @@ class Recorder:
         paths = {name: os.path.realpath(os.path.join(config.repo, name)) for name in loaded}
         chosen = _within_limit(paths, order.get("files") or ())
         self.report: dict[str, Any] = {
-            "left_out": {name: "over the size limit" for name in paths if name not in chosen},
+            "left_out": {
+                name: "over the size limit"
+                for name in order.get("files") or paths
+                if name not in chosen
+            },
             "too_large": len(chosen) < len(paths) and order.get("files") is None,
         }
         self._stop_carrying: Callable[[], None] = lambda: None

@@ -36,6 +36,7 @@ PASSED_IN = -2
 """The link of a lambda's parameter."""
 
 _TYPE_NAME = type.__dict__["__name__"].__get__
+_CONTAINERS = frozenset(map(id, (list, tuple, dict, set, bytes)))
 _SHORTEST_SECRET = 6
 
 
@@ -60,7 +61,9 @@ class Site(NamedTuple):
 class Tape:
     """One recording. Threads and tasks of the request may write to it at once."""
 
-    def __init__(self, sites: list[Site], rules: Rules) -> None:
+    def __init__(self, sites: list[Site], rules: Rules, outline: bool = False) -> None:
+        """With `outline`, of an object only its type is kept, and whether it is empty."""
+        self._outline = outline
         self.sites = sites
         self.rules = rules
         self.open = True
@@ -106,6 +109,8 @@ class Tape:
             key = (kind.__name__, value)
         elif kind is str:
             key = ("str", value if len(value) <= MAX_TEXT else value[:MAX_TEXT] + "…")
+        elif self._outline and not (id(kind) in _CONTAINERS and not value):
+            key = (_TYPE_NAME(kind), "", 0)
         else:
             key = (_TYPE_NAME(kind), brief(value, self.rules), id(value))
         values = self._values

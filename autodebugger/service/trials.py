@@ -5,7 +5,7 @@ import os
 import select
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol, Self
@@ -24,6 +24,8 @@ _START_SECONDS = 30
 _SLACK_SECONDS = 120
 """Beyond its own deadline, a trial may have much to compile."""
 
+Quiet = Callable[[Response], Response]
+"""Takes out of an answer what differs between any two runs."""
 Scope = Mapping[str, Sequence[int]]
 """By file, the first lines of functions."""
 
@@ -52,11 +54,11 @@ class Trial:
     """The evaluations of `SWITCH` that are true, from the first request on; `None` for all."""
     conditions: Sequence[str] = ()
     """Evaluated wherever `SWITCH` is."""
-    scout: bool = False
-    """Find out which functions run."""
+    scout: str | None = None
+    """Find out which functions and lines run, in the files whose paths begin so."""
     record: Scope | None = None
-    requests_only: bool = False
-    """Leave the import out of the recording."""
+    outline: bool = False
+    """Record no import, and of objects only their types."""
 
 
 @dataclass
@@ -71,6 +73,12 @@ class Outcome:
     """How often `SWITCH` was evaluated."""
     ran: dict[str, dict[int, bool]] = field(default_factory=dict)
     """By file and first line, whether a function ran in a request, rather than only at import."""
+    steady: dict[str, list[int]] = field(default_factory=dict)
+    """By file, the lines that the last two requests ran equally often."""
+    covered: dict[str, int] = field(default_factory=dict)
+    """By function name, how many of its lines ran in requests."""
+    wrote: bool = False
+    """Whether it changed a file."""
     recording: Recording | None = None
 
 
@@ -104,42 +112,59 @@ class ForkServer:
             server._read(_SLACK_SECONDS)
             yield server
 
-    def _send(self, trial: Trial, **more: bool) -> None:
-        edits = defaultdict(list)
-        for edit in trial.edits:
-            edits[edit.path].append((edit.start, edit.end, edit.new))
-        job = vars(trial) | {
-            "edits": edits,
-            "requests": [
-                (r.method, r.path, r.headers, r.body.decode("latin-1")) for r in trial.requests
-            ],
-            "import_seconds": self._import_seconds,
-        }
-        self._jobs.write(json.dumps(job | more).encode() + b"\n")
-        self._jobs.flush()
-
     def run(self, trial: Trial) -> Outcome:
         self._send(trial)
-        outcome = Outcome()
-        for report in self._read(5 * (trial.seconds + self._import_seconds) + _SLACK_SECONDS):
-            self._take(report, outcome, trial)
-        outcome.answers += [TIMED_OUT] * (len(trial.requests) - len(outcome.answers))
+        answer = self._read(self._patience(trial, len(trial.requests)))
+        outcome = self._outcome(trial, answer["reports"])
+        outcome.wrote = bool(answer["wrote"])
         return outcome
 
-    def _take(self, report: dict[str, Any], outcome: Outcome, trial: Trial) -> None:
-        if "answer" in report:
-            status, text, ms = report["answer"]
-            outcome.answers.append(Response(status, text, ms=ms))
-        elif "invalid" in report:
-            outcome.invalid = report["invalid"]
-        elif "tape" in report:
-            outcome.recording = Recording.read(report["tape"])
-        elif "rows" in report:
-            outcome.rows, outcome.count = report["rows"], report["count"]
-            for name, functions in report["ran"].items():
-                outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
-        elif trial.fresh and not (trial.edits or trial.scout or trial.record):
-            self._import_seconds = 0.3 + 3 * report["import_seconds"]
+    def screen(self, trials: Sequence[Trial], quiet: Quiet) -> list[Outcome | None]:
+        """Run trials of the same requests in one fork. One with `None` has yet to be run."""
+        first = trials[0]
+        self._send(first, batch=[{"edits": _by_file(t.edits), "chosen": t.chosen} for t in trials])
+        answer = self._read(self._patience(first, len(trials) + 2))
+        reports = [report["each"] for report in answer["reports"] if "each" in report]
+        done = [None if each is None else self._outcome(first, each) for each in reports]
+        if not done or answer["wrote"]:
+            return [None] * len(trials)
+        before, *outcomes = done
+        if len(outcomes) < len(trials):
+            outcomes.append(self._outcome(first, []))  # This one took the fork down.
+        elif outcomes[len(trials) :] and not _same(before, outcomes.pop(), quiet):
+            outcomes = []
+        return outcomes + [None] * (len(trials) - len(outcomes))
+
+    def _patience(self, trial: Trial, steps: int) -> float:
+        return 5 * steps * (trial.seconds + self._import_seconds) + _SLACK_SECONDS
+
+    def _send(self, trial: Trial, **more: object) -> None:
+        requests = [(r.method, r.path, r.headers, r.body.decode("latin-1")) for r in trial.requests]
+        job = vars(trial) | more | {"edits": _by_file(trial.edits), "requests": requests}
+        job["import_seconds"] = self._import_seconds
+        self._jobs.write(json.dumps(job).encode() + b"\n")
+        self._jobs.flush()
+
+    def _outcome(self, trial: Trial, reports: list[dict[str, Any]]) -> Outcome:
+        outcome = Outcome()
+        for report in reports:
+            if "answer" in report:
+                status, text, ms = report["answer"]
+                outcome.answers.append(Response(status, text, ms=ms))
+            elif "invalid" in report:
+                outcome.invalid = report["invalid"]
+            elif "tape" in report:
+                outcome.recording = Recording.read(report["tape"])
+            elif "rows" in report:
+                outcome.rows, outcome.count = report["rows"], report["count"]
+            elif "ran" in report:
+                outcome.steady, outcome.covered = report["steady"], report["covered"]
+                for name, functions in report["ran"].items():
+                    outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
+            elif trial.fresh and not (trial.edits or trial.record) and trial.scout is None:
+                self._import_seconds = 0.3 + 3 * report["import_seconds"]
+        outcome.answers += [TIMED_OUT] * (len(trial.requests) - len(outcome.answers))
+        return outcome
 
     def _read(self, seconds: float) -> Any:
         chunks, deadline = [b""], time.monotonic() + seconds
@@ -151,3 +176,14 @@ class ForkServer:
             if not chunks[-1]:
                 raise ReplicaError("The replica's trial server stopped answering.")
         return json.loads(b"".join(chunks))
+
+
+def _by_file(edits: Sequence[Edit]) -> dict[str, list[tuple[int, int, str]]]:
+    by_file = defaultdict(list)
+    for edit in edits:
+        by_file[edit.path].append((edit.start, edit.end, edit.new))
+    return by_file
+
+
+def _same(one: Outcome | None, other: Outcome | None, quiet: Quiet) -> bool:
+    return bool(one and other and quiet(one.answers[-1]).same_as(quiet(other.answers[-1])))

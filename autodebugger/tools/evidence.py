@@ -32,9 +32,9 @@ class Evidence:
     live_exception: str = ""
     study: Study | None = None
     on_replica: bool = False
-    """Whether the study is of a replica's recording."""
+    """Whether a replica has been asked for its recording since the live one was made."""
     lab: Lab | None = None
-    survey: Survey = field(default_factory=lambda: Survey([], []))
+    survey: Survey | None = None
 
 
 @dataclass
@@ -114,7 +114,7 @@ def lab(run: Run) -> Lab:
             if not baseline.confirmed:
                 raise ReplicaError(baseline.detail)
             held.lab = _labs(run).enter_context(
-                Lab.open(baseline.blueprint, held.scenario, baseline.repro)
+                Lab.open(baseline.blueprint, held.scenario, [baseline.repro, *baseline.passing])
             )
             if held.lab.cold:
                 run.say(
@@ -126,7 +126,7 @@ def lab(run: Run) -> Lab:
 def record_on_replica(run: Run) -> Study:
     """The import, the setup and the repro in one recording, set against passing requests."""
     held, bench = evidence(run), lab(run)
-    held.survey = Survey.take(bench)
+    held.on_replica = True
     try:
         recording = bench.record(Trial(bench.failing))
     except ReplicaError as error:
@@ -135,14 +135,24 @@ def record_on_replica(run: Run) -> Study:
         run.say(f"{error} The live recording stands.", warning=True)
         return held.study
     held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
-    held.on_replica = True
-    contrast(bench, held.study, held.survey)
+    contrast(bench, held.study, survey(run))
     return held.study
 
 
 def study(run: Run) -> Study:
     """The latest recording. With none yet, one is made on a replica."""
     return evidence(run).study or record_on_replica(run)
+
+
+def replica_study(run: Run) -> Study:
+    """The study that trials go by: a replica's recording counts evaluations as they do."""
+    return study(run) if evidence(run).on_replica else record_on_replica(run)
+
+
+def survey(run: Run) -> Survey:
+    held = evidence(run)
+    held.survey = held.survey or Survey.take(lab(run))
+    return held.survey
 
 
 def statement_at(found: Study, file: str, line: int) -> Place:

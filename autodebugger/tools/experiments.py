@@ -69,7 +69,9 @@ def run_experiment(
     assert statement
     intervention = _intervention(study, statement, action, value, expression)
     chosen = None if only is None else (only - 1,)
-    trial = Trial(lab.scenario.requests, [intervention.switched], 40 * lab.seconds, chosen=chosen)
+    trial = Trial(
+        lab.scenario.requests, [intervention.switched], 2 + 40 * lab.seconds, chosen=chosen
+    )
     fresh = lab.can_import and study.observed.ran_at_import(place)
     before, after, failing = lab.run_all(
         Trial(requests, edits, trial.seconds, fresh, chosen)
@@ -108,7 +110,7 @@ def shrink_request(run: Run) -> Shrunk:
     A wrong answer is not shrunk, since a smaller request has another right answer."""
     lab, study = evidence.lab(run), evidence.study(run)
     smallest = smallest_failing(lab) if not lab.cold else lab.scenario.repro
-    works, _ = evidence.evidence(run).survey.sorted_by_symptom(lab, study)
+    works, _ = evidence.survey(run).sorted_by_symptom(lab, study)
     return Shrunk(
         request=spelled_out(smallest),
         shrank=smallest != lab.scenario.repro,

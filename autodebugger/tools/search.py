@@ -72,9 +72,9 @@ def search_patches(
     """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
     and return those that give the right answer. Calling it again goes on from where it stopped."""
     deadline = time.monotonic() + seconds
-    lab, study = evidence.lab(run), evidence.study(run)
+    lab, study = evidence.lab(run), evidence.replica_study(run)
     if study not in _searches(run):
-        _searches(run)[study] = Search(lab, study)
+        _searches(run)[study] = Search(lab, study, evidence.survey(run))
     search = _searches(run)[study]
     first_suspects = [suspect.place for suspect in study.suspects()[:10]]
     trials, reported = lab.trials, [time.monotonic()]
@@ -85,7 +85,7 @@ def search_patches(
             run.say(f"{lab.trials - trials:,} trials so far, at {len(search.tried)} statements.")
 
     ranked: list[Contender] = []
-    survey = evidence.evidence(run).survey
+    survey = evidence.survey(run)
     while not ranked and not search.exhausted and time.monotonic() < deadline:
         known = len(search.survivors)
         search.run(deadline, tick)

@@ -73,7 +73,7 @@ def test_a_pattern_that_was_compiled_at_import_is_mended(tmp_path):
         def tags():
             return jsonify(tags_in(request.args["text"]))
     """
-    tags = 'import re\n\nTAG = re.compile(r"#([a-z]+)")\n\ndef tags_in(t):\n    return TAG.findall(t)\n'
+    tags = 'import re\nTAG = re.compile(r"#([a-z]+)")\ndef tags_in(t):\n    return TAG.findall(t)\n'
     data = problem("/tags?text=%23web2+and+%23x9y", ["web2", "x9y"], "/tags?text=%23a_b+%23Z+%23c")
     with debugged(flask(tmp_path, source, tags=tags), FLASK, data) as (_, found):
         assert added(found) == ['TAG = re.compile(r"#([a-z0-9]+)")']
@@ -98,6 +98,21 @@ def test_a_guard_is_synthesised_from_an_experiment(tmp_path):
     data = problem("/runs?text=aabccc", [["a", 2], ["b", 1], ["c", 3]], "/runs?text=")
     with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
         assert (found.outcome, added(found)) == ("fixed", ["if found and found[-1][0] == item:"])
+
+
+def test_a_page_with_a_fresh_token_in_every_answer_is_still_compared(tmp_path):
+    source = """
+        import secrets
+
+        @app.get("/books/<int:copies>")
+        def book(copies):
+            note = "On the shelf" if copies >= 0 else "All lent out"
+            return f'<form><input name="t" value="{secrets.token_hex(16)}"></form><p>{note}</p>'
+    """
+    data = problem("/books/0", ..., "/books/1", expect={"text": "All lent out"})
+    with debugged(flask(tmp_path, source), FLASK, data) as (run, found):
+        assert "copies > 0" in added(found)[0]
+        assert not any(said.warning for _, said in facts(run.journal.events, Progress))
 
 
 DOUBLE = """

@@ -110,11 +110,12 @@ CASES = [
     case(
         "foreign_error",
         "def g(x):\n    if not x:\n        raise KeyError('empty')\n    return int(x)\n"
-        "def f(x):\n    try:\n        return g(x)\n    except KeyError:\n        return 'refused'\n",
+        "def f(x):\n    try:\n        return g(x)\n    except KeyError:\n        return 0\n",
         "f('a')",
-        "refused",
+        0,
         "raise KeyError(str(error)) from error",
     ),
+    case("unfiltered", "return sum(n for n in x)", "f([1, None])", 1, "in x if n is not None)"),
     case("missing_comma", "return x in ['a', 'b' 'c']", "f('c')", True, "['a', 'b', 'c']"),
     case("lone_string", "ok = ('yes')\nreturn x in ok", "f('es')", False, "ok = ('yes',)"),
     case("surplus_statement", "x += 1\nx *= 2\nreturn x", "f(4)", 8, "def f(x):\n    x *= 2"),

@@ -86,6 +86,8 @@ def number(node: cst.Integer | cst.Float, scene: Scene) -> Iterator[Change]:
     for literal in scene.literals[:12]:
         if type(literal.value) is int:
             options.setdefault(literal.value, 0.25)
+    if scene.parent(node) is None and isinstance(scene.statement.node, ast.AugAssign):
+        options = {other: 0.4 * weight for other, weight in options.items() if other}
     yield from ((weight, repr(other)) for other, weight in options.items() if other != value)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import libcst as cst
 import libcst.matchers as m
 
+from autodebugger.codebase.text import Edit
 from autodebugger.repair.scene import NUMBERS, Scene
 from autodebugger.repair.templates import Change, template
 from autodebugger.service.recording import Value
@@ -52,13 +53,12 @@ def raw_text(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 @template(*_VALUES)
 def wrong_type(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
     """The value is of the wrong type."""
+    if scene.only_tested(node):
+        return
     values, text = scene.values(node), scene.text(node)
     types = scene.types(node)
-    weight = (
-        0.7
-        if scene.study.symptom.exception in ("TypeError", "AttributeError", "KeyError")
-        else 0.35
-    )
+    about_types = scene.study.symptom.exception in ("TypeError", "AttributeError", "KeyError")
+    weight = 0.7 if about_types and scene.crashed else 0.45 if about_types else 0.35
     if any(
         isinstance(v.plain, str) and v.plain.lstrip("-").replace(".", "", 1).isdigit()
         for v in values
@@ -121,12 +121,12 @@ def order(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 @template(cst.Name, cst.Attribute, cst.Call, cst.Subscript)
 def missing_default(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
-    """It has no default for a value that can be None."""
-    if (
-        "NoneType" in scene.types(node)
-        and not scene.is_test(node)
-        and not isinstance(scene.statement.node, ast.Expr if scene.parent(node) is None else ())
-    ):
+    """It has no default for a value that can be None or empty."""
+    if scene.crashed and any(value.text in ("[]", "()") for value in scene.values(node)):
+        for only in ('""', "0", "None") if not scene.only_tested(node) else ():
+            yield 0.55, f"{scene.operand(node)} or [{only}]"
+    unused = isinstance(scene.statement.node, ast.Expr) and scene.parent(node) is None
+    if "NoneType" in scene.types(node) and not scene.only_tested(node) and not unused:
         for default in ('""', "0", "[]", "{}"):
             yield 0.55, f"{scene.operand(node)} or {default}"
         for term in [t for t, seen in scene.terms.items() if "NoneType" not in seen.types][:8]:
@@ -176,6 +176,19 @@ def unhashable_items(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change
             0.9,
             f"[item for item in {scene.operand(left)} if item {relation} {scene.operand(right)}]",
         )
+
+
+@template(cst.ListComp, cst.SetComp, cst.GeneratorExp)
+def unfiltered(
+    node: cst.ListComp | cst.SetComp | cst.GeneratorExp, scene: Scene
+) -> Iterator[Change]:
+    """It takes in items that are None or empty."""
+    end, item = scene.span(node.for_in)[1], scene.operand(node.elt)
+    texts = {value.text for value in scene.values(node.elt)}
+    if "None" in texts:
+        yield 0.9, Edit(scene.place.file, end, end, f" if {item} is not None")
+    if texts & {"''", "[]", "()", "{}"}:
+        yield 0.75, Edit(scene.place.file, end, end, f" if {item}")
 
 
 @template(cst.Call)

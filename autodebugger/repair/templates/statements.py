@@ -3,6 +3,7 @@
 import ast
 import textwrap
 from collections.abc import Iterator
+from functools import lru_cache
 
 from autodebugger.codebase.text import Edit
 from autodebugger.evidence.experiments import step_of
@@ -161,26 +162,33 @@ def missing_statement(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     ends = node is scene.statement.block[-1]
     if not scene.whole or not scene.function or not (ends or scene.statement.index == 0):
         return
-    donors = {
-        ast.unparse(n): (0.35, n) for n in ast.walk(scene.function) if isinstance(n, _ACTIONS)
-    }
-    for other in ast.walk(owner.node) if owner else ():
-        if isinstance(other, _ACTIONS) and _only_uses_self(other):
-            donors.setdefault(ast.unparse(other), (0.3, other))
+    donors = (
+        {text: (0.3, n) for text, n in _steps(owner.node).items() if _only_uses_self(n)}
+        if owner
+        else {}
+    )
+    donors |= {text: (0.35, n) for text, n in _steps(scene.function).items()}
     present = {ast.unparse(other) for other in scene.statement.block if isinstance(other, _ACTIONS)}
-    near = sorted(donors.items(), key=lambda item: abs(item[1][1].lineno - node.lineno))
-    usable = [(w, n) for text, (w, n) in near if text not in present and _acts(n)]
+    usable = [donor for text, donor in donors.items() if text not in present]
+    usable.sort(key=lambda donor: abs(donor[1].lineno - node.lineno))
     for weight, donor in usable[:14]:
         line = f"{scene.indent}{scene.module.text(donor)}\n"
         after = ends and not isinstance(node, _JUMPS)
         yield weight, scene.insert(line, after=node) if after else scene.insert(line, before=node)
 
 
-def _acts(node: ast.stmt) -> bool:
-    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return node.lineno == node.end_lineno and not constant
+@lru_cache(64)
+def _steps(scope: ast.AST) -> dict[str, ast.stmt]:
+    """The statements of one line that do something, by their text."""
+    steps = (n for n in ast.walk(scope) if isinstance(n, _ACTIONS) and n.lineno == n.end_lineno)
+    return {
+        ast.unparse(n): n
+        for n in steps
+        if not isinstance(getattr(n, "value", 0), ast.Constant) or not isinstance(n, ast.Expr)
+    }
 
 
+@lru_cache(4096)
 def _only_uses_self(node: ast.stmt) -> bool:
     names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
     return "self" in names and names <= {"self", "set", "list", "dict"}

@@ -30,8 +30,8 @@ class Files:
         self._written: set[str] = set()
         self._trials = 0
 
-    def restore(self) -> None:
-        """A large tree is checked whole only now and then, and else where it was written before."""
+    def restore(self) -> int:
+        """Returns how many changed. A large tree is checked whole only now and then."""
         everything = len(self._stamps) <= _ALWAYS_WATCHED or self._trials < 5
         everything = everything or self._trials % _FULL_CHECK_EVERY == 0
         self._trials += 1
@@ -42,6 +42,7 @@ class Files:
                 self._put_back(path)
         self._written.update(changed)
         self._stamps.update({path: _stamp(path) for path in changed})
+        return len(changed)
 
     def _put_back(self, path: str) -> None:
         if path in self._copies:

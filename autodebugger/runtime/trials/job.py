@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import gc
-import os
-import sys
-import threading
+import signal
 import time
 from collections.abc import Iterator
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType, FunctionType
 from typing import Any
 
 from .. import tape, weaver
@@ -20,6 +18,7 @@ from .reimport import Importer
 from .swap import Swapper
 from .switch import Switch
 from .warmth import warmth
+from .watching import Watcher
 
 
 class Bench:
@@ -39,7 +38,7 @@ class Job:
 
     def __init__(self, bench: Bench, order: dict[str, Any]) -> None:
         self._bench, self._order = bench, order
-        edits = {name: list(map(tuple, found)) for name, found in order["edits"].items()}
+        edits = _edits(order)
         self._conditions = [_condition(text) for text in order["conditions"]]
         self._swaps = None if order["fresh"] else bench.swapper.plan(edits)
         self._codes: dict[str, CodeType] = {}
@@ -52,8 +51,7 @@ class Job:
             self._codes = bench.importer.prepare(edits)
         self.seconds = order["seconds"] + order["import_seconds"] * (self._swaps is None)
         self._tape: tape.Tape | None = None
-        self._ran: dict[CodeType, bool] = {}
-        self._importing = True
+        self._watcher: Watcher | None = None
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Report after each request, so that a later hang loses no earlier answer."""
@@ -63,37 +61,31 @@ class Job:
         if order["record"] is not None:
             yield from self._recorded(switch)
             return
-        if order["scout"]:
-            threading.setprofile(self._notice)
-            sys.setprofile(self._notice)
+        if order["scout"] is not None:
+            self._watcher = Watcher(self._bench.config.repo, order["scout"])
         yield from self._requests(switch)
-        sys.setprofile(None)
+        if self._watcher:
+            yield self._watcher.report()
         if order.get("warm_up"):
             yield {"warmth": warmth()}
-        yield {"rows": switch.rows, "count": switch.count, "ran": self._functions_that_ran()}
+        yield {"rows": switch.rows, "count": switch.count}
 
     def _requests(self, switch: Switch) -> Iterator[dict[str, Any]]:
-        caller = self._bench.caller
         start = time.perf_counter()
         self._load()
         yield {"import_seconds": time.perf_counter() - start}
-        self._importing = False
         switch.count = 0
         for request in self._order["requests"]:
             if self._tape:
                 self._tape.mark("request")
-            start = time.perf_counter()
-            errors.clear()
-            status, body = caller.send(request)
-            ms = (time.perf_counter() - start) * 1000
-            text = errors[-1] if status >= 500 and errors else body.decode(errors="replace")
-            yield {"answer": [status, text, ms]}
+            if self._watcher:
+                self._watcher.next_request()
+            yield _answer(self._bench.caller, request)
 
     def _load(self) -> None:
         bench = self._bench
         if self._swaps is not None:
-            for function, code in self._swaps:
-                function.__code__ = code
+            _swap(self._swaps)
         elif (app := bench.importer.run(self._codes)) is not None:
             bench.caller.app = app
             bench.caller.start()
@@ -112,32 +104,62 @@ class Job:
                 },
                 "recording",
             )
-        self._tape = tape.Tape(importer.sites, bench.config.redaction)
+        self._tape = tape.Tape(importer.sites, bench.config.redaction, self._order["outline"])
         self._tape.mark("import")
-        self._tape.open = not self._order["requests_only"]
+        self._tape.open = not self._order["outline"]
         tape.current.set(self._tape)
         for report in self._requests(switch):
             self._tape.open = True
             yield report
         yield {"tape": self._tape.dump(raw=True)}
 
-    def _notice(self, frame: FrameType, event: str, argument: Any) -> None:
-        if event == "call":
-            self._ran[frame.f_code] = not self._importing
 
-    def _functions_that_ran(self) -> dict[str, dict[int, bool]]:
-        """By file and first line, whether each ran in a request rather than only at import."""
-        if not self._order["scout"]:
-            return {}
-        repo = self._bench.config.repo
-        names = {os.path.join(repo, name): name for name in weaver.loaded_modules(repo)}
-        ran: dict[str, dict[int, bool]] = {name: {} for name in names.values()}
-        real = lru_cache(None)(os.path.realpath)
-        for code, in_request in list(self._ran.items()):
-            if name := names.get(real(code.co_filename)):
-                known = ran[name].get(code.co_firstlineno, False)
-                ran[name][code.co_firstlineno] = known or in_request
-        return ran
+class Batch:
+    """Many edits in one fork, each undone before the next. That is several times as quick.
+
+    The requests also run unedited before and after, which shows whether an edit left state behind.
+    """
+
+    def __init__(self, bench: Bench, order: dict[str, Any]) -> None:
+        self._bench, self._order = bench, order
+        self.seconds = order["seconds"]
+
+    def run(self) -> Iterator[dict[str, Any]]:
+        unedited: dict[str, Any] = {"edits": {}, "chosen": None}
+        for trial in (unedited, *self._order["batch"], unedited):
+            signal.setitimer(signal.ITIMER_PROF, self.seconds)
+            try:
+                swaps = self._bench.swapper.plan(_edits(trial))
+            except Exception as error:
+                yield {"each": [{"invalid": f"{type(error).__name__}: {error}"}]}
+                continue
+            yield {"each": None if swaps is None else self._try(swaps, trial["chosen"])}
+
+    def _try(self, swaps: list[tuple[FunctionType, CodeType]], chosen: Any) -> list[dict[str, Any]]:
+        originals = [(function, function.__code__) for function, _ in swaps]
+        switch = Switch(chosen, [])
+        _swap(swaps)
+        reports = [_answer(self._bench.caller, request) for request in self._order["requests"]]
+        _swap(originals)
+        return [*reports, {"rows": [], "count": switch.count}]
+
+
+def _edits(order: dict[str, Any]) -> dict[str, list[Any]]:
+    return {name: list(map(tuple, found)) for name, found in order["edits"].items()}
+
+
+def _swap(swaps: list[tuple[FunctionType, CodeType]]) -> None:
+    for function, code in swaps:
+        function.__code__ = code
+
+
+def _answer(caller: WsgiCaller | AsgiCaller, request: list[Any]) -> dict[str, Any]:
+    errors.clear()
+    start = time.perf_counter()
+    status, body = caller.send(request)
+    ms = (time.perf_counter() - start) * 1000
+    text = errors[-1] if status >= 500 and errors else body.decode(errors="replace")
+    return {"answer": [status, text, ms]}
 
 
 @lru_cache(20_000)

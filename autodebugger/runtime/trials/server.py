@@ -12,7 +12,6 @@ import select
 import signal
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +21,7 @@ from .. import agent, intercept
 from ..config import Config
 from .caller import AsgiCaller, WsgiCaller, silence_logging
 from .data import Files
-from .job import Bench, Job
+from .job import Batch, Bench, Job
 from .warmth import warm_up
 
 MEMORY_HEADROOM = 2**30
@@ -80,9 +79,9 @@ class Fork:
             answers.write(b"{}\n")
             answers.flush()
             for line in jobs:
-                answers.write(_attempt(bench, json.loads(line), unreaped) + b"\n")
+                reports = _attempt(bench, json.loads(line), unreaped)
+                answers.write(b'{"wrote": %d, "reports": %s}\n' % (files.restore(), reports))
                 answers.flush()
-                files.restore()
             files.close()
 
 
@@ -124,7 +123,7 @@ def _leave_the_server() -> None:
 def _attempt(bench: Bench, order: dict[str, Any], unreaped: list[int]) -> bytes:
     """Run a job in a fork. The answer is a JSON list of whatever it reported in time."""
     try:
-        job = Job(bench, order)
+        job = Batch(bench, order) if "batch" in order else Job(bench, order)
     except Exception as error:
         return json.dumps([{"invalid": f"{type(error).__name__}: {error}"}]).encode()
     read, write = os.pipe()
@@ -141,7 +140,7 @@ def _attempt(bench: Bench, order: dict[str, Any], unreaped: list[int]) -> bytes:
     return b"[" + b",".join(received.split(b"\n")[:-1]) + b"]"
 
 
-def _run(job: Job, pipe: int) -> NoReturn:
+def _run(job: Job | Batch, pipe: int) -> NoReturn:
     try:
         with suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
             cap = int(sizes.read().split()[5]) * resource.getpagesize() + MEMORY_HEADROOM
@@ -156,7 +155,7 @@ def _run(job: Job, pipe: int) -> NoReturn:
         os._exit(0)
 
 
-def _lines(job: Job) -> Iterator[str]:
+def _lines(job: Job | Batch) -> Iterator[str]:
     try:
         yield from map(json.dumps, job.run())
     except BaseException as error:
@@ -164,10 +163,10 @@ def _lines(job: Job) -> Iterator[str]:
 
 
 def _receive(pipe: int, seconds: float) -> bytes:
+    """Read until the fork ends, or has been silent for `seconds`."""
     chunks, poll = [], select.poll()
     poll.register(pipe, select.POLLIN)
-    deadline = time.monotonic() + seconds
-    while poll.poll(max(0.0, deadline - time.monotonic()) * 1000):
+    while poll.poll(seconds * 1000):
         chunks.append(os.read(pipe, 1 << 20))
         if not chunks[-1]:
             break
