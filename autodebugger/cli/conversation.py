@@ -71,7 +71,7 @@ class Conversation:
             orchestrator.follow_up(text)
         found = Findings.of(run.journal.events)
         if found.verdict != before.verdict:
-            show_findings(console, found, run.settings)
+            show_findings(console, found, run)
             console.print()
         standing = [f"Outcome: {found.outcome.replace('_', ' ')}"]
         if commit := found.commit:

@@ -129,9 +129,8 @@ def contrasts(flow: Flow, peculiar: Mapping[Trait, float]) -> Iterator[Clue]:
             yield Clue(statement.place, "peculiar", strength, reason)
 
 
-def named(observed: Observations, names: Iterable[str]) -> Iterator[Clue]:
-    for name in names:
-        for place, seen in observed.statements.items():
-            module = place.file.removesuffix(".py").replace("/", ".")
-            if f".{name}." in f".{module}.{seen.site.function}.":
-                yield Clue(place, "named", 1.0, f"it is in {name}, which you suspect")
+def named(observed: Observations, name: str) -> Iterator[Clue]:
+    for place, seen in observed.statements.items():
+        module = place.file.removesuffix(".py").replace("/", ".")
+        if seen.hits and f".{name}." in f".{module}.{seen.site.function}.":
+            yield Clue(place, "named", 1.0, f"it is in {name}, which you suspect")

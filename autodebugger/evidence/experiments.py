@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from autodebugger.codebase.text import Edit
 from autodebugger.evidence.code import Function, Module, Place, Statement
 from autodebugger.evidence.observations import Observations, Seen
+from autodebugger.service.recording import Site
 from autodebugger.service.trials import SWITCH
 
 WHEN, UNLESS = "\ue000", "\ue001"
@@ -62,7 +63,11 @@ class Intervention:
 class Bench:
     """Makes the interventions of one statement."""
 
-    def __init__(self, observed: Observations, statement: Statement) -> None:
+    def __init__(
+        self, observed: Observations, statement: Statement, crash: Site | None = None
+    ) -> None:
+        """`crash` is the last part of the statement that was evaluated before it raised."""
+        self._crash = crash
         self._observed = observed
         self._statement = statement
         self._place = statement.place
@@ -91,7 +96,7 @@ class Bench:
                     yield Intervention(
                         self._place, "flip", f"making `{shown}` {truth}", edit, count, weight
                     )
-        for test in _conditions(self._statement.node) if crashed else ():
+        for test in self._operand_that_raised() if crashed else ():
             start, end = self._module.span(test)
             text = grouped(self._module.text(test))
             for truth, new in ((False, f"{UNLESS} and {text}"), (True, f"{WHEN} or {text}")):
@@ -100,6 +105,14 @@ class Bench:
                 yield Intervention(
                     self._place, "flip", description, edit, self._hits, 1.2 - 0.4 * truth
                 )
+
+    def _operand_that_raised(self) -> list[ast.expr]:
+        operands = sorted(_conditions(self._statement.node), key=self._module.span)
+        if self._crash is None:
+            return operands
+        start, end = self._module.span(self._crash)
+        reached = end if self._crash.kind == "test" else start
+        return [operand for operand in operands if self._module.span(operand)[1] > reached][:1]
 
     def skip(self) -> Intervention | None:
         if not owns_its_lines(self._module, self._statement):
@@ -162,7 +175,7 @@ class Bench:
         in_loop = any(isinstance(s.node, _LOOPS) for s in around)
         opens_loop = first and bool(around) and isinstance(around[0].node, _LOOPS)
         if in_loop and (crashed or opens_loop):
-            yield self.before("continue", 0.8)
+            yield self.before("continue", 0.6)
             yield self.before("break", 0.5)
         if function and (crashed or (first and not around)):
             for value, weight in self._results(function).items():

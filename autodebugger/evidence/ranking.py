@@ -8,18 +8,18 @@ from autodebugger.evidence.code import Place
 
 WEIGHTS: Mapping[str, float] = {
     "ran": 0.05,
-    "traceback": 1.0,
+    "traceback": 1.3,
     "flow": 1.0,
     "origin": 0.6,
     "contrast": 1.0,
     "peculiar": 0.5,
     "state": 0.6,
-    "experiment": 1.2,
+    "experiment": 2.5,
     "patch": 3.0,
-    "time": 6.0,
+    "time": 8.0,
     "named": 0.6,
 }
-_HALF = 1.5
+_HALF = 2.0
 """The sum of weights that scores 0.5."""
 
 

@@ -1,6 +1,6 @@
 """All that is known from one recording of the failing request."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from autodebugger.codebase.files import is_test_file
@@ -14,7 +14,7 @@ from autodebugger.evidence.ranking import Clue, Suspect, rank
 from autodebugger.evidence.symptom import find_symptom
 from autodebugger.service.client import timed_out
 from autodebugger.service.exchange import Expectation, Response
-from autodebugger.service.recording import Recording
+from autodebugger.service.recording import Recording, Site
 
 
 class Study:
@@ -52,12 +52,27 @@ class Study:
             map(self.flow.place, self.symptom.traceback if self.symptom.exception else ())
         )
 
+    def crash_site(self, place: Place) -> Site | None:
+        """The last part of a statement that was evaluated before the exception came through it."""
+        flow = self.flow
+        errors = [error for error in self.symptom.traceback if flow.place(error) == place]
+        done = [
+            e
+            for error in errors[:1]
+            for e in flow.inputs[error]
+            if flow.line[e] == flow.line[error]
+        ]
+        return flow.recording.site_of(max(done)) if done else None
+
     def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
         own = traits(self.flow.recording, self.flow.recording.request)
         self.clues += clues.contrasts(self.flow, peculiar([own, *failing], passing))
 
-    def suspect(self, names: Iterable[str]) -> None:
-        self.clues += clues.named(self.observed, names)
+    def suspect(self, name: str) -> bool:
+        """Take the user's word against a class or function. Returns whether it ran."""
+        found = list(clues.named(self.observed, name))
+        self.clues += found
+        return bool(found)
 
     def suspects(self) -> list[Suspect]:
         return [suspect for suspect in rank(self.clues) if self._can_be_at_fault(suspect.place)]

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
-from autodebugger.errors import AutoDebuggerError, InputError, RefusedError, ReplicaError
+from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.evidence.code import Place
 from autodebugger.investigation import confidence
 from autodebugger.investigation.asking import ask_what_is_wrong
 from autodebugger.investigation.hypotheses import Hypotheses
+from autodebugger.investigation.probing import probe
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.facts import Link, Reproduction, RootCause
 from autodebugger.plaintext import one_line
@@ -16,12 +16,10 @@ from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
 from autodebugger.tools.patches import verifier, verify_patch
-from autodebugger.tools.probes import Probe, remove_probe, set_probe
 from autodebugger.tools.recording import Recorded, record_request
 from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
 from autodebugger.tools.search import Found, Searched, search_patches
-from autodebugger.tools.snapshots import get_snapshots
 
 _VERIFYING_SHARE = 0.1
 """Of the budget, what the search leaves for the verifier."""
@@ -39,10 +37,16 @@ class _Playbook:
         self._problem = problem
         self._deadline = time.monotonic() + budget * (1 - _VERIFYING_SHARE)
         self._hypotheses = Hypotheses(run)
+        self._may_send = True
 
     def play(self) -> None:
         run, suspect = self._run, list(self._problem.suspects)
-        recorded = call(run, record_request, run.journal.events[0].id, suspect=suspect)
+        started = run.journal.events[0].id
+        try:
+            recorded = call(run, record_request, started, suspect=suspect)
+        except RefusedError:  # A run that is resumed has sent the request before.
+            self._may_send = False
+            recorded = call(run, record_request, started, on="replica", suspect=suspect)
         for dropped in recorded.value.dropped:
             run.say(f"Not recorded: {dropped}.", warning=True)
         if not self._shows_symptom(recorded):
@@ -53,7 +57,8 @@ class _Playbook:
             self._explain_time(recorded)
             return
         try:
-            recorded = call(run, record_request, recorded.event, on="replica", suspect=suspect)
+            if self._may_send:
+                recorded = call(run, record_request, recorded.event, on="replica", suspect=suspect)
         except ReplicaError:
             run.say("With no replica that shows the bug, nothing can be tried.", warning=True)
             self._explain_crash(recorded, self._probe(recorded))
@@ -86,50 +91,16 @@ class _Playbook:
         return shows
 
     def _probe(self, recorded: Answer[Recorded]) -> dict[Place, str]:
-        """Make the best suspects hypotheses, and see in the live service that it reaches them.
-
-        Returns the event that holds each one's snapshot.
-        """
-        run, probes = self._run, {}
+        """Make the best suspects hypotheses, and probe those that run in the request."""
+        places = []
         for suspect, chance in zip(recorded.value.suspects, confidence.BY_RANK, strict=False):
-            place = Place(suspect.file, suspect.line)
-            statement = (
-                f"The fault is at {place}, `{one_line(suspect.source, 70)}`: {suspect.reasons[0]}."
-            )
+            place, source = Place(suspect.file, suspect.line), one_line(suspect.source, 70)
+            statement = f"The fault is at {place}, `{source}`: {suspect.reasons[0]}."
             self._hypotheses.propose(place, statement, chance, recorded.event)
-            if suspect.function != "<module>":
-                with suppress(InputError):
-                    probes[place] = call(
-                        run, set_probe, recorded.event, target=str(place), hit_limit=5
-                    )
-        try:
-            return self._read(probes) if probes else {}
-        except RefusedError:
-            run.say("The request was not sent again, so the probes saw nothing.")
-            return {}
-        finally:
-            for probe in probes.values():
-                with suppress(AutoDebuggerError):
-                    call(run, remove_probe, probe.event, probe_id=probe.value.id)
-
-    def _read(self, probes: dict[Place, Answer[Probe]]) -> dict[Place, str]:
-        run, seen = self._run, {}
-        sent = call(run, send_request, *(probe.event for probe in probes.values()))
-        for place, probe in probes.items():
-            got = call(
-                run,
-                get_snapshots,
-                probe.event,
-                sent.event,
-                probe_ids=[probe.value.id],
-                timeout=0.5,
-                limit=1,
-            )
-            if got.value.snapshots:
-                seen[place] = got.event
-                self._hypotheses.update(
-                    place, "active", "A probe saw the live service there.", [got.event]
-                )
+            places += [place] * (suspect.function != "<module>")
+        seen = probe(self._run, places, recorded.event) if self._may_send else {}
+        for place, event in seen.items():
+            self._hypotheses.update(place, "active", "A probe saw the live service there.", [event])
         return seen
 
     def _repair(self, recorded: Answer[Recorded]) -> bool:
@@ -165,7 +136,7 @@ class _Playbook:
         for effect in searched.value.experiments[:1]:
             place, shown = (
                 Place(effect.file, effect.line),
-                f"{effect.change} gives the right answer",
+                f"{effect.change} makes the symptom go",
             )
             self._conclude(place, f"On a replica, {shown}.", confidence.EXPERIMENT, searched.event)
         self._reject_others(searched)
@@ -185,7 +156,10 @@ class _Playbook:
         helped = {clue.place for clue in study.clues if clue.kind == "experiment"}
         for place in self._hypotheses.active():
             tried = searched.value.tried.get(str(place), 0)
-            if tried >= _ENOUGH_TRIALS and place not in helped:
+            if place in helped:
+                shown = "A change there helps too, but less convincingly."
+                self._hypotheses.update(place, "active", shown, [searched.event], 0.05)
+            elif tried >= _ENOUGH_TRIALS:
                 shown = f"None of {tried} edits and experiments there brings the answer closer."
                 self._hypotheses.update(place, "rejected", shown, [searched.event], 0.02)
 

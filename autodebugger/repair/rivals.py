@@ -18,7 +18,9 @@ MAX_CONTENDERS = 24
 _TRACED = 25
 _CLOSE_RIVAL = 0.6
 """A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
-_CONVINCING = 0.15
+_ELSEWHERE = 0.75
+"""One with this share at another statement leaves the place of the fault in doubt."""
+_USUAL = 0.5
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,9 @@ def contenders(
             Trial(traced, edits, 10 * seconds, fresh, scout=candidate.place.file),
         )
 
-    likeliest = sorted(survivors, key=lambda survivor: -survivor.promise)[:MAX_CONTENDERS]
+    likeliest = sorted(survivors, key=lambda each: (-each.promise, each.candidate.edits))[
+        :MAX_CONTENDERS
+    ]
     planned = [trials(survivor.candidate) for survivor in likeliest]
     unedited = {traced.scout: replace(traced, edits=()) for _, traced in planned}
     outcomes = iter(lab.run_all([*unedited.values(), *chain.from_iterable(planned)]))
@@ -126,8 +130,19 @@ def patch_clues(ranked: Sequence[Contender]) -> list[Clue]:
     ]
 
 
-def thin_evidence(contender: Contender) -> str:
-    """Why a patch with no rival may still fit this one request only; empty if it is convincing."""
-    if contender.merit >= _CONVINCING:
-        return ""
-    return "The edit is an unusual one, or far from the symptom, so it may fit only these requests."
+def thin_evidence(ranked: Sequence[Contender], study: Study) -> str:
+    """Why the best patch may fit only these requests, though no rival disagrees; else empty."""
+    best, candidate = ranked[0], ranked[0].survivor.candidate
+    function = study.function_at(candidate.place).rpartition(".")[2]
+    close = (
+        each.survivor.candidate.place for each in ranked if each.merit >= _ELSEWHERE * best.merit
+    )
+    if elsewhere := next((place for place in close if place != candidate.place), None):
+        return f"A patch at {elsewhere} does as well, so the fault may be there instead."
+    if candidate.weight < _USUAL or best.disables:
+        return "The edit is an unusual one, so it may fit only these requests."
+    if not best.answers:
+        return "No neighbouring request could be derived to try it on."
+    if any(answer.crashed and answer.text.endswith(f" in {function}") for answer in best.answers):
+        return f"Similar requests still crash in {function}, so it may be only half of the fix."
+    return ""

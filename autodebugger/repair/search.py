@@ -1,12 +1,11 @@
-"""The search for a patch: the likeliest edit of the likeliest statement first, on all cores."""
+"""The search for a patch: edits and experiments at the suspects, on all cores."""
 
-import heapq
-import itertools
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from autodebugger.codebase.patch import Patch
@@ -19,22 +18,23 @@ from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey
 from autodebugger.repair import guards
+from autodebugger.repair.agenda import Agenda, Work
 from autodebugger.repair.cheats import cheats
 from autodebugger.repair.combining import at_sibling_sites, combined
 from autodebugger.repair.scene import Scene
 from autodebugger.repair.templates import Candidate, candidates
-from autodebugger.service.exchange import Response
 from autodebugger.service.trials import Outcome, Trial
 
-MAX_SURVIVORS = 60
+MAX_SURVIVORS = 80
 _RIVAL_SHARE = 0.3
-"""Once a patch passes, the search goes on down to this share of its promise."""
-_RIVAL_SECONDS = 12.0
+"""Once a sure patch passes, the search goes on down to this urgency; after a weaker one, lower."""
+_RIVAL_SECONDS = 10.0
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
 _MAX_HALVES = 12
-_BATCH = 32
+_AT_ONCE = 100.0
 _LITERAL = re.compile(r"""\d{2,}|'[^'\n]+'|"[^"\n]+"|except .*""")
+_UNHANDLED = "It does not allow for a case that needs handling of its own."
 
 
 @dataclass(frozen=True)
@@ -43,282 +43,214 @@ class Survivor:
 
     candidate: Candidate
     promise: float
-
-
-@dataclass(frozen=True)
-class Finding:
-    """An experiment that gave the right answer."""
-
-    intervention: Intervention
-    chosen: tuple[int, ...] | None
-    promise: float
-
-
-@dataclass(order=True)
-class _Work:
-    urgency: float
-    number: int
-    trial: Trial = field(compare=False)
-    then: Callable[[Outcome], None] = field(compare=False)
-    shares: int = field(default=0, compare=False)
-    """How many more times it may be put in a fork with others."""
+    """From its template's weight, and from its statement's rank before the search."""
 
 
 class Search:
-    """Every trial leaves a clue in the study, so the ranking is better afterwards."""
+    """A trial that helps leaves a clue in the study, and draws the search to its statement."""
 
     def __init__(self, lab: Lab, study: Study, survey: Survey) -> None:
         self.survivors: list[Survivor] = []
-        self.findings: list[Finding] = []
+        self.findings: list[Intervention] = []
+        """The experiments that gave the right answer."""
         self.tried: dict[Place, int] = {}
         """How many edits and experiments each statement has had."""
-        self._lab, self._study = lab, study
-        self._scenario = lab.scenario
-        self._everything = (*lab.failing, *(each.request for each in lab.scenario.passing))
-        self._before = lab.run(
-            Trial(self._everything, seconds=1 + lab.seconds * len(self._everything) * 4)
-        )
-        self._seconds = (
-            0.1 + lab.seconds + 4 * sum(answer.ms for answer in self._before.answers) / 1000
-        )
+        self._lab, self._study, self._scenario = lab, study, lab.scenario
+        self._everything = lab.scenario.requests
+        patience = 1 + 4 * lab.seconds * len(self._everything)
+        self._before = lab.run(Trial(self._everything, seconds=patience)).answers
+        self._seconds = 0.1 + lab.seconds + 4 * sum(answer.ms for answer in self._before) / 1000
         self._working = survey.sorted_by_symptom(lab, study)[0][:20] if lab.answer.crashed else []
-        self._distance = distance(lab.answer, self._scenario.expect)
-        self._waiting = [(s.place, _promise_of(n)) for n, s in enumerate(study.suspects())][::-1]
-        self._queue: list[_Work] = []
-        self._numbers = itertools.count()
+        self._distance = distance(lab.answer, self._scenario.expect) or 1.0
+        self._promises = _promises(study)
+        self._agenda = Agenda(self._promises, self._open)
         self._known: set[tuple[Edit, ...]] = set()
         self._scenes: dict[Place, Scene] = {}
-        self._halves: list[tuple[Candidate, float]] = []
+        self._halves: list[Candidate] = []
 
     @property
     def exhausted(self) -> bool:
-        return not self._queue and not self._waiting
+        return not self._agenda
 
     def run(self, deadline: float, tick: Callable[[], None] = lambda: None) -> None:
         """Search until `deadline` on the monotonic clock. It can be called again to go on."""
-        running: dict[Future[list[Outcome | None]], list[_Work]] = {}
-        known = len(self.survivors)
+        running: dict[Future[list[Outcome | None]], list[Work]] = {}
+        agenda, known = self._agenda, len(self.survivors)
         try:
             while time.monotonic() < deadline and len(self.survivors) < known + MAX_SURVIVORS:
-                found = self.survivors[known:]
-                least = _RIVAL_SHARE * max((survivor.promise for survivor in found), default=0.0)
-                if found:
+                best = max((survivor.promise for survivor in self.survivors[known:]), default=0.0)
+                if best:
                     deadline = min(deadline, time.monotonic() + _RIVAL_SECONDS)
-                while len(running) < 2 * self._lab.lanes and (batches := self._batches(least)):
+                while len(running) < 2 * self._lab.lanes and (
+                    batches := agenda.take(_RIVAL_SHARE * best**2)
+                ):
                     for batch in batches:
                         running[self._lab.submit([work.trial for work in batch])] = batch
                 if not running:
                     break
                 for done in wait(running, 0.5, FIRST_COMPLETED).done:
-                    self._finish(running.pop(done), done.result())
+                    agenda.finish(running.pop(done), done.result())
                 tick()
         finally:
             for future, batch in running.items():
                 future.cancel()
-                self._finish(batch, [None] * len(batch))
+                agenda.finish(batch, [None] * len(batch))
 
-    def _finish(self, batch: list[_Work], outcomes: list[Outcome | None]) -> None:
-        for work, outcome in zip(batch, outcomes, strict=True):
-            if outcome is not None:
-                work.then(outcome)
-            else:
-                work.shares -= 1 if any(outcomes) else 2
-                heapq.heappush(self._queue, work)
-
-    def _batches(self, least: float) -> list[list[_Work]]:
-        """The most urgent work, with what can share a fork in one batch."""
-        shared: list[_Work] = []
-        alone: list[list[_Work]] = []
-        while len(shared) < _BATCH and len(alone) < 4 and (work := self._next(least)):
-            if work.shares > 0:
-                shared.append(work)
-            else:
-                alone.append([work])
-        return alone + [shared] * bool(shared)
-
-    def _next(self, least: float) -> _Work | None:
-        while self._waiting and self._waiting[-1][1] > max(
-            least, -self._queue[0].urgency if self._queue else 0
-        ):
-            self._open(*self._waiting.pop())
-        return (
-            heapq.heappop(self._queue) if self._queue and -self._queue[0].urgency > least else None
-        )
-
-    def _add(
-        self, promise: float, trial: Trial, then: Callable[[Outcome], None], at: Place | None = None
-    ) -> None:
-        """`at` is the one place that the trial edits, if it may share a fork."""
-        shares = 3 * (at in self._lab.steady and not trial.fresh)
-        heapq.heappush(self._queue, _Work(-promise, next(self._numbers), trial, then, shares))
-
-    def _open(self, place: Place, promise: float) -> None:
+    def _open(self, place: Place) -> None:
         statement = self._study.code.statement(place)
         if statement is None:
             return
         scene = self._scenes[place] = Scene(self._study, statement)
         for candidate in sorted(candidates(scene), key=lambda candidate: -candidate.weight):
-            self._propose(candidate, promise * candidate.weight)
-            if both := at_sibling_sites(candidate, scene):
-                self._propose(both, promise * both.weight)
-        interventions = Bench(self._study.observed, statement).every(scene.crashed)
-        for intervention in interventions if not self._lab.cold else ():
+            self._propose(candidate)
+            if everywhere := at_sibling_sites(candidate, scene):
+                self._propose(everywhere)
+        bench = Bench(self._study.observed, statement, self._study.crash_site(place))
+        for intervention in bench.every(scene.crashed) if not self._lab.cold else ():
             for number, chosen in enumerate(intervention.choices(scene.crashed)):
-                worth = promise * intervention.weight * (0.8 if number < 2 else 0.45)
-                trial = self._trial([intervention.switched], chosen=chosen)
-                self._add(
-                    worth, trial, partial(self._experimented, intervention, chosen, promise), place
-                )
+                weight = intervention.weight * (0.9 if number < 2 else 0.45)
+                trial = self._trial([intervention.switched], chosen)
+                then = partial(self._experimented, intervention, chosen)
+                self._agenda.add(place, weight, trial, then, place in self._lab.steady)
 
     def _trial(self, edits: Iterable[Edit], chosen: Sequence[int] | None = None) -> Trial:
-        return Trial(
-            self._lab.failing, [runnable(e) for e in edits], self._lab.seconds, chosen=chosen
-        )
+        return Trial(self._lab.failing, [*map(runnable, edits)], self._lab.seconds, chosen=chosen)
 
-    def _propose(self, candidate: Candidate, promise: float) -> None:
-        if candidate.edits not in self._known:
-            self._known.add(candidate.edits)
-            fresh = self._lab.can_import and self._study.observed.ran_at_import(candidate.place)
-            trial = replace(self._trial(candidate.edits), fresh=fresh)
-            # A new import takes several times as long as a swap.
-            urgency = promise * (0.6 if fresh else 1.0)
-            self._add(
-                urgency, trial, partial(self._tried, candidate, promise, trial), candidate.place
-            )
+    def _propose(self, candidate: Candidate) -> None:
+        if candidate.edits in self._known:
+            return
+        self._known.add(candidate.edits)
+        place = candidate.place
+        fresh = self._lab.can_import and self._study.observed.ran_at_import(place)
+        trial = replace(self._trial(candidate.edits), fresh=fresh)
+        # A new import takes many times as long as a swap, so unusual edits wait the longer.
+        weight = candidate.weight * (candidate.weight * 0.8 if fresh else 1.0)
+        then = partial(self._tried, candidate, trial)
+        self._agenda.add(place, weight, trial, then, place in self._lab.steady and not fresh)
 
     def _gain(self, place: Place, outcome: Outcome) -> float:
         """1 for the right answer, less for a closer one, and else 0."""
         self.tried[place] = self.tried.get(place, 0) + 1
-        answer, expect = outcome.answers[len(self._lab.failing) - 1], self._scenario.expect
+        answer = outcome.answers[len(self._lab.failing) - 1]
         if outcome.invalid or answer.crashed:
             return 0.0
-        left = distance(answer, expect) / (self._distance or 1.0)
+        left = distance(answer, self._scenario.expect) / self._distance
         return 1.0 if not left else 0.6 * (1 - left) if left < _CLOSER else 0.0
 
-    def _tried(self, candidate: Candidate, promise: float, trial: Trial, outcome: Outcome) -> None:
-        gain = self._gain(candidate.place, outcome)
-        if gain or self._moves_the_crash(candidate, outcome):
+    def _helped(self, place: Place, strength: float, reason: str) -> None:
+        self._study.clues.append(Clue(place, "experiment", strength, reason))
+        inside = self._study.observed.in_function[place.file, self._study.function_at(place)]
+        near = {Place(place.file, s.site.line) for s in inside if s.site.kind == "line"}
+        promises = {p: 0.5 * strength for p in near if abs(p.line - place.line) < 15}
+        self._agenda.favour(promises | {place: 0.8 * strength})
+
+    def _tried(self, candidate: Candidate, trial: Trial, outcome: Outcome) -> None:
+        if self._gain(candidate.place, outcome) or self._moves_the_crash(candidate, outcome):
             whole = replace(trial, requests=self._everything, seconds=self._seconds)
-            self._add(2.0, whole, partial(self._checked, candidate, promise, gain))
+            self._agenda.add(candidate.place, _AT_ONCE, whole, partial(self._checked, candidate))
 
     def _moves_the_crash(self, candidate: Candidate, outcome: Outcome) -> bool:
-        answer = outcome.answers[-1]
-        moved = (
-            answer.status >= 500
-            and self._lab.answer.crashed
-            and answer.text != self._lab.answer.text
-        )
+        answer, symptom = outcome.answers[-1], self._lab.answer
+        moved = symptom.crashed and answer.status >= 500 and answer.text != symptom.text
         return moved and candidate.weight >= 0.7 and candidate.place in self._study.crashed_at
 
-    def _checked(self, candidate: Candidate, promise: float, gain: float, outcome: Outcome) -> None:
-        harmless = self._keeps_passing(outcome)
-        gain = min(gain, self._gain(candidate.place, outcome))  # This time the fork was its own.
+    def _checked(self, candidate: Candidate, outcome: Outcome) -> None:
+        """After a trial in a fork of its own, with the passing requests."""
+        gain, harmless = self._gain(candidate.place, outcome), self._keeps_passing(outcome)
         if gain:
-            reason = (
-                "an edit here gives the right answer" if gain == 1 else "an edit here comes closer"
+            reason = f"an edit here {_result(gain)}" + ", but breaks a passing request" * (
+                not harmless
             )
-            reason += "" if harmless else ", but breaks a passing request"
-            strength = gain * (1.0 if harmless else 0.5) * (0.5 + 0.5 * candidate.weight)
-            self._study.clues.append(Clue(candidate.place, "experiment", strength, reason))
-        if harmless and gain == 1:
-            self.survivors += [Survivor(candidate, promise)] * (not self._cheats(candidate))
-        elif harmless and len(self._halves) < _MAX_HALVES and len(candidate.edits) == 1:
-            self._pair(candidate, promise)
-
-    def _cheats(self, candidate: Candidate) -> bool:
-        """Only a new literal or handler can cheat, and the check costs as much as many trials."""
-        text = self._study.code.module(candidate.place.file).source.text
-        new = {word for edit in candidate.edits for word in _LITERAL.findall(edit.new)}
-        if new <= {
-            word
-            for edit in candidate.edits
-            for word in _LITERAL.findall(text[edit.start : edit.end])
-        }:
-            return False
-        return bool(
-            cheats(Patch.of(self._study.code.root, map(runnable, candidate.edits)), self._scenario)
-        )
-
-    def _pair(self, half: Candidate, promise: float) -> None:
-        """An edit that helps may be one of two: join it to others that help or are nearby."""
-        for other, worth in self._halves:
-            if both := combined(half, other):
-                self._propose(both, min(promise, worth) * 0.8)
-        self._halves.append((half, promise))
-        function = self._scenes[half.place].statement.function
-        nearby = [scene for scene in self._scenes.values() if scene.statement.function is function]
-        nearby.sort(key=lambda scene: abs(scene.place.line - half.place.line))
-        for other in (
-            each for scene in nearby[:6] for each in candidates(scene) if each.weight >= 0.55
-        ):
-            if both := combined(half, other):
-                self._propose(both, promise * other.weight * 0.4)
+            strength = gain * (1.0 if harmless else 0.5) * (0.5 + 0.5 * min(1.0, candidate.weight))
+            self._helped(candidate.place, strength, reason)
+        if harmless and gain == 1 and not self._cheats(candidate):
+            promise = math.sqrt(self._promises[candidate.place]) * candidate.weight
+            self.survivors.append(Survivor(candidate, promise))
+        elif harmless and gain < 1 and len(self._halves) < _MAX_HALVES and not candidate.edits[1:]:
+            self._pair(candidate)
 
     def _keeps_passing(self, outcome: Outcome) -> bool:
         first = len(self._lab.failing)
-        answers = zip(
-            self._scenario.passing,
-            self._before.answers[first:],
-            outcome.answers[first:],
-            strict=True,
-        )
+        answers = zip(self._before[first:], outcome.answers[first:], strict=True)
         return all(
-            _still_right(each.expect.met_by(now), each.expect.names_the_answer, was, now)
-            for each, was, now in answers
+            now.same_as(was) or (each.expect.names_the_answer and each.expect.met_by(now))
+            for each, (was, now) in zip(self._scenario.passing, answers, strict=True)
         )
 
+    def _cheats(self, candidate: Candidate) -> bool:
+        """Only a new literal or handler can cheat, and the check costs as much as many trials."""
+        code, edits = self._study.code, candidate.edits
+        old = " ".join(code.module(e.path).source.text[e.start : e.end] for e in edits)
+        if all(word in old for edit in edits for word in _LITERAL.findall(edit.new)):
+            return False
+        return bool(cheats(Patch.of(code.root, map(runnable, edits)), self._scenario))
+
+    def _pair(self, half: Candidate) -> None:
+        """An edit that helps may be one of two: join it to others that help or are nearby."""
+        function = self._scenes[half.place].statement.function
+        nearby = [scene for scene in self._scenes.values() if scene.statement.function is function]
+        nearby.sort(key=lambda scene: abs(scene.place.line - half.place.line))
+        usual = (each for scene in nearby[:6] for each in candidates(scene) if each.weight >= 0.55)
+        for other in (*self._halves, *usual):
+            if both := combined(half, other):
+                self._propose(both)
+        self._halves.append(half)
+
     def _experimented(
-        self,
-        intervention: Intervention,
-        chosen: tuple[int, ...] | None,
-        promise: float,
-        outcome: Outcome,
+        self, intervention: Intervention, chosen: tuple[int, ...] | None, outcome: Outcome
     ) -> None:
-        gain = self._gain(intervention.place, outcome)
-        crashed = intervention.place in self._study.crashed_at
-        goes_on = crashed and chosen is not None and outcome.count > intervention.evaluations
-        if not gain and not (goes_on and outcome.answers[-1].crashed):
-            return
+        place = intervention.place
+        gain = self._gain(place, outcome)
         if gain:
-            result = "gives the right answer" if gain == 1 else "comes closer"
             strength = 0.8 * gain * min(1.0, intervention.weight)
-            reason = f"{intervention.description} {result}"
-            self._study.clues.append(Clue(intervention.place, "experiment", strength, reason))
+            self._helped(place, strength, f"{intervention.description} {_result(gain)}")
         if gain == 1:
-            self.findings.append(Finding(intervention, chosen, promise * intervention.weight))
+            self.findings.append(intervention)
+        # The same crash may come again at a later evaluation, where the guard would hold too.
+        goes_on = outcome.answers[-1].crashed and outcome.count > intervention.evaluations
+        if gain or (goes_on and chosen is not None and place in self._study.crashed_at):
+            acted = chosen or tuple(range(min(outcome.count, 10_000)))
+            self._watch(intervention, acted, intervention.weight * max(gain, 0.4))
+
+    def _watch(self, intervention: Intervention, acted: tuple[int, ...], weight: float) -> None:
+        """Run an experiment again, to see which conditions hold where it acts and nowhere else."""
         possible = guards.possible_guards(self._scenes[intervention.place])
-        watch = replace(
-            self._trial(
-                [intervention.switched], chosen or tuple(range(min(outcome.count, 10_000)))
-            ),
+        trial = replace(
+            self._trial([intervention.switched], acted),
             requests=(*self._everything, *self._working),
             conditions=[runnable(Edit("", 0, 0, guard.when)).new for guard in possible],
             seconds=2 + 10 * self._seconds,
         )
-        worth = promise * intervention.weight * max(gain, 0.4)
-        self._add(worth, watch, partial(self._watched, intervention, possible, promise))
+        self._agenda.add(
+            intervention.place, weight, trial, partial(self._guard, intervention, possible)
+        )
 
-    def _watched(
-        self,
-        intervention: Intervention,
-        possible: list[guards.Guard],
-        promise: float,
-        outcome: Outcome,
+    def _guard(
+        self, intervention: Intervention, possible: list[guards.Guard], outcome: Outcome
     ) -> None:
-        crashed = intervention.place in self._study.crashed_at
+        share = 0.8 if intervention.place in self._study.crashed_at else 0.55
         for guard in guards.fitting(possible, outcome.rows):
-            weight = guard.weight * intervention.weight * (0.8 if crashed else 0.55)
             edit = intervention.guarded(guard.when, guard.unless)
-            why = "It does not allow for a case that needs handling of its own."
-            self._propose(
-                Candidate(intervention.place, (edit,), weight, f"guarded_{intervention.kind}", why),
-                promise * weight,
+            weight, name = (
+                guard.weight * intervention.weight * share,
+                f"guarded_{intervention.kind}",
             )
+            self._propose(Candidate(intervention.place, (edit,), weight, name, _UNHANDLED))
+
+
+def _promises(study: Study) -> dict[Place, float]:
+    """By rank. What ran only at import is ranked apart too: no contrast can speak against it."""
+    places = [suspect.place for suspect in study.suspects()]
+    promises = {place: _promise_of(rank) for rank, place in enumerate(places)}
+    ran = study.observed.statements
+    for rank, place in enumerate(p for p in places if p in ran and not ran[p].hits):
+        promises[place] = max(promises[place], 0.5 * _promise_of(rank))
+    return promises
 
 
 def _promise_of(rank: int) -> float:
-    return float((1 + rank / 4) ** -0.6)
+    return math.pow(1 + rank / 4, -0.6)
 
 
-def _still_right(meets: bool, named: bool, was: Response, now: Response) -> bool:
-    return now.same_as(was) or (named and meets)
+def _result(gain: float) -> str:
+    return "makes the symptom go" if gain == 1 else "brings the answer closer"

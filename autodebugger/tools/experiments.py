@@ -89,7 +89,7 @@ def run_experiment(
     pairs = zip(lab.scenario.passing, before.answers[first:], after.answers[first:], strict=True)
     changed = tuple(f"{each.request}: {now}" for each, was, now in pairs if not now.same_as(was))
     if not left:
-        reason = f"{intervention.description} gives the right answer"
+        reason = f"{intervention.description} makes the symptom go"
         study.clues.append(Clue(place, "experiment", 0.5 if changed else 1.0, reason))
     return Experiment(
         change=f"{place}: {intervention.description}",

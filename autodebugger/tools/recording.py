@@ -62,7 +62,9 @@ def record_request(
     the suspect lines with their values.
     """
     study = evidence.record_live(run) if on == "live" else evidence.record_on_replica(run)
-    study.suspect(suspect)
+    for name in suspect:
+        if not study.suspect(name) and on == "live":
+            run.say(f"The request ran nothing called {name}.", warning=True)
     best = evidence.publish_ranking(run, study)[:SUSPECTS_SHOWN]
     return Recorded(
         response=str(study.response),

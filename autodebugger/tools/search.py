@@ -93,8 +93,7 @@ def search_patches(
     patches = _chosen(run, lab, study, ranked, survey)
     evidence.publish_ranking(run, study)
     order = {suspect.place: n for n, suspect in enumerate(study.suspects())}
-    findings = sorted(search.findings, key=lambda f: (order[f.intervention.place], -f.promise))
-    effects = {f.intervention.place: f.intervention.description for f in reversed(findings)}
+    effects = {f.place: f.description for f in sorted(search.findings, key=lambda f: f.weight)}
     return Searched(
         patches=patches,
         experiments=tuple(
@@ -122,7 +121,7 @@ def _chosen(
         candidate = contender.survivor.candidate
         patch = tidy_patch(candidate, study.code)
         disputed = dispute(ranked[n:], survey)
-        doubt = _in_words(disputed) if disputed else thin_evidence(contender)
+        doubt = _in_words(disputed) if disputed else thin_evidence(ranked[n:], study)
         found.append(
             Found(
                 patch=keep_patch(run, patch, survey.requests, doubt),

@@ -63,7 +63,7 @@ def assignment_operator(node: ast.AugAssign | ast.Assign, scene: Scene) -> Itera
     between = scene.module.source.text[start:end]
     symbol = between.strip(" (\n\\").removesuffix("=")
     if isinstance(node, ast.AugAssign):
-        others = {"": 0.55, **_OPERATORS.get(symbol, {})}
+        others = {"": 0.5} | {other: 0.7 * w for other, w in _OPERATORS.get(symbol, {}).items()}
         # `x += y` changes a list in place, and whoever else holds it sees that.
         copied = between.replace(f"{symbol}=", f"= {scene.module.text(target)} {symbol}", 1)
         yield 0.6, Edit(scene.place.file, start, end, copied)

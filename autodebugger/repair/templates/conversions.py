@@ -40,7 +40,7 @@ def raw_text(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
     values, parent = scene.values(node), scene.parent(node)
     compared = isinstance(parent, cst.Comparison | cst.ComparisonTarget | cst.Index)
     for weight, call in cleanings(values):
-        yield weight * (1.2 if compared else 0.85), scene.operand(node) + call
+        yield weight * (1.0 if compared else 0.75), scene.operand(node) + call
         if isinstance(parent, cst.Comparison) and call in (".lower()", ".strip()"):
             other = parent.comparisons[0].comparator
             if scene.values(other):

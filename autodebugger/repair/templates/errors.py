@@ -42,10 +42,10 @@ def foreign_error(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     raised = (n.exc for scope in scopes for n in ast.walk(scope) if isinstance(n, ast.Raise))
     own = Counter(ast.unparse(error.func) for error in raised if isinstance(error, ast.Call))
     step, indent = step_of(scene.indent), scene.indent
-    for name, _ in own.most_common(3):
+    for rank, (name, _) in enumerate(own.most_common(3)):
         wrapped = (
             f"{indent}try:\n{textwrap.indent(scene.lines(), step)}"
             f"{indent}except {_spelling(scene)} as error:\n"
             f"{indent}{step}raise {name}(str(error)) from error\n"
         )
-        yield 0.8, scene.replace_lines(wrapped)
+        yield 0.8 - 0.1 * rank, scene.replace_lines(wrapped)

@@ -111,7 +111,8 @@ def function(node: cst.Call, scene: Scene) -> Iterator[Change]:
     named = node.func.attr if isinstance(node.func, cst.Attribute) else node.func
     if not isinstance(named, cst.Name):
         return
-    others = {other: 0.65 for group in _RELATED if named.value in group for other in group}
+    groups = (group for group in _RELATED if named.value in group)
+    others = {other: 0.68 - 0.02 * rank for group in groups for rank, other in enumerate(group)}
     if named is node.func:
         defined = (n.name for n in scene.module.tree.body if isinstance(n, Function | ast.ClassDef))
         others |= {

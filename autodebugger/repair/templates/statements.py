@@ -230,6 +230,6 @@ def empty_result(node: ast.Expr, scene: Scene) -> Iterator[Change]:
     inner = scene.indent + step_of(scene.indent)
     if isinstance(value, ast.Name):
         yield 0.6, scene.replace_lines(f"{scene.indent}if {text}:\n{inner}{statement}\n")
-    elif "item" not in scene.terms:
-        guarded = f"{scene.indent}if item:\n{inner}{statement.replace(text, 'item', 1)}\n"
-        yield 0.6, scene.replace_lines(f"{scene.indent}item = {text}\n{guarded}")
+    elif name := next((n for n in ("item", "value", "part") if n not in scene.terms), None):
+        guarded = f"{scene.indent}if {name}:\n{inner}{statement.replace(text, name, 1)}\n"
+        yield 0.7, scene.replace_lines(f"{scene.indent}{name} = {text}\n{guarded}")
