@@ -1,6 +1,13 @@
 import os
+import signal
 
 import pytest
+
+# A shell that starts us in the background ignores these, and every child would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for _name in ("SIGHUP", "SIGQUIT", "SIGTERM"):
+    if hasattr(signal, _name):
+        signal.signal(getattr(signal, _name), signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from autodebugger.evidence.experiments import grouped
+from autodebugger.evidence.experiments import CLOSE, OPEN, grouped
 from autodebugger.evidence.observations import Seen
 from autodebugger.repair.scene import CONTAINERS, NUMBERS, SEQUENCES, Scene
 
@@ -49,7 +49,12 @@ def possible_guards(scene: Scene) -> list[Guard]:
     for guard in (*_about_terms(scene), *_from_the_code(scene)):
         if guard.when not in best or guard.weight > best[guard.when].weight:
             best[guard.when] = guard
-    return sorted(best.values(), key=lambda guard: -guard.weight)[:MAX_GUARDS]
+    # A clause that the statement has already would only cancel it, or switch it off.
+    own = range(scene.place.line, scene.statement.last_line + 1)
+    clauses = {scene.module.text(test) for test in scene.module.conditions if test.lineno in own}
+    clauses |= {f"{clause} is None" for clause in clauses}
+    new = (g for g in best.values() if not {g.when.strip(OPEN + CLOSE), g.unless} & clauses)
+    return sorted(new, key=lambda guard: -guard.weight)[:MAX_GUARDS]
 
 
 def fitting(

@@ -130,19 +130,19 @@ def patch_clues(ranked: Sequence[Contender]) -> list[Clue]:
     ]
 
 
-def thin_evidence(ranked: Sequence[Contender], study: Study) -> str:
+def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> str:
     """Why the best patch may fit only these requests, though no rival disagrees; else empty."""
     best, candidate = ranked[0], ranked[0].survivor.candidate
     function = study.function_at(candidate.place).rpartition(".")[2]
-    close = (
-        each.survivor.candidate.place for each in ranked if each.merit >= _ELSEWHERE * best.merit
-    )
-    if elsewhere := next((place for place in close if place != candidate.place), None):
-        return f"A patch at {elsewhere} does as well, so the fault may be there instead."
+    close = (each.survivor.candidate for each in ranked if each.merit >= _ELSEWHERE * best.merit)
+    # The same kind of edit a step earlier or later is the same fix.
+    for other in close:
+        if other.place != candidate.place and other.why != candidate.why:
+            return f"Another patch at {other.place} does as well, so the fault may be there."
     if candidate.weight < _USUAL or best.disables:
         return "The edit is an unusual one, so it may fit only these requests."
-    if not best.answers:
-        return "No neighbouring request could be derived to try it on."
+    if not best.answers and not passing:
+        return "There is no other request to try it on; --passing gives one."
     if any(answer.crashed and answer.text.endswith(f" in {function}") for answer in best.answers):
         return f"Similar requests still crash in {function}, so it may be only half of the fix."
     return ""

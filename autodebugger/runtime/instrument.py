@@ -29,14 +29,10 @@ def first_line(function: Function) -> int:
 
 
 class Instrumenter:
-    """Rewrites one file, and adds what it can report to `sites`."""
+    """Rewrites one file. `path` is relative to the repo."""
 
-    def __init__(
-        self, path: str, sites: list[Site], wanted: Callable[[Function], bool] = lambda _: True
-    ) -> None:
+    def __init__(self, path: str, wanted: Callable[[Function], bool] = lambda _: True) -> None:
         self._path = path
-        self._sites = sites
-        self._numbers: dict[Site, int] = {}
         self._wanted = wanted
         self._names: list[str] = []
         self._owner = -1
@@ -96,11 +92,7 @@ class Instrumenter:
         span = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
         function = ".".join(self._names) or "<module>"
         site = Site(kind, self._path, *span, name, function, self._owner, link, _label(node))
-        # A nested function is rewritten once in each body of its parent.
-        if site not in self._numbers:
-            self._numbers[site] = len(self._sites)
-            self._sites.append(site)
-        return self._numbers[site]
+        return hooks.SITES.number(site)
 
     def _report(self, site: int, value: ast.expr, hook: str = hooks.VALUE) -> ast.expr:
         hook = hooks.INNER if self._inner else hook

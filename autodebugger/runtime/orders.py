@@ -58,6 +58,8 @@ class Orders:
     def _start(self, name: str, order: dict[str, Any]) -> dict[str, Any]:
         from . import intercept, weaver
 
+        if self._open:
+            raise RuntimeError("another debugger is recording in this process; try again")
         taker: Any
         if order["kind"] == "record":
             from .recorder import Recorder

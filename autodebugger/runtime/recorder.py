@@ -22,7 +22,7 @@ class Recorder:
 
     def __init__(self, config: Config, order: dict[str, Any]) -> None:
         self._layer = f"recording-{order['id']}"
-        self._tape = tape.Tape([], config.redaction)
+        self._tape = tape.Tape(config.redaction)
         self._taken = False
         loaded = weaver.loaded_modules(config.repo)
         paths = {name: os.path.realpath(os.path.join(config.repo, name)) for name in loaded}
@@ -39,7 +39,7 @@ class Recorder:
         if self.report["too_large"]:
             return
         tape.install_hooks()
-        rewrites = {paths[name]: Instrumenter(name, self._tape.sites).functions for name in chosen}
+        rewrites = {paths[name]: Instrumenter(name).functions for name in chosen}
         woven = weaver.weave_many(rewrites, self._layer)
         for name in chosen:
             if isinstance(woven[paths[name]], Exception):
@@ -63,10 +63,11 @@ class Recorder:
 
     def close(self) -> dict[str, Any]:
         """Restore the code. The answer holds the tape if this process got the request."""
-        answer = {"tape": self._tape.dump()} if self._taken else {}
-        self._stop_carrying()
-        weaver.unweave_layer(self._layer)
-        return answer
+        try:
+            return {"tape": self._tape.dump()} if self._taken else {}
+        finally:
+            self._stop_carrying()
+            weaver.unweave_layer(self._layer)
 
 
 @contextmanager

@@ -58,13 +58,29 @@ class Site(NamedTuple):
     label: str
 
 
+class Sites(list[Site]):
+    """Numbers each site once. A number stays good, since rewritten closures outlive a recording."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._numbers: dict[Site, int] = {}
+
+    def number(self, site: Site) -> int:
+        if site not in self._numbers:
+            self._numbers[site] = len(self)
+            self.append(site)
+        return self._numbers[site]
+
+
+SITES = Sites()
+
+
 class Tape:
     """One recording. Threads and tasks of the request may write to it at once."""
 
-    def __init__(self, sites: list[Site], rules: Rules, outline: bool = False) -> None:
+    def __init__(self, rules: Rules, outline: bool = False) -> None:
         """With `outline`, of an object only its type is kept, and whether it is empty."""
         self._outline = outline
-        self.sites = sites
         self.rules = rules
         self.open = True
         self.events = array("i")
@@ -163,7 +179,7 @@ class Tape:
         used.update(site for site, _ in self._calls)
         return {
             "format": FORMAT,
-            "sites": {number: self.sites[number][:-1] for number in used},
+            "sites": {number: SITES[number][:-1] for number in used},
             "events": base64.b64encode(events.tobytes()).decode(),
             "values": self._shown(events, used, raw),
             "calls": self._calls[:],
@@ -179,7 +195,7 @@ class Tape:
     def _shown(self, events: array[int], used: set[int], raw: bool) -> list[list[Any]]:
         """Format the values. One seen under a secret name is hidden wherever else it turns up."""
         keys = list(self._values)
-        secret_sites = {n for n in used if self._names_a_secret(self.sites[n])}
+        secret_sites = {n for n in used if self._names_a_secret(SITES[n])}
         hidden = {v for s, v in zip(events[::3], events[2::3]) if s in secret_sites and v}
         hidden = {v for v in hidden if keys[v][0] in ("str", "bytes", "int")}
         secrets = {keys[v][1] for v in hidden if keys[v][0] == "str"}
@@ -222,7 +238,7 @@ def _inner(site: int, value: Any) -> Any:
     tape = _tape()
     if tape is not None and tape.open:
         try:
-            tape.add(site, tape.call_of(_caller(1), tape.sites[site].owner), value)
+            tape.add(site, tape.call_of(_caller(1), SITES[site].owner), value)
         except Exception:
             return value
     return value

@@ -109,19 +109,22 @@ def search_patches(
 def _chosen(
     run: Run, lab: Lab, study: Study, ranked: list[Contender], survey: Survey
 ) -> tuple[Found, ...]:
+    settled = False
     for _ in range(_MAX_QUESTIONS):
         disputed = dispute(ranked, survey)
         answer = _ask(run, disputed) if disputed and lab.scenario.expect.names_the_answer else None
         if disputed is None or answer is None:
             break
         ranked = [c for c in ranked if c.answers[disputed.index].same_as(disputed.answers[answer])]
+        settled = True
     study.clues += patch_clues(ranked)
     found = []
     for n, contender in enumerate(ranked[:PATCHES_GIVEN]):
         candidate = contender.survivor.candidate
         patch = tidy_patch(candidate, study.code)
         disputed = dispute(ranked[n:], survey)
-        doubt = _in_words(disputed) if disputed else thin_evidence(ranked[n:], study)
+        thin = "" if settled else thin_evidence(ranked[n:], study, bool(lab.scenario.passing))
+        doubt = _in_words(disputed) if disputed else thin
         found.append(
             Found(
                 patch=keep_patch(run, patch, survey.requests, doubt),

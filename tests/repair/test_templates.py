@@ -4,11 +4,15 @@ import ast
 import json
 
 import pytest
+from hypothesis import HealthCheck, Phase, given, settings
 
+from autodebugger.evidence.experiments import Bench
+from autodebugger.repair.guards import possible_guards
 from autodebugger.repair.scene import Scene
 from autodebugger.repair.templates import all_templates, candidates
 from autodebugger.repair.tidy import tidy_patch
 from autodebugger.service.exchange import Expectation
+from tests.support.programs import programs
 from tests.support.studies import answer, study_of
 
 
@@ -227,6 +231,26 @@ def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, ex
     assert [text for text in texts if reads in text and right.met_by(answer(text, calls))], texts
     for text in texts:
         ast.parse(text)
+
+
+@settings(
+    derandomize=True,
+    max_examples=6,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+@given(source=programs())
+def test_no_template_or_experiment_trips_over_odd_code(tmp_path, caplog, source):
+    study = study_of(tmp_path, source, "main(2)", expected="something else")
+    made = 0
+    for suspect in study.suspects():
+        scene = Scene(study, study.code.statement(suspect.place))
+        made += len([*candidates(scene), *possible_guards(scene)])
+        for intervention in Bench(study.observed, scene.statement).every(scene.crashed):
+            ast.parse(scene.module.source.edited_text([intervention.switched]))
+    assert made
+    assert not caplog.records
 
 
 def test_every_template_has_a_case_and_says_what_was_wrong():

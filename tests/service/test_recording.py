@@ -9,7 +9,7 @@ import pytest
 from autodebugger.errors import UnreachableError
 from autodebugger.service.client import send
 from autodebugger.service.exchange import Request
-from autodebugger.service.orders import HEADER
+from autodebugger.service.orders import HEADER, Order
 from autodebugger.service.recording import record
 from autodebugger.service.runtimes import runtimes
 from autodebugger.workspace import Workspace
@@ -106,6 +106,16 @@ def test_a_request_without_the_secret_starts_no_recording(busy):
     url, workspace, pids = busy
     with pytest.raises(UnreachableError, match="reached no WSGI or ASGI application"):
         record(workspace, pids, lambda mark: marked(url, ASK)((mark[0], "a guess")), list)
+
+
+def test_a_second_debugger_is_refused_while_the_first_records(busy):
+    url, workspace, pids = busy
+    with (
+        Order.placed(workspace, pids, kind="record", files=None),
+        pytest.raises(UnreachableError, match="another debugger is recording"),
+    ):
+        record(workspace, pids, marked(url, ASK), list)
+    assert record(workspace, pids, marked(url, ASK), list)[0].status == 404
 
 
 def test_a_file_that_changed_on_disk_is_named_as_left_out(busy):

@@ -35,8 +35,8 @@ def answer(program, calls, before_each=lambda: None):
 def study_of(folder, source, *calls, expected=...):
     source = textwrap.dedent(source).lstrip("\n")
     (folder / FILE).write_text(source, encoding="utf-8")
-    on, tree = tape.Tape([], Rules()), ast.parse(source)
-    Instrumenter(FILE, on.sites).module(tree)
+    on, tree = tape.Tape(Rules()), ast.parse(source)
+    Instrumenter(FILE).module(tree)
     tape.install_hooks()
     on.mark("import")
     with recording(on):

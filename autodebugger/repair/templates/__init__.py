@@ -5,6 +5,7 @@ and yields changes. It may use what the recording saw, and nothing about any par
 """
 
 import importlib
+import logging
 import pkgutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -61,9 +62,19 @@ def candidates(scene: Scene) -> Iterator[Candidate]:
     for kinds, function in all_templates():
         why = (function.__doc__ or "").partition("\n")[0]
         for node in (scene.statement.node, *scene.nodes):
-            for weight, new in function(node, scene) if isinstance(node, kinds) else ():
+            for weight, new in _changes(function, node, scene) if isinstance(node, kinds) else ():
                 if isinstance(new, str | cst.CSTNode):
                     assert isinstance(node, cst.CSTNode)
                     new = scene.replace(node, new)
                 edits = tuple(new) if isinstance(new, list) else (new,)
                 yield Candidate(scene.place, edits, weight, function.__name__, why)
+
+
+def _changes(function: Callable[..., Iterator[Change]], node: object, scene: Scene) -> list[Change]:
+    """One template that trips over odd code must not end the search."""
+    try:
+        return list(function(node, scene))
+    except (LookupError, AttributeError, TypeError, ValueError, RecursionError) as error:
+        warning = "The template %s failed at %s: %r"
+        logging.getLogger(__name__).warning(warning, function.__name__, scene.place, error)
+        return []

@@ -104,7 +104,7 @@ class Job:
                 },
                 "recording",
             )
-        self._tape = tape.Tape(importer.sites, bench.config.redaction, self._order["outline"])
+        self._tape = tape.Tape(bench.config.redaction, self._order["outline"])
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]
         tape.current.set(self._tape)

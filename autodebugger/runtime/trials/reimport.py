@@ -17,7 +17,6 @@ from typing import Any
 from .. import weaver
 from ..instrument import Instrumenter, first_line
 from ..intercept import protocol_of
-from ..tape import Site
 from .swap import Edit, Swapper, edited
 
 _FACTORIES = ("create_app", "make_app", "get_app", "build_app")
@@ -34,7 +33,6 @@ class Importer:
         self.paths = {name: os.path.realpath(os.path.join(repo, name)) for name in self.modules}
         self._plain: dict[str, CodeType] = {}
         self._reporting: dict[str, CodeType] = {}
-        self.sites: list[Site] = []
         self._home = self._find_home(app)
 
     def _find_home(self, app: Any) -> tuple[ModuleType, str] | None:
@@ -77,7 +75,7 @@ class Importer:
 
     def instrumenter(self, name: str, scope: dict[str, list[int]]) -> Instrumenter:
         lines = set(scope[name])
-        return Instrumenter(name, self.sites, lambda function: first_line(function) in lines)
+        return Instrumenter(name, lambda function: first_line(function) in lines)
 
     def forget_reporting(self) -> None:
         self._reporting.clear()
