@@ -100,19 +100,8 @@ def _relation(left: str, relation: str, right: str, weight: float) -> Guard:
 
 
 def _about_terms(scene: Scene) -> Iterator[Guard]:
-    own = scene.module.text(scene.statement.node).split("\n")[
-        : scene.statement.last_line - scene.place.line + 1
-    ]
-    words = "\n".join(own)
     terms = list(scene.terms.items())[:28]
-    closeness = {
-        term: 1.0
-        if re.search(rf"(?<![\w.]){re.escape(term)}(?!\w)", words)
-        else 0.75
-        if seen.site.kind == "param"
-        else 0.7 / (1 + rank / 25)
-        for rank, (term, seen) in enumerate(terms)
-    }
+    closeness = {term: _closeness(term, seen, n, scene) for n, (term, seen) in enumerate(terms)}
     for term, seen in terms:
         for guard in _about_one(term, seen, scene) if term != "self" and not term.isupper() else ():
             yield replace(guard, weight=guard.weight * closeness[term])
@@ -135,6 +124,17 @@ def _about_terms(scene: Scene) -> Iterator[Guard]:
     for field in list(scene.fields_of("self"))[:25] if "self" in scene.terms else ():
         if scene.study.observed.attribute_types.get(field):
             yield _truth(f"self.{field}", 0.45)
+
+
+def _closeness(term: str, seen: Seen, rank: int, scene: Scene) -> float:
+    """Most for the operand that an exception was about, then for what the statement uses."""
+    crash = scene.study.crash_site(scene.place)
+    if crash and scene.module.text(crash) == term:
+        return 1.0
+    own = scene.module.source.lines[scene.place.line - 1 : scene.statement.last_line]
+    if re.search(rf"(?<![\w.]){re.escape(term)}(?!\w)", "\n".join(own)):
+        return 0.9
+    return 0.75 if seen.site.kind == "param" else 0.7 / (1 + rank / 25)
 
 
 def _about_one(term: str, seen: Seen, scene: Scene) -> Iterator[Guard]:

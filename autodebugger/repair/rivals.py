@@ -1,6 +1,6 @@
 """Chooses among the patches that pass, by how they treat neighbouring requests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -118,16 +118,11 @@ def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
     )
 
 
-def patch_clues(ranked: Sequence[Contender]) -> list[Clue]:
-    return [
-        Clue(
-            each.survivor.candidate.place,
-            "patch",
-            each.merit / ranked[0].merit,
-            "a patch here passes",
-        )
-        for each in ranked
-    ]
+def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
+    for each in ranked:
+        candidate = each.survivor.candidate
+        strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / _USUAL)
+        yield Clue(candidate.place, "patch", strength, "a patch here passes")
 
 
 def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> str:

@@ -33,6 +33,9 @@ _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
 _MAX_HALVES = 12
 _AT_ONCE = 100.0
+_IN_TRACEBACK = 0.8
+_FAR_FETCHED = 0.18
+"""An edit of less weight is evidence, but no patch that anybody would want."""
 _LITERAL = re.compile(r"""\d{2,}|'[^'\n]+'|"[^"\n]+"|except .*""")
 _UNHANDLED = "It does not allow for a case that needs handling of its own."
 
@@ -163,8 +166,14 @@ class Search:
             )
             strength = gain * (1.0 if harmless else 0.5) * (0.5 + 0.5 * min(1.0, candidate.weight))
             self._helped(candidate.place, strength, reason)
-        if harmless and gain == 1 and not self._cheats(candidate):
-            promise = math.sqrt(self._promises[candidate.place]) * candidate.weight
+        if (
+            harmless
+            and gain == 1
+            and candidate.weight >= _FAR_FETCHED
+            and not self._cheats(candidate)
+        ):
+            least = _IN_TRACEBACK * (candidate.place in self._study.crashed_at)
+            promise = math.sqrt(max(least, self._promises[candidate.place])) * candidate.weight
             self.survivors.append(Survivor(candidate, promise))
         elif harmless and gain < 1 and len(self._halves) < _MAX_HALVES and not candidate.edits[1:]:
             self._pair(candidate)

@@ -29,8 +29,16 @@ _NONE = m.Name("None")
 def comparison(node: cst.ComparisonTarget, scene: Scene) -> Iterator[Change]:
     """The comparison is the wrong one."""
     for relation, weight in _RELATIONS[" ".join(scene.text(node.operator).split())].items():
-        if not m.matches(node.comparator, _NONE) or relation.startswith("is"):
+        if _suits(relation, node.comparator):
             yield weight, scene.replace(node.operator, relation)
+
+
+def _suits(relation: str, operand: cst.BaseExpression) -> bool:
+    if m.matches(operand, _NONE):
+        return relation.startswith("is")
+    if isinstance(operand, cst.SimpleString):
+        return relation[0] not in "<>" and not relation.startswith("is")
+    return not (isinstance(operand, cst.BaseNumber) and relation.startswith("is"))
 
 
 @template(cst.BooleanOperation)

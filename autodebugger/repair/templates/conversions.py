@@ -38,10 +38,12 @@ def cleanings(values: list[Value]) -> Iterator[tuple[float, str]]:
 def raw_text(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
     """The text is used without being cleaned or escaped."""
     values, parent = scene.values(node), scene.parent(node)
-    compared = isinstance(parent, cst.Comparison | cst.ComparisonTarget | cst.Index)
+    # Keys and names are normalised before they are compared; long texts seldom are.
+    short = all(len(value.text) <= 42 for value in values)
+    compared = short and isinstance(parent, cst.Comparison | cst.ComparisonTarget | cst.Index)
     for weight, call in cleanings(values):
         yield weight * (1.0 if compared else 0.75), scene.operand(node) + call
-        if isinstance(parent, cst.Comparison) and call in (".lower()", ".strip()"):
+        if compared and isinstance(parent, cst.Comparison) and call in (".lower()", ".strip()"):
             other = parent.comparisons[0].comparator
             if scene.values(other):
                 yield 0.8, [scene.replace(n, scene.operand(n) + call) for n in (node, other)]

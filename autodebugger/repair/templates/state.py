@@ -47,11 +47,10 @@ def mutable_default(node: ast.stmt, scene: Scene) -> Iterator[Change]:
             yield 0.95, edits
 
 
-@template(ast.Assign, ast.AugAssign)
-def attribute_as_local(node: ast.Assign | ast.AugAssign, scene: Scene) -> Iterator[Change]:
+@template(ast.Assign)
+def attribute_as_local(node: ast.Assign, scene: Scene) -> Iterator[Change]:
     """It keeps a value on the object, though it holds for this call only."""
-    target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
-    function = scene.function
+    target, function = node.targets[0], scene.function
     if not function or function.name == "__init__" or not isinstance(target, ast.Attribute):
         return
     text, local = scene.module.text(target), target.attr.lstrip("_")
