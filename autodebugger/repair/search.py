@@ -29,6 +29,7 @@ MAX_SURVIVORS = 80
 _RIVAL_SHARE = 0.3
 """Once a sure patch passes, the search goes on down to this urgency; after a weaker one, lower."""
 _RIVAL_SECONDS = 10.0
+_SURE = 0.85
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
 _MAX_HALVES = 12
@@ -83,7 +84,8 @@ class Search:
             while time.monotonic() < deadline and len(self.survivors) < known + MAX_SURVIVORS:
                 best = max((survivor.promise for survivor in self.survivors[known:]), default=0.0)
                 if best:
-                    deadline = min(deadline, time.monotonic() + _RIVAL_SECONDS)
+                    more = _RIVAL_SECONDS / (5 if best >= _SURE else 1)
+                    deadline = min(deadline, time.monotonic() + more)
                 while len(running) < 2 * self._lab.lanes and (
                     batches := agenda.take(_RIVAL_SHARE * best**2)
                 ):
