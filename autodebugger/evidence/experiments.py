@@ -6,7 +6,7 @@ experiment; with a real condition in the switch's place it is a patch.
 
 import ast
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from autodebugger.codebase.text import Edit
@@ -64,10 +64,10 @@ class Bench:
     """Makes the interventions of one statement."""
 
     def __init__(
-        self, observed: Observations, statement: Statement, crash: Site | None = None
+        self, observed: Observations, statement: Statement, crash: Sequence[Site] = ()
     ) -> None:
-        """`crash` is the last part of the statement that was evaluated before it raised."""
-        self._crash = crash
+        """`crash` holds the parts of the statement that were evaluated before it raised."""
+        self._crash = crash[-1] if crash else None
         self._observed = observed
         self._statement = statement
         self._place = statement.place

@@ -52,17 +52,14 @@ class Study:
             map(self.flow.place, self.symptom.traceback if self.symptom.exception else ())
         )
 
-    def crash_site(self, place: Place) -> Site | None:
-        """The last part of a statement that was evaluated before the exception came through it."""
+    def crash_operands(self, place: Place) -> list[Site]:
+        """The parts of a statement that were evaluated, and not yet used, when it raised."""
         flow = self.flow
-        errors = [error for error in self.symptom.traceback if flow.place(error) == place]
-        done = [
-            e
-            for error in errors[:1]
-            for e in flow.inputs[error]
-            if flow.line[e] == flow.line[error]
-        ]
-        return flow.recording.site_of(max(done)) if done else None
+        errors = [error for error in self.symptom.traceback if flow.place(error) == place][:1]
+        done = (
+            e for error in errors for e in flow.inputs[error] if flow.line[e] == flow.line[error]
+        )
+        return [flow.recording.site_of(event) for event in sorted(done)]
 
     def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
         own = traits(self.flow.recording, self.flow.recording.request)

@@ -128,8 +128,7 @@ def _about_terms(scene: Scene) -> Iterator[Guard]:
 
 def _closeness(term: str, seen: Seen, rank: int, scene: Scene) -> float:
     """Most for the operand that an exception was about, then for what the statement uses."""
-    crash = scene.study.crash_site(scene.place)
-    if crash and scene.module.text(crash) == term:
+    if term in map(scene.module.text, scene.study.crash_operands(scene.place)):
         return 1.0
     own = scene.module.source.lines[scene.place.line - 1 : scene.statement.last_line]
     if re.search(rf"(?<![\w.]){re.escape(term)}(?!\w)", "\n".join(own)):

@@ -110,7 +110,7 @@ class Search:
             self._propose(candidate)
             if everywhere := at_sibling_sites(candidate, scene):
                 self._propose(everywhere)
-        bench = Bench(self._study.observed, statement, self._study.crash_site(place))
+        bench = Bench(self._study.observed, statement, self._study.crash_operands(place))
         for intervention in bench.every(scene.crashed) if not self._lab.cold else ():
             for number, chosen in enumerate(intervention.choices(scene.crashed)):
                 weight = intervention.weight * (0.9 if number < 2 else 0.45)

@@ -253,6 +253,13 @@ def test_no_template_or_experiment_trips_over_odd_code(tmp_path, caplog, source)
     assert not caplog.records
 
 
+def test_the_operand_that_raised_is_the_first_to_be_guarded(tmp_path):
+    study = study_of(tmp_path, "def f(i, rows):\n    return i < 9 and rows[-1]\n", "f(0, [])")
+    scene = Scene(study, study.code.statement(study.suspects()[0].place))
+    weights = {guard.when: guard.weight for guard in possible_guards(scene)}
+    assert weights["not rows"] > weights["not i"]
+
+
 def test_every_template_has_a_case_and_says_what_was_wrong():
     functions = [function for _, function in all_templates()]
     assert {function.__name__ for function in functions} == {each.values[0] for each in CASES}
