@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from .config import Config
+from .control import write_atomically
 
 FORMAT = 1
 
@@ -83,6 +84,4 @@ class Orders:
     def _answer(self, name: str, state: str, answer: dict[str, Any]) -> None:
         path = os.path.join(self._folder, f"{name}.{os.getpid()}.{state}")
         with suppress(OSError):  # The debugger stops waiting, and says that no answer came.
-            with open(f"{path}.tmp", "w", encoding="utf-8") as file:
-                json.dump(answer, file)
-            os.replace(f"{path}.tmp", path)
+            write_atomically(path, json.dumps(answer))

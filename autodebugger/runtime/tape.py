@@ -18,7 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from .brief import brief
-from .secrets import Rules
+from .secrets import MARK, Rules
 
 FORMAT = 1
 MAX_EVENTS = 2_000_000
@@ -27,7 +27,6 @@ MAX_IMPORT_EVENTS = 20_000
 RARE_HITS = 50
 MAX_VALUES = 400_000
 MAX_TEXT = 2000
-REDACTED = "[redacted]"
 
 ON, ENTER, VALUE, INNER, RESULT, ERROR = (
     f"__autodebugger_{name}__" for name in ("on", "enter", "value", "inner", "result", "error")
@@ -204,11 +203,11 @@ class Tape:
         shown: list[list[Any]] = [["NoneType", "None", 0]]
         for number, (kind, value, *identity) in enumerate(keys[1:], 1):
             if number in hidden and len(str(value)) > 3:
-                text = REDACTED
+                text = MARK
             elif identity:
-                text = known.sub(REDACTED, value)
+                text = known.sub(MARK, value)
             else:
-                text = brief(known.sub(REDACTED, value) if kind == "str" else value, self.rules)
+                text = brief(known.sub(MARK, value) if kind == "str" else value, self.rules)
             shown.append([kind, text, *(identity or [0]), *[value] * (raw and not identity)])
         return shown
 
