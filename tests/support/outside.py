@@ -1,0 +1,55 @@
+"""What the tests against outside servers share: finding their programs, and running them."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from tests.support.servers import wait_for
+
+
+def need_program(name, *folders):
+    """The program's path, from `folders` if any are given, else from PATH.
+
+    Without it the test is skipped, but in CI it fails.
+    """
+    if found := shutil.which(name, path=os.pathsep.join(map(str, folders)) or None):
+        return found
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return give_up(f"{name} is not installed; .ci/install-servers would do it")
+
+
+@contextmanager
+def running(argv, ready, *, user=None, stop=signal.SIGKILL, env=None):
+    """Run a server from when `ready()` is true until the block ends.
+
+    `user` is the account for a server that refuses to be root.
+    """
+    account = []
+    if user and os.geteuid() == 0:
+        account = [f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"]
+    if account or shutil.which("setpriv"):
+        # It then also ends when the tests are killed.
+        argv = ["setpriv", *account, f"--pdeathsig={stop.name.removeprefix('SIG')}", *argv]
+    with tempfile.TemporaryFile("ab+") as log:
+        process = subprocess.Popen(
+            list(map(str, argv)),
+            cwd="/",
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            wait_for(lambda: process.poll() is not None or ready(), timeout=240)
+            assert process.poll() is None, os.pread(log.fileno(), 1 << 20, 0).decode()
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, stop)
+            process.wait()

@@ -1,0 +1,72 @@
+"""A real PostgreSQL on loopback. Each test process starts one at first need, and throws it away."""
+
+import atexit
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from tests.support.outside import need_program, running
+from tests.support.servers import free_port
+
+_numbers = itertools.count(1)
+
+
+def new_database(*statements):
+    """The `postgresql://` URL of a new database, as its superuser, with `statements` run in it."""
+    server, name = _server(), f"scratch_{next(_numbers)}"
+    sql(f"{server}/postgres", f"CREATE DATABASE {name}")
+    sql(f"{server}/{name}", *statements)
+    return f"{server}/{name}"
+
+
+def sql(url, *statements):
+    """Run statements, each committed, and return the rows of the last."""
+    import psycopg
+
+    rows = []
+    with psycopg.connect(url, autocommit=True) as connection:
+        for statement in statements:
+            cursor = connection.execute(statement)
+            rows = cursor.fetchall() if cursor.description else []
+    return rows
+
+
+@cache
+def _server():
+    import pwd
+
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    programs = Path(need_program("initdb", *debian, os.environ["PATH"])).resolve().parent
+    cleanup = ExitStack()
+    atexit.register(cleanup.close)
+    # Not under pytest's folder, which another account may not enter.
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="postgres-")))
+    user, account = None, {}
+    if os.geteuid() == 0:
+        user = pwd.getpwnam("nobody")
+        account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        shutil.chown(folder, user.pw_uid, user.pw_gid)
+    options = ["--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale", "--no-sync"]
+    made = subprocess.run(
+        [programs / "initdb", *options, folder], cwd="/", capture_output=True, text=True, **account
+    )
+    assert made.returncode == 0, made.stderr
+    # Roles whose name is `guarded` have to give their password.
+    rules = folder / "pg_hba.conf"
+    rules.write_text(f"host all guarded 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+    port = free_port()
+    settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+
+    def ready():
+        state = folder / "postmaster.pid"
+        return state.exists() and "ready" in state.read_text().split()
+
+    argv = [programs / "postgres", "-D", folder, "-p", port, *settings, "--autovacuum=off"]
+    cleanup.enter_context(running(argv, ready, user=user, stop=signal.SIGQUIT))
+    return f"postgresql://postgres@127.0.0.1:{port}"
