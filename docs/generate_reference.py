@@ -23,7 +23,7 @@ from autodebugger.investigation.result import Result
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Fact
 from autodebugger.settings import Settings, risk_of
-from autodebugger.settingsfiles import variable
+from autodebugger.settings.files import variable
 from autodebugger.tools.registry import all_tools
 from autodebugger.tools.schemas import input_schema
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from autodebugger.cli.asking import ask, at_terminal, confirm
-from autodebugger.cli.options import Format
+from autodebugger.cli.options import Format, Mode
 from autodebugger.errors import InputError
 from autodebugger.service.replica import Loan
 from autodebugger.settings import Settings
@@ -24,6 +24,13 @@ class Choices:
     budget: float | None = None
     model: str | None = None
     specialists: bool | None = None
+    mode: Mode | None = None
+    calibrate: int | None = None
+    panel: bool = False
+    pause: bool = False
+    bisect: str | None = None
+    against: str | None = None
+    repeat: int | None = None
     max_steps: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
@@ -38,7 +45,7 @@ class Choices:
             raise InputError(
                 f"--budget {self.budget:g} is no time to search in.", "Give seconds above 0."
             )
-        for name in _LIMITS:
+        for name in (*_LIMITS, "calibrate", "repeat"):
             if (limit := getattr(self, name)) is not None and not limit > 0:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {limit:g}.")
         Loan.of(self.replica_env, self.replica_allow)
@@ -55,6 +62,7 @@ class Choices:
     def over(self, settings: Settings) -> Settings:
         """The settings, with those that a flag gave replaced."""
         given = {name: getattr(self, name) for name in ("specialists", *_LIMITS)}
+        given["mode"] = self.mode and self.mode.value
         return settings.model_copy(update={k: v for k, v in given.items() if v is not None})
 
     def user(self) -> User:

@@ -12,6 +12,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class Mode(StrEnum):
+    INTERACTIVE = "interactive"
+    AUTOMATED = "automated"
+    HYBRID = "hybrid"
+
+
 FormatOption = Annotated[
     Format, typer.Option("--format", help="With json, standard output is one JSON document.")
 ]
@@ -59,6 +65,26 @@ ReplicaAllowOption = Annotated[
 ]
 SpecialistsOption = Annotated[
     bool | None, typer.Option(help="With a model: give each plugin an agent of its own.")
+]
+ModeOption = Annotated[
+    Mode | None,
+    typer.Option(help="Ask before each test, never, or when stuck. Default: hybrid."),
+]
+CalibrateOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="Repeat the diagnosis N times with memory off, and report the agreement."
+    ),
+]
+PanelOption = Annotated[
+    bool,
+    typer.Option(
+        "--panel", help="Let a diagnostician, a skeptic and a moderator debate the cause."
+    ),
+]
+PauseOption = Annotated[
+    bool,
+    typer.Option("--pause", help="Wait between the panel's rounds, so that you can add evidence."),
 ]
 MaxStepsOption = Annotated[
     int | None, typer.Option(metavar="N", help="Requests to the model in a turn. Default: 100.")

@@ -8,6 +8,7 @@ import typer
 from autodebugger.cli.options import (
     ApplyOption,
     BudgetOption,
+    CalibrateOption,
     ContextTokensOption,
     Format,
     FormatOption,
@@ -15,6 +16,9 @@ from autodebugger.cli.options import (
     MaxStepsOption,
     MaxTokensOption,
     ModelOption,
+    ModeOption,
+    PanelOption,
+    PauseOption,
     ReplicaAllowOption,
     ReplicaEnvOption,
     RepoOption,
@@ -94,6 +98,18 @@ def debug(
     problem: Annotated[
         Path | None, typer.Option(metavar="FILE", help="All of the above, as JSON or YAML.")
     ] = None,
+    bisect: Annotated[
+        str | None,
+        typer.Option(metavar="GOOD", help="Find the first bad commit since this one, on replicas."),
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="An instance where the request works, to compare with."),
+    ] = None,
+    repeat: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="For an intermittent fault: send the request N times."),
+    ] = None,
     commit: Annotated[
         bool, typer.Option("--commit", help="Commit a fixed or proposed patch on a new branch.")
     ] = False,
@@ -103,6 +119,10 @@ def debug(
     budget: BudgetOption = None,
     model: ModelOption = None,
     specialists: SpecialistsOption = None,
+    mode: ModeOption = None,
+    calibrate: CalibrateOption = None,
+    panel: PanelOption = False,
+    pause: PauseOption = False,
     max_steps: MaxStepsOption = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
@@ -134,6 +154,13 @@ def debug(
         budget=budget,
         model=model,
         specialists=specialists,
+        mode=mode,
+        calibrate=calibrate,
+        panel=panel,
+        pause=pause,
+        bisect=bisect,
+        against=against,
+        repeat=repeat,
         max_steps=max_steps,
         max_tokens=max_tokens,
         max_cost=max_cost,

@@ -1,19 +1,22 @@
 """Settings: from flags, then the environment and `.env`, then the repo's TOML."""
 
-import json
 import logging
 import os
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 
 from autodebugger.errors import InputError
 from autodebugger.home import remember, state_path
-from autodebugger.settingsfiles import Entry, entries, variable
+from autodebugger.settings.diagnostics import DiagnosticSettings
+from autodebugger.settings.files import Entry, entries, variable
+from autodebugger.settings.lists import Names, listed
+from autodebugger.settings.panel import PanelSettings
+from autodebugger.settings.risks import HARMLESS, PLACE, PUSHES, RUNS, SPENDS, UNNAMED, Risk
+from autodebugger.settings.sources import SourceSettings
 
 Consent = Callable[[str], bool]
 
@@ -23,42 +26,35 @@ _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Risk:
-    """What a stranger could do with a setting. One that has none named needs consent too."""
-
-    can: str
-
-
-HARMLESS = Risk("")
-_UNNAMED = Risk("decides where your code and keys are sent")
-_RUNS = Risk("runs a program")
-_PUSHES = Risk("decides whose account your code is pushed with")
-_SPENDS = Risk("decides how much is spent on a model")
-_PLACE = Risk("reaches outside the repo's working tree")
-
-
-class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
+class Settings(
+    DiagnosticSettings, SourceSettings, PanelSettings, frozen=True, use_attribute_docstrings=True
+):
     """Each field is the variable `AD_<FIELD>`, and the key `<field>` in TOML."""
 
-    repository_path: Annotated[Path | None, _PLACE] = None
+    repository_path: Annotated[Path | None, PLACE] = None
     """The repo, when `--repo` is not given."""
-    probes_path: Annotated[Path | None, _PLACE] = None
+    probes_path: Annotated[Path | None, PLACE] = None
     """The folder of probe files, in place of `.autodebugger/probes`."""
-    snapshot_path: Annotated[Path | None, _PLACE] = None
+    snapshot_path: Annotated[Path | None, PLACE] = None
     """The folder of snapshots, in place of `.autodebugger/snapshots`. `-` is standard output."""
-    result_path: Annotated[Path | None, _PLACE] = None
+    result_path: Annotated[Path | None, PLACE] = None
     """The folder of transcripts, reports and patches, in place of `.autodebugger/results`."""
-    symbol_path: Annotated[Path | None, _PLACE] = None
+    symbol_path: Annotated[Path | None, PLACE] = None
     """The symbol graph's file: read when it is there and current, else written."""
-    bc_path: Annotated[str | None, _RUNS] = None
+    bc_path: Annotated[str | None, RUNS] = None
     """An outside diff program, such as Beyond Compare."""
-    git_user: Annotated[str | None, _PUSHES] = None
+    git_user: Annotated[str | None, PUSHES] = None
     """The user name for `--push`."""
-    git_password: Annotated[SecretStr | None, _PUSHES] = None
+    git_password: Annotated[SecretStr | None, PUSHES] = None
     """The password or token for `--push`. Never stored or shown."""
     budget: Annotated[float | None, Field(gt=0, allow_inf_nan=False), HARMLESS] = None
     """The seconds to search for, when `--budget` is not given."""
+    mode: Annotated[Literal["interactive", "automated", "hybrid"], HARMLESS] = "hybrid"
+    """When an investigation asks you: before each test, never, or when it is stuck."""
+    database_url: SecretStr | None = None
+    """A PostgreSQL journal in place of SQLite."""
+    web_token: Annotated[SecretStr | None, Risk("decides who may use the web page")] = None
+    """The token of `web`, in place of a generated one."""
     request_timeout: Annotated[float, Field(gt=0, le=86400), HARMLESS] = 30.0
     """The seconds to wait for an answer from the live service."""
     test_timeout: Annotated[float, Field(gt=0, le=86400), HARMLESS] = 60.0
@@ -87,30 +83,25 @@ class Settings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """The address of an Ollama server."""
     specialists: Annotated[bool, HARMLESS] = False
     """Give each plugin an agent of its own, as `--specialists` does."""
-    max_steps: Annotated[int, Field(gt=0), _SPENDS] = 100
+    max_steps: Annotated[int, Field(gt=0), SPENDS] = 100
     """The most requests to the model."""
-    max_tokens: Annotated[int, Field(gt=0), _SPENDS] = 2_000_000
+    max_tokens: Annotated[int, Field(gt=0), SPENDS] = 2_000_000
     """The most tokens to spend."""
-    max_cost: Annotated[float, Field(gt=0), _SPENDS] = 5.0
+    max_cost: Annotated[float, Field(gt=0), SPENDS] = 5.0
     """The most US dollars to spend, where the model's price is known."""
     context_tokens: Annotated[int, Field(gt=0), HARMLESS] = 64_000
     """The largest request to send to the model."""
     reply_tokens: Annotated[int, Field(gt=0), HARMLESS] = 16_000
     """The longest reply to ask the model for."""
-    redact_names: Annotated[tuple[str, ...], HARMLESS] = ()
+    redact_names: Annotated[Names, HARMLESS] = ()
     """More names whose values are secret: a list, or names with commas between them."""
     redact_patterns: Annotated[tuple[str, ...], HARMLESS] = ()
     """More shapes of secret values: a list of regular expressions, or a single one."""
 
-    @field_validator("redact_names", mode="before")
-    @classmethod
-    def _names(cls, value: Any) -> Any:
-        return _listed(value, lambda text: re.findall(r"[^,;\s](?:[^,;]*[^,;\s])?", text))
-
     @field_validator("redact_patterns", mode="before")
     @classmethod
     def _patterns(cls, value: Any) -> Any:
-        return _listed(value, lambda text: [text])
+        return listed(value, lambda text: [text])
 
     @field_validator("redact_patterns")
     @classmethod
@@ -144,7 +135,7 @@ def configured_repo(consent: Consent | None = None) -> Path | None:
 
 def risk_of(name: str) -> Risk:
     field = Settings.model_fields[name]
-    return next((mark for mark in field.metadata if isinstance(mark, Risk)), _UNNAMED)
+    return next((mark for mark in field.metadata if isinstance(mark, Risk)), UNNAMED)
 
 
 def _load(names: Collection[str], repo: Path | None, consent: Consent | None) -> Settings:
@@ -177,7 +168,7 @@ def _value(entry: Entry) -> Any:
 
 def _is_harmless(entry: Entry, value: Any) -> bool:
     risk = risk_of(entry.name)
-    if risk is _PLACE and entry.file:
+    if risk is PLACE and entry.file:
         home = entry.file.parent.resolve()
         place = home / value
         inside = place.is_relative_to(home)
@@ -203,15 +194,3 @@ def _agreed(entry: Entry, value: Any, consent: Consent | None) -> bool:
     if agreed := consent(f"{fact} Use it, now and from now on?"):
         remember(agreement)
     return agreed
-
-
-def _listed(value: Any, split: Callable[[str], list[str]]) -> Any:
-    """A variable holds a list as JSON, or in the plain form that `split` reads."""
-    if not isinstance(value, str):
-        return value
-    try:
-        data = json.loads(value)
-    except (ValueError, RecursionError):
-        return split(value)
-    is_list = isinstance(data, list) and all(isinstance(item, str) for item in data)
-    return data if is_list else split(value)

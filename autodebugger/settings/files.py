@@ -21,6 +21,16 @@ MAX_BYTES = 2**20
 # A `.env` whose variables name each other could otherwise grow without end.
 MAX_PARTS, MAX_VALUE = 64, 2**14
 PREFIX = "AD_"
+ALSO_UNPREFIXED = frozenset(
+    {
+        "diagnostic_model",
+        "skeptic_model",
+        "moderator_model",
+        "compress_history",
+        "prompt_language",
+        "tool_approval_required",
+    }
+)
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +59,16 @@ def variable(name: str) -> str:
     return f"{PREFIX}{name.upper()}"
 
 
+def _variables(names: Collection[str]) -> dict[str, str]:
+    """The setting that each variable gives, the prefixed spellings first."""
+    bare = {name.upper(): name for name in names if name in ALSO_UNPREFIXED}
+    return {variable(name): name for name in names} | bare
+
+
 def entries(names: Collection[str], repo: Path | None) -> Iterator[Entry]:
     """Every value that is given for one of `names`, strongest first."""
-    for name in names:
-        if value := os.environ.get(variable(name), "").strip():
+    for spelling, name in _variables(names).items():
+        if value := os.environ.get(spelling, "").strip():
             yield Entry(name, value)
     for folder in dict.fromkeys(f.resolve() for f in (Path.cwd(), repo) if f):
         yield from _dotenv(names, folder / ".env")
@@ -72,7 +88,7 @@ def _dotenv(names: Collection[str], path: Path) -> Iterator[Entry]:
     except InputError as error:  # It is mostly the service's file, and may be its secret.
         log.warning("%s Going on without it.", error)
         return
-    by_variable = {variable(name): name for name in names}
+    by_variable = _variables(names)
     values: dict[str, str] = {}
     templates: dict[str, str] = {}
     for line in parse_stream(io.StringIO(text)):
