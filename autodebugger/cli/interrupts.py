@@ -1,11 +1,14 @@
 """Ctrl-C, SIGTERM and SIGHUP all stop a run the same way, and none cuts its clean-up short."""
 
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 _STOPS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_AFTER_FINALIZER = 0.05
 PATIENCE = 3
 """So many signals during a clean-up end it after all."""
 
@@ -21,8 +24,28 @@ def interruptible() -> Iterator[None]:
     def stop(number: int, frame: FrameType | None) -> None:
         raise KeyboardInterrupt if number == signal.SIGINT else Terminated
 
-    with _handled_by(stop):
-        yield
+    def again(lost: "sys.UnraisableHookArgs") -> None:
+        # Python drops an exception that is raised inside a finalizer, so the signal is sent anew.
+        if not isinstance(lost.exc_value, KeyboardInterrupt):
+            return report(lost)
+        number = signal.SIGTERM if isinstance(lost.exc_value, Terminated) else signal.SIGINT
+        later = threading.Timer(_AFTER_FINALIZER, _signal_main_thread, [number])
+        later.daemon = True
+        later.start()
+
+    report, sys.unraisablehook = sys.unraisablehook, again
+    try:
+        with _handled_by(stop):
+            yield
+    finally:
+        sys.unraisablehook = report
+
+
+def _signal_main_thread(number: int) -> None:
+    if hasattr(signal, "pthread_kill"):  # This one also ends a blocking call.
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        signal.raise_signal(number)
 
 
 @contextmanager
