@@ -34,6 +34,7 @@ _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
 _MAX_HALVES = 12
 _AT_ONCE = 100.0
+_HEAD_START = 2.0
 _IN_TRACEBACK = 0.8
 _FAR_FETCHED = 0.18
 """An edit of less weight is evidence, but no patch that anybody would want."""
@@ -75,6 +76,12 @@ class Search:
     @property
     def exhausted(self) -> bool:
         return not self._agenda
+
+    def begin_with(self, places: Iterable[Place]) -> None:
+        """Count these suspects as the best, and try their usual edits before any other's."""
+        promises = dict.fromkeys(places, 1.0)
+        self._promises.update(promises)
+        self._agenda.favour(dict.fromkeys(promises, _HEAD_START))
 
     def run(self, deadline: float, tick: Callable[[], None] = lambda: None) -> None:
         """Search until `deadline` on the monotonic clock. It can be called again to go on."""

@@ -67,7 +67,11 @@ def _searches(run: Run) -> Iterator[dict[Study, Search]]:
 
 @tool("Replica", default=False)
 def search_patches(
-    run: Run, seconds: Annotated[float, Field(description="The most to spend.", gt=0, le=3600)] = 30
+    run: Run,
+    seconds: Annotated[float, Field(description="The most to spend.", gt=0, le=3600)] = 30,
+    first: Annotated[
+        tuple[str, ...], Field(description="Places, as FILE:LINE, to try before all others.")
+    ] = (),
 ) -> Searched:
     """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
     and return those that give the right answer. Calling it again goes on from where it stopped."""
@@ -76,6 +80,7 @@ def search_patches(
     if study not in _searches(run):
         _searches(run)[study] = Search(lab, study, evidence.survey(run))
     search = _searches(run)[study]
+    search.begin_with(s.place for s in study.suspects() if str(s.place) in first)
     first_suspects = [suspect.place for suspect in study.suspects()[:10]]
     trials, reported = lab.trials, [time.monotonic()]
 
