@@ -43,6 +43,8 @@ class Agent:
     instructions: str
     tools: Iterable[Tool]
     connection: Connection
+    before_request: Callable[[], None] = lambda: None
+    """May journal briefs, which the request then holds."""
 
 
 class Assignment:
@@ -55,6 +57,7 @@ class Assignment:
         self._name = agent.name
         self._connection = agent.connection
         self._on_text = on_text
+        self._before_request = agent.before_request
         self._toolbox = Toolbox(run, agent.name, agent.tools)
         self._agent = agent.connection.agent(agent.name, agent.instructions, self._toolbox.plugins)
         self._overhead = estimate(agent.instructions) + self._toolbox.tokens + 100
@@ -102,6 +105,7 @@ class Assignment:
 
     def _ask(self, allowance: Allowance) -> tuple[Event, Reply]:
         """Get one whole reply, trying again where that can help."""
+        self._before_request()
         for attempt in count(1):
             context = self._history.context(self._overhead, self._density)
             event, reply, failure = self._request(context, allowance)

@@ -12,6 +12,7 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.log import facts
 from autodebugger.plaintext import one_line
+from autodebugger.tools.causal import spawn
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
@@ -51,7 +52,7 @@ def specialist(
         ],
     ) -> Report:
         before = len(run.journal.events)
-        told = run.record(Brief(to=name, text=task))
+        told = run.record(Brief(to=name, text=task), [spawn(run, name, task).id])
         answer = Assignment(run, agent, told.id).turn(allowance)
         results = facts(run.journal.events[before:], ToolResult)
         return Report(

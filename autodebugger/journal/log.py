@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Draft, Event, event_id
 from autodebugger.journal.facts import Fact
+from autodebugger.journal.references import CAUSAL, MISSING, Reference, output_of, value_at
 from autodebugger.journal.store import Store
 from autodebugger.redaction import Redactor
 
@@ -22,12 +24,21 @@ class Journal:
         self.listeners: list[Callable[[Event], None]] = []
         self._store = store
         self._redactor = redactor
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        """Held to read the events and append one with nothing in between."""
 
-    def record(self, fact: Fact, agent: str, parents: Iterable[str] = ()) -> Event:
-        """Append `fact`. `parents` are the events that it really used."""
+    def record(
+        self, fact: Fact, agent: str, parents: Iterable[str] = (), basis: Basis | None = None
+    ) -> Event:
+        """Append `fact`. `parents` are the events that it really used, besides those of `basis`."""
         payload = self._redactor.data(fact.model_dump(mode="json"))
-        with self._lock:
+        if basis and (causal := basis.model_dump(mode="json", exclude_defaults=True)):
+            # Ports are named by code, so one called `token` still holds only a reference.
+            payload[CAUSAL] = causal
+            if basis.given:
+                causal["given"] = self._redactor.data(causal["given"])
+            parents = [*parents, *basis.events]
+        with self.lock:
             event = self._store.append(
                 Draft(
                     run_id=self.run_id,
@@ -44,9 +55,23 @@ class Journal:
                 self.refresh()
         return event
 
+    def across(self, *types: str) -> list[Event]:
+        """The events of these types in every run of this repo, by run and then in order."""
+        return self._store.events_of_type(*types)
+
+    def value(self, reference: str) -> Any:
+        """The stored value that a reference names. Raises `LookupError` if there is none."""
+        named = Reference.parse(reference)
+        for event in reversed(self.events):
+            if event.id == named.event:
+                if (value := value_at(output_of(event), named.path)) is not MISSING:
+                    return value
+                break
+        raise LookupError(f"The run has no {reference}.")
+
     def refresh(self) -> None:
         """Catch up with what other processes have appended to this run."""
-        with self._lock:
+        with self.lock:
             self._take(self._store.events(self.run_id, after=len(self.events)))
 
     def _take(self, events: Sequence[Event]) -> None:

@@ -15,6 +15,9 @@ class Store(Protocol):
     def events(self, run_id: str, after: int = 0) -> list[Event]:
         """A run's events in order, without the first `after`."""
 
+    def events_of_type(self, *types: str) -> list[Event]:
+        """The events of these types in every run, by run and then in order."""
+
 
 class MemoryStore:
     """Keeps events for as long as the process lives."""
@@ -33,3 +36,8 @@ class MemoryStore:
 
     def events(self, run_id: str, after: int = 0) -> list[Event]:
         return self._runs[run_id][after:]
+
+    def events_of_type(self, *types: str) -> list[Event]:
+        with self._lock:
+            runs = sorted(self._runs.items())
+            return [event for _, run in runs for event in run if event.event_type in types]

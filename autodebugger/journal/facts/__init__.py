@@ -109,6 +109,8 @@ class Approval(Fact, frozen=True):
     TYPE = "approval"
     question: str
     granted: bool
+    approver: str = ""
+    """Who decided: a person and where they were asked, a flag or a setting; empty for nobody."""
 
 
 class LiveRequest(Fact, frozen=True):
