@@ -6,6 +6,7 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.text import Text
 
+from autodebugger.cli import asking
 from autodebugger.cli.console.commands import COMMANDS
 from autodebugger.cli.console.desk import USER, Desk
 from autodebugger.cli.console.prompt import line_editor
@@ -21,6 +22,9 @@ _COMMAND_FOR = {"search_text": "grep", "set_probe": "probe", "read_source": "sou
 
 def take_commands(run: Run, console: Console, converse: Callable[[str], None] | None) -> None:
     """Read lines until `exit` or the end of input. `converse` gets those that are no command."""
+    if asking.remote:
+        asking.remote.take_commands(run, converse)
+        return
     editor = line_editor(run, COMMANDS)
     start = "Ask in plain words, or type" if converse else "Look further with"
     console.print(f"\n{start} source, why, probe, send, diff, help or exit.", style="dim")

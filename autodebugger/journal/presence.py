@@ -1,0 +1,37 @@
+"""Whether a process on this machine is working on a run. A journal cannot say: a run that was
+killed ends like one that is thinking."""
+
+import atexit
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from autodebugger.home import remember, state_path
+
+
+def note_presence(repo: Path, run_id: str) -> None:
+    """This process has the run from now on."""
+    note, me = state_path("working", repo, run_id), _identity(psutil.Process())
+    if remember(note, me):
+        atexit.register(_withdraw, note, me)
+
+
+def is_attended(repo: Path, run_id: str) -> bool:
+    try:
+        noted = state_path("working", repo, run_id).read_bytes()
+        process = psutil.Process(int(noted.partition(b" ")[0]))
+        return noted == _identity(process) and process.status() != psutil.STATUS_ZOMBIE
+    except (OSError, ValueError, psutil.Error):
+        return False
+
+
+def _identity(process: psutil.Process) -> bytes:
+    """With its start, because a pid is used again."""
+    return f"{process.pid} {process.create_time() - psutil.boot_time():.1f}".encode()
+
+
+def _withdraw(note: Path, me: bytes) -> None:
+    with suppress(OSError):
+        if note.read_bytes() == me:
+            note.unlink()
