@@ -10,6 +10,7 @@ from autodebugger.journal.facts import Reproduction
 from autodebugger.repair.baseline import Baseline, Start, choose, try_starts
 from autodebugger.service.exchange import Request, Response, Scenario
 from autodebugger.service.replica import Blueprint, Loan, gaps
+from autodebugger.tools.referee import referee_of
 from autodebugger.tools.run import Run, per_run
 
 
@@ -47,12 +48,22 @@ def _may_run(run: Run) -> Iterator[bool]:
     yield not open_ways or run.approve("unconfined", "Run changed code on a replica all the same?")
 
 
-@per_run
-def blueprint(run: Run) -> Iterator[Blueprint]:
+def blueprint(run: Run) -> Blueprint:
     """The copy that this run's replicas start from."""
+    referee = referee_of(run)
+    return referee.blueprint if referee else _of_the_service(run)
+
+
+@per_run
+def _of_the_service(run: Run) -> Iterator[Blueprint]:
     copy = _copy(run)
     if isinstance(copy, ReplicaError):
         raise copy
+    yield cleared(run, copy)
+
+
+def cleared(run: Run, copy: Blueprint) -> Blueprint:
+    """`copy`, once the user knows what its replicas can reach, and agrees where that is needed."""
     if not _may_run(run):
         raise ReplicaError(
             "This system cannot confine a replica in full, so none was started.",
@@ -67,7 +78,7 @@ def blueprint(run: Run) -> Iterator[Blueprint]:
             f"{', '.join(ports)} on any host. Aim each at its scratch service with --replica-env.",
             warning=True,
         )
-    yield copy
+    return copy
 
 
 @dataclass

@@ -1,0 +1,47 @@
+"""Who judges a run's patches where one replayed request is not enough."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.journal.facts import Verdict
+from autodebugger.journal.facts.changes import Repeated
+from autodebugger.journal.log import latest
+from autodebugger.repair.baseline import Baseline
+from autodebugger.repair.repeating import RepeatingVerifier
+from autodebugger.repair.verifier import Verifier
+from autodebugger.service.replica import Blueprint
+from autodebugger.tools.run import Run, per_run
+
+
+class Referee(Protocol):
+    """Stands in for the live service in a run that has none, such as one on failing tests."""
+
+    @property
+    def blueprint(self) -> Blueprint: ...
+
+    @property
+    def verifier(self) -> Verifier: ...
+
+    def judge(self, run: Run, patch: Patch, doubt: str, parents: Iterable[str]) -> Verdict:
+        """Verify a patch to the blueprint's tree, save it, and journal the verdict."""
+
+
+@per_run
+def _appointed(run: Run) -> Iterator[list[Referee]]:
+    yield []
+
+
+def appoint(run: Run, referee: Referee) -> None:
+    _appointed(run)[:] = [referee]
+
+
+def referee_of(run: Run) -> Referee | None:
+    return next(iter(_appointed(run)), None)
+
+
+def verifier_for(run: Run, baseline: Baseline) -> Verifier:
+    repeated = latest(run.journal.events, Repeated)
+    if repeated and repeated.intermittent:
+        return RepeatingVerifier(baseline, run.need_scenario(), run.redactor, repeated.failed)
+    return Verifier(baseline, run.need_scenario(), run.redactor)
