@@ -56,6 +56,11 @@ class Workspace:
         """The lines that were typed at the console."""
         return self.root / "history"
 
+    @property
+    def memory(self) -> Path:
+        """`sessions.md` and the notes: what the runs on this repo have taught."""
+        return self.root / "memory"
+
     def create(self) -> Self:
         """Make the folders, private to their owner and ignored by git."""
         self._refuse_links()
@@ -78,7 +83,8 @@ class Workspace:
     def _refuse_links(self) -> None:
         """A link that came with a clone would send our writes wherever its author chose."""
         inside = ("runtime", "probes", "symbols", "symbols/symbols.json", "snapshots", "results")
-        for path in (self.root, self.journal, self.history, *(self.root / name for name in inside)):
+        own = (self.root, self.journal, self.history, self.memory, self.memory / "notes")
+        for path in (*own, *(self.root / name for name in inside)):
             if os.path.islink(path):
                 raise InputError(
                     f"{path} is a symbolic link.",

@@ -13,6 +13,7 @@ from autodebugger.cli.options import Format
 from autodebugger.cli.output import print_json, terminal
 from autodebugger.cli.progress import watching
 from autodebugger.errors import CommitError
+from autodebugger.investigation.memory.writer import keep_files
 from autodebugger.investigation.result import Result, finish_run
 from autodebugger.journal.findings import Findings
 from autodebugger.tools.dispatch import dispatch
@@ -38,6 +39,7 @@ class Sitting:
 
     def hold(self, work: Callable[[], None]) -> int:
         """Return the exit status."""
+        keep_files(self._run)
         with interruptible():
             try:
                 with watching(self._progress, self._run.journal):

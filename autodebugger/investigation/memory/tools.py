@@ -1,0 +1,96 @@
+"""The leader's tools for its memory. They journal, and the writer follows."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import InputError
+from autodebugger.investigation.memory import planning
+from autodebugger.investigation.memory.actions import FEWEST, MOST
+from autodebugger.journal.facts import Hypothesis, ToolResult
+from autodebugger.journal.facts.memory import Recalled
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import facts
+from autodebugger.tools.causal import read_memory, write_memory
+from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run
+
+PLUGIN = "Memory"
+_FINDINGS_SHOWN = 12
+
+Line = Annotated[str, Field(min_length=1, max_length=300)]
+
+
+class Kept(BaseModel):
+    versions: dict[str, int]
+
+
+class Plan(Citing):
+    text: str
+
+
+def record_finding(
+    run: Run,
+    text: Annotated[str, Field(min_length=1, max_length=1000, description="What was seen.")],
+    evidence: Annotated[
+        tuple[str, ...],
+        Field(max_length=10, description="Handles of results. Default: your last two."),
+    ] = (),
+) -> Kept:
+    """Keep a finding in findings.md, where it outlasts your context. It confirms nothing."""
+    results = [e for e, r in facts(run.journal.events, ToolResult) if r.tool not in NAMES]
+    known = [event.id for event in results]
+    if unknown := [handle for handle in evidence if handle not in known]:
+        raise InputError(f"{unknown[0]!r} is no tool's result.", "Leave `evidence` out.")
+    if not (cited := list(evidence) or known[-2:]):
+        raise InputError("Nothing has been collected yet.", "A finding rests on a tool's result.")
+    event = write_memory(run, planning.FINDINGS, {"text": text, "evidence": cited}, cited)
+    return Kept(versions={planning.FINDINGS: event.payload["version"]})
+
+
+def update_plan(
+    run: Run,
+    approach: Annotated[str, Field(max_length=2000, description="For task_plan.md.")] = "",
+    actions: Annotated[
+        tuple[Line, ...], Field(max_length=MOST, description="The next 3 to 7, for TODO.md.")
+    ] = (),
+    progress: Annotated[str, Field(max_length=300, description="A line for progress.md.")] = "",
+) -> Kept:
+    """Replace your approach or your next actions, or log progress. What you leave out stays."""
+    if 0 < len(actions) < FEWEST:
+        raise InputError(f"Give {FEWEST} to {MOST} actions, not {len(actions)}.")
+    given = {planning.PLAN: approach, planning.TODO: list(actions), planning.PROGRESS: progress}
+    if not any(given.values()):
+        raise InputError("There is nothing to update.", "Give approach, actions or progress.")
+    events = {name: write_memory(run, name, value) for name, value in given.items() if value}
+    return Kept(versions={name: event.payload["version"] for name, event in events.items()})
+
+
+def read_plan(run: Run) -> Plan:
+    """Reread the plan, the hypotheses, your findings and the next actions."""
+    return reread(run)
+
+
+def reread(run: Run, agent: str | None = None, parents: Iterable[str] = ()) -> Plan:
+    """The plan as it stands, citing the reads of it and the facts that it shows."""
+    events = run.journal.events
+    found = Findings.of(events)
+    noted = planning.written(events, planning.FINDINGS)[-_FINDINGS_SHOWN:]
+    parts = [planning.plan(events, found)]
+    if noted:
+        lines = [f"- {note['text']} ({', '.join(note['evidence'])})" for _, note in noted]
+        parts += ["## Findings", "\n".join(lines)]
+    parts += ["## Next actions", planning.todo(events, found)]
+    cites = [*{h.id: e.id for e, h in facts(events, Hypothesis)}.values()]
+    cites += [event.id for event, _ in (*facts(events, Recalled), *noted)]
+    for name in (planning.PLAN, planning.TODO):
+        last = [value for _, value in planning.written(events, name)[-1:]]
+        if last or name == planning.PLAN:
+            cites.append(read_memory(run, name, next(iter(last), None), parents, agent=agent).id)
+    return Plan(cites=tuple(cites), text="\n\n".join(parts))
+
+
+TOOLS = tuple(Tool(each, PLUGIN, False) for each in (record_finding, update_plan, read_plan))
+NAMES = frozenset(tool.name for tool in TOOLS)

@@ -1,0 +1,81 @@
+"""The one writer of memory files. It follows the journal, and nothing reads the files back."""
+
+import logging
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from filelock import FileLock
+
+from autodebugger.errors import AutoDebuggerError
+from autodebugger.investigation.memory.lessons import standing
+from autodebugger.investigation.memory.notes import shared_files
+from autodebugger.investigation.memory.planning import run_files
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import RunFinished, ToolResult, Verdict
+from autodebugger.journal.facts.memory import Lesson
+from autodebugger.tools.run import Run
+
+MARK = "<!-- autodebugger, format 1. Kept from the journal: edits are lost. -->\n"
+LOCK = ".lock"
+_LOCK_SECONDS = 30
+_WORTH_WRITING = {ToolResult.TYPE, Verdict.TYPE, RunFinished.TYPE, "hypothesis", "root_cause"}
+
+log = logging.getLogger(__name__)
+
+
+def keep_files(run: Run) -> None:
+    """From now on, keep the run's planning files and the shared ones up to date."""
+    if not any(isinstance(listener, _Writer) for listener in run.journal.listeners):
+        run.journal.listeners.append(_Writer(run))
+
+
+def is_ours(path: Path) -> bool:
+    """Taking the first line out of a file makes it the user's own."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(len(MARK) + 3)
+    return MARK.strip().encode() in start
+
+
+class _Writer:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._written: dict[Path, str] = {}
+        self._has_warned = False
+
+    def __call__(self, event: Event) -> None:
+        run = self._run
+        try:
+            if event.event_type in _WORTH_WRITING:
+                self._write(run.folder, run_files(run.journal.events))
+            elif event.event_type == Lesson.TYPE:
+                self._share(run.workspace.memory)
+        except (OSError, AutoDebuggerError) as error:
+            # The journal has it all, so the investigation need not stop for a view of it.
+            if not self._has_warned:
+                log.warning("Cannot keep the memory files: %s", error)
+            self._has_warned = True
+
+    def _share(self, folder: Path) -> None:
+        """Under a lock, so that the last of two runs that end together writes both."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(folder / LOCK, timeout=_LOCK_SECONDS):
+            lessons = standing(self._run.journal.across(Lesson.TYPE))
+            self._write(folder, shared_files(lessons))
+
+    def _write(self, folder: Path, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            path = folder / name
+            if self._written.get(path) == text or (os.path.lexists(path) and not is_ours(path)):
+                continue
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            draft = path.with_name(f".{secrets.token_hex(4)}.tmp")
+            try:
+                draft.write_bytes(f"{MARK}\n{text}\n".encode())
+                os.replace(draft, path)
+            finally:
+                draft.unlink(missing_ok=True)
+            self._written[path] = text
