@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from autodebugger.cli import asking
 from autodebugger.cli.asking import ask, at_terminal, confirm
 from autodebugger.cli.options import Format, Mode
 from autodebugger.errors import InputError
@@ -57,7 +58,8 @@ class Choices:
 
     @property
     def takes_follow_ups(self) -> bool:
-        return self.asks and self.format is not Format.JSON and sys.stdout.isatty()
+        watched = asking.remote is not None or sys.stdout.isatty()
+        return self.asks and self.format is not Format.JSON and watched
 
     def over(self, settings: Settings) -> Settings:
         """The settings, with those that a flag gave replaced."""
@@ -69,6 +71,7 @@ class Choices:
         return User(
             confirm=confirm if self.asks else None,
             ask=ask if self.asks else None,
+            via="web page" if asking.remote else "terminal",
             yes=self.yes,
             allowed=self.allowed | {"write"} if self.commit else self.allowed,
             replica_env=self.replica_env,

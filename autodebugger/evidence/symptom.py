@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from autodebugger.codebase.files import is_test_file
 from autodebugger.evidence.answers import MISSING, Difference, differences
 from autodebugger.evidence.flow import Flow
 from autodebugger.service.exchange import Expectation, Response
@@ -36,6 +37,7 @@ def find_symptom(flow: Flow, response: Response, expect: Expectation) -> Symptom
         return _crash(flow, max(escaped or errors))
     found = differences(response, expect)
     seeds = _answer_events(flow)
+    seeds |= {e: 0.3 for e in escaped[-1:] if is_test_file(flow.place(e).file)}  # An assertion.
     wrong: set[int] = set()
     lost: set[int] = set()
     values = flow.recording.values
@@ -77,9 +79,16 @@ def _crash(flow: Flow, last: int) -> Symptom:
 
 
 def _answer_events(flow: Flow) -> dict[int, float]:
-    """What the repo's code handed back to the framework; failing that, the last thing it did."""
+    """What the repo's code handed to the framework or a test; else the last thing it did."""
     recording = flow.recording
-    handed = [e for e, call in recording.receivers.items() if call < 0 and e in recording.request]
+    in_tests = {number for number, site in recording.sites.items() if is_test_file(site.file)}
+    handed = [
+        event
+        for event, call in recording.receivers.items()
+        if event in recording.request
+        and recording.site[event] not in in_tests
+        and (call < 0 or recording.calls[call][0] in in_tests)
+    ]
     seeds = dict.fromkeys(handed[-50:], 2.0)
     bulky = [event for event in seeds if flow.inputs[event] and flow.value[event]]
     if last := bulky[-1:] or recording.request[-1:]:

@@ -9,6 +9,7 @@ from autodebugger.errors import InputError, ReplicaError
 from autodebugger.evidence.code import Code, Place
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.origin import Step
+from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey, contrast
 from autodebugger.journal.facts import Link, Ranking, Suspect
@@ -35,6 +36,10 @@ class Evidence:
     """Whether a replica has been asked for its recording since the live one was made."""
     lab: Lab | None = None
     survey: Survey | None = None
+    caught: Study | None = None
+    """A live failure of an intermittent fault, which the next request may not show."""
+    clues: list[Clue] = field(default_factory=list)
+    """From outside the recording, such as repeats or a working instance. Every study gets them."""
 
 
 @dataclass
@@ -72,6 +77,9 @@ def evidence(run: Run) -> Evidence:
 
 def record_live(run: Run) -> Study:
     held = evidence(run)
+    if held.caught:
+        held.study = held.caught
+        return held.caught
     scenario, service = held.scenario, need_runtime(run)
     response, recording = record(
         run.workspace,
@@ -89,6 +97,7 @@ def record_live(run: Run) -> Study:
 def _study_live(run: Run, held: Evidence, response: Response, recording: Recording) -> Study:
     held.live = response, recording
     held.study = Study(recording, Code(run.workspace.repo), response, held.scenario.expect)
+    held.study.clues += held.clues
     held.live_exception, held.on_replica = held.study.symptom.exception, False
     return held.study
 
@@ -135,6 +144,7 @@ def record_on_replica(run: Run) -> Study:
         run.say(f"{error} The live recording stands.", warning=True)
         return held.study
     held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
+    held.study.clues += held.clues
     contrast(bench, held.study, survey(run))
     return held.study
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from autodebugger.errors import InputError
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.origin import chain, makes_its_value, origin_of, steering
+from autodebugger.evidence.stored import store_recording
 from autodebugger.evidence.study import Study
 from autodebugger.journal.facts import Link, Suspect
 from autodebugger.tools import evidence
@@ -65,6 +66,7 @@ def record_request(
     for name in suspect:
         if not study.suspect(name) and on == "live":
             run.say(f"The request ran nothing called {name}.", warning=True)
+    store_recording(run.folder, study, run.redactor)
     best = evidence.publish_ranking(run, study)[:SUSPECTS_SHOWN]
     return Recorded(
         response=str(study.response),

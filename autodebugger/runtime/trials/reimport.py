@@ -34,6 +34,8 @@ class Importer:
         self._plain: dict[str, CodeType] = {}
         self._reporting: dict[str, CodeType] = {}
         self._home = self._find_home(app)
+        # A test session has no application to find, and collects its tests again itself.
+        self._again = getattr(getattr(app, "app", None), "autodebugger_import_again", None)
 
     def _find_home(self, app: Any) -> tuple[ModuleType, str] | None:
         """The module and name of the application, or of its factory."""
@@ -87,6 +89,8 @@ class Importer:
         for name in [name for name, module in sys.modules.items() if id(module) in own]:
             del sys.modules[name]
         django = _forget_django()
+        if self._again is not None:
+            return self._again()
         if self._home is None and not django:
             raise LookupError("the application is not a name in any of the repo's modules")
         homes = [self._home[0]] if self._home else list(self.modules.values())
