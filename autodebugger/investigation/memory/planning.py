@@ -68,7 +68,8 @@ def todo(events: Sequence[Event], found: Findings) -> str:
 
 
 def _findings(events: Sequence[Event], found: Findings) -> str:
-    cause, reproduction = found.cause, found.reproduction
+    cause, shown = found.cause, found.reproduction
+    failed = [f"{code(verdict.patch)}: {prose(verdict.reason)}" for verdict in found.rejected]
     judged = {h.id: (event, h) for event, h in facts(events, Hypothesis) if h.evidence}
     tested = [f"{h.id} is {h.state}: {prose(h.evidence)} ({e.id})" for e, h in judged.values()]
     noted = [
@@ -84,14 +85,14 @@ def _findings(events: Sequence[Event], found: Findings) -> str:
         ("Cause", f"{prose(cause.summary)} Confidence {cause.confidence:.2f}." if cause else ""),
         (
             "Reproduction",
-            prose(f"{reproduction.status}: {reproduction.detail}") if reproduction else "",
+            prose(f"{shown.status}: {shown.detail}") if shown else "",
         ),
         ("Hypotheses", _list(tested)),
         ("Recorded by agents, in their own words", _list(noted)),
         ("Suspects", _list(suspects)),
         (
             "Patches that failed",
-            _list(f"{code(v.patch)}: {prose(v.reason)}" for v in found.rejected),
+            _list(failed),
         ),
     )
 
