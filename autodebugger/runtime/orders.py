@@ -1,7 +1,8 @@
 """Orders from the debugger to wait for a marked request: to record it, or to serve trials.
 
-An order is `<control>/orders/<id>.order`. Each process answers with `<id>.<pid>.ready`, and once
-the order is deleted, with `<id>.<pid>.done`. An order that expires is dropped with no answer.
+An order is `<control>/orders/<id>.order`. Each process that it names answers with
+`<id>.<pid>.ready`, and once the order is deleted, with `<id>.<pid>.done`. An order that expires is
+dropped with no answer.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ class Orders:
             given = set()
         for name, (order, _) in list(self._open.items()):
             if name not in given:
-                self._answer(name, "done", self._finish(name))
+                self._answer(order, "done", self._finish(name))
             elif order["expires"] < time.time():
                 self._finish(name)
         for name in given - self._seen:
@@ -46,15 +47,16 @@ class Orders:
             self._finish(name)
 
     def _take(self, name: str) -> None:
+        order: dict[str, Any] = {"id": name}
         try:
             with open(os.path.join(self._folder, f"{name}.order"), encoding="utf-8") as file:
-                order = json.load(file)
+                order.update(json.load(file))
             if order["format"] != FORMAT:
                 raise ValueError("the service runs another version of the runtime; restart it")
             if order["expires"] > time.time():
-                self._answer(name, "ready", self._start(name, order))
+                self._answer(order, "ready", self._start(name, order))
         except Exception as error:
-            self._answer(name, "ready", {"error": f"{type(error).__name__}: {error}"})
+            self._answer(order, "ready", {"error": f"{type(error).__name__}: {error}"})
 
     def _start(self, name: str, order: dict[str, Any]) -> dict[str, Any]:
         from . import intercept, weaver
@@ -81,7 +83,9 @@ class Orders:
         intercept.disarm(order["secret"])
         return dict(taker.close())
 
-    def _answer(self, name: str, state: str, answer: dict[str, Any]) -> None:
-        path = os.path.join(self._folder, f"{name}.{os.getpid()}.{state}")
+    def _answer(self, order: dict[str, Any], state: str, answer: dict[str, Any]) -> None:
+        if os.getpid() not in order.get("pids", [os.getpid()]):
+            return  # Nobody waits for this process, so nobody would delete its answer.
+        path = os.path.join(self._folder, f"{order['id']}.{os.getpid()}.{state}")
         with suppress(OSError):  # The debugger stops waiting, and says that no answer came.
             write_atomically(path, json.dumps(answer))

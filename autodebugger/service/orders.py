@@ -62,7 +62,7 @@ class Order:
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             draft.touch(mode=0o600)
-            draft.write_text(json.dumps(order | fields), encoding="utf-8")
+            draft.write_text(json.dumps(order | fields | {"pids": self._pids}), encoding="utf-8")
             if hasattr(os, "geteuid") and os.geteuid() == 0:  # The service may be another user's.
                 owner = self._folder.parent.stat()
                 for path in (self._folder, draft):
