@@ -1,14 +1,16 @@
-"""The one way to call a tool: validate, run, redact, journal."""
+"""The one way to call a tool: validate, run, redact, journal, audit."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from autodebugger.errors import AutoDebuggerError, InputError
+from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import ToolCall, ToolResult
+from autodebugger.tools.audit import audit
 from autodebugger.tools.registry import Tool, find_tool
 from autodebugger.tools.run import Run, acting
 
@@ -27,7 +29,9 @@ class Answer(Generic[Value]):
 class Citing(BaseModel):
     """A result that rests on earlier events, which become its causal parents."""
 
-    cites: tuple[str, ...]
+    cites: tuple[str, ...] = Field(default=(), exclude=True)
+    exact: dict[str, str] = Field(default={}, exclude=True)
+    """For a field of the result that is an unchanged copy, the reference to its source."""
 
 
 def dispatch(
@@ -52,11 +56,15 @@ def dispatch(
     )
     start = time.perf_counter()
 
-    def finish(*cites: str, **result: Any) -> tuple[Any, str]:
+    def finish(citing: Citing, failure: BaseException | None, **result: Any) -> tuple[Any, str]:
         ms = round((time.perf_counter() - start) * 1000, 1)
         event = run.journal.record(
-            ToolResult(tool=called, ms=ms, **result), agent, [asked.id, *cites]
+            ToolResult(tool=called, ms=ms, **result),
+            agent,
+            [asked.id, *citing.cites],
+            Basis(exact=citing.exact),
         )
+        audit(run, asked, event, failure)
         return event.payload["output"], event.id
 
     token = acting.set((agent, asked.id))
@@ -66,12 +74,12 @@ def dispatch(
         value = tool.function(run, **_validated(tool, arguments))
     except BaseException as error:
         kind = "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
-        finish(error=str(error) or kind)
+        finish(Citing(), error, error=str(error) or kind)
         raise
     finally:
         acting.reset(token)
-    cites = value.cites if isinstance(value, Citing) else ()
-    return Answer(value, *finish(*cites, output=value.model_dump(mode="json")))
+    citing = value if isinstance(value, Citing) else Citing()
+    return Answer(value, *finish(citing, None, output=value.model_dump(mode="json")))
 
 
 def call(

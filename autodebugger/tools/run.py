@@ -1,5 +1,6 @@
 """One run: its journal, its user, and the things that its tools share."""
 
+import getpass
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -55,6 +56,16 @@ class User:
     allowed: frozenset[Permission] = frozenset()
     replica_env: tuple[tuple[str, str], ...] = ()
     replica_allow: tuple[str, ...] = ()
+    via: str = "terminal"
+    """Where the questions are asked."""
+
+    @property
+    def approver(self) -> str:
+        """Who answers, as far as we know: the account that we run under, and the way in."""
+        try:
+            return f"{getpass.getuser()} ({self.via})"
+        except (KeyError, OSError):  # A container's user often has no name.
+            return f"the user ({self.via})"
 
 
 @dataclass(eq=False)
@@ -74,6 +85,8 @@ class Run:
     """Why the scenario of a reopened run could not be restored."""
     _held: dict[object, Any] = field(default_factory=dict, init=False)
     _locks: dict[object, threading.RLock] = field(default_factory=dict, init=False)
+    _asking: threading.RLock = field(default_factory=threading.RLock, init=False)
+    """Agents work side by side, and an answer must belong to one question."""
     _cleanup: ExitStack = field(default_factory=ExitStack, init=False)
 
     @property
@@ -97,11 +110,18 @@ class Run:
 
     def approve(self, permission: Permission, question: str) -> bool:
         """Ask the user, unless they have answered beforehand. With nobody to ask, it is a no."""
-        user = self.user
-        granted = permission in user.allowed or (user.yes and permission in _GRANTED_BY_YES)
+        if permission in self.user.allowed:
+            return self.decide_on(question, "the user, beforehand")
+        by_yes = self.user.yes and permission in _GRANTED_BY_YES
+        return self.decide_on(question, "--yes" if by_yes else "")
+
+    def decide_on(self, question: str, granted_by: str = "") -> bool:
+        """The gate behind every approval. Unless `granted_by` names a grant, only a person can."""
+        user, granted, approver = self.user, bool(granted_by), granted_by
         if not granted and not user.yes and user.confirm:
-            granted = user.confirm(self.redactor.text(question))
-        self.record(Approval(question=question, granted=granted))
+            with self._asking:
+                granted, approver = user.confirm(self.redactor.text(question)), user.approver
+        self.record(Approval(question=question, granted=granted, approver=approver))
         return granted
 
     @contextmanager

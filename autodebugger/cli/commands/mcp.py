@@ -64,7 +64,8 @@ def mcp(
             if guest is None:
                 settings, workspace = open_workspace(root, ask=False)
                 guest = Guest(workspace, settings, "mcp", "MCP")
-            return guest.call(name, arguments, replace(user, confirm=confirm, ask=None))
+            asked = replace(user, confirm=confirm, ask=None, via="MCP client")
+            return guest.call(name, arguments, asked)
         except AutoDebuggerError as error:
             return Outcome(error=str(error), status=error.exit_status)
 

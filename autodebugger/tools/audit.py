@@ -1,0 +1,79 @@
+"""audit.jsonl: one line for each tool call, with who approved it and what came of it."""
+
+import json
+import logging
+import os
+from itertools import takewhile
+from pathlib import Path
+
+from autodebugger.errors import RefusedError
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Approval
+from autodebugger.tools.run import Run
+
+FORMAT = 1
+_SHOWN_CHARACTERS = 1000
+
+log = logging.getLogger(__name__)
+
+
+def audit_path(run: Run) -> Path:
+    return run.workspace.root / "audit.jsonl"
+
+
+def audit(run: Run, call: Event, result: Event, failure: BaseException | None) -> None:
+    """Append a finished call. It is taken from the journal's events, so it is redacted."""
+    since = takewhile(lambda event: event.id != call.id, reversed(list(run.journal.events)))
+    approvals = [
+        {name: event.payload[name] for name in ("question", "granted", "approver")}
+        for event in since
+        if event.event_type == Approval.TYPE and call.id in event.causal_parent_ids
+    ][::-1]
+    text = result.payload["error"] or json.dumps(result.payload["output"], ensure_ascii=False)
+    entry = {
+        "format": FORMAT,
+        "time": call.timestamp.isoformat(),
+        "run": run.id,
+        "agent": call.agent_id,
+        "tool": call.payload["tool"],
+        "arguments": call.payload["arguments"],
+        "approver": next((a["approver"] for a in reversed(approvals) if a["granted"]), None),
+        "approvals": approvals,
+        "outcome": _outcome(failure),
+        "result": text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS),
+        "event": result.id,
+        "ms": result.payload["ms"],
+    }
+    try:
+        _append(audit_path(run), f"{json.dumps(entry)}\n".encode())
+    except OSError as error:  # The call has happened, and the journal has it.
+        log.warning("Cannot write to %s: %s.", audit_path(run), error.strerror)
+
+
+def need_audit(run: Run) -> None:
+    """Refuse to do something risky that the audit could not take."""
+    try:
+        _append(audit_path(run), b"")
+    except OSError as error:
+        raise RefusedError(
+            f"Nothing was run, because {audit_path(run)} cannot be written: {error.strerror}.",
+            "Make it an ordinary file that you can write, or remove it.",
+        ) from error
+
+
+def _outcome(failure: BaseException | None) -> str:
+    if failure is None:
+        return "ok"
+    if isinstance(failure, RefusedError):
+        return "refused"
+    return "failed" if isinstance(failure, Exception) else "interrupted"
+
+
+def _append(path: Path, line: bytes) -> None:
+    def private(name: str, flags: int) -> int:
+        # A link that came with a clone would send our writes wherever its author chose.
+        return os.open(name, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
+
+    # One unbuffered write in append mode, so that the lines of several processes stay whole.
+    with open(path, "ab", buffering=0, opener=private) as file:
+        file.write(line)
