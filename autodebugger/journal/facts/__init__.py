@@ -154,7 +154,28 @@ class Hypothesis(Fact, frozen=True):
     statement: str
     state: Literal["active", "confirmed", "rejected"]
     probability: float
+    """`belief`, or the measured hit rate of its kind of evidence where that is lower."""
     evidence: str = ""
+    """Why it last changed."""
+    belief: float = 0.0
+    """The protocol's own figure, which the gates go by."""
+    cites: tuple[str, ...] = ()
+    """The tool results that bear on it."""
+    explains: tuple[str, ...] = ()
+    """The symptoms for which a test has supported it."""
+    file: str = ""
+    line: int = 0
+    kind: str = ""
+    """A short name for the sort of cause, such as `missing-index`."""
+    origin: Literal["evidence", "memory", "model", "patch"] = "evidence"
+    cost: float = 1.0
+    """Of testing it, against 1 for a probe or a query."""
+    parts: tuple[str, ...] = ()
+    """For a compound cause, the hypotheses that it joins."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else ""
 
 
 class Link(BaseModel, frozen=True):
@@ -174,17 +195,36 @@ class Link(BaseModel, frozen=True):
         return " = ".join(filter(None, (self.expression, self.value)))
 
 
+class Observed(BaseModel, frozen=True):
+    """A value that a test saw, copied from the tool result `result`."""
+
+    expression: str
+    value: Any
+    result: str
+
+
 class RootCause(Fact, frozen=True):
     """A cause that a check confirmed. `chain` runs from it to the symptom."""
 
     TYPE = "root_cause"
     summary: str
-    file: str
-    line: int
+    file: str = ""
+    """Empty for a cause that is at no line of the repo."""
+    line: int = 0
     confidence: float
     chain: tuple[Link, ...] = ()
     model_words: str = ""
     """A model's own explanation, which no check covers."""
+    kind: str = ""
+    hypotheses: tuple[str, ...] = ()
+    """More than one when no single cause accounts for every symptom."""
+    steps: tuple[str, ...] = ()
+    """The chain in words, where it does not run through source lines."""
+    observed: tuple[Observed, ...] = ()
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else ""
 
 
 class Rung(BaseModel, frozen=True):

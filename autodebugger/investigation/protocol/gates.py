@@ -1,0 +1,126 @@
+"""The gates: what it takes to name a root cause, and what has to come before a fix."""
+
+from collections.abc import Iterable, Sequence
+
+from autodebugger.errors import RefusedError
+from autodebugger.investigation.protocol import board
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Link, Observed, Reproduction, RootCause
+from autodebugger.journal.facts.protocol import MinimalReproduction
+from autodebugger.journal.ledger import Held, Ledger
+from autodebugger.journal.log import facts, latest
+from autodebugger.journal.references import at, field_name, parse_path
+from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE, root_cause
+from autodebugger.tools.causal import decide, evaluate
+from autodebugger.tools.run import Run
+
+
+def conclude(
+    run: Run,
+    hypothesis: str,
+    summary: str = "",
+    *,
+    chain: Sequence[Link] = (),
+    steps: Sequence[str] = (),
+    model_words: str = "",
+    parents: Iterable[str] = (),
+) -> Event:
+    """Name the root cause. Other confirmed hypotheses join it for the symptoms that it leaves.
+
+    Raises `RefusedError` unless it is confirmed and every symptom is accounted for.
+    """
+    book, first = board.ledger(run), board.held(run, hypothesis)
+    if first.state != "confirmed":
+        raise RefusedError(
+            f"{first.id} is {first.state} at {first.belief:.2f}, and a root cause needs tests "
+            f"that take it above {CONFIRMED_ABOVE}.",
+            "Test it, or report the cause as not known.",
+        )
+    causes = [first]
+    for other in book.in_state("confirmed"):
+        if set(other.explains) & set(book.unexplained(causes)):
+            causes.append(other)
+    ports = {"hypothesis" + f" {n}" * (n > 1): held.event for n, held in enumerate(causes, 1)}
+    given = {"symptoms": [*book.symptoms]}
+    confidence = evaluate(run, root_cause, ports, **given)["confidence"]
+    if confidence is None:
+        left = "; ".join(f"{name}, {book.symptoms[name]}" for name in book.unexplained(causes))
+        raise RefusedError(
+            f"No confirmed hypothesis accounts for {left}.",
+            f"Test whether {first.id} does, or look for a second cause.",
+        )
+    seen = _observed(book, causes)
+    ports |= {f"test {test}": at(source) for test, source, _ in seen}
+    also = (f"A second cause: {held.statement}" for held in causes[1:])
+    cause = RootCause(
+        summary=" ".join([summary or first.statement, *also]),
+        file=first.file,
+        line=first.line,
+        kind=first.kind,
+        confidence=confidence,
+        hypotheses=[held.id for held in causes],
+        chain=chain,
+        steps=steps,
+        model_words=model_words,
+        observed=[observed for _, _, observed in seen],
+    )
+    exact = {
+        field_name("observed", n, "value"): _source_of(book, test, causes)
+        for n, (test, _, _) in enumerate(seen)
+    }
+    return decide(run, cause, ports, root_cause, given=given, exact=exact, parents=parents)
+
+
+def skip_reproduction(run: Run, reason: str, parents: Iterable[str] = ()) -> Event:
+    """Say why the cause cannot be shown in isolation. Refused where a replica shows the symptom."""
+    if not reason.strip():
+        raise RefusedError("A reproduction is skipped only with a reason.")
+    replica = latest(run.journal.events, Reproduction)
+    if replica and replica.status == "confirmed":
+        raise RefusedError(
+            "A replica shows the symptom, so the cause can be reproduced there.",
+            "Use reproduce_cause or try_patch.",
+        )
+    tried = [event.id for event, _ in facts(run.journal.events, Reproduction)][-1:]
+    return run.record(MinimalReproduction(status="skipped", detail=reason), [*tried, *parents])
+
+
+def before_a_fix(run: Run) -> Event:
+    """The reproduction that lets a fix go ahead. Raises `RefusedError` while there is none."""
+    book = board.ledger(run)
+    standing = book.reproduction
+    if standing is None or standing.status == "failed":
+        raise RefusedError(
+            "No fix comes before the cause is reproduced in isolation.",
+            "Reproduce it, or give skip_reproduction the reason why that cannot be done.",
+        )
+    return next(event for event, fact in reversed(book.reproductions) if fact is standing)
+
+
+def _observed(book: Ledger, causes: Sequence[Held]) -> list[tuple[str, str, Observed]]:
+    """What each supporting test saw: its id, its result, and the value."""
+    names, seen = {held.id for held in causes}, []
+    for test in book.tests.values():
+        supporting = [r for r in test.readings if r.hypothesis in names and r.says == "supports"]
+        for reading in supporting[:1]:
+            assert test.ran
+            observed = Observed(
+                expression=_name(reading.path), value=reading.seen, result=test.ran.result
+            )
+            seen.append((test.plan.id, test.ran.result, observed))
+    return seen
+
+
+def _source_of(book: Ledger, test: str, causes: Sequence[Held]) -> str:
+    names, done = {held.id for held in causes}, book.tests[test]
+    supporting = (r.hypothesis in names and r.says == "supports" for r in done.readings)
+    return at(done.ran_event, "readings", [*supporting].index(True), "seen")
+
+
+def _name(path: str) -> str:
+    """A snapshot's variable by its own name."""
+    steps = parse_path(path)
+    for n, step in enumerate(steps):
+        if step in ("locals", "arguments") and steps[0] == "snapshots":
+            return ".".join(s for s in steps[n + 1 :] if s not in ("value", "fields")) or step
+    return path

@@ -1,0 +1,184 @@
+"""Tests are run, not told: the predictions are journalled, then the tool is called and checked."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger.investigation.protocol import board, checks, modes, stuck
+from autodebugger.journal.facts import ToolResult
+from autodebugger.journal.facts.protocol import (
+    MinimalReproduction,
+    PlannedTest,
+    Prediction,
+    RanTest,
+    Reading,
+)
+from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination, Ledger
+from autodebugger.journal.references import at, field_name
+from autodebugger.journal.rules.protocol import hypothesis_after_test
+from autodebugger.plaintext import one_line
+from autodebugger.tools.causal import copy, decide, evaluate
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run, acting
+
+_LONGEST_SEEN = 300
+_CHANGING_NO_ANSWER = ("timeout", "limit", "response_format")
+
+
+def best(run: Run, tests: Iterable[PlannedTest]) -> PlannedTest:
+    """The test that splits the live hypotheses best for its cost. A recalled cause goes first."""
+    book = board.ledger(run)
+    beliefs = {held.id: held.belief for held in book.live}
+    recalled = {held.id for held in book.live[:1] if held.origin == "memory" and not held.cites}
+    return max(
+        tests,
+        key=lambda test: (
+            any(each.hypothesis in recalled for each in test.predictions),
+            checks.worth(test, beliefs),
+        ),
+    )
+
+
+def examine(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
+    """Run a test, and move its hypotheses. One that cannot run leaves them as they are."""
+    planned = plan(run, test, parents)
+    with suppress(AutoDebuggerError):
+        carry_out(run, planned)
+    if not test.trial:
+        stuck.review(run)
+    return board.ledger(run).tests[planned.plan.id]
+
+
+def plan(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
+    """Journal the predictions. The test comes back with `ran` set if the user declines it."""
+    names = [each.hypothesis for each in test.predictions]
+    if not 0 < len(names) <= MOST_UNDER_TEST or len(set(names)) < len(names):
+        raise InputError(f"A test makes one prediction each for 1 to {MOST_UNDER_TEST} hypotheses.")
+    under_test, symptoms = [board.held(run, name) for name in names], board.ledger(run).symptoms
+    for prediction, held in zip(test.predictions, under_test, strict=True):
+        checks.validate(prediction)
+        if unknown := set(prediction.symptoms) - symptoms.keys():
+            raise InputError(
+                f"There is no symptom {min(unknown)!r}.", f"There are: {', '.join(symptoms)}."
+            )
+        if held.state == "rejected":
+            raise stuck.returned(run, held)
+    with run.journal.lock:
+        test = test.model_copy(update={"id": f"T{len(board.ledger(run).tests) + 1}"})
+        event = run.record(test, [*(held.event for held in under_test), *parents])
+    if modes.may_test(run, test, event.id):
+        return Examination(event.id, test)
+    declined = RanTest(id=test.id, status="declined", detail="The user did not allow it.")
+    return Examination(event.id, test, run.record(declined, [event.id]).id, declined)
+
+
+def carry_out(
+    run: Run, planned: Examination, parents: Iterable[str] = (), tool: Tool | None = None
+) -> Examination:
+    """Make a planned test's call. A failure is journalled, then raised."""
+    test = planned.plan
+    if planned.ran:
+        raise RefusedError(f"The user did not allow the test {test.id}.", "Do not ask again.")
+    agent = (acting.get() or (run.leader,))[0]
+    try:
+        answer = dispatch(
+            run, tool or test.tool, test.arguments, agent=agent, parents=[planned.event, *parents]
+        )
+    except AutoDebuggerError as error:
+        results = [e for e in run.journal.events if e.event_type == ToolResult.TYPE]
+        failure = [e.id for e in results if e.agent_id == agent and e.payload["error"]][-1:]
+        failed = RanTest(id=test.id, status="failed", detail=str(error))
+        run.record(failed, [planned.event, *failure])
+        raise
+    book = board.ledger(run)
+    read = [_read(book, test, each, answer.output) for each in test.predictions]
+    ran = RanTest(id=test.id, status="ran", result=answer.event, readings=[r for r, _ in read])
+    exact = {
+        field_name("readings", n, "seen"): at(answer.event, *path)
+        for n, (_, path) in enumerate(read)
+        if path is not None
+    }
+    done = Examination(planned.event, test, copy(run, ran, exact, [planned.event, answer.event]).id)
+    for number, (reading, _) in enumerate(read):
+        if reading.says != "undecided":
+            _move(run, done, number, reading, answer.event)
+    return board.ledger(run).tests[test.id]
+
+
+def _read(
+    book: Ledger, test: PlannedTest, prediction: Prediction, output: Any
+) -> tuple[Reading, checks.Path | None]:
+    """The reading, and the path of the value that it copies."""
+    true, for_it = checks.holds(prediction.if_true, output)
+    false, against = checks.holds(prediction.if_false, output)
+    path, seen = (against if false and not true else for_it) or against or (None, None)
+    note = _why_it_cannot_count(book, test, prediction, true)
+    if true == false:
+        note = "Both predictions hold." if true else "Neither prediction holds."
+    whole = len(checks.as_text(seen)) <= _LONGEST_SEEN
+    reading = Reading(
+        hypothesis=prediction.hypothesis,
+        says="undecided" if note else "supports" if true else "refutes",
+        path=field_name(*path or ()),
+        seen=seen if whole else one_line(checks.as_text(seen), _LONGEST_SEEN),
+        note=note,
+    )
+    return reading, path if whole else None
+
+
+def _why_it_cannot_count(
+    book: Ledger, test: PlannedTest, prediction: Prediction, supports: bool
+) -> str:
+    name = prediction.hypothesis
+    shown = book.reproduced_by(name)
+    if shown and not supports and _call(shown.plan) != _call(test):
+        return f"{shown.plan.id} has reproduced the cause, which outweighs this."
+    if test.reproduces:
+        return ""
+    if test.weight <= 1 and supports:
+        return "That is the symptom, which every hypothesis predicts."
+    for earlier in book.tests.values():
+        asked = [p.if_true.path for p in earlier.plan.predictions if p.hypothesis == name]
+        same = _call(earlier.plan) == _call(test) and asked == [prediction.if_true.path]
+        if same and supports and earlier.says(name) == "supports":
+            return f"{earlier.plan.id} has counted this already."
+    return ""
+
+
+def _call(test: PlannedTest) -> tuple[str, dict[str, Any]]:
+    return test.tool, {k: v for k, v in test.arguments.items() if k not in _CHANGING_NO_ANSWER}
+
+
+def _move(run: Run, done: Examination, number: int, reading: Reading, result: str) -> None:
+    test, book, supported = done.plan, board.ledger(run), reading.says == "supports"
+    old, prediction = book.hypotheses[reading.hypothesis], test.predictions[number]
+    held = prediction.if_true if supported else prediction.if_false
+    why = f"{test.id} {reading.says} it. {test.question} {'Yes' if supported else 'No'}: `{held}`."
+    if test.author == "model":
+        why = f"{test.id} {reading.says} it: in {test.tool}, `{held}`."
+    explains: Sequence[str] = ()
+    if supported:
+        explains = (*(prediction.symptoms or [*book.symptoms][:1]), *book.stated * test.reproduces)
+    ports = {"before": old.event, "says": at(done.ran_event, "readings", number, "says")}
+    # What a reproduction has shown keeps its measured rate, whatever is observed after it.
+    shown = None if test.reproduces else book.reproduced_by(old.id)
+    given = test.model_dump(include={"reproduces", "weight", "decisive"})
+    given["measured"] = (shown.plan if shown else test).measured
+    new = board.changed(
+        old,
+        **evaluate(run, hypothesis_after_test, ports, **given),
+        evidence=why,
+        cites=(*old.cites, result),
+        explains=tuple(dict.fromkeys((*old.explains, *explains))),
+    )
+    moved = decide(run, new, ports, hypothesis_after_test, given=given)
+    if test.reproduces:
+        fact = MinimalReproduction(
+            status="confirmed" if supported else "failed",
+            detail=why,
+            hypothesis=old.id,
+            test=test.id,
+        )
+        run.record(fact, [done.ran_event, moved.id])
