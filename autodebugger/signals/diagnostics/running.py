@@ -1,0 +1,108 @@
+"""Running one program with no shell, within limits of time and output."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel
+
+from autodebugger.errors import UnreachableError
+from autodebugger.settings.files import PREFIX
+
+MAX_BYTES = 2**20
+
+
+class CommandOutput(BaseModel, frozen=True):
+    command: str
+    """Exactly what ran."""
+    exit_status: int | None
+    """`None` when we ended it: at the time limit, or for too much output."""
+    stdout: str
+    stderr: str
+    truncated: bool = False
+    timed_out: bool = False
+    ms: float = 0.0
+
+    @property
+    def complaint(self) -> str:
+        """The last thing that it said about a failure."""
+        return (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2].strip()[:500]
+
+
+def find_program(name: str, folder: Path | None = None) -> str:
+    """Its absolute path. A name with a slash starts from `folder`."""
+    absolute = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+    wanted = str(folder / name) if folder and "/" in name else name
+    if found := shutil.which(wanted, path=absolute):
+        return found
+    raise UnreachableError(f"The program {name} is not installed here.", "Put it on PATH.")
+
+
+def run_program(
+    argv: Sequence[str], timeout: float, *, folder: Path | None = None, to_the_end: bool = False
+) -> CommandOutput:
+    """Run `argv`. Unless `to_the_end`, it is stopped once it has printed more than we keep."""
+    program = find_program(argv[0], folder)
+    start = time.monotonic()
+    # Files rather than pipes, which a daemon that the program starts would hold open.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            process = subprocess.Popen(
+                [program, *argv[1:]],
+                cwd=folder,
+                env={k: v for k, v in os.environ.items() if not k.startswith(PREFIX)},
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise UnreachableError(f"Cannot start {program}: {error}.") from error
+        timed_out = False
+        try:
+            while process.poll() is None and (to_the_end or not _too_long(out, err)):
+                if timed_out := time.monotonic() - start > timeout:
+                    break
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.05)
+            status = process.returncode
+        finally:
+            _end(process)
+        return CommandOutput(
+            command=shlex.join(argv),
+            exit_status=status,
+            stdout=_text(out),
+            stderr=_text(err),
+            truncated=_too_long(out, err),
+            timed_out=timed_out,
+            ms=round((time.monotonic() - start) * 1000, 1),
+        )
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):  # One that waits for a dead disk cannot die.
+            process.wait(5)
+
+
+def _too_long(*files: IO[bytes]) -> bool:
+    return any(os.fstat(file.fileno()).st_size > MAX_BYTES for file in files)
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(MAX_BYTES).decode(errors="replace")

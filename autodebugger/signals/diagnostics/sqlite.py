@@ -1,0 +1,87 @@
+"""Plans from a SQLite file, which is opened read-only."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from autodebugger.errors import InputError, RefusedError, UnreachableError
+from autodebugger.signals.diagnostics.databases import Database, Value
+from autodebugger.signals.diagnostics.plans import Plan, Scan
+from autodebugger.signals.diagnostics.sql import Query
+
+_STEP = re.compile(
+    r"(?P<verb>SCAN|SEARCH) (?:TABLE )?(?P<table>.+?)(?: AS \S+)?"
+    r"(?: USING (?P<automatic>AUTOMATIC )?(?:PARTIAL )?(?:COVERING )?"
+    r"(?:INDEX ?(?P<index>[^(]*?)|(?P<key>(?:INTEGER )?PRIMARY KEY))(?: ?\(.*\))?"
+    r"| VIRTUAL TABLE .*)?(?: LEFT-JOIN)?"
+)
+_INDEXES = """
+    SELECT coalesce(sql, name) FROM sqlite_master
+    WHERE type = 'index' AND tbl_name = ? COLLATE NOCASE ORDER BY name
+"""
+_NOT_REACHED = (
+    "SQLITE_CANTOPEN",
+    "SQLITE_NOTADB",
+    "SQLITE_BUSY",
+    "SQLITE_CORRUPT",
+    "SQLITE_INTERRUPT",
+)
+
+
+def explain(
+    database: Database, query: Query, values: Sequence[Value] | None, timeout: float
+) -> Plan:
+    if "load_extension" in query.functions:
+        raise RefusedError("The query calls load_extension, which runs a library.")
+    given = values or [None] * len(query.parameters)
+    deadline = time.monotonic() + timeout
+    uri = f"{Path(database.address).as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(uri, uri=True, timeout=timeout)) as connection:
+            connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            connection.execute("PRAGMA query_only = ON")
+            listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            tables = {name.lower(): name for (name,) in listed}
+            steps = connection.execute(
+                f"EXPLAIN QUERY PLAN {query.text}",
+                {f"p{number}": value for number, value in enumerate(given, 1)},
+            ).fetchall()
+            scans = [scan for step in steps if (scan := _scan(step[3], query, tables))]
+            indexes = {
+                scan.table: tuple(row[0] for row in connection.execute(_INDEXES, [scan.table]))
+                for scan in scans
+            }
+    except (sqlite3.Error, OverflowError) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(_NOT_REACHED):
+            raise UnreachableError(
+                f"Cannot read the database {database.name} at {database.address}: {error}."
+            ) from error
+        raise InputError(f"The database {database.name} cannot plan the query: {error}.") from error
+    depths, lines = {0: -1}, []
+    for step, parent, _, detail in steps:
+        depths[step] = depths.get(parent, -1) + 1
+        lines.append("  " * depths[step] + detail)
+    return Plan(
+        database=database.name,
+        engine="sqlite",
+        text="\n".join(lines),
+        scans=tuple(scans),
+        indexes=indexes,
+    )
+
+
+def _scan(detail: str, query: Query, tables: dict[str, str]) -> Scan | None:
+    step = _STEP.fullmatch(detail)
+    if step is None:
+        return None
+    named = step["table"].lower().removeprefix("main.")
+    if (table := tables.get(query.aliases.get(named, named).lower())) is None:
+        return None  # A subquery, a CTE or a constant.
+    # An automatic index is built by reading the whole table, at each run of the query.
+    narrowed = step["verb"] == "SEARCH" and (step["index"] or step["key"]) and not step["automatic"]
+    return Scan(
+        table=table, kind="index" if narrowed else "full", index=step["index"] or step["key"]
+    )
