@@ -63,7 +63,7 @@ class Workspace:
 
     def create(self) -> Self:
         """Make the folders, private to their owner and ignored by git."""
-        self._refuse_links()
+        self.refuse_links()
         try:
             folders = (self.probes, self.symbols.parent, self.snapshots, self.results)
             for folder in (self.root, self.control, *folders):
@@ -80,7 +80,7 @@ class Workspace:
             ) from error
         return self
 
-    def _refuse_links(self) -> None:
+    def refuse_links(self) -> None:
         """A link that came with a clone would send our writes wherever its author chose."""
         inside = ("runtime", "probes", "symbols", "symbols/symbols.json", "snapshots", "results")
         own = (self.root, self.journal, self.history, self.memory, self.memory / "notes")

@@ -21,19 +21,22 @@ _NOT_COLLECTING = {"Results", "Replica", "GitCommit", "CodeComparison", "SendLog
 
 @dataclass(frozen=True)
 class Coach:
-    """Called before each request of `agent`. `prompts` is the folder of its language."""
+    """Called before each request of `agent`."""
 
     run: Run
     agent: str
-    prompts: str = ""
+    language: str = "en"
 
     def __call__(self) -> None:
         events = self.run.journal.events
         if changes := self._unread(events):
-            plan = reread(self.run, self.agent, changes[-1:])
-            self._tell(prompt(f"{self.prompts}plan", plan=plan.text), plan.cites)
+            self.show_plan(changes[-1:])
         if len(collected := self._unrecorded(events)) >= COLLECTIONS:
-            self._tell(prompt(f"{self.prompts}record"), collected)
+            self._tell(prompt(f"coaching/{self.language}/record"), collected)
+
+    def show_plan(self, parents: Sequence[str]) -> None:
+        plan = reread(self.run, self.agent, parents)
+        self._tell(prompt(f"coaching/{self.language}/plan", plan=plan.text), plan.cites)
 
     def _unread(self, events: Sequence[Event]) -> list[str]:
         """What has changed the grounds of a decision since the agent last read the plan.
@@ -51,7 +54,7 @@ class Coach:
 
     def _unrecorded(self, events: Sequence[Event]) -> list[str]:
         """The agent's results since its last finding or reminder."""
-        reminder, collected = prompt(f"{self.prompts}record"), []
+        reminder, collected = prompt(f"coaching/{self.language}/record"), []
         for event in reversed(events):
             kind, fields = event.event_type, event.payload
             if kind == Brief.TYPE and (fields["to"], fields["text"]) == (self.agent, reminder):

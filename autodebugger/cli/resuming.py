@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rich.text import Text
 
-from autodebugger.agents.choice import choose_model
+from autodebugger.agents.panel.roles import PANEL
 from autodebugger.cli import example
 from autodebugger.cli.choices import Choices
-from autodebugger.cli.conversation import Conversation
+from autodebugger.cli.conversation import Conversation, leading_model
 from autodebugger.cli.debugging import DEFAULT_BUDGET
 from autodebugger.cli.output import terminal
 from autodebugger.cli.pastruns import find_run
@@ -18,6 +18,7 @@ from autodebugger.cli.sitting import Sitting
 from autodebugger.errors import InputError
 from autodebugger.investigation.problem import Problem, problem_from_data
 from autodebugger.journal.facts import ModelCall, ProblemSet
+from autodebugger.journal.facts.panel import PanelSeated
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import latest
 from autodebugger.plaintext import one_line
@@ -33,8 +34,15 @@ def resume_run(
     past = find_run(repo, name)
     events, started = past.events(), past.outline.started
     settings, workspace = open_workspace(past.repo, ask=not choices.yes)
-    last_call = latest(events, ModelCall)
-    model = choose_model(settings, choices.model or (last_call or started).model)
+    seated = latest(events, PanelSeated)
+    if (seated or started.leader == PANEL) and (choices.model or "").strip().lower() != "none":
+        choices = replace(choices, panel=True)
+    if not choices.model and not seated:
+        had = (latest(events, ModelCall) or started).model
+        # A panel that has yet to sit takes its models from the settings, where they name any.
+        named = choices.panel and (had == "none" or settings.model)
+        choices = replace(choices, model=None if named else had)
+    model = leading_model(settings, choices, events)
     if message and not model:
         raise InputError("This run has no model to give a message to.", "Name one with --model.")
     if choices.specialists is None and started.specialists:
@@ -47,6 +55,8 @@ def resume_run(
             url = stage.wake(started.problem).url
             settings, workspace = stage.settings, stage.workspace
             choices = replace(choices, allowed=choices.allowed | {"attach", "repeat"})
+        if seated and "prompt_language" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"prompt_language": seated.language})
         run = reopen_run(workspace, choices.over(settings), past.id, choices.user())
         run.redactor.learn(dict(choices.replica_env))
         found = Findings.of(run.journal.events)
@@ -58,6 +68,8 @@ def resume_run(
 
         if model:
             conversation = Conversation(run, model, choices)
+            if choices.panel and not seated and not message and not found.ending:
+                return conversation.hold(conversation.debate)
             return conversation.hold(lambda: conversation.resume(lambda: _problem(run), message))
         run.leader = "Playbook"
         return Sitting(run, choices).hold(lambda: _search_again(run, found, choices))

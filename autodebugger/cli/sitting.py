@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from rich.text import Text
 
+from autodebugger.cli import asking
 from autodebugger.cli.choices import Choices
 from autodebugger.cli.failures import INTERRUPTED, explain
 from autodebugger.cli.findings import show_findings, show_outcome
@@ -36,6 +37,8 @@ class Sitting:
         self._error = ""
         self._status: int | None = None
         self._saved: tuple[int, Result] | None = None
+        if asking.remote:
+            asking.remote.join(run)
 
     def hold(self, work: Callable[[], None]) -> int:
         """Return the exit status."""
@@ -75,7 +78,7 @@ class Sitting:
             return
         patch = {"patch": found.verdict.patch}
         commit = choices.commit
-        if not (commit or choices.apply or found.commit) and choices.asks:
+        if not (commit or choices.apply or found.commit) and choices.asks and not asking.remote:
             self._out.print()
             what = "fix" if found.outcome == "fixed" else "proposed fix"
             commit = self._run.approve("write", f"Commit this {what} on a new branch?")

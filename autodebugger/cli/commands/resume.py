@@ -1,5 +1,6 @@
 """`resume`: go on with a run from its journal."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,9 @@ from autodebugger.cli.options import (
     MaxCostOption,
     MaxStepsOption,
     MaxTokensOption,
+    ModeOption,
+    PanelOption,
+    PauseOption,
     ReplicaAllowOption,
     ReplicaEnvOption,
     RepoOption,
@@ -30,7 +34,11 @@ def register(app: typer.Typer) -> None:
 def resume(
     run: RunArgument = "last",
     message: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A follow-up for the model.")
+        str | None, typer.Option(metavar="TEXT", help="A follow-up, or evidence for the panel.")
+    ] = None,
+    evidence: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A text file to add to the message. Repeatable."),
     ] = None,
     url: Annotated[
         str | None, typer.Option("--url", metavar="URL", help="Where the service is now.")
@@ -45,6 +53,9 @@ def resume(
         str | None, typer.Option(metavar="NAME", help="Default: the model that the run had.")
     ] = None,
     specialists: SpecialistsOption = None,
+    mode: ModeOption = None,
+    panel: PanelOption = False,
+    pause: PauseOption = False,
     max_steps: MaxStepsOption = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
@@ -62,6 +73,7 @@ def resume(
     and the exit status are those of `debug`.
     """
     from autodebugger.cli.choices import Choices, lent_variables
+    from autodebugger.cli.panel import read_evidence
     from autodebugger.cli.resuming import resume_run
 
     choices = Choices(
@@ -71,6 +83,9 @@ def resume(
         budget=budget,
         model=model,
         specialists=specialists,
+        mode=mode,
+        panel=panel,
+        pause=pause,
         max_steps=max_steps,
         max_tokens=max_tokens,
         max_cost=max_cost,
@@ -80,4 +95,6 @@ def resume(
         allowed=frozenset({"unconfined"} if replica_unconfined else ()),
         format=format,
     )
-    raise typer.Exit(resume_run(repo, run, choices, url, message))
+    parts = [(message or "").strip(), *map(read_evidence, evidence or ())]
+    added = "\n\n".join(filter(None, parts))
+    raise typer.Exit(resume_run(repo, run, choices, url, added or None))

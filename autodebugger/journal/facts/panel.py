@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from autodebugger.journal.facts import Fact
 
-StepName = Literal["propose", "challenge", "answer", "moderate"]
+StepName = Literal["propose", "challenge", "answer", "moderate", "repair"]
 Choice = Literal["continue", "close", "need_evidence", "give_up"]
 
 
@@ -60,6 +60,13 @@ class Ruling(Fact, frozen=True):
     reason: str
     wanted: str = ""
     """The next round's test, or the evidence that the user is asked for."""
+
+
+class PanelRose(Fact, frozen=True):
+    """A sitting ends, other than by a limit, a failure or an interruption."""
+
+    TYPE = "panel_rose"
+    why: Literal["closed", "gave_up", "out_of_rounds"]
 
 
 class CacheHit(Fact, frozen=True):

@@ -1,0 +1,132 @@
+"""Where a debate stands, which steps are settled, and when it may end: a fold of the journal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+from autodebugger.agents.panel.roles import PANEL
+from autodebugger.errors import RefusedError
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Hypothesis, Message, RootCause
+from autodebugger.journal.facts.panel import (
+    PanelSeated,
+    Review,
+    RoundBegan,
+    Ruling,
+    StepName,
+    StepTaken,
+)
+from autodebugger.journal.facts.protocol import Stuck
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.log import facts, latest
+
+STEPS: tuple[StepName, ...] = ("propose", "challenge", "answer", "moderate")
+_DEAD_ENDS = ("all_rejected", "no_cause")
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    events: Sequence[Event]
+    """From its `RoundBegan` to the next."""
+
+    @property
+    def steps(self) -> dict[StepName, str]:
+        """The event that ended each step."""
+        return {taken.step: event.id for event, taken in facts(self.events, StepTaken)}
+
+    @property
+    def review(self) -> Review | None:
+        return latest(self.events, Review)
+
+    @property
+    def ruling(self) -> Ruling | None:
+        return latest(self.events, Ruling)
+
+
+@dataclass(frozen=True)
+class Debate:
+    events: Sequence[Event]
+    rounds: list[Round]
+    ledger: Ledger
+
+    @classmethod
+    def of(cls, journal: Sequence[Event]) -> Self:
+        events = list(journal)
+        starts = [n for n, event in enumerate(events) if event.event_type == RoundBegan.TYPE]
+        spans = enumerate(pairwise([*starts, len(events)]), 1)
+        return cls(events, [Round(n, events[a:b]) for n, (a, b) in spans], Ledger.of(events))
+
+    @property
+    def evidence(self) -> list[Event]:
+        """What the user has added."""
+        return list(filter(_is_evidence, self.events))
+
+    @property
+    def open_round(self) -> Round | None:
+        """The last round, if it was cut short."""
+        return next((r for r in self.rounds[-1:] if "moderate" not in r.steps), None)
+
+    def settled(self, step: StepName) -> str:
+        """Why a step of the current round has nothing to do; empty when it has."""
+        now, book = self.rounds[-1], self.ledger
+        confirmed = book.in_state("confirmed")
+        if step == "propose" and confirmed and not book.unexplained(confirmed):
+            heard = not any(map(_is_evidence, self._since("propose")))
+            return f"tests have confirmed {confirmed[0].id}" * heard
+        if step == "challenge":
+            if not confirmed and not book.live:
+                return "there is no hypothesis to falsify"
+            since, review = self._since("challenge"), latest(self.events, Review)
+            moved = any(_is_evidence(e) or e.event_type == Hypothesis.TYPE for e in since)
+            if review and not review.objections and not moved:
+                return "it had no objection, and nothing has changed since"
+        if step == "answer":
+            # A skeptic that gave no review may still have objected in words.
+            taken = [each.step for _, each in facts(now.events, StepTaken) if not each.skipped]
+            if not (now.review.objections if now.review else "challenge" in taken):
+                return "there is no objection"
+        return ""
+
+    def grounds_to_close(self) -> str:
+        """The event of the root cause. Raises `RefusedError` while tests have confirmed none."""
+        book = self.ledger
+        if book.cause is None:
+            if confirmed := book.in_state("confirmed"):
+                raise RefusedError(
+                    "No root cause has been named.", f"Call conclude for {confirmed[0].id} first."
+                )
+            raise RefusedError(
+                "The panel cannot close: no test has confirmed a cause.",
+                "Run the test that would, or decide to continue.",
+            )
+        if left := book.unexplained([book.hypotheses[name] for name in book.cause.hypotheses]):
+            raise RefusedError(
+                f"The panel cannot close: the cause does not account for {', '.join(left)}.",
+                "Test whether it does, or look for a second cause; then conclude again.",
+            )
+        named = reversed(facts(self.events, RootCause))
+        return next(event.id for event, cause in named if cause == book.cause)
+
+    def grounds_to_give_up(self) -> list[str]:
+        """The dead ends that this sitting has met. Raises `RefusedError` while there is none."""
+        seated = facts(self.events, PanelSeated)[-1][0]
+        since = self.events[self.events.index(seated) :]
+        flags = [event.id for event, stuck in facts(since, Stuck) if stuck.rule in _DEAD_ENDS]
+        if not flags and Findings.of(self.events).outcome != "not_reproduced":
+            raise RefusedError(
+                "The panel cannot give up early while it is not stuck.",
+                "Test a hypothesis, or decide to continue.",
+            )
+        return flags
+
+    def _since(self, step: StepName) -> Sequence[Event]:
+        """The events after that step was last taken; all of them if it never was."""
+        taken = [e for e, t in facts(self.events, StepTaken) if t.step == step and not t.skipped]
+        return self.events[self.events.index(taken[-1]) :] if taken else self.events
+
+
+def _is_evidence(event: Event) -> bool:
+    return event.event_type == Message.TYPE and event.payload["to"] == PANEL

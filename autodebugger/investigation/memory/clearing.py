@@ -1,0 +1,139 @@
+"""What the debugger has written for a repo, and deleting that and nothing else."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from autodebugger.codebase.git import run_git
+from autodebugger.errors import RefusedError, UnreachableError
+from autodebugger.evidence.stored import FILE as RECORDING
+from autodebugger.investigation.memory import planning
+from autodebugger.investigation.memory.writer import LOCK, is_ours
+from autodebugger.investigation.result import REPORT
+from autodebugger.journal.facts import RunStarted
+from autodebugger.journal.presence import is_attended
+from autodebugger.journal.stores import open_store
+from autodebugger.service.snapshots import SnapshotReader
+from autodebugger.settings import Settings
+from autodebugger.workspace import Workspace
+
+Group = Literal["planning", "artifacts", "learning", "history"]
+
+_RUN = re.compile(r"\d{6}-\d{6}-[0-9a-f]{4}")
+_PATCH = re.compile(r"[0-9a-f]{8}\.patch(\.json)?")
+_PROBE = re.compile(r"p[0-9a-f]{6}\.json")
+_TRANSCRIPT = re.compile(rb"Run: +([\w-]+)\r?\n")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    workspace: Workspace
+    files: dict[Group, list[Path]]
+    in_use: bool
+    """Whether another process has the journal open. The runs at work are left out."""
+
+    def check(self, groups: Iterable[Group]) -> None:
+        if self.in_use and "history" in groups:
+            raise RefusedError(
+                f"Another process is using {self.workspace.journal}, so nothing was deleted.",
+                "Let its run finish, and stop `autodebugger web` or `autodebugger mcp`.",
+            )
+
+    def delete(self, groups: Iterable[Group]) -> None:
+        """A folder of a run or of notes goes with its last file."""
+        groups, workspace = list(groups), self.workspace
+        self.check(groups)
+        paths = [path for group in groups for path in self.files[group]]
+        for path in paths:
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise UnreachableError(
+                    f"Cannot delete {path}: {error.strerror}.", "Mend that, and run it again."
+                ) from error
+        if "learning" in groups:
+            (workspace.memory / LOCK).unlink(missing_ok=True)
+        for folder in sorted({path.parent for path in paths}, reverse=True):
+            if folder.parent == workspace.results or folder.is_relative_to(workspace.memory):
+                with suppress(OSError):
+                    folder.rmdir()
+
+
+def take_inventory(workspace: Workspace, settings: Settings) -> Inventory:
+    """A link, and a file that git tracks, is the user's whoever wrote it."""
+    workspace.refuse_links()
+    try:
+        begun = _runs(workspace, settings)
+        runs = {run for run in begun if not is_attended(workspace.repo, run)}
+        in_use = runs != begun or _is_open(workspace.journal)
+        folders = [path for path in _listed(workspace.results) if path.name in runs]
+        in_runs = [path for folder in folders for path in _listed(folder)]
+        shared = [*_listed(workspace.memory), *_listed(workspace.memory / "notes")]
+        journal = [workspace.journal.with_suffix(f".sqlite{end}") for end in ("", "-wal", "-shm")]
+        probes = [path for path in _listed(workspace.probes) if _PROBE.fullmatch(path.name)]
+        found: dict[Group, list[Path]] = {
+            "planning": [p for p in in_runs if p.name in planning.NAMES and is_ours(p)],
+            "artifacts": [*filter(_is_artifact, in_runs), *_other_artifacts(workspace, runs)],
+            "learning": list(filter(is_ours, shared)),
+            "history": [*journal, workspace.history, *probes],
+        }
+    except OSError as error:
+        raise UnreachableError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    names = os.fsdecode(run_git(workspace.repo, "ls-files", "-z").data).split("\0")
+    tracked = {workspace.repo / name for name in names}
+    files = {
+        group: [p for p in paths if p.is_file() and not p.is_symlink() and p not in tracked]
+        for group, paths in found.items()
+    }
+    return Inventory(workspace, files, in_use)
+
+
+def _runs(workspace: Workspace, settings: Settings) -> set[str]:
+    """A folder of results outside the workspace may hold the runs of other repos too."""
+    runs: set[str] = set()
+    if workspace.results.is_relative_to(workspace.root):
+        runs |= {path.name for path in _listed(workspace.results) if _RUN.fullmatch(path.name)}
+    if settings.database_url or workspace.journal.is_file():
+        # With a damaged journal, starting afresh is the very thing that is wanted.
+        with suppress(UnreachableError), closing(open_store(workspace, settings)) as store:
+            runs |= {event.run_id for event in store.events_of_type(RunStarted.TYPE)}
+    return runs
+
+
+def _is_artifact(path: Path) -> bool:
+    return path.name in (REPORT, RECORDING) or bool(_PATCH.fullmatch(path.name))
+
+
+def _other_artifacts(workspace: Workspace, runs: set[str]) -> Iterator[Path]:
+    for path in _listed(workspace.results):
+        if re.search(r"-\d{6}-\d{6}\.txt$", path.name) and path.is_file():
+            with path.open("rb") as file:
+                if (head := _TRANSCRIPT.match(file.read(100))) and head[1].decode() in runs:
+                    yield path
+    names = {f"{snapshot.id}.json" for snapshot in SnapshotReader(workspace).new()}
+    yield from (path for path in _listed(workspace.snapshots) if path.name in names)
+    # A graph that AD_SYMBOL_PATH names may be the user's own.
+    if workspace.symbols.is_relative_to(workspace.root):
+        yield workspace.symbols
+
+
+def _listed(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.is_dir() and not folder.is_symlink() else []
+
+
+def _is_open(journal: Path) -> bool:
+    """Every connection to a database in WAL mode holds a shared lock until it closes."""
+    if not os.path.isfile(journal):
+        return False
+    try:
+        with closing(sqlite3.connect(journal, timeout=0, isolation_level=None)) as connection:
+            connection.execute("PRAGMA locking_mode=EXCLUSIVE")
+            connection.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        return error.sqlite_errorname.startswith("SQLITE_BUSY")
+    return False
