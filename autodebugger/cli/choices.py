@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autodebugger.cli import asking
 from autodebugger.cli.asking import ask, at_terminal, confirm
@@ -54,12 +54,22 @@ class Choices:
     @property
     def asks(self) -> bool:
         """Whether there is a person to ask, who wants to be asked."""
-        return not self.yes and at_terminal()
+        return not self.yes and self.mode is not Mode.AUTOMATED and at_terminal()
 
     @property
     def takes_follow_ups(self) -> bool:
         watched = asking.remote is not None or sys.stdout.isatty()
         return self.asks and self.format is not Format.JSON and watched
+
+    def under(self, settings: Settings) -> "Choices":
+        """With the mode of the settings, unless a flag gave one."""
+        mode = self.mode or Mode(settings.mode)
+        if mode is Mode.INTERACTIVE and not self.asks:
+            raise InputError(
+                "The interactive mode asks before each test, and there is nobody to ask.",
+                "Run it at a terminal without --yes, or use --mode automated.",
+            )
+        return replace(self, mode=mode)
 
     def over(self, settings: Settings) -> Settings:
         """The settings, with those that a flag gave replaced."""

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from autodebugger.agents.choice import Model, choose_model
+from autodebugger.agents.choice import Model
 from autodebugger.cli.choices import Choices
-from autodebugger.cli.conversation import LEADER, Conversation
+from autodebugger.cli.conversation import Conversation, leader_of, leading_model
 from autodebugger.cli.output import terminal
 from autodebugger.cli.pastruns import note_repo
 from autodebugger.cli.sitting import Sitting
@@ -29,15 +29,16 @@ def debug_problem(
     command: str = "debug",
 ) -> int:
     """Investigate, show, commit if asked, and take follow-ups. Return the exit status."""
+    choices = choices.under(settings)
     settings = choices.over(settings)
-    model = choose_model(settings, choices.model)
-    obstacle = _obstacle_to_committing(workspace, choices)
+    model = leading_model(settings, choices)
+    obstacle = obstacle_to_committing(workspace, choices)
     redactor = redactor_for(settings)
     redactor.learn(dict(choices.replica_env))
     started = RunStarted(
         command=command,
         repo=str(workspace.repo),
-        leader=LEADER if model else "Playbook",
+        leader=leader_of(choices) if model else "Playbook",
         model=str(model or "none"),
         specialists=bool(model and settings.specialists),
         objective=problem.objective,
@@ -62,7 +63,7 @@ def debug_problem(
     return (conversation or Sitting(run, choices)).hold(investigate)
 
 
-def _obstacle_to_committing(workspace: Workspace, choices: Choices) -> str:
+def obstacle_to_committing(workspace: Workspace, choices: Choices) -> str:
     """Better said now than after the search. It stops a run that was asked to commit."""
     try:
         check_ready(workspace.repo)

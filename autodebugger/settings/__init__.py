@@ -154,6 +154,13 @@ def _value(entry: Entry) -> Any:
     except ValidationError as error:
         fault = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise InputError(f"{entry} is wrong: {fault}.", "Correct it, or remove it.") from None
+    if isinstance(value, tuple):
+        return tuple(_placed(entry, item) for item in value)
+    return _placed(entry, value)
+
+
+def _placed(entry: Entry, value: Any) -> Any:
+    """A path counts from the folder of the file that it is written in."""
     if not isinstance(value, Path) or (entry.name, value) == ("snapshot_path", STANDARD_OUTPUT):
         return value
     base = entry.file.parent if entry.file else Path.cwd()
@@ -170,9 +177,12 @@ def _is_harmless(entry: Entry, value: Any) -> bool:
     risk = risk_of(entry.name)
     if risk is PLACE and entry.file:
         home = entry.file.parent.resolve()
-        place = home / value
-        inside = place.is_relative_to(home)
-        return bool(inside) and ".git" not in map(str.lower, place.relative_to(home).parts)
+        places = (home / each for each in (value if isinstance(value, tuple) else [value]))
+        return all(
+            place.is_relative_to(home)
+            and ".git" not in map(str.lower, place.relative_to(home).parts)
+            for place in places
+        )
     return risk is HARMLESS or (entry.name, value) == ("model", "none")
 
 

@@ -81,7 +81,9 @@ def search_patches(
         _searches(run)[study] = Search(lab, study, evidence.survey(run))
     search = _searches(run)[study]
     search.begin_with(s.place for s in study.suspects() if str(s.place) in first)
-    first_suspects = [suspect.place for suspect in study.suspects()[:10]]
+    first_suspects = [
+        s.place for n, s in enumerate(study.suspects()) if n < 10 or str(s.place) in first
+    ]
     trials, reported = lab.trials, [time.monotonic()]
 
     def tick() -> None:
