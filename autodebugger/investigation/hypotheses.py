@@ -1,46 +1,63 @@
 """The playbook's hypotheses: each says that the fault is at one statement."""
 
 from collections.abc import Iterable
-from typing import Literal
+from contextlib import suppress
 
+from autodebugger.errors import RefusedError
 from autodebugger.evidence.code import Place
-from autodebugger.journal.facts import Hypothesis
-from autodebugger.journal.log import facts
+from autodebugger.investigation import confidence
+from autodebugger.investigation.memory.recalling import recall
+from autodebugger.investigation.protocol import board
+from autodebugger.journal.ledger import Held
+from autodebugger.plaintext import one_line
+from autodebugger.tools import evidence
+from autodebugger.tools.dispatch import Answer
+from autodebugger.tools.recording import Recorded
 from autodebugger.tools.run import Run
 
 
-class Hypotheses:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._held: dict[Place, tuple[str, Hypothesis]] = {}
+def at_places(hypotheses: Iterable[Held]) -> dict[Place, Held]:
+    return {Place(held.file, held.line): held for held in hypotheses if held.file}
 
-    def active(self) -> list[Place]:
-        return [place for place, (_, held) in self._held.items() if held.state == "active"]
 
-    def propose(self, place: Place, statement: str, probability: float, *parents: str) -> None:
-        if place not in self._held:
-            taken = {known.id for _, known in facts(self._run.journal.events, Hypothesis)}
-            new = Hypothesis(
-                id=f"H{len(taken) + 1}",
-                statement=statement,
-                state="active",
-                probability=probability,
-            )
-            self._held[place] = self._run.record(new, parents).id, new
+def propose_first(run: Run, recorded: Answer[Recorded]) -> None:
+    """What is remembered of similar runs, and the best suspects. A resumed run has them already."""
+    offers = [
+        (memory.place, memory.statement, memory.probability, memory.event)
+        for memory in recall(run, [recorded.event], evidence.study(run))
+        if memory.place
+    ]
+    for suspect, chance in zip(recorded.value.suspects, confidence.BY_RANK, strict=False):
+        place = Place(suspect.file, suspect.line)
+        statement = f"{_claim(run, place)}: {suspect.reasons[0]}."
+        offers.append((place, statement, chance, recorded.event))
+    for place, statement, chance, parent in offers:
+        with suppress(RefusedError):  # An incident may have filled the board.
+            if place not in at_places(board.ledger(run).hypotheses.values()):
+                board.propose(
+                    run,
+                    statement,
+                    chance,
+                    [parent],
+                    file=place.file,
+                    line=place.line,
+                    origin="evidence" if parent == recorded.event else "memory",
+                )
 
-    def update(
-        self,
-        place: Place,
-        state: Literal["active", "confirmed", "rejected"],
-        evidence: str,
-        parents: Iterable[str],
-        probability: float | None = None,
-    ) -> str:
-        """Returns the id of the event."""
-        event, old = self._held[place]
-        probability = old.probability if probability is None else probability
-        new = old.model_copy(
-            update={"state": state, "evidence": evidence, "probability": probability}
-        )
-        self._held[place] = self._run.record(new, [event, *parents]).id, new
-        return self._held[place][0]
+
+def pointed_to(run: Run, place: Place, result: str) -> Held:
+    """The hypothesis of a place that the tool result `result` points to."""
+    book = board.ledger(run)
+    return at_places([*book.live, *book.in_state("confirmed")]).get(place) or board.propose(
+        run,
+        f"{_claim(run, place)}.",
+        confidence.BY_RANK[0],
+        [result],
+        file=place.file,
+        line=place.line,
+        shown=True,
+    )
+
+
+def _claim(run: Run, place: Place) -> str:
+    return f"The fault is at {place}, `{one_line(evidence.study(run).code.line(place), 70)}`"

@@ -1,21 +1,30 @@
 """The investigation with no model: reproduce, record, rank, probe, search, verify."""
 
+import random
+import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.evidence.code import Place
-from autodebugger.investigation import confidence
+from autodebugger.investigation import examining
 from autodebugger.investigation.asking import ask_what_is_wrong
-from autodebugger.investigation.hypotheses import Hypotheses
+from autodebugger.investigation.hypotheses import at_places, pointed_to, propose_first
 from autodebugger.investigation.probing import probe
 from autodebugger.investigation.problem import Problem
-from autodebugger.journal.facts import Link, Reproduction, RootCause
+from autodebugger.investigation.protocol import board, gates, stuck
+from autodebugger.investigation.protocol.patching import put_to_test
+from autodebugger.journal.facts import Link, Message, Reproduction
+from autodebugger.journal.facts.protocol import Seeded
+from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination, Held
+from autodebugger.journal.log import facts, latest
 from autodebugger.plaintext import one_line
 from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
-from autodebugger.tools.patches import verifier, verify_patch
+from autodebugger.tools.patches import verifier
 from autodebugger.tools.recording import Recorded, record_request
 from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
@@ -23,27 +32,43 @@ from autodebugger.tools.search import Found, Searched, search_patches
 
 _VERIFYING_SHARE = 0.1
 """Of the budget, what the search leaves for the verifier."""
-_ENOUGH_TRIALS = 5
+_OUTDONE = 0.05
+_JITTER = 0.5
+"""A seed changes the strength of each clue by up to this share."""
 
 
-def investigate(run: Run, problem: Problem, budget: float) -> None:
-    """All that it finds is journalled as facts. It stops searching after `budget` seconds."""
-    _Playbook(run, problem, budget).play()
+def investigate(
+    run: Run, problem: Problem, budget: float, *, live: bool = True, symptoms: Sequence[str] = ()
+) -> None:
+    """All that it finds is journalled as facts. It stops searching after `budget` seconds.
+
+    Unless `live`, the service is sent nothing. The request is an instance of the noted `symptoms`.
+    """
+    _Playbook(run, problem, budget, live, symptoms).play()
 
 
 class _Playbook:
-    def __init__(self, run: Run, problem: Problem, budget: float) -> None:
+    def __init__(
+        self, run: Run, problem: Problem, budget: float, live: bool, symptoms: Sequence[str]
+    ) -> None:
         self._run = run
         self._problem = problem
-        self._deadline = time.monotonic() + budget * (1 - _VERIFYING_SHARE)
-        self._hypotheses = Hypotheses(run)
-        self._may_send = True
+        self._budget = budget * (1 - _VERIFYING_SHARE)
+        self._deadline = time.monotonic() + self._budget
+        self._may_send = live
+        self._symptoms = (*board.ledger(run).stated, *symptoms)
+        self._probed: set[Place] = set()
+        self._seen: set[Place] = set()
+        self._trials: dict[str, Examination | None] = {}
+        """The test of the search's trials for each hypothesis, until it has been read."""
+        self._first: list[str] = []
 
     def play(self) -> None:
         run, suspect = self._run, list(self._problem.suspects)
         started = run.journal.events[0].id
         try:
-            recorded = call(run, record_request, started, suspect=suspect)
+            on = "live" if self._may_send else "replica"
+            recorded = call(run, record_request, started, on=on, suspect=suspect)
         except RefusedError:  # A run that is resumed has sent the request before.
             self._may_send = False
             recorded = call(run, record_request, started, on="replica", suspect=suspect)
@@ -54,6 +79,7 @@ class _Playbook:
         study = evidence.study(run)
         run.say(f"Symptom: {study.symptom.summary}.")
         if study.about_time:
+            propose_first(run, recorded)
             self._explain_time(recorded)
             return
         try:
@@ -61,16 +87,17 @@ class _Playbook:
                 recorded = call(run, record_request, recorded.event, on="replica", suspect=suspect)
         except ReplicaError:
             run.say("With no replica that shows the bug, nothing can be tried.", warning=True)
-            self._explain_crash(recorded, self._probe(recorded))
+            self._propose(recorded)
+            self._explain_crash(recorded)
             return
         verifier(run).prepare()
-        probed = self._probe(recorded)
+        self._propose(recorded)
         if evidence.lab(run).answer.crashed:
             shrunk = call(run, shrink_request, recorded.event).value
             if shrunk.shrank:
                 run.say(f"The smallest request that fails alike: {shrunk.request}")
-        if not self._repair(recorded):
-            self._explain_crash(recorded, probed)
+        if not (self._repair(recorded) or self._explain_crash(recorded)) and self._is_told_more():
+            self._repair(recorded)
 
     def _shows_symptom(self, recorded: Answer[Recorded]) -> bool:
         run, shows = self._run, recorded.value.shows_symptom
@@ -90,41 +117,44 @@ class _Playbook:
             run.record(Reproduction(status="not_reproduced", detail=detail), [recorded.event])
         return shows
 
-    def _probe(self, recorded: Answer[Recorded]) -> dict[Place, str]:
-        """Make the best suspects hypotheses, and probe those that run in the request."""
-        places = []
-        for suspect, chance in zip(recorded.value.suspects, confidence.BY_RANK, strict=False):
-            place, source = Place(suspect.file, suspect.line), one_line(suspect.source, 70)
-            statement = f"The fault is at {place}, `{source}`: {suspect.reasons[0]}."
-            self._hypotheses.propose(place, statement, chance, recorded.event)
-            places += [place] * (suspect.function != "<module>")
-        seen = probe(self._run, places, recorded.event) if self._may_send else {}
-        for place, event in seen.items():
-            self._hypotheses.update(place, "active", "A probe saw the live service there.", [event])
-        return seen
+    def _propose(self, recorded: Answer[Recorded]) -> None:
+        """Make hypotheses, and probe the first of them, which is the cheapest test."""
+        run = self._run
+        if seeded := latest(run.journal.events, Seeded):
+            dice, clues = random.Random(seeded.seed), evidence.study(run).clues
+            factors = (dice.uniform(1 - _JITTER, 1 + _JITTER) for _ in clues)
+            clues[:] = [replace(c, strength=min(1, c.strength * next(factors))) for c in clues]
+        propose_first(run, recorded)
+        self._first = [held.place for held in self._under_test() if held.origin == "memory"]
+        self._probe(self._under_test(), recorded)
+
+    def _under_test(self) -> list[Held]:
+        return [*at_places(board.ledger(self._run).live).values()][:MOST_UNDER_TEST]
+
+    def _probe(self, hypotheses: Sequence[Held], recorded: Answer[Recorded]) -> None:
+        new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
+        if self._may_send:
+            self._probed |= new.keys()
+            self._seen |= probe(self._run, new, recorded.event)
 
     def _repair(self, recorded: Answer[Recorded]) -> bool:
         """Search and verify until a patch passes. Returns whether a cause was shown."""
         run, searched = self._run, None
+        self._trials = {held.id: examining.plan_trials(run, held) for held in self._under_test()}
         while (left := self._deadline - time.monotonic()) > 0:
-            searched = call(
-                run, search_patches, recorded.event, seconds=round(min(left + 0.1, 3600), 1)
-            )
+            seconds = round(min(left + 0.1, 3600), 1)
+            searched = call(run, search_patches, recorded.event, seconds=seconds, first=self._first)
             found = searched.value
             run.say(
                 f"{found.trials:,} trials on replicas. Patches to verify: {len(found.patches)}."
             )
-            for patch in found.patches:
-                verdict = call(run, verify_patch, searched.event, patch=patch.patch)
-                if verdict.value.outcome != "rejected":
-                    sure = (
-                        confidence.FIXED
-                        if verdict.value.outcome == "fixed"
-                        else confidence.PROPOSED
-                    )
-                    self._confirm_patch(patch, sure, searched, verdict.event)
+            for number, patch in enumerate(found.patches):
+                held = self._pointed_to(Place(patch.file, patch.line), searched)
+                if not number and not run.need_scenario().repro.may_change_data:
+                    self._probe([held], recorded)
+                if self._passes(patch, held, searched):
+                    self._weigh_the_rest(searched, found_cause=True)
                     return True
-                run.say(f"The patch at {patch.file}:{patch.line} fails. {verdict.value.reason}")
                 if time.monotonic() > self._deadline + 20:
                     break
             if found.exhausted or not found.patches:
@@ -133,81 +163,101 @@ class _Playbook:
             run.say("The budget ran out before the search did; --budget gives more.", warning=True)
         if searched is None:
             return False
+        shown = False
         for effect in searched.value.experiments[:1]:
-            place, shown = (
-                Place(effect.file, effect.line),
-                f"{effect.change} makes the symptom go",
+            held = self._pointed_to(Place(effect.file, effect.line), searched)
+            if examining.reproduced(run, held, effect.change, self._symptoms, searched.event):
+                shown = self._conclude(held, f"On a replica, {effect.change} makes the symptom go.")
+        self._weigh_the_rest(searched, found_cause=shown)
+        return shown
+
+    def _pointed_to(self, place: Place, searched: Answer[Searched]) -> Held:
+        held = pointed_to(self._run, place, searched.event)
+        if planned := self._trials.get(held.id):
+            examining.read_trials(self._run, planned, searched.event)
+        self._trials[held.id] = None
+        return board.held(self._run, held.id)
+
+    def _passes(self, patch: Found, held: Held, searched: Answer[Searched]) -> bool:
+        run, place = self._run, Place(patch.file, patch.line)
+        try:
+            trial = put_to_test(
+                run,
+                patch.patch,
+                hypothesis=held.id,
+                summary=self._summary(place, patch.why),
+                chain=evidence.links(evidence.study(run).chain_from(place)),
+                symptoms=self._symptoms,
+                parents=[searched.event],
             )
-            self._conclude(place, f"On a replica, {shown}.", confidence.EXPERIMENT, searched.event)
-        self._reject_others(searched)
-        return bool(searched.value.experiments)
+        except RefusedError as refusal:
+            run.say(refusal.problem)
+            return False
+        for advice in trial.advice:
+            run.say(advice, warning=True)
+        if trial.outcome == "rejected":
+            run.say(f"The patch at {place} fails. {trial.reason}")
+        return trial.outcome != "rejected"
 
-    def _confirm_patch(
-        self, patch: Found, sure: float, searched: Answer[Searched], verdict: str
-    ) -> None:
-        shown = "With that line changed, a replica gives the right answer."
-        if not self._run.need_scenario().expect.names_the_answer:
-            shown = "With that line changed, the symptom goes on a replica."
-        self._conclude(Place(patch.file, patch.line), shown, sure, verdict, why=patch.why)
-        self._reject_others(searched)
+    def _weigh_the_rest(self, searched: Answer[Searched], *, found_cause: bool) -> None:
+        run = self._run
+        for held in at_places(board.ledger(run).live).values():
+            if held.id not in self._trials:
+                self._trials[held.id] = examining.plan_trials(run, held)
+            if planned := self._trials[held.id]:
+                examining.read_trials(run, planned, searched.event)
+        for held in at_places(board.ledger(run).live).values():
+            if found_cause and held.belief > _OUTDONE:
+                why = "A change at another place accounts for the symptom better."
+                board.revise(run, held.id, _OUTDONE, why, [searched.event])
 
-    def _reject_others(self, searched: Answer[Searched]) -> None:
-        study = evidence.study(self._run)
-        helped = {clue.place for clue in study.clues if clue.kind == "experiment"}
-        for place in self._hypotheses.active():
-            tried = searched.value.tried.get(str(place), 0)
-            if place in helped:
-                shown = "A change there helps too, but less convincingly."
-                self._hypotheses.update(place, "active", shown, [searched.event], 0.05)
-            elif tried >= _ENOUGH_TRIALS:
-                shown = f"None of {tried} edits and experiments there brings the answer closer."
-                self._hypotheses.update(place, "rejected", shown, [searched.event], 0.02)
-
-    def _explain_crash(self, recorded: Answer[Recorded], probed: dict[Place, str]) -> None:
+    def _explain_crash(self, recorded: Answer[Recorded]) -> bool:
         """With no experiment, a crash is explained once a probe has seen its line live too."""
-        study = evidence.study(self._run)
-        active = self._hypotheses.active()
-        for place in active[:1] if study.symptom.exception else ():
-            if place in probed and any(
-                place == (link.file, link.line) for link in recorded.value.chain
-            ):
-                shown = "The recording leads from there to the exception, and a probe saw it live."
-                self._conclude(place, shown, confidence.PROBE, probed[place])
+        run = self._run
+        live = at_places(board.ledger(run).live)
+        places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
+        place = next((place for place in places if place in live), None)
+        if not (place and place in self._seen and evidence.study(run).symptom.exception):
+            return False
+        shown = "The recording leads from there to the exception, and a probe saw it live."
+        supported = examining.recorded(run, live[place], self._symptoms, recorded.event)
+        return supported and self._conclude(live[place], shown)
 
     def _explain_time(self, recorded: Answer[Recorded]) -> None:
-        study = evidence.study(self._run)
-        for suspect in recorded.value.suspects[:1] if study.symptom.traceback else ():
-            why = " ".join(
-                f"{s.file}:{s.line}: {s.reasons[0]}."
-                for s in recorded.value.suspects[:2]
-                if s.score > 0.6
-            )
-            place = Place(suspect.file, suspect.line)
-            shown = "The time was measured in the live service."
-            self._conclude(
-                place, shown, confidence.MEASURED_TIME, recorded.event, why, recorded.value.chain
-            )
+        run, suspects = self._run, recorded.value.suspects
+        for suspect in suspects[:1] if evidence.study(run).symptom.traceback else ():
+            held = pointed_to(run, Place(suspect.file, suspect.line), recorded.event)
+            slow = (f"{s.file}:{s.line}: {s.reasons[0]}." for s in suspects[:2] if s.score > 0.6)
+            why = " ".join(slow) or "The time was measured in the live service."
+            if examining.recorded(run, held, self._symptoms, recorded.event):
+                self._conclude(held, why, recorded.value.chain)
+                with suppress(RefusedError):
+                    gates.skip_reproduction(run, "A replica does not have the live service's load.")
 
-    def _conclude(
-        self,
-        place: Place,
-        shown: str,
-        sure: float,
-        event: str,
-        why: str = "",
-        chain: Sequence[Link] = (),
-    ) -> None:
-        run, study = self._run, evidence.study(self._run)
-        source = one_line(study.code.line(place), 80)
-        statement = f"The fault is at {place}, `{source}`."
-        self._hypotheses.propose(place, statement, sure, event)
-        confirmed = self._hypotheses.update(place, "confirmed", shown, [event], sure)
-        summary = f"In {study.function_at(place)}, `{source}`. {why or shown}"
-        cause = RootCause(
-            summary=summary,
-            file=place.file,
-            line=place.line,
-            confidence=sure,
-            chain=tuple(chain) or evidence.links(study.chain_from(place)),
-        )
-        run.record(cause, [confirmed])
+    def _is_told_more(self) -> bool:
+        """When stuck, the user may name code to suspect. The search then gets more time for it."""
+        run, before = self._run, len(self._run.journal.events)
+        stuck.review(run)
+        told = [(e, m) for e, m in facts(run.journal.events[before:], Message) if m.role == "user"]
+        study, known = evidence.study(run), len(evidence.study(run).clues)
+        words = {word for _, said in told for word in re.findall(r"\w+(?:\.\w+)*", said.text)}
+        if not [word for word in sorted(words) if study.suspect(word)]:
+            return False
+        evidence.publish_ranking(run, study, [event.id for event, _ in told])
+        self._first = [str(clue.place) for clue in study.clues[known:]]
+        self._deadline = time.monotonic() + self._budget / 2
+        return True
+
+    def _conclude(self, held: Held, why: str, chain: Sequence[Link] = ()) -> bool:
+        run, place = self._run, Place(held.file, held.line)
+        chain = chain or evidence.links(evidence.study(run).chain_from(place))
+        try:
+            gates.conclude(run, held.id, self._summary(place, why), chain=chain)
+        except RefusedError as refusal:
+            run.say(refusal.problem, warning=True)
+            return False
+        return True
+
+    def _summary(self, place: Place, why: str) -> str:
+        study = evidence.study(self._run)
+        return f"In {study.function_at(place)}, `{one_line(study.code.line(place), 80)}`. {why}"

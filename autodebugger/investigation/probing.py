@@ -1,27 +1,41 @@
-"""Probes at the best suspects, to see with the live service's own values that it gets there."""
+"""Probes as tests: does the live service get to a suspect, with the values of the recording?"""
 
-from collections.abc import Iterable
+import ast
+from collections.abc import Mapping
 from contextlib import suppress
 
 from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.evidence.code import Place
+from autodebugger.evidence.study import Study
+from autodebugger.investigation.protocol import testing
+from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
+from autodebugger.journal.ledger import Examination, Held
+from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.probes import Probe, remove_probe, set_probe
 from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
-from autodebugger.tools.snapshots import get_snapshots
 
 _WAIT_SECONDS = 1.0
+_WEIGHT = 1.5
+"""Being there shows little: so is every sound line of the request."""
+_SCALARS = ("int", "float", "bool", "str")
 
 
-def probe(run: Run, places: Iterable[Place], parent: str) -> dict[Place, str]:
-    """Returns the event that holds each place's snapshot. A failure here ends no run."""
+def probe(run: Run, hypotheses: Mapping[Place, Held], parent: str) -> set[Place]:
+    """Test them with one request. Returns the places that were seen. A failure ends no run."""
+    study = evidence.study(run)
     probes: dict[Place, Answer[Probe]] = {}
     try:
-        for place in places:
+        for place, held in hypotheses.items():
             with suppress(InputError):  # A probe cannot stand there.
-                probes[place] = call(run, set_probe, parent, target=str(place), hit_limit=5)
-        return _read(run, probes) if probes else {}
+                if study.function_at(place) != "<module>":
+                    probes[place] = call(run, set_probe, held.event, target=str(place), hit_limit=5)
+        plans = {
+            place: testing.plan(run, _test(study, place, hypotheses[place], each), [each.event])
+            for place, each in probes.items()
+        }
+        return _read(run, {place: plan for place, plan in plans.items() if not plan.ran}, parent)
     except RefusedError:
         run.say("The request was not sent again, so the probes saw nothing.")
     except AutoDebuggerError as error:
@@ -30,15 +44,58 @@ def probe(run: Run, places: Iterable[Place], parent: str) -> dict[Place, str]:
         for each in probes.values():
             with suppress(AutoDebuggerError):
                 call(run, remove_probe, each.event, probe_id=each.value.id)
-    return {}
+    return set()
 
 
-def _read(run: Run, probes: dict[Place, Answer[Probe]]) -> dict[Place, str]:
-    sent = call(run, send_request, *(each.event for each in probes.values()))
-    seen = {}
-    for place, each in probes.items():
-        wanted = {"probe_ids": [each.value.id], "timeout": _WAIT_SECONDS, "limit": 1}
-        got = call(run, get_snapshots, each.event, sent.event, **wanted)
-        if got.value.snapshots:
-            seen[place] = got.event
-    return seen
+def _read(run: Run, plans: Mapping[Place, Examination], parent: str) -> set[Place]:
+    if not plans:
+        return set()
+    sent = call(run, send_request, parent)
+    done = {place: testing.carry_out(run, plan, [sent.event]) for place, plan in plans.items()}
+    return {
+        place
+        for place, test in done.items()
+        if test.ran and run.journal.value(test.ran.result)["snapshots"]
+    }
+
+
+def _test(study: Study, place: Place, held: Held, standing: Answer[Probe]) -> PlannedTest:
+    missing = Check(path="snapshots", op="missing")
+    return PlannedTest(
+        question=f"Does the live service get to {place} as recorded?",
+        tool="get_snapshots",
+        arguments={"probe_ids": [standing.value.id], "timeout": _WAIT_SECONDS, "limit": 1},
+        predictions=[Prediction(hypothesis=held.id, if_true=_sign(study, place), if_false=missing)],
+        weight=_WEIGHT,
+        decisive=False,  # A cache may keep the second request from a line that the first ran.
+    )
+
+
+def _sign(study: Study, place: Place) -> Check:
+    """What a snapshot will hold of a variable that the line reads."""
+    flow, bound, events = study.flow, _bound_before(study, place), study.events_at(place)[:200]
+    sites = ((flow.recording.site_of(event), flow.shown(event)) for event in events)
+    values = {site.name: v for site, v in sites if site.kind == "name" and site.name in bound}
+    if not values:
+        return Check(path="snapshots.0.id", op="exists")
+    name = min(values, key=lambda n: (values[n].type not in (*_SCALARS, "NoneType"), n == "self"))
+    value, path = values[name], f"snapshots.0.captures.lines.*.*.{name}"
+    runs = sum(seen.hits for seen in study.observed.at[place] if seen.site.kind == "line")
+    if value.type not in _SCALARS or value.plain == "":
+        return Check(path=f"{path}.type", op="exists")
+    if runs == 1 and isinstance(value.plain, int | str) and len(value.text) < 40:
+        return Check(path=f"{path}.value", op="equals", value=value.plain)
+    return Check(path=f"{path}.value", op="exists")
+
+
+def _bound_before(study: Study, place: Place) -> set[str]:
+    statement = study.code.statement(place)
+    if statement is None or statement.function is None:
+        return set()
+    names = set()
+    for node in ast.walk(statement.function.node):
+        if isinstance(node, ast.arg) and node.lineno < place.line:
+            names.add(node.arg)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names |= {node.id} if node.lineno < place.line else set()
+    return names

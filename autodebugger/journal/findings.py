@@ -10,7 +10,6 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Approval,
     Committed,
-    Hypothesis,
     LiveRequest,
     Message,
     Outcome,
@@ -23,6 +22,7 @@ from autodebugger.journal.facts import (
     Suspect,
     Verdict,
 )
+from autodebugger.journal.ledger import Held, Ledger
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.spending import Spending
 
@@ -80,8 +80,9 @@ class Findings:
     started: RunStarted
     finished: RunFinished | None
     reproduction: Reproduction | None
+    """Of the symptom. That of the cause is in `ledger`."""
     suspects: tuple[Suspect, ...]
-    hypotheses: tuple[Hypothesis, ...]
+    hypotheses: tuple[Held, ...]
     cause: RootCause | None
     verdict: Verdict | None
     rejected: tuple[Verdict, ...]
@@ -89,6 +90,7 @@ class Findings:
     """The commit of the patch in `verdict`."""
     live_requests: tuple[LiveRequest, ...]
     spending: Spending
+    ledger: Ledger
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Self:
@@ -96,6 +98,7 @@ class Findings:
         verdict, ranking = best_verdict(events), latest(events, Ranking)
         verdicts = {v.patch: v for _, v in facts(events, Verdict)}
         commits = {commit.patch: commit for _, commit in facts(events, Committed)}
+        ledger = Ledger.of(events)
         return cls(
             run_id=events[0].run_id,
             began=events[0].timestamp,
@@ -104,13 +107,14 @@ class Findings:
             finished=latest(events, RunFinished),
             reproduction=latest(events, Reproduction),
             suspects=ranking.suspects if ranking else (),
-            hypotheses=tuple({h.id: h for _, h in facts(events, Hypothesis)}.values()),
-            cause=latest(events, RootCause),
+            hypotheses=tuple(ledger.hypotheses.values()),
+            cause=ledger.cause,
             verdict=verdict,
             rejected=tuple(v for v in verdicts.values() if v.outcome == "rejected"),
             commit=commits.get(verdict.patch) if verdict else None,
             live_requests=tuple(request for _, request in facts(events, LiveRequest)),
             spending=Spending.of(events),
+            ledger=ledger,
         )
 
     @property

@@ -11,9 +11,9 @@ from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
 from autodebugger.service.compose import parse_json
 from autodebugger.service.problem_file import store_scenario
-from autodebugger.tools.patches import verify_patch
+from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
+from autodebugger.tools.run import Run, acting
 
 LONGEST = 4000
 """The user reads the whole answer before confirming it."""
@@ -69,9 +69,9 @@ def propose_answer(
     run.record(ProblemSet(url=run.url or "", problem=stored))
     # A patch that passed without the answer may now be fixed, or be plainly wrong.
     outcomes = {verdict.patch: verdict.outcome for _, verdict in facts(run.journal.events, Verdict)}
-    again = [
-        f"Patch {patch} is now {verify_patch(run, patch).outcome}."
-        for patch, outcome in outcomes.items()
-        if outcome != "rejected"
-    ]
+    agent, *call = acting.get() or (run.leader,)
+    again = []
+    for patch in (patch for patch, outcome in outcomes.items() if outcome != "rejected"):
+        trial = dispatch(run, "verify_patch", {"patch": patch}, agent=agent, parents=call)
+        again.append(f"Patch {patch} is now {trial.output['outcome']}.")
     return Proposal(confirmed=True, meaning=" ".join(["The user confirmed it.", *again]))

@@ -1,7 +1,6 @@
-"""Trying a patch on the replica, and showing it."""
+"""A run's patches: keeping them, putting them through the verifier, and showing them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -9,31 +8,21 @@ from pydantic import BaseModel, Field
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.errors import InputError, ReplicaError
-from autodebugger.journal.facts import Ranking, Reproduction, RootCause, Rung, Verdict
-from autodebugger.journal.findings import Findings, best_verdict
+from autodebugger.journal.facts import Reproduction, Verdict
+from autodebugger.journal.findings import best_verdict
 from autodebugger.journal.log import facts
 from autodebugger.repair import archive
 from autodebugger.repair.archive import Kept
 from autodebugger.repair.baseline import Baseline
-from autodebugger.repair.cause import cause_of
-from autodebugger.repair.edits import Replacement, patch_of
 from autodebugger.repair.rungs import Check, outcome_of
 from autodebugger.repair.verifier import Verifier, judge_unreplayed
 from autodebugger.service.exchange import Request
+from autodebugger.tools.referee import referee_of, verifier_for
 from autodebugger.tools.registry import tool
-from autodebugger.tools.replicas import blueprint, reproduce_on_replica
+from autodebugger.tools.replicas import reproduce_on_replica
 from autodebugger.tools.run import Run, per_run
 
-_CAUSE_RESTS_ON = (Verdict.TYPE, Ranking.TYPE, RootCause.TYPE)
-
 PatchId = Annotated[str | None, Field(description="A patch's id. By default, the best so far.")]
-
-
-class Trial(BaseModel):
-    patch: str
-    outcome: Literal["fixed", "proposed", "rejected"]
-    reason: str
-    checks: tuple[Rung, ...]
 
 
 class Diff(BaseModel):
@@ -43,49 +32,6 @@ class Diff(BaseModel):
     regression_test: str | None
     saved: str
     """The fix and its test, as a file for `git apply`."""
-
-
-@tool("Replica")
-def try_patch(
-    run: Run,
-    edits: Annotated[
-        list[Replacement],
-        Field(min_length=1, description="The whole patch, against the unpatched files, in order."),
-    ],
-    explanation: Annotated[
-        str, Field(max_length=2000, description="The cause in a sentence or two, with its values.")
-    ] = "",
-) -> Trial:
-    """Verify a patch on a confined copy of the service; the repo and the live service stay as
-    they are. Returns the outcome and six checks, each with its evidence. Only this makes a run
-    `fixed`. Mend the cause: a patch is rejected if it swallows an exception, spells out the
-    expected answer, tests for this one input, or edits tests. A regression test is written for
-    you."""
-    run.need_scenario()
-    repo = tree = run.workspace.repo
-    with suppress(ReplicaError):
-        tree = blueprint(run).tree
-    return _trial(run, keep_patch(run, patch_of(repo, tree, edits)), explanation)
-
-
-@tool("Replica", default=False)
-def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Trial:
-    """Verify a patch that this run already has, such as one from `search_patches`."""
-    return _trial(run, patch, None)
-
-
-def _trial(run: Run, patch_id: str, explanation: str | None) -> Trial:
-    """Judge a patch. The best one so far names the cause, unless the search found it with one."""
-    kept = kept_patch(run, patch_id)
-    verdict = judge(run, kept.patch, _neighbours(run).get(kept.patch.id, ()), kept.doubt)
-    found = Findings.of(events := run.journal.events)
-    replayed = Check.REPLAY.result_in(verdict.checks) == "passed"
-    is_best = found.verdict is not None and found.verdict.patch == verdict.patch
-    if replayed and is_best and (explanation is not None or not found.cause):
-        cause = cause_of(kept.patch, verdict.outcome, found.suspects, found.cause)
-        used = {e.event_type: e.id for e in events if e.event_type in _CAUSE_RESTS_ON}
-        run.record(cause.model_copy(update={"model_words": explanation or ""}), used.values())
-    return Trial(**verdict.model_dump(include=set(Trial.model_fields)))
 
 
 @tool("CodeComparison")
@@ -113,6 +59,17 @@ def judge(
 
     A `doubt`, such as a rival patch that disagrees, keeps the outcome from being `fixed`.
     """
+    if referee := referee_of(run):
+        return referee.judge(run, patch, doubt, parents)
+    _neighbours(run)[patch.id] = tuple(neighbours)
+    verdict = climb_rungs(run, patch, doubt)
+    reproductions = [event.id for event, _ in facts(run.journal.events, Reproduction)]
+    run.record(verdict, [*parents, *reproductions[-1:]])
+    return verdict
+
+
+def climb_rungs(run: Run, patch: Patch, doubt: str) -> Verdict:
+    """Verify a patch and save it. The verdict counts once it is journalled."""
     scenario, verified_on = run.need_scenario(), ""
     try:
         baseline = reproduce_on_replica(run, None)
@@ -120,23 +77,21 @@ def judge(
         judgement = judge_unreplayed(patch, scenario, Check.REPRODUCTION.skipped(str(error)))
     else:
         _check_base(patch, baseline)
-        judgement = verifier(run).judge(patch, neighbours)
+        judgement = verifier(run).judge(patch, _neighbours(run).get(patch.id, ()))
         verified_on = baseline.blueprint.contents.commit
     outcome, reason = outcome_of(judgement.rungs, scenario.expect, doubt)
-    _neighbours(run)[patch.id] = tuple(neighbours)
     _keep(run, Kept(patch, judgement.test, doubt, verified_on))
-    verdict = Verdict(
+    return Verdict(
         patch=patch.id, diff=patch.diff(), checks=judgement.rungs, outcome=outcome, reason=reason
     )
-    reproductions = [event.id for event, _ in facts(run.journal.events, Reproduction)]
-    run.record(verdict, [*parents, *reproductions[-1:]])
-    return verdict
 
 
 def verifier(run: Run) -> Verifier:
     """The verifier for the run's present scenario. Raises `ReplicaError` if no replica starts."""
+    if referee := referee_of(run):
+        return referee.verifier
     baseline, known = reproduce_on_replica(run, None), _verifiers(run)
-    return known.setdefault(baseline, Verifier(baseline, run.need_scenario(), run.redactor))
+    return known.setdefault(baseline, verifier_for(run, baseline))
 
 
 def keep_patch(

@@ -5,7 +5,8 @@ import importlib
 import inspect
 import pkgutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, create_model
 
 from autodebugger.errors import InputError
+from autodebugger.tools.run import Run
 
 Function = TypeVar("Function", bound=Callable[..., BaseModel])
 
@@ -46,7 +48,13 @@ class Tool:
             return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
+Guard = Callable[[Run, Tool, Mapping[str, Any]], AbstractContextManager[None]]
+
 _TOOLS: dict[str, Tool] = {}
+_GUARDS: list[Guard] = []
+
+# The protocol is built on the tools, so its own tools and guards come in as plugins, by name.
+_PROTOCOL = "autodebugger.investigation.protocol"
 
 
 def tool(plugin: str, *, default: bool = True) -> Callable[[Function], Function]:
@@ -59,12 +67,29 @@ def tool(plugin: str, *, default: bool = True) -> Callable[[Function], Function]
     return register
 
 
+def guard(function: Guard) -> Guard:
+    """Register a context manager that goes around every call, whoever makes it."""
+    _GUARDS.append(function)
+    return function
+
+
+@contextmanager
+def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+    importlib.import_module(f"{_PROTOCOL}.failures")
+    with ExitStack() as guards:
+        for each in _GUARDS:
+            guards.enter_context(each(run, tool, arguments))
+        yield
+
+
 @cache
 def all_tools() -> dict[str, Tool]:
-    """Every tool of every module in this package, by name."""
+    """Every tool of every module in this package, and those of the protocol, by name."""
     package = importlib.import_module("autodebugger.tools")
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
+    for name in ("tools", "patching"):
+        importlib.import_module(f"{_PROTOCOL}.{name}")
     return _TOOLS
 
 

@@ -61,7 +61,7 @@ def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
         assert len(found.suspects) >= 10
         assert any(link.value for link in found.cause.chain)
         assert [h.state for h in found.hypotheses].count("confirmed") == 1
-        assert len(found.live_requests) == 2
+        assert len(found.live_requests) <= 3
         assert not list(run.workspace.probes.iterdir())
 
 

@@ -57,11 +57,12 @@ def propose(
     cost: float = 1.0,
     parts: Sequence[str] = (),
     why: str = "",
+    shown: bool = False,
 ) -> Held:
     """Add a hypothesis, or return the one that says the same.
 
-    Raises `RefusedError` for one that was rejected before, and for a sixth active one. One that
-    comes with a patch is tested at once, so it is always taken.
+    Raises `RefusedError` for one that was rejected before, and for a sixth active one. One that a
+    patch or a trial has just `shown` comes with new evidence, so it is always taken.
     """
     new = Hypothesis(
         id="",
@@ -82,8 +83,8 @@ def propose(
         twins = [each for each in book.hypotheses.values() if _says_the_same(each, new)]
         if standing := [each for each in twins if each.state != "rejected"]:
             return standing[0]
-        if origin == "patch" or not twins:
-            if origin != "patch" and len(book.live) >= MOST_LIVE:
+        if shown or not twins:
+            if not shown and len(book.live) >= MOST_LIVE:
                 raise RefusedError(
                     f"{MOST_LIVE} hypotheses are active already.",
                     f"Test one first, such as {book.live[0].id}.",

@@ -51,11 +51,13 @@ def flag(run: Run, rule: StuckRule, about: str, detail: str, parents: Sequence[s
     earlier = facts(_since_news(events) if rule == "no_cause" else events, Stuck)
     if any((old.rule, old.about) == (rule, about) for _, old in earlier):
         return new.advice
-    event = run.record(new, parents)
+    last, event = events[-1], run.record(new, parents)
     # A playbook that a model will take over from has somebody to turn to already.
     has_model = start_of(events).model != "none"
     if (has_model and run.leader == "Playbook") or (rule == "failing_tool" and not has_model):
         return new.advice
+    if last.agent_id == "User" and not last.payload.get("text"):
+        return new.advice  # They have just been asked, and had nothing to add.
     reply = modes.ask_for_help(run, new, _WANTED, event.id)
     return f"{new.advice} The user says: {reply}" if reply else new.advice
 

@@ -28,6 +28,9 @@ DENIALS: dict[Operator, Operator] = {
 }
 """Each of these holds when no value passes the other."""
 
+WEIGHT = 3.0
+"""It takes two such tests to confirm even the likeliest hypothesis."""
+
 StuckRule = Literal["returned", "all_rejected", "falling", "no_cause", "failing_tool"]
 
 
@@ -86,10 +89,10 @@ class PlannedTest(Fact, frozen=True):
     predictions: tuple[Prediction, ...]
     reproduces: bool = False
     """Whether it changes the cause alone, in isolation, to see the symptom go."""
-    weight: float = 3.0
+    weight: float = WEIGHT
     """What support multiplies the odds by."""
     decisive: bool = True
-    """Whether a refutation rejects. If not, it divides the odds by `weight`."""
+    """Whether a refutation rejects. If not, it divides the odds by `weight`, or by 3 at most."""
     measured: float | None = None
     """How often a cause that such a test confirms is the right one, where that is known."""
     cost: float = 1.0

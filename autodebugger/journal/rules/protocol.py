@@ -9,6 +9,7 @@ CONFIRMED_ABOVE = 0.8
 REPRODUCED = 0.85
 FAILED_REPRODUCTION = 0.2
 LEAST, MOST = 0.01, 0.97
+_DOUBT = 3.0
 
 
 @rule
@@ -24,7 +25,7 @@ def hypothesis_after_test(
     elif reproduces:
         belief = min(belief - FAILED_REPRODUCTION, CONFIRMED_ABOVE)
     elif supported or not decisive:
-        odds = belief / (1 - belief) * (weight if supported else 1 / weight)
+        odds = belief / (1 - belief) * (weight if supported else 1 / min(weight, _DOUBT))
         belief = odds / (1 + odds)
     else:
         return {"state": "rejected", "belief": LEAST, "probability": LEAST}

@@ -1,0 +1,132 @@
+"""The playbook's tests of one place, on the search's trials and on the recording."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from autodebugger.evidence.answers import distance
+from autodebugger.evidence.code import Place
+from autodebugger.evidence.experiments import Bench
+from autodebugger.investigation import confidence
+from autodebugger.investigation.protocol import testing
+from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
+from autodebugger.journal.ledger import Examination, Held
+from autodebugger.service.trials import Trial
+from autodebugger.tools import evidence
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run
+
+_ENOUGH_TRIALS = 5
+_HELPING = 2.0
+_RECORDED = 25.0
+"""The recording holds the way from the place to the symptom, so it confirms by itself."""
+
+
+class Tried(BaseModel):
+    trials: int
+    effect: Literal["helps", "none", "unknown"]
+
+
+class Repeated(BaseModel):
+    symptom: Literal["gone", "stays"]
+
+
+class Recorded(BaseModel):
+    leads_to_symptom: bool
+    holds_the_time: bool
+
+
+def trials_at(run: Run, file: str, line: int) -> Tried:
+    """What the search's edits and experiments have done at a place."""
+    place, study = Place(file, line), evidence.study(run)
+    searches = [e for e in run.journal.events if e.payload.get("tool") == "search_patches"]
+    counts = ((e.payload.get("output") or {}).get("tried", {}) for e in searches)
+    trials = max((tried.get(str(place), 0) for tried in counts), default=0)
+    if any(clue.kind == "experiment" and clue.place == place for clue in study.clues):
+        return Tried(trials=trials, effect="helps")
+    return Tried(trials=trials, effect="none" if trials >= _ENOUGH_TRIALS else "unknown")
+
+
+def repeat_experiment(run: Run, file: str, line: int, change: str) -> Repeated:
+    """Run one of the search's experiments again, by itself and with time to spare."""
+    place, lab, study = Place(file, line), evidence.lab(run), evidence.study(run)
+    statement, crashed = study.code.statement(place), place in study.crashed_at
+    assert statement
+    bench = Bench(study.observed, statement, study.crash_operands(place))
+    outcomes = lab.run_all(
+        Trial(lab.failing, [each.switched], 2 + 10 * lab.seconds, chosen=chosen)
+        for each in bench.every(crashed)
+        if each.description == change
+        for chosen in each.choices(crashed)
+    )
+    answers = (outcome.answers[-1] for outcome in outcomes if not outcome.invalid)
+    gone = any(not a.crashed and not distance(a, lab.scenario.expect) for a in answers)
+    return Repeated(symptom="gone" if gone else "stays")
+
+
+def recorded_at(run: Run, file: str, line: int) -> Recorded:
+    """What the recording says of a place."""
+    place, study = Place(file, line), evidence.study(run)
+    return Recorded(
+        leads_to_symptom=any(step.place == place for step in study.chain_to_symptom()),
+        holds_the_time=any(clue.kind == "time" and clue.place == place for clue in study.clues),
+    )
+
+
+def plan_trials(run: Run, held: Held) -> Examination:
+    """Stated before the search, and read after it."""
+    helps, none = (Check(path="effect", op="equals", value=v) for v in ("helps", "none"))
+    test = PlannedTest(
+        question=f"Does an edit or an experiment at {held.place} bring the answer closer?",
+        tool=trials_at.__name__,
+        arguments={"file": held.file, "line": held.line},
+        predictions=[Prediction(hypothesis=held.id, if_true=helps, if_false=none)],
+        weight=_HELPING,
+        trial=True,
+    )
+    return testing.plan(run, test)
+
+
+def read_trials(run: Run, planned: Examination, search: str) -> None:
+    if not planned.ran:
+        testing.carry_out(run, planned, [search], Tool(trials_at, "Experiments", default=False))
+
+
+def reproduced(run: Run, held: Held, change: str, symptoms: Sequence[str], search: str) -> bool:
+    gone = Check(path="symptom", op="equals", value="gone")
+    test = PlannedTest(
+        question=f"On a replica, does {change} at {held.place} make the symptom go?",
+        tool=repeat_experiment.__name__,
+        arguments={"file": held.file, "line": held.line, "change": change},
+        predictions=[Prediction.that(held.id, gone, *symptoms)],
+        reproduces=True,
+        measured=confidence.EXPERIMENT,
+    )
+    return _supports(run, test, Tool(repeat_experiment, "Experiments", default=False), search)
+
+
+def recorded(run: Run, held: Held, symptoms: Sequence[str], recording: str) -> bool:
+    """Whether the live recording shows the time being spent there, or the crash coming from it."""
+    path, measured = "leads_to_symptom", confidence.PROBE
+    question = f"Does the recording lead from {held.place} to the exception?"
+    if evidence.study(run).about_time:
+        path, measured = "holds_the_time", confidence.MEASURED_TIME
+        question = f"Does the live service spend its time at {held.place}?"
+    shown = Check(path=path, op="equals", value=True)
+    test = PlannedTest(
+        question=question,
+        tool=recorded_at.__name__,
+        arguments={"file": held.file, "line": held.line},
+        predictions=[Prediction.that(held.id, shown, *symptoms)],
+        weight=_RECORDED,
+        decisive=False,
+        measured=measured,
+    )
+    return _supports(run, test, Tool(recorded_at, "Recording", default=False), recording)
+
+
+def _supports(run: Run, test: PlannedTest, tool: Tool, parent: str) -> bool:
+    planned = testing.plan(run, test, [parent])
+    done = planned if planned.ran else testing.carry_out(run, planned, tool=tool)
+    return done.says(test.predictions[0].hypothesis) == "supports"

@@ -1,0 +1,114 @@
+"""A test as a model drafts it, and what the model is told back. Code sets what a test is worth."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import InputError
+from autodebugger.investigation import confidence
+from autodebugger.investigation.protocol import board, stuck
+from autodebugger.journal.facts.protocol import WEIGHT, Check, PlannedTest, Prediction, Reading
+from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination
+from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.registry import all_tools
+from autodebugger.tools.run import Run
+
+_FEWEST = 3
+_COSTS = {
+    "get_snapshots": 1.0,
+    "why": 1.0,
+    "send_request": 1.0,
+    "record_request": 2.0,
+    "run_experiment": 2.0,
+}
+_QUERYING_PLUGINS = frozenset({"Logs", "Metrics", "Diagnostics"})
+_OF_THE_SYMPTOM = ("response", "shows_symptom", "symptom")
+
+
+class Predicted(BaseModel, extra="forbid"):
+    hypothesis: str
+    if_true: Check
+    if_false: Check
+    symptom: Annotated[str, Field(description="The one that it would account for.")] = ""
+
+
+class Draft(BaseModel, extra="forbid"):
+    question: Annotated[str, Field(min_length=1, max_length=300)]
+    tool: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    predictions: Annotated[list[Predicted], Field(min_length=1, max_length=MOST_UNDER_TEST)]
+
+
+class Board(Citing):
+    hypothesis: str = ""
+    """The one that the call was about."""
+    hypotheses: tuple[str, ...]
+    symptoms: dict[str, str]
+    advice: tuple[str, ...]
+
+
+class Result(Board):
+    test: str
+    readings: tuple[Reading, ...]
+    handle: str
+    output: Any
+
+
+def as_planned(run: Run, draft: Draft) -> PlannedTest:
+    name = draft.tool.rpartition("-")[2]
+    queries = [tool.name for tool in all_tools().values() if tool.plugin in _QUERYING_PLUGINS]
+    if name not in (*_COSTS, *queries):
+        raise InputError(
+            f"{draft.tool} does not observe the running system, so it tests nothing.",
+            f"Use one of: {', '.join([*_COSTS, *queries])}.",
+        )
+    return PlannedTest(
+        question=draft.question,
+        tool=name,
+        arguments=draft.arguments,
+        predictions=[
+            Prediction(**dict(each), symptoms=(each.symptom,) if each.symptom else ())
+            for each in draft.predictions
+        ],
+        measured=confidence.PROBE,
+        cost=_COSTS.get(name, 1.0),
+        author="model",
+        weight=1.0 if _shows_only_the_symptom(run, name, draft) else WEIGHT,
+    )
+
+
+def _shows_only_the_symptom(run: Run, tool: str, draft: Draft) -> bool:
+    if tool == "record_request":
+        return any(each.if_true.path in _OF_THE_SYMPTOM for each in draft.predictions)
+    given = {
+        k: v for k, v in draft.arguments.items() if v is not None and k not in ("to", "method")
+    }
+    same = ({}, {"path": run.scenario.repro.path}) if run.scenario else ()
+    return tool == "send_request" and given in same
+
+
+def board_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Board:
+    book = board.ledger(run)
+    ordered = [*book.in_state("confirmed"), *book.live, *book.in_state("rejected")]
+    if 0 < len(book.hypotheses) < _FEWEST and not book.in_state("confirmed"):
+        advice = [*advice, f"Weigh at least {_FEWEST} causes, where the evidence offers them."]
+    return Board(
+        hypothesis=hypothesis,
+        hypotheses=tuple(f"{h.id} {h.state} {h.belief:.2f}: {h.statement}" for h in ordered),
+        symptoms=book.symptoms,
+        advice=tuple(advice),
+        cites=tuple(held.event for held in ordered),
+    )
+
+
+def result_of(run: Run, done: Examination) -> Result:
+    assert done.ran
+    now = board_of(run, advice=stuck.review(run))
+    return Result(
+        **dict(now) | {"cites": (done.ran_event, *now.cites)},
+        test=done.plan.id,
+        readings=done.readings,
+        handle=done.ran.result,
+        output=run.journal.value(done.ran.result),
+    )

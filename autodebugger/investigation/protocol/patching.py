@@ -1,0 +1,203 @@
+"""A patch is first a minimal reproduction: with it alone changed, does the symptom go?
+
+Only after that has been journalled come the root cause and the verdict.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import RefusedError, ReplicaError
+from autodebugger.investigation import confidence
+from autodebugger.investigation.protocol import board, gates, stuck, testing
+from autodebugger.journal.facts import Link, Reproduction, RootCause, Rung, Verdict
+from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
+from autodebugger.journal.findings import Findings, best_verdict
+from autodebugger.journal.ledger import Examination, Held
+from autodebugger.journal.log import facts
+from autodebugger.journal.references import at
+from autodebugger.journal.rules.protocol import verdict as verdict_rule
+from autodebugger.repair import rungs
+from autodebugger.repair.cause import cause_of
+from autodebugger.repair.edits import Replacement, patch_of
+from autodebugger.tools.causal import decide, evaluate
+from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.patches import climb_rungs, judge, keep_patch, kept_patch
+from autodebugger.tools.referee import referee_of
+from autodebugger.tools.registry import Tool, tool
+from autodebugger.tools.replicas import blueprint, reproduce_on_replica
+from autodebugger.tools.run import Run
+
+_NEEDED = (rungs.Check.REPRODUCTION, rungs.Check.REPLAY, rungs.Check.NO_CHEATING)
+_PASSES = Check(path="outcome", op="differs", value="rejected")
+_PATCH_PRIOR = 0.3
+_PATCH_COST = 5.0
+
+
+class Checked(BaseModel):
+    patch: str
+    outcome: Literal["fixed", "proposed", "rejected"]
+    reason: str
+    checks: tuple[Rung, ...]
+
+
+class Trial(Checked, Citing):
+    advice: tuple[str, ...] = ()
+
+
+@tool("Replica")
+def try_patch(
+    run: Run,
+    edits: Annotated[
+        list[Replacement],
+        Field(min_length=1, description="The whole patch, against the unpatched files, in order."),
+    ],
+    explanation: Annotated[
+        str, Field(max_length=2000, description="The cause in a sentence or two, with its values.")
+    ] = "",
+) -> Trial:
+    """Verify a patch on a confined copy of the service; the repo and the live service stay as
+    they are. Returns the outcome and six checks, each with its evidence. Only this makes a run
+    `fixed`. Mend the cause: a patch is rejected if it swallows an exception, spells out the
+    expected answer, tests for this one input, or edits tests. A regression test is written for
+    you."""
+    run.need_scenario()
+    repo = tree = run.workspace.repo
+    with suppress(ReplicaError):
+        tree = blueprint(run).tree
+    return put_to_test(run, keep_patch(run, patch_of(repo, tree, edits)), words=explanation)
+
+
+@tool("Replica", default=False)
+def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Trial:
+    """Verify a patch that this run already has, such as one from `search_patches`."""
+    return put_to_test(run, patch)
+
+
+def put_to_test(
+    run: Run,
+    patch: str,
+    *,
+    words: str | None = None,
+    hypothesis: str = "",
+    summary: str = "",
+    chain: Sequence[Link] = (),
+    symptoms: Sequence[str] = (),
+    parents: Sequence[str] = (),
+) -> Trial:
+    """The search names the `hypothesis` of its patch. For any other, the changed line does."""
+    kept, found = kept_patch(run, patch), Findings.of(run.journal.events)
+    if not referee_of(run) and not _shows_in_isolation(run):
+        skipped = gates.before_a_fix(run).id
+        verdict = judge(run, kept.patch, (), kept.doubt, [skipped, *parents])
+        return Trial(**verdict.model_dump(include=set(Checked.model_fields)))
+    changed = cause_of(kept.patch, "proposed", found.suspects, found.cause)
+    held = board.held(run, hypothesis) if hypothesis else _hypothesis_of(run, patch, changed)
+    is_sure = run.need_scenario().expect.names_the_answer and not kept.doubt
+    test = PlannedTest(
+        question=f"With only patch {patch}, does the symptom go on a replica, and nothing break?",
+        tool=_VERIFIER.name,
+        arguments={"patch": patch},
+        predictions=[Prediction.that(held.id, _PASSES, *symptoms)],
+        reproduces=True,
+        measured=confidence.FIXED if is_sure else confidence.PROPOSED,
+        cost=_PATCH_COST,
+        author="code" if words is None else "model",
+        trial=words is None or bool(referee_of(run)),
+    )
+    replica = [event.id for event, _ in facts(run.journal.events, Reproduction)][-1:]
+    done = testing.carry_out(run, testing.plan(run, test, parents), replica, _VERIFIER)
+    assert done.ran
+    checked = Checked.model_validate(run.journal.value(done.ran.result))
+    verdict = Verdict(diff=kept.patch.diff(), **dict(checked))
+    advice: list[str] = []
+    if verdict.outcome == "rejected":
+        _give_up_on(run, held, done)
+    elif _names_the_cause(run, verdict, words):
+        try:
+            gates.conclude(
+                run,
+                held.id,
+                summary or changed.summary,
+                chain=chain or changed.chain,
+                model_words=words or "",
+            )
+        except RefusedError as refusal:
+            advice.append(str(refusal))
+    cites = [done.ran_event] if referee_of(run) else [_journal(run, verdict, done)]
+    advice += [] if test.trial else stuck.review(run)
+    return Trial(**dict(checked), advice=tuple(advice), cites=tuple(cites))
+
+
+def run_verifier(run: Run, patch: str) -> Checked:
+    kept = kept_patch(run, patch)
+    if referee_of(run):
+        return Checked(**dict(judge(run, kept.patch, (), kept.doubt)))
+    return Checked(**dict(climb_rungs(run, kept.patch, kept.doubt)))
+
+
+_VERIFIER = Tool(run_verifier, "Replica", default=False)
+
+
+def _shows_in_isolation(run: Run) -> bool:
+    """Where no replica can start, that is the reason to skip the reproduction."""
+    try:
+        return reproduce_on_replica(run, None).confirmed
+    except ReplicaError as error:
+        standing = board.ledger(run).reproduction
+        if standing is None or standing.status == "failed":
+            gates.skip_reproduction(run, str(error))
+        return False
+
+
+def _hypothesis_of(run: Run, patch: str, changed: RootCause) -> Held:
+    """The one that this patch has tested before, or one at its line, or else its own."""
+    book = board.ledger(run)
+    before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
+    known = [book.hypotheses[test.predictions[0].hypothesis] for test in reversed(before)]
+    known += [h for h in (*book.in_state("confirmed"), *book.live) if h.place == changed.place]
+    for held in known:
+        if held.state != "rejected":
+            return held
+    return board.propose(
+        run,
+        changed.summary,
+        _PATCH_PRIOR,
+        file=changed.file,
+        line=changed.line,
+        origin="patch",
+        shown=True,
+    )
+
+
+def _give_up_on(run: Run, held: Held, done: Examination) -> None:
+    """A hypothesis that says no more than "this patch works" falls with the patch."""
+    assert done.ran
+    if held.origin == "patch" and not board.ledger(run).reproduced_by(held.id):
+        board.revise(run, held.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result])
+
+
+def _names_the_cause(run: Run, verdict: Verdict, words: str | None) -> bool:
+    """The best patch so far does. The same again keeps the words that it came with."""
+    best, cause = best_verdict(run.journal.events), board.ledger(run).cause
+    if best is None or cause is None:
+        return True
+    if best.patch == verdict.patch and not referee_of(run):
+        return words is not None or best.outcome != verdict.outcome
+    return verdict.outcome == "fixed" or best.outcome != "fixed"
+
+
+def _journal(run: Run, verdict: Verdict, done: Examination) -> str:
+    assert done.ran
+    ports = {
+        rung.name: at(done.ran.result, "checks", n, "result")
+        for n, rung in enumerate(verdict.checks)
+    }
+    for event, reproduction in board.ledger(run).reproductions:
+        if reproduction.test == done.plan.id:
+            ports["cause"] = at(event.id, "status")
+    given = {"needed": [*map(str, _NEEDED)], "doubted": verdict.outcome == "proposed"}
+    decided = verdict.model_copy(update=evaluate(run, verdict_rule, ports, **given))
+    return decide(run, decided, ports, verdict_rule, given=given).id

@@ -1,0 +1,234 @@
+"""The Protocol plugin: how a model or a guest proposes, tests and concludes."""
+
+import ast
+import json
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from autodebugger.errors import InputError, RefusedError
+from autodebugger.investigation import confidence
+from autodebugger.investigation.protocol import board, gates, stuck, testing
+from autodebugger.investigation.protocol.drafts import (
+    Board,
+    Draft,
+    Result,
+    as_planned,
+    board_of,
+    result_of,
+)
+from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction, Remedy
+from autodebugger.journal.findings import best_verdict
+from autodebugger.tools.experiments import Experiment, run_experiment
+from autodebugger.tools.registry import Tool, tool
+from autodebugger.tools.run import Run
+
+PLUGIN = "Protocol"
+
+Id = Annotated[str, Field(description="Such as H1.")]
+Sentence = Annotated[str, Field(min_length=1, max_length=500)]
+Words = Annotated[str, Field(max_length=2000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Isolated(Experiment, frozen=True):
+    shows_cause: bool
+
+
+class Concluded(BaseModel):
+    summary: str
+    confidence: float
+    hypotheses: tuple[str, ...]
+
+
+@tool(PLUGIN, default=False)
+def propose_hypothesis(
+    run: Run,
+    statement: Sentence,
+    probability: Annotated[Share, Field(description="Only tests lift it above 0.5.")],
+    file: str = "",
+    line: Annotated[int, Field(ge=0)] = 0,
+    cost: Annotated[float, Field(gt=0, le=100, description="Of testing it; a probe is 1.")] = 1,
+    parts: Annotated[tuple[str, ...], Field(description="Hypotheses that act together.")] = (),
+) -> Board:
+    """Put a possible cause on the board, with its line if it has one. Keep 3 to 5 active."""
+    if bool(file) != bool(line):
+        raise InputError("A place has both a file and a line.")
+    if file:
+        file = _file_with(run, file, line)
+    if len(set(parts)) == 1:
+        raise InputError("A compound cause has two parts or more.")
+    held = board.propose(
+        run, statement, probability, file=file, line=line, origin="model", cost=cost, parts=parts
+    )
+    return board_of(run, held.id)
+
+
+@tool(PLUGIN, default=False)
+def revise_hypothesis(
+    run: Run,
+    hypothesis: Id,
+    probability: Share,
+    reason: Sentence,
+    evidence: Annotated[tuple[str, ...], Field(description="Handles of tool results.")] = (),
+) -> Board:
+    """Lower a probability by argument. 0 rejects the hypothesis, and needs evidence."""
+    board.revise(run, hypothesis, probability, reason, evidence)
+    return board_of(run, hypothesis, stuck.review(run))
+
+
+@tool(PLUGIN, default=False)
+def show_hypotheses(run: Run) -> Board:
+    """The symptoms, and the hypotheses in the order to test them."""
+    return board_of(run)
+
+
+@tool(PLUGIN, default=False)
+def note_symptom(
+    run: Run, text: Sentence, evidence: Annotated[str, Field(description="A result's handle.")]
+) -> Board:
+    """Add a symptom that the root cause will have to account for."""
+    board.note_symptom(run, text, board.tool_results(run, [evidence]))
+    return board_of(run)
+
+
+@tool(PLUGIN, default=False)
+def run_test(
+    run: Run, candidates: Annotated[list[Draft], Field(min_length=1, max_length=3)]
+) -> Result:
+    """Call a tool that observes (snapshots, a request, an experiment, a query), saying beforehand
+    what it will show. Support raises a hypothesis, and a refutation rejects it. Of several
+    candidates, the one that best splits the active hypotheses is run."""
+    test = testing.best(run, [as_planned(run, draft) for draft in candidates])
+    stuck.refuse_more_of_the_same(run, test)
+    return result_of(run, testing.carry_out(run, testing.plan(run, test)))
+
+
+@tool(PLUGIN, default=False)
+def reproduce_cause(
+    run: Run,
+    hypothesis: Id,
+    action: Literal["flip", "force", "skip"],
+    value: str | None = None,
+    expression: str | None = None,
+    only: Annotated[int | None, Field(ge=1)] = None,
+) -> Result:
+    """run_experiment at a hypothesis's line, as its minimal reproduction. It is confirmed if the
+    symptom goes and the passing requests answer as before. Otherwise it loses 0.2."""
+    held = board.held(run, hypothesis)
+    if not held.file:
+        raise InputError(f"{held.id} names no line to change.", "Use try_patch.")
+    _refuse_the_answer(run, value)
+    how = {"action": action, "value": value, "expression": expression, "only": only}
+    test = PlannedTest(
+        question=f"With only {held.place} changed, does the symptom go on a replica?",
+        tool=_ISOLATE.name,
+        arguments={"file": held.file, "line": held.line, **{k: v for k, v in how.items() if v}},
+        predictions=[Prediction.that(held.id, Check(path="shows_cause", op="equals", value=True))],
+        reproduces=True,
+        measured=confidence.EXPERIMENT,
+        author="model",
+    )
+    if shown := board.ledger(run).reproduced_by(held.id):
+        raise RefusedError(f"{shown.plan.id} has reproduced {held.id} already.")
+    stuck.refuse_more_of_the_same(run, test)
+    return result_of(run, testing.carry_out(run, testing.plan(run, test), tool=_ISOLATE))
+
+
+@tool(PLUGIN)
+def skip_reproduction(run: Run, reason: Sentence) -> Board:
+    """Say why the cause cannot be shown on a replica. A patch can then be `proposed`, untried."""
+    gates.skip_reproduction(run, reason)
+    return board_of(run)
+
+
+@tool(PLUGIN, default=False)
+def conclude(
+    run: Run,
+    hypothesis: Id,
+    explanation: Words = "",
+    immediate_fix: Words = "",
+    lasting_fix: Words = "",
+    risk: Words = "",
+    prevention: Annotated[tuple[Sentence, ...], Field(max_length=7)] = (),
+    open_questions: Annotated[tuple[Sentence, ...], Field(max_length=7)] = (),
+) -> Concluded:
+    """Name the root cause, and say for the report what to do about it. Tests must have taken it
+    above 0.8, and every symptom must be accounted for."""
+    cause = board.ledger(run).cause
+    if immediate_fix or lasting_fix:
+        gates.before_a_fix(run)
+    if cause is None or hypothesis not in cause.hypotheses:
+        if cause and best_verdict(run.journal.events) and _is_reproduced(run, cause.hypotheses):
+            raise RefusedError(
+                f"A verified patch has shown {cause.hypotheses[0]}.",
+                "Another cause needs a patch of its own.",
+            )
+        gates.conclude(run, hypothesis, model_words=explanation)
+        cause = board.ledger(run).cause
+    assert cause
+    remedy = Remedy(
+        immediate=immediate_fix,
+        lasting=lasting_fix,
+        risk=risk,
+        prevention=prevention,
+        open_questions=open_questions,
+    )
+    if remedy != Remedy():
+        concluded = [board.held(run, name).event for name in cause.hypotheses]
+        run.record(remedy.model_copy(update={"by_model": True}), concluded)
+    return Concluded(**cause.model_dump(include=set(Concluded.model_fields)))
+
+
+def isolate_cause(
+    run: Run,
+    file: str,
+    line: int,
+    action: Literal["flip", "force", "skip"],
+    value: str | None = None,
+    expression: str | None = None,
+    only: int | None = None,
+) -> Isolated:
+    done = run_experiment(run, file, line, action, value, expression, only)
+    return Isolated(**dict(done), shows_cause=done.symptom == "gone" and not done.passing_changed)
+
+
+_ISOLATE = Tool(isolate_cause, "Experiments", default=False)
+
+
+def _is_reproduced(run: Run, hypotheses: tuple[str, ...]) -> bool:
+    return any(map(board.ledger(run).reproduced_by, hypotheses))
+
+
+def _file_with(run: Run, file: str, line: int) -> str:
+    """The path from the repo's root, as the suspects have it."""
+    repo = run.workspace.repo
+    with suppress(OSError, ValueError):
+        path = (repo / file).resolve()
+        if path.is_relative_to(repo) and path.is_file():
+            with path.open("rb") as lines:
+                if any(number == line for number, _ in enumerate(lines, 1)):
+                    return path.relative_to(repo).as_posix()
+    raise InputError(f"The repo has no line {file}:{line}.", "Give the path from its root.")
+
+
+def _refuse_the_answer(run: Run, value: str | None) -> None:
+    """Writing the right answer in makes the symptom go at any line on its way out."""
+    expect = run.need_scenario().expect
+    try:
+        forced: Any = ast.literal_eval((value or "").strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return
+    if expect.json is not None and _is_part(forced, json.loads(expect.json)):
+        raise RefusedError(
+            f"`{value}` is the right answer itself, so forcing it would not show a cause.",
+            "Force what the line should compute, as an expression of its inputs.",
+        )
+
+
+def _is_part(value: object, answer: object) -> bool:
+    if value == answer and len(str(value)) > 1 and value not in (None, True, False, [], {}):
+        return True
+    inner = [*answer.values()] if isinstance(answer, dict) else answer
+    return isinstance(inner, list) and any(_is_part(value, each) for each in inner)
