@@ -13,7 +13,9 @@ from autodebugger.home import remember, state_path
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.sqlite import SqliteStore
+from autodebugger.journal.store import Store
+from autodebugger.journal.stores import open_store
+from autodebugger.settings import load_settings
 from autodebugger.workspace import Workspace
 
 
@@ -41,8 +43,12 @@ class PastRun:
         )
 
     def events(self) -> list[Event]:
-        with closing(SqliteStore(Workspace.of(self.repo).journal)) as store:
+        with closing(store_of(self.repo)) as store:
             return store.events(self.id)
+
+
+def store_of(repo: Path) -> Store:
+    return open_store(Workspace.of(repo), load_settings(repo))
 
 
 def note_repo(repo: Path) -> bool:
@@ -53,14 +59,16 @@ def note_repo(repo: Path) -> bool:
 
 def past_runs(repo: Path | None) -> list[PastRun]:
     """Newest first. With `repo`, only the runs on it."""
-    runs: list[PastRun] = []
-    for root in [find_repo(repo)] if repo else _repos_in_reach():
-        if os.path.isfile(journal := Workspace.of(root).journal):
-            with closing(SqliteStore(journal)) as store:
-                ends = store.events_of_type(RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE)
-            by_run = groupby(ends, key=lambda event: event.run_id)
-            runs += (PastRun(root, Findings.of(list(events))) for _, events in by_run)
-    return sorted(runs, key=lambda run: run.outline.began, reverse=True)
+    runs: dict[str, PastRun] = {}
+    for root in [find_repo(repo)] if repo else repos_in_reach():
+        with closing(store_of(root)) as store:
+            ends = store.events_of_type(RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE)
+        for run_id, events in groupby(ends, key=lambda event: event.run_id):
+            run = PastRun(root, Findings.of(list(events)))
+            # Clones share a team's journal. A run belongs to the one that it was made in.
+            if run_id not in runs or run.outline.started.repo == str(root):
+                runs[run_id] = run
+    return sorted(runs.values(), key=lambda run: run.outline.began, reverse=True)
 
 
 def find_run(repo: Path | None, name: str) -> PastRun:
@@ -72,6 +80,7 @@ def find_run(repo: Path | None, name: str) -> PastRun:
             "Name the service's repo with --repo, or start one with `autodebugger demo`.",
         )
     found = runs[:1] if name == "last" else [run for run in runs if run.id.startswith(name)]
+    found = [run for run in found if run.id == name] or found
     if not found:
         raise InputError(
             f"There is no run {name!r}; the last is {runs[0].id}.",
@@ -83,13 +92,13 @@ def find_run(repo: Path | None, name: str) -> PastRun:
     return found[0]
 
 
-def _repos_in_reach() -> list[Path]:
+def repos_in_reach() -> list[Path]:
     named = named_repo(None, ask=False)
     repos = [find_repo(named)] if named else []
     repos.append(here := _here())
     with suppress(OSError):
         repos += (Path(os.fsdecode(note.read_bytes())) for note in _notes(here).iterdir())
-    return list(dict.fromkeys(repos))
+    return [repo for repo in dict.fromkeys(repos) if os.path.isdir(repo)]
 
 
 def _here() -> Path:

@@ -27,6 +27,8 @@ class Event(Draft, frozen=True):
     """Unique in its run: `e1`, `e2`, and so on."""
     logical_seq: int
     """The order among the events of one agent."""
+    state_hash: str = ""
+    """The SHA-256 of the agent's state after this event."""
 
 
 def event_id(position: int) -> str:

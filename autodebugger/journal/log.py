@@ -18,12 +18,12 @@ F = TypeVar("F", bound=Fact)
 class Journal:
     """Safe to share between threads. Every payload is redacted before anything sees it."""
 
-    def __init__(self, store: Store, run_id: str, redactor: Redactor) -> None:
+    def __init__(self, store: Store, run_id: str, redactor: Redactor, *, new: bool = False) -> None:
         self.run_id = run_id
-        self.events = store.events(run_id)
+        self.events = [] if new else store.events(run_id)
         self.listeners: list[Callable[[Event], None]] = []
         self._store = store
-        self._redactor = redactor
+        self.redactor = redactor
         self.lock = threading.RLock()
         """Held to read the events and append one with nothing in between."""
 
@@ -31,12 +31,12 @@ class Journal:
         self, fact: Fact, agent: str, parents: Iterable[str] = (), basis: Basis | None = None
     ) -> Event:
         """Append `fact`. `parents` are the events that it really used, besides those of `basis`."""
-        payload = self._redactor.data(fact.model_dump(mode="json"))
+        payload = self.redactor.data(fact.model_dump(mode="json"))
         if basis and (causal := basis.model_dump(mode="json", exclude_defaults=True)):
             # Ports are named by code, so one called `token` still holds only a reference.
             payload[CAUSAL] = causal
             if basis.given:
-                causal["given"] = self._redactor.data(causal["given"])
+                causal["given"] = self.redactor.data(causal["given"])
             parents = [*parents, *basis.events]
         with self.lock:
             event = self._store.append(

@@ -71,7 +71,8 @@ def parse_path(text: str) -> Path:
 def output_of(event: Event) -> Any:
     """`payload.output` of a result, a decision, a merge or a memory; else the payload itself."""
     payload = event.payload
-    if "output" in payload and event.event_type != "model_call":  # There it counts tokens.
+    counts_tokens = event.event_type == "model_call" and "estimated" in payload
+    if "output" in payload and not counts_tokens:
         return payload["output"]
     return {name: value for name, value in payload.items() if name != CAUSAL}
 

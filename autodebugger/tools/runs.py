@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from autodebugger.errors import InputError
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import Journal
-from autodebugger.journal.sqlite import SqliteStore
+from autodebugger.journal.presence import note_presence
+from autodebugger.journal.store import Away, Store
+from autodebugger.journal.stores import open_store
 from autodebugger.redaction import Redactor
 from autodebugger.service.credentials import learn_secrets
 from autodebugger.service.exchange import Scenario
@@ -35,10 +38,12 @@ def start_run(
     redactor: Redactor | None = None,
 ) -> Run:
     """Journal the start of a new run. `scenario` is the raw form of `started.problem`."""
-    store = SqliteStore(workspace.create().journal)
-    while store.events(run_id := new_run_id()):
-        pass
-    run = _open(workspace, settings, store, run_id, user, redactor or redactor_for(settings))
+    store = open_store(workspace, settings, create=True)
+    with suppress(Away):  # The run then starts in the spool.
+        while store.events(run_id := new_run_id()):
+            pass
+    redactor = redactor or redactor_for(settings)
+    run = _open(workspace, settings, store, Journal(store, run_id, redactor, new=True), user)
     _take_problem(run, started, scenario)
     run.record(started)
     return run
@@ -46,8 +51,8 @@ def start_run(
 
 def reopen_run(workspace: Workspace, settings: Settings, run_id: str, user: User) -> Run:
     """Go on with a run, also one that another process is working on."""
-    store = SqliteStore(workspace.create().journal)
-    run = _open(workspace, settings, store, run_id, user, redactor_for(settings))
+    store = open_store(workspace, settings, create=True)
+    run = _open(workspace, settings, store, Journal(store, run_id, redactor_for(settings)), user)
     if not run.journal.events:
         run.close()
         raise InputError(
@@ -60,18 +65,18 @@ def reopen_run(workspace: Workspace, settings: Settings, run_id: str, user: User
 def _open(
     workspace: Workspace,
     settings: Settings,
-    store: SqliteStore,
-    run_id: str,
+    store: Store,
+    journal: Journal,
     user: User,
-    redactor: Redactor,
 ) -> Run:
     @per_run
     def hold_store(run: Run) -> Iterator[None]:
         yield
         store.close()
 
-    run = Run(settings, workspace, Journal(store, run_id, redactor), redactor, user)
+    run = Run(settings, workspace, journal, journal.redactor, user)
     hold_store(run)
+    note_presence(workspace.repo, run.id)
     return run
 
 

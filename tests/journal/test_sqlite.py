@@ -17,6 +17,7 @@ from autodebugger.journal.schema import FORMAT
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.store import MemoryStore
 from autodebugger.redaction import Redactor
+from tests.support.graphs import breaks_journals  # noqa: F401
 
 WRITER = """
 import sys
@@ -34,6 +35,9 @@ for n in range(int(sys.argv[3])):
     parents = [journal.record(Progress(text=f"{sys.argv[2]} {n}"), "Shell", parents).id]
     print(parents[0], flush=True)
 """
+
+
+pytestmark = pytest.mark.usefixtures("breaks_journals")
 
 
 @pytest.fixture
@@ -124,7 +128,11 @@ def test_sqlite_gives_back_what_memory_does(tmp_path_factory, steps):
             known = journals[run].events
             parents = [known[pick].id for pick in picks if pick < len(known)]
             journals[run].record(ToolResult(tool="t", output=output), agent, parents)
-        return [e.model_dump(exclude={"timestamp"}) for run in "rs" for e in store.events(run)]
+        return [
+            e.model_dump(exclude={"timestamp", "state_hash"})
+            for run in "rs"
+            for e in store.events(run)
+        ]
 
     with closing(SqliteStore(tmp_path_factory.mktemp("journal") / "j.sqlite")) as store:
         assert replay(store) == replay(MemoryStore())

@@ -1,0 +1,78 @@
+"""The journal in a PostgreSQL database, which a team shares."""
+
+import zlib
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import PGconn, Ping
+from sqlalchemy import Connection, create_engine, text
+
+from autodebugger.errors import InputError, UnreachableError
+from autodebugger.journal.sql import LOCK_WAIT_SECONDS, SqlStore
+from autodebugger.journal.store import Away
+from autodebugger.plaintext import one_line
+
+_LOCKS = 0x41444A4C
+"""Keeps our advisory locks apart from those of other programs."""
+_DEFAULTS = {
+    "application_name": "autodebugger",
+    "connect_timeout": 5,
+    # A network that drops packets must end a statement, or the run would wait for ever.
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+}
+
+
+class PostgresStore(SqlStore):
+    """It connects at first use, which is `prepare`. Listings hold only the runs of `project`."""
+
+    def __init__(self, url: str, project: str = "") -> None:
+        scheme, _, rest = url.strip().partition("://")
+        try:
+            if scheme.partition("+")[0].lower() not in ("postgresql", "postgres"):
+                raise ValueError(scheme)
+            given = conninfo_to_dict(f"postgresql://{rest}")
+            # A password with a bare @ or / in it spills into these, which messages show.
+            if "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
+                raise ValueError("misplaced password")
+        except (psycopg.Error, ValueError):
+            raise InputError(
+                "AD_DATABASE_URL is not a PostgreSQL URL.",
+                "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with signs such as @ or / "
+                "in the password as %40 or %2F.",
+            ) from None
+        self._conninfo = make_conninfo("", **{**_DEFAULTS, **given})  # type: ignore[arg-type]
+        place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
+        engine = create_engine("postgresql+psycopg://", creator=self._open, pool_pre_ping=True)
+        super().__init__(engine, f"postgresql://{place}/{given.get('dbname', '')}", project)
+
+    def _open(self) -> psycopg.Connection:
+        # A prepared statement keeps the plan that suited an empty table, and poolers refuse it.
+        connection = psycopg.connect(self._conninfo, prepare_threshold=None)
+        # Whatever the server's default, a writer must see what came while it waited for the lock.
+        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        return connection
+
+    def _begin(self, connection: Connection, lock: str | None) -> None:
+        if lock is not None:
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+            connection.execute(
+                text("SELECT pg_advisory_xact_lock(CAST(:ours AS int), CAST(:key AS int))"),
+                {"ours": _LOCKS, "key": zlib.crc32(lock.encode()) >> 1},
+            )
+
+    def _failure(self, error: BaseException | None) -> UnreachableError:
+        cause = one_line(str(error).partition("\n")[0], 300).rstrip(".")
+        problem = f"Cannot use the journal {self.name}: {cause}."
+        if isinstance(error, psycopg.errors.DuplicateTable):
+            return UnreachableError(problem, "Give the journal a database or a schema of its own.")
+        if isinstance(error, psycopg.OperationalError) and not self._turned_away(error):
+            return Away(problem, "Check the server, and AD_DATABASE_URL.")
+        return UnreachableError(problem, "Check AD_DATABASE_URL, and the rights of its user.")
+
+    def _turned_away(self, error: psycopg.OperationalError) -> bool:
+        """Whether a server that is up refused to connect, as for a wrong password."""
+        connecting = str(error).startswith("connection failed")
+        return connecting and PGconn.ping(self._conninfo.encode()) == Ping.OK
