@@ -1,10 +1,11 @@
-"""Finds out which of the repo's functions and lines a trial runs."""
+"""Finds out which of the repo's functions and lines a trial runs, and what they return."""
 
 from __future__ import annotations
 
 import os
 import sys
 import threading
+import zlib
 from collections import Counter
 from functools import lru_cache
 from types import CodeType, FrameType
@@ -23,21 +24,27 @@ class Watcher:
         self._repo = repo
         self._only = os.path.join(repo, only)
         self._phases: list[Counter[tuple[CodeType, int]]] = [Counter()]
+        self._courses = [0]
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 
     def next_request(self) -> None:
         self._phases.append(Counter())
+        self._courses.append(0)
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        if not _real_path(frame.f_code.co_filename).startswith(self._only):
-            return None
+        path = _real_path(frame.f_code.co_filename)
+        if not path.startswith(self._only):
+            frame.f_trace_lines = False
+            return self._on_line if len(self._phases) > 1 and path.startswith(self._repo) else None
         self._phases[-1][frame.f_code, 0] += 1
         return self._on_line if len(self._phases) > 1 else None
 
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
             self._phases[-1][frame.f_code, frame.f_lineno] += 1
+        elif event == "return" and not frame.f_code.co_name.startswith("<"):
+            self._courses[-1] += zlib.crc32(f"{frame.f_code.co_name}{_plain(argument)}".encode())
         return self._on_line
 
     def report(self) -> dict[str, Any]:
@@ -45,6 +52,7 @@ class Watcher:
 
         `steady`: by file, the lines that the last two requests ran equally often.
         `covered`: by function name, how many of its lines any request ran.
+        `courses`: for each request, a digest of all that the repo's functions returned in it.
         """
         sys.settrace(None)
         names = {os.path.join(self._repo, n): n for n in weaver.loaded_modules(self._repo)}
@@ -57,4 +65,17 @@ class Watcher:
                     if phase is self._phases[-1] and self._phases[-2][code, line] == count:
                         steady[name].append(line)
         lines = {(code.co_name, line) for phase in self._phases[1:] for code, line in phase if line}
-        return {"ran": ran, "steady": steady, "covered": Counter(name for name, _ in lines)}
+        covered = Counter(name for name, _ in lines)
+        return {"ran": ran, "steady": steady, "covered": covered, "courses": self._courses[1:]}
+
+
+def _plain(value: Any, depth: int = 2) -> str:
+    """Enough of a value to tell it from most others, without running any of the user's code."""
+    kind = type(value)
+    if kind is str or kind is bytes:
+        return ascii(value[:200])
+    if kind is bool or kind is float or (kind is int and value.bit_length() < 200):
+        return repr(value)
+    if (kind is list or kind is tuple) and depth:
+        return str([len(value), *(_plain(item, depth - 1) for item in value[:8])])
+    return str(len(value)) if kind is dict or kind is set else ""
