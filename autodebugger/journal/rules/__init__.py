@@ -22,8 +22,10 @@ def rule(function: R) -> R:
 
     It returns the decision's output, or a dict of the output's fields that it decides.
     """
-    known = _RULES.setdefault(function.__name__, function)
-    if known.__module__ != function.__module__:
+    known = _RULES.get(function.__name__, function)
+    if not function.__module__.startswith(__name__):
+        _load()  # First, so that another program's rule takes the place of a namesake of ours.
+    elif known.__module__ != function.__module__:
         raise ValueError(f"{known.__module__} has a rule {function.__name__!r} already.")
     _RULES[function.__name__] = function
     return function

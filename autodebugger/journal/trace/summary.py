@@ -1,0 +1,45 @@
+"""An event in a line."""
+
+from typing import Any
+
+from autodebugger.journal.events import Event
+from autodebugger.journal.references import output_of
+from autodebugger.journal.state import canonical
+from autodebugger.plaintext import one_line
+
+WIDTH = 100
+_TELLING = ("text", "summary", "statement", "question", "request", "detail", "objective", "outcome")
+
+
+def summary(event: Event, width: int = WIDTH) -> str:
+    """What it holds, without its id, agent and type. It takes any payload."""
+    get = event.payload.get
+    parts: list[Any]
+    match event.event_type:
+        case "tool_call":
+            parts = [get("tool"), get("arguments")]
+        case "tool_result" if get("error") is not None:
+            parts = [get("tool"), "failed:", get("error")]
+        case "tool_result":
+            parts = [get("tool"), "gave", canonical(get("output"))]
+        case "model_call":
+            parts = [get("model"), get("error") or get("calls") or None]
+        case "agent_spawn":
+            parts = [get("agent"), get("task") and f"to: {get('task')}"]
+        case "memory_read" | "memory_write":
+            parts = [get("name"), f"v{get('version')} =", canonical(get("output"))]
+        case "decision":
+            parts = [get("name"), "=", canonical(get("output"))]
+        case "hypothesis":
+            parts = [get("id"), f"{get('state')}:", get("statement")]
+        case "verdict":
+            parts = [get("outcome"), "for the patch", get("patch")]
+        case _:
+            parts = [next(filter(None, map(get, _TELLING)), output_of(event))]
+    words = (p if isinstance(p, str) else canonical(p) for p in parts if p not in (None, "", {}))
+    return one_line(" ".join(word[: 2 * width] for word in words), width)
+
+
+def label(event: Event, width: int = WIDTH) -> str:
+    head = one_line(f"{event.id} {event.agent_id} {event.event_type}")
+    return f"{head}: {said}" if (said := summary(event, width)) else head
