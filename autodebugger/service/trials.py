@@ -77,6 +77,8 @@ class Outcome:
     """By file, the lines that the last two requests ran equally often."""
     covered: dict[str, int] = field(default_factory=dict)
     """By function name, how many of its lines ran in requests."""
+    courses: list[int] = field(default_factory=list)
+    """For each request, a digest of all that the repo's functions returned in it."""
     wrote: bool = False
     """Whether it changed a file."""
     recording: Recording | None = None
@@ -159,6 +161,7 @@ class ForkServer:
                 outcome.rows, outcome.count = report["rows"], report["count"]
             elif "ran" in report:
                 outcome.steady, outcome.covered = report["steady"], report["covered"]
+                outcome.courses = report["courses"]
                 for name, functions in report["ran"].items():
                     outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
             elif trial.fresh and not (trial.edits or trial.record) and trial.scout is None:
