@@ -1,0 +1,70 @@
+"""The web server, given what it needs of the command line: its runs, demos and commands."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from autodebugger.cli import example
+from autodebugger.cli.asking import at_terminal, confirm
+from autodebugger.cli.interrupts import interruptible, undisturbed
+from autodebugger.cli.pastruns import repos_in_reach
+from autodebugger.cli.place import named_repo, open_workspace
+from autodebugger.codebase.repo import find_repo
+from autodebugger.errors import UnreachableError
+from autodebugger.settings import Settings, load_settings
+from autodebugger.web.archive import Archive
+from autodebugger.web.desk import Desk
+from autodebugger.web.server import HOST, choose_token, listen, make_server
+from autodebugger.web.shapes import Demo, Models, Setup
+from autodebugger.workspace import Workspace
+
+# With -P, a module in the user's folder cannot stand in for one of ours.
+SITTER = (sys.executable, "-P", "-m", "autodebugger.cli.remote")
+
+
+def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
+    named = named_repo(repo)
+    home = find_repo(named) if named else None
+    try:
+        settings = open_workspace(home)[0]
+    except UnreachableError:
+        settings = load_settings(None, confirm if at_terminal() else None)
+    token, desk = choose_token(settings), open_desk(settings, home, max_runs)
+    with listen(port) as listener, interruptible():
+        link = f"http://{HOST}:{listener.getsockname()[1]}/"
+        if settings.web_token:
+            print(f"Auto Debugger is at {link} and takes your AD_WEB_TOKEN.", flush=True)
+        else:
+            print(f"Auto Debugger is at {link}#token={token}", flush=True)
+        print("Ctrl-C ends it. Runs that are going can be resumed.", file=sys.stderr)
+        try:
+            with suppress(KeyboardInterrupt):
+                make_server(desk, token).run([listener])
+        finally:
+            with undisturbed():
+                desk.close()
+
+
+def open_desk(settings: Settings, repo: Path | None, max_runs: int) -> Desk:
+    """With `repo`, it lists the runs on that repo and those that it starts itself."""
+
+    def setup() -> Setup:
+        return Setup(
+            demos=[Demo(name=s["name"], summary=s["summary"]) for s in example.scenarios()],
+            models=Models(
+                leader=settings.model or settings.openai_model or "",
+                diagnostician=settings.diagnostic_model or "",
+                skeptic=settings.skeptic_model or "",
+                moderator=settings.moderator_model or "",
+            ),
+        )
+
+    archive = Archive((lambda: [repo]) if repo else repos_in_reach, _open_repo)
+    return Desk(archive, SITTER, setup, max_runs, repo)
+
+
+def _open_repo(repo: Path) -> tuple[Settings, Workspace]:
+    settings = load_settings(repo)
+    if example.is_scratch(repo):
+        settings = example.with_checkout_folders(settings)
+    return settings, Workspace.of(repo, settings)

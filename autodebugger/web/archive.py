@@ -1,0 +1,142 @@
+"""The runs that the page can show, and what each one's journal says of its state."""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from autodebugger.errors import AutoDebuggerError
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import (
+    ModelCall,
+    ProblemSet,
+    Progress,
+    RunFinished,
+    RunStarted,
+    ToolCall,
+)
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.presence import is_attended
+from autodebugger.journal.store import Store
+from autodebugger.journal.stores import open_store
+from autodebugger.settings import Settings
+from autodebugger.web.refusals import NotFoundError
+from autodebugger.web.shapes import Status
+from autodebugger.workspace import Workspace
+
+RUNS_IN_MEMORY = 8
+_OUTLINE = (RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE, ModelCall.TYPE)
+_WORK = (ToolCall.TYPE, ModelCall.TYPE, Progress.TYPE)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """One repo's journal."""
+
+    settings: Settings
+    workspace: Workspace
+    store: Store
+
+
+class Followed:
+    """One run's events, read once for all its viewers."""
+
+    def __init__(self, shelf: Shelf, run_id: str) -> None:
+        self.shelf = shelf
+        self.id = run_id
+        self.events: list[Event] = []
+        self.frames: list[bytes] = []
+        """Each event as a server-sent event."""
+        self._lock = threading.Lock()
+        self._found: Findings | None = None
+
+    def catch_up(self) -> Findings:
+        with self._lock:
+            new = self.shelf.store.events(self.id, after=len(self.events))
+            self.frames += (f"id: {e.id}\ndata: {e.model_dump_json()}\n\n".encode() for e in new)
+            self.events += new
+            if new or self._found is None:
+                self._found = Findings.of(self.events)
+            return self._found
+
+    @property
+    def folder(self) -> Path:
+        """Where its artifacts are, also when the run had another AD_RESULT_PATH than we have."""
+        finished = self._found and self._found.finished
+        if finished and (told := Path(finished.report).parent).name == self.id and told.is_dir():
+            return told
+        return self.shelf.workspace.results / self.id
+
+
+class Archive:
+    def __init__(
+        self,
+        repos: Callable[[], Iterable[Path]],
+        open_repo: Callable[[Path], tuple[Settings, Workspace]],
+    ) -> None:
+        self._repos = repos
+        self._open_repo = open_repo
+        self._shelves: dict[Path, Shelf] = {}
+        self._followed: OrderedDict[str, Followed] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def add(self, repo: Path) -> None:
+        with self._lock:
+            if repo not in self._shelves and Workspace.of(repo).root.is_dir():
+                settings, workspace = self._open_repo(repo)
+                self._shelves[repo] = Shelf(settings, workspace, open_store(workspace, settings))
+
+    def outlines(self) -> list[tuple[Shelf, list[Event]]]:
+        """Each run's start, end and model calls. Newest first."""
+        runs: dict[str, tuple[Shelf, list[Event]]] = {}
+        for shelf, ends in self._read(*_OUTLINE):
+            for run_id, events in groupby(ends, key=lambda event: event.run_id):
+                runs.setdefault(run_id, (shelf, list(events)))
+        return sorted(runs.values(), key=lambda run: run[1][0].timestamp, reverse=True)
+
+    def follow(self, run_id: str) -> Followed:
+        with self._lock:
+            if run_id not in self._followed:
+                self._followed[run_id] = Followed(self._shelf_of(run_id), run_id)
+            self._followed.move_to_end(run_id)
+            if len(self._followed) > RUNS_IN_MEMORY:
+                self._followed.popitem(last=False)
+            return self._followed[run_id]
+
+    def close(self) -> None:
+        for shelf in self._shelves.values():
+            shelf.store.close()
+
+    def _shelf_of(self, run_id: str) -> Shelf:
+        for shelf, starts in self._read(RunStarted.TYPE):
+            if any(start.run_id == run_id for start in starts):
+                return shelf
+        raise NotFoundError(f"There is no run {run_id[:60]!r}.")
+
+    def _read(self, *types: str) -> Iterable[tuple[Shelf, list[Event]]]:
+        """A journal that cannot be read hides only its own runs."""
+        for repo in dict.fromkeys([*self._repos(), *self._shelves]):
+            try:
+                self.add(repo)
+                if (shelf := self._shelves.get(repo)) and shelf.workspace.root.is_dir():
+                    yield shelf, shelf.store.events_of_type(*types)
+            except AutoDebuggerError as error:
+                log.warning("%s", error)
+
+
+def status_in_journal(events: Sequence[Event], repo: Path) -> Status:
+    """`events` are the run's, at least from its last end on."""
+    for event in reversed(events):
+        if event.event_type in _WORK:
+            break
+        if event.event_type == RunFinished.TYPE:
+            finished = RunFinished.model_validate(event.payload)
+            if finished.interrupted:
+                return "interrupted"
+            return "failed" if finished.error and finished.outcome == "inconclusive" else "finished"
+    return "running" if is_attended(repo, events[0].run_id) else "interrupted"

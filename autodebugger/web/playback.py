@@ -1,0 +1,124 @@
+"""A stored recording as the page steps through it: statements, their values, and origins."""
+
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+
+from autodebugger.evidence.flow import Flow
+from autodebugger.evidence.origin import chain, origin_of, steering
+from autodebugger.evidence.stored import FILE, MAX_EVENTS, StoredRecording, load_recording
+from autodebugger.journal.facts import Link
+from autodebugger.tools.evidence import links
+from autodebugger.web.refusals import NotFoundError
+from autodebugger.web.shapes import Shape
+
+MAX_STEPS = 5_000
+VALUES_PER_STEP = 16
+_UNVALUED = frozenset({"line", "enter", "owner"})
+_DULL = frozenset({"", "module", "function", "type", "method", "builtin_function_or_method"})
+_CALLED = {"return": "returns", "yield": "yields", "raise": "raises", "handle": "catches"}
+
+
+class Value(Shape, frozen=True):
+    event: int
+    """Its place in the recording, which `/origin` takes."""
+    kind: str
+    expression: str
+    type: str
+    text: str
+
+
+class Step(Shape, frozen=True):
+    """A statement's run, or the rest of it after a call has returned."""
+
+    event: int
+    """The first of its events."""
+    file: str
+    line: int
+    function: str
+    call: int
+    depth: int
+    values: list[Value]
+
+
+class Playback(Shape, frozen=True):
+    symptom: str
+    symptom_event: int | None
+    steps: list[Step]
+    left_out: int
+    """How many steps of a long request are not here. Those around the symptom are."""
+    sources: dict[str, list[str]]
+
+
+class Origin(Shape, frozen=True):
+    chain: tuple[Link, ...]
+    """From where the value was made to where it was asked about."""
+    branches: tuple[Link, ...]
+    """The conditions that chose that way."""
+
+
+def recording_in(folder: Path) -> StoredRecording:
+    try:
+        return _load(folder / FILE, (folder / FILE).stat().st_mtime_ns)
+    except FileNotFoundError as error:
+        raise NotFoundError(
+            "This run has kept no recording.",
+            f"It keeps one of a request with up to {MAX_EVENTS:,} recorded events.",
+        ) from error
+
+
+def playback(stored: StoredRecording) -> Playback:
+    flow, symptom = stored.flow, next(iter(stored.symptom.seeds), None)
+    runs = [list(events) for _, events in groupby(flow.recording.request, flow.line.__getitem__)]
+    before = sum(events[0] <= symptom for events in runs) if symptom is not None else len(runs)
+    start = max(0, min(before + MAX_STEPS // 10, len(runs)) - MAX_STEPS)
+    kept = runs[start : start + MAX_STEPS]
+    return Playback(
+        symptom=stored.symptom.summary,
+        symptom_event=symptom,
+        steps=[_step(flow, events) for events in kept],
+        left_out=len(runs) - len(kept),
+        sources=stored.sources,
+    )
+
+
+def origin(stored: StoredRecording, event: int) -> Origin:
+    flow = stored.flow
+    if not 0 <= event < len(flow.recording):
+        raise NotFoundError(f"The recording has no event {event}.")
+    path = origin_of(flow, event, stored.symptom)
+    branches = [step for test in steering(flow, path) for step in chain(flow, [test])]
+    return Origin(chain=links(chain(flow, path)), branches=links(branches))
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, version: int) -> StoredRecording:
+    return load_recording(path)
+
+
+def _step(flow: Flow, events: list[int]) -> Step:
+    recording, first = flow.recording, events[0]
+    values: dict[str, Value] = {}
+    for event in events:
+        site, shown = recording.site_of(event), flow.shown(event)
+        if site.kind in _UNVALUED or shown.type in _DULL:
+            continue
+        text = site.name if site.kind in ("param", "store", "bind") else flow.code.text(site)
+        expression = _CALLED.get(site.kind, text)[:120]
+        if expression != shown.text:
+            values.pop(expression, None)
+            values[expression] = Value(
+                event=event, kind=site.kind, expression=expression, type=shown.type, text=shown.text
+            )
+    depth, call = 0, recording.call[first]
+    while call >= 0:
+        depth, call = depth + 1, recording.calls[call][1]
+    return Step(
+        event=first,
+        file=flow.place(first).file,
+        line=flow.place(first).line,
+        function=recording.site_of(first).function,
+        call=recording.call[first],
+        depth=depth,
+        values=list(values.values())[-VALUES_PER_STEP:],
+    )

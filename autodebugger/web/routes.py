@@ -1,0 +1,211 @@
+"""The API's paths. Each docstring is that path's text in the OpenAPI document."""
+
+import asyncio
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.security import HTTPBearer
+from sse_starlette import EventSourceResponse
+from starlette.concurrency import run_in_threadpool
+
+from autodebugger.investigation.report import report
+from autodebugger.investigation.transcript import transcript
+from autodebugger.web import playback, shapes
+from autodebugger.web.archive import Followed
+from autodebugger.web.desk import Desk
+from autodebugger.web.export import export_page, source_of
+from autodebugger.web.plots import Plots, plots_of
+from autodebugger.web.refusals import ConflictError
+from autodebugger.web.stream import events_seen
+
+router = APIRouter(
+    prefix="/api",
+    # For the document only: `Guard` has checked the token before a request gets here.
+    dependencies=[Depends(HTTPBearer(auto_error=False))],
+    responses={"default": {"model": shapes.Failure, "description": "What went wrong."}},
+)
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]
+
+
+def _run(id: str, desk: TheDesk) -> Followed:
+    run = desk.archive.follow(id)
+    run.catch_up()
+    return run
+
+
+TheRun = Annotated[Followed, Depends(_run)]
+
+
+def _sends(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {each: {"schema": {"type": "string"}} for each in media_types}}}
+
+
+@router.get("/setup")
+def get_setup(desk: TheDesk) -> shapes.Setup:
+    """The demos that can be started, and the models that the settings name."""
+    return desk.setup()
+
+
+@router.post("/runs", status_code=201)
+def start_run(new: shapes.NewRun, desk: TheDesk) -> shapes.RunDetail:
+    """Start a run. The answer comes when the service has been found and the run has its id."""
+    return desk.describe(desk.start(new))
+
+
+@router.get("/runs")
+def list_runs(
+    desk: TheDesk,
+    q: Annotated[str, Query(max_length=200, description="Words that a run must all have.")] = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> shapes.RunList:
+    """The runs, newest first, including those that were started at a console."""
+    return desk.search(q, limit)
+
+
+@router.get("/runs/{id}")
+def get_run(run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+    """A run's state, with the question that it is waiting on."""
+    return desk.describe(run)
+
+
+@router.get("/runs/{id}/events", response_class=Response, responses=_sends("text/event-stream"))
+def stream_events(
+    request: Request,
+    run: TheRun,
+    desk: TheDesk,
+    last_event_id: Annotated[str, Header(description="Go on after this event.")] = "",
+    follow: Annotated[bool, Query(description="Stay open after the run has ended.")] = False,
+) -> Response:
+    """The journal as server-sent events. One named `run`, with no id, gives each new state."""
+    state = desk.describe(run)
+    seen = events_seen(last_event_id, state)
+    frames = request.app.state.streams.frames(run, state, seen, follow)
+    return EventSourceResponse(frames, sep="\n", send_timeout=60)
+
+
+@router.get(
+    "/runs/{id}/report",
+    response_class=Response,
+    responses=_sends("text/markdown", "text/plain", "text/html"),
+)
+def get_report(
+    run: TheRun, desk: TheDesk, format: Literal["markdown", "transcript", "html"] = "markdown"
+) -> Response:
+    """The Markdown report, the transcript, or the run's page as one self-contained file."""
+    if format == "html":
+        text, media_type, ending = export_page(run, desk.describe(run)), "text/html", "html"
+    elif format == "transcript":
+        text, media_type, ending = transcript(list(run.events)), "text/plain", "txt"
+    else:
+        text, media_type, ending = report(list(run.events)), "text/markdown", "md"
+    saved_as = {"content-disposition": f'attachment; filename="run.{ending}"'}
+    return Response(text.encode(errors="replace"), headers=saved_as, media_type=media_type)
+
+
+@router.post("/runs/{id}/resume")
+def resume_run(run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+    """Go on with a run that was interrupted or failed, as `autodebugger resume` does."""
+    desk.resume(run)
+    return desk.describe(run)
+
+
+@router.post("/runs/{id}/stop")
+def stop_run(run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+    """Stop a run that this server started. Its probes are removed, and it can be resumed."""
+    sitter = desk.steer(run)
+    sitter.stop()
+    sitter.wait_for_end()
+    return desk.describe(run)
+
+
+@router.post("/runs/{id}/pause")
+def pause_run(pause: shapes.Pause, run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+    """Have a panel wait after its current round. `/comment` adds evidence and lets it go on."""
+    if not desk.describe(run).has_rounds:
+        raise ConflictError("Only a panel has rounds to pause between.", "Stop the run instead.")
+    desk.steer(run).pausing = pause.pause
+    return desk.describe(run)
+
+
+@router.post("/runs/{id}/approval")
+def decide(decision: shapes.Decision, run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+    """Approve or refuse the call that the run is waiting on."""
+    sitter = desk.steer(run)
+    if (question := sitter.question) and question.kind != "approval":
+        raise ConflictError("The run is waiting for words, not an approval.", "Use /comment.")
+    sitter.answer(decision.question, "yes" if decision.approve else "no")
+    return desk.describe(run)
+
+
+@router.post("/runs/{id}/comment")
+def comment(comment: shapes.Comment, run: TheRun, desk: TheDesk) -> shapes.Delivery:
+    """Answer the run's question, add evidence, or ask its model a follow-up."""
+    return desk.comment(run, comment.text.strip())
+
+
+@router.post("/runs/{id}/commit")
+async def commit_fix(run: TheRun, desk: TheDesk) -> shapes.ToolAnswer:
+    """Commit the run's best patch on a new branch. The working tree stays as it is."""
+    patch = (await run_in_threadpool(desk.describe, run)).patch
+    if patch is None:
+        raise ConflictError("The run has no patch that the verifier passed.")
+    return await _call(desk, run, "commit_patch", patch=patch)
+
+
+@router.post("/runs/{id}/probes", status_code=201)
+async def add_probe(probe: shapes.NewProbe, run: TheRun, desk: TheDesk) -> shapes.ToolAnswer:
+    """Set a probe at a line of the live service. It goes when the run's process ends."""
+    target = f"{probe.file}:{probe.line}"
+    return await _call(desk, run, "set_probe", target=target, when=probe.when or None)
+
+
+@router.delete("/runs/{id}/probes/{probe}")
+async def remove_probe(probe: str, run: TheRun, desk: TheDesk) -> shapes.ToolAnswer:
+    """Remove a probe that the run has set."""
+    desk.steer(run)
+    return await _call(desk, run, "remove_probe", probe_id=probe)
+
+
+@router.post("/runs/{id}/snapshots")
+async def take_snapshots(run: TheRun, desk: TheDesk, send: bool = True) -> shapes.ToolAnswer:
+    """Collect what the run's probes have captured, by default after sending its request again."""
+    desk.steer(run)
+    if send:
+        await _call(desk, run, "send_request")
+    return await _call(desk, run, "get_snapshots", timeout=2, limit=20)
+
+
+@router.get("/runs/{id}/recording")
+def get_recording(run: TheRun) -> playback.Playback:
+    """The recorded request, statement by statement, with its values and the source that ran."""
+    return playback.playback(playback.recording_in(run.folder))
+
+
+@router.get("/runs/{id}/recording/origin/{event}")
+def get_origin(event: int, run: TheRun) -> playback.Origin:
+    """Where a recorded value came from."""
+    return playback.origin(playback.recording_in(run.folder), event)
+
+
+@router.get("/runs/{id}/source")
+def get_source(file: Annotated[str, Query(max_length=1000)], run: TheRun) -> list[str]:
+    """The lines of one of the repo's files, as it is now."""
+    return source_of(run, file)
+
+
+@router.get("/runs/{id}/metrics")
+def get_metrics(run: TheRun) -> Plots:
+    """The series that the run has read, and the deploys that it has found."""
+    return plots_of(list(run.events), run.folder)
+
+
+async def _call(desk: Desk, run: Followed, tool: str, **arguments: Any) -> shapes.ToolAnswer:
+    done = await run_in_threadpool(desk.call, run, tool, **arguments)
+    return shapes.ToolAnswer(output=await asyncio.shield(asyncio.wrap_future(done)))

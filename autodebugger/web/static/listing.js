@@ -1,0 +1,53 @@
+// One source file, with its suspects and probes marked and recorded values beside their lines.
+
+import { fill, h } from "./dom.js";
+import { highlight } from "./source.js";
+import { shorten } from "./words.js";
+
+const AROUND = 1000;
+const BESIDE_OTHER_LINES = 2;
+
+/** Of a very long file, it holds the lines around `near`. */
+export function listing(lines, near, { onLine, onValue }) {
+  const first = Math.max(1, near - AROUND);
+  const rows = new Map(highlight(lines).slice(first - 1, near + AROUND).map((code, index) => {
+    const line = first + index;
+    const number = h("button.at", { tabindex: -1, "aria-label": `Line ${line}`, onclick: () => onLine(line) }, line);
+    return [line, h(".row", { "data-line": line }, number, h("span.flag"), h(".content", h("code.code", code), h("span.values")))];
+  }));
+  const element = h(".listing", { tabindex: 0, "aria-label": "Source" }, [...rows.values()]);
+  let marked = new Set();
+
+  function valueButton(value, chosen) {
+    const thrown = value.kind === "raise" || value.kind === "handle";
+    const said = thrown || value.kind === "return" || value.kind === "yield";
+    const attributes = { onclick: () => onValue(value), title: `${value.type}. Where did it come from?`, "aria-pressed": String(value.event === chosen), "data-value": value.event };
+    return h(`button.value${thrown ? ".thrown" : ""}`, attributes, `${shorten(value.expression, 36)}${said ? " " : " = "}`, h("b", shorten(value.text, thrown ? 90 : 48)));
+  }
+
+  /** `values`, `suspects` and `probes` are by line. */
+  function mark({ current, values, suspects, probes, chosen }) {
+    const focused = element.contains(document.activeElement) && document.activeElement;
+    const now = new Set([current, ...values.keys(), ...suspects.keys(), ...probes.keys()]);
+    for (const line of new Set([...marked, ...now])) {
+      const row = rows.get(line);
+      if (!row) continue;
+      const suspect = suspects.get(line);
+      const seen = values.get(line) ?? [];
+      row.className = ["row", line === current && "current", suspect && "suspect", probes.has(line) && "probed"].filter(Boolean).join(" ");
+      row.ariaCurrent = line === current ? "step" : null;
+      fill(row.children[1], suspect && h("span", { title: `Suspect ${suspect.rank}: ${suspect.reasons.join("; ")}` }, suspect.rank));
+      fill(row.querySelector(".values"), (line === current ? seen : seen.slice(-BESIDE_OTHER_LINES)).map((value) => valueButton(value, chosen)));
+    }
+    marked = now;
+    if (focused && !focused.isConnected) (element.querySelector(`[data-value="${focused.dataset.value}"]`) ?? element).focus({ preventScroll: true });
+  }
+
+  function reveal(line) {
+    const row = rows.get(line);
+    const top = row?.offsetTop - element.scrollTop;
+    if (top < 48 || top + row?.offsetHeight > element.clientHeight - 48) element.scrollTop = row.offsetTop - element.clientHeight / 2.5;
+  }
+
+  return { element, mark, reveal, has: (line) => rows.has(line) || line > lines.length };
+}
