@@ -16,13 +16,20 @@ _MARKS = (
 )
 
 
+def wide_encoding(start: bytes) -> str | None:
+    """UTF-16 or UTF-32, if a file that begins with these bytes is in one of them."""
+    for mark, encoding in _MARKS:
+        if start.startswith(mark):
+            return encoding
+    if start[:2].count(0) == 1:
+        return "utf-16-le" if start[0] else "utf-16-be"
+    return None
+
+
 def decode(data: bytes) -> str:
     """Decode by the byte order mark, else as UTF-16 or UTF-8 where it fits, else Windows-1252."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    if data[:2].count(0) == 1:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace")
+    if encoding := wide_encoding(data):
+        return data.decode(encoding, errors="replace")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:

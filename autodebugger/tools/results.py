@@ -8,6 +8,7 @@ from pydantic import Field
 from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
+from autodebugger.tools.artifacts import FOLDER, read_artifact
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
@@ -31,26 +32,35 @@ class Page(Citing):
 @tool(PLUGIN)
 def read_result(
     run: Run,
-    handle: Annotated[str, Field(description="Such as e12.")],
+    handle: Annotated[str, Field(description="Such as e12, or an artifact's.")],
     offset: Annotated[int, Field(ge=0, description="The first character to give.")] = 0,
     length: Annotated[int, Field(ge=1, le=_PAGE)] = _PAGE,
 ) -> Page:
     """Page through the whole of a result that was shortened, or of an earlier step that is now
     only a line with a handle."""
-    event = next((event for event in run.journal.events if event.id == handle), None)
-    if event is None:
+    if handle.startswith(f"{FOLDER}/"):
+        whole = read_artifact(run, handle)
+        cites = tuple(e.id for e in run.journal.events if _made(e, handle))
+    elif event := next((event for event in run.journal.events if event.id == handle), None):
+        whole, cites = content(event), (handle,)
+    else:
         raise InputError(
             f"There is no result {handle!r}.",
             f"The handles of this run go from e1 to {run.journal.events[-1].id}.",
         )
-    text = as_text(run.redactor.data(content(event)))
+    text = as_text(run.redactor.data(whole))
     end = offset + length
     return Page(
-        cites=(handle,),
+        cites=cites,
         text=text[offset:end],
         total_characters=len(text),
         next_offset=end if end < len(text) else None,
     )
+
+
+def _made(event: Event, artifact: str) -> bool:
+    output = event.payload["output"] if event.event_type == ToolResult.TYPE else None
+    return isinstance(output, dict) and output.get("handle") == artifact
 
 
 def content(event: Event) -> Any:

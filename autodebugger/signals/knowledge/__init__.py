@@ -1,0 +1,1 @@
+"""Runbooks and past runs, and a search over them."""

@@ -1,0 +1,1 @@
+"""Logs from files, Loki and Elasticsearch, read as a stream of records in bounded memory."""

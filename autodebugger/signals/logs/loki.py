@@ -1,0 +1,145 @@
+"""Loki's HTTP API."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from autodebugger.errors import InputError
+from autodebugger.settings import Settings
+from autodebugger.signals.logs.lines import Line
+from autodebugger.signals.logs.parsing import RANKS
+from autodebugger.signals.logs.scan import Query, Reading
+from autodebugger.signals.remote import Remote, connect
+from autodebugger.signals.times import Window, shown
+
+PAGE = 5000
+"""Loki's default for the most entries that one query may ask for."""
+_MAX_CHARACTERS = 2**25
+_PER_LINE_LABELS = ("detected_level", "level")
+_PROBLEM_WORDS = r"(?i)warn|err|crit|fatal|panic|exception|traceback|severe|\b5\d\d\b"
+
+_Entry = tuple[int, str, str]
+"""Nanoseconds since 1970, the labels as JSON, and the line."""
+
+
+@dataclass
+class LokiResult:
+    entries: list[_Entry] = field(default_factory=list)
+    """Newest first."""
+    matrix: list[Any] = field(default_factory=list)
+    """What a metric query gives, in Prometheus's shape."""
+    more: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def streams(self) -> list[list[Line]]:
+        streams: defaultdict[str, list[Line]] = defaultdict(list)
+        writers: dict[str, tuple[str, dict[str, str]]] = {}
+        for nanoseconds, spelled, text in reversed(self.entries):
+            if spelled not in writers:
+                labels = json.loads(spelled)
+                # The lines of one traceback may differ in the level that Loki saw in them.
+                writer = repr([pair for pair in labels.items() if pair[0] not in _PER_LINE_LABELS])
+                writers[spelled] = writer, labels
+            writer, labels = writers[spelled]
+            streams[writer].append((None, text.rstrip("\r\n"), (nanoseconds / 1e9, labels)))
+        return list(streams.values())
+
+    def gaps(self) -> list[str]:
+        if not (self.more and self.entries):
+            return self.warnings
+        count, oldest = len(self.entries), shown(self.entries[-1][0] / 1e9)
+        return [*self.warnings, f"Only the latest {count:,} lines were read, back to {oldest}."]
+
+
+def query_range(remote: Remote, logql: str, window: Window, most: int, step: float) -> LokiResult:
+    """Page backwards through the window until `most` entries are in hand."""
+    result, page, size = LokiResult(), PAGE, 0
+    # `end` is exclusive. Floats cannot hold nanoseconds, so the ends are whole microseconds.
+    start, end = round(window.since * 1e6) * 1000, round(window.until * 1e6) * 1000 + 1000
+    repeated: Counter[_Entry] = Counter()
+    while start < end:
+        limit = min(page, most + 1 - len(result.entries) + repeated.total())
+        asked = {"query": logql, "start": start, "end": end, "limit": limit, "step": step}
+        try:
+            answer = remote.ask(
+                "GET", "loki/api/v1/query_range", params={**asked, "direction": "backward"}
+            )
+        except InputError as error:
+            allowed = re.search(r"max entries limit.*> (\d+)\)", str(error))
+            if not allowed or not 0 < int(allowed[1]) < limit:
+                raise
+            page = int(allowed[1])
+            continue
+        with remote.reading():
+            result.warnings += map(str, answer.get("warnings") or ())
+            if answer["data"]["resultType"] != "streams":
+                result.matrix = list(answer["data"]["result"])
+                return result
+            found = sorted(_entries(answer["data"]["result"]), key=lambda entry: -entry[0])
+        before = len(result.entries)
+        for entry in found:
+            if repeated[entry] > 0:
+                repeated[entry] -= 1
+            else:
+                result.entries.append(entry)
+                size += len(entry[2])
+        if len(result.entries) > most or size > _MAX_CHARACTERS:
+            result.entries, result.more = result.entries[:most], True
+            break
+        if len(found) < limit:
+            break
+        # The page may have ended among entries of one instant, so the next begins with it again.
+        oldest = min(found[-1][0], end - 1)
+        if len(result.entries) > before:
+            end, repeated = oldest + 1, Counter(entry for entry in found if entry[0] == oldest)
+        else:
+            end, repeated = oldest, Counter()
+            result.warnings.append(f"Over {limit:,} lines share one instant; some may be missing.")
+    return result
+
+
+@dataclass(frozen=True)
+class Loki:
+    settings: Settings
+    most: int
+    name: str = "loki"
+
+    def streams(self, reading: Reading) -> list[list[Line]]:
+        selector, window = self.settings.loki_selector, reading.query.window.closed()
+        if not selector:
+            raise InputError("No streams are chosen.", 'Set loki_selector, such as {app="shop"}.')
+        with connect(self.settings, "loki") as remote:
+            result = query_range(remote, selector, window, self.most, step=3600)
+            # A filter drops the other lines of a traceback, so it is only for what is too much.
+            if result.more and (filters := _filters(reading.query)):
+                try:
+                    result = query_range(remote, selector + filters, window, self.most, step=3600)
+                    reading.gaps.append("Loki filtered line by line, which may cut tracebacks.")
+                except InputError:
+                    reading.gaps.append("Loki does not take this regular expression.")
+        if result.matrix:
+            raise InputError("loki_selector is a metric query.", "Give a stream selector.")
+        reading.gaps += result.gaps()
+        return result.streams()
+
+
+def _entries(streams: Any) -> Iterator[_Entry]:
+    for stream in streams or ():
+        labels = json.dumps(dict(stream["stream"]), sort_keys=True)
+        for nanoseconds, line, *_ in stream["values"]:
+            yield int(nanoseconds), labels, line.encode(errors="replace").decode()
+
+
+def _filters(query: Query) -> str:
+    patterns = [query.text] if query.is_regex else [_literal(phrase) for phrase in query.phrases]
+    patterns = [f"(?i){pattern}" for pattern in patterns if pattern]
+    if RANKS[query.level] >= RANKS["warning"]:
+        patterns.append(_PROBLEM_WORDS)
+    return "".join(f" |~ {json.dumps(pattern, ensure_ascii=False)}" for pattern in patterns)
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)

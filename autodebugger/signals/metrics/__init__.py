@@ -1,0 +1,1 @@
+"""Time series from Prometheus, exports and the local process, and the trends in them."""

@@ -1,0 +1,181 @@
+"""Metrics that were saved as CSV or JSON."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autodebugger.errors import InputError
+from autodebugger.plaintext import counted
+from autodebugger.signals.logs.entries import json_object
+from autodebugger.signals.metrics.names import Samples, recognised
+from autodebugger.signals.metrics.tables import Column, Row, columns_of
+from autodebugger.signals.results import SourceReport
+from autodebugger.signals.times import Clock
+from autodebugger.userfiles import decode, read_text
+
+MAX_BYTES = 32 * 2**20
+_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_DEEPEST = 8
+_LOG_KEY = re.compile(
+    r'(?im)(?:^|[",;\t])(?:message|msg|event|log|line|level|levelname|severity|method|snapshot'
+    r'|streams?|textPayload)(?:"\s*:|"?(?:[,;\t]|\r?$))'
+)
+_SELECTOR = re.compile(r"([^{}]*)\{(.*)\}")
+_NAME_KEYS = ("metric", "name", "target", "Label", "label", "series")
+_POINT_KEYS = ("values", "points", "datapoints", "Datapoints", "pointlist", "data", "samples")
+
+
+def is_export(path: Path) -> bool:
+    """Tell metrics from logs, which may be CSV or JSON too."""
+    if path.suffix.lower() not in _SUFFIXES:
+        return False
+    try:
+        with path.open("rb") as file:
+            return not _LOG_KEY.search(decode(file.read(8192)))
+    except OSError:
+        return path.suffix.lower() in (".csv", ".tsv")
+
+
+def read_export(
+    path: Path, name: str, clock: Clock, mapped: Mapping[str, str]
+) -> tuple[list[Samples], SourceReport]:
+    text = read_text(path, "export", MAX_BYTES).replace("\0", "").replace("\ufeff", "").strip(" \n")
+    clock.anchor = path.stat().st_mtime
+    gaps: list[str] = []
+    columns = (_from_json if re.match(r"\s*[{\[]", text) else _from_csv)(text, clock, gaps)
+    if not any(column.points for column in columns):
+        raise InputError("It holds no numbers with times.")
+    found = []
+    for column in columns:
+        title, labels = column.name, column.labels
+        if selector := _SELECTOR.fullmatch(title[:2000]):
+            labels = {**labels, **dict(re.findall(r'\b(\w+)="([^"]*)"', selector[2]))}
+            title = labels.pop("__name__", selector[1].strip() or path.stem)
+        title = path.stem if title.lower() in ("", "value") else title
+        found.append(
+            replace(recognised(title, column.points, labels, mapped, column.unit), source=name)
+        )
+    return found, SourceReport.of(name, gaps, clock.notes)
+
+
+def _from_csv(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
+    lines = [line for line in text.split("\n")[:200] if line.strip()]
+    body = lines[len(lines) // 3 :]
+    delimiter = next((d for d in "\t;|" if 2 * sum(d in line for line in body) > len(body)), ",")
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        table = [[cell.strip() for cell in row] for row in reader if any(map(str.strip, row))]
+    except csv.Error as error:
+        raise InputError(f"Line {reader.line_num} is not CSV: {error}.") from error
+    table = [row for row in table if not row[0].startswith("# ")]
+    trial = Clock(clock.zone)
+    # The header is the last row above the data: titles and `sep=;` may come before it.
+    data = (
+        n
+        for n, row in enumerate(table[:200])
+        if any(map(trial.read, row))
+        and any(re.match(r"[-+.,]?\d", c) and not trial.read(c) for c in row)
+    )
+    first = next(data, 1)
+    if first == 0 or not table:
+        raise InputError("It has no header.", "Name its columns in the first row.")
+    header = max(reversed(table[:first]), key=lambda row: sum(map(bool, row)))
+    names = [
+        f"{name} {header[:n].count(name) + 1}" if name in header[:n] else name
+        for n, name in enumerate(header)
+    ]
+    rows: list[Row] = []
+    for row in table[first:]:
+        if any(row[len(names) :]):
+            gaps.append(f"Left out rows that have more cells than the header's {len(names)}.")
+        elif row != header:
+            rows.append(
+                {name: cell for name, cell in zip(names, row, strict=False) if name or ":" in cell}
+            )
+    return columns_of(rows, clock, gaps, comma=delimiter == ";")
+
+
+def _from_json(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
+    text = re.sub(r"\\u[dD][89a-fA-F]\w\w", "?", text)  # Half an emoji cannot be stored.
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        lines = [json_object(line) for line in text.split("\n") if line.strip()]
+        document = [line for line in lines if line is not None]
+        if 2 * len(document) < len(lines):
+            raise InputError(f"It is not JSON: {error}.") from error
+        if broken := len(lines) - len(document):
+            gaps.append(f"Left out {counted(broken, 'line')} that JSON does not allow.")
+    return [
+        Column(
+            f"{name} {column.name}".strip() if column.name.lower() != "value" else name,
+            labels | column.labels,
+            column.points,
+            column.unit,
+        )
+        for name, labels, rows in _tables(document, "", {}, clock, 0)
+        for column in columns_of(rows, clock, gaps)
+    ]
+
+
+def _tables(
+    data: Any, name: str, labels: dict[str, str], clock: Clock, depth: int
+) -> Iterator[tuple[str, dict[str, str], list[Row]]]:
+    """The series in a document, each as rows, with the name and labels that lie around it."""
+    if depth > _DEEPEST or not data:
+        return
+    if isinstance(data, list):
+        if all(isinstance(item, list) and len(item) == 2 for item in data):
+            # Graphite puts the value first.
+            time = int(all(clock.read(item[1]) for item in data[:9]) and not clock.read(data[0][0]))
+            yield name, labels, [{"time": item[time], "value": item[1 - time]} for item in data]
+        elif rows := [item for item in data if isinstance(item, dict)]:
+            if any(
+                isinstance(row.get(key), list)
+                for row in rows[:9]
+                for key in (*_POINT_KEYS, "Values")
+            ):
+                for row in rows:
+                    yield from _tables(row, name, labels, clock, depth + 1)
+            else:
+                yield name, labels, [_flat(row) for row in rows]
+    elif isinstance(data, dict):
+        for key in ("metric", "labels", "tags"):
+            if isinstance(data.get(key), dict):
+                labels = labels | {str(k): str(v) for k, v in data[key].items()}
+        own = next((data[key] for key in _NAME_KEYS if isinstance(data.get(key), str)), name)
+        name, labels = (
+            labels.get("__name__", own),
+            {k: v for k, v in labels.items() if k != "__name__"},
+        )
+        lists = {
+            "value" if key.lower() == "values" else key: value
+            for key, value in data.items()
+            if isinstance(value, list) and value and not isinstance(value[0], list | dict)
+        }
+        if len(lists) > 1 and any(clock.read(values[0]) for values in lists.values()):
+            yield (
+                name,
+                labels,
+                [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=False)],
+            )
+            return
+        for key, value in data.items():
+            wrapping = key in (*_POINT_KEYS, "result", "results", "series", "metrics", "rows")
+            if isinstance(value, list | dict) and key not in ("labels", "tags", "stats", "meta"):
+                yield from _tables(value, name if wrapping else key, labels, clock, depth + 1)
+
+
+def _flat(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in row.items():
+        if isinstance(value, dict) and prefix.count(".") < _DEEPEST:
+            flat |= _flat(value, f"{prefix}{name}.")
+        elif not isinstance(value, list | dict):
+            flat[prefix + name] = value
+    return flat

@@ -1,0 +1,204 @@
+"""Steps, leaks and spikes in a series. Pure, and by medians, so that one odd sample moves none."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, combinations, pairwise
+from statistics import fmean, linear_regression, median
+
+from autodebugger.signals.metrics.results import Anomaly, ChangePoint, Leak, Point, Trend
+from autodebugger.signals.times import utc
+
+FEWEST = 6
+"""The samples that it takes to judge a series."""
+
+_SHORTEST_LEVEL = 3
+_MOST_LEVELS = 12
+_LEAST_STEP = 0.3
+"""Of the lower level."""
+_LEAST_GROWTH = 0.05
+_MOST_RESTARTS = 4
+"""More falls than this are a collector's sawtooth, whose floor is what counts."""
+_MOST_ANOMALIES = 10
+
+
+def find_trend(points: Sequence[Point], limit: float | None = None, least: float = 0.0) -> Trend:
+    """`least` is the smallest difference that matters, in the series' unit."""
+    if len(points) < FEWEST:
+        return Trend()
+    leak = _leak(points, limit, least)
+    changes = _changes(points, least)
+    if leak:
+        # A slope can always be cut into steps.
+        changes = [change for change in changes if change.at <= leak.since and not leak.restarts]
+    return Trend(
+        change=_chief(changes),
+        changes=tuple(changes),
+        leak=leak,
+        anomalies=tuple(_anomalies(points, least)),
+    )
+
+
+def thinned(points: Sequence[Point], most: int) -> list[Point]:
+    """At most `most` points, each the median of those that it stands for."""
+    size = -(-len(points) // most) or 1
+    groups = (points[start : start + size] for start in range(0, len(points), size))
+    return [(group[0][0], median(value for _, value in group)) for group in groups]
+
+
+def _spread(values: Sequence[float]) -> float:
+    """A standard deviation that the outer fifth of the values has no say in."""
+    ordered, outer = sorted(values), len(values) // 10
+    return (ordered[-1 - outer] - ordered[outer]) / 2.56
+
+
+def _changes(points: Sequence[Point], least: float) -> list[ChangePoint]:
+    values = [value for _, value in points]
+    edges = _cuts([median(values[max(n - 2, 0) : n + 3]) for n in range(len(values))])
+    while len(edges) > 2:
+        parts = [values[start:end] for start, end in pairwise(edges)]
+        doubtful = [
+            (abs(median(a) - median(b)), n)
+            for n, (a, b) in enumerate(pairwise(parts), 1)
+            if not _is_step(a, b, least)
+        ]
+        if not doubtful:
+            break
+        del edges[min(doubtful)[1]]
+    levels = [(start, end - start, median(values[start:end])) for start, end in pairwise(edges)]
+    changes: list[ChangePoint] = []
+    for (_, length, before), (start, next_length, after) in pairwise(levels):
+        # A rate over a minute takes that minute to reach its new level, which is still one change.
+        last = changes[-1] if changes else None
+        if last and (last.after > last.before) == (after > before) and 2 * length <= next_length:
+            changes[-1] = last.model_copy(update={"after": after})
+        else:
+            changes.append(ChangePoint(at=utc(points[start][0]), before=before, after=after))
+    return changes
+
+
+def _cuts(values: Sequence[float]) -> list[int]:
+    """Binary segmentation by least squares. It cuts too often, and the caller joins again."""
+    sums, edges = [0.0, *accumulate(values)], [0, len(values)]
+
+    def gain(start: int, cut: int, end: int) -> float:
+        left, right = cut - start, end - cut
+        gap = (sums[cut] - sums[start]) / left - (sums[end] - sums[cut]) / right
+        return gap * gap * left * right / (left + right)
+
+    while len(edges) <= _MOST_LEVELS:
+        gains = (
+            (gain(start, cut, end), cut)
+            for start, end in pairwise(edges)
+            for cut in range(start + _SHORTEST_LEVEL, end - _SHORTEST_LEVEL + 1)
+        )
+        best, cut = max(gains, default=(0.0, 0))
+        if best <= 0:
+            break
+        edges = sorted([*edges, cut])
+    return edges
+
+
+def _is_step(before: Sequence[float], after: Sequence[float], least: float) -> bool:
+    low, high = sorted((before, after), key=median)
+    gap, base = median(high) - median(low), min(abs(median(low)), abs(median(high)))
+    if gap <= max(least, _LEAST_STEP * base):
+        return False
+    ordered = sorted(low)
+    above = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in high)
+    apart = above / (2 * len(low) * len(high))
+    shorter, longer = sorted((low, high), key=len)
+    if apart >= 0.85 and gap > (4 if len(shorter) >= 10 else 7) * _spread(longer):
+        return True
+    # Noise grows with the level, so the higher side's says little about a large step.
+    return (
+        apart >= 0.9 and len(low) >= 8 and len(high) >= 5 and gap > max(6 * _spread(low), 2 * base)
+    )
+
+
+def _chief(changes: Sequence[ChangePoint]) -> ChangePoint | None:
+    sizes = [abs(change.after - change.before) for change in changes]
+    return next((c for c, size in zip(changes, sizes, strict=True) if size >= max(sizes) / 2), None)
+
+
+def _leak(points: Sequence[Point], limit: float | None, least: float) -> Leak | None:
+    values = [value for _, value in points]
+    fall = (max(values) - min(values)) * 0.4
+    falls = [
+        n
+        for n in range(1, len(values))
+        if median(values[max(n - 3, 0) : n]) - median(values[n : n + 3]) > fall
+        and values[n - 1] - values[n] > fall
+    ]
+    if len(falls) > _MOST_RESTARTS:
+        floors = [min(points[a:b], key=lambda point: point[1]) for a, b in pairwise([0, *falls])]
+        lives, floor = [floors], True
+    else:
+        lives, floor = [list(points[a:b]) for a, b in pairwise([0, *falls, len(points)])], False
+    grown = [growth for life in lives if (growth := _growth(life, least))]
+    latest = next((life for life in reversed(lives) if len(life) >= FEWEST), None)
+    if not grown or not latest or not (now := _growth(latest, least)):
+        return None
+    rate = now[1]
+    room = None if limit is None else max(limit - values[-1], 0.0) / rate
+    restarts = 0 if floor else sum(points[n][0] > grown[0][0] for n in falls)
+    return Leak(
+        since=utc(grown[0][0]),
+        per_second=rate,
+        limit=limit,
+        seconds_to_exhaustion=room,
+        restarts=restarts,
+    )
+
+
+def _growth(points: Sequence[Point], least: float) -> tuple[float, float] | None:
+    """When steady growth began and its rate, if it goes on to the end."""
+    shortest = max(FEWEST, len(points) // 8)
+    if len(points) < shortest:
+        return None
+    starts = range(0, len(points) - shortest + 1, max(len(points) // 60, 1))
+    rising = points[min(starts, key=lambda start: _misfit(points, start)) :]
+    values, count = [value for _, value in rising], 4 if len(rising) >= 12 else 3
+    edges = [len(values) * n // count for n in range(count + 1)]
+    steps = [b - a for a, b in pairwise(median(values[a:b]) for a, b in pairwise(edges))]
+    # A single step leaves some of these flat, and a warm-up the last.
+    if min(steps) <= 0.2 * fmean(steps) or steps[-1] <= 0.45 * fmean(steps) or min(steps) <= 0:
+        return None
+    # Theil and Sen's slope: the median of those between all pairs.
+    pairs = combinations(thinned(rising, 50), 2)
+    rate = median((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairs)
+    start = rising[0][0]
+    residues = [value - rate * (time - start) for time, value in rising]
+    noise = _spread(residues)
+    if len(calm := points[: len(points) - len(rising)]) >= FEWEST:
+        noise = max(noise, _spread([value for _, value in calm]))
+    grown = rate * (rising[-1][0] - start)
+    enough = max(
+        least, _LEAST_GROWTH * abs(median(residues)), (5 if len(rising) >= 20 else 8) * noise
+    )
+    return (start, rate) if grown > enough else None
+
+
+def _misfit(points: Sequence[Point], start: int) -> float:
+    """Of a line that is flat until `start` and straight from there."""
+    since = [max(time - points[start][0], 0.0) for time, _ in points]
+    values = [value for _, value in points]
+    slope, level = linear_regression(since, values)
+    return sum((value - level - slope * x) ** 2 for x, value in zip(since, values, strict=True))
+
+
+def _anomalies(points: Sequence[Point], least: float) -> list[Anomaly]:
+    values = [value for _, value in points]
+    found = []
+    for n, (time, value) in enumerate(points):
+        # It must stand out on both sides, or the edge of a step would count.
+        sides = [side for side in (values[max(n - 10, 0) : n], values[n + 1 : n + 11]) if side]
+        gaps = [abs(value - median(side)) for side in sides]
+        usual = median(value for side in sides for value in side)
+        if sum(map(len, sides)) >= 10 and min(gaps) > max(least, 0.5 * abs(usual)):
+            spread = max(median(abs(v - median(side)) for v in side) for side in sides) * 1.48
+            if min(gaps) > 8 * spread:
+                found.append((min(gaps), Anomaly(at=utc(time), value=value, usual=usual)))
+    if len(found) > max(3, len(values) // 10):
+        return []  # Spikes are how this series is.
+    largest = sorted(found, key=lambda pair: -pair[0])[:_MOST_ANOMALIES]
+    return sorted((anomaly for _, anomaly in largest), key=lambda anomaly: anomaly.at)
