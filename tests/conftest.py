@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+from tests.support.graphs import breaks_journals, every_run_is_valid, journals_written  # noqa: F401
+
 # A shell that starts us in the background ignores these, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for _name in ("SIGHUP", "SIGQUIT", "SIGTERM"):

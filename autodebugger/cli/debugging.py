@@ -10,7 +10,9 @@ from autodebugger.cli.pastruns import note_repo
 from autodebugger.cli.sitting import Sitting
 from autodebugger.codebase.commit import check_ready
 from autodebugger.errors import UnreachableError
+from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.problem import Problem
+from autodebugger.investigation.protocol.calibration import calibrate
 from autodebugger.journal.facts import RunStarted
 from autodebugger.plaintext import one_line
 from autodebugger.settings import Settings
@@ -33,6 +35,9 @@ def debug_problem(
     settings = choices.over(settings)
     model = leading_model(settings, choices)
     obstacle = obstacle_to_committing(workspace, choices)
+    inquiry = Inquiry.of(
+        workspace.repo, bisect=choices.bisect, against=choices.against, repeat=choices.repeat
+    )
     redactor = redactor_for(settings)
     redactor.learn(dict(choices.replica_env))
     started = RunStarted(
@@ -50,15 +55,23 @@ def debug_problem(
     _introduce(run, problem, model)
     conversation = model and Conversation(run, model, choices)
 
-    def investigate() -> None:
+    def diagnose(on: Run) -> None:
         from autodebugger.investigation.playbook import investigate as play
 
+        if model and conversation:
+            (conversation if on is run else Conversation(on, model, choices)).investigate(problem)
+        else:
+            play(on, problem, choices.budget or settings.budget or DEFAULT_BUDGET)
+
+    def investigate() -> None:
         if obstacle:
             run.say(f"A fix cannot be committed yet. {obstacle}", warning=True)
-        if conversation:
-            conversation.investigate(problem)
+        inquiry.before(run)
+        if choices.calibrate:
+            calibrate(run, choices.calibrate, diagnose)
         else:
-            play(run, problem, choices.budget or settings.budget or DEFAULT_BUDGET)
+            diagnose(run)
+        inquiry.after(run)
 
     return (conversation or Sitting(run, choices)).hold(investigate)
 

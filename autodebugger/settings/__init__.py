@@ -133,6 +133,11 @@ def configured_repo(consent: Consent | None = None) -> Path | None:
     return _load({"repository_path"}, None, consent).repository_path
 
 
+def journal_settings(repo: Path) -> Settings:
+    """Only what says where a repo's journal is."""
+    return _load({"database_url"}, repo, None)
+
+
 def risk_of(name: str) -> Risk:
     field = Settings.model_fields[name]
     return next((mark for mark in field.metadata if isinstance(mark, Risk)), UNNAMED)

@@ -40,6 +40,8 @@ class Evidence:
     """A live failure of an intermittent fault, which the next request may not show."""
     clues: list[Clue] = field(default_factory=list)
     """From outside the recording, such as repeats or a working instance. Every study gets them."""
+    no_trials: str = ""
+    """Why trials would mislead, as for a fault that comes by chance."""
 
 
 @dataclass
@@ -115,6 +117,8 @@ def _files_that_run(run: Run) -> list[str]:
 def lab(run: Run) -> Lab:
     """Raises `ReplicaError` unless a replica shows the symptom."""
     held = evidence(run)
+    if held.no_trials:
+        raise ReplicaError(held.no_trials)
     with _shelf(run).lock:
         if held.lab is None:
             baseline = reproduce_on_replica(

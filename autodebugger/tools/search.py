@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from autodebugger.evidence.code import Place
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey
@@ -80,6 +81,7 @@ def search_patches(
     if study not in _searches(run):
         _searches(run)[study] = Search(lab, study, evidence.survey(run))
     search = _searches(run)[study]
+    hurried = {s.place for s in study.suspects()[3:] if str(s.place) in first}
     search.begin_with(s.place for s in study.suspects() if str(s.place) in first)
     first_suspects = [
         s.place for n, s in enumerate(study.suspects()) if n < 10 or str(s.place) in first
@@ -97,7 +99,7 @@ def search_patches(
         known = len(search.survivors)
         search.run(deadline, tick)
         ranked = contenders(lab, study, search.survivors[known:], survey)
-    patches = _chosen(run, lab, study, ranked, survey)
+    patches = _chosen(run, lab, study, ranked, survey, hurried)
     evidence.publish_ranking(run, study)
     order = {suspect.place: n for n, suspect in enumerate(study.suspects())}
     effects = {f.place: f.description for f in sorted(search.findings, key=lambda f: f.weight)}
@@ -114,8 +116,9 @@ def search_patches(
 
 
 def _chosen(
-    run: Run, lab: Lab, study: Study, ranked: list[Contender], survey: Survey
+    run: Run, lab: Lab, study: Study, ranked: list[Contender], survey: Survey, hurried: set[Place]
 ) -> tuple[Found, ...]:
+    """`hurried` are the places that were tried sooner than their rank deserves."""
     settled = False
     for _ in range(_MAX_QUESTIONS):
         disputed = dispute(ranked, survey)
@@ -131,6 +134,8 @@ def _chosen(
         patch = tidy_patch(candidate, study.code)
         disputed = dispute(ranked[n:], survey)
         thin = "" if settled else thin_evidence(ranked[n:], study, bool(lab.scenario.passing))
+        if candidate.place in hurried and not (thin or settled or lab.scenario.passing):
+            thin = "Its place was tried out of turn, so rivals had less time; --passing settles it."
         doubt = _in_words(disputed) if disputed else thin
         found.append(
             Found(
