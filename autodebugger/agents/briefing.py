@@ -1,5 +1,6 @@
 """The orchestrator's task: the problem, and the evidence that the playbook has gathered."""
 
+import random
 from typing import Any
 
 from autodebugger.agents.history import result_width
@@ -17,12 +18,16 @@ from autodebugger.journal.facts import (
     ToolResult,
     Verdict,
 )
+from autodebugger.journal.facts.protocol import MinimalReproduction, Seeded, Stuck
 from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import latest
+from autodebugger.journal.references import output_of
 from autodebugger.tools.results import NARROWEST, as_text, bounded, content
 from autodebugger.tools.run import Run
 
 _SUSPECTS = 8
-_OF_EACH_KIND = 4
+_OF_EACH_KIND = 6
+_OF_A_HYPOTHESIS = ("id", "statement", "state", "probability", "evidence")
 
 
 def brief(run: Run, agent: str) -> Event:
@@ -30,40 +35,50 @@ def brief(run: Run, agent: str) -> Event:
     events = run.journal.events
     found = Findings.of(events)
     stated = [e.id for e in events if e.event_type in (RunStarted.TYPE, ProblemSet.TYPE)]
-    evidence = _evidence(events)
-    width = result_width(run.settings.context_tokens)
-    shown: dict[str, str] = {}
-    # The small pieces first, so that the large ones share what those leave.
-    room, waiting = width * 5 // 4, sorted(evidence, key=lambda piece: len(as_text(piece[2])))
-    for n, (event, _, data) in enumerate(waiting):
-        shown[event.id] = bounded(data, event.id, max(room // (len(waiting) - n), NARROWEST))
-        room -= len(shown[event.id])
-    lines = [f"{event.id} {name}: {shown[event.id]}" for event, name, _ in evidence]
+    width, (lines, sources) = result_width(run.settings.context_tokens), evidence(run)
     problem = {"objective": found.title, **(found.started.problem or {})}
     text = prompt(
         "task",
         problem=bounded(problem, stated[-1], width // 2),
         outcome=found.outcome,
-        evidence="\n".join(lines) or "None.",
+        evidence=lines,
         commit=prompt("commit" if "write" in run.user.allowed else "no-commit"),
     )
-    return run.record(Brief(to=agent, text=text), [*stated, *(e.id for e, _, _ in evidence)])
+    return run.record(Brief(to=agent, text=text), [*stated, *sources])
 
 
-def _evidence(events: list[Event]) -> list[tuple[Event, str, Any]]:
+def evidence(run: Run) -> tuple[str, list[str]]:
+    """The standing evidence, a line each after its handle, and those handles."""
+    pieces = _pieces(run.journal.events)
+    if seeded := latest(run.journal.events, Seeded):
+        random.Random(seeded.seed).shuffle(pieces)
+    shown: dict[str, str] = {}
+    # The small pieces first, so that the large ones share what those leave.
+    room = result_width(run.settings.context_tokens) * 5 // 4
+    waiting = sorted(pieces, key=lambda piece: len(as_text(piece[2])))
+    for n, (event, _, data) in enumerate(waiting):
+        shown[event.id] = bounded(data, event.id, max(room // (len(waiting) - n), NARROWEST))
+        room -= len(shown[event.id])
+    lines = [f"{event.id} {name}: {shown[event.id]}" for event, name, _ in pieces]
+    return "\n".join(lines) or "None.", [event.id for event, _, _ in pieces]
+
+
+def _pieces(events: list[Event]) -> list[tuple[Event, str, Any]]:
     """The standing facts, oldest first: a later one on the same thing replaces an earlier one."""
     standing: dict[str, dict[str, tuple[Event, str, Any]]] = {}
     for event in events:
         name, payload = event.event_type, event.payload
-        data: Any = payload
+        data: Any = output_of(event)
         about = ""
         match name:
-            case Reproduction.TYPE | RootCause.TYPE:
+            case Reproduction.TYPE | MinimalReproduction.TYPE | RootCause.TYPE:
                 pass
+            case Stuck.TYPE:
+                about = payload["rule"]
             case Ranking.TYPE:
                 data = payload["suspects"][:_SUSPECTS]
             case Hypothesis.TYPE:
-                about = payload["id"]
+                about, data = payload["id"], {name: payload[name] for name in _OF_A_HYPOTHESIS}
             case Verdict.TYPE:
                 about = payload["patch"]
             case Progress.TYPE if payload["warning"]:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from autodebugger.agents.agent import Agent, Assignment, Looping
 from autodebugger.agents.briefing import brief
 from autodebugger.agents.choice import Model
+from autodebugger.agents.coaching import Coach
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.limits import Allowance, LimitReached, price
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.replies import Usage
 from autodebugger.agents.specialists import SPECIALISTS, specialist
 from autodebugger.errors import AutoDebuggerError, ReplicaError
+from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
@@ -25,11 +28,29 @@ PLAYBOOK_SHARE = 1 / 3
 
 _WITHHELD = {"set_problem"}
 """The user says what is wrong and what is right. A model that could would always be right."""
+_OF_SOURCES = {"Logs", "Metrics", "Knowledge"}
+
+
+def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
+    """Run the playbook. Returns the model's seconds: it keeps its share however long that took."""
+    clock = Allowance(run.settings, budget)
+    leader, run.leader = run.leader, "Playbook"
+    try:
+        play(budget * PLAYBOOK_SHARE)
+    except Exception as error:
+        if isinstance(error, AutoDebuggerError) and not isinstance(error, ReplicaError):
+            raise  # The service or the input is at fault, and a model would fare no better.
+        run.say(f"The playbook stopped early: {error or type(error).__name__}", warning=True)
+    finally:
+        run.leader = leader
+    return max(clock.seconds_left, budget * (1 - PLAYBOOK_SHARE))
 
 
 @dataclass(frozen=True)
 class Orchestrator:
     """Keeps nothing between turns: a follow-up and a resumed run both start from the journal."""
+
+    name: ClassVar[str] = NAME
 
     run: Run
     model: Model
@@ -39,31 +60,25 @@ class Orchestrator:
     def investigate(
         self, problem: Problem, playbook: Callable[[Run, Problem, float], None]
     ) -> None:
-        """The first turn. The model keeps its share of the time however long the playbook took."""
-        run, clock = self.run, Allowance(self.run.settings, self.budget)
-        leader, run.leader = run.leader, "Playbook"
-        try:
-            playbook(run, problem, self.budget * PLAYBOOK_SHARE)
-        except Exception as error:
-            if isinstance(error, AutoDebuggerError) and not isinstance(error, ReplicaError):
-                raise  # The service or the input is at fault, and a model would fare no better.
-            run.say(f"The playbook stopped early: {error or type(error).__name__}", warning=True)
-        finally:
-            run.leader = leader
+        self.lead(lambda seconds: playbook(self.run, problem, seconds))
+
+    def lead(self, playbook: Callable[[float], None]) -> None:
+        """The first turn."""
+        seconds = first_look(self.run, playbook, self.budget)
         if price(self.model, Usage(1, 1)) is None:
-            run.say(f"{self.model} has no known price, so --max-cost cannot stop it.")
-        self._turn(self._task(), max(clock.seconds_left, self.budget * (1 - PLAYBOOK_SHARE)))
+            self.run.say(f"{self.model} has no known price, so --max-cost cannot stop it.")
+        self._turn(self._task(), seconds)
 
     def follow_up(self, text: str) -> None:
         task = self._task()
-        said = Message(role="user", text=text, to=NAME)
+        said = Message(role="user", text=text, to=self.name)
         self.run.journal.record(said, "User", [event.id for event in self._events()[-1:]])
         self._turn(task, self.budget)
 
     def go_on(self) -> None:
         """Take up a turn that was stopped."""
         task = self._task()
-        self.run.record(Brief(to=NAME, text=prompt("resumed")), [self._events()[-1].id])
+        self.run.record(Brief(to=self.name, text=prompt("resumed")), [self._events()[-1].id])
         self._turn(task, self.budget)
 
     @property
@@ -84,28 +99,36 @@ class Orchestrator:
             event
             for event in self.run.journal.events
             if event.event_type in (Brief.TYPE, Message.TYPE, ModelCall.TYPE)
-            and (event.payload.get("to") or event.agent_id) == NAME
+            and (event.payload.get("to") or event.agent_id) == self.name
         ]
 
     def _task(self) -> str:
-        told = [event for event, fact in facts(self.run.journal.events, Brief) if fact.to == NAME]
-        return (told[0] if told else brief(self.run, NAME)).id
+        told = [
+            event for event, fact in facts(self.run.journal.events, Brief) if fact.to == self.name
+        ]
+        return (told[0] if told else brief(self.run, self.name)).id
 
     def _turn(self, task: str, seconds: float) -> None:
         settings = self.run.settings
         self.run.redactor.learn({"password": self.model.key})
         with Connection(self.model, settings.reply_tokens) as connection:
             allowance = Allowance(settings, seconds)
-            parts = ["orchestrator", *["delegating"] * settings.specialists]
-            instructions = "\n\n".join(map(prompt, parts))
-            agent = Agent(NAME, instructions, self._tools(connection, allowance), connection)
+            tools, coach = self._tools(connection, allowance), Coach(self.run, self.name)
+            agent = Agent(self.name, self._instructions(), tools, connection, coach)
             try:
                 Assignment(self.run, agent, task, self.on_text).turn(allowance)
             except (LimitReached, Looping) as stop:
                 self.run.say(str(stop), warning=True)
 
+    def _instructions(self) -> str:
+        parts = ["orchestrator", "protocol", *["delegating"] * self.run.settings.specialists]
+        return "\n\n".join(map(prompt, parts))
+
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
         tools = [tool for name, tool in sorted(all_tools().items()) if name not in _WITHHELD]
+        tools += memory.TOOLS
+        if not self.run.settings.has_sources:
+            tools = [tool for tool in tools if tool.plugin not in _OF_SOURCES]
         if not self.run.settings.specialists:
             return tools
         agents = [

@@ -1,13 +1,14 @@
 """A run's findings on the terminal: the cause, the diff, the checks and the commit."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
+from autodebugger.cli import changes, incident_findings
 from autodebugger.cli.diff import coloured, show_diff
 from autodebugger.cli.styles import (
     MARKS,
@@ -21,9 +22,12 @@ from autodebugger.cli.styles import (
     prose,
     python,
 )
+from autodebugger.investigation.protocol.sections import agreement, post_mortem
 from autodebugger.investigation.result import Result
 from autodebugger.journal.facts import Link, Rung, Suspect, Verdict
+from autodebugger.journal.facts.protocol import Calibration, Remedy
 from autodebugger.journal.findings import MEANINGS, Findings
+from autodebugger.journal.log import latest
 from autodebugger.plaintext import counted, one_line
 from autodebugger.tools.run import Run
 
@@ -34,9 +38,11 @@ LONGEST_VALUE = 300
 def show_findings(console: Console, found: Findings, run: Run | None = None) -> None:
     """With `run`, the diff goes to the outside program that its settings name."""
     if cause := found.cause:
-        where = place(f"{cause.file}:{cause.line}")
-        console.print(heading("Cause", where, f"confidence {cause.confidence:.2f}"))
+        where = [place(cause.place)] if cause.file else []
+        console.print(heading("Cause", *where, f"confidence {cause.confidence:.2f}"))
         console.print(indented(prose(cause.summary)))
+        if cause.steps:
+            console.print(Group("", _listed((f"{n}.", s) for n, s in enumerate(cause.steps, 1))))
         if cause.chain:
             console.print()
             console.print(chain(cause.chain, console.width, at=(cause.file, cause.line)))
@@ -47,6 +53,7 @@ def show_findings(console: Console, found: Findings, run: Run | None = None) -> 
             console.print(Group("", indented(words)))
     elif found.suspects:
         show_suspects(console, found.suspects, SUSPECTS_SHOWN)
+    incident_findings.show(console, found.events)
     if not found.verdict and (ruled_out := [h for h in found.hypotheses if h.state == "rejected"]):
         console.print(heading("Ruled out"))
         grid = columns(2, gap=1)
@@ -56,6 +63,29 @@ def show_findings(console: Console, found: Findings, run: Run | None = None) -> 
         console.print(indented(grid))
     if found.verdict:
         show_verdict(console, found.verdict, run)
+    _show_the_rest(console, found)
+    changes.show(console, found.events)
+
+
+def _show_the_rest(console: Console, found: Findings) -> None:
+    remedy = latest(found.events, Remedy) or Remedy()
+    steps = {"Now": remedy.immediate, "Lasting": remedy.lasting, "Risk": remedy.risk}
+    if rows := [(name, text) for name, text in steps.items() if text]:
+        console.print(heading("What to do", "the model's words, unchecked" * remedy.by_model))
+        console.print(_listed(rows))
+    if lines := post_mortem(found):
+        console.print(heading("Why the investigation failed"))
+        console.print(_listed(("-", line) for line in lines))
+    if calibration := latest(found.events, Calibration):
+        console.print(heading("Calibration"))
+        console.print(indented(prose(one_line(agreement(calibration)))))
+
+
+def _listed(rows: Iterable[tuple[str, str]]) -> RenderableType:
+    grid = columns(2, gap=1)
+    for label, text in rows:
+        grid.add_row(Text(label, "dim"), prose(one_line(text)))
+    return indented(grid)
 
 
 def show_verdict(console: Console, verdict: Verdict, run: Run | None) -> None:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from autodebugger.cli import asking
 from autodebugger.cli.styles import MARKS, Trimmed, prose, status
+from autodebugger.investigation.protocol.checks import as_text, name_of
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Hypothesis,
@@ -23,6 +24,7 @@ from autodebugger.journal.facts import (
     ToolCall,
     ToolResult,
 )
+from autodebugger.journal.facts.protocol import RanTest, Stuck
 from autodebugger.journal.log import Journal
 from autodebugger.plaintext import counted, one_line
 
@@ -126,6 +128,12 @@ class Watcher:
                 return self._request(LiveRequest.model_validate(event.payload))
             case Hypothesis.TYPE:
                 return self._hypothesis(Hypothesis.model_validate(event.payload))
+            case RanTest.TYPE:
+                return self._test(RanTest.model_validate(event.payload))
+            case Stuck.TYPE:
+                stuck = Stuck.model_validate(event.payload)
+                words = one_line(f"Stuck: {stuck.detail} {stuck.advice}", LONGEST_LINE)
+                return MARKS["warning"], prose(words, "yellow")
             case Reproduction.TYPE:
                 seen = Reproduction.model_validate(event.payload)
                 mark, words = _REPRODUCTION[seen.status]
@@ -169,6 +177,15 @@ class Watcher:
         words = guess.evidence if before and guess.evidence else guess.statement
         name = (one_line(f"{guess.id}{state}:"), "bold")
         return MARKS[guess.state], Text.assemble(name, " ", prose(one_line(words, LONGEST_LINE)))
+
+    def _test(self, ran: RanTest) -> tuple[Text, Text]:
+        said = [
+            f"{'is undecided on' if r.says == 'undecided' else r.says} {r.hypothesis}"
+            + f": {name_of(r.path)} = {as_text(r.seen)}" * bool(r.path)
+            for r in ran.readings
+        ]
+        words = "; ".join(said) or f"did not run. {ran.detail}"
+        return MARKS["tool"], Text(one_line(f"{ran.id} {words}", 200), "dim")
 
     def _result(self, called: str, result: ToolResult) -> tuple[Text, Text]:
         took = f"{result.ms / 1000:.1f} s" if result.ms >= 950 else f"{result.ms:.0f} ms"

@@ -26,6 +26,7 @@ _RECORDED = 25.0
 class Tried(BaseModel):
     trials: int
     effect: Literal["helps", "none", "unknown"]
+    summary: str
 
 
 class Repeated(BaseModel):
@@ -43,9 +44,13 @@ def trials_at(run: Run, file: str, line: int) -> Tried:
     searches = [e for e in run.journal.events if e.payload.get("tool") == "search_patches"]
     counts = ((e.payload.get("output") or {}).get("tried", {}) for e in searches)
     trials = max((tried.get(str(place), 0) for tried in counts), default=0)
-    if any(clue.kind == "experiment" and clue.place == place for clue in study.clues):
-        return Tried(trials=trials, effect="helps")
-    return Tried(trials=trials, effect="none" if trials >= _ENOUGH_TRIALS else "unknown")
+    if helping := [c for c in study.clues if c.kind == "experiment" and c.place == place]:
+        best = max(helping, key=lambda clue: clue.strength)
+        return Tried(trials=trials, effect="helps", summary=f"On a replica, {best.reason}.")
+    if trials < _ENOUGH_TRIALS:
+        return Tried(trials=trials, effect="unknown", summary="Too little was tried there.")
+    summary = f"None of {trials} edits and experiments there brings the answer closer."
+    return Tried(trials=trials, effect="none", summary=summary)
 
 
 def repeat_experiment(run: Run, file: str, line: int, change: str) -> Repeated:

@@ -15,7 +15,9 @@ from autodebugger.tools.run import Run, User
 from autodebugger.tools.runs import reopen_run, start_run
 from autodebugger.workspace import Workspace
 
-READING_PLUGINS = frozenset({"SymbolRetriever", "SourceCodeRetriever", "FindUsages", "Results"})
+READING_PLUGINS = frozenset(
+    {"SymbolRetriever", "SourceCodeRetriever", "FindUsages", "Results", "Diagnostics"}
+)
 """Their tools change nothing, and leave nothing for a later call."""
 
 

@@ -207,9 +207,10 @@ class _Playbook:
             if planned := self._trials[held.id]:
                 examining.read_trials(run, planned, searched.event)
         for held in at_places(board.ledger(run).live).values():
-            if found_cause and held.belief > _OUTDONE:
+            left = 0 if held.origin == "memory" else _OUTDONE
+            if found_cause and held.belief > left:
                 why = "A change at another place accounts for the symptom better."
-                board.revise(run, held.id, _OUTDONE, why, [searched.event])
+                board.revise(run, held.id, left, why, [searched.event])
 
     def _explain_crash(self, recorded: Answer[Recorded]) -> bool:
         """With no experiment, a crash is explained once a probe has seen its line live too."""

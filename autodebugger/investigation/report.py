@@ -3,7 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from autodebugger.investigation import debate
+from autodebugger.investigation.changes import views as changes
+from autodebugger.investigation.failing import views as failing
+from autodebugger.investigation.incident import views as incident
 from autodebugger.investigation.markdown import block, code, prose, table
+from autodebugger.investigation.protocol import sections as protocol
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolResult
 from autodebugger.journal.findings import MEANINGS, Findings
@@ -39,6 +44,8 @@ def _summary(found: Findings) -> Iterator[str]:
     yield f"# {prose(found.title)}"
     yield f"**{found.outcome.replace('_', ' ').capitalize()}.** {MEANINGS[found.outcome]}"
     yield prose(found.ending)
+    if cause := found.cause:
+        yield f"**Cause.** {code(cause.place)} {prose(cause.summary)}"
     about = {
         "Run": code(found.run_id),
         "Started": f"{found.began.astimezone():%Y-%m-%d %H:%M:%S %Z}, took {found.seconds:.1f} s",
@@ -61,7 +68,10 @@ def _problem(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         right = (f"{words} {code(str(expect[key]))}" for key, words in _RIGHT if key in expect)
         yield f"The right answer has {', and '.join(right)}."
     if seen := found.reproduction:
-        yield f"Reproduction: **{seen.status.replace('_', ' ')}**. {prose(seen.detail)}"
+        status = seen.status.replace("_", " ")
+        yield f"The symptom's reproduction: **{status}**. {prose(seen.detail)}"
+    if len(symptoms := found.ledger.symptoms) > 1:
+        yield protocol.bullets(prose(f"{name}: {text}") for name, text in symptoms.items())
 
 
 def _cause(found: Findings, events: Sequence[Event]) -> Iterator[str]:
@@ -69,7 +79,9 @@ def _cause(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         return
     yield prose(cause.summary)
     yield cause.model_words and f"The model's words, unchecked: {prose(cause.model_words)}"
-    yield f"At {code(f'{cause.file}:{cause.line}')}, with confidence {cause.confidence:.2f}."
+    lead = f"At {code(cause.place)}, with confidence" if cause.file else "Confidence"
+    yield f"{lead} {cause.confidence:.2f}."
+    yield "\n".join(f"{n}. {prose(step)}" for n, step in enumerate(cause.steps, 1))
     yield table(
         ("From cause to symptom", "Source", "Value"),
         (
@@ -88,6 +100,7 @@ def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         yield block(verdict.diff, "diff")
         yield _rungs(verdict.checks)
         yield verdict.reason and f"Not called fixed: {prose(verdict.reason)}"
+    yield from protocol.remedy(found, events)
     for _, commit in facts(events, Committed):
         yield (
             f"Patch {code(commit.patch)} is commit {code(commit.commit[:12])} "
@@ -98,16 +111,6 @@ def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 def _rungs(checks: Sequence[Rung]) -> str:
     rows = ((prose(check.name), check.result, prose(check.detail)) for check in checks)
     return table(("Check", "Result", "Detail"), rows)
-
-
-def _hypotheses(found: Findings, events: Sequence[Event]) -> Iterator[str]:
-    yield table(
-        ("Id", "Statement", "State", "Probability", "Evidence"),
-        (
-            (prose(h.id), prose(h.statement), h.state, f"{h.probability:.2f}", prose(h.evidence))
-            for h in found.hypotheses
-        ),
-    )
 
 
 def _suspects(found: Findings, events: Sequence[Event]) -> Iterator[str]:
@@ -134,7 +137,8 @@ def _rejected(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 def _warnings(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     said = dict.fromkeys(line.text for _, line in facts(events, Progress) if line.warning)
-    yield "\n".join(f"- {prose(text)}" for text in said)
+    flags = [] if protocol.post_mortem(found) else found.ledger.stuck
+    yield protocol.bullets(map(prose, [*said, *(f"Stuck: {flag.detail}" for flag in flags)]))
 
 
 def _live_requests(found: Findings, events: Sequence[Event]) -> Iterator[str]:
@@ -189,9 +193,22 @@ def _cost(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 SECTIONS: dict[str, Section] = {
     "Problem": _problem,
+    "Failing tests": failing.section,
+    "Timeline": incident.timeline,
+    "Sources": incident.sources,
+    "Hypotheses": protocol.hypotheses,
+    "The panel": debate.section,
+    "Tests": protocol.tests,
     "Root cause": _cause,
+    "Evidence": incident.evidence,
+    "What changed": changes.section,
+    "Calibration": protocol.calibration,
+    "Ruled out": protocol.ruled_out,
+    "Verification": protocol.verification,
     "Fix": _fix,
-    "Hypotheses": _hypotheses,
+    "Prevention": protocol.prevention,
+    "Open questions": protocol.open_questions,
+    "Why the investigation failed": protocol.why_it_failed,
     "Suspects": _suspects,
     "Rejected patches": _rejected,
     "Conversation": _conversation,

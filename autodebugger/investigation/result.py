@@ -10,27 +10,35 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.investigation.changes import views as change_views
+from autodebugger.investigation.failing import views as test_views
+from autodebugger.investigation.incident import views as incident_views
+from autodebugger.investigation.memory.learning import learn
+from autodebugger.investigation.protocol.sections import post_mortem
 from autodebugger.investigation.report import report
 from autodebugger.investigation.transcript import claim_transcript, transcript
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Committed,
-    Hypothesis,
     Outcome,
-    Reproduction,
     RootCause,
     RunFinished,
     Rung,
     Suspect,
-    Verdict,
 )
+from autodebugger.journal.facts.protocol import Calibration, Seeded
 from autodebugger.journal.findings import Findings
+from autodebugger.journal.ledger import Held
+from autodebugger.journal.log import facts, latest
+from autodebugger.journal.references import at
+from autodebugger.journal.rules.protocol import run_outcome
 from autodebugger.repair.archive import patch_file
+from autodebugger.tools.causal import decide
 from autodebugger.tools.run import Run
 
 REPORT = "report.md"
 
-_DECIDING = (Reproduction.TYPE, RootCause.TYPE, Verdict.TYPE, Committed.TYPE)
+Status = Literal["confirmed", "failed", "skipped", "not_reproduced"]
 
 
 class Fix(BaseModel, frozen=True):
@@ -50,10 +58,11 @@ class Result(BaseModel, frozen=True):
     format: Literal[1] = 1
     run: str
     outcome: Outcome
-    reproduction_status: Literal["confirmed", "failed", "skipped", "not_reproduced"]
+    reproduction_status: Status
+    """`confirmed` once the cause, and not only the symptom, was shown in isolation."""
     root_cause: RootCause | None
     suspects: tuple[Suspect, ...]
-    hypotheses: tuple[Hypothesis, ...]
+    hypotheses: tuple[Held, ...]
     fix: Fix | None
     transcript: str
     report: str
@@ -62,9 +71,17 @@ class Result(BaseModel, frozen=True):
     interrupted: bool
     error: str | None
     """What ended the run early, or kept a commit, `--apply` or `--push` from happening."""
+    post_mortem: tuple[str, ...]
+    """Why a run that got stuck found no cause."""
+    calibration: Calibration | None
+    incident: incident_views.Incident | None
+    first_bad_commit: str | None
+    changes: change_views.Changes
+    tests: test_views.Tests | None
 
     @classmethod
-    def of(cls, found: Findings, transcript: Path, report: Path) -> Self:
+    def of(cls, events: Sequence[Event], transcript: Path, report: Path) -> Self:
+        found = Findings.of(events)
         verdict, commit = found.verdict, found.commit
         fix = None
         if verdict:
@@ -79,7 +96,7 @@ class Result(BaseModel, frozen=True):
         return cls(
             run=found.run_id,
             outcome=found.outcome,
-            reproduction_status=found.reproduction.status if found.reproduction else "skipped",
+            reproduction_status=_reproduction_status(found),
             root_cause=found.cause,
             suspects=found.suspects,
             hypotheses=found.hypotheses,
@@ -90,13 +107,31 @@ class Result(BaseModel, frozen=True):
             live_requests=len(found.live_requests),
             interrupted=bool(found.finished and found.finished.interrupted),
             error=(found.finished.error or None) if found.finished else None,
+            post_mortem=tuple(post_mortem(found)),
+            calibration=latest(events, Calibration),
+            incident=incident_views.field(events),
+            first_bad_commit=change_views.first_bad_commit(events),
+            changes=change_views.field(events),
+            tests=test_views.field(events),
         )
+
+
+def _reproduction_status(found: Findings) -> Status:
+    if of_the_cause := found.ledger.reproduction:
+        return of_the_cause.status
+    of_the_symptom = found.reproduction.status if found.reproduction else "skipped"
+    if of_the_symptom != "confirmed" or found.verdict:
+        return of_the_symptom
+    searched = any(test.plan.trial and test.readings for test in found.ledger.tests.values())
+    return "failed" if searched else "skipped"
 
 
 def finish_run(run: Run, *, interrupted: bool = False, error: str = "") -> Result:
     """Journal the outcome, and write the transcript and the report. A run may go on after it."""
     run.journal.refresh()
     events = run.journal.events
+    if not latest(events, Seeded):
+        learn(run)
     found = Findings.of(events)
     paths = _claim(run.workspace.results, found)
     finished = RunFinished(
@@ -107,9 +142,25 @@ def finish_run(run: Run, *, interrupted: bool = False, error: str = "") -> Resul
         transcript=str(paths[0]),
         report=str(paths[1]),
     )
-    deciding = {e.event_type: e.id for e in events if e.event_type in _DECIDING}
-    run.record(finished, deciding.values())
+    commits = [event.id for event, _ in facts(events, Committed)]
+    decide(run, finished, _grounds(events, found), run_outcome, parents=commits[-1:])
     return _write(list(events), *paths)
+
+
+def _grounds(events: Sequence[Event], found: Findings) -> dict[str, str]:
+    """The events of the standing facts that the outcome follows from."""
+    standing = {
+        "verdict": (found.verdict, "outcome"),
+        "cause": (found.cause, "summary"),
+        "symptom": (found.reproduction, "status"),
+    }
+    return {
+        port: at(event.id, field)
+        for port, (fact, field) in standing.items()
+        if fact
+        for event, each in facts(events, type(fact))
+        if each == fact
+    }
 
 
 def stored_result(events: Sequence[Event], results: Path) -> Result:
@@ -118,7 +169,7 @@ def stored_result(events: Sequence[Event], results: Path) -> Result:
     if found.finished and events[-1].event_type == RunFinished.TYPE:
         paths = Path(found.finished.transcript), Path(found.finished.report)
         if all(path.is_file() for path in paths):
-            return Result.of(found, *paths)
+            return Result.of(events, *paths)
     return _write(events, *_claim(results, found))
 
 
@@ -143,7 +194,7 @@ def _write(events: Sequence[Event], transcript_path: Path, report_path: Path) ->
             raise _unwritable(error, found.run_id) from error
         finally:
             draft.unlink(missing_ok=True)
-    return Result.of(found, transcript_path, report_path)
+    return Result.of(events, transcript_path, report_path)
 
 
 def _unwritable(error: OSError, run_id: str) -> UnreachableError:

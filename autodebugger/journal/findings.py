@@ -1,7 +1,7 @@
 """What a run has found so far: a pure fold of its events, shared by every view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 from typing import Self
@@ -24,6 +24,7 @@ from autodebugger.journal.facts import (
 )
 from autodebugger.journal.ledger import Held, Ledger
 from autodebugger.journal.log import facts, latest
+from autodebugger.journal.rules.protocol import run_outcome
 from autodebugger.journal.spending import Spending
 
 MEANINGS: dict[Outcome, str] = {
@@ -31,7 +32,7 @@ MEANINGS: dict[Outcome, str] = {
     "proposed": "A patch exists, but the evidence is too thin to call it fixed.",
     "diagnosed": "A cause is confirmed, but no patch passed.",
     "inconclusive": "No cause was confirmed.",
-    "not_reproduced": "The request did not show the symptom.",
+    "not_reproduced": "The symptom did not show.",
 }
 
 
@@ -91,6 +92,7 @@ class Findings:
     live_requests: tuple[LiveRequest, ...]
     spending: Spending
     ledger: Ledger
+    events: Sequence[Event] = field(repr=False, compare=False)
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Self:
@@ -115,6 +117,7 @@ class Findings:
             live_requests=tuple(request for _, request in facts(events, LiveRequest)),
             spending=Spending.of(events),
             ledger=ledger,
+            events=tuple(events),
         )
 
     @property
@@ -127,13 +130,13 @@ class Findings:
 
     @property
     def outcome(self) -> Outcome:
-        if self.verdict:
-            return "fixed" if self.verdict.outcome == "fixed" else "proposed"
-        if self.cause:
-            return "diagnosed"
-        if self.reproduction and self.reproduction.status == "not_reproduced":
-            return "not_reproduced"
-        return "inconclusive"
+        ports = {
+            "verdict": self.verdict and self.verdict.outcome,
+            "cause": self.cause,
+            "symptom": self.reproduction and self.reproduction.status,
+        }
+        outcome: Outcome = run_outcome({k: v for k, v in ports.items() if v})["outcome"]
+        return outcome
 
     @property
     def ending(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from autodebugger.codebase.outline import UnparsableError, outline
 from autodebugger.codebase.patch import FileChange, Patch
@@ -10,16 +11,18 @@ from autodebugger.codebase.text import SourceFile
 from autodebugger.journal.facts import Link, RootCause, Suspect
 from autodebugger.plaintext import counted, one_line
 
-CONFIDENCE = {"fixed": 0.9, "proposed": 0.6}
-"""By the verdict. These are conventions, and no measured rate."""
-
 _QUOTED = 100
 _LINKS = 8
 
 
-def cause_of(
-    patch: Patch, outcome: str, suspects: Sequence[Suspect], known: RootCause | None
-) -> RootCause:
+class Changed(NamedTuple):
+    summary: str
+    file: str
+    line: int
+    chain: tuple[Link, ...]
+
+
+def cause_of(patch: Patch, suspects: Sequence[Suspect], known: RootCause | None) -> Changed:
     """Name the most suspect changed line. If `known` is there too, its chain of values is kept."""
     places = [place for change in patch.changes for place in _places(change)]
     leads = [(known.file, known.line)] if known else []
@@ -36,11 +39,10 @@ def cause_of(
         chain = known.chain
     where = f" in {first.function}" if first.function else ""
     others = f", with {counted(len(rest), 'more edit')}" if rest else ""
-    return RootCause(
+    return Changed(
         summary=f"The symptom goes when line {first.line}{where} {first.note}{others}.",
         file=first.file,
         line=first.line,
-        confidence=CONFIDENCE[outcome],
         chain=chain,
     )
 

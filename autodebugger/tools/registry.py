@@ -75,7 +75,8 @@ def guard(function: Guard) -> Guard:
 
 @contextmanager
 def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
-    importlib.import_module(f"{_PROTOCOL}.failures")
+    for name in ("failures", "gates"):
+        importlib.import_module(f"{_PROTOCOL}.{name}")
     with ExitStack() as guards:
         for each in _GUARDS:
             guards.enter_context(each(run, tool, arguments))

@@ -24,7 +24,7 @@ def patch(*edits):
     ],
 )
 def test_the_cause_is_the_line_that_the_patch_changes(edit, line, words):
-    cause = cause_of(patch(edit), "fixed", (), None)
+    cause = cause_of(patch(edit), (), None)
 
     assert (cause.file, cause.line) == ("room.py", line)
     assert words in cause.summary
@@ -34,8 +34,8 @@ def test_of_several_edits_the_most_suspect_is_named():
     both = patch(("LIMIT = 1", "LIMIT = 2"), ("a = 1", "a = 2"))
     suspect = Suspect(file="room.py", function="<module>", line=1, score=0.9)
 
-    assert cause_of(both, "fixed", (), None).line == 6
-    assert cause_of(both, "fixed", (suspect,), None).line == 1
+    assert cause_of(both, (), None).line == 6
+    assert cause_of(both, (suspect,), None).line == 1
 
 
 @pytest.mark.parametrize(("line", "kept"), [(6, True), (1, False)])
@@ -43,4 +43,4 @@ def test_recorded_values_are_kept_only_if_they_start_at_the_patch(line, kept):
     chain = (Link(file="room.py", function="f", line=line, source="", value="1"),)
     known = RootCause(summary="Earlier.", file="room.py", line=line, confidence=0.5, chain=chain)
 
-    assert (cause_of(patch(("a = 1", "a = 2")), "fixed", (), known).chain == chain) == kept
+    assert (cause_of(patch(("a = 1", "a = 2")), (), known).chain == chain) == kept

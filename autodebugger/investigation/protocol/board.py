@@ -128,22 +128,22 @@ def revise(
     return held(run, old.id)
 
 
-def tool_results(run: Run, cites: Iterable[str]) -> tuple[str, ...]:
-    """The handles, once each is known to be a tool's answer."""
+def tool_results(run: Run, cites: Sequence[str]) -> tuple[str, ...]:
+    """The events that are cited, each by its handle or, for the latest, by its tool's name."""
     answers = {
-        event.id
+        name: event.id
         for event in run.journal.events
         if event.event_type == ToolResult.TYPE
         and event.payload["error"] is None
         and event.payload["tool"] not in stuck.OWN_TOOLS
+        for name in (event.id, event.payload["tool"])
     }
-    for handle in cites:
-        if handle not in answers:
-            raise InputError(
-                f"{handle!r} is not the handle of a tool's result.",
-                "Evidence is what a tool returned.",
-            )
-    return tuple(cites)
+    if unknown := [name for name in cites if name not in answers]:
+        raise InputError(
+            f"{unknown[0]!r} names no result of a tool, so it is no evidence.",
+            "Give a result's handle, or a tool's name for its latest result.",
+        )
+    return tuple(answers[name] for name in cites)
 
 
 def changed(old: Held, **fields: Any) -> Hypothesis:

@@ -8,6 +8,7 @@ from typing import Any
 
 from autodebugger.errors import InputError
 from autodebugger.journal.facts.protocol import DENIALS, Check, PlannedTest, Prediction
+from autodebugger.journal.references import parse_path
 
 Path = tuple[str, ...]
 Sighting = tuple[Path, Any]
@@ -63,6 +64,15 @@ def worth(test: PlannedTest, beliefs: Mapping[str, float]) -> float:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def name_of(path: str) -> str:
+    """A snapshot's variable by its own name."""
+    steps = parse_path(path)
+    for n, step in enumerate(steps):
+        if step in ("locals", "arguments") and steps[0] == "snapshots":
+            return ".".join(s for s in steps[n + 1 :] if s not in ("value", "fields")) or step
+    return path
 
 
 def _steps(path: str) -> list[str]:

@@ -1,17 +1,21 @@
 """The gates: what it takes to name a root cause, and what has to come before a fix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from autodebugger.errors import RefusedError
 from autodebugger.investigation.protocol import board
+from autodebugger.investigation.protocol.checks import name_of
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Link, Observed, Reproduction, RootCause
 from autodebugger.journal.facts.protocol import MinimalReproduction
 from autodebugger.journal.ledger import Held, Ledger
 from autodebugger.journal.log import facts, latest
-from autodebugger.journal.references import at, field_name, parse_path
+from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE, root_cause
 from autodebugger.tools.causal import decide, evaluate
+from autodebugger.tools.registry import Tool, guard
 from autodebugger.tools.run import Run
 
 
@@ -50,7 +54,7 @@ def conclude(
             f"Test whether {first.id} does, or look for a second cause.",
         )
     seen = _observed(book, causes)
-    ports |= {f"test {test}": at(source) for test, source, _ in seen}
+    ports |= {f"test {name}": source for name, (_, source) in seen.items()}
     also = (f"A second cause: {held.statement}" for held in causes[1:])
     cause = RootCause(
         summary=" ".join([summary or first.statement, *also]),
@@ -62,12 +66,9 @@ def conclude(
         chain=chain,
         steps=steps,
         model_words=model_words,
-        observed=[observed for _, _, observed in seen],
+        observed=[observed for observed, _ in seen.values()],
     )
-    exact = {
-        field_name("observed", n, "value"): _source_of(book, test, causes)
-        for n, (test, _, _) in enumerate(seen)
-    }
+    exact = {field_name("observed", n, "value"): s for n, (_, s) in enumerate(seen.values())}
     return decide(run, cause, ports, root_cause, given=given, exact=exact, parents=parents)
 
 
@@ -97,30 +98,25 @@ def before_a_fix(run: Run) -> Event:
     return next(event for event, fact in reversed(book.reproductions) if fact is standing)
 
 
-def _observed(book: Ledger, causes: Sequence[Held]) -> list[tuple[str, str, Observed]]:
-    """What each supporting test saw: its id, its result, and the value."""
-    names, seen = {held.id for held in causes}, []
-    for test in book.tests.values():
-        supporting = [r for r in test.readings if r.hypothesis in names and r.says == "supports"]
-        for reading in supporting[:1]:
-            assert test.ran
-            observed = Observed(
-                expression=_name(reading.path), value=reading.seen, result=test.ran.result
-            )
-            seen.append((test.plan.id, test.ran.result, observed))
-    return seen
+@guard
+@contextmanager
+def _remediation_is_a_fix(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+    """It holds in an investigation, and not for somebody who only uses the tools."""
+    acts = tool.plugin == "Remediation" and arguments.get("dry_run", True) is not True
+    if acts and board.ledger(run).hypotheses:
+        before_a_fix(run)
+    yield
 
 
-def _source_of(book: Ledger, test: str, causes: Sequence[Held]) -> str:
-    names, done = {held.id for held in causes}, book.tests[test]
-    supporting = (r.hypothesis in names and r.says == "supports" for r in done.readings)
-    return at(done.ran_event, "readings", [*supporting].index(True), "seen")
-
-
-def _name(path: str) -> str:
-    """A snapshot's variable by its own name."""
-    steps = parse_path(path)
-    for n, step in enumerate(steps):
-        if step in ("locals", "arguments") and steps[0] == "snapshots":
-            return ".".join(s for s in steps[n + 1 :] if s not in ("value", "fields")) or step
-    return path
+def _observed(book: Ledger, causes: Sequence[Held]) -> dict[str, tuple[Observed, str]]:
+    """By test: the value that supported a cause, and the reference to it."""
+    names = {held.id for held in causes}
+    return {
+        name: (
+            Observed(expression=name_of(reading.path), value=reading.seen, result=test.ran.result),
+            at(test.ran_event, "readings", number, "seen"),
+        )
+        for name, test in book.tests.items()
+        for number, reading in enumerate(test.readings)
+        if test.ran and reading.hypothesis in names and reading.says == "supports"
+    }

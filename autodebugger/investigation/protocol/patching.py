@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import board, gates, stuck, testing
-from autodebugger.journal.facts import Link, Reproduction, RootCause, Rung, Verdict
+from autodebugger.journal.facts import Link, Reproduction, Rung, Verdict
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.findings import Findings, best_verdict
 from autodebugger.journal.ledger import Examination, Held
@@ -20,7 +20,7 @@ from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import verdict as verdict_rule
 from autodebugger.repair import rungs
-from autodebugger.repair.cause import cause_of
+from autodebugger.repair.cause import Changed, cause_of
 from autodebugger.repair.edits import Replacement, patch_of
 from autodebugger.tools.causal import decide, evaluate
 from autodebugger.tools.dispatch import Citing
@@ -93,7 +93,7 @@ def put_to_test(
         skipped = gates.before_a_fix(run).id
         verdict = judge(run, kept.patch, (), kept.doubt, [skipped, *parents])
         return Trial(**verdict.model_dump(include=set(Checked.model_fields)))
-    changed = cause_of(kept.patch, "proposed", found.suspects, found.cause)
+    changed = cause_of(kept.patch, found.suspects, found.cause)
     held = board.held(run, hypothesis) if hypothesis else _hypothesis_of(run, patch, changed)
     is_sure = run.need_scenario().expect.names_the_answer and not kept.doubt
     test = PlannedTest(
@@ -152,12 +152,13 @@ def _shows_in_isolation(run: Run) -> bool:
         return False
 
 
-def _hypothesis_of(run: Run, patch: str, changed: RootCause) -> Held:
+def _hypothesis_of(run: Run, patch: str, changed: Changed) -> Held:
     """The one that this patch has tested before, or one at its line, or else its own."""
     book = board.ledger(run)
     before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
     known = [book.hypotheses[test.predictions[0].hypothesis] for test in reversed(before)]
-    known += [h for h in (*book.in_state("confirmed"), *book.live) if h.place == changed.place]
+    standing = (*book.in_state("confirmed"), *book.live)
+    known += [h for h in standing if (h.file, h.line) == (changed.file, changed.line)]
     for held in known:
         if held.state != "rejected":
             return held

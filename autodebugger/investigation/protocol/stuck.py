@@ -29,6 +29,8 @@ OWN_TOOLS = frozenset(
         "record_finding",
         "update_plan",
         "read_plan",
+        "review",
+        "decide",
     }
 )
 """They give back what their caller said, which is no evidence."""

@@ -155,9 +155,12 @@ def _move(run: Run, done: Examination, number: int, reading: Reading, result: st
     test, book, supported = done.plan, board.ledger(run), reading.says == "supports"
     old, prediction = book.hypotheses[reading.hypothesis], test.predictions[number]
     held = prediction.if_true if supported else prediction.if_false
-    why = f"{test.id} {reading.says} it. {test.question} {'Yes' if supported else 'No'}: `{held}`."
+    why = f"{test.question} {'Yes' if supported else 'No'}. ({test.id})"
+    output = run.journal.value(result)
     if test.author == "model":
-        why = f"{test.id} {reading.says} it: in {test.tool}, `{held}`."
+        why = f"In {test.tool}, `{held}`, which {reading.says} it. ({test.id})"
+    elif isinstance(output, dict) and output.get("summary"):
+        why = f"{output['summary']} ({test.id})"
     explains: Sequence[str] = ()
     if supported:
         explains = (*(prediction.symptoms or [*book.symptoms][:1]), *book.stated * test.reproduces)

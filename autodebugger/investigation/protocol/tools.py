@@ -25,6 +25,7 @@ from autodebugger.tools.registry import Tool, tool
 from autodebugger.tools.run import Run
 
 PLUGIN = "Protocol"
+_CITING = "A result's handle, or a tool's name for its latest result."
 
 Id = Annotated[str, Field(description="Such as H1.")]
 Sentence = Annotated[str, Field(min_length=1, max_length=500)]
@@ -71,7 +72,7 @@ def revise_hypothesis(
     hypothesis: Id,
     probability: Share,
     reason: Sentence,
-    evidence: Annotated[tuple[str, ...], Field(description="Handles of tool results.")] = (),
+    evidence: Annotated[tuple[str, ...], Field(description=_CITING)] = (),
 ) -> Board:
     """Lower a probability by argument. 0 rejects the hypothesis, and needs evidence."""
     board.revise(run, hypothesis, probability, reason, evidence)
@@ -86,7 +87,7 @@ def show_hypotheses(run: Run) -> Board:
 
 @tool(PLUGIN, default=False)
 def note_symptom(
-    run: Run, text: Sentence, evidence: Annotated[str, Field(description="A result's handle.")]
+    run: Run, text: Sentence, evidence: Annotated[str, Field(description=_CITING)]
 ) -> Board:
     """Add a symptom that the root cause will have to account for."""
     board.note_symptom(run, text, board.tool_results(run, [evidence]))

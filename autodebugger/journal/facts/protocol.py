@@ -158,6 +158,8 @@ class Seeded(Fact, frozen=True):
 
     TYPE = "seeded"
     seed: int
+    live: bool = True
+    """Whether it may send to the live service."""
 
 
 class Repeat(BaseModel, frozen=True):

@@ -59,3 +59,14 @@ def verdict(ports: Ports, needed: Sequence[str], doubted: bool) -> dict[str, Any
         return {"outcome": "rejected"}
     shown = ports.get("cause") == "confirmed" and all(ports.get(n) == "passed" for n in needed)
     return {"outcome": "fixed" if shown and not doubted else "proposed"}
+
+
+@rule
+def run_outcome(ports: Ports) -> dict[str, Any]:
+    """From the best `verdict`, the `cause`, and whether the `symptom` showed."""
+    if "verdict" in ports:
+        return {"outcome": ports["verdict"]}
+    if "cause" in ports:
+        return {"outcome": "diagnosed"}
+    shown = ports.get("symptom") != "not_reproduced"
+    return {"outcome": "inconclusive" if shown else "not_reproduced"}

@@ -1,0 +1,105 @@
+"""Repeating a diagnosis with memory off and varied seeds, to see how far it agrees with itself."""
+
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from autodebugger.errors import AutoDebuggerError, RefusedError
+from autodebugger.investigation.result import finish_run
+from autodebugger.journal.facts.protocol import Calibration, Repeat, Seeded
+from autodebugger.journal.findings import Findings, start_of
+from autodebugger.journal.log import Journal, latest
+from autodebugger.journal.store import MemoryStore
+from autodebugger.tools.registry import Tool, guard
+from autodebugger.tools.run import Run, User
+
+_SENDING = {"send_request": "to", "record_request": "on"}
+
+
+def calibrate(run: Run, times: int, diagnose: Callable[[Run], None]) -> None:
+    """Diagnose once for the result, and `times` more, each on a run of its own.
+
+    A request that may change data is repeated on replicas only, before the live service gets it.
+    """
+    live = not (run.scenario and run.scenario.repro.may_change_data)
+    if live:
+        diagnose(run)
+    repeats = [
+        _repeat(run, Seeded(seed=n, live=live), times, diagnose) for n in range(1, times + 1)
+    ]
+    run.record(summed_up(repeats), [run.journal.events[0].id])
+    if not live:
+        diagnose(run)
+
+
+def summed_up(repeats: Sequence[Repeat]) -> Calibration:
+    """Repeats that found no cause agree with none."""
+    causes = Counter(repeat.cause for repeat in repeats if repeat.cause)
+    cause, votes = causes.most_common(1)[0] if causes else ("", 0)
+    confidences = [repeat.confidence for repeat in repeats]
+    return Calibration(
+        repeats=tuple(repeats),
+        cause=cause,
+        agreement=round(votes / len(repeats), 3),
+        mean=round(statistics.fmean(confidences), 3),
+        spread=round(statistics.pstdev(confidences), 3),
+    )
+
+
+def _repeat(run: Run, seeded: Seeded, times: int, diagnose: Callable[[Run], None]) -> Repeat:
+    error = ""
+    with closing(MemoryStore()) as store, _twin(run, seeded, store) as twin:
+        try:
+            diagnose(twin)
+        except AutoDebuggerError as failure:
+            error = str(failure)
+        finally:
+            finish_run(twin, error=error)
+        found = Findings.of(twin.journal.events)
+    cause, spent = found.cause, found.spending
+    named = (cause.place or cause.kind or cause.summary) if cause else ""
+    run.say(f"Repeat {seeded.seed} of {times}: {error or named or 'no cause'}", warning=bool(error))
+    return Repeat(
+        seed=seeded.seed,
+        outcome=found.outcome,
+        cause=named,
+        confidence=cause.confidence if cause else 0.0,
+        error=error,
+        tokens=spent.input + spent.output,
+        cost=spent.known_cost if spent.priced else None,
+    )
+
+
+def _twin(run: Run, seeded: Seeded, store: MemoryStore) -> Run:
+    """It asks and commits nothing, and is in no list of runs. `run`'s folder has its report."""
+    user = run.user
+    allowed = user.allowed & {"attach", "unconfined"}
+    twin = Run(
+        run.settings.model_copy(update={"memory": False, "mode": "automated"}),
+        replace(run.workspace, results=run.folder / "calibration"),
+        Journal(store, f"{run.id}-{seeded.seed}", run.redactor),
+        run.redactor,
+        User(
+            allowed=allowed | {"attach"} if user.yes else allowed,
+            replica_env=user.replica_env,
+            replica_allow=user.replica_allow,
+        ),
+        run.leader,
+        run.url,
+        run.scenario,
+    )
+    twin.record(seeded, [twin.record(start_of(run.journal.events)).id])
+    return twin
+
+
+@guard
+@contextmanager
+def _keep_to_replicas(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+    if tool.name in _SENDING and arguments.get(_SENDING[tool.name]) != "replica":
+        seeded = latest(run.journal.events, Seeded)
+        if seeded and not seeded.live:
+            raise RefusedError("A repeat sends nothing to the live service.", "Use the replica.")
+    yield
