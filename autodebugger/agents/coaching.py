@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.memory import planning
 from autodebugger.investigation.memory.tools import reread
+from autodebugger.investigation.protocol.stuck import OWN_TOOLS
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Hypothesis, RootCause, ToolResult, Verdict
 from autodebugger.journal.facts.causal import MemoryRead, MemoryWrite
@@ -75,4 +76,4 @@ def _collects(name: str) -> bool:
     if name.startswith("ask_"):
         return True  # A specialist's report.
     tool = all_tools().get(name)
-    return tool is not None and tool.plugin not in _NOT_COLLECTING
+    return name not in OWN_TOOLS and tool is not None and tool.plugin not in _NOT_COLLECTING

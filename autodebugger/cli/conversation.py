@@ -83,7 +83,7 @@ class Conversation:
             leader.investigate(problem, investigate)
 
     def debate(self) -> None:
-        """Let the panel take up whatever evidence the run holds."""
+        """Let the panel take up a run that somebody else has led."""
         with self._turn() as leader:
             leader.go_on()
 

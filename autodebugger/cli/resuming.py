@@ -18,6 +18,7 @@ from autodebugger.cli.sitting import Sitting
 from autodebugger.errors import InputError
 from autodebugger.investigation.problem import Problem, problem_from_data
 from autodebugger.journal.facts import ModelCall, ProblemSet
+from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.panel import PanelSeated
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import latest
@@ -34,6 +35,7 @@ def resume_run(
     past = find_run(repo, name)
     events, started = past.events(), past.outline.started
     settings, workspace = open_workspace(past.repo, ask=not choices.yes)
+    choices = choices.under(settings)
     seated = latest(events, PanelSeated)
     if (seated or started.leader == PANEL) and (choices.model or "").strip().lower() != "none":
         choices = replace(choices, panel=True)
@@ -48,15 +50,20 @@ def resume_run(
     if choices.specialists is None and started.specialists:
         choices = replace(choices, specialists=True)
     url = split_url(url)[0] if url else None
+    if seated and "prompt_language" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"prompt_language": seated.language})
+    if latest(events, IncidentOpened):
+        from autodebugger.cli.incidents import resume_incident
+
+        return resume_incident(past.id, settings, workspace, choices, model, url, message)
 
     with ExitStack() as stack:
         if started.command == "demo" and not url and example.is_scratch(past.repo):
             stage = stack.enter_context(example.serving(past.repo, ask=not choices.yes))
             url = stage.wake(started.problem).url
-            settings, workspace = stage.settings, stage.workspace
+            language = {"prompt_language": settings.prompt_language}
+            settings, workspace = stage.settings.model_copy(update=language), stage.workspace
             choices = replace(choices, allowed=choices.allowed | {"attach", "repeat"})
-        if seated and "prompt_language" not in settings.model_fields_set:
-            settings = settings.model_copy(update={"prompt_language": seated.language})
         run = reopen_run(workspace, choices.over(settings), past.id, choices.user())
         run.redactor.learn(dict(choices.replica_env))
         found = Findings.of(run.journal.events)

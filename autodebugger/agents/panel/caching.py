@@ -12,7 +12,14 @@ from autodebugger.journal.facts.panel import CacheHit
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run, acting
 
-_READING_PLUGINS = {"SymbolRetriever", "SourceCodeRetriever", "FindUsages"}
+_READING_PLUGINS = {
+    "SymbolRetriever",
+    "SourceCodeRetriever",
+    "FindUsages",
+    "Logs",
+    "Metrics",
+    "Knowledge",
+}
 _READING_TOOLS = {"git_recent_changes", "run_db_explain"}
 """Snapshots and answers are left out: they change with what the panel itself does."""
 

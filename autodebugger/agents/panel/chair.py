@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.limits import Allowance, LimitReached, price
 from autodebugger.agents.orchestrator import first_look
 from autodebugger.agents.panel.debate import Debate
 from autodebugger.agents.panel.roles import PANEL, kind_of
 from autodebugger.agents.panel.table import Table
+from autodebugger.agents.replies import Usage
 from autodebugger.investigation.memory.writer import keep_files
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.facts import Message
@@ -37,8 +38,11 @@ class Panel:
     def investigate(
         self, problem: Problem, playbook: Callable[[Run, Problem, float], None]
     ) -> None:
+        self.lead(lambda seconds: playbook(self.run, problem, seconds))
+
+    def lead(self, playbook: Callable[[float], None]) -> None:
         """The playbook's evidence first, then the debate."""
-        self._sit(first_look(self.run, problem, playbook, self.budget))
+        self._sit(first_look(self.run, playbook, self.budget))
 
     def follow_up(self, text: str) -> None:
         """Add the user's evidence, and debate it."""
@@ -74,6 +78,8 @@ class Panel:
             opened = {}
             for model in dict.fromkeys(self.models.values()):
                 run.redactor.learn({"password": model.key})
+                if price(model, Usage(1, 1)) is None:
+                    run.say(f"{model} has no known price, so --max-cost cannot stop it.")
                 opened[model] = stack.enter_context(Connection(model, settings.reply_tokens))
             table = Table(
                 run,

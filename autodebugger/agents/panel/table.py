@@ -91,9 +91,10 @@ class Table:
             prompt(f"{folder}kinds/{self.seated.payload['kind']}"),
             prompt(f"{folder}steps/{step}"),
         ]
-        tools = map(self._cache.around, tools_for(step, is_last=is_last, can_ask=self.can_ask))
+        offered = tools_for(self.run, step, is_last=is_last, can_ask=self.can_ask)
+        tools = [self._cache.around(tool) for tool in offered]
         connection = self.connections[role]
-        return Agent(role, "\n\n".join(instructions), list(tools), connection, before_request)
+        return Agent(role, "\n\n".join(instructions), tools, connection, before_request)
 
     def _end(self, step: StepName, parents: list[str], skipped: str = "") -> None:
         taken = StepTaken(round=self._round.number, step=step, role=ROLE_OF[step], skipped=skipped)

@@ -10,6 +10,7 @@ from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.protocol import board
 from autodebugger.journal.facts.panel import Choice, Objection, Review, Ruling, StepName
 from autodebugger.tools import causal
+from autodebugger.tools.diagnostics import unconfigured_tools
 from autodebugger.tools.registry import Tool, all_tools
 from autodebugger.tools.run import Run
 
@@ -36,12 +37,14 @@ class Heard(BaseModel):
     next: str = "End your step now, in words."
 
 
-def tools_for(step: StepName, *, is_last: bool, can_ask: bool) -> list[Tool]:
+def tools_for(run: Run, step: StepName, *, is_last: bool, can_ask: bool) -> list[Tool]:
     offered = {**all_tools(), **{tool.name: tool for tool in memory.TOOLS}}
+    useless = unconfigured_tools(run.settings)
     tools = [
         tool
         for name, tool in sorted(offered.items())
-        if tool.plugin not in _WITHHELD_PLUGINS and step in _RESERVED.get(name, (step,))
+        if tool.plugin not in _WITHHELD_PLUGINS and name not in useless
+        if step in _RESERVED.get(name, (step,))
     ]
     if step == "challenge":
         tools.append(Tool(review, PLUGIN, False))

@@ -16,7 +16,7 @@ _COMMON = frozenset(
     )
 )
 _TOKEN = re.compile(r"""(?:"[^"]*"|'[^']*'|\w+|[^\w\s]+)""")
-_LEAST_SHAPE = 6
+_LEAST_SHAPE = 5
 """A line of fewer tokens, such as `return x`, looks like too many others."""
 
 
