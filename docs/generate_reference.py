@@ -5,8 +5,10 @@ Run it as `uv run python docs/generate_reference.py`.
 
 import argparse
 import ast
+import importlib
 import inspect
 import json
+import pkgutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -20,6 +22,7 @@ from pydantic import BaseModel
 from autodebugger.cli import build_app
 from autodebugger.investigation.markdown import table
 from autodebugger.investigation.result import Result
+from autodebugger.journal import facts
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Fact
 from autodebugger.settings import Settings, risk_of
@@ -115,6 +118,8 @@ def tools() -> Iterator[str]:
 def events() -> Iterator[str]:
     yield "# Events and the result"
     yield "[Runs](../runs.md) says how they are stored and shown."
+    for module in pkgutil.iter_modules(facts.__path__):
+        importlib.import_module(f"{facts.__name__}.{module.name}")
     parts: dict[str, type[BaseModel]] = {}
     yield from _model("## An event", Event, parts)
     yield "## Payloads, by `event_type`"

@@ -101,13 +101,18 @@ def holds(case: Case, repo: Path, server: Sequence[str]) -> bool:
     return matches(got.repro, case["expect"]) and all(matches(r, c["expect"]) for c, r in checks)
 
 
+def problem_of(case: Case, bare: bool) -> Case:
+    """Return all that the debugger is told."""
+    given = ["objective", "setup", "repro", "expect"] + ([] if bare else ["passing"])
+    return {key: case[key] for key in given}
+
+
 def _debug(
     args: argparse.Namespace, case: Case, repo: Path, server: Sequence[str]
 ) -> tuple[Any, float]:
     """Run the debugger on the live service; return its result and the seconds it took."""
-    given = ["objective", "setup", "repro", "expect"] + ([] if args.bare else ["passing"])
     problem = repo.with_name("problem.json")
-    problem.write_text(json.dumps({key: case[key] for key in given}), encoding="utf-8")
+    problem.write_text(json.dumps(problem_of(case, args.bare)), encoding="utf-8")
     command = shlex.split(args.command)
     with serve(repo, [*command, "run", "--repo", str(repo), "--", *server]) as port:
         for request in case["setup"]:
