@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from itertools import takewhile
+from collections.abc import Sequence
 from pathlib import Path
 
 from autodebugger.errors import RefusedError
@@ -21,14 +21,15 @@ def audit_path(run: Run) -> Path:
     return run.workspace.root / "audit.jsonl"
 
 
-def audit(run: Run, call: Event, result: Event, failure: BaseException | None) -> None:
+def audit(
+    run: Run, call: Event, within: Sequence[Event], result: Event, failure: BaseException | None
+) -> None:
     """Append a finished call. It is taken from the journal's events, so it is redacted."""
-    since = takewhile(lambda event: event.id != call.id, reversed(list(run.journal.events)))
     approvals = [
         {name: event.payload[name] for name in ("question", "granted", "approver")}
-        for event in since
-        if event.event_type == Approval.TYPE and call.id in event.causal_parent_ids
-    ][::-1]
+        for event in within
+        if event.event_type == Approval.TYPE
+    ]
     text = result.payload["error"] or json.dumps(result.payload["output"], ensure_ascii=False)
     entry = {
         "format": FORMAT,

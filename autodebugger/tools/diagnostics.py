@@ -1,13 +1,14 @@
 """Read-only looks at hosts, clusters, databases, addresses and history."""
 
 import shlex
-from datetime import datetime
+import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.settings import Settings
 from autodebugger.signals.diagnostics import kubectl, ssh
 from autodebugger.signals.diagnostics.changes import Changes, recent_changes
 from autodebugger.signals.diagnostics.commands import reading_command
@@ -15,6 +16,7 @@ from autodebugger.signals.diagnostics.databases import Value, choose_database, v
 from autodebugger.signals.diagnostics.plans import Plan
 from autodebugger.signals.diagnostics.running import CommandOutput, find_program, run_program
 from autodebugger.signals.diagnostics.web import Fetched, fetch
+from autodebugger.signals.times import Clock, read_moment, utc
 from autodebugger.tools.approval import need_approval
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
@@ -128,17 +130,13 @@ def git_recent_changes(
 ) -> Changes:
     """List the latest commits of the current branch, with their times, tags and files. The
     detailed form has their diffs."""
-    start, end = _moment(since), _moment(until)
+    clock = Clock.of(run.settings)
+    start, end = (utc(read_moment(text, clock)) if text else None for text in (since, until))
+    if start and end and start > end:
+        raise InputError(f"since ({since}) is after until ({until}).", "Swap them.")
     return recent_changes(
         run.workspace.repo, start, end, paths, limit, diffs=response_format == "detailed"
     )
-
-
-def _moment(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text).astimezone() if text else None
-    except ValueError as error:
-        raise InputError(f"{text!r} is not a time.") from error
 
 
 @tool(PLUGIN, default=False)
@@ -161,6 +159,20 @@ def http_get(
             "truncated": len(fetched.body) > _CONCISE_CHARACTERS,
         }
     )
+
+
+def unconfigured_tools(settings: Settings) -> set[str]:
+    """The tools that could only refuse, and so are not worth a place in a model's context."""
+    needs = {
+        "run_ssh_command": settings.ssh_hosts,
+        "run_kubectl": shutil.which("kubectl"),
+        "run_db_explain": settings.databases,
+        "http_get": settings.http_hosts,
+        "get_available_remediations": settings.remediations,
+        "execute_remediation": settings.remediations,
+        "execute_recommended_remediation": settings.remediations,
+    }
+    return {name for name, need in needs.items() if not need}
 
 
 def get_url(run: Run, url: str, hosts: tuple[str, ...], timeout: float | None = None) -> Fetched:

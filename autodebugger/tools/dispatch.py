@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.journal.basis import Basis
-from autodebugger.journal.facts import ToolCall, ToolResult
+from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
 from autodebugger.tools.audit import audit
-from autodebugger.tools.registry import Tool, find_tool
+from autodebugger.tools.registry import Tool, find_tool, guarded
 from autodebugger.tools.run import Run, acting
 
 Value = TypeVar("Value", bound=BaseModel)
@@ -51,6 +51,7 @@ def dispatch(
         plugin, called = tool.plugin, tool.name
     except InputError as unknown:
         tool, called = unknown, str(name)
+    before = len(run.journal.events)
     asked = run.journal.record(
         ToolCall(tool=called, plugin=plugin, arguments=dict(arguments)), agent, parents
     )
@@ -58,20 +59,27 @@ def dispatch(
 
     def finish(citing: Citing, failure: BaseException | None, **result: Any) -> tuple[Any, str]:
         ms = round((time.perf_counter() - start) * 1000, 1)
+        within = [
+            event
+            for event in run.journal.events[before:]
+            if event.event_type in (Approval.TYPE, LiveRequest.TYPE)
+            and event.causal_parent_ids[:1] == (asked.id,)
+        ]
         event = run.journal.record(
             ToolResult(tool=called, ms=ms, **result),
             agent,
-            [asked.id, *citing.cites],
+            [asked.id, *(each.id for each in within), *citing.cites],
             Basis(exact=citing.exact),
         )
-        audit(run, asked, event, failure)
+        audit(run, asked, within, event, failure)
         return event.payload["output"], event.id
 
     token = acting.set((agent, asked.id))
     try:
         if isinstance(tool, AutoDebuggerError):
             raise tool
-        value = tool.function(run, **_validated(tool, arguments))
+        with guarded(run, tool, arguments):
+            value = tool.function(run, **_validated(tool, arguments))
     except BaseException as error:
         kind = "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
         finish(Citing(), error, error=str(error) or kind)

@@ -23,6 +23,18 @@ def need_program(name, *folders):
     return give_up(f"{name} is not installed; .ci/install-servers would do it")
 
 
+def self_signed(folder):
+    """The files of a key and of its certificate for 127.0.0.1."""
+    openssl, key, certificate = need_program("openssl"), folder / "key.pem", folder / "cert.pem"
+    curve = ["-name", "prime256v1", "-genkey", "-noout"]
+    subprocess.run([openssl, "ecparam", *curve, "-out", key], check=True)
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(
+        [openssl, "req", "-x509", "-key", key, *subject, "-out", certificate], check=True
+    )
+    return key, certificate
+
+
 @contextmanager
 def running(argv, ready, *, user=None, stop=signal.SIGKILL, env=None):
     """Run a server from when `ready()` is true until the block ends.

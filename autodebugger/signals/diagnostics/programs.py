@@ -61,7 +61,8 @@ PROGRAMS = {
             "-e -A -f -F -l -L -H -w --forest --no-headers",
             {
                 "-p --pid --ppid": r"[\d,]+",
-                "-u -C": _NAME,
+                # Not `-u`: for an unknown user, ps would read the name as BSD's options.
+                "--user": _NAME,
                 "-o": rf"{_COLUMN}=?(?:,{_COLUMN}=?)*",
                 "--sort": rf"[+-]?{_COLUMN}(?:,[+-]?{_COLUMN})*",
             },

@@ -37,6 +37,14 @@ class CommandOutput(BaseModel, frozen=True):
         """The last thing that it said about a failure."""
         return (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2].strip()[:500]
 
+    @property
+    def ending(self) -> str:
+        if self.exit_status is None:
+            return "was ended before it finished"
+        if self.exit_status == 0:
+            return "succeeded"
+        return f"ended with status {self.exit_status}: {self.complaint}".rstrip(":. ")
+
 
 def find_program(name: str, folder: Path | None = None) -> str:
     """Its absolute path. A name with a slash starts from `folder`."""

@@ -68,8 +68,20 @@ def reading_query(query: str, engine: Engine) -> Query:
         text,
         parameters,
         frozenset(a.text.lower() for a, b in pairwise(tokens) if b.token_type is TokenType.L_PAREN),
-        {table.alias.lower(): table.name for table in tree.find_all(exp.Table) if table.alias},
+        _aliases(tree),
     )
+
+
+def aliases_in_view(definition: str) -> dict[str, str]:
+    """The table behind each alias of a SQLite view, as far as it can be read."""
+    try:
+        return _aliases(sqlglot.parse_one(definition, read="sqlite"))
+    except (SqlglotError, RecursionError):
+        return {}
+
+
+def _aliases(tree: exp.Expr) -> dict[str, str]:
+    return {table.alias.lower(): table.name for table in tree.find_all(exp.Table) if table.alias}
 
 
 def _one_statement(tokens: list[Token]) -> list[Token]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.signals.diagnostics.databases import Database, Value
 from autodebugger.signals.diagnostics.plans import Plan, Scan
-from autodebugger.signals.diagnostics.sql import Query
+from autodebugger.signals.diagnostics.sql import Query, aliases_in_view
 
 _STEP = re.compile(
     r"(?P<verb>SCAN|SEARCH) (?:TABLE )?(?P<table>.+?)(?: AS \S+)?"
@@ -43,13 +43,12 @@ def explain(
         with closing(sqlite3.connect(uri, uri=True, timeout=timeout)) as connection:
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
             connection.execute("PRAGMA query_only = ON")
-            listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            tables = {name.lower(): name for (name,) in listed}
+            tables = _tables(connection, query)
             steps = connection.execute(
                 f"EXPLAIN QUERY PLAN {query.text}",
                 {f"p{number}": value for number, value in enumerate(given, 1)},
             ).fetchall()
-            scans = [scan for step in steps if (scan := _scan(step[3], query, tables))]
+            scans = [scan for step in steps if (scan := _scan(step[3], tables))]
             indexes = {
                 scan.table: tuple(row[0] for row in connection.execute(_INDEXES, [scan.table]))
                 for scan in scans
@@ -59,7 +58,8 @@ def explain(
             raise UnreachableError(
                 f"Cannot read the database {database.name} at {database.address}: {error}."
             ) from error
-        raise InputError(f"The database {database.name} cannot plan the query: {error}.") from error
+        fault = str(error).rstrip(".")
+        raise InputError(f"The database {database.name} cannot plan the query: {fault}.") from error
     depths, lines = {0: -1}, []
     for step, parent, _, detail in steps:
         depths[step] = depths.get(parent, -1) + 1
@@ -73,12 +73,25 @@ def explain(
     )
 
 
-def _scan(detail: str, query: Query, tables: dict[str, str]) -> Scan | None:
+def _tables(connection: sqlite3.Connection, query: Query) -> dict[str, str]:
+    """The table behind each name that a plan may use, which is an alias where there is one."""
+    listed = connection.execute("SELECT type, name, sql FROM sqlite_master").fetchall()
+    tables = {name.lower(): name for kind, name, _ in listed if kind == "table"}
+    aliases: dict[str, str] = {}
+    for kind, _, definition in listed:
+        if kind == "view":
+            aliases |= aliases_in_view(definition)
+    aliases |= query.aliases
+    return tables | {
+        a: tables[name.lower()] for a, name in aliases.items() if name.lower() in tables
+    }
+
+
+def _scan(detail: str, tables: dict[str, str]) -> Scan | None:
     step = _STEP.fullmatch(detail)
     if step is None:
         return None
-    named = step["table"].lower().removeprefix("main.")
-    if (table := tables.get(query.aliases.get(named, named).lower())) is None:
+    if (table := tables.get(step["table"].lower().removeprefix("main."))) is None:
         return None  # A subquery, a CTE or a constant.
     # An automatic index is built by reading the whole table, at each run of the query.
     narrowed = step["verb"] == "SEARCH" and (step["index"] or step["key"]) and not step["automatic"]

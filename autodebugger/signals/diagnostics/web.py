@@ -113,6 +113,7 @@ def _get(
         with (
             httpx.Client(
                 timeout=max(deadline - time.monotonic(), 0.001),
+                verify=_trust(url.scheme),
                 # A proxy's loopback is not ours.
                 trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),
             ) as client,
@@ -137,6 +138,12 @@ def _get(
         truncated=len(body) > MAX_BYTES,
     )
     return fetched, answer.next_request.url if answer.next_request else None
+
+
+def _trust(scheme: str) -> ssl.SSLContext:
+    """The system's authorities, which are slow to load, and so only where they are needed."""
+    secure = scheme == "https"
+    return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _failure(error: BaseException | None) -> Failure:

@@ -1,0 +1,239 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from autodebugger.errors import InputError, RefusedError, UnreachableError
+from autodebugger.signals.diagnostics.databases import choose_database
+from autodebugger.signals.diagnostics.sql import Query, reading_query
+from tests.support.gate import Operator
+from tests.support.postgres import new_database, sql
+from tests.support.servers import free_port
+
+TABLE = (
+    "CREATE TABLE orders (id integer PRIMARY KEY, customer integer, note text)",
+    """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
+       INSERT INTO orders SELECT i, i % 1000, 'note' FROM n""",
+    "CREATE VIEW notes AS SELECT inside.id, inside.note FROM orders AS inside",
+)
+INDEX = "CREATE INDEX by_customer ON orders (customer)"
+FUNCTIONS = (
+    "CREATE SEQUENCE tickets",
+    "CREATE FUNCTION purge() RETURNS int LANGUAGE sql AS 'DELETE FROM orders RETURNING 1'",
+    # The planner itself calls one that claims to be immutable.
+    "CREATE FUNCTION liar() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN purge(); END'",
+)
+
+
+def sqlite_file(path, *statements):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(";".join(statements))
+    return f"sqlite:///{path}"
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    return {
+        "live": new_database(*TABLE, *FUNCTIONS, "ANALYZE"),
+        "before": new_database(*TABLE, INDEX, "ANALYZE"),
+    }
+
+
+@pytest.fixture(scope="module")
+def sqlite(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("données à part")
+    return {
+        "live": sqlite_file(folder / "live #1.db", *TABLE),
+        "before": sqlite_file(folder / "before.db", *TABLE, INDEX),
+    }
+
+
+@pytest.fixture(params=["postgresql", "sqlite"])
+def operator(request, tmp_path):
+    return Operator(tmp_path, databases=request.getfixturevalue(request.param))
+
+
+def explain(operator, query, database="live", **arguments):
+    return operator("run_db_explain", query=query, database=database, **arguments)
+
+
+def scans(plan):
+    return [(scan["table"], scan["kind"], scan["index"]) for scan in plan["scans"]]
+
+
+def count(url):
+    if url.startswith("postgresql"):
+        return sql(url, "SELECT count(*) FROM orders")[0][0]
+    with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+        return connection.execute("SELECT count(*) FROM orders").fetchone()[0]
+
+
+@pytest.mark.parametrize("value", ["7", "?", "$1", "%s", ":who", "%(who)s"])
+def test_two_plans_show_a_lost_index_whatever_the_placeholder(operator, value):
+    query = f"SELECT o.note FROM orders o WHERE o.customer = {value};"
+    live, before = explain(operator, query), explain(operator, query, "before")
+
+    assert scans(live) == [("orders", "full", None)]
+    assert scans(before) == [("orders", "index", "by_customer")]
+    assert "by_customer" in before["text"]
+    assert "by_customer" in str(before["indexes"]["orders"])
+    assert "by_customer" not in str(live["indexes"]["orders"])
+    if live["engine"] == "postgresql":
+        assert live["cost"] > 2 * before["cost"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "WITH few AS (SELECT * FROM orders WHERE id = 3) SELECT count(*) FROM few",
+        "-- delete; later\r\nselect 'drop table orders; %s ?' from orders where id = 3 /* ; */",
+        "\ufeffSELECT id %s FROM (SELECT id, 2 AS s FROM orders WHERE id = 3) AS part",
+        "SELECT note FROM notes WHERE id = 3",
+        "SELECT random() FROM orders WHERE id IN %s LIMIT %s",
+        "SELECT note FROM orders WHERE id = :a AND customer BETWEEN :b AND :a",
+    ],
+)
+def test_reads_that_look_suspect_are_planned(operator, query):
+    assert [scan[:2] for scan in scans(explain(operator, query))] == [("orders", "index")]
+
+
+def test_an_index_that_only_orders_the_rows_is_a_full_scan(operator):
+    query = "SELECT * FROM orders WHERE note LIKE '%x' OR id % 2 = 1 ORDER BY customer LIMIT 1"
+    assert scans(explain(operator, query, "before")) == [("orders", "full", "by_customer")]
+
+
+def test_values_are_shown_and_stay_values(operator):
+    query, note = "SELECT * FROM orders WHERE note = :note", "'); DELETE FROM orders; -- \\"
+    assert scans(explain(operator, query, parameters={"note": note})) == [("orders", "full", None)]
+    assert "DELETE FROM orders" in operator.questions[0]
+    assert count(operator.run.settings.databases["live"]) == 5000
+    with pytest.raises(InputError, match="takes 1 parameters, and got 2"):
+        explain(operator, query, parameters=[1, 2])
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM orders",
+        "SELECT 1; DELETE FROM orders",
+        "SELECT 1; COMMIT; DELETE FROM orders",
+        "SELECT '\\'; DELETE FROM orders; --'",
+        "SELECT 1 /* */; /* */ DROP TABLE orders",
+        "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone",
+        "WITH a AS (WITH b AS (UPDATE orders SET id = 0 RETURNING id) SELECT * FROM b) SELECT 1",
+        "WITH a AS (SELECT 1) INSERT INTO orders (id) SELECT 0 FROM a",
+        "WITH a AS (SELECT 1) DELETE FROM orders",
+        "ANALYZE DELETE FROM orders",
+        "(ANALYZE) SELECT 1",
+        "EXPLAIN ANALYZE SELECT 1",
+        "SELECT * INTO copied FROM orders",
+        "SELECT * FROM (SELECT * FROM orders FOR UPDATE) AS locked",
+        "COPY orders TO '{new}'",
+        "VACUUM INTO '{new}'",
+        "ATTACH '{new}' AS other",
+        "PRAGMA user_version = 3",
+    ],
+)
+def test_a_write_in_disguise_is_refused_before_anyone_is_asked(operator, tmp_path, query):
+    with pytest.raises(RefusedError):
+        explain(operator, query.format(new=tmp_path / "new"))
+    assert operator.questions == []
+    assert count(operator.run.settings.databases["live"]) == 5000
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "why"),
+    [
+        ("purge()", "volatile"),
+        ('public."purge" ()', "volatile"),
+        ("SETVAL('tickets', 9)", "volatile"),
+        ("liar()", "read-only transaction"),
+    ],
+)
+def test_a_function_that_writes_is_refused(tmp_path, postgresql, call, why):
+    with pytest.raises(RefusedError, match=why):
+        explain(Operator(tmp_path, databases=postgresql), f"SELECT {call}")
+    assert count(postgresql["live"]) == 5000
+    assert sql(postgresql["live"], "SELECT last_value FROM tickets") == [(1,)]
+
+
+def test_the_database_itself_refuses_a_second_statement_that_the_guard_missed(operator, tmp_path):
+    from autodebugger.signals.diagnostics import postgres, sqlite
+
+    urls = operator.run.settings.databases
+    database = choose_database("live", urls, tmp_path)
+    engine = postgres if database.engine == "postgresql" else sqlite
+    missed = Query("SELECT 1; COMMIT; DELETE FROM orders", (), frozenset(), {})
+    with pytest.raises(InputError, match=r"multiple commands|one statement"):
+        engine.explain(database, missed, None, 60)
+    assert count(urls["live"]) == 5000
+
+
+def test_json_operators_and_casts_are_not_placeholders():
+    query = "SELECT a[1:n], b::text FROM t WHERE data ? 'k' AND c->'x' ? 'y' AND d = %s"
+    assert reading_query(query, "postgresql").text == query.replace("%s", "$1")
+
+
+def test_a_locked_table_is_waited_for_only_so_long(tmp_path, postgresql):
+    import psycopg
+
+    operator = Operator(tmp_path, databases=postgresql, diagnostic_timeout=0.3)
+    with psycopg.connect(postgresql["live"]) as holder:
+        holder.execute("LOCK TABLE orders")
+        with pytest.raises(UnreachableError, match="database live"):
+            explain(operator, "SELECT * FROM orders")
+
+
+def test_a_password_is_used_and_never_shown(tmp_path, postgresql):
+    password = "pear%2Fgrove-41"
+    sql(
+        postgresql["live"],
+        "CREATE ROLE guarded LOGIN PASSWORD 'pear/grove-41'",
+        "GRANT SELECT ON orders TO guarded",
+    )
+    url = postgresql["live"].replace("postgresql://postgres", "postgresql+psycopg2://guarded:{}")
+    databases = {
+        "live": url.format(password),
+        "wrong": url.format("x"),
+        "odd": url.format("grove%z"),
+    }
+    operator = Operator(tmp_path, databases=databases)
+
+    assert scans(explain(operator, "SELECT * FROM orders")) == [("orders", "full", None)]
+    with pytest.raises(UnreachableError, match=r"database wrong.*password authentication failed"):
+        explain(operator, "SELECT 1", "wrong")
+    with pytest.raises(InputError, match="URL of the database odd"):
+        explain(operator, "SELECT 1", "odd")
+    assert "grove" not in f"{operator.audit} {operator.questions} {operator.run.journal.events}"
+
+
+def test_a_database_that_is_down_is_named(tmp_path):
+    (tmp_path / "text.db").write_text("not a database, though long enough to be taken for one")
+    databases = {
+        "closed": f"postgresql://127.0.0.1:{free_port()}/shop",
+        "absent": "sqlite:///absent.db",
+        "text": "sqlite:///text.db",
+    }
+    for name in databases:
+        with pytest.raises(UnreachableError, match=f"the database {name}"):
+            explain(Operator(tmp_path, databases=databases), "SELECT 1", name)
+    assert not (tmp_path / "absent.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("query", "database", "named"),
+    [
+        ("SELECT * FROM absent", "live", "cannot plan the query.*absent"),
+        ("SELECT * FROM orders WHERE (", "live", "line 1"),
+        ("SELECT 'open", "live", "cannot be checked"),
+        ("SELECT " + "(" * 3000 + "1" + ")" * 3000, "live", "cannot be checked"),
+        (" ; ", "live", "empty"),
+        ("SELECT 1", "", "several.*live, before"),
+        ("SELECT 1", "other", "no database 'other'"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_wrong_query_or_name_is_named(operator, query, database, named):
+    with pytest.raises(InputError, match=named):
+        explain(operator, query, database)
