@@ -29,6 +29,7 @@ from autodebugger.settings import Settings, risk_of
 from autodebugger.settings.files import variable
 from autodebugger.tools.registry import all_tools
 from autodebugger.tools.schemas import input_schema
+from autodebugger.web.api import openapi_document
 
 FOLDER = Path(__file__).parent / "reference"
 COMMAND = "uv run python docs/generate_reference.py"
@@ -113,6 +114,26 @@ def tools() -> Iterator[str]:
             answer = inspect.signature(tool.function, eval_str=True).return_annotation
             if fields := getattr(answer, "model_fields", None):
                 yield f"Returns {', '.join(f'`{name}`' for name in fields)}."
+
+
+def routes() -> Iterator[str]:
+    document = openapi_document()
+    yield "# Routes"
+    yield f"{document['info']['summary']} `/api/openapi.json` has every body and answer."
+    yield table(
+        ("Route", "Parameters", "Does"),
+        (
+            (
+                f"`{method.upper()} {path}`",
+                ", ".join(
+                    f"`{p['name']}`" for p in route.get("parameters", ()) if p["in"] != "path"
+                ),
+                _line(route.get("description") or route["summary"]),
+            )
+            for path, methods in document["paths"].items()
+            for method, route in methods.items()
+        ),
+    )
 
 
 def events() -> Iterator[str]:
@@ -205,7 +226,7 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, default=FOLDER, help="default: docs/reference")
     args = parser.parse_args()
     stale = []
-    for make in (commands, settings, tools, events):
+    for make in (commands, settings, tools, routes, events):
         path, text = args.folder / f"{make.__name__}.md", _page(make())
         if not args.check:
             args.folder.mkdir(parents=True, exist_ok=True)
