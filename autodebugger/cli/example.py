@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
+INCIDENTS = "incidents"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LEFT_BY_RUNNING = ("__pycache__", ".pytest_cache", ".autodebugger", ".venv", "*.db", "*.db-*")
@@ -100,23 +101,28 @@ class Stage:
         )
 
 
+def scenarios() -> list[dict[str, Any]]:
+    """The bugs, each with a `problem`; then the incidents, each with its `steps`."""
+    incidents = json.loads((example_folder() / INCIDENTS / "scenarios.json").read_bytes())
+    return [*_manifest()["scenarios"], *incidents["scenarios"]]
+
+
 def list_scenarios(format: Format) -> None:
     from autodebugger.cli.output import print_json, terminal
     from autodebugger.cli.styles import Trimmed, columns
 
-    scenarios = _manifest()["scenarios"]
     if format is Format.JSON:
-        print_json({"format": 1, "scenarios": scenarios})
+        print_json({"format": 1, "scenarios": scenarios()})
         return
     grid = columns(2)
     grid.columns[0].style = "bold"
-    for scenario in scenarios:
+    for scenario in scenarios():
         grid.add_row(scenario["name"], scenario["summary"])
     terminal().print(Trimmed(grid))
 
 
 def find_scenario(name: str | None) -> dict[str, Any]:
-    by_name: dict[str, dict[str, Any]] = {each["name"]: each for each in _manifest()["scenarios"]}
+    by_name: dict[str, dict[str, Any]] = {each["name"]: each for each in scenarios()}
     if found := by_name.get(name.lower() if name else next(iter(by_name))):
         return found
     raise InputError(f"There is no scenario {name!r}.", f"Try: {', '.join(by_name)}.")
@@ -125,16 +131,20 @@ def find_scenario(name: str | None) -> dict[str, Any]:
 @contextmanager
 def starting(*, ask: bool) -> Iterator[Stage]:
     """Copy the example and start it. The service ends with the block; the copy stays."""
-    repo = Path(tempfile.mkdtemp(prefix=_SCRATCH)).resolve()
-    ignored = shutil.ignore_patterns("demo.json", *_LEFT_BY_RUNNING)
+    repo = scratch_folder()
+    ignored = shutil.ignore_patterns("demo.json", INCIDENTS, *_LEFT_BY_RUNNING)
     # The package may be read-only, so its permissions are not copied.
     shutil.copytree(
-        _example(), repo, ignore=ignored, copy_function=shutil.copyfile, dirs_exist_ok=True
+        example_folder(), repo, ignore=ignored, copy_function=shutil.copyfile, dirs_exist_ok=True
     )
     for folder, _, _ in os.walk(repo):
         os.chmod(folder, 0o700)
     with serving(repo, ask=ask) as stage:
         yield stage
+
+
+def scratch_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix=_SCRATCH)).resolve()
 
 
 def is_scratch(repo: Path) -> bool:
@@ -145,7 +155,7 @@ def is_scratch(repo: Path) -> bool:
 @contextmanager
 def serving(repo: Path, *, ask: bool) -> Iterator[Stage]:
     """Run the copy in `repo` until the block ends."""
-    settings = _with_checkout_folders(
+    settings = with_checkout_folders(
         load_settings(repo, confirm if ask and at_terminal() else None)
     )
     workspace = Workspace.of(repo, settings).create()
@@ -173,7 +183,7 @@ def serving(repo: Path, *, ask: bool) -> Iterator[Stage]:
                 process.wait()
 
 
-def _example() -> Path:
+def example_folder() -> Path:
     """In the package when it came from a wheel; beside it in a checkout."""
     packaged = _PACKAGE / "example_app"
     return packaged if packaged.is_dir() else _PACKAGE.parent / "example_app"
@@ -181,13 +191,13 @@ def _example() -> Path:
 
 @cache
 def _manifest() -> dict[str, Any]:
-    manifest: dict[str, Any] = json.loads((_example() / "demo.json").read_bytes())
+    manifest: dict[str, Any] = json.loads((example_folder() / "demo.json").read_bytes())
     return manifest
 
 
-def _with_checkout_folders(settings: Settings) -> Settings:
+def with_checkout_folders(settings: Settings) -> Settings:
     """Run from inside this project's checkout, the demo writes to its four folders."""
-    checkout = _example().parent
+    checkout = example_folder().parent
     if checkout == _PACKAGE or not Path.cwd().resolve().is_relative_to(checkout):
         return settings
     folders = {

@@ -100,6 +100,7 @@ def test_a_demo_that_is_killed_leaves_no_service(tmp_path, scratch):
 
 def test_the_scenarios_are_listed_and_a_wrong_name_gets_them():
     listed = json.loads(autodebugger("demo", "--list", "--format=json").stdout)["scenarios"]
-    assert [scenario["name"] for scenario in listed] == list(PROBLEMS)
+    assert [scenario["name"] for scenario in listed if "problem" in scenario] == list(PROBLEMS)
+    assert {"log_spike", "performance", "slow_query", "bad_config"} < {s["name"] for s in listed}
     with pytest.raises(InputError, match=r"no scenario 'nope'\. Try: unbook, "):
         demo("nope")

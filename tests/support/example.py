@@ -10,7 +10,7 @@ from tests.support.repos import make_repo
 
 EXAMPLE = Path(__file__).parents[2] / "example_app"
 _DEMO = json.loads((EXAMPLE / "demo.json").read_text(encoding="utf-8"))
-_LEFT_BY_RUNNING = ("__pycache__", ".pytest_cache", ".autodebugger", "rooms.db")
+_LEFT_OUT = ("incidents", "__pycache__", ".pytest_cache", ".autodebugger", "rooms.db")
 
 SERVER = _DEMO["server"]
 """The command to give to `serve`."""
@@ -42,7 +42,7 @@ def make_example(folder):
         path.relative_to(EXAMPLE).as_posix(): path.read_bytes()
         for path in EXAMPLE.rglob("*")
         if path.is_file()
-        and not any(part.startswith(_LEFT_BY_RUNNING) for part in path.relative_to(EXAMPLE).parts)
+        and not any(part.startswith(_LEFT_OUT) for part in path.relative_to(EXAMPLE).parts)
     }
     return make_repo(folder, files)
 

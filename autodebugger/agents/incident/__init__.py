@@ -1,0 +1,3 @@
+"""An incident with a model: a supervisor who decides, and three collectors who only gather."""
+
+SUPERVISOR = "Supervisor"

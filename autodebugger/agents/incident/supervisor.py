@@ -1,0 +1,85 @@
+"""The agent that leads an incident: it sends collectors out, tests, and alone decides."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from autodebugger.agents import briefing
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.history import result_width
+from autodebugger.agents.incident import SUPERVISOR
+from autodebugger.agents.incident.collectors import COLLECTORS, collector
+from autodebugger.agents.limits import Allowance
+from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.agents.prompts import prompt
+from autodebugger.investigation.memory import tools as memory
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Brief, RunStarted, ToolResult
+from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import facts
+from autodebugger.tools.registry import Tool, all_tools
+from autodebugger.tools.results import bounded, content
+
+_PLUGINS = ("Protocol", "Timeline", "Diagnostics", "Remediation", "Results")
+_READING_SOURCE = ("read_source", "search_text", "find_symbol")
+_FOR_A_REQUEST = (
+    *("record_request", "why", "set_probe", "remove_probe", "send_request", "get_snapshots"),
+    *("run_experiment", "propose_answer", "try_patch", "show_diff", "commit_patch", "find_usages"),
+)
+_ONLY_WITH_A_REQUEST = ("reproduce_cause", *_FOR_A_REQUEST)
+_SHOWN = ("get_timeline", "search_runbooks", "get_known_issues")
+
+
+@dataclass(frozen=True)
+class Supervisor(Orchestrator):
+    """It reads no log or metric itself, except as the test of a hypothesis."""
+
+    name: ClassVar[str] = SUPERVISOR
+
+    def _instructions(self) -> str:
+        with_request = ["incident/request"] * bool(self.run.scenario)
+        return "\n\n".join(map(prompt, ["incident/supervisor", *with_request]))
+
+    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+        own = [
+            tool
+            for name, tool in sorted(all_tools().items())
+            if tool.plugin in _PLUGINS or name in (*_READING_SOURCE, *_FOR_A_REQUEST)
+            if self.run.scenario or name not in _ONLY_WITH_A_REQUEST
+        ]
+        return [
+            *(collector(name, connection, allowance) for name in COLLECTORS),
+            *own,
+            *memory.TOOLS,
+        ]
+
+    def _task(self) -> str:
+        told = [e for e, fact in facts(self.run.journal.events, Brief) if fact.to == self.name]
+        return (told[0] if told else self._brief()).id
+
+    def _brief(self) -> Event:
+        run, events = self.run, self.run.journal.events
+        found, width = Findings.of(events), result_width(run.settings.context_tokens)
+        last = {
+            event.payload.get("tool", event.event_type): event
+            for event in events
+            if event.event_type in (RunStarted.TYPE, IncidentOpened.TYPE, Surveyed.TYPE)
+            or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _SHOWN)
+        }
+        started = last.pop(RunStarted.TYPE)
+        gathered = "\n".join(
+            f"{event.id} {name}: {bounded(content(event), event.id, max(width // 6, 400))}"
+            for name, event in last.items()
+        )
+        evidence, sources = briefing.evidence(run)
+        text = prompt(
+            "incident/task",
+            incident=bounded(found.title, started.id, width // 4),
+            databases=", ".join(run.settings.databases) or "none",
+            hosts=", ".join(run.settings.http_hosts) or "none",
+            gathered=gathered,
+            outcome=found.outcome,
+            evidence=evidence,
+        )
+        parents = [started.id, *(event.id for event in last.values()), *sources]
+        return run.record(Brief(to=self.name, text=text), parents)

@@ -1,0 +1,76 @@
+"""Send out the collectors, and put what they bring on one clock."""
+
+from dataclasses import dataclass
+
+from autodebugger.investigation.incident import collectors
+from autodebugger.investigation.incident.collectors import Collector
+from autodebugger.investigation.incident.leads import change_named
+from autodebugger.investigation.incident.symptoms import Symptom, find_symptoms
+from autodebugger.journal.facts.incident import IncidentOpened, Moment, Surveyed
+from autodebugger.plaintext import one_line
+from autodebugger.signals.logs.results import LogPatterns
+from autodebugger.signals.metrics.results import Metrics
+from autodebugger.signals.timeline.results import ALL_ERRORS, Signal, Timeline
+from autodebugger.tools.dispatch import call
+from autodebugger.tools.run import Run
+from autodebugger.tools.timeline import get_timeline, whole
+
+
+@dataclass(frozen=True)
+class Survey:
+    timeline: Timeline
+    event: str
+    """The result that holds the timeline."""
+    symptoms: list[Symptom]
+    logs: str | None
+    """The result that holds the log patterns."""
+    knowledge: Collector
+    saw_something: bool
+    all_sources_up: bool
+
+
+def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
+    logs = collectors.collect_logs(run, opened, parent)
+    metrics = collectors.collect_metrics(run, opened, parent)
+    patterns, trends = (
+        logs.results.get("analyze_log_patterns"),
+        metrics.results.get("analyze_trends"),
+    )
+    read = whole(run, patterns, LogPatterns) if patterns else LogPatterns()
+    series = whole(run, trends, Metrics).series if trends else ()
+    # The commits that matter are those up to the end of the sources, which may be long ago.
+    end = max(filter(None, [read.last, *(each.last for each in series)]), default=None)
+    knowledge = collectors.collect_history(run, parent, end.isoformat() if end else "")
+    everyone = (logs, metrics, knowledge)
+    event = collectors.join(run, everyone)
+
+    timeline = Timeline()
+    if results := [handle for each in everyone for handle in each.results.values()]:
+        event = call(run, get_timeline, event, results=results).event
+        timeline = whole(run, event, Timeline)
+    symptoms = find_symptoms(timeline, text)
+    sources = tuple(collectors.sources_of(everyone))
+    for source in sources:
+        if source.state == "down":
+            run.say(f"Going on without {source.source}. {source.detail}", warning=True)
+    surveyed = Surveyed(
+        onset=symptoms[0].signal.began if symptoms else None,
+        symptoms=tuple(map(str, symptoms)),
+        timeline=tuple(
+            Moment(time=each.began, source=each.source, text=_told(each), evidence=each.evidence)
+            for each in timeline.signals
+            if each.began and each.name != ALL_ERRORS and not each.faint
+        ),
+        sources=sources,
+    )
+    run.record(surveyed, [event])
+    up = all(source.state != "down" for source in sources)
+    return Survey(timeline, event, symptoms, patterns, knowledge, bool(read.total or series), up)
+
+
+def _told(signal: Signal) -> str:
+    if signal.source == "change":
+        return change_named(signal)
+    if signal.source == "log":
+        return f"`{one_line(signal.name, 140)}`: {signal.text}"
+    return f"{signal.name} {signal.text}"

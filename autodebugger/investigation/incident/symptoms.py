@@ -1,0 +1,113 @@
+"""Which signals of a timeline are the trouble that the user means. All of it is pure."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autodebugger.investigation.incident.failures import recognise
+from autodebugger.signals.timeline.order import comes_first
+from autodebugger.signals.timeline.patterns import ERROR_LEVELS
+from autodebugger.signals.timeline.results import ALL_ERRORS, Signal, Timeline
+
+_WORDS = {
+    "errors": r"error|fail|\b5(\d\d|xx)s?\b|crash|exception|\bdown\b|outage|broke|unavailable",
+    "memory": r"memory|\boom|\brss\b|heap|leak",
+    "latency": r"slow|latenc|\bp\d\d|time.?out|timing out|timed out|hang|\blag|response time",
+    "cpu": r"\bcpu",
+    "disk": r"\bdisk|\bspace\b",
+    "queue": r"queue|backlog",
+    "connections": r"connection|\bpool",
+    "files": r"descriptor|open files",
+    "threads": r"thread",
+}
+"""What a user says for each kind of symptom, in the order in which they are explained."""
+_ALWAYS = ("errors", "latency", "memory")
+"""These count whatever the user said."""
+
+_SLOWER, _SLOWER_FOR_A_WHILE = 2.0, 3.0
+_MORE_ERRORS = 3.0
+_LEAST_ERROR_RATIO = 0.01
+_FLOOD = 0.2
+"""The part of a log's records from which errors are trouble though they never were absent."""
+
+
+@dataclass(frozen=True)
+class Symptom:
+    topic: str
+    signal: Signal
+
+    def __str__(self) -> str:
+        signal = self.signal
+        if signal.source == "metric":
+            return f"{signal.name} {signal.text}"
+        name = "Errors in the logs" if signal.name == ALL_ERRORS else f"`{signal.name}`"
+        if signal.began is None:
+            return f"{name}: {signal.share:.0%} of all records, from the first on"
+        return f"{name}: {signal.text}"
+
+
+def find_symptoms(timeline: Timeline, text: str) -> list[Symptom]:
+    """The one to explain first, then those that came with it or after it."""
+    named = [topic for topic, words in _WORDS.items() if re.search(words, text, re.IGNORECASE)]
+    found = [
+        Symptom(topic, max(signals, key=lambda signal: _weight(signal, text)))
+        for topic in _WORDS
+        if topic in named or topic in _ALWAYS
+        if (signals := [each for each in timeline.signals if _shows(each, topic, topic in named)])
+    ]
+    if not found:
+        return _from_the_logs_alone(timeline.signals, text)
+    main = min(found, key=lambda each: _urgency(each, named))
+    others = [each for each in found if each is not main and _goes_with(each.signal, main.signal)]
+    return [main, *others]
+
+
+def _urgency(symptom: Symptom, named: Sequence[str]) -> tuple[bool, ...]:
+    unasked = symptom.topic not in named
+    return unasked, unasked and symptom.topic == "memory", symptom.signal.ended is not None
+
+
+def _shows(signal: Signal, topic: str, named: bool) -> bool:
+    if signal.course not in ("new", "rose", "grows") or signal.faint:
+        return False
+    if signal.source == "log":
+        # Chronic errors may drown a new one in their sum, so each pattern counts by itself too.
+        return topic == "errors" and signal.kind in (*ERROR_LEVELS, "requests")
+    if signal.kind != topic:
+        return False
+    if topic == "latency":
+        return signal.after >= signal.before * (_SLOWER_FOR_A_WHILE if signal.ended else _SLOWER)
+    if topic == "errors":
+        matters = signal.unit != "ratio" or signal.after >= _LEAST_ERROR_RATIO
+        return matters and signal.after >= signal.before * _MORE_ERRORS
+    return named or signal.course == "grows"
+
+
+def _weight(signal: Signal, text: str) -> tuple[object, ...]:
+    """What still lasts, what the user spoke of, then the most exact and the largest."""
+    spoken = set(re.findall(r"/[\w/-]+|\bp\d\d", text.lower()))
+    meant = sum(word in signal.name.lower() for word in spoken)
+    size = signal.after / signal.before if signal.before else signal.after
+    return signal.ended is None, signal.name == ALL_ERRORS, signal.source == "log", meant, size
+
+
+def _goes_with(other: Signal, main: Signal) -> bool:
+    """One that was there before the main symptom is a lead, or another story."""
+    later = main.ended and other.began and other.began > main.ended
+    return not comes_first(other, main) and not later
+
+
+def _from_the_logs_alone(signals: Sequence[Signal], text: str) -> list[Symptom]:
+    """Errors that fill a log with no calm part; or, where nothing measures answers, warnings."""
+    if floods := [s for s in signals if s.name == ALL_ERRORS and s.share >= _FLOOD]:
+        return [Symptom("errors", floods[0])]
+    if any(signal.source == "metric" and signal.kind == "latency" for signal in signals):
+        return []
+    spoken = set(re.findall(r"[a-z]{5,}", text.lower()))
+    telling = [
+        signal
+        for signal in signals
+        if signal.source == "log" and signal.began and not signal.faint
+        if recognise(signal.example) or spoken & set(re.findall(r"[a-z]{5,}", signal.name.lower()))
+    ]
+    return [Symptom("warnings", max(telling, key=lambda signal: signal.after))] if telling else []

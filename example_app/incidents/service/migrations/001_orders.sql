@@ -1,0 +1,14 @@
+CREATE TABLE orders (id INTEGER PRIMARY KEY, customer INTEGER NOT NULL);
+CREATE TABLE items (id INTEGER PRIMARY KEY, order_id INTEGER NOT NULL, cents INTEGER NOT NULL);
+
+INSERT INTO orders
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4000)
+SELECT i, i % 80 FROM n;
+
+INSERT INTO items
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 80000)
+SELECT i, 1 + i % 4000, 100 + i % 900 FROM n;
+
+CREATE INDEX orders_by_customer ON orders (customer);
+CREATE INDEX items_by_order ON items (order_id);
+ANALYZE;

@@ -1,0 +1,1 @@
+"""A shop's orders, served with the standard library alone."""
