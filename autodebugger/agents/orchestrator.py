@@ -28,7 +28,7 @@ PLAYBOOK_SHARE = 1 / 3
 
 _WITHHELD = {"set_problem"}
 """The user says what is wrong and what is right. A model that could would always be right."""
-_OF_SOURCES = {"Logs", "Metrics", "Knowledge"}
+_OF_SOURCES = ("Logs", "Metrics", "Knowledge", "Timeline")
 
 
 def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
@@ -125,11 +125,12 @@ class Orchestrator:
         return "\n\n".join(map(prompt, parts))
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+        settings = self.run.settings
+        idle = [*_OF_SOURCES * (not settings.has_sources)]
+        idle += ["Remediation"] * (not settings.remediations)
         tools = [tool for name, tool in sorted(all_tools().items()) if name not in _WITHHELD]
-        tools += memory.TOOLS
-        if not self.run.settings.has_sources:
-            tools = [tool for tool in tools if tool.plugin not in _OF_SOURCES]
-        if not self.run.settings.specialists:
+        tools = [*(tool for tool in tools if tool.plugin not in idle), *memory.TOOLS]
+        if not settings.specialists:
             return tools
         agents = [
             specialist(

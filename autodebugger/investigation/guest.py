@@ -16,7 +16,7 @@ from autodebugger.tools.runs import reopen_run, start_run
 from autodebugger.workspace import Workspace
 
 READING_PLUGINS = frozenset(
-    {"SymbolRetriever", "SourceCodeRetriever", "FindUsages", "Results", "Diagnostics"}
+    {"SymbolRetriever", "SourceCodeRetriever", "FindUsages", "Results", "Diagnostics", "Timeline"}
 )
 """Their tools change nothing, and leave nothing for a later call."""
 

@@ -32,7 +32,7 @@ def probe(run: Run, hypotheses: Mapping[Place, Held], parent: str) -> set[Place]
                 if study.function_at(place) != "<module>":
                     probes[place] = call(run, set_probe, held.event, target=str(place), hit_limit=5)
         plans = {
-            place: testing.plan(run, _test(study, place, hypotheses[place], each), [each.event])
+            place: testing.plan(run, _test(run, place, hypotheses[place], each), [each.event])
             for place, each in probes.items()
         }
         return _read(run, {place: plan for place, plan in plans.items() if not plan.ran}, parent)
@@ -59,20 +59,21 @@ def _read(run: Run, plans: Mapping[Place, Examination], parent: str) -> set[Plac
     }
 
 
-def _test(study: Study, place: Place, held: Held, standing: Answer[Probe]) -> PlannedTest:
+def _test(run: Run, place: Place, held: Held, standing: Answer[Probe]) -> PlannedTest:
     missing = Check(path="snapshots", op="missing")
     return PlannedTest(
         question=f"Does the live service get to {place} as recorded?",
         tool="get_snapshots",
         arguments={"probe_ids": [standing.value.id], "timeout": _WAIT_SECONDS, "limit": 1},
-        predictions=[Prediction(hypothesis=held.id, if_true=_sign(study, place), if_false=missing)],
+        predictions=[Prediction(hypothesis=held.id, if_true=_sign(run, place), if_false=missing)],
         weight=_WEIGHT,
         decisive=False,  # A cache may keep the second request from a line that the first ran.
     )
 
 
-def _sign(study: Study, place: Place) -> Check:
+def _sign(run: Run, place: Place) -> Check:
     """What a snapshot will hold of a variable that the line reads."""
+    study = evidence.study(run)
     flow, bound, events = study.flow, _bound_before(study, place), study.events_at(place)[:200]
     sites = ((flow.recording.site_of(event), flow.shown(event)) for event in events)
     values = {site.name: v for site, v in sites if site.kind == "name" and site.name in bound}
@@ -83,7 +84,8 @@ def _sign(study: Study, place: Place) -> Check:
     runs = sum(seen.hits for seen in study.observed.at[place] if seen.site.kind == "line")
     if value.type not in _SCALARS or value.plain == "":
         return Check(path=f"{path}.type", op="exists")
-    if runs == 1 and isinstance(value.plain, int | str) and len(value.text) < 40:
+    is_secret = run.redactor.data({name: value.plain}) != {name: value.plain}
+    if runs == 1 and isinstance(value.plain, int | str) and len(value.text) < 40 and not is_secret:
         return Check(path=f"{path}.value", op="equals", value=value.plain)
     return Check(path=f"{path}.value", op="exists")
 

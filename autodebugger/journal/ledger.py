@@ -31,6 +31,7 @@ class Change(BaseModel, frozen=True):
     at: datetime
     state: str
     probability: float
+    belief: float
     why: str
 
 
@@ -69,7 +70,7 @@ class Ledger:
     tests: dict[str, Examination]
     reproductions: tuple[tuple[Event, MinimalReproduction], ...]
     cause: RootCause | None
-    """The latest one whose hypotheses are all still confirmed."""
+    """The latest one whose hypotheses have all stayed confirmed."""
     stuck: tuple[Stuck, ...]
 
     @classmethod
@@ -82,13 +83,12 @@ class Ledger:
                 at=event.timestamp,
                 state=now.state,
                 probability=now.probability,
+                belief=now.belief,
                 why=now.evidence,
             )
             earlier = held[now.id].log if now.id in held else ()
             held[now.id] = Held(**dict(now), log=(*earlier, change))
         results = {ran.id: (event.id, ran) for event, ran in facts(events, RanTest)}
-        confirmed = {name for name in held if held[name].state == "confirmed"}
-        causes = [c for _, c in facts(events, RootCause) if confirmed.issuperset(c.hypotheses)]
         return cls(
             symptoms=_stated(events) | {s.id: s.text for _, s in facts(events, SymptomNoted)},
             hypotheses=held,
@@ -97,7 +97,7 @@ class Ledger:
                 for event, plan in facts(events, PlannedTest)
             },
             reproductions=tuple(facts(events, MinimalReproduction)),
-            cause=causes[-1] if causes else None,
+            cause=_standing_cause(events),
             stuck=tuple(stuck for _, stuck in facts(events, Stuck)),
         )
 
@@ -135,6 +135,18 @@ class Ledger:
             if name in last and last[name].status == "confirmed":
                 return last[name]
         return self.reproductions[-1][1] if self.reproductions else None
+
+
+def _standing_cause(events: Sequence[Event]) -> RootCause | None:
+    fallen = set()
+    for event in reversed(events):
+        if event.event_type == Hypothesis.TYPE and event.payload["state"] != "confirmed":
+            fallen.add(event.payload["id"])
+        elif event.event_type == RootCause.TYPE:
+            cause = RootCause.model_validate(event.payload)
+            if fallen.isdisjoint(cause.hypotheses):
+                return cause
+    return None
 
 
 def _stated(events: Sequence[Event]) -> dict[str, str]:

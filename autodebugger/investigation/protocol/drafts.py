@@ -22,7 +22,7 @@ _COSTS = {
     "record_request": 2.0,
     "run_experiment": 2.0,
 }
-_QUERYING_PLUGINS = frozenset({"Logs", "Metrics", "Diagnostics"})
+_QUERYING_PLUGINS = frozenset({"Logs", "Metrics", "Diagnostics", "Timeline", "Knowledge"})
 _OF_THE_SYMPTOM = ("response", "shows_symptom", "symptom")
 
 

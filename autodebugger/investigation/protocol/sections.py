@@ -131,9 +131,7 @@ def remedy(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         added, removed = (sum(line.startswith(mark) for line in lines) - files for mark in "+-")
         gaps = [prose(check.name) for check in verdict.checks if check.result != "passed"]
         level = "high" if verdict.outcome != "fixed" else "medium" if gaps or files > 1 else "low"
-        size = (
-            f"It adds {counted(added, 'line')} and removes {removed}, in {counted(files, 'file')}"
-        )
+        size = f"It adds {counted(added, 'line')} and removes {removed} in {counted(files, 'file')}"
         unchecked = f"not checked: {', '.join(gaps)}" if gaps else "every check passed"
         risk = f"{level}. {size}; {unchecked}. {risk}".strip()
         now = now or "Apply the patch."
