@@ -1,15 +1,20 @@
 """Running git: directly to list files, and through GitPython for history and commits."""
 
 import os
+import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from autodebugger.errors import UnreachableError
 
 TIMEOUT = 600
 MAX_OUTPUT = 4000
+MAX_WALKED = 20_000
+_IS_WALKED = re.compile(r"(?!\.|node_modules$|__pycache__$).*")
 
 # A repo may be someone else's, and `core.fsmonitor` names a program to run. Without optional
 # locks, `git status` leaves the user's index as it is.
@@ -67,6 +72,8 @@ def run_git(folder: Path, *arguments: str) -> GitAnswer:
 
 def list_files(folder: Path) -> list[str]:
     """What git tracks or would add. It is on the path of every look-up, so it skips GitPython."""
+    if not any((each / ".git").exists() for each in (folder, *folder.parents)):
+        return list(islice(_walk(folder), MAX_WALKED))
     _forget_other_repos()
     command = [*_GIT, "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     try:
@@ -76,6 +83,14 @@ def list_files(folder: Path) -> list[str]:
     if done.returncode:
         raise UnreachableError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).split("\0")[:-1]
+
+
+def _walk(root: Path) -> Iterator[str]:
+    """For a folder that has no git: all but what is hidden or installed."""
+    for folder, folders, names in os.walk(root):
+        installed = "pyvenv.cfg" in names
+        folders[:] = [] if installed else sorted(filter(_IS_WALKED.fullmatch, folders))
+        yield from (Path(folder, name).relative_to(root).as_posix() for name in sorted(names))
 
 
 def _forget_other_repos() -> None:

@@ -43,5 +43,5 @@ def referee_of(run: Run) -> Referee | None:
 def verifier_for(run: Run, baseline: Baseline) -> Verifier:
     repeated = latest(run.journal.events, Repeated)
     if repeated and repeated.intermittent:
-        return RepeatingVerifier(baseline, run.need_scenario(), run.redactor, repeated.failed)
+        return RepeatingVerifier(baseline, run.need_scenario(), run.redactor, repeated)
     return Verifier(baseline, run.need_scenario(), run.redactor)

@@ -7,7 +7,10 @@ from threading import Lock
 
 from autodebugger.errors import AutoDebuggerError, ReplicaError
 from autodebugger.journal.facts import Reproduction
+from autodebugger.journal.facts.changes import Repeated
+from autodebugger.journal.log import latest
 from autodebugger.repair.baseline import Baseline, Start, choose, try_starts
+from autodebugger.repair.repeating import once_it_fails
 from autodebugger.service.exchange import Request, Response, Scenario
 from autodebugger.service.replica import Blueprint, Loan, gaps
 from autodebugger.tools.referee import referee_of
@@ -132,11 +135,15 @@ def _starts(run: Run, scenario: Scenario, known: _Reproductions) -> list[Start]:
     requests = scenario.requests
     if requests not in known.starts:
         try:
-            known.starts[requests] = try_starts(blueprint(run), scenario)
+            starts = try_starts(blueprint(run), scenario)
+            repeated = latest(run.journal.events, Repeated)
+            if repeated and not repeated.replayable:
+                starts = [once_it_fails(start, scenario, repeated) for start in starts]
+            known.starts[requests] = starts
         except ReplicaError as error:
             known.starts[requests] = error
             run.record(Reproduction(status="skipped", detail=str(error)))
-    starts = known.starts[requests]
-    if isinstance(starts, ReplicaError):
-        raise starts
-    return starts
+    played = known.starts[requests]
+    if isinstance(played, ReplicaError):
+        raise played
+    return played

@@ -91,6 +91,8 @@ class Repeated(Fact, frozen=True):
     failed: tuple[bool, ...]
     """For each time that the request was sent."""
     contrasts: tuple[Contrast, ...] = ()
+    replayable: bool = True
+    """Whether a fresh replica always fails at the same request."""
     detail: str
 
     @property
@@ -107,13 +109,22 @@ class Failure(BaseModel, frozen=True):
     message: str = ""
 
 
+class CommandRan(Fact, frozen=True):
+    """What the command fails on, with the patch that has passed so far."""
+
+    TYPE = "command_ran"
+    patch: str = ""
+    passed: int
+    failing: tuple[Failure, ...]
+
+
 class Cycle(Fact, frozen=True):
-    """What a command fails on, at the start or after an attempt to repair it."""
+    """The failures at the start or after an attempt to repair them, beside those before."""
 
     TYPE = "cycle"
     fingerprint: str
     change: Literal["first", "same", "subset", "different", "empty"]
-    failing: tuple[Failure, ...]
+    failures: int
     approach: str = ""
     """Of the attempt that came before."""
 

@@ -97,8 +97,18 @@ class Blueprint:
             (tree / name).unlink()
         return replace(self, tree=tree, contents=replace(self.contents, data=[]))
 
+    def patched(self, patch: Changes) -> Self:
+        """The same data, with `patch` in the code."""
+        tree = self._branch()
+        for change in patch.changes:
+            _write(tree, change.path, change.after)
+        return replace(self, tree=tree)
+
     def at_head(self) -> Self:
-        """The same data and ignored files, with the code of the repo's latest commit."""
+        return self.at_commit("HEAD")
+
+    def at_commit(self, commit: str) -> Self:
+        """The same data and ignored files, with the code of a commit."""
         tree, repo = self._branch(), self.origin.repo
         with _copying(repo):
             submodules = trees.git_output(repo, "ls-files", "-z", "--stage").split("\0")
@@ -107,7 +117,7 @@ class Blueprint:
                 if not name.startswith(kept):
                     (tree / name).unlink()
             index = {"GIT_INDEX_FILE": str(tree.with_name("index"))}
-            trees.git_output(repo, "read-tree", "HEAD", env=index)
+            trees.git_output(repo, "read-tree", commit, env=index)
             trees.git_output(repo, "checkout-index", "-af", f"--prefix={tree}/", env=index)
             # A database that is tracked is still data: it must be in the live service's state.
             for name in self.contents.code:

@@ -1,0 +1,86 @@
+"""A model's attempt at a command that fails, after the search has had its own."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.choice import Model
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.history import result_width
+from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.orchestrator import NAME
+from autodebugger.agents.prompts import prompt
+from autodebugger.errors import ReplicaError
+from autodebugger.investigation.failing.referee import Referee
+from autodebugger.investigation.failing.searching import Target, aimed_at, can_be_searched
+from autodebugger.journal.facts import Brief
+from autodebugger.journal.findings import start_of
+from autodebugger.journal.log import facts
+from autodebugger.tools.dispatch import call
+from autodebugger.tools.recording import record_request
+from autodebugger.tools.referee import appoint
+from autodebugger.tools.registry import all_tools
+from autodebugger.tools.results import PLUGIN, bounded
+from autodebugger.tools.run import Run
+
+_READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparison", PLUGIN}
+_ON_A_RECORDING = {"why", "run_experiment"}
+_DETAILED, _LISTED = 3, 60
+
+
+def ask_model(
+    run: Run,
+    referee: Referee,
+    seconds: float,
+    failures: str,
+    model: Model,
+    on_text: Callable[[str], None],
+) -> None:
+    """One turn. The patches that pass are left with `referee`. `failures` is an event's id."""
+    cases = list(referee.standing.failing.values())
+    evidence: dict[str, Any] = {
+        "failures": [
+            {"name": case.name, "detail": (n < _DETAILED and case.details) or case.message}
+            for n, case in enumerate(cases[:_LISTED])
+        ]
+    }
+    parents, names = [failures], {"try_patch"}
+    with ExitStack() as stack:
+        appoint(run, referee)
+        for case in [*filter(can_be_searched, cases)][:1]:
+            with suppress(ReplicaError):
+                aimed = stack.enter_context(aimed_at(run, referee, Target((case,))))
+                recorded = call(aimed, record_request, failures, on="replica")
+                evidence[f"recording of {case.name}"] = recorded.output
+                run, names = aimed, names | _ON_A_RECORDING
+                parents.append(recorded.event)
+        task = _brief(run, referee, evidence, parents)
+        tools = [t for n, t in sorted(all_tools().items()) if n in names or t.plugin in _READING]
+        run.redactor.learn({"password": model.key})
+        connection = stack.enter_context(Connection(model, run.settings.reply_tokens))
+        agent = Agent(NAME, prompt("fixing"), tools, connection)
+        try:
+            Assignment(run, agent, task, on_text).turn(Allowance(run.settings, seconds))
+        except (LimitReached, Looping) as stop:
+            run.say(str(stop), warning=True)
+
+
+def _brief(run: Run, referee: Referee, evidence: dict[str, Any], parents: list[str]) -> str:
+    """Tell the model how things stand, and return the event that its history begins with."""
+    earlier = [event for event, told in facts(run.journal.events, Brief) if told.to == NAME]
+    again, patch = any(parents[0] in e.causal_parent_ids for e in earlier), referee.standing.patch
+    width = result_width(run.settings.context_tokens)
+    text = prompt(
+        "fixing-task",
+        command=" ".join(referee.reproduced.blueprint.service.argv),
+        standing=prompt("fixing-kept", diff=patch.diff()[:width])
+        if patch.changes
+        else start_of(run.journal.events).objective,
+        evidence="\n".join(
+            f"{name}: {bounded(data, parent, width)}"
+            for (name, data), parent in zip(evidence.items(), parents, strict=True)
+        ),
+    )
+    told = run.record(Brief(to=NAME, text=prompt("fixing-again") if again else text), parents)
+    return [*earlier, told][0].id

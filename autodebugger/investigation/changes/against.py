@@ -1,0 +1,154 @@
+"""The same request on an instance that works, and where the two first differ."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.evidence.ranking import Clue
+from autodebugger.evidence.study import Study
+from autodebugger.investigation.changes import instances
+from autodebugger.journal.facts import LiveRequest
+from autodebugger.journal.facts.changes import Compared, Difference
+from autodebugger.journal.log import facts
+from autodebugger.plaintext import one_line
+from autodebugger.service import client
+from autodebugger.service.discovery import find_service
+from autodebugger.service.exchange import Response
+from autodebugger.service.process import Service
+from autodebugger.tools import evidence
+from autodebugger.tools.live import live_service
+from autodebugger.tools.run import Run
+from autodebugger.workspace import Workspace
+
+OF_EACH_KIND = 8
+_VALUES = 3
+_EVENTS_ALIGNED = 5000
+_UNVALUED = ("line", "enter", "raise", "handle", "written")
+
+
+def compare(run: Run, url: str) -> None:
+    """Raises `UnreachableError` if nothing answers at `url`."""
+    scenario, failing, notes = run.need_scenario(), live_service(run), []
+    working = other = None
+    try:
+        working = find_service(url)
+    except AutoDebuggerError as error:
+        answer = _send(run, url)
+        notes.append(f"Only the answers could be compared. {error.problem}")
+    held = evidence.evidence(run)
+    study = held.caught = held.caught or evidence.record_live(run)
+    found: list[Difference] = []
+    if working:
+        try:
+            other = _record(run, url, working)
+        except UnreachableError as error:
+            notes.append(f"Its values were not recorded. {error}")
+        answer = other.response if other else _send(run, url)
+        found = _differences(run, study, other, failing, working)
+        if not found:
+            notes.append("Nothing differs in the values, settings, code or packages.")
+    if not scenario.expect.met_by(answer) or answer.same_as(study.response):
+        notes.insert(0, "That is no right answer either, so these differences may not matter.")
+    compared = Compared(url=url, answer=str(answer), differences=found, detail=" ".join(notes))
+    run.record(compared, [event.id for event, _ in facts(run.journal.events, LiveRequest)[-2:]])
+
+
+def _send(run: Run, url: str) -> Response:
+    request = run.need_scenario().repro
+    answer = client.send(url, request, run.settings.request_timeout)
+    if not answer.status:
+        raise UnreachableError(
+            f"The working instance at {url} gave no answer: {answer.text}.", "Check --against."
+        )
+    run.record(LiveRequest(request=str(request), status=answer.status, ms=round(answer.ms, 1)))
+    return answer
+
+
+def _record(run: Run, url: str, working: Service) -> Study:
+    same = working.repo == run.workspace.repo
+    workspace = run.workspace if same else Workspace.of(working.repo).create()
+    # The journal holds the request already, but this instance has not had it.
+    with replace(run, url=url, workspace=workspace) as there, there.allowing("repeat"):
+        return evidence.record_live(there)
+
+
+def _differences(
+    run: Run, study: Study, other: Study | None, failing: Service, working: Service
+) -> list[Difference]:
+    run.redactor.learn(working.env)
+    values = [*_values(run, study, other, failing, working)][:_VALUES] if other else []
+    seen = {side.strip("'\"") for each in values for side in (each.failing, each.working)}
+    recording = study.flow.recording
+    lines = (e for e in recording.request[:100_000] if recording.site_of(e).kind == "line")
+    kinds = (
+        instances.settings(failing, working, seen, run.redactor),
+        instances.code(failing, working, [*dict.fromkeys(map(study.flow.place, lines))]),
+        instances.packages(failing, working),
+    )
+    return [*values, *(each for kind in kinds for each in kind[:OF_EACH_KIND])]
+
+
+def _values(
+    run: Run, study: Study, other: Study, failing: Service, working: Service
+) -> Iterator[Difference]:
+    """The values that differ though their operands do not, and on which the symptom depends."""
+    flow, differing, named = study.flow, set(), set()
+    for event, twin in _aligned(study, other):
+        site, ours, theirs = (
+            flow.recording.site_of(event),
+            flow.shown(event),
+            other.flow.shown(twin),
+        )
+        if site.kind in _UNVALUED or ours.text == theirs.text:
+            continue
+        if instances.neutral(ours.text, failing) == instances.neutral(theirs.text, working):
+            continue
+        # An object that differs somewhere says less than the part of it that is then read.
+        whole = ours.address and theirs.address and ours.type == theirs.type
+        passed_on = not differing.isdisjoint(flow.inputs[event])
+        if passed_on or not whole:
+            differing.add(event)
+        place = flow.place(event)
+        if passed_on or study.slice.cost[event] == math.inf or place in named:
+            continue
+        if whole and ours.type not in ("list", "tuple", "set", "Decimal", "date", "datetime"):
+            continue
+        differing.add(event)
+        named.add(place)
+        name = one_line(study.code.text(site), 60)
+        clue = Clue(place, "peculiar", 1.0, f"`{name}` differs on the working instance")
+        study.clues.append(clue)
+        evidence.evidence(run).clues.append(clue)
+        yield Difference(
+            kind="value", name=name, failing=ours.text, working=theirs.text, note=f"At {place}."
+        )
+
+
+def _aligned(one: Study, other: Study) -> Iterator[tuple[int, int]]:
+    """The events of the two recordings that are the same step, whatever line it is on now."""
+    left, right = _steps(one), _steps(other)
+    pairs = enumerate(zip(left, right, strict=False))
+    same = next((n for n, (a, b) in pairs if a != b), min(len(left), len(right)))
+    rest = (steps[same : same + _EVENTS_ALIGNED] for steps in (left, right))
+    blocks = SequenceMatcher(None, next(rest), next(rest)).get_matching_blocks()
+    starts = one.flow.recording.request.start, other.flow.recording.request.start
+    for a, b, size in [(-same, -same, same), *blocks]:
+        yield from ((starts[0] + same + a + n, starts[1] + same + b + n) for n in range(size))
+
+
+def _steps(study: Study) -> list[int]:
+    recording = study.flow.recording
+    keys = {
+        number: hash(
+            (
+                site.file,
+                site.function,
+                site.kind,
+                study.code.text(site)[:60] * (site.kind not in _UNVALUED),
+            )
+        )
+        for number, site in recording.sites.items()
+    }
+    return [keys[recording.site[event]] for event in recording.request]

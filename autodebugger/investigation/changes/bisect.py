@@ -1,0 +1,109 @@
+"""The first commit that shows the symptom, found on replicas of past commits."""
+
+import json
+import shutil
+from typing import Literal
+
+from autodebugger.codebase import history
+from autodebugger.errors import ReplicaError
+from autodebugger.journal.facts import Reproduction
+from autodebugger.journal.facts.changes import Bisected, Commit, Repeated, Tried
+from autodebugger.journal.log import facts, latest
+from autodebugger.plaintext import counted, one_line
+from autodebugger.repair.baseline import Baseline
+from autodebugger.repair.repeating import replays_needed
+from autodebugger.repair.replay import Observed, differences, observe, observe_all
+from autodebugger.service.exchange import Expectation
+from autodebugger.tools.replicas import reproduce_on_replica
+from autodebugger.tools.run import Run
+
+MAX_STARTS = 40
+_CANDIDATES_SHOWN = 10
+
+Result = Literal["good", "bad", "skipped"]
+
+
+def bisect(run: Run, good: str) -> None:
+    """Raises `ReplicaError` unless a replica of the working tree shows the symptom."""
+    seen = latest(run.journal.events, Reproduction)
+    if seen and seen.status == "not_reproduced":
+        raise ReplicaError("The request does not show the symptom.")
+    baseline, repo = reproduce_on_replica(run, None), run.workspace.repo
+    if not baseline.confirmed:
+        raise ReplicaError(baseline.detail)
+    parents = history.commits_after(repo, good)
+    run.say(f"Bisecting {counted(len(parents), 'commit')} on replicas.")
+    tried: list[Tried] = []
+
+    def attempt(commit: str) -> Result:
+        tried.append(_try(run, baseline, commit))
+        run.say(f"{commit[:7]} is {tried[-1].result}: {one_line(tried[-1].answer, 80)}")
+        return tried[-1].result
+
+    def finish(detail: str, **found: object) -> None:
+        fact = Bisected(good=good, commits=len(parents), tried=tried, detail=detail, **found)
+        run.record(fact, [facts(run.journal.events, Reproduction)[-1][0].id])
+
+    head = [good, *parents][-1]
+    at_head = "bad" if baseline.blueprint.contents.commit == head else attempt(head)
+    if at_head == "good":
+        return finish("HEAD does not show the symptom, so it comes from the uncommitted edits.")
+    if at_head == "skipped":
+        return finish(f"HEAD cannot be judged without the uncommitted edits: {tried[-1].answer}")
+    at_good = attempt(good) if parents else "bad"
+    if at_good == "bad":
+        return finish(
+            f"{good[:7]} shows the symptom too. The fault is older, or lies in data, settings or "
+            "packages, which are today's for every commit."
+        )
+    if at_good == "skipped":
+        return finish(f"{good[:7]} cannot be judged; name a later commit. {tried[-1].answer}")
+    bisection = history.Bisection(parents)
+    while len(tried) < MAX_STARTS and (commit := bisection.next()):
+        bisection.mark(commit, attempt(commit))
+    left = bisection.candidates
+    commits = [Commit(**vars(each)) for each in history.described(repo, left[-_CANDIDATES_SHOWN:])]
+    if left[1:]:
+        detail = f"It is one of {len(left)} commits: those between could not be judged."
+        return finish(detail, candidates=commits)
+    detail = f"Found among {counted(len(parents), 'commit')} by {counted(len(tried), 'replica')}."
+    return finish(detail, first_bad=commits[0], files=history.changed_files(repo, left[0]))
+
+
+def _try(run: Run, baseline: Baseline, commit: str) -> Tried:
+    scenario, repeated = run.need_scenario(), latest(run.journal.events, Repeated)
+    times = replays_needed(repeated.failed) if repeated and repeated.intermittent else 1
+    blueprint = baseline.blueprint.at_commit(commit)
+    try:
+        with blueprint.start(runtime=False) as replica:
+            observe_all(replica, scenario.setup, baseline.timeout)
+            for _ in range(times):
+                seen = observe(replica, scenario.repro, baseline.timeout)
+                if (result := _judged(seen, baseline.start.repro, scenario.expect)) != "good":
+                    break
+    except ReplicaError as error:
+        why = error.problem.strip().rpartition("\n")[2]
+        return Tried(commit=commit, result="skipped", answer=f"It does not start: {why}")
+    finally:
+        shutil.rmtree(blueprint.tree.parent, ignore_errors=True)
+    answer = f"{seen.response.status} from {seen.exception}" if seen.exception else seen.response
+    return Tried(commit=commit, result=result, answer=str(answer))
+
+
+def _judged(seen: Observed, symptom: Observed, expect: Expectation) -> Result:
+    """Bad is this very symptom. An old answer may differ from today's in other ways."""
+    got, wrong = seen.response, symptom.response
+    if got.crashed:
+        other = seen.exception and symptom.exception and seen.exception != symptom.exception
+        return "bad" if got.status == wrong.status and not other else "skipped"
+    if got.status != wrong.status:
+        return "good"
+    if expect.met_by(wrong):  # Nobody has said what is wrong in it.
+        return "bad" if got.same_as(wrong) else "good"
+    if expect.json is not None and expect.status in (None, got.status):
+        right = json.loads(expect.json)
+        faults = set(differences(wrong.content(), right))
+        here = differences(got.content(), right)
+        if faults and not any(a[: len(b)] == b[: len(a)] for a in here for b in faults):
+            return "good"
+    return "good" if expect.met_by(got) else "bad"

@@ -1,0 +1,125 @@
+"""A fault that comes and goes: what its failing runs have that its passing ones do not."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from autodebugger.errors import RefusedError, ReplicaError
+from autodebugger.evidence import clues
+from autodebugger.evidence.code import Place
+from autodebugger.evidence.contrast import Trait, peculiar, traits
+from autodebugger.evidence.study import Study
+from autodebugger.journal.facts import LiveRequest, ProblemSet
+from autodebugger.journal.facts.changes import Contrast, Repeated
+from autodebugger.journal.findings import start_of
+from autodebugger.journal.log import facts
+from autodebugger.plaintext import counted, one_line
+from autodebugger.repair.repeating import answers_to, replays_needed
+from autodebugger.service.problem_file import store_scenario
+from autodebugger.tools import evidence
+from autodebugger.tools.live import spelled_out
+from autodebugger.tools.replicas import blueprint
+from autodebugger.tools.run import Run
+
+MAX_REPEATS = 200
+_SHOWN = 5
+_TELLING = 0.75
+_STARTS_THAT_AGREE = 2
+_UNTELLING = ("enter", "raise", "handle", "param", "written")
+
+
+def repeat(run: Run, times: int) -> None:
+    """Record the request `times` times, and leave a failing recording for the investigation."""
+    scenario = run.need_scenario()
+    question = f"Send {spelled_out(scenario.repro)} {times} times? It may change data."
+    if scenario.repro.may_change_data and not run.approve("repeat", question):
+        raise RefusedError(
+            f"{scenario.repro} may change data, and repeating it was not approved.",
+            "Pass --yes to allow that.",
+        )
+    failed: list[bool] = []
+    seen: dict[bool, list[set[Trait]]] = {True: [], False: []}
+    caught: Study | None = None
+    with run.allowing("repeat"):
+        for _ in range(times):
+            study = evidence.record_live(run)
+            recording = study.flow.recording
+            failed.append(not scenario.expect.met_by(study.response))
+            seen[failed[-1]].append(traits(recording, recording.request))
+            caught = caught or (study if failed[-1] else None)
+    sent = [event.id for event, _ in facts(run.journal.events, LiveRequest)]
+    if caught is None or all(failed):
+        always = "fails each time, so it is not intermittent" if caught else "never fails"
+        run.record(Repeated(failed=failed, detail=f"Sent {times} times, it {always}."), sent)
+        evidence.evidence(run).caught = study
+        return
+    before = _requests_before_it_fails(run, replays_needed(failed))
+    how = (
+        "No replica fails at the same request every time, so it is chance, timing or outside state."
+    )
+    if before is not None:
+        how = f"A fresh replica always fails at request {before + 1}, so it is a matter of state."
+    repeated = Repeated(
+        failed=failed,
+        contrasts=_contrasts(caught, seen[True], seen[False]),
+        replayable=before is not None,
+        detail=f"Sent {times} times, it fails {counted(sum(failed), 'time')}. {how}",
+    )
+    event = run.record(repeated, sent).id
+    run.say(repeated.detail)
+    if before:
+        run.scenario = replace(scenario, setup=(*scenario.setup, *[scenario.repro] * before))
+        stated = start_of(run.journal.events)
+        problem = (stated.problem or {}) | store_scenario(run.scenario, run.redactor)
+        run.record(ProblemSet(url=stated.url, problem=problem), [event])
+    found = list(clues.contrasts(caught.flow, peculiar(seen[True], seen[False])))
+    held = evidence.evidence(run)
+    held.live, held.live_exception = (
+        (caught.response, caught.flow.recording),
+        caught.symptom.exception,
+    )
+    held.study = held.caught = caught
+    held.clues += found
+    caught.clues += found
+    if before is None:
+        held.no_trials = "The fault comes by chance, so one trial on a replica proves nothing."
+
+
+def _requests_before_it_fails(run: Run, most: int) -> int | None:
+    """How many a fresh replica answers rightly, if they all fail at the same requests."""
+    scenario, patterns = run.need_scenario(), set()
+    with suppress(ReplicaError):
+        for _ in range(_STARTS_THAT_AGREE):
+            answers = answers_to(blueprint(run), scenario, most)
+            patterns.add(tuple(scenario.expect.met_by(seen.response) for seen in answers))
+            if len(patterns) > 1 or all(*patterns):
+                return None
+        return patterns.pop().index(False)
+    return None
+
+
+def _contrasts(
+    study: Study, failing: list[set[Trait]], passing: list[set[Trait]]
+) -> list[Contrast]:
+    """Where the runs part first: in the order of the failing one, and one for each statement."""
+    scores, recording = peculiar(failing, passing), study.flow.recording
+    best = max(scores.values(), default=0.0)
+    counts = [Counter(trait for run in runs for trait in run) for runs in (failing, passing)]
+    first: dict[object, int] = {}
+    for event in recording.request:
+        first.setdefault(recording.site_of(event)[:6], event)
+    found: dict[Place, Contrast] = {}
+    for trait in sorted(scores, key=lambda trait: first[trait[0][:6]]):
+        (site, kind), failed, passed = trait, counts[0][trait], counts[1][trait]
+        telling = failed / len(failing) > passed / len(passing)
+        if not telling or scores[trait] < max(_TELLING, 0.95 * best) or site.kind in _UNTELLING:
+            continue
+        place = study.flow.place(first[site[:6]])
+        text = f"`{one_line(study.code.text(site), 60)}` is {kind}"
+        if site.kind == "line":
+            text = f"`{one_line(study.code.line(place), 60)}` runs"
+        contrast = Contrast(
+            file=place.file, line=place.line, text=text, failing=failed, passing=passed
+        )
+        found.setdefault(place, contrast)
+    return [*found.values()][:_SHOWN]

@@ -1,0 +1,1 @@
+"""`fix-tests`: the investigation whose symptom is a command that fails."""

@@ -1,0 +1,258 @@
+"""Bisecting, comparing and repeating, on a real service in a real repo."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.codebase.history import Bisection
+from autodebugger.errors import InputError, RefusedError, ReplicaError, UnreachableError
+from autodebugger.investigation.changes import views
+from autodebugger.investigation.changes.inquiry import Inquiry
+from autodebugger.investigation.report import report
+from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
+from autodebugger.service.exchange import Expectation, Request, Scenario
+from autodebugger.service.launch import runtime_environment
+from autodebugger.settings import Settings
+from autodebugger.tools import evidence
+from autodebugger.tools.patches import verifier
+from autodebugger.tools.run import User
+from autodebugger.tools.runs import start_run
+from autodebugger.workspace import Workspace
+from tests.support.repos import git, make_repo, make_run, write_files
+from tests.support.servers import autodebugger, free_port, serve
+from tests.support.shop import edit
+
+PRICES = """
+import itertools, os, random
+
+RATE = int(os.environ.get("TAX_RATE", 10))
+turns = itertools.cycle([2, 1, 0, 4])
+
+def gross(net):
+    return net + net * RATE // 100
+
+def share(net):
+    people = next(turns)
+    return net // people
+
+def luck(net):
+    coupon = random.choice([None, 5])
+    return net - coupon
+"""
+FILES = {
+    ".gitignore": "__pycache__/\n.env\nsite/\n",
+    "prices.py": PRICES,
+    "app.py": """
+        import sys
+        from wsgiref.simple_server import make_server
+        import prices
+
+        def app(environ, start_response):
+            body = str(getattr(prices, environ["PATH_INFO"][1:])(200))
+            start_response("200 OK", [])
+            return [body.encode()]
+
+        make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
+        """,
+}
+COMMAND = ("{python}", "app.py", "{port}")
+GROSS = Scenario(Request("GET", "/gross"), Expectation(json="220"))
+BROKEN = PRICES.replace("net + net", "net - net")
+
+
+def served(repo, **env):
+    workspace = Workspace.of(repo).create()
+    loading = runtime_environment(workspace, Settings(), {**os.environ, **env})
+    return serve(repo, COMMAND, runtime=False, env=loading)
+
+
+@contextmanager
+def asked(repo, scenario=GROSS, *, bisect=None, against=None, repeat=None, **env):
+    with served(repo, **env) as server, make_run(repo, url=server.url, scenario=scenario) as run:
+        run.record(RunStarted(command="debug", repo=str(repo), url=server.url))
+        inquiry = Inquiry.of(repo, bisect=bisect, against=against, repeat=repeat)
+        inquiry.before(run)
+        inquiry.after(run)
+        yield run, views.field(run.journal.events)
+
+
+def add_commits(repo, count, changes):
+    """Each changes a note, and by number some change `prices.py`."""
+    stream = ""
+    for n in range(1, count + 1):
+        stream += f"commit refs/heads/main\ncommitter Ann <a@example.com> {1_700_000_000 + n} +0000"
+        stream += f"\ndata <<END\nStep {n}\nEND\n" + "from refs/heads/main^0\n" * (n == 1)
+        files = {"note": f"{n}\n"} | ({"prices.py": changes[n]} if n in changes else {})
+        for name, text in files.items():
+            stream += f"M 644 inline {name}\ndata {len(text)}\n{text}\n"
+    subprocess.run(["git", "-C", repo, "fast-import", "--quiet"], input=stream.encode(), check=True)
+    git(repo, "reset", "--quiet", "--hard")
+
+
+def everything_in(repo):
+    files = (f for f in repo.rglob("*") if f.is_file())
+    ours = {".autodebugger", "__pycache__"}
+    return {f: (f.read_bytes(), f.stat().st_mtime_ns) for f in files if not ours & set(f.parts)}
+
+
+def test_bisect_finds_a_planted_commit_among_200_and_leaves_the_checkout(tmp_path):
+    repo = make_repo(tmp_path, FILES)
+    add_commits(repo, 200, {95: "does not parse\n", 106: PRICES, 137: BROKEN})
+    write_files(repo, {"note": "staged\n", "draft.txt": "untracked\n"})
+    git(repo, "add", "note")
+    before = everything_in(repo)
+    with served(repo) as server:
+        flags = ("--expect-json", "220", "--bisect", "HEAD~200", "--budget", "0.01", "--yes")
+        done = autodebugger("debug", f"{server.url}/gross", *flags, "--format", "json", cwd=repo)
+    result = json.loads(done.stdout)
+
+    assert everything_in(repo) == before
+    assert result["first_bad_commit"] == git(repo, "rev-parse", "HEAD~63"), done.stderr
+    tried = [each["result"] for each in result["changes"]["bisect"]["tried"]]
+    assert "skipped" in tried and len(tried) <= 13
+    assert "The first bad commit" in (repo / result["report"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("committed", "edited", "said"),
+    [({}, BROKEN, "from the uncommitted edits"), ({1: BROKEN}, BROKEN, "shows the symptom too")],
+)
+def test_bisect_blames_no_commit_when_its_ends_are_not_as_told(tmp_path, committed, edited, said):
+    repo = make_repo(tmp_path, FILES)
+    add_commits(repo, 3, committed)
+    (repo / "prices.py").write_text(edited)
+    with asked(repo, bisect="HEAD~2") as (_, changes):
+        assert changes.bisect.first_bad is None
+        assert said in changes.bisect.detail
+
+
+@pytest.mark.parametrize("planted", "abcdmz")
+def test_a_bisection_follows_merges(planted):
+    parents = {"a": "", "b": "a", "c": "a", "d": "c", "m": "bd", "z": "m"}
+
+    def is_bad(commit):
+        return commit == planted or any(map(is_bad, parents[commit]))
+
+    bisection = Bisection(parents)
+    while commit := bisection.next():
+        bisection.mark(commit, "bad" if is_bad(commit) else "good")
+    assert bisection.candidates == [planted]
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ({"bisect": "--all"}, "names no commit"),
+        ({"bisect": "other"}, "not an ancestor"),
+        ({"repeat": 1}, "takes 2 to 200"),
+    ],
+)
+def test_a_flag_that_cannot_be_answered_is_refused(tmp_path, flags, said):
+    repo = make_repo(tmp_path, FILES)
+    git(repo, "branch", "other", git(repo, "commit-tree", "HEAD^{tree}", "-m", "Elsewhere"))
+    with pytest.raises(InputError, match=said):
+        Inquiry.of(repo, **dict.fromkeys(("bisect", "against", "repeat")) | flags)
+
+
+def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
+    def instance(name, version, prices):
+        about = f"Metadata-Version: 2.1\nName: Tax_Tables\nVersion: {version}\n"
+        files = {"prices.py": prices, f"site/tax_tables-{version}.dist-info/METADATA": about}
+        files[".env"] = f"API_TOKEN=hunter2-{name}-0451\n"
+        return make_repo(tmp_path / name, FILES | files)
+
+    here, there = instance("here", "1.0", PRICES), instance("there", "2.0", f"# Tax.\n{PRICES}")
+    with (
+        served(there, PYTHONPATH=str(there / "site"), AAA_HOST="b") as working,
+        asked(
+            here, against=working.url, PYTHONPATH=str(here / "site"), AAA_HOST="a", TAX_RATE="19"
+        ) as (run, changes),
+    ):
+        found = [(d.kind, d.name, d.failing, d.working) for d in changes.against.differences]
+        assert found == [
+            ("value", "RATE", "19", "10"),
+            ("setting", "TAX_RATE", "19", "(not set)"),
+            ("setting", ".env: API_TOKEN", "[redacted]", "[redacted]"),
+            ("setting", "AAA_HOST", "a", "b"),
+            ("code", "prices.py:1", "(nothing)", "# Tax."),
+            ("package", "tax-tables", "1.0", "2.0"),
+        ]
+        assert "differs on the working instance" in str(evidence.study(run).suspects()[0].reasons)
+        assert "TAX_RATE" in report(run.journal.events)
+        assert "hunter2" not in str(run.journal.events)
+
+
+def test_against_an_address_where_nothing_answers(tmp_path):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    with (
+        pytest.raises(UnreachableError, match="working instance"),
+        asked(make_repo(tmp_path, FILES), against=nowhere),
+    ):
+        pass
+
+
+def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
+    repo, share = make_repo(tmp_path, FILES), Request("GET", "/share")
+    with asked(repo, Scenario(share), repeat=8) as (run, changes):
+        assert views.pattern(changes.repeat) == "..F...F."
+        first = changes.repeat.contrasts[0]
+        assert (first.text, first.failing, first.passing) == ("`next(turns)` is zero", 2, 0)
+        assert run.scenario.setup == (share, share)
+        postponed = verifier(run).judge(edit(repo, "prices.py", "1, 0, 4", "1, 4, 0"))
+        assert "the fault still comes" in postponed.rungs[1].detail
+
+
+def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
+    repo = make_repo(tmp_path, FILES)
+    with asked(repo, Scenario(Request("GET", "/luck")), repeat=30) as (run, changes):
+        assert changes.repeat.intermittent and not changes.repeat.replayable
+        assert changes.repeat.contrasts[0].text.endswith("is None")
+        assert evidence.record_live(run).symptom.exception == "TypeError"
+        with pytest.raises(ReplicaError, match="by chance"):
+            evidence.lab(run)
+        mended = verifier(run).judge(edit(repo, "prices.py", "- coupon", "- (coupon or 0)"))
+        assert "times in a row" in mended.rungs[1].detail
+        assert "failed" not in [rung.result for rung in mended.rungs]
+
+
+def test_a_write_is_not_repeated_unasked(tmp_path):
+    scenario = replace(GROSS, repro=Request("POST", "/gross"))
+    with (
+        make_run(make_repo(tmp_path, FILES), scenario=scenario) as run,
+        pytest.raises(RefusedError, match="--yes"),
+    ):
+        Inquiry(repeats=5).before(run)
+
+
+def test_the_report_gives_first_occurrence_recurrence_and_related_commits(tmp_path):
+    repo = make_repo(tmp_path, FILES)
+    add_commits(repo, 5, {2: BROKEN, 4: BROKEN + "# More.\n"})
+    (repo / "app.py").write_text("uncommitted = 1\n")
+
+    def run_that_blames(source, commit=""):
+        started = RunStarted(command="debug", repo=str(repo))
+        with start_run(Workspace.of(repo), Settings(), started, User()) as run:
+            start = [run.journal.events[0].id]
+            chain = [
+                Link(file="prices.py", function="gross", line=8, source=source),
+                Link(file="app.py", function="app", line=1, source=""),
+            ]
+            cause = RootCause(summary="", file="prices.py", line=8, confidence=0.9, chain=chain)
+            run.record(cause, start)
+            if commit:
+                run.record(Committed(patch="p", branch="b", commit=commit), start)
+            Inquiry().after(run)
+            return run.id, views.field(run.journal.events).history, report(run.journal.events)
+
+    first, history, text = run_that_blames("net - net", git(repo, "rev-parse", "HEAD~4"))
+    assert "No earlier run has seen this failure" in text
+    assert [commit.subject for commit in history.commits[:2]] == ["Step 2", "Step 4"]
+    assert history.uncommitted == ("app.py:1",)
+    assert run_that_blames("something else")[1].earlier == ()
+    _, history, text = run_that_blames("net - net")
+    assert [each.run for each in history.earlier] == [first]
+    assert "it has come back" in text
