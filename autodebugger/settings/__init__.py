@@ -157,7 +157,9 @@ def _value(entry: Entry) -> Any:
     try:
         value = getattr(Settings.model_validate({entry.name: entry.value}), entry.name)
     except ValidationError as error:
-        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
+        first = error.errors()[0]
+        where = ".".join(part for part in first["loc"][1:] if isinstance(part, str))
+        fault = f"{where}: " * bool(where) + first["msg"].removeprefix("Value error, ")
         raise InputError(f"{entry} is wrong: {fault}.", "Correct it, or remove it.") from None
     if isinstance(value, tuple):
         return tuple(_placed(entry, item) for item in value)
