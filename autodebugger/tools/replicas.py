@@ -102,9 +102,11 @@ def _reproductions(run: Run) -> Iterator[_Reproductions]:
 
 
 def keep_live_answer(run: Run, request: Request, response: Response) -> None:
-    """Remember what the replica will have to match."""
+    """Remember what the replica will have to match: the first answer that shows the symptom."""
     if run.scenario and request == run.scenario.repro:
-        _reproductions(run).live.setdefault(request, response)
+        live, is_right = _reproductions(run).live, run.scenario.expect.met_by
+        if is_right(live.setdefault(request, response)) and not is_right(response):
+            live[request] = response
 
 
 def reproduce_on_replica(run: Run, live: Response | None, exception: str = "") -> Baseline:
