@@ -34,6 +34,8 @@ def run(repo):
     with journalled_run(repo, RANKING, CAUSE, verdict()) as run:
         finish_run(run)
     write_files(run.workspace.snapshots, {"s1.json": json.dumps(SNAPSHOT)})
+    repeat = f"calibration/{run.id}-1/report.md"
+    write_files(run.folder, {"artifacts/e4-search_logs.json": "{}", repeat: ""})
     return run
 
 
@@ -107,7 +109,7 @@ def test_what_is_in_use_stays(run, repo):
             reset("--all")
     note_presence(repo, run.id)
     assert "at work are left out" in reset("--planning", "--artifacts")
-    assert len(files(run.folder)) == 5
+    assert len(files(run.folder)) == 7
 
 
 def test_a_damaged_journal_can_be_reset(run):

@@ -21,6 +21,7 @@ from autodebugger.journal.facts.protocol import Stuck
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.ledger import Ledger
 from autodebugger.journal.log import facts, latest
+from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE
 
 STEPS: tuple[StepName, ...] = ("propose", "challenge", "answer", "moderate")
 _DEAD_ENDS = ("all_rejected", "no_cause")
@@ -74,8 +75,11 @@ class Debate:
         now, book = self.rounds[-1], self.ledger
         confirmed = book.in_state("confirmed")
         if step == "propose" and confirmed and not book.unexplained(confirmed):
-            heard = not any(map(_is_evidence, self._since("propose")))
-            return f"tests have confirmed {confirmed[0].id}" * heard
+            since = self._since("propose")
+            # A kind of test that is often wrong leaves the diagnostician one look.
+            is_sure = max(held.probability for held in confirmed) > CONFIRMED_ABOVE
+            if (is_sure or since is not self.events) and not any(map(_is_evidence, since)):
+                return f"tests have confirmed {confirmed[0].id}"
         if step == "challenge":
             if not confirmed and not book.live:
                 return "there is no hypothesis to falsify"

@@ -20,12 +20,14 @@ from autodebugger.journal.presence import is_attended
 from autodebugger.journal.stores import open_store
 from autodebugger.service.snapshots import SnapshotReader
 from autodebugger.settings import Settings
+from autodebugger.tools import artifacts
 from autodebugger.workspace import Workspace
 
 Group = Literal["planning", "artifacts", "learning", "history"]
 
 _RUN = re.compile(r"\d{6}-\d{6}-[0-9a-f]{4}")
 _PATCH = re.compile(r"[0-9a-f]{8}\.patch(\.json)?")
+_ARTIFACT = re.compile(r"e\d+-\w+\.json")
 _PROBE = re.compile(r"p[0-9a-f]{6}\.json")
 _TRANSCRIPT = re.compile(rb"Run: +([\w-]+)\r?\n")
 
@@ -58,8 +60,8 @@ class Inventory:
                 ) from error
         if "learning" in groups:
             (workspace.memory / LOCK).unlink(missing_ok=True)
-        for folder in sorted({path.parent for path in paths}, reverse=True):
-            if folder.parent == workspace.results or folder.is_relative_to(workspace.memory):
+        for folder in sorted({above for path in paths for above in path.parents}, reverse=True):
+            if workspace.results in folder.parents or folder.is_relative_to(workspace.memory):
                 with suppress(OSError):
                     folder.rmdir()
 
@@ -71,14 +73,16 @@ def take_inventory(workspace: Workspace, settings: Settings) -> Inventory:
         begun = _runs(workspace, settings)
         runs = {run for run in begun if not is_attended(workspace.repo, run)}
         in_use = runs != begun or _is_open(workspace.journal)
-        folders = [path for path in _listed(workspace.results) if path.name in runs]
-        in_runs = [path for folder in folders for path in _listed(folder)]
+        results = list(_results(workspace.results, runs))
         shared = [*_listed(workspace.memory), *_listed(workspace.memory / "notes")]
         journal = [workspace.journal.with_suffix(f".sqlite{end}") for end in ("", "-wal", "-shm")]
         probes = [path for path in _listed(workspace.probes) if _PROBE.fullmatch(path.name)]
         found: dict[Group, list[Path]] = {
-            "planning": [p for p in in_runs if p.name in planning.NAMES and is_ours(p)],
-            "artifacts": [*filter(_is_artifact, in_runs), *_other_artifacts(workspace, runs)],
+            "planning": [path for path in results if path.name in planning.NAMES],
+            "artifacts": [
+                *(path for path in results if path.name not in planning.NAMES),
+                *_captures(workspace),
+            ],
             "learning": list(filter(is_ours, shared)),
             "history": [*journal, workspace.history, *probes],
         }
@@ -105,16 +109,29 @@ def _runs(workspace: Workspace, settings: Settings) -> set[str]:
     return runs
 
 
-def _is_artifact(path: Path) -> bool:
-    return path.name in (REPORT, RECORDING) or bool(_PATCH.fullmatch(path.name))
-
-
-def _other_artifacts(workspace: Workspace, runs: set[str]) -> Iterator[Path]:
-    for path in _listed(workspace.results):
-        if re.search(r"-\d{6}-\d{6}\.txt$", path.name) and path.is_file():
+def _results(folder: Path, runs: set[str]) -> Iterator[Path]:
+    """The transcripts of these runs, and what is ours in their folders."""
+    for path in _listed(folder):
+        if path.name in runs:
+            yield from filter(_is_result, _listed(path))
+            whole = _listed(path / artifacts.FOLDER)
+            yield from (each for each in whole if _ARTIFACT.fullmatch(each.name))
+            repeats = {each.name for each in _listed(path / "calibration")}
+            own = {name for name in repeats if name.startswith(f"{path.name}-")}
+            yield from _results(path / "calibration", own)
+        elif re.search(r"-\d{6}-\d{6}\.txt$", path.name) and path.is_file():
             with path.open("rb") as file:
                 if (head := _TRANSCRIPT.match(file.read(100))) and head[1].decode() in runs:
                     yield path
+
+
+def _is_result(path: Path) -> bool:
+    if path.name in planning.NAMES:
+        return is_ours(path)
+    return path.name in (REPORT, RECORDING) or bool(_PATCH.fullmatch(path.name))
+
+
+def _captures(workspace: Workspace) -> Iterator[Path]:
     names = {f"{snapshot.id}.json" for snapshot in SnapshotReader(workspace).new()}
     yield from (path for path in _listed(workspace.snapshots) if path.name in names)
     # A graph that AD_SYMBOL_PATH names may be the user's own.

@@ -8,10 +8,11 @@ from autodebugger.agents.choice import choose_model
 from autodebugger.agents.panel.chair import Panel
 from autodebugger.agents.panel.roles import choose_models
 from autodebugger.investigation.problem import problem_from_data
-from autodebugger.investigation.protocol import board
+from autodebugger.investigation.protocol import board, testing
 from autodebugger.investigation.report import report
 from autodebugger.journal.facts import Message, RunStarted, ToolResult
 from autodebugger.journal.facts.panel import CacheHit, PanelRose, Ruling, StepTaken
+from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.settings import Settings
@@ -209,6 +210,22 @@ def test_members_that_agree_and_lie_never_close(sit):
     assert [ruling.reason for ruling in of(run, Ruling)] == ["The moderator gave none."] * 2
     assert of(run, PanelRose) == [PanelRose(why="out_of_rounds")]
     assert "2 challenge" not in steps(run)
+
+
+@pytest.mark.parametrize(("measured", "proposing"), [(0.9, []), (0.4, ["1 propose"])])
+def test_a_confirmed_cause_needs_no_proposal_unless_its_test_is_often_wrong(
+    sit, tmp_path, measured, proposing
+):
+    make_repo(tmp_path, {"pool.py": "SIZE = 1\n"})
+    script = [*[say("H1 it is.")] * len(proposing), *AGREED, *GO_ON]
+    closing = [calls(("conclude", {"hypothesis": "H1"}), CLOSE), say("Closed.")]
+    panel, run, _ = sit([*script, *closing])
+    seen = Prediction.that("H1", Check(path="excerpts", op="exists"))
+    test = {"question": "Small?", "tool": "read_source", "arguments": {"target": "pool.py"}}
+    testing.examine(run, PlannedTest(**test, predictions=[seen], weight=9, measured=measured))
+    panel.go_on()
+    assert steps(run) == [*proposing, "1 challenge", "1 moderate", "2 moderate"]
+    assert of(run, PanelRose) == [PanelRose(why="closed")]
 
 
 def test_a_panel_that_is_stuck_may_give_up_early(sit, tmp_path):
