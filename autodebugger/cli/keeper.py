@@ -26,6 +26,8 @@ from autodebugger.cli.failures import explain
 from autodebugger.cli.interrupts import interruptible, undisturbed
 from autodebugger.cli.place import open_workspace
 from autodebugger.errors import UnreachableError
+from autodebugger.settings import Settings
+from autodebugger.settings.diagnostics import DiagnosticSettings
 from autodebugger.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from autodebugger.tools.run import User
 
 IDLE_SECONDS = 900
+_CALLERS_VARIABLES = ("KUBECONFIG", "SSH_AUTH_SOCK")
 
 
 class Note(BaseModel):
@@ -84,6 +87,24 @@ def ask(workspace: Workspace, request: dict[str, Any], user: "User | None") -> d
                 "The process that keeps the run ended before it answered.",
                 f"Call again. Its output is in {_log(workspace)}.",
             ) from error
+
+
+def access_of(settings: Settings) -> dict[str, Any]:
+    """What a caller may reach and do. It goes with each call, so that none inherits another's."""
+    fields = set(DiagnosticSettings.model_fields)
+    return {
+        "settings": settings.model_dump(mode="json", include=fields, exclude_unset=True),
+        "variables": {name: os.environ[name] for name in _CALLERS_VARIABLES if name in os.environ},
+    }
+
+
+def _take_access(guest: "Guest", access: dict[str, Any]) -> None:
+    for name in _CALLERS_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update(access["variables"])
+    if guest.run:  # Otherwise this caller has just started us, and our settings are its own.
+        own = DiagnosticSettings.model_validate(access["settings"])
+        guest.run.settings = guest.run.settings.model_copy(update=dict(own))
 
 
 def _reach(workspace: Workspace) -> Connection | None:
@@ -203,6 +224,7 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
         if request.get("end"):
             result = guest.end()
             return asdict(Outcome(result and result.model_dump(mode="json")))
+        _take_access(guest, request["access"])
         granted = request["user"]
         user = User(
             confirm=confirm if request["asks"] else None,

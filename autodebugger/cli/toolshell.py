@@ -41,8 +41,9 @@ def describe_tool(name: str) -> None:
 def call_tool(repo: Path | None, name: str, args: str, user: "User") -> int:
     """Return the exit status."""
     arguments = _arguments(args)
-    _, workspace = open_workspace(repo, ask=not user.yes)
-    answer = keeper.ask(workspace.create(), {"tool": name, "arguments": arguments}, user)
+    settings, workspace = open_workspace(repo, ask=not user.yes)
+    request = {"tool": name, "arguments": arguments, "access": keeper.access_of(settings)}
+    answer = keeper.ask(workspace.create(), request, user)
     if answer["error"]:
         print(f"error: {plain(answer['error'])}", file=sys.stderr)
     else:

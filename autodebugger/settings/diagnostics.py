@@ -33,7 +33,13 @@ Command = str | tuple[str, ...]
 """Words, or one text that is split as a shell would split it. No shell runs it."""
 
 
-class SymptomCheck(BaseModel, frozen=True, extra="forbid"):
+class _Table(BaseModel, frozen=True, extra="forbid"):
+    def __repr__(self) -> str:
+        """As it was written, for the question of consent."""
+        return repr(self.model_dump(mode="json", exclude_unset=True))
+
+
+class SymptomCheck(_Table, frozen=True):
     """How to tell that a symptom is gone: a URL that answers well, or a command that succeeds."""
 
     url: str = ""
@@ -49,7 +55,7 @@ class SymptomCheck(BaseModel, frozen=True, extra="forbid"):
         return self
 
 
-class Remediation(BaseModel, frozen=True, extra="forbid"):
+class Remediation(_Table, frozen=True):
     """An action. Under the name of a shipped one, only what differs needs to be given."""
 
     description: str = ""

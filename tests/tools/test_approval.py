@@ -13,14 +13,16 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
+from autodebugger.cli.keeper import Note
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.settings import load_settings
 from autodebugger.settings.diagnostics import TOOL_APPROVAL_REQUIRED
 from autodebugger.tools.audit import audit_path
 from autodebugger.tools.run import Permission, User
+from autodebugger.workspace import Workspace
 from tests.support.gate import Operator, stand_ins
 from tests.support.repos import make_repo
-from tests.support.servers import AUTODEBUGGER
+from tests.support.servers import AUTODEBUGGER, autodebugger
 
 CALLS = {
     "run_local_command": {"command": "uptime"},
@@ -151,6 +153,20 @@ def test_a_person_at_a_terminal_sees_the_command_and_approves_it(tmp_path, ran):
     child.expect(pexpect.EOF)
 
     assert (child.wait(), ran()) == (0, ["uptime -p -s"])
+
+
+def test_a_shell_call_does_not_inherit_what_an_earlier_one_was_allowed(tmp_path, ran):
+    make_repo(tmp_path, {})
+    uptime = ["tool", "run_local_command", "--args", '{"command": "uptime"}']
+    allowing = {"AD_ALLOWED_TOOLS": "run_local_command"}
+    autodebugger("tool", "get_available_remediations", cwd=tmp_path, env=allowing)
+    try:
+        assert Note.read(Workspace.of(tmp_path)).pid
+        assert "nobody to ask" in autodebugger(*uptime, cwd=tmp_path).stderr
+        assert autodebugger(*uptime, cwd=tmp_path, env=allowing).returncode == 0
+    finally:
+        Note.path(Workspace.of(tmp_path)).unlink()  # Which ends the keeper.
+    assert ran() == ["uptime"]
 
 
 def test_an_mcp_client_meets_the_same_gate(tmp_path, ran):
