@@ -1,14 +1,37 @@
-"""Asking the person at the terminal what is wrong in an answer that looks fine."""
+"""Whether an answer shows the symptom. If it looks fine, the person at the terminal is asked."""
 
 import json
 from dataclasses import replace
 
-from autodebugger.journal.facts import Message, ProblemSet
+from autodebugger.journal.facts import Message, ProblemSet, Reproduction
 from autodebugger.service.exchange import Expectation, Response
 from autodebugger.service.problem_file import store_scenario
+from autodebugger.tools import evidence
+from autodebugger.tools.dispatch import Answer, call
+from autodebugger.tools.recording import Recorded
+from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
 
 _SHOWN = 1500
+
+
+def shows_symptom(run: Run, objective: str, recorded: Answer[Recorded]) -> bool:
+    shows = recorded.value.shows_symptom
+    scenario, response = run.need_scenario(), evidence.study(run).response
+    only_slow = scenario.expect.ms is not None and not response.crashed
+    if shows and only_slow and not scenario.repro.may_change_data:
+        # Recording takes time too, so the time that counts is a plain request's.
+        shows = call(run, send_request, recorded.event).value.ms > (scenario.expect.ms or 0)
+    if not shows and not scenario.expect.names_the_answer and objective:
+        shows = ask_what_is_wrong(run, response, recorded.event)
+    if not shows:
+        detail = f"{scenario.repro} answers {response}."
+        if not scenario.expect.names_the_answer and scenario.expect.ms is None:
+            detail += (
+                " If that is wrong, give the right answer with --expect-json or --expect-text."
+            )
+        run.record(Reproduction(status="not_reproduced", detail=detail), [recorded.event])
+    return shows
 
 
 def ask_what_is_wrong(run: Run, response: Response, parent: str) -> bool:

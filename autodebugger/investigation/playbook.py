@@ -10,13 +10,13 @@ from dataclasses import replace
 from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.evidence.code import Place
 from autodebugger.investigation import examining
-from autodebugger.investigation.asking import ask_what_is_wrong
+from autodebugger.investigation.asking import shows_symptom
 from autodebugger.investigation.hypotheses import at_places, pointed_to, propose_first
 from autodebugger.investigation.probing import probe
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol import board, gates, stuck
 from autodebugger.investigation.protocol.patching import put_to_test
-from autodebugger.journal.facts import Link, Message, Reproduction
+from autodebugger.journal.facts import Link, Message
 from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination, Held
 from autodebugger.journal.log import facts, latest
@@ -26,7 +26,6 @@ from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
 from autodebugger.tools.patches import verifier
 from autodebugger.tools.recording import Recorded, record_request
-from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
 from autodebugger.tools.search import Found, Searched, search_patches
 
@@ -74,7 +73,7 @@ class _Playbook:
             recorded = call(run, record_request, started, on="replica", suspect=suspect)
         for dropped in recorded.value.dropped:
             run.say(f"Not recorded: {dropped}.", warning=True)
-        if not self._shows_symptom(recorded):
+        if not shows_symptom(run, self._problem.objective, recorded):
             return
         study = evidence.study(run)
         run.say(f"Symptom: {study.symptom.summary}.")
@@ -98,24 +97,6 @@ class _Playbook:
                 run.say(f"The smallest request that fails alike: {shrunk.request}")
         if not (self._repair(recorded) or self._explain_crash(recorded)) and self._is_told_more():
             self._repair(recorded)
-
-    def _shows_symptom(self, recorded: Answer[Recorded]) -> bool:
-        run, shows = self._run, recorded.value.shows_symptom
-        scenario, response = run.need_scenario(), evidence.study(run).response
-        only_slow = scenario.expect.ms is not None and not response.crashed
-        if shows and only_slow and not scenario.repro.may_change_data:
-            # Recording takes time too, so the time that counts is a plain request's.
-            shows = call(run, send_request, recorded.event).value.ms > (scenario.expect.ms or 0)
-        if not shows and not scenario.expect.names_the_answer and self._problem.objective:
-            shows = ask_what_is_wrong(run, response, recorded.event)
-        if not shows:
-            detail = f"{scenario.repro} answers {response}."
-            if not scenario.expect.names_the_answer and scenario.expect.ms is None:
-                detail += (
-                    " If that is wrong, give the right answer with --expect-json or --expect-text."
-                )
-            run.record(Reproduction(status="not_reproduced", detail=detail), [recorded.event])
-        return shows
 
     def _propose(self, recorded: Answer[Recorded]) -> None:
         """Make hypotheses, and probe the first of them, which is the cheapest test."""

@@ -5,11 +5,15 @@ from contextlib import contextmanager
 import pytest
 
 from autodebugger.errors import UnreachableError
+from autodebugger.investigation import confidence
 from autodebugger.investigation.playbook import investigate
 from autodebugger.investigation.problem import problem_from_data
-from autodebugger.journal.facts import Progress, RunStarted
+from autodebugger.investigation.protocol.calibration import calibrate
+from autodebugger.investigation.report import report
+from autodebugger.journal.facts import Progress, RunStarted, ToolCall
+from autodebugger.journal.facts.protocol import Calibration
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.log import facts
+from autodebugger.journal.log import facts, latest
 from autodebugger.service.client import send
 from autodebugger.settings import Settings
 from autodebugger.tools.run import User
@@ -23,14 +27,17 @@ YES = User(yes=True)
 
 
 @contextmanager
-def debugged(repo, server, data, user=YES, settings=None):
+def debugged(repo, server, data, user=YES, settings=None, repeats=0):
     with serve(repo, server) as live:
         problem = problem_from_data(data, live.url)
         for request in problem.scenario.setup:
             send(live.url, request)
         with make_run(repo, settings, url=live.url, scenario=problem.scenario, user=user) as run:
             run.record(RunStarted(command="debug", repo=str(repo)))
-            investigate(run, problem, 240)
+            if repeats:
+                calibrate(run, repeats, lambda on: investigate(on, problem, 240))
+            else:
+                investigate(run, problem, 240)
             yield run, Findings.of(run.journal.events)
 
 
@@ -61,6 +68,8 @@ def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
         assert len(found.suspects) >= 10
         assert any(link.value for link in found.cause.chain)
         assert [h.state for h in found.hypotheses].count("confirmed") == 1
+        assert found.ledger.reproduction.status == "confirmed"
+        assert not found.ledger.stuck
         assert len(found.live_requests) <= 3
         assert not list(run.workspace.probes.iterdir())
 
@@ -155,10 +164,57 @@ def test_with_no_right_answer_a_vanished_crash_is_only_proposed(tmp_path):
 
 
 def test_an_answer_that_no_edit_gives_is_inconclusive_and_says_what_was_ruled_out(tmp_path):
-    with debugged(flask(tmp_path, DOUBLE), FLASK, problem("/grow/4", "eight or so")) as (_, found):
+    asked, data = [], problem("/grow/4", "eight or so")
+    user = User(confirm=lambda _: True, ask=lambda question: asked.append(question) or "Try grow.")
+    with debugged(flask(tmp_path, DOUBLE), FLASK, data, user) as (_, found):
         assert found.outcome == "inconclusive"
+        assert ["Every hypothesis was rejected" in question for question in asked] == [True]
+        assert [c.tool for _, c in facts(found.events, ToolCall)].count("search_patches") == 2
+        assert "Why the investigation failed" in report(found.events)
         assert found.suspects[0].source == "return jsonify(n * 2)"
         assert found.hypotheses[0].state == "rejected"
+
+
+def test_checks_that_ran_reject_and_confirm_and_repeats_leave_the_service_alone(tmp_path):
+    source = """
+        @app.post("/pay/<int:cents>")
+        def pay(cents):
+            password = "hunter-two"
+            fee = len(password) // 5
+            currency = "EUR"
+            return jsonify(due=cents - fee, currency=currency)
+    """
+    answer = {"status": 200, "json": {"due": 102, "currency": "EUR"}}
+    data = {"repro": {"method": "POST", "path": "/pay/100"}, "expect": answer}
+    with debugged(flask(tmp_path, source), FLASK, data, repeats=2) as (run, found):
+        tests = found.ledger.tests.values()
+        for state, says in (("rejected", "refutes"), ("confirmed", "supports")):
+            held = found.ledger.in_state(state)[0]
+            assert any(t.says(held.id) == says and t.ran.result in held.cites for t in tests)
+        kinds = [event.event_type for event in found.events]
+        assert kinds.index("minimal_reproduction") < kinds.index("verdict")
+        assert "hunter-two" not in str([test.plan.predictions for test in tests])
+        done = latest(found.events, Calibration)
+        assert [repeat.seed for repeat in done.repeats] == [1, 2]
+        assert done.agreement >= 0.5
+        assert done.mean > 0
+        assert len(found.live_requests) == 2
+        reports = [path.read_text() for path in run.folder.glob("calibration/*/report.md")]
+        assert ["Live requests" in text for text in reports] == [False, False]
+
+
+def test_an_experiment_that_no_patch_can_follow_is_repeated_and_given_its_measured_rate(tmp_path):
+    source = """
+        @app.get("/say/<word>")
+        def say(word):
+            word += "!"
+            return jsonify(word)
+    """
+    data = problem("/say/hi", "hi", "/say/hi?loud")
+    with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
+        assert (found.outcome, found.cause.confidence) == ("diagnosed", confidence.EXPERIMENT)
+        shown = found.ledger.reproduced_by(found.cause.hypotheses[0])
+        assert shown.plan.tool == "repeat_experiment"
 
 
 def test_a_request_that_is_right_is_not_reproduced(tmp_path):

@@ -108,13 +108,10 @@ def verification(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         steps.append(f"Send {request} again: it should give the right answer.")
     if test := _regression_test(found):
         steps.append(f"Run {code(test)}, which fails without the patch.")
-    for done in found.ledger.tests.values() if found.cause and not (repro or found.verdict) else ():
-        for each in done.plan.predictions:
-            if (
-                each.hypothesis in found.cause.hypotheses
-                and done.says(each.hypothesis) == "supports"
-            ):
-                steps.append(f"Repeat {prose(done.plan.id)}: {prose(done.plan.question)}")
+    causes = found.cause.hypotheses if found.cause and not (repro or found.verdict) else ()
+    for done in found.ledger.tests.values():
+        if any(done.says(name) == "supports" for name in causes):
+            steps.append(f"Repeat {prose(done.plan.id)}: {prose(done.plan.question)}")
     yield "\n".join(f"{n}. {step}" for n, step in enumerate(steps, 1)) if steps[1:] else ""
 
 

@@ -154,13 +154,6 @@ def _call(test: PlannedTest) -> tuple[str, dict[str, Any]]:
 def _move(run: Run, done: Examination, number: int, reading: Reading, result: str) -> None:
     test, book, supported = done.plan, board.ledger(run), reading.says == "supports"
     old, prediction = book.hypotheses[reading.hypothesis], test.predictions[number]
-    held = prediction.if_true if supported else prediction.if_false
-    why = f"{test.question} {'Yes' if supported else 'No'}. ({test.id})"
-    output = run.journal.value(result)
-    if test.author == "model":
-        why = f"In {test.tool}, `{held}`, which {reading.says} it. ({test.id})"
-    elif isinstance(output, dict) and output.get("summary"):
-        why = f"{output['summary']} ({test.id})"
     explains: Sequence[str] = ()
     if supported:
         explains = (*(prediction.symptoms or [*book.symptoms][:1]), *book.stated * test.reproduces)
@@ -172,7 +165,7 @@ def _move(run: Run, done: Examination, number: int, reading: Reading, result: st
     new = board.changed(
         old,
         **evaluate(run, hypothesis_after_test, ports, **given),
-        evidence=why,
+        evidence=f"{_why(test, prediction, reading, run.journal.value(result))} ({test.id})",
         cites=(*old.cites, result),
         explains=tuple(dict.fromkeys((*old.explains, *explains))),
     )
@@ -180,8 +173,21 @@ def _move(run: Run, done: Examination, number: int, reading: Reading, result: st
     if test.reproduces:
         fact = MinimalReproduction(
             status="confirmed" if supported else "failed",
-            detail=why,
+            detail=new.evidence,
             hypothesis=old.id,
             test=test.id,
         )
         run.record(fact, [done.ran_event, moved.id])
+
+
+def _why(test: PlannedTest, prediction: Prediction, reading: Reading, output: Any) -> str:
+    """A model's question is left out, since no check covers its words."""
+    supported = reading.says == "supports"
+    if test.author == "model" and not test.reproduces:
+        held = prediction.if_true if supported else prediction.if_false
+        return f"In {test.tool}, `{held}`, which {reading.says} it."
+    if isinstance(output, dict) and output.get("summary"):
+        return str(output["summary"])
+    if len(test.predictions) > 1 and reading.path:
+        return f"{test.question} {checks.name_of(reading.path)} = {checks.as_text(reading.seen)}."
+    return f"{test.question} {'Yes' if supported else 'No'}."
