@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.text import SourceFile
 from autodebugger.errors import InputError
 from autodebugger.evidence.code import Code, Module
@@ -64,7 +65,7 @@ def store_recording(folder: Path, study: Study, redactor: Redactor) -> None:
         "wrong": sorted(study.symptom.wrong),
     }
     sources = {
-        file: "\n".join(map(redactor.text, study.code.module(file).source.lines))
+        file: "\n".join(map(redactor.text, shown_lines(study.code.module(file).source)))
         for file in sorted(ran)
     }
     document = {"format": FORMAT, "symptom": symptom, "sources": sources, "tape": tape}

@@ -1,6 +1,7 @@
 """The runs that the page can show, and what each one's journal says of its state."""
 
 import logging
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -41,6 +42,8 @@ class Shelf:
     settings: Settings
     workspace: Workspace
     store: Store
+    file: int | None
+    """Which file that was when it was opened: a first run makes it, and `reset` may remove it."""
 
 
 class Followed:
@@ -87,9 +90,14 @@ class Archive:
 
     def add(self, repo: Path) -> None:
         with self._lock:
-            if repo not in self._shelves and Workspace.of(repo).root.is_dir():
-                settings, workspace = self._open_repo(repo)
-                self._shelves[repo] = Shelf(settings, workspace, open_store(workspace, settings))
+            journal = Workspace.of(repo).journal
+            file = journal.stat().st_ino if os.path.isfile(journal) else None
+            if (old := self._shelves.get(repo)) and old.file == file:
+                return
+            if old:
+                old.store.close()
+            settings, workspace = self._open_repo(repo)
+            self._shelves[repo] = Shelf(settings, workspace, open_store(workspace, settings), file)
 
     def outlines(self) -> list[tuple[Shelf, list[Event]]]:
         """Each run's start, end and model calls. Newest first."""
@@ -122,9 +130,9 @@ class Archive:
         """A journal that cannot be read hides only its own runs."""
         for repo in dict.fromkeys([*self._repos(), *self._shelves]):
             try:
-                self.add(repo)
-                if (shelf := self._shelves.get(repo)) and shelf.workspace.root.is_dir():
-                    yield shelf, shelf.store.events_of_type(*types)
+                if os.path.isdir(repo):
+                    self.add(repo)
+                    yield self._shelves[repo], self._shelves[repo].store.events_of_type(*types)
             except AutoDebuggerError as error:
                 log.warning("%s", error)
 

@@ -15,14 +15,14 @@ def command_for(new: NewRun) -> tuple[list[str], dict[str, str]]:
     ]
     if new.demo:
         _refuse(new, "A demo", *_ABOUT_A_REQUEST, "files", "repo")
-        words, subject = ["demo", "--no-commit"], new.demo
-    elif new.incident:
+        words, subject = ["demo", "--no-commit"], [new.demo]
+    elif new.incident.strip():
         _refuse(new, "An incident", *_ABOUT_A_REQUEST)
-        words, subject = ["incident"], new.incident
+        words, subject = ["incident"], [new.incident, new.url.strip()]
         flags += [("repo", new.repo), *(("file", file) for file in new.files)]
     else:
         _refuse(new, "A request", "files")
-        words, subject = ["debug"], new.url.strip()
+        words, subject = ["debug"], [new.url.strip()]
         flags += [(name.replace("_", "-"), getattr(new, name)) for name in _ABOUT_A_REQUEST[:-1]]
         flags += [("curl", new.curl), ("repo", new.repo), *(("passing", p) for p in new.passing)]
     words += [f"--{name}={value}" for name, value in flags if value]
@@ -33,7 +33,7 @@ def command_for(new: NewRun) -> tuple[list[str], dict[str, str]]:
         "AD_MODERATOR_MODEL": new.models.moderator.strip(),
     }
     variables = {name: model for name, model in roles.items() if model}
-    return [*words, *(["--", subject] if subject else [])], variables
+    return [*words, "--", *filter(None, subject)], variables
 
 
 def _refuse(new: NewRun, kind: str, *names: str) -> None:

@@ -8,6 +8,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.files import find_file, read_file
 from autodebugger.errors import InputError
 from autodebugger.tools.runs import redactor_for
@@ -24,7 +25,7 @@ _SIBLING = re.compile(r"""((?:from |import\()")\./([\w-]+\.js")""")
 def source_of(run: Followed, file: str) -> list[str]:
     """One of the repo's files as it is now. Secrets files and those outside it are refused."""
     repo, redactor = run.shelf.workspace.repo, redactor_for(run.shelf.settings)
-    return [redactor.text(line) for line in read_file(repo, find_file(repo, file)).lines]
+    return [redactor.text(line) for line in shown_lines(read_file(repo, find_file(repo, file)))]
 
 
 def export_page(run: Followed, state: RunDetail) -> str:

@@ -11,6 +11,8 @@ from pydantic import ValidationError
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
+from autodebugger.journal.facts.incident import Surveyed
+from autodebugger.journal.log import latest
 from autodebugger.signals.metrics.results import Series
 from autodebugger.web.shapes import Shape
 
@@ -45,7 +47,10 @@ def plots_of(events: Sequence[Event], folder: Path) -> Plots:
         for series in _series(output, folder):
             key = series.metric, series.source, tuple(sorted(series.labels.items()))
             plots[key] = Plot(event=event.id, series=series)
-        deploys |= {deploy.at: deploy for deploy in _deploys(output)}
+        deploys |= {deploy.at: deploy for deploy in _commits(output)}
+    if surveyed := latest(events, Surveyed):
+        changes = (moment for moment in surveyed.timeline if moment.source == "change")
+        deploys = {each.time: Deploy(at=each.time, label=each.text) for each in changes} or deploys
     ranked = sorted(
         plots.values(), key=lambda p: not (p.series.trend.change or p.series.trend.leak)
     )
@@ -59,14 +64,15 @@ def _series(output: dict[str, Any], folder: Path) -> Iterator[Series]:
     with suppress(OSError, ValueError, LookupError, TypeError):
         artifact = (folder / output["handle"]).resolve()
         if artifact.is_relative_to(folder) and artifact.stat().st_size <= MAX_ARTIFACT_BYTES:
-            listed = list(json.loads(artifact.read_bytes())["series"])
+            listed = list(json.loads(artifact.read_bytes())["result"]["series"])
     for data in listed:
         with suppress(ValidationError):
             if (series := Series.model_validate(data)).points:
                 yield series
 
 
-def _deploys(output: dict[str, Any]) -> Iterator[Deploy]:
+def _commits(output: dict[str, Any]) -> Iterator[Deploy]:
+    """They stand for the deploys in a run that has no survey of those."""
     commits = output.get("commits")
     for commit in commits if isinstance(commits, list) else ():
         with suppress(ValidationError, LookupError, TypeError):

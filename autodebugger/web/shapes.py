@@ -27,7 +27,7 @@ class Models(Shape, frozen=True):
 
 
 class NewRun(Shape, frozen=True):
-    """Give one of `url`, `curl`, `incident` and `demo`."""
+    """Give one of `url`, `curl`, `incident` and `demo`. An incident may have a `url` too."""
 
     url: Text = ""
     """The request that shows the bug."""
@@ -55,7 +55,8 @@ class NewRun(Shape, frozen=True):
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if sum(bool(each.strip()) for each in (self.url, self.curl, self.incident, self.demo)) != 1:
+        kinds = (self.incident.strip() or self.url, self.curl, self.demo)
+        if sum(bool(kind.strip()) for kind in kinds) != 1:
             raise ValueError("give exactly one of url, curl, incident and demo")
         return self
 

@@ -26,14 +26,14 @@ const LINES = {
     ...inState(p.state, `${p.id} ${p.state}, ${percent(p.probability)}. ${p.evidence || p.statement}`),
     minor: p.state === "active" && Boolean(p.evidence),
   }),
-  root_cause: (p) => line(`Cause${p.file ? ` at ${place(p)}` : ""}. ${p.summary}`, "logo", "good"),
+  root_cause: (p) => line(`Cause${p.file ? ` at ${place(p)}` : ""}. ${p.summary.length > 200 ? "" : p.summary}`, "logo", "good"),
   verdict: (p) => inState(p.outcome, `Patch \`${p.patch}\`: ${p.outcome}. ${p.reason}`),
   committed: (p) => line(`Committed \`${p.commit.slice(0, 7)}\` on \`${p.branch}\``, "commit", "good"),
   run_finished: (p) => {
     if (p.interrupted) return inState("interrupted", "The run was interrupted.");
     return p.error ? inState("failed", p.error) : inState(p.outcome, `Finished: ${state(p.outcome).label.toLowerCase()}.`);
   },
-  agent_spawn: (p) => line(`Started ${p.agent}. ${p.task}`, "next"),
+  agent_spawn: (p) => line(`Started ${p.agent}. ${p.task}`, "play"),
   decision: (p) => minor(`Decided ${spaced(p.name).toLowerCase()}`),
   merge: () => minor("Joined the agents' findings"),
   memory_read: (p) => minor(`Read \`${p.name}\`, version ${p.version}`),
@@ -52,8 +52,12 @@ const LINES = {
   panel_round: (p) => line(`Round ${p.round}`),
   panel_step: (p) => (p.skipped ? line(`${p.role} is skipped: ${p.skipped}`, "skip") : minor(`${p.role} is done`)),
   panel_review: (p) => line(p.objections.map((o) => `Against ${o.hypothesis}: ${o.text}`).join("\n") || "No objections.", "ask"),
-  panel_ruling: (p) => line(`Ruling: ${spaced(p.decision).toLowerCase()}. ${p.reason} ${p.wanted}`, "next", "info"),
+  panel_ruling: (p) => line(`Ruling: ${spaced(p.decision).toLowerCase()}. ${p.reason} ${p.wanted}`, "logo", "info"),
+  panel_rose: (p) => line(`The panel rose: ${spaced(p.why).toLowerCase()}.`),
   cache_hit: (p) => minor(`Reused the answer of \`${p.tool}\``),
+  incident_opened: () => minor("Opened the incident"),
+  surveyed: (p) => line(p.symptoms.length ? `The sources show: ${p.symptoms.join("; ")}` : "The sources show no symptom.", "search"),
+  incident_explained: (p) => minor(`Cited the evidence for ${p.hypothesis}`),
   history: (p) => minor(`History: ${counted(p.earlier.length, "earlier run")}, ${counted(p.commits.length, "related commit")}`),
 };
 

@@ -13,12 +13,15 @@ export const meter = (share) => h("span.meter", { "aria-hidden": "true" }, h("sp
 
 function causePart(page, event) {
   const cause = event.payload;
+  return h("section.card.cause",
+    h(".eyebrow", h("h2", "Root cause"), cause.file && placeLink(page, cause),
+      h("span.confidence", meter(cause.confidence), `${percent(cause.confidence)} confidence`), eventLink(page.journal, event.id)),
+    h(cause.summary.length > 200 ? "p" : "p.summary", prose(cause.summary)),
+    cause.model_words && h("p.muted", "In the model's words, which no check covers: ", prose(cause.model_words)));
+}
+
+function chainPart(page, cause) {
   return [
-    h("section.card.cause",
-      h(".eyebrow", h("h2", "Root cause"), cause.file && placeLink(page, cause),
-        h("span.confidence", meter(cause.confidence), `${percent(cause.confidence)} confidence`), eventLink(page.journal, event.id)),
-      h("p.summary", prose(cause.summary)),
-      cause.model_words && h("p.muted", "In the model's words, which no check covers: ", prose(cause.model_words))),
     cause.chain?.length > 0 && section("From the cause to the symptom", chainList(page, cause.chain)),
     cause.steps?.length > 0 && section("How it leads to the symptom", h("ol.chain", cause.steps.map((step) => h("li", h("p", prose(step)))))),
   ];
@@ -44,6 +47,13 @@ function remedyPart(remedy) {
     h("dl.card.remedy", rows.map(([name, label]) => h("", h("dt", label), h("dd", [remedy[name]].flat().map((text) => h("p", prose(text))))))));
 }
 
+/** Sentences that each cite the tool result which shows them. */
+function citedPart({ journal }, title, items = []) {
+  const clock = (time) => h("span.muted.clock", new Date(time).toLocaleTimeString());
+  return items.length > 0 && section(title, h("ol.card.cited", items.map((item) =>
+    h("li.line", item.time && clock(item.time), item.source && h("span.tag", item.source), h(".text", prose(item.text)), eventLink(journal, item.evidence)))));
+}
+
 function suspectsPart(page, suspects) {
   return section("Suspects", h("ol.card.suspects", suspects.slice(0, SUSPECTS).map((suspect) => h("li",
     h("span.score", { title: "Score" }, meter(suspect.score), suspect.score.toFixed(2)),
@@ -53,12 +63,15 @@ function suspectsPart(page, suspects) {
 
 export function findingsView(page) {
   const element = h(".view");
-  const draw = onChange((cause, verdict, remedy, ranking) => fill(element,
+  const draw = onChange((cause, verdict, remedy, ranking, explained, surveyed) => fill(element,
     cause ? causePart(page, cause) : h(".card", noCause(page)),
     verdict && fixPart(page, verdict),
+    cause && chainPart(page, cause.payload),
+    citedPart(page, "Evidence", explained?.payload.evidence),
     remedy && remedyPart(remedy.payload),
+    citedPart(page, "Timeline", surveyed?.payload.timeline),
     ranking?.payload.suspects.length > 0 && suspectsPart(page, ranking.payload.suspects)));
   const { latest } = page.journal;
-  const update = () => draw(latest("root_cause"), standingVerdict(page), latest("remedy"), latest("ranking"), isWorking(page.run));
+  const update = () => draw(latest("root_cause"), standingVerdict(page), latest("remedy"), latest("ranking"), latest("incident_explained"), latest("surveyed"), isWorking(page.run));
   return { element, update };
 }

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { empty, fill, h, icon, notice, onChange, prose } from "./dom.js";
-import { startPanel } from "./start.js";
+import { waysToStart } from "./start.js";
 import { badge, cost, counted, duration, folderName, standing, when } from "./words.js";
 
 const REFRESH_MS = 3000;
@@ -43,5 +43,5 @@ export function homePage(signal) {
   signal.addEventListener("abort", () => clearInterval(timer));
   load();
   const head = h(".list-head", h("h1", "Runs"), count, h("label.search", icon("search"), search));
-  return { element: h(".home", h("section.list", head, list), startPanel(signal)) };
+  return { element: h(".home", h("section.list", head, list), waysToStart(signal)) };
 }

@@ -5,7 +5,16 @@ import { highlight } from "./source.js";
 import { shorten } from "./words.js";
 
 const AROUND = 1000;
-const BESIDE_OTHER_LINES = 2;
+const LETTERS = 104;
+
+const width = (value) => Math.min(value.expression.length, 36) + Math.min(value.text.length, 36) + 5;
+
+/** Beside a line that is not the current one: its last value, and as many before it as fit. */
+function fitting(values, room) {
+  let left = room;
+  const from = values.findLastIndex((value) => (left -= width(value)) < 0);
+  return values.slice(Math.min(from + 1, values.length - 1));
+}
 
 /** Of a very long file, it holds the lines around `near`. */
 export function listing(lines, near, { onLine, onValue }) {
@@ -21,8 +30,8 @@ export function listing(lines, near, { onLine, onValue }) {
   function valueButton(value, chosen) {
     const thrown = value.kind === "raise" || value.kind === "handle";
     const said = thrown || value.kind === "return" || value.kind === "yield";
-    const attributes = { onclick: () => onValue(value), title: `${value.type}. Where did it come from?`, "aria-pressed": String(value.event === chosen), "data-value": value.event };
-    return h(`button.value${thrown ? ".thrown" : ""}`, attributes, `${shorten(value.expression, 36)}${said ? " " : " = "}`, h("b", shorten(value.text, thrown ? 90 : 48)));
+    const attributes = { onclick: () => onValue(value), title: `${value.expression}: ${value.text}`, "aria-pressed": String(value.event === chosen), "data-value": value.event };
+    return h(`button.value${thrown ? ".thrown" : ""}`, attributes, h("span", `${shorten(value.expression, 36)}${said ? " " : " = "}`), h("b", shorten(value.text, thrown ? 90 : 36)));
   }
 
   /** `values`, `suspects` and `probes` are by line. */
@@ -37,7 +46,8 @@ export function listing(lines, near, { onLine, onValue }) {
       row.className = ["row", line === current && "current", suspect && "suspect", probes.has(line) && "probed"].filter(Boolean).join(" ");
       row.ariaCurrent = line === current ? "step" : null;
       fill(row.children[1], suspect && h("span", { title: `Suspect ${suspect.rank}: ${suspect.reasons.join("; ")}` }, suspect.rank));
-      fill(row.querySelector(".values"), (line === current ? seen : seen.slice(-BESIDE_OTHER_LINES)).map((value) => valueButton(value, chosen)));
+      row.style.setProperty("--indent", `${lines[line - 1].search(/\S|$/)}ch`);
+      fill(row.querySelector(".values"), (line === current ? seen : fitting(seen, LETTERS - lines[line - 1].length)).map((value) => valueButton(value, chosen)));
     }
     marked = now;
     if (focused && !focused.isConnected) (element.querySelector(`[data-value="${focused.dataset.value}"]`) ?? element).focus({ preventScroll: true });

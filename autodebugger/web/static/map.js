@@ -1,7 +1,7 @@
 // The map: the problem, its hypotheses, and the evidence that last moved each one.
 // A state shows in a node's sign, word and border as well as in its colour.
 
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { percent, shorten, state } from "./words.js";
 
 const ROW = 100;
@@ -22,7 +22,7 @@ function stylesheet(container) {
       "background-color": colour("surface"), "border-width": 1, "border-color": colour("edge"), "overlay-opacity": 0,
     },
     ".problem": { "background-color": colour("sunken"), "font-weight": 600 },
-    ".evidence": { color: colour("muted"), height: ROW - 32 },
+    ".evidence": { height: ROW - 24 },
     "node.confirmed": { ...toned("good"), "border-width": 3 },
     "node.active": { ...toned("info"), "border-width": 1.5 },
     "node.rejected": { "border-color": colour("bad"), "border-style": "dashed", "border-width": 1.5, color: colour("muted") },
@@ -42,7 +42,7 @@ function elements(title, hypotheses, width, rows) {
   const claim = (width - left - edge - gap) * 0.55;
   const proof = width - left - edge - gap - claim;
   const top = 10 + ((rows - hypotheses.length) * ROW) / 2;
-  const letters = (room, lines) => Math.floor((room - 20) / 7.2) * lines;
+  const letters = (room, lines) => Math.floor((room - 60) / 6.6) * lines;
   const node = (id, classes, label, x, y, room, event) => ({ data: { id, label, width: room, room: room - 20, event }, classes, position: { x: x + room / 2, y } });
   const found = problem ? [node("problem", "problem", plain(title, letters(problem, 4)), edge, 10 + (rows * ROW) / 2, problem)] : [];
   hypotheses.forEach((held, row) => {
@@ -52,7 +52,7 @@ function elements(title, hypotheses, width, rows) {
     if (problem) found.push({ data: { source: "problem", target: id }, classes: held.state });
     const decided = held.log.findLast((event) => event.payload.evidence);
     if (!decided) return;
-    found.push(node(`e${row}`, "evidence", plain(decided.payload.evidence, letters(proof, 4)), left + claim + gap, y, proof, decided.id));
+    found.push(node(`e${row}`, "evidence", plain(decided.payload.evidence, letters(proof + 20, 4)), left + claim + gap, y, proof, decided.id));
     found.push({ data: { source: `e${row}`, target: id }, classes: `moves ${held.state}` });
   });
   return found;
@@ -73,11 +73,11 @@ export function hypothesisMap(open, signal) {
   async function load() {
     const { default: cytoscape } = await import("./cytoscape.js");
     if (!cytoscape) {
-      element.replaceWith(fill(h("p.muted.no-map"), "This copy was installed without Cytoscape, so there is no map. The list has the same facts."));
+      element.replaceWith(h("p.muted.no-map", "This copy was installed without Cytoscape, so there is no map. The list has the same facts."));
       return;
     }
     // The map is laid out to fit, so the wheel and a finger scroll the page as they do elsewhere.
-    graph = cytoscape({ container: element, userZoomingEnabled: false, userPanningEnabled: false, boxSelectionEnabled: false, autoungrabify: true, autounselectify: true });
+    graph = cytoscape({ container: element, pixelRatio: Math.max(2, devicePixelRatio), userZoomingEnabled: false, userPanningEnabled: false, boxSelectionEnabled: false, autoungrabify: true, autounselectify: true });
     graph.on("tap", "node[event]", ({ target }) => open(target.data("event")));
     graph.on("mouseover mouseout", "node[event]", ({ type }) => (element.style.cursor = type === "mouseover" ? "pointer" : ""));
     new ResizeObserver(paint).observe(element);

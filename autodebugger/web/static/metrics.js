@@ -74,6 +74,6 @@ export function metricsView({ id, journal }) {
         plot(series, deploys)))));
   });
 
-  const update = () => draw(journal.giving("series").length, journal.giving("commits").length, journal.latest("run_finished"));
+  const update = () => draw(journal.giving("series").length, journal.giving("commits").length, journal.latest("surveyed"));
   return { element, update, applies: () => journal.giving("series").length > 0 };
 }

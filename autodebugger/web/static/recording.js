@@ -1,7 +1,7 @@
 // Step through the recorded request, ask where a value came from, and probe a line.
 
 import { about, exported, post, request } from "./api.js";
-import { action, complain, empty, fill, h, icon, onChange, prose } from "./dom.js";
+import { action, complain, empty, fill, h, icon, onChange } from "./dom.js";
 import { listing } from "./listing.js";
 import { chainList } from "./source.js";
 import { counted, isWorking, place } from "./words.js";
@@ -107,7 +107,7 @@ export function recordingView(page) {
         h("header", h("h2", "Where ", h("code", value.text), " came from"), h("button.quiet", { "aria-label": "Close", onclick: () => explain(null) }, icon("no"))),
         chainList(page, found.chain),
         found.branches.length > 0 && [h("h3", "The conditions that chose this way"), chainList(page, found.branches)])
-      : played && h("p.muted", prose(played.symptom), ". Choose a value to see where it came from; ← and → step."));
+      : played && h("p.muted", "Choose a value to see where it came from. The keys ← and → step back and forward."));
     if (at) draw(true);
   }
 

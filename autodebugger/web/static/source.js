@@ -1,7 +1,7 @@
 // Python source, chains of source lines, and diffs.
 
 import { h, prose } from "./dom.js";
-import { place } from "./words.js";
+import { place, shorten } from "./words.js";
 
 const KEYWORDS = "and|as|assert|async|await|break|class|continue|def|del|elif|else|except|finally|for|from|global|if|import|in|is|lambda|nonlocal|not|or|pass|raise|return|try|while|with|yield";
 const TOKENS = new RegExp([
@@ -33,11 +33,11 @@ export const placeLink = (page, at) => h("button.link.place", { onclick: () => p
 
 /** The lines that a value went through, with what each one saw. */
 export function chainList(page, links) {
-  return h("ol.chain", links.map((link) => h("li",
+  return h("ol.chain.lines", links.map((link) => h("li",
     h(".where", placeLink(page, link), h("span.muted", link.function)),
     h(".did",
       h("code.code", highlight([link.source])),
-      link.value && h("span.seen", link.expression && link.expression !== link.source && `${link.expression} = `, h("b", link.value)),
+      link.value && h("span.seen", { title: link.value }, link.expression && link.expression !== link.source && `${link.expression} = `, h("b", shorten(link.value, 44))),
       link.note && h("span.note", prose(link.note))))));
 }
 

@@ -29,7 +29,7 @@ function options() {
       field("Budget", "input", { name: "budget", type: "number", min: 1, placeholder: "Default" }, "seconds")));
 }
 
-export function startPanel(signal) {
+export function waysToStart(signal) {
   const request = h("fieldset.stack",
     field("Request that shows the bug", "textarea.mono", { name: "request", rows: 2, required: true, placeholder: "http://127.0.0.1:8000/orders/7" }, "URL or curl command"),
     field("What is wrong", "input", { name: "objective", placeholder: "The total leaves out the discount" }, "optional"),
@@ -37,7 +37,8 @@ export function startPanel(signal) {
     field("Requests that work", "textarea.mono", { name: "passing", rows: 1 }, "one a line, optional"));
   const incident = h("fieldset.stack", { hidden: true, disabled: true },
     field("What is happening", "textarea", { name: "incident", rows: 3, required: true, placeholder: "p99 of /orders is 2 s since the 14:00 deploy" }),
-    field("Log files", "textarea.mono", { name: "files", rows: 2 }, "one a line, optional"),
+    field("Logs and metrics", "textarea.mono", { name: "files", rows: 2, placeholder: "/var/log/orders/*.log" }, "one path a line, optional"),
+    field("Service, or a request that fails", "input.mono", { name: "service", placeholder: "http://127.0.0.1:8000" }, "optional"),
     field("Repo", "input.mono", { name: "repo", placeholder: "Where the server was started" }, "optional"));
   const kinds = { Request: request, Incident: incident };
   const settings = options();
@@ -60,7 +61,7 @@ export function startPanel(signal) {
   }
 
   function stated() {
-    if (request.hidden) return { incident: value("incident"), files: lines(value("files")), repo: value("repo") };
+    if (request.hidden) return { incident: value("incident"), url: value("service"), files: lines(value("files")), repo: value("repo") };
     const kind = /^curl(\.exe)?\s/.test(value("request")) ? "curl" : "url";
     return { [kind]: value("request"), objective: value("objective"), passing: lines(value("passing")), ...rightAnswer(value("expect")) };
   }
@@ -86,5 +87,5 @@ export function startPanel(signal) {
       action(".demo", [icon("play"), h("span", h("strong", demo.name), h("span", demo.summary))], () => start({ demo: demo.name })))));
   }, (error) => fill(demos, h("li", notice("bad", prose(error.message)))));
 
-  return h("aside.start", h("h2", "New run"), form, h("h2", "Or try a demo"), h(".card", demos));
+  return [h("section.start", h("h2", "New run"), form), h("section.try", h("h2", "Try a demo"), demos)];
 }

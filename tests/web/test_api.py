@@ -1,0 +1,281 @@
+"""The API over a real socket, on runs in a real journal."""
+
+import re
+import subprocess
+import sys
+
+import httpx
+import pytest
+from typer.main import get_command
+
+from autodebugger.cli import build_app
+from autodebugger.errors import InputError
+from autodebugger.home import state_path
+from autodebugger.investigation.result import finish_run
+from autodebugger.journal.facts import ModelCall, Progress
+from autodebugger.settings import Settings
+from autodebugger.web.api import openapi_document
+from autodebugger.web.commands import command_for
+from autodebugger.web.guard import MAX_BODY
+from autodebugger.web.server import choose_token, listen
+from autodebugger.web.shapes import NewRun
+from autodebugger.workspace import Workspace
+from tests.support import web_puppet
+from tests.support.findings import CAUSE, journalled_run, verdict
+from tests.support.repos import make_repo
+from tests.support.servers import free_port, wait_for
+from tests.support.web import BEARER, TOKEN, client, frames, web_server
+
+FILES = {"shop.py": 'api_key = "sk-live-0123456789abcdefghijklmn"\n', ".env": "A=1\n"}
+
+
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    return make_repo(tmp_path_factory.mktemp("web") / "café shop", FILES)
+
+
+@pytest.fixture(scope="module")
+def url(repo):
+    with web_server(repo) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def api(url):
+    with client(url) as api:
+        yield api
+
+
+@pytest.fixture(scope="module")
+def stranger(url):
+    with httpx.Client(base_url=url, trust_env=False) as stranger:
+        yield stranger
+
+
+def finished(repo, *facts, **started):
+    with journalled_run(repo, *facts, **started) as run:
+        finish_run(run)
+    return run
+
+
+def every_path():
+    for path, methods in openapi_document()["paths"].items():
+        yield from ((method, re.sub(r"\{\w+\}", "1", path)) for method in methods)
+    yield "get", "/api/openapi.json"
+
+
+@pytest.mark.parametrize("token", [None, "Bearer ", f"Bearer {TOKEN}x", TOKEN, "Bearer é"])
+def test_no_path_answers_without_the_token(stranger, token):
+    headers = {"authorization": token.strip().encode()} if token else {}
+    answers = {stranger.request(*each, headers=headers).status_code for each in every_path()}
+    assert answers == {401}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"origin": "https://example.com"},
+        {"origin": "http://127.0.0.1:1"},
+        {"origin": "null"},
+        {"host": "example.com"},
+        {"host": "localhost.example.com"},
+        {"sec-fetch-site": "same-site"},
+    ],
+)
+def test_another_origin_or_host_is_refused_even_with_the_token(stranger, header):
+    answers = [stranger.request(*each, headers=BEARER | header) for each in every_path()]
+    assert {answer.status_code for answer in answers} == {403}
+    assert not any("access-control-allow-origin" in answer.headers for answer in answers)
+
+
+def test_a_forwarded_port_works(api):
+    through_ssh = {"host": "localhost:9000", "origin": "http://localhost:9000"}
+    assert api.get("/runs", headers=through_ssh).status_code == 200
+
+
+def test_the_page_has_a_strict_policy_and_its_library_comes_with_its_licence(stranger):
+    policy = stranger.get("/").headers["content-security-policy"]
+    assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+    assert "unsafe" not in policy
+    assert "The Cytoscape Consortium" in stranger.get("/static/cytoscape.LICENSE.txt").text
+    assert stranger.get("/static/..%2Fguard.py").status_code == 404
+
+
+def test_a_body_is_bounded(api):
+    assert api.post("/runs", content=b" " * (MAX_BODY + 1)).status_code == 413
+    assert api.post("/runs", content=iter([b"{}"])).status_code == 411
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ({}, "exactly one of"),
+        ({"url": "http://127.0.0.1/", "demo": "quote"}, "exactly one of"),
+        ({"demo": "quote", "budget": 0}, "budget"),
+        ({"demo": "quote", "colour": "red"}, "colour"),
+        ({"demo": "quote", "passing": ["/a"]}, "A demo takes no passing."),
+        ({"incident": "a\0b"}, "incident"),
+    ],
+)
+def test_a_wrong_form_is_told_its_fault(api, body, said):
+    answer = api.post("/runs", json=body)
+    assert answer.status_code == 400
+    assert said in answer.json()["error"]
+
+
+def test_a_run_that_cannot_start_says_what_the_command_would(api):
+    port = free_port()
+    answer = api.post("/runs", json={"url": f"http://127.0.0.1:{port}/orders"})
+    assert answer.status_code == 503
+    assert str(port) in answer.json()["error"]
+    assert "Traceback" not in answer.text
+
+
+@pytest.mark.parametrize(
+    ("form", "parsed"),
+    [
+        ({"demo": "--help"}, {"scenario": "--help", "commit": False}),
+        (
+            {"incident": "--yes", "url": "http://a", "files": ["-x"], "repo": "r"},
+            {"text": "--yes", "url": "http://a", "file": ["-x"], "yes": False},
+        ),
+        (
+            {"curl": "curl a", "objective": "--apply", "expect_status": 200, "passing": ["/b"]},
+            {"curl": "curl a", "objective": "--apply", "expect_status": 200, "apply": False},
+        ),
+    ],
+)
+def test_a_form_is_a_command_line_in_which_no_value_is_a_flag(form, parsed):
+    models = {"leader": "openai/a", "skeptic": "anthropic/b"}
+    new = NewRun(**form, panel=True, budget=5, mode="automated", models=models)
+    (name, *words), variables = command_for(new)
+    given = get_command(build_app()).commands[name].make_context(name, words).params
+    expected = parsed | {"panel": True, "pause": True, "budget": 5, "model": "openai/a"}
+    assert {key: given[key] for key in expected} == expected
+    assert variables == {"AD_SKEPTIC_MODEL": "anthropic/b"}
+
+
+def test_runs_are_listed_with_outcome_and_cost_and_found_by_any_word(api, repo):
+    paid = ModelCall(model="openai/m", input=10, output=5, cost=0.25)
+    dear = finished(repo, paid, verdict(), objective="Zebra crossing fails", model="openai/m")
+    unpriced = finished(repo, ModelCall(model="x", input=1), CAUSE, objective="Zebra is late")
+    listed = api.get("/runs", params={"q": "zebra"}).json()["runs"]
+    assert [(run["id"], run["outcome"], run["cost"]) for run in listed] == [
+        (unpriced.id, "diagnosed", None),
+        (dear.id, "fixed", 0.25),
+    ]
+    assert [run["id"] for run in api.get("/runs?q=FIXED+zebra").json()["runs"]] == [dear.id]
+    assert api.get("/runs?q=zebra&limit=1").json()["total"] == 2
+    assert api.get("/runs/nothing").status_code == 404
+
+
+def test_a_journal_that_is_made_or_replaced_later_is_found(tmp_path):
+    workspace = Workspace.of(repo := make_repo(tmp_path, FILES)).create()
+    with web_server(repo) as url, client(url) as api:
+        for _ in range(2):
+            assert api.get("/runs").json()["runs"] == []
+            run = finished(repo)
+            assert [each["id"] for each in api.get("/runs").json()["runs"]] == [run.id]
+            for file in workspace.root.glob("journal.sqlite*"):
+                file.unlink()
+
+
+def test_a_console_run_is_running_only_while_its_process_lives(api, repo):
+    with journalled_run(repo, Progress(text="thinking")) as run:
+        state = api.get(f"/runs/{run.id}").json()
+        assert (state["status"], state["steerable"]) == ("running", False)
+        assert api.post(f"/runs/{run.id}/resume").status_code == 409
+        assert "console" in api.post(f"/runs/{run.id}/stop").json()["error"]
+    with subprocess.Popen([sys.executable, "-S", "-c", ""]) as gone:
+        pass
+    state_path("working", repo, run.id).write_text(f"{gone.pid} 1.0")
+    assert api.get(f"/runs/{run.id}").json()["status"] == "interrupted"
+    assert api.get(f"/runs?q={run.id}").json()["runs"][0]["status"] == "interrupted"
+
+
+def test_the_stream_goes_on_after_the_last_event_seen_and_ends_with_the_run(api, repo):
+    with journalled_run(repo, *(Progress(text=f"line\n\ndata: {n}") for n in range(4))) as run:
+        path, seen = f"/runs/{run.id}/events", []
+        with api.stream("GET", path, headers={"last-event-id": "e3"}) as stream:
+            for name, data in frames(stream.iter_lines()):
+                seen.append(data["status"] if name == "run" else name)
+                if seen[-1] == "running" and len(run.journal.events) == 5:
+                    finish_run(run)
+    ids = [event.id for event in run.journal.events]
+    assert [name for name in seen if name in ids] == ids[3:]
+    assert (seen[2], seen[-1]) == ("running", "finished")
+    for wrong in ("e999", "3", "e-1"):
+        assert api.get(path, headers={"last-event-id": wrong}).status_code == 400
+
+
+def test_a_note_on_a_finished_run_is_redacted_kept_and_leaves_it_finished(api, repo):
+    run = finished(repo, CAUSE)
+    said = api.post(f"/runs/{run.id}/comment", json={"text": "Seen with password=hunter2hunter2"})
+    assert said.json() == {"taken_as": "note"}
+    transcript = api.get(f"/runs/{run.id}/report?format=transcript").text
+    assert "Seen with password=[redacted]" in transcript
+    assert api.get(f"/runs/{run.id}").json()["status"] == "finished"
+    assert "drops its sum" in api.get(f"/runs/{run.id}/report").text
+    assert api.post(f"/runs/{run.id}/comment", json={"text": " "}).status_code == 400
+    assert api.post(f"/runs/{run.id}/commit").status_code == 409
+    assert api.get(f"/runs/{run.id}/recording").status_code == 404
+
+
+def test_source_is_the_repos_own_and_redacted(api, repo):
+    path = f"/runs/{finished(repo).id}/source"
+    assert api.get(path, params={"file": "shop.py"}).json() == ['api_key = "[redacted]"']
+    (repo.parent / "outside.py").write_text("x = 1\n")
+    for file in ("../outside.py", ".env", ".git/config"):
+        assert api.get(path, params={"file": file}).status_code == 400
+
+
+def test_questions_pauses_the_limit_on_runs_and_stopping(repo, monkeypatch):
+    monkeypatch.setattr("autodebugger.cli.serving.SITTER", (sys.executable, web_puppet.__file__))
+    with web_server(repo, max_runs=1) as url, client(url) as api:
+        run = f"/runs/{api.post('/runs', json={'incident': 'It is slow'}).json()['id']}"
+
+        def asked():
+            return wait_for(lambda: api.get(run).json()["question"], 240)
+
+        def decide(question, approve):
+            decision = {"question": question["id"], "approve": approve}
+            return api.post(f"{run}/approval", json=decision).status_code
+
+        which = asked()
+        assert (which["kind"], which["text"]) == ("question", "Which one?")
+        assert api.post("/runs", json={"incident": "Another"}).status_code == 429
+        assert decide(which, True) == 409
+        assert api.post(f"{run}/pause", json={}).json()["pausing"]
+        assert api.post(f"{run}/comment", json={"text": "Thé red"}).json()["taken_as"] == "answer"
+        first = asked()
+        assert decide(first, True) == 200
+        assert asked()["kind"] == "pause"
+        api.post(f"{run}/comment", json={"text": "It began at noon"})
+        assert asked()["text"] == "Send another?"
+        assert decide(first, True) == 409
+        api.post(f"{run}/stop")
+        wait_for(lambda: api.get(run).json()["status"] == "interrupted")
+        events = [data for _, data in frames(api.get(f"{run}/events").iter_lines())]
+    said = [event["payload"] for event in events if "payload" in event]
+    assert [each["text"] for each in said if "warning" in each] == [
+        "first pause: ",
+        "answer: Thé red",
+        "second pause: It began at noon",
+    ]
+    assert [each["question"] for each in said if each.get("granted")] == ["Send it?"]
+
+
+def test_the_document_that_is_served_has_the_paths_that_people_script_against(api):
+    paths = api.get("/openapi.json").json()["paths"]
+    ends = ("events", "report", "resume", "approval", "comment")
+    assert {"/api/runs", "/api/runs/{id}", *(f"/api/runs/{{id}}/{e}" for e in ends)} <= set(paths)
+    assert all(each["security"] for path in paths.values() for each in path.values())
+
+
+def test_tokens_and_ports():
+    assert len({choose_token(Settings()) for _ in range(2)}) == 2
+    with pytest.raises(InputError, match="AD_WEB_TOKEN"):
+        choose_token(Settings(web_token="short"))
+    with listen(0) as taken, pytest.raises(InputError, match="in use"):
+        assert taken.getsockname()[0] == "127.0.0.1"
+        listen(taken.getsockname()[1])
