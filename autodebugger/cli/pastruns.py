@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from autodebugger.cli.place import named_repo
-from autodebugger.codebase.repo import find_repo
-from autodebugger.errors import InputError, UnreachableError
+from autodebugger.cli.place import find_project, named_repo
+from autodebugger.errors import InputError
 from autodebugger.home import remember, state_path
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.store import Store
 from autodebugger.journal.stores import open_store
-from autodebugger.settings import load_settings
+from autodebugger.settings import journal_settings
 from autodebugger.workspace import Workspace
 
 
@@ -48,19 +47,19 @@ class PastRun:
 
 
 def store_of(repo: Path) -> Store:
-    return open_store(Workspace.of(repo), load_settings(repo))
+    return open_store(Workspace.of(repo), journal_settings(repo))
 
 
 def note_repo(repo: Path) -> bool:
     """Let `runs` and `show` find `repo` from the current folder. Tell whether they now can."""
-    here = _here()
+    here = find_project(Path.cwd())
     return here == repo or remember(_notes(here) / state_path("", repo).name, os.fsencode(repo))
 
 
 def past_runs(repo: Path | None) -> list[PastRun]:
     """Newest first. With `repo`, only the runs on it."""
     runs: dict[str, PastRun] = {}
-    for root in [find_repo(repo)] if repo else repos_in_reach():
+    for root in [find_project(repo)] if repo else repos_in_reach():
         with closing(store_of(root)) as store:
             ends = store.events_of_type(RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE)
         for run_id, events in groupby(ends, key=lambda event: event.run_id):
@@ -94,18 +93,11 @@ def find_run(repo: Path | None, name: str) -> PastRun:
 
 def repos_in_reach() -> list[Path]:
     named = named_repo(None, ask=False)
-    repos = [find_repo(named)] if named else []
-    repos.append(here := _here())
+    repos = [find_project(named)] if named else []
+    repos.append(here := find_project(Path.cwd()))
     with suppress(OSError):
         repos += (Path(os.fsdecode(note.read_bytes())) for note in _notes(here).iterdir())
     return [repo for repo in dict.fromkeys(repos) if os.path.isdir(repo)]
-
-
-def _here() -> Path:
-    try:
-        return find_repo(Path.cwd())
-    except UnreachableError:
-        return Path.cwd().resolve()
 
 
 def _notes(folder: Path) -> Path:

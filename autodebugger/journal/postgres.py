@@ -1,10 +1,10 @@
 """The journal in a PostgreSQL database, which a team shares."""
 
+import re
 import zlib
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.pq import PGconn, Ping
 from sqlalchemy import Connection, create_engine, text
 
 from autodebugger.errors import InputError, UnreachableError
@@ -14,6 +14,10 @@ from autodebugger.plaintext import one_line
 
 _LOCKS = 0x41444A4C
 """Keeps our advisory locks apart from those of other programs."""
+# libpq gives no error code while it connects. A refusal in other words counts as an outage.
+_TURNED_AWAY = re.compile(
+    r"authentication failed|no password supplied|does not exist|pg_hba|permission denied for"
+)
 _DEFAULTS = {
     "application_name": "autodebugger",
     "connect_timeout": 5,
@@ -35,8 +39,10 @@ class PostgresStore(SqlStore):
                 raise ValueError(scheme)
             given = conninfo_to_dict(f"postgresql://{rest}")
             # A password with a bare @ or / in it spills into these, which messages show.
-            if "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
+            if "@" in f"{given.get('host')}{given.get('dbname')}":
                 raise ValueError("misplaced password")
+            if not re.fullmatch(r"[0-9,]*", str(given.get("port", ""))):
+                raise ValueError("port")
         except (psycopg.Error, ValueError):
             raise InputError(
                 "AD_DATABASE_URL is not a PostgreSQL URL.",
@@ -68,11 +74,6 @@ class PostgresStore(SqlStore):
         problem = f"Cannot use the journal {self.name}: {cause}."
         if isinstance(error, psycopg.errors.DuplicateTable):
             return UnreachableError(problem, "Give the journal a database or a schema of its own.")
-        if isinstance(error, psycopg.OperationalError) and not self._turned_away(error):
+        if isinstance(error, psycopg.OperationalError) and not _TURNED_AWAY.search(str(error)):
             return Away(problem, "Check the server, and AD_DATABASE_URL.")
         return UnreachableError(problem, "Check AD_DATABASE_URL, and the rights of its user.")
-
-    def _turned_away(self, error: psycopg.OperationalError) -> bool:
-        """Whether a server that is up refused to connect, as for a wrong password."""
-        connecting = str(error).startswith("connection failed")
-        return connecting and PGconn.ping(self._conninfo.encode()) == Ping.OK

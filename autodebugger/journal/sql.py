@@ -61,12 +61,13 @@ class SqlStore(ABC):
         with self._transaction(lock=draft.run_id) as connection:
             return self._append(connection, draft, self._length(connection, draft.run_id))
 
-    def append_after(self, draft: Draft, known: int) -> list[Event]:
-        """Append, and return the run without its first `known` events: the new one is last."""
+    def append_after(self, draft: Draft, known: Sequence[Event]) -> list[Event]:
+        """Append to a run that begins with `known`, and return the rest: the new event is last."""
         with self._transaction(lock=draft.run_id) as connection:
-            length = self._length(connection, draft.run_id)
-            missed = self._after(connection, draft.run_id, known) if length > known else []
-            return [*missed, self._append(connection, draft, length)]
+            rest = self._after(connection, draft.run_id, max(len(known) - 1, 0))
+            if known and (not rest or rest.pop(0).state_hash != known[-1].state_hash):
+                raise UnreachableError(f"The journal {self.name} has lost events of this run.")
+            return [*rest, self._append(connection, draft, len(known) + len(rest))]
 
     def receive(self, run: Sequence[Event]) -> bool:
         """Add what is missing of a whole run that was numbered elsewhere.

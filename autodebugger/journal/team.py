@@ -16,6 +16,8 @@ from autodebugger.journal.state import Saved, State, sha256
 from autodebugger.journal.store import Away, MemoryStore, Store
 
 RETRY_SECONDS = 5.0
+PATIENCE = 10
+"""The pause after a failed attempt is at least this many times as long as the attempt."""
 
 T = TypeVar("T")
 
@@ -50,13 +52,13 @@ class TeamStore:
         run_id = draft.run_id
         with self._lock:
             if run_id not in self._unsent and not self._adopt(run_id):
-                known = self._known.get(run_id, 0)
+                known = self._copy.events(run_id)
                 try:
                     new = self._ask(lambda: self._database.append_after(draft, known))
                 except UnreachableError as error:
                     self._warn(error, f"Events are kept in {self._spool.folder}, and sent later.")
                 else:
-                    self._remember(run_id, known, new)
+                    self._remember(run_id, len(known), new)
                     return new[-1]
             event = self._copy.append(draft)
             self._known[run_id] = self._known.get(run_id, 0) + 1
@@ -101,13 +103,13 @@ class TeamStore:
     def close(self) -> None:
         """Try once more to send what waits, and leave the rest to the next command."""
         with self._lock:
-            for path in self._unsent.values():
-                self._spool.release(path)
             if self._unsent:
-                self._unsent.clear()
                 self._retry_at = 0.0
                 with suppress(UnreachableError):
-                    self._ask(self._send_left_over)
+                    self._ask(self._send_ours)
+            # They stay in `_unsent`: if such a run goes on, it goes on from the copy.
+            for path in self._unsent.values():
+                self._spool.release(path)
             self._database.close()
 
     def _ask(self, work: Callable[[], T]) -> T:
@@ -121,9 +123,8 @@ class TeamStore:
                 self._prepared = True
             result = work()
         except UnreachableError as error:
-            # Attempts that time out must not take more than a tenth of the run.
             now = time.monotonic()
-            self._retry_at = now + max(RETRY_SECONDS, 10 * (now - start))
+            self._retry_at = now + max(RETRY_SECONDS, PATIENCE * (now - start))
             self._away = error if isinstance(error, Away) else None
             raise
         self._away = None
@@ -176,6 +177,13 @@ class TeamStore:
             self._warned = False
         else:
             self._retry_at = time.monotonic() + 12 * RETRY_SECONDS
+
+    def _send_ours(self) -> None:
+        for run_id, path in list(self._unsent.items()):
+            self._catch_up(run_id)
+            if path.exists():
+                self._send(self._copy.events(run_id))
+                path.unlink()
 
     def _send_left_over(self) -> None:
         for path in filter(None, map(self._spool.take, self._spool.files())):

@@ -88,5 +88,9 @@ def _take_problem(run: Run, started: RunStarted, scenario: Scenario | None) -> N
         except InputError as error:
             # The tools that need no request still work without the credential.
             run.scenario_error = error
+    if started.command == "fix-tests":
+        run.scenario_error = InputError(
+            "The copy that this run tried patches on is gone.", "Run fix-tests again."
+        )
     for request in run.scenario.requests if run.scenario else ():
         learn_secrets(run.redactor, request)

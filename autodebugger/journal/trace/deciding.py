@@ -11,13 +11,13 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import MISSING, Reference, output_of
 from autodebugger.journal.rules import Rule, find_rule
-from autodebugger.journal.state import canonical
+from autodebugger.journal.trace.summary import compact
 from autodebugger.plaintext import one_line
 from autodebugger.redaction import MARK
 
 
 def shown(value: Any, width: int = 80) -> str:
-    return "nothing" if value is MISSING else one_line(canonical(value), width)
+    return "nothing" if value is MISSING else one_line(compact(value), width)
 
 
 def same(one: Any, other: Any) -> bool:

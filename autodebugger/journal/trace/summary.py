@@ -1,10 +1,10 @@
 """An event in a line."""
 
+import json
 from typing import Any
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import output_of
-from autodebugger.journal.state import canonical
 from autodebugger.plaintext import one_line
 
 WIDTH = 100
@@ -20,24 +20,35 @@ def summary(event: Event, width: int = WIDTH) -> str:
             parts = [get("tool"), get("arguments")]
         case "tool_result" if get("error") is not None:
             parts = [get("tool"), "failed:", get("error")]
+        case "tool_result" if isinstance(output := get("output"), dict) and "summary" in output:
+            parts = [get("tool"), "gave:", output["summary"]]
         case "tool_result":
-            parts = [get("tool"), "gave", canonical(get("output"))]
+            parts = [get("tool"), "gave", compact(get("output"))]
         case "model_call":
             parts = [get("model"), get("error") or get("calls") or None]
         case "agent_spawn":
             parts = [get("agent"), get("task") and f"to: {get('task')}"]
         case "memory_read" | "memory_write":
-            parts = [get("name"), f"v{get('version')} =", canonical(get("output"))]
+            parts = [get("name"), f"v{get('version')} =", compact(get("output"))]
         case "decision":
-            parts = [get("name"), "=", canonical(get("output"))]
+            parts = [get("name"), "=", compact(get("output"))]
         case "hypothesis":
             parts = [get("id"), f"{get('state')}:", get("statement")]
+        case "test_ran" if isinstance(readings := get("readings"), list):
+            said = (
+                f"{r.get('says')} {r.get('hypothesis')}" for r in readings if isinstance(r, dict)
+            )
+            parts = [get("id"), ", ".join(said) or get("status")]
         case "verdict":
             parts = [get("outcome"), "for the patch", get("patch")]
         case _:
             parts = [next(filter(None, map(get, _TELLING)), output_of(event))]
-    words = (p if isinstance(p, str) else canonical(p) for p in parts if p not in (None, "", {}))
+    words = (p if isinstance(p, str) else compact(p) for p in parts if p not in (None, "", {}))
     return one_line(" ".join(word[: 2 * width] for word in words), width)
+
+
+def compact(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
 def label(event: Event, width: int = WIDTH) -> str:

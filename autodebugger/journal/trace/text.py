@@ -8,7 +8,7 @@ from autodebugger.journal.references import Reference
 from autodebugger.journal.trace.deciding import shown
 from autodebugger.journal.trace.influence import Influence, Slice
 from autodebugger.journal.trace.provenance import Link, Provenance
-from autodebugger.journal.trace.queries import AgentInfo, Reconstruction, Why
+from autodebugger.journal.trace.queries import AgentInfo, Port, Reconstruction, Why
 from autodebugger.journal.trace.replay import Replay
 from autodebugger.journal.trace.summary import label
 from autodebugger.plaintext import counted
@@ -76,14 +76,19 @@ def why_lines(found: Why) -> Iterator[str]:
         "no_ports": f"It names no ports, {'only' if found.ports else 'and has no'} parents.",
     }[found.made_by]
     seen: set[str] = set()
+    by_event: dict[str, list[Port]] = {}
     # Short chains first, so that each event stands under the port that it is nearest to.
     for port in sorted(found.ports, key=lambda port: (port.name is None, len(port.chain))):
+        by_event.setdefault(Reference.parse(port.source).event, []).append(port)
+    for ports in by_event.values():
         yield ""
-        value = f" = {shown(port.value)}" if Reference.parse(port.source).path else ""
-        yield f"{'parent' if port.name is None else f'port {port.name}'} <- {port.source}{value}"
-        new = [each for each in port.chain if each not in seen]
+        for port in ports:
+            name = "parent" if port.name is None else f"port {port.name}"
+            value = f" = {shown(port.value)}" if Reference.parse(port.source).path else ""
+            yield f"{name} <- {port.source}{value}"
+        new = [each for each in ports[0].chain if each not in seen]
         yield from (f"  {event_line(events[each])}" for each in new)
-        if above := len(port.chain) - len(new):
+        if above := len(ports[0].chain) - len(new):
             yield f"  {'and ' * bool(new)}{counted(above, 'event')} shown above"
         seen.update(new)
 
