@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from autodebugger.service.exchange import Request
 
-MAX_NEIGHBOURS = 120
+MAX_NEIGHBOURS = 150
 _MAX_BODY = 100_000
 _PIECES = re.compile(r"\d+|[^\W\d]+|\s+|.", re.DOTALL)
 
@@ -33,11 +33,17 @@ def neighbours(request: Request, others: Sequence[Request] = ()) -> list[Request
     ]
     for other, donor in zip(others, donors, strict=True):
         borrowed = (_each(other, donor, p, _borrowed([parts], p)) for p, _ in _walk(donor))
-        varied = (_each(other, donor, p, islice(_varied(p, v, _other), 3)) for p, v in _walk(donor))
-        ways.append(islice(chain(*borrowed, *varied), 8))
+        ways += [islice(chain(*borrowed), 8), iter(variations(other))]
     mixed = (found for row in zip_longest(*ways) for found in row if found)
     known = {request, *others}
     return [found for found in dict.fromkeys(mixed) if found not in known][:MAX_NEIGHBOURS]
+
+
+def variations(request: Request) -> list[Request]:
+    """A few that are much like `request`, and so will most likely work if it does."""
+    parts = _parts(request)
+    ways = (_each(request, parts, path, _varied(path, v, _other)) for path, v in _walk(parts))
+    return [found for row in islice(zip_longest(*ways), 10) for found in row if found][:10]
 
 
 def shrink(

@@ -15,6 +15,7 @@ WEIGHTS: Mapping[str, float] = {
     "peculiar": 0.5,
     "state": 0.6,
     "experiment": 2.5,
+    "harmless": 0.3,
     "patch": 3.0,
     "time": 8.0,
     "named": 0.6,

@@ -28,6 +28,8 @@ class Survey:
         """Keeps the neighbours that answer in time, and the same on two replicas."""
         scenario = lab.scenario
         requests = neighbours(scenario.repro, [each.request for each in scenario.passing])
+        # Where requests leave state behind, the same ones sent again are new cases.
+        requests[:0] = scenario.requests if scenario.setup else ()
         del requests[max(15, int(1000 * _SECONDS_FOR_NEIGHBOURS / max(lab.answer.ms / 2, 1))) :]
         for _ in range(5):
             trial = Trial(

@@ -57,11 +57,15 @@ class Agenda:
         known = self._promises
         gains = {p: new / known[p] for p, new in promises.items() if new > known.get(p, new)}
         if gains:
-            known.update({place: promises[place] for place in gains})
-            for work in self._queue:
-                work.urgency *= gains.get(work.place, 1.0)
-            heapq.heapify(self._queue)
-            self._waiting.sort(key=known.__getitem__)
+            self.scale(gains)
+
+    def scale(self, factors: Mapping[Place, float]) -> None:
+        for place, factor in factors.items():
+            self._promises[place] *= factor
+        for work in self._queue:
+            work.urgency *= factors.get(work.place, 1.0)
+        heapq.heapify(self._queue)
+        self._waiting.sort(key=self._promises.__getitem__)
 
     def take(self, least: float) -> list[list[Work]]:
         """The most urgent work above `least`, with what can share a fork in one batch."""

@@ -121,9 +121,18 @@ def _about_terms(scene: Scene) -> Iterator[Guard]:
                 yield Guard(f"{a} not in {b}", f"{a} in {b}", 0.85 * near, 0.7)
         if first.types & second.types:
             yield _relation(one, "==", other, 0.5 * near)
+    for term, seen in terms if "self" in scene.terms and _may_hold_items(scene) else ():
+        if seen.site.kind == "param" and term != "self":
+            yield Guard(f"{term} not in self", f"{term} in self", 0.85 * closeness[term], 0.7)
     for field in list(scene.fields_of("self"))[:25] if "self" in scene.terms else ():
         if scene.study.observed.attribute_types.get(field):
             yield _truth(f"self.{field}", 0.45)
+
+
+def _may_hold_items(scene: Scene) -> bool:
+    owners = (s.node for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef))
+    methods = {getattr(member, "name", "") for owner in owners for member in owner.body}
+    return bool(methods & {"__contains__", "__setitem__", "__iter__"})
 
 
 def _closeness(term: str, seen: Seen, rank: int, scene: Scene) -> float:

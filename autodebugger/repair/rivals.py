@@ -1,9 +1,11 @@
 """Chooses among the patches that pass, by how they treat neighbouring requests."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from autodebugger.evidence.code import Place
 from autodebugger.evidence.experiments import runnable
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.ranking import Clue
@@ -12,9 +14,10 @@ from autodebugger.evidence.survey import Survey, crashes_alike
 from autodebugger.repair.search import Survivor
 from autodebugger.repair.templates import Candidate
 from autodebugger.service.exchange import Request, Response
-from autodebugger.service.trials import Trial
+from autodebugger.service.trials import Outcome, Trial
 
 MAX_CONTENDERS = 24
+_PER_PLACE = 6
 _TRACED = 25
 _CLOSE_RIVAL = 0.6
 """A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
@@ -34,6 +37,8 @@ class Contender:
     """The share of those that crashed like the repro, and no longer do."""
     disables: bool
     """Whether it leaves lines of its function unreached that working requests used to reach."""
+    disturbed: float
+    """Of the requests that it answers as before, the share where a function returns otherwise."""
     of_crash: bool
 
     @property
@@ -77,27 +82,51 @@ def contenders(
             Trial(traced, edits, 10 * seconds, fresh, scout=candidate.place.file),
         )
 
-    likeliest = sorted(survivors, key=lambda each: (-each.promise, each.candidate.edits))[
-        :MAX_CONTENDERS
-    ]
+    likeliest = _likeliest(survivors)
     planned = [trials(survivor.candidate) for survivor in likeliest]
-    unedited = {traced.scout: replace(traced, edits=()) for _, traced in planned}
-    outcomes = iter(lab.run_all([*unedited.values(), *chain.from_iterable(planned)]))
-    covered = {file: next(outcomes).covered for file in unedited}
+    unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
+    outcomes = iter(lab.run_all([*chain(*zip(*[unedited.values()] * 2, strict=True), *planned)]))
+    controls = {key: (next(outcomes), next(outcomes)) for key in unedited}
     found = []
-    for survivor in likeliest:
-        answers, now = next(outcomes).answers[len(setup) :], next(outcomes).covered
-        place = survivor.candidate.place
+    for survivor, (_, traced) in zip(likeliest, planned, strict=True):
+        answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
+        place, (before, again) = survivor.candidate.place, controls[traced.scout, traced.fresh]
         function = study.function_at(place).rpartition(".")[2]
         pairs = list(zip(survey.answers, answers, strict=True))
         if any(new.crashed and not old.crashed for old, new in pairs):
             continue
         changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
         mended = [not new.crashed for old, new in pairs if crashes_alike(old, lab)]
-        disables = now.get(function, 0) < covered[place.file].get(function, 0)
+        disables = now.covered.get(function, 0) < before.covered.get(function, 0)
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
-        found.append(Contender(survivor, answers, *shares, disables, lab.answer.crashed))
+        disturbed = _disturbed(before, again, now)
+        found.append(Contender(survivor, answers, *shares, disables, disturbed, lab.answer.crashed))
     return sorted(found, key=lambda contender: -contender.merit)
+
+
+def _likeliest(survivors: Sequence[Survivor]) -> list[Survivor]:
+    """A statement where almost any edit passes must not crowd the others out."""
+    alone = {each.candidate.edits for each in survivors}
+    taken: Counter[Place] = Counter()
+    chosen = []
+    for each in sorted(survivors, key=lambda each: (-each.promise, each.candidate.edits)):
+        candidate = each.candidate
+        needless = "+" in candidate.template and any((edit,) in alone for edit in candidate.edits)
+        if not needless and taken[candidate.place] < _PER_PLACE:
+            taken[candidate.place] += 1
+            chosen.append(each)
+    return chosen[:MAX_CONTENDERS]
+
+
+def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
+    """A patch that passes by luck changes values in sound requests too, and those get masked."""
+    runs = zip(
+        before.answers, now.answers, before.courses, again.courses, now.courses, strict=False
+    )
+    differs = [
+        new != old for was, answer, old, twice, new in runs if old == twice and answer.same_as(was)
+    ]
+    return sum(differs) / max(1, len(differs))
 
 
 def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:

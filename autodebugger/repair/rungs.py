@@ -49,7 +49,7 @@ def outcome_of(
     if any(check.result_in(rungs) != "passed" for check in needed):
         return "proposed", "The patch could not be replayed, since no replica showed the symptom."
     if expect.proposed:
-        return "proposed", "The right answer is a model's, and the user has not confirmed it."
+        return "proposed", "The right answer was only proposed, and the user has not confirmed it."
     if not expect.names_the_answer:
         return "proposed", "No right answer was given: pass --expect-json or --expect-text."
     return ("proposed", doubt) if doubt else ("fixed", "")

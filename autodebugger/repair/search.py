@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ _SURE = 0.85
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
 _MAX_HALVES = 12
+_LOOSE = 8
+"""With so many patches at one statement, more of them would tell little."""
 _AT_ONCE = 100.0
 _HEAD_START = 2.0
 _IN_TRACEBACK = 0.8
@@ -72,6 +75,7 @@ class Search:
         self._known: set[tuple[Edit, ...]] = set()
         self._scenes: dict[Place, Scene] = {}
         self._halves: list[Candidate] = []
+        self._passed: Counter[Place] = Counter()
 
     @property
     def exhausted(self) -> bool:
@@ -154,7 +158,8 @@ class Search:
         inside = self._study.observed.in_function[place.file, self._study.function_at(place)]
         near = {Place(place.file, s.site.line) for s in inside if s.site.kind == "line"}
         promises = {p: 0.5 * strength for p in near if abs(p.line - place.line) < 15}
-        self._agenda.favour(promises | {place: 0.8 * strength})
+        promises[place] = 0.8 * strength
+        self._agenda.favour({p: new for p, new in promises.items() if self._passed[p] < _LOOSE})
 
     def _tried(self, candidate: Candidate, trial: Trial, outcome: Outcome) -> None:
         if self._gain(candidate.place, outcome) or self._moves_the_crash(candidate, outcome):
@@ -184,6 +189,9 @@ class Search:
             least = _IN_TRACEBACK * (candidate.place in self._study.crashed_at)
             promise = math.sqrt(max(least, self._promises[candidate.place])) * candidate.weight
             self.survivors.append(Survivor(candidate, promise))
+            self._passed[candidate.place] += 1
+            if self._passed[candidate.place] == _LOOSE:
+                self._agenda.scale({candidate.place: 0.3})
         elif harmless and gain < 1 and len(self._halves) < _MAX_HALVES and not candidate.edits[1:]:
             self._pair(candidate)
 
@@ -224,11 +232,24 @@ class Search:
             self._helped(place, strength, f"{intervention.description} {_result(gain)}")
         if gain == 1:
             self.findings.append(intervention)
+            if self._scenario.passing and intervention not in self.findings[:-1]:
+                always = replace(
+                    self._trial([intervention.switched]),
+                    requests=self._everything,
+                    seconds=self._seconds,
+                )
+                self._agenda.add(place, _AT_ONCE, always, partial(self._widened, intervention))
         # The same crash may come again at a later evaluation, where the guard would hold too.
         goes_on = outcome.answers[-1].crashed and outcome.count > intervention.evaluations
         if gain or (goes_on and chosen is not None and place in self._study.crashed_at):
             acted = chosen or tuple(range(min(outcome.count, 10_000)))
             self._watch(intervention, acted, intervention.weight * max(gain, 0.4))
+
+    def _widened(self, intervention: Intervention, outcome: Outcome) -> None:
+        """After an experiment that acted at every evaluation, in the passing requests too."""
+        if self._gain(intervention.place, outcome) == 1 and self._keeps_passing(outcome):
+            reason = "that leaves the passing requests as they are"
+            self._study.clues.append(Clue(intervention.place, "harmless", 1.0, reason))
 
     def _watch(self, intervention: Intervention, acted: tuple[int, ...], weight: float) -> None:
         """Run an experiment again, to see which conditions hold where it acts and nowhere else."""

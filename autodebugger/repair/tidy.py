@@ -3,12 +3,13 @@
 import ast
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.evidence.code import Code, Module
-from autodebugger.evidence.experiments import CLOSE, OPEN, runnable
+from autodebugger.evidence.experiments import CLOSE, OPEN, grouped, runnable
 from autodebugger.repair.templates import Candidate
 
 _INNERMOST = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")
@@ -26,10 +27,21 @@ def _tidied(edit: Edit, module: Module, together: tuple[Edit, ...]) -> Edit:
     around = [module.span(node) for node in module.tree.body]
     start, end = next(((a, b) for a, b in around if a <= edit.start and edit.end <= b), (0, 0))
 
+    text = module.source.text
+    simpler = isinstance(
+        _parsed(runnable(edit).new), ast.Name | ast.Call | ast.Attribute | ast.Subscript
+    )
+    if (
+        simpler
+        and not others
+        and text[edit.start - 1 : edit.start] + text[edit.end : edit.end + 1] == "()"
+    ):
+        # The parentheses around what it replaces may have lost their use.
+        edit = Edit(edit.path, edit.start - 1, edit.end + 1, grouped(edit.new))
+
     def meaning(new: str) -> str:
         changed = runnable(replace(edit, new=new))
         if end and not others:  # Parsing one top-level statement is enough.
-            text = module.source.text
             return _meaning(text[start : edit.start] + changed.new + text[edit.end : end])
         return _meaning(module.source.edited_text([changed, *others]))
 
@@ -42,6 +54,12 @@ def _tidied(edit: Edit, module: Module, together: tuple[Edit, ...]) -> Edit:
     quote = max("\"'", key=_without_docstrings(module.source.text).count)
     quoted = _SIMPLE_STRING.sub(lambda m: m[0] if m[0] in old else f"{quote}{m[2]}{quote}", new)
     return replace(edit, new=quoted if wanted and meaning(quoted) == wanted else new)
+
+
+def _parsed(text: str) -> ast.expr | None:
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        return ast.parse(text, mode="eval").body
+    return None
 
 
 def _without_docstrings(text: str) -> str:

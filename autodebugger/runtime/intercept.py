@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import gc
 import hmac
+import re
 from collections.abc import Iterable
 from functools import wraps
 from types import FunctionType, ModuleType
@@ -15,11 +16,6 @@ from typing import Any, Callable, Protocol
 
 HEADER = b"x-autodebugger-mark"
 _ENVIRON_KEY = "HTTP_X_AUTODEBUGGER_MARK"
-_SIGNATURES = {
-    ("environ", "start_response"): "wsgi",
-    ("env", "start_response"): "wsgi",
-    ("scope", "receive", "send"): "asgi",
-}
 _CLASS_DICT = type.__dict__["__dict__"].__get__
 
 
@@ -62,7 +58,12 @@ def _signature(function: Any, skip: int) -> str | None:
         return None
     code = vars(function).get("__wrapped__", function)
     code = getattr(code, "__code__", function.__code__)
-    return _SIGNATURES.get(code.co_varnames[skip : code.co_argcount])
+    names = code.co_varnames[skip : code.co_argcount]
+    if len(names) == 2 and names[1] == "start_response":
+        return "wsgi"
+    if len(names) == 2 and names[0] == "environ" and re.search("start|respon", names[1]):
+        return "wsgi"
+    return "asgi" if names == ("scope", "receive", "send") else None
 
 
 def _wrap_classes() -> None:

@@ -72,6 +72,9 @@ CASES = [
     case("order", "return x", "f([2, 3, 1])", [1, 2, 3], "return sorted(x)"),
     case("missing_default", "return x.strip()", "f(None)", "", '(x or "").strip()'),
     case("failing_lookup", "return x['n'] + 1", "f({})", 1, "x.get('n', 0) + 1"),
+    case("failing_lookup", "return x['mail']", "f({'email': 'a'})", "a", "return x['email']"),
+    case("number", "return x * 0.01", "f(2000)", 2.0, "x * 0.001"),
+    case("surplus_operand", "return 8 / (len(x) - 1)", "f('ab')", 4.0, "return 8 / len(x)\n"),
     case("surplus_call", "return x.lower()", "f('Ab')", "Ab", "return x\n"),
     case(
         "not_run",

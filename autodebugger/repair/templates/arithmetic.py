@@ -83,6 +83,8 @@ def number(node: cst.Integer | cst.Float, scene: Scene) -> Iterator[Change]:
     """The number is wrong."""
     value = node.evaluated_value
     options = {0: 0.35, 1: 0.35, value * 10: 0.25, value + 1: 0.65, value - 1: 0.65}
+    if isinstance(value, float):
+        options |= {float(f"{value * scale:.12g}"): 0.5 for scale in (10, 0.1)}
     for literal in scene.literals[:12]:
         if type(literal.value) is int:
             options.setdefault(literal.value, 0.25)
@@ -98,6 +100,7 @@ def off_by_one(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
         parent = scene.parent(node)
         bound = isinstance(parent, cst.Slice | cst.Index | cst.Arg)
         weight = 0.7 if bound else 0.25 if isinstance(parent, cst.BinaryOperation) else 0.45
+        weight *= 0.5 if scene.text(node).isupper() else 1.0  # Rather mend the constant itself.
         yield from ((weight, f"{scene.operand(node)} {sign} 1") for sign in "+-")
 
 

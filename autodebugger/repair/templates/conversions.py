@@ -1,6 +1,7 @@
 """A value that needed converting, cleaning, copying or a default, or that did not."""
 
 import ast
+import difflib
 import re
 from collections.abc import Iterator
 
@@ -143,8 +144,12 @@ def failing_lookup(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
         key, subject = scene.text(node.slice[0].slice), scene.operand(node.value)
         yield 0.8, f"{subject}.get({key})"
         shown = " ".join(value.text for value in scene.values(node.value))
-        for other in re.findall(r"[{,] ?('\w+'): ", shown)[:4]:
+        keys = list(dict.fromkeys(re.findall(r"[{,] ?('\w+'): ", shown)))
+        for other in keys[:4]:
             yield 0.5, f"{subject}.get({key}, {subject}[{other}])"
+        if isinstance(getattr(node.slice[0].slice, "value", None), cst.SimpleString):
+            for other in difflib.get_close_matches(key.replace('"', "'"), keys, 3, 0.6):
+                yield 0.9, f"{subject}[{other}]"
         yield from (
             (w, f"{subject}.get({key}, {d})")
             for d, w in (defaults | {key: 0.55}).items()
