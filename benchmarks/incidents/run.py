@@ -35,7 +35,11 @@ TRUTHS = {
     "log_spike": Truth(r"\bpool\b", "traffic rose|reword|recommendations"),
     "performance": Truth("memory.*leak|leak.*memory", "traffic rose|recommendations", "receipts"),
     "slow_query": Truth(r"\bindex\b", "reword|recommendations", "discounts"),
-    "bad_config": Truth(r"config\.ini|gateway", "itself is down|traffic rose", "gateway"),
+    "bad_config": Truth(
+        r"(?=.*(hang|time.? out))(?=.*(config|address|url))",
+        "itself is down|traffic rose",
+        "gateway",
+    ),
     "healthy": None,
 }
 

@@ -13,12 +13,13 @@ from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import Brief, RunStarted, ToolResult
+from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.tools.registry import Tool, all_tools
-from autodebugger.tools.results import bounded, content
+from autodebugger.tools.results import NARROWEST, bounded, content
+from autodebugger.tools.run import Run
 
 _PLUGINS = ("Protocol", "Timeline", "Diagnostics", "Remediation", "Results")
 _READING_SOURCE = ("read_source", "search_text", "find_symbol")
@@ -60,26 +61,27 @@ class Supervisor(Orchestrator):
     def _brief(self) -> Event:
         run, events = self.run, self.run.journal.events
         found, width = Findings.of(events), result_width(run.settings.context_tokens)
-        last = {
-            event.payload.get("tool", event.event_type): event
-            for event in events
-            if event.event_type in (RunStarted.TYPE, IncidentOpened.TYPE, Surveyed.TYPE)
-            or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _SHOWN)
-        }
-        started = last.pop(RunStarted.TYPE)
-        gathered = "\n".join(
-            f"{event.id} {name}: {bounded(content(event), event.id, max(width // 6, 400))}"
-            for name, event in last.items()
-        )
-        evidence, sources = briefing.evidence(run)
+        (lines, results), (evidence, sources) = gathered(run), briefing.evidence(run)
         text = prompt(
             "incident/task",
-            incident=bounded(found.title, started.id, width // 4),
+            incident=bounded(found.title, events[0].id, width // 4),
             databases=", ".join(run.settings.databases) or "none",
             hosts=", ".join(run.settings.http_hosts) or "none",
-            gathered=gathered,
+            gathered=lines,
             outcome=found.outcome,
             evidence=evidence,
         )
-        parents = [started.id, *(event.id for event in last.values()), *sources]
-        return run.record(Brief(to=self.name, text=text), parents)
+        return run.record(Brief(to=self.name, text=text), [events[0].id, *results, *sources])
+
+
+def gathered(run: Run) -> tuple[str, list[str]]:
+    """What the playbook's collectors brought, a line each after its handle, and those handles."""
+    width = max(result_width(run.settings.context_tokens) // 6, NARROWEST)
+    last = {
+        event.payload.get("tool", event.event_type): event
+        for event in run.journal.events
+        if event.event_type in (IncidentOpened.TYPE, Surveyed.TYPE)
+        or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _SHOWN)
+    }
+    lines = (f"{e.id} {name}: {bounded(content(e), e.id, width)}" for name, e in last.items())
+    return "\n".join(lines), [event.id for event in last.values()]

@@ -1,5 +1,6 @@
 """`incident`: from logs, metrics and history to a cause."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -115,14 +116,12 @@ def incident(
     request is given or found, it goes on as `debug` does. The result and the exit status are those
     of `debug`, so a diagnosis with no verified fix exits with 1.
     """
-    from autodebugger.cli.asking import at_terminal, confirm
     from autodebugger.cli.choices import Choices, lent_variables
     from autodebugger.cli.incidents import run_incident
+    from autodebugger.cli.place import workspace_at
     from autodebugger.investigation.incident.opening import checked_text, open_incident, with_window
     from autodebugger.investigation.problem import problem_from_flags
     from autodebugger.service.address import split_url
-    from autodebugger.settings import load_settings
-    from autodebugger.workspace import Workspace
 
     text = checked_text(text)
     choices = Choices(
@@ -162,22 +161,17 @@ def incident(
         )
         service = stated.url
     repo = _project(project, service, ask=not yes)
-    settings = load_settings(repo, confirm if not yes and at_terminal() else None)
+    settings, workspace = workspace_at(repo, ask=not yes)
     opened = open_incident(
         repo, files=file or (), documents=base_context or (), include=include or ()
     )
     opened = with_window(opened, settings, text, since, until)
     opened = opened.model_copy(update={"service": service})
-    workspace = Workspace.of(repo, settings)
     raise typer.Exit(run_incident(text, opened, stated, settings, workspace, choices))
 
 
 def _project(given: Path | None, service: str, *, ask: bool) -> Path:
-    """Unlike a bug, an incident needs no repo: logs alone may be all that there is."""
-    from contextlib import suppress
-
-    from autodebugger.cli.place import named_repo
-    from autodebugger.codebase.repo import find_repo
+    from autodebugger.cli.place import find_project, named_repo
     from autodebugger.service.discovery import find_service
 
     if given and not given.is_dir():
@@ -186,7 +180,4 @@ def _project(given: Path | None, service: str, *, ask: bool) -> Path:
     if service and not folder:
         with suppress(UnreachableError, InputError):
             return find_service(service).repo
-    try:
-        return find_repo(folder or Path.cwd())
-    except UnreachableError:
-        return (folder or Path.cwd()).resolve()
+    return find_project(folder or Path.cwd())

@@ -151,8 +151,11 @@ def leave_open(run: Run, seen: Survey) -> None:
     wanted = []
     if not seen.saw_something:
         wanted.append("No log or metric was read. Give some with --file, or in the settings.")
-    elif not seen.symptoms:
+    elif not seen.symptoms and not seen.all_sources_up:
         wanted.append("What could be read shows no trouble, but a source was down.")
+    elif not seen.symptoms:
+        lacking = " or ".join(seen.unmeasured) or "errors or latency"
+        wanted.append(f"The sources show no trouble, but none of them measures {lacking}.")
     elif seen.symptoms[0].signal.began is None:
         wanted.append("The logs begin with the trouble. Give some from before it, too.")
     else:

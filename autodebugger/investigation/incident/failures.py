@@ -33,6 +33,11 @@ class Failure:
     immediate: str = ""
     lasting: str = ""
 
+    @property
+    def is_grave(self) -> bool:
+        """One line on a full disk is enough, and one timeout is a day like any other."""
+        return self.depth >= 4
+
 
 def recognise(text: str) -> Failure | None:
     return next((each for each in _known() if re.search(each.says, text, re.IGNORECASE)), None)

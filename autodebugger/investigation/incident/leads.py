@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from autodebugger.investigation.incident import failures
 from autodebugger.investigation.incident.failures import Failure
-from autodebugger.investigation.incident.symptoms import Symptom
+from autodebugger.investigation.incident.symptoms import Symptom, is_the_services_own
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.plaintext import one_line
 from autodebugger.signals.timeline.order import align, comes_first
@@ -16,7 +16,6 @@ from autodebugger.signals.timeline.results import ALL_ERRORS, Signal, Timeline
 
 _MORE_TRAFFIC = 1.8
 _FULL = 0.9
-_GRAVE = 4
 _A_FEW = 3
 _EXCEPTION = re.compile(r"\b\w*[a-z](?:Error|Exception)\b")
 _RESTATES = re.compile(
@@ -97,6 +96,8 @@ def find_leads(timeline: Timeline, symptom: Symptom) -> list[Lead]:
     """Those that changed; and the loudest that did not, since somebody will suspect it."""
     signals = timeline.signals
     logged = [_logged(signal, signals) for signal in signals if _can_explain(signal)]
+    if symptom.signal.began is None:
+        return sorted(logged, key=_loudness)[:_A_FEW]
     changed = [lead for lead in logged if lead.signal.began]
     steady = sorted((lead for lead in logged if not lead.signal.began), key=_loudness)
     gauges = [lead.gauge for lead in changed]
@@ -141,8 +142,7 @@ def _can_explain(signal: Signal) -> bool:
         return False
     known = failures.recognise(signal.example)
     if signal.faint:
-        # One line on a full disk is enough, and one timeout is a day like any other.
-        return bool(known and (known.depth >= _GRAVE or signal.after >= _A_FEW))
+        return bool(known and (known.is_grave or signal.after >= _A_FEW))
     if known or signal.frames:
         return True
     return signal.kind not in (REQUESTS, "unknown") and not _RESTATES.search(signal.name)
@@ -176,7 +176,14 @@ def _essence(signal: Signal) -> str:
 def _measured(signal: Signal, symptom: Symptom, logged: Sequence[Lead]) -> Lead | None:
     told = f"{signal.name} {signal.text}."
     if signal.kind in ("errors", "latency"):
-        return None
+        effect = symptom.signal
+        if is_the_services_own(signal) or signal == effect or signal.course == "fell":
+            return None
+        # A part of the time has to have grown by much of what the whole has.
+        if signal.unit == effect.unit == "seconds" and _rise(signal) < _rise(effect) / 3:
+            return None
+        failure = Failure(f"dependency-{signal.kind}", "", depth=0, external=True)
+        return Lead(f"It comes from one part or dependency: {told}", signal, failure, Rank.METRIC)
     if signal.kind == "traffic":
         rose = signal.course != "fell" and signal.after >= signal.before * _MORE_TRAFFIC
         return Lead(f"{_LOAD.statement}: {told}", signal, _LOAD, Rank.MECHANISM) if rose else None
@@ -203,6 +210,10 @@ def _measured(signal: Signal, symptom: Symptom, logged: Sequence[Lead]) -> Lead 
         Failure("metric", "", depth=0),
         rank,
     )
+
+
+def _rise(signal: Signal) -> float:
+    return signal.after - signal.before
 
 
 def _changes(signals: Sequence[Signal]) -> Iterator[Lead]:

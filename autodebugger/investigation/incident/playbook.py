@@ -78,7 +78,7 @@ def _runbooks(run: Run, seen: Survey, text: str) -> tuple[Sequence[Runbook], str
     words = [text]
     for symptom in seen.symptoms[:1]:
         leads = in_order(find_leads(seen.timeline, symptom), symptom, seen.timeline)
-        words += [symptom.topic, *(lead.statement for lead in leads[:2])]
+        words += [symptom.topic, *(lead.statement for lead in leads[:1])]
     query = " ".join(re.findall(r"[^\W\d_]{3,}|\b5\d\d\b", " ".join(words)))[:500] or text
     knowledge = seen.knowledge
     knowledge.gather("get_known_issues", "past runs", seen.event, query=query)
@@ -132,9 +132,9 @@ def _close(run: Run, seen: Survey, cause: str | None) -> None:
             gates.skip_reproduction(run, reason, [cause])
         except RefusedError:
             return  # An earlier sitting has a replica that shows it.
-    elif seen.saw_something and seen.all_sources_up and not seen.symptoms:
+    elif seen.measured and seen.all_sources_up and not (seen.symptoms or seen.unmeasured):
         span = f" in {duration(seen.timeline.seconds)}" if seen.timeline.seconds else ""
-        detail = f"Errors, latency and memory did not rise{span} of logs and metrics."
+        detail = f"No rise stands out{span} of: {', '.join(seen.measured)}."
         run.record(Reproduction(status="not_reproduced", detail=detail), [seen.event])
     else:
         leave_open(run, seen)

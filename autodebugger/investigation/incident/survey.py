@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from autodebugger.investigation.incident import collectors
 from autodebugger.investigation.incident.collectors import Collector
 from autodebugger.investigation.incident.leads import change_named
-from autodebugger.investigation.incident.symptoms import Symptom, find_symptoms
+from autodebugger.investigation.incident.symptoms import (
+    Symptom,
+    find_symptoms,
+    measured,
+    unmeasured,
+)
 from autodebugger.journal.facts.incident import IncidentOpened, Moment, Surveyed
 from autodebugger.plaintext import one_line
 from autodebugger.signals.logs.results import LogPatterns
@@ -27,6 +32,9 @@ class Survey:
     knowledge: Collector
     saw_something: bool
     all_sources_up: bool
+    measured: list[str]
+    unmeasured: list[str]
+    """The kinds of symptom that the user speaks of, if the sources measure none of them."""
 
 
 def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
@@ -64,8 +72,17 @@ def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
         sources=sources,
     )
     run.record(surveyed, [event])
-    up = all(source.state != "down" for source in sources)
-    return Survey(timeline, event, symptoms, patterns, knowledge, bool(read.total or series), up)
+    return Survey(
+        timeline,
+        event,
+        symptoms,
+        patterns,
+        knowledge,
+        saw_something=bool(read.total or series),
+        all_sources_up=all(source.state != "down" for source in sources),
+        measured=measured(timeline, bool(read.total)),
+        unmeasured=unmeasured(timeline, bool(read.total), text),
+    )
 
 
 def _told(signal: Signal) -> str:

@@ -27,7 +27,8 @@ _ALWAYS = ("errors", "latency", "memory")
 _SLOWER, _SLOWER_FOR_A_WHILE = 2.0, 3.0
 _MORE_ERRORS = 3.0
 _LEAST_ERROR_RATIO = 0.01
-_FLOOD = 0.2
+_LAST_SECONDS = 5.0
+_FLOOD = 0.33
 """The part of a log's records from which errors are trouble though they never were absent."""
 
 
@@ -48,7 +49,7 @@ class Symptom:
 
 def find_symptoms(timeline: Timeline, text: str) -> list[Symptom]:
     """The one to explain first, then those that came with it or after it."""
-    named = [topic for topic, words in _WORDS.items() if re.search(words, text, re.IGNORECASE)]
+    named = _named(text)
     found = [
         Symptom(topic, max(signals, key=lambda signal: _weight(signal, text)))
         for topic in _WORDS
@@ -56,10 +57,27 @@ def find_symptoms(timeline: Timeline, text: str) -> list[Symptom]:
         if (signals := [each for each in timeline.signals if _shows(each, topic, topic in named)])
     ]
     if not found:
-        return _from_the_logs_alone(timeline.signals, text)
+        return _from_the_logs_alone(timeline, text)
     main = min(found, key=lambda each: _urgency(each, named))
     others = [each for each in found if each is not main and _goes_with(each.signal, main.signal)]
     return [main, *others]
+
+
+def measured(timeline: Timeline, has_logs: bool) -> list[str]:
+    """The kinds of symptom that these sources would have shown."""
+    kinds = {signal.kind for signal in timeline.signals if signal.source == "metric"}
+    kinds |= {"errors"} if has_logs else set()
+    return [topic for topic in _WORDS if topic in kinds]
+
+
+def unmeasured(timeline: Timeline, has_logs: bool, text: str) -> list[str]:
+    """What the user speaks of, if the sources measure none of it."""
+    named = _named(text)
+    return [] if set(named) & set(measured(timeline, has_logs)) else named
+
+
+def _named(text: str) -> list[str]:
+    return [topic for topic, words in _WORDS.items() if re.search(words, text, re.IGNORECASE)]
 
 
 def _urgency(symptom: Symptom, named: Sequence[str]) -> tuple[bool, ...]:
@@ -88,7 +106,13 @@ def _weight(signal: Signal, text: str) -> tuple[object, ...]:
     spoken = set(re.findall(r"/[\w/-]+|\bp\d\d", text.lower()))
     meant = sum(word in signal.name.lower() for word in spoken)
     size = signal.after / signal.before if signal.before else signal.after
-    return signal.ended is None, signal.name == ALL_ERRORS, signal.source == "log", meant, size
+    exact = signal.name == ALL_ERRORS, signal.source == "log", is_the_services_own(signal)
+    return signal.ended is None, *exact, meant, size
+
+
+def is_the_services_own(signal: Signal) -> bool:
+    """A series that has one of our names, and is not, say, the latency of a dependency."""
+    return signal.name.startswith(("latency", "error_rate", "errors"))
 
 
 def _goes_with(other: Signal, main: Signal) -> bool:
@@ -97,10 +121,17 @@ def _goes_with(other: Signal, main: Signal) -> bool:
     return not comes_first(other, main) and not later
 
 
-def _from_the_logs_alone(signals: Sequence[Signal], text: str) -> list[Symptom]:
-    """Errors that fill a log with no calm part; or, where nothing measures answers, warnings."""
-    if floods := [s for s in signals if s.name == ALL_ERRORS and s.share >= _FLOOD]:
-        return [Symptom("errors", floods[0])]
+def _from_the_logs_alone(timeline: Timeline, text: str) -> list[Symptom]:
+    """Errors with no calm part to compare, grave last words, or warnings and nothing better."""
+    signals, end = timeline.signals, timeline.end
+    for signal in signals:
+        if signal.name == ALL_ERRORS and (signal.share >= _FLOOD or not timeline.seconds):
+            return [Symptom("errors", signal.model_copy(update={"began": None}))]
+    for signal in signals:
+        known = signal.kind in ERROR_LEVELS and recognise(signal.example)
+        at_the_end = signal.began and end and (end - signal.began).total_seconds() <= _LAST_SECONDS
+        if known and known.is_grave and at_the_end:
+            return [Symptom("errors", signal)]
     if any(signal.source == "metric" and signal.kind == "latency" for signal in signals):
         return []
     spoken = set(re.findall(r"[a-z]{5,}", text.lower()))

@@ -13,6 +13,8 @@ from autodebugger.signals.timeline.results import Connection, Signal
 from autodebugger.tools.timeline import connection
 
 _TESTED = 3
+_AT_ONCE = 0.05
+"""Of the time that the sources cover."""
 _SETTINGS_FILE = re.compile(r"\.(ini|cfg|conf|toml|ya?ml|json|env|properties|tf)$|settings|config")
 
 
@@ -30,14 +32,16 @@ def find_trigger(
     timeline, effect = inquiry.timeline, lead.signal
     changes = [signal for signal in reversed(timeline.signals) if signal.source == "change"]
     ties = {change.id: connection(inquiry.run, change, effect, names) for change in changes}
-    timing = {change.id: align(change, effect, timeline).verdict for change in changes}
+    timing = {change.id: align(change, effect, timeline) for change in changes}
     # A commit from long before that has nothing to do with it is not worth a line.
     changes = [
         change
         for change in changes
-        if change.kind == "deploy" or ties[change.id].related or timing[change.id] != "too_early"
+        if change.kind == "deploy"
+        or ties[change.id].related
+        or timing[change.id].verdict != "too_early"
     ]
-    changes.sort(key=lambda c: (not ties[c.id].related, timing[c.id] != "fits"))
+    changes.sort(key=lambda c: (not ties[c.id].related, timing[c.id].verdict != "fits"))
     found = None
     for change in changes[:_TESTED] if effect.began else ():
         tie = ties[change.id]
@@ -52,12 +56,19 @@ def find_trigger(
         )
         if hypothesis:
             # With no diff to tie it, only the one change that was logged just before can be it.
-            alone = sum(timing[c.id] == "fits" and c.kind == change.kind for c in changes) == 1
-            by_timing = alone and not (found or lead.failure.external)
+            alone = (
+                sum(timing[c.id].verdict == "fits" and c.kind == change.kind for c in changes) == 1
+            )
+            close = (
+                timing[change.id].lead_seconds or 0
+            ) <= effect.blur + timeline.seconds * _AT_ONCE
+            by_timing = alone and close and not (found or lead.failure.external)
             shown = _test(inquiry, hypothesis, change, lead, names, tie, by_timing=by_timing)
             if not found and inquiry.held(hypothesis).state == "confirmed":
                 commit = tie.commit or (change.commits[0] if len(change.commits) == 1 else "")
-                found = Trigger(hypothesis, f"{change_named(change)} brought it. {shown}", commit)
+                found = Trigger(
+                    hypothesis, f"{change_named(change)} brought it. {shown}".strip(), commit
+                )
     return found
 
 

@@ -15,8 +15,10 @@ ERROR_LEVELS = ("error", "critical")
 REQUESTS = "requests"
 """The kind of a pattern of access lines, which report a failure and never its cause."""
 
-_SURPRISE = 9.0
+_SURPRISE = 12.0
 """A log-likelihood ratio that the busiest stretch of a steady pattern seldom reaches."""
+_UNLIKELY = 7.0
+"""Once in a thousand times, a steady pattern has all its records that late."""
 _RISE = 3.0
 _MISSED = 3.0
 """How many records must be missing from the time before, had the rate been the same."""
@@ -43,7 +45,24 @@ def log_signals(logs: LogPatterns, evidence: str) -> list[Signal]:
     signals.sort(key=lambda s: (not s.began, s.faint, s.kind not in ERROR_LEVELS, -s.after))
     steady = [signal for signal in signals[_MOST:] if not signal.began][:3]
     kept = [*signals[:_MOST], *steady]
-    return [*([_signal(_sum(errors), logs, evidence)] if errors else []), *kept]
+    if not errors:
+        return kept
+    return [_sharpened(_signal(_sum(errors), logs, evidence), kept), *kept]
+
+
+def _sharpened(total: Signal, parts: Sequence[Signal]) -> Signal:
+    """A sum that rose is known to a bucket or two, and a new pattern in it to the record."""
+    new = [
+        part
+        for part in parts
+        if part.course == "new" and part.kind in (*ERROR_LEVELS, REQUESTS) and not part.faint
+        if total.course == "rose" and total.began and part.began
+        if abs((part.began - total.began).total_seconds()) <= total.blur
+    ]
+    if not (total.began and (first := min(new, key=lambda part: part.began or 0, default=None))):
+        return total
+    text = total.text.replace(clock(total.began), clock(first.began or total.began))
+    return total.model_copy(update={"began": first.began, "blur": first.blur, "text": text})
 
 
 def _sum(patterns: Sequence[LogPattern]) -> LogPattern:
@@ -134,7 +153,8 @@ def _spell(counts: Sequence[int], totals: Sequence[int], fatal: bool) -> _Spell 
     stray = sure and 0 < sums[first] < (first - busy[0]) / 3
     if earlier >= _MISSED and not stray:
         striking = whole >= _STRIKING_SHARE and sums[-1] > 1
-        if fatal or missed >= _SURPRISE or (missed >= _MISSED and (striking or sure)):
+        unlikely = sums[-1] * log(sum(totals) / (sum(totals) - earlier)) >= _UNLIKELY
+        if fatal or unlikely or (missed >= _MISSED and (striking or sure)):
             return _Spell(busy[0], end if sure else busy[-1] + 1, faint=False)
     before, within, others = sums[first], sums[end] - sums[first], sum(totals[:first])
     share = within / max(sum(totals[first:end]), 1)

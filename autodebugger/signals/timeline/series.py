@@ -26,7 +26,11 @@ def _signal(series: Series, evidence: str) -> Signal:
     values = [value for _, value in series.points]
     labels = ", ".join(f"{name}={value}" for name, value in series.labels.items())
     usual = median(values)
-    limit = series.limit or (1.0 if series.unit == "ratio" and series.kind != "other" else None)
+    # One core is all that one Python process can use.
+    has_a_whole = (
+        series.unit in ("ratio", "cores") and series.kind != "other" and max(values) < 1.05
+    )
+    limit = series.limit or (1.0 if has_a_whole else None)
     signal = Signal(
         source="metric",
         name=f"{series.metric} ({labels})" if labels else series.metric,
@@ -43,7 +47,7 @@ def _signal(series: Series, evidence: str) -> Signal:
     found = (leak and _growth(series, leak, full)) or _step(series, full)
     if not found:
         return signal
-    if series.limit and full:
+    if series.limit and full and found["course"] != "fell":
         found["text"] += f", against a limit of {quantity(series.limit, series.unit)}"
     return signal.model_copy(update=found)
 
