@@ -95,6 +95,12 @@ class SourceSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
     elasticsearch_password: SecretStr | None = None
     """That user's password."""
 
+    @property
+    def has_sources(self) -> bool:
+        """Whether any log, metric or runbook of the user's is named."""
+        servers = (self.prometheus_url, self.loki_url, self.elasticsearch_url)
+        return any((self.log_files, self.metric_files, self.runbook_paths, *servers))
+
     @field_validator("log_timezone")
     @classmethod
     def _zone(cls, name: str | None) -> str | None:

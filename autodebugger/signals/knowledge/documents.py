@@ -43,7 +43,7 @@ class Document:
 
 
 def read_document(path: Path, name: str, *, builtin: bool = False) -> Document:
-    text = read_text(path, "runbook", MAX_BYTES)
+    text = read_text(path, "runbook", MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     faults: list[str] = []
     front: dict[str, Any] = {}
     skipped = 0

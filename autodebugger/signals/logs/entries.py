@@ -28,6 +28,7 @@ _MAX_DETAILS = 12
 _LEADING_LEVEL = re.compile(rf"\[?(?:{LEVEL_WORDS})\b")
 _CALM = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|SUCCESS)\b|\[(?:debug|info) *\]| HTTP/\d")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*+(?::|$)")
+_FRAME = re.compile(r' +File ".*", line \d')
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 
 
@@ -56,7 +57,7 @@ def entries(lines: Iterable[Line]) -> Iterator[Entry]:
             first = text[:1]
             if not first or first in " \t":
                 belongs = entry is not None and (entry.data is None or not text.strip())
-                if belongs and not in_frames and TRACEBACK.match(text):
+                if belongs and not in_frames and (TRACEBACK.match(text) or _FRAME.match(text)):
                     in_frames = traced = True
             elif first == "T" and TRACEBACK.match(text):
                 belongs = entry is not None and (chained or not (traced or _is_calm(entry)))

@@ -127,6 +127,7 @@ def _split(texts: Iterable[str], numbered: bool) -> Iterator[Line]:
             text = re.sub(r"\r\r?\n|\r", "\n", text)
         if "\x1b" in text:
             text = _COLOUR.sub("", text)
+        text = text.replace("\N{NO-BREAK SPACE}", " ")  # As copying from a web page leaves them.
         # Truncating a log in place leaves a hole of zero bytes before the next line.
         lines = text.replace("\0", "").replace("\ufeff", "").split("\n")
         lines[0] = held if held.endswith(CUT) else held + lines[0]

@@ -54,7 +54,9 @@ _PINO_NUMBERS = {
 }
 
 _MAX_MESSAGE, _MAX_TRACEBACK, _MAX_FIELDS, _MAX_VALUE = 4000, 16_000, 100, 1000
-_LEVEL = re.compile(rf"\[?\b({LEVEL_WORDS})\b(?: *\])?|\[((?ai:{LEVEL_WORDS})) *\]")
+_LEVEL = re.compile(
+    rf"\[?\b({LEVEL_WORDS})\b(?:(?:/[\w-]{{1,40}})? *\])?|\[((?ai:{LEVEL_WORDS})) *\]"
+)
 _PAIR = re.compile(r"""(?<![^\s,(\[])([\w.@-]{1,80})=("(?:[^"\\]|\\.)*+"|'[^']*+'|\S*)""")
 _LOGGER = re.compile(
     r"(?:\[\d+\] )?(?:\[([A-Za-z][\w.:-]*+)\]:? |in (\w++): |([\w.]++):[\w<>]++:\d++ - "
@@ -62,7 +64,8 @@ _LOGGER = re.compile(
 )
 _FRAME = re.compile(r'^[ |]*File "(.{1,500}?)", line (\d{1,9}), in (.+)', re.M)
 _EXCEPTION = re.compile(r"^(?:[ |]*\| )?([A-Za-z_][\w.<>]*+(?::.*)?)$", re.M)
-_MAX_DEPTH = 3
+_MAX_DEPTH, _MAX_PAIRS = 3, 2**17
+_OPENING = "Traceback (most recent call last)"
 _MARGIN = " -|:\t"
 
 
@@ -87,7 +90,7 @@ class Parsed:
         return found[1][:_MAX_VALUE] if (found := _EXCEPTION.search(after_frames)) else ""
 
     def record(self) -> LogRecord:
-        last = self.traceback.rpartition("Traceback (most recent call last)")[2]
+        last = self.traceback.rpartition(_OPENING)[2]
         frames = [Frame(file=f, line=int(n), function=name) for f, n, name in _FRAME.findall(last)]
         return LogRecord(
             time=None if self.time is None else utc(self.time),
@@ -126,7 +129,7 @@ def parse(entry: Entry, clock: Clock) -> Parsed:
         parsed.level = "error" if parsed.traceback else "info"
     if len(trace := parsed.traceback) > _MAX_TRACEBACK:
         parsed.traceback = f"{trace[: _MAX_TRACEBACK // 4]}\n…\n{trace[-_MAX_TRACEBACK * 3 // 4 :]}"
-    parsed.message = (parsed.message or parsed.exception)[:_MAX_MESSAGE]
+    parsed.message = (parsed.message or parsed.exception)[:_MAX_MESSAGE].rstrip()
     return parsed
 
 
@@ -156,7 +159,7 @@ def _from_fields(parsed: Parsed, data: Mapping[str, Any], clock: Clock, depth: i
         # A shipper's record, around the service's own line.
         _from_text(parsed, message, clock, depth + 1)
     else:
-        parsed.message = _without_traceback(parsed, message)
+        parsed.message = _without_traceback(parsed, message, anywhere=True)
     parsed.level = parsed.level if level == "unknown" else level
     for key in TIME_KEYS:
         if key in fields and (time := clock.read(fields[key])):
@@ -183,11 +186,13 @@ def _from_text(parsed: Parsed, text: str, clock: Clock, depth: int = 0) -> None:
         if not prefix or "snapshot" in data or LEADING_STAMP.fullmatch(prefix):
             parsed.time = clock.read(prefix)
             return _from_fields(parsed, data, clock, depth)
-    head = head[:_MAX_MESSAGE]
     if LOGFMT.match(head):
-        pairs = _pairs(head)
-        if not pairs.keys().isdisjoint((*TIME_KEYS, *LEVEL_KEYS, *MESSAGE_KEYS)):
-            return _from_fields(parsed, pairs, clock, depth)
+        named = pairs(head)
+        if not named.keys().isdisjoint((*TIME_KEYS, *LEVEL_KEYS, *MESSAGE_KEYS)):
+            return _from_fields(parsed, named, clock, depth)
+    if _OPENING in head:
+        head, rest = _without_traceback(parsed, f"{head}\n{rest}", anywhere=True), ""
+    head = head[:_MAX_MESSAGE]
     stamp = LEADING_STAMP.match(head) or INNER_STAMP.search(head, 0, STAMP_REACH)
     if stamp and (time := clock.read(stamp[1])):
         parsed.time = time
@@ -201,32 +206,34 @@ def _from_text(parsed: Parsed, text: str, clock: Clock, depth: int = 0) -> None:
                 names, head = [logger[logger.lastindex or 0]], head[logger.end() :].lstrip()
             parsed.logger = names[0] if names else ""
     if "=" in head:
-        parsed.fields |= _pairs(head)
+        parsed.fields |= pairs(head)
     parsed.message = f"{head}\n{rest}" if rest else head
     return None
 
 
-def _without_traceback(parsed: Parsed, text: str) -> str:
-    if "Traceback (" not in text:
+def _without_traceback(parsed: Parsed, text: str, *, anywhere: bool = False) -> str:
+    """Move one that begins a line, or with `anywhere` one that a message ends in, to `parsed`."""
+    if _OPENING not in text:
         return text
     found = TRACEBACK.search(text)
-    start = found.start() if found else text.find("Traceback (most recent call last)")
-    if start < 0:
+    if not (found or anywhere):
         return text
+    start = found.start() if found else text.index(_OPENING)
     parsed.traceback = text[start:].rstrip()
     return text[:start].rstrip()
 
 
-def _pairs(text: str) -> dict[str, Any]:
-    pairs = {}
-    for name, value in _PAIR.findall(text)[:_MAX_FIELDS]:
+def pairs(text: str) -> dict[str, Any]:
+    """The `name=value` in a text, as logfmt spells them."""
+    found = {}
+    for name, value in _PAIR.findall(text[:_MAX_PAIRS])[:_MAX_FIELDS]:
         if len(value) > 1 and value[0] == value[-1] in "\"'":
             quoted, value = value, value[1:-1]
             if "\\" in value:
                 with suppress(ValueError):
                     value = json.loads(quoted, strict=False).encode(errors="replace").decode()
-        pairs[name.lower()] = value
-    return pairs
+        found[name.lower()] = value
+    return found
 
 
 def _take(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:

@@ -17,6 +17,7 @@ MAX_PATTERNS = 2000
 """Past this many, the records that fit none are counted together, by level."""
 OTHERS = "(other messages)"
 
+_REASONS = ("error", "err", "exception", "exc", "reason", "error.message", "err.message")
 _MAX_REMEMBERED = 20_000
 _SIMILARITY = 0.7
 _FEW = 2
@@ -29,16 +30,25 @@ _VARIABLE = re.compile(
     r"|[A-Za-z_]++\d[A-Za-z_]*+\d\w*+|[a-f]++\d[a-f]{4,}\b)"
 )
 
+_Kind = tuple[str, str]
+"""The route and status of a request, and the exception or the first words of the reason."""
+
 
 @dataclass(slots=True, eq=False)
 class _Group:
     level: Level
     example: Parsed
-    template: Callable[[], str]
+    request: str = ""
+    cluster: Any = None
     count: int = 0
     before: int = 0
     first: float = math.inf
     last: float = -math.inf
+
+    @property
+    def template(self) -> str:
+        words = self.cluster.get_template().replace(_MASK, "<*>") if self.cluster else OTHERS
+        return " | ".join(filter(None, (self.request, words)))
 
 
 class Miner:
@@ -46,9 +56,9 @@ class Miner:
 
     def __init__(self, timeline: Timeline, redact: Callable[[str], str], split: float | None):
         self._timeline, self._redact, self._split = timeline, redact, split
-        self._drains: dict[tuple[Level, str], Any] = {}
+        self._drains: dict[tuple[Level, _Kind], Any] = {}
         self._groups: dict[tuple[object, ...], _Group] = {}
-        self._seen: dict[tuple[Level, str, str], _Group] = {}
+        self._seen: dict[tuple[Level, _Kind, str], _Group] = {}
 
     def add(self, parsed: Parsed) -> None:
         text, kind = _essence(parsed)
@@ -83,25 +93,23 @@ class Miner:
             patterns.append(self._pattern(group, trend=trend, before=before, after=after))
         return split, sorted(patterns, key=_interest)
 
-    def _group(self, parsed: Parsed, text: str, kind: str) -> _Group:
+    def _group(self, parsed: Parsed, text: str, kind: _Kind) -> _Group:
         level, text = parsed.level, _VARIABLE.sub(_MASK, self._redact(text))
         drain = self._drains.get((level, kind))
-        key: tuple[object, ...] = (level,)
-        template: Callable[[], str] = OTHERS.__str__
         if len(self._groups) < MAX_PATTERNS:
             drain = self._drains[level, kind] = drain or Drain(sim_th=_SIMILARITY)
             cluster = drain.add_log_message(text)[0]
         else:
             cluster = drain and drain.match(text)
-        if cluster:
-            key = (level, kind, cluster.cluster_id)
-            template = (lambda: kind) if not text else cluster.get_template
-        return self._groups.setdefault(key, _Group(level, _light(parsed), template))
+        if not cluster:
+            return self._groups.setdefault((level,), _Group(level, _light(parsed)))
+        group = _Group(level, _light(parsed), self._redact(kind[0]), cluster)
+        return self._groups.setdefault((level, kind, cluster.cluster_id), group)
 
     def _pattern(self, group: _Group, **judged: Any) -> LogPattern:
         timed = group.first <= group.last
         return LogPattern(
-            template=group.template().replace(_MASK, "<*>"),
+            template=group.template,
             level=group.level,
             count=group.count,
             first=utc(group.first) if timed else None,
@@ -150,16 +158,21 @@ def is_problem(level: Level) -> bool:
     return RANKS[level] >= RANKS["warning"]
 
 
-def _essence(parsed: Parsed) -> tuple[str, str]:
+def _essence(parsed: Parsed) -> tuple[str, _Kind]:
     """The text to find a template for, and what records must share exactly to be grouped."""
-    text = parsed.message[:400].partition("\n")[0]
+    text, kind = parsed.message[:400].partition("\n")[0], ""
     if parsed.traceback:
         exception = parsed.exception[:400]
         joined = text if exception.startswith(text) else f"{text} | {exception}"
-        return joined, exception.partition(":")[0]
+        return joined, ("", exception.partition(":")[0])
     if (request := parsed.request) and request.status:
-        return "", f"{request.route} {request.status}"
-    return text, ""
+        kind = f"{request.route} {request.status}"
+        text = text if is_problem(parsed.level) and request.path not in text else ""
+    # A new reason must not hide in an old message such as "request failed".
+    reason = next((str(parsed.fields[key])[:200] for key in _REASONS if parsed.fields.get(key)), "")
+    if reason:
+        text = text if reason in text else " | ".join(filter(None, (text, reason)))
+    return text, (kind, " ".join(_VARIABLE.sub("", reason).split()[:2]) if reason else "")
 
 
 def _light(parsed: Parsed) -> Parsed:

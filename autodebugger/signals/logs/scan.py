@@ -10,7 +10,7 @@ from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.plaintext import one_line
 from autodebugger.signals.logs.entries import Entry, entries
 from autodebugger.signals.logs.lines import Line
-from autodebugger.signals.logs.parsing import RANKS, Parsed, parse
+from autodebugger.signals.logs.parsing import RANKS, Parsed, pairs, parse
 from autodebugger.signals.logs.results import Level, UnreadLine
 from autodebugger.signals.results import SourceReport
 from autodebugger.signals.times import Clock, Window
@@ -18,6 +18,8 @@ from autodebugger.signals.times import Clock, Window
 _EXAMPLES = 3
 _SECONDS_FOR_ONE_RECORD = 2.0
 _LOOK_BACK = 50
+"""The entries that are kept, for the time of one that has none."""
+_LONG = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Query:
         if self.is_regex:
             return _regex_matcher(self.text)
         phrases = [phrase.lower() for phrase in self.phrases]
+        if len(phrases) == 1:
+            return lambda text: phrases[0] in text.lower()
         return lambda text: all(map(text.lower().__contains__, phrases))
 
 
@@ -85,6 +89,8 @@ class Scan:
                 if self._lines == before:
                     self.reports.append(SourceReport.failed(source.name, error))
                     continue
+            if self._lines == before:
+                reading.clock.notes.add("It gave no lines.")
             self.reports.append(SourceReport.of(source.name, reading.gaps, reading.clock.notes))
 
     def read(self) -> dict[str, Any]:
@@ -117,7 +123,7 @@ class Scan:
                 continue
             # Most entries of a search are never taken apart, which is what makes it quick.
             if wanted and not (wanted(entry.text) or _escaped(entry, wanted)):
-                if len(passed) >= _LOOK_BACK or len(entry.text) > 10_000:
+                if len(passed) >= _LOOK_BACK or len(entry.text) > _LONG:
                     del passed[: _LOOK_BACK // 2]
                 passed.append(entry)
                 continue
@@ -146,8 +152,10 @@ class _TooSlowError(InputError):
 
 
 def _escaped(entry: Entry, wanted: Callable[[str], object]) -> bool:
-    """JSON may spell an accent or a quote with a backslash, and a server keeps labels apart."""
-    values = [*entry.data.values()] if entry.data and "\\" in entry.text else []
+    """A text may spell an accent or a quote with a backslash, and a server keeps labels apart."""
+    values = []
+    if "\\" in entry.text:
+        values = [*(entry.data or pairs(entry.text[:_LONG])).values()]
     if entry.envelope and entry.envelope[1]:
         values += [entry.text, *entry.envelope[1].values()]
     return bool(values and wanted("\n".join(map(str, values))))

@@ -45,6 +45,7 @@ def read_export(
     path: Path, name: str, clock: Clock, mapped: Mapping[str, str]
 ) -> tuple[list[Samples], SourceReport]:
     text = read_text(path, "export", MAX_BYTES).replace("\0", "").replace("\ufeff", "").strip(" \n")
+    text = re.sub(r"(?m)^(?:```\w*|// .*)$", "", text)  # As pasted from a chat or a ticket.
     clock.anchor = path.stat().st_mtime
     gaps: list[str] = []
     columns = (_from_json if re.match(r"\s*[{\[]", text) else _from_csv)(text, clock, gaps)
@@ -82,7 +83,9 @@ def _from_csv(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
         and any(re.match(r"[-+.,]?\d", c) and not trial.read(c) for c in row)
     )
     first = next(data, 1)
-    if first == 0 or not table:
+    if len(table) < 2 and first:
+        raise InputError("It has no rows.")
+    if first == 0:
         raise InputError("It has no header.", "Name its columns in the first row.")
     header = max(reversed(table[:first]), key=lambda row: sum(map(bool, row)))
     names = [

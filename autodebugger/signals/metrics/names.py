@@ -182,5 +182,5 @@ def _is_counter(samples: Samples) -> bool:
 
 
 def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|[MKG]B\b|P\d)(?<![MKG]i)", "_", name[:300])
+    spaced = re.sub(r"(?<=[a-z])(?<![MKG]i)(?=[A-Z])|(?<=\d)(?=[A-Z][a-z])", "_", name[:300])
     return f"_{'_'.join(re.findall(r'[a-z0-9µ]+', spaced.lower().replace('%', ' percent ')))}_"

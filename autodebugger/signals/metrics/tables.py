@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
+from unicodedata import normalize
 
 from autodebugger.errors import InputError
 from autodebugger.plaintext import counted, one_line
@@ -33,6 +35,10 @@ _BLANKS = {
     "+inf",
 }
 _CELL = re.compile(r"([-+]?(?:\d[\d.,' ]*+|[.,]\d++)(?:e[-+]?\d{1,3})?) ?([a-zµ%/]*)")
+_DAY_ZERO = datetime(1899, 12, 30)
+_PLAIN = str.maketrans(
+    "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{GREEK SMALL LETTER MU}", "-'µ"
+)
 _SIZES = {"k": 1e3, "mil": 1e6}
 _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"),
@@ -108,10 +114,19 @@ def _stamps(rows: Sequence[Row], names: Sequence[str], clock: Clock) -> tuple[li
     for name in sorted(names, key=lambda n: not re.search(r"(?i)time|date|epoch|^ts?$|^at$", n)):
         if _is_time(stamps := [row.get(name) for row in rows], clock):
             return stamps, [name]
+        if re.search(r"(?i)time|date", name) and _is_time(days := [*map(_serial, stamps)], clock):
+            return days, [name]
     raise InputError(
         f"No column holds times; it has {one_line(', '.join(names), 200) or 'none'}.",
         "Give each row a timestamp, or its seconds since 1970.",
     )
+
+
+def _serial(cell: Any) -> str:
+    """A spreadsheet's date that has lost its format is a number of days."""
+    days = (_number(cell, ".") or _number(cell, ",") or (0.0, ""))[0]
+    is_date = 36_526 < days < 73_050  # From 2000 to 2100.
+    return str(_DAY_ZERO + timedelta(seconds=round(days * 86400))) if is_date else str(cell)
 
 
 def _sample(cells: Sequence[Any]) -> list[Any]:
@@ -127,7 +142,7 @@ def _is_time(cells: Sequence[Any], clock: Clock) -> bool:
 def _holds_numbers(cells: Sequence[Any]) -> bool:
     sample = _sample(cells)
     numbers = sum(bool(_number(cell, ".") or _number(cell, ",")) for cell in sample)
-    return 2 * numbers > len(sample)
+    return 2 * numbers >= len(sample) > 0
 
 
 def _is_label(cells: Sequence[Any]) -> bool:
@@ -162,8 +177,8 @@ def _decimal_mark(cells: Sequence[Any], comma: bool, clock: Clock) -> str:
 
 
 def _plain(cell: str) -> str:
-    spaced = re.sub(r"\s", " ", cell[:60].strip().lower())
-    return spaced.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    spaced = re.sub(r"\s", " ", normalize("NFKC", cell[:60]).strip().lower())
+    return spaced.translate(_PLAIN)
 
 
 def _number(cell: Any, mark: str) -> tuple[float, str] | None:

@@ -1,0 +1,141 @@
+"""Against a real OpenSearch, and against canned answers for what it cannot be made to do."""
+
+import time
+
+import httpx
+import pytest
+
+from autodebugger.errors import InputError, UnreachableError
+from tests.support.loki import answering
+from tests.support.opensearch import add_documents, opensearch
+from tests.support.signals import TRACEBACK, asking
+
+NOW = int(time.time())
+WINDOW = {"since": str(NOW - 3000), "until": str(NOW)}
+SNAPSHOT = {"id": "s1", "timestamp": NOW * 1000, "probe": {"id": "quote"}, "captures": {"a": 1}}
+
+
+def at(age):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(NOW - age))
+
+
+@pytest.fixture(scope="module")
+def url():
+    # Thousands share each second, so that pages end in the middle of one.
+    ordinary = [
+        {"@timestamp": at(2000 - n // 1200), "level": "INFO", "message": f"sold item {n}", "n": n}
+        for n in range(2500)
+    ]
+    error = {"log": {"level": "error"}, "message": "Pool exhausted", "service": {"name": "shop"}}
+    errors = [
+        {"@timestamp": at(2500 + n), **error, "error": {"stack_trace": TRACEBACK}} for n in range(3)
+    ]
+    lines = ["ERROR:shop:no order", *TRACEBACK.splitlines()]
+    shipped = [{"@timestamp": at(100), "message": line} for line in lines]
+    with opensearch() as url:
+        add_documents(url, "logs-shop", [*ordinary, *errors])
+        add_documents(url, "raw", [*shipped, {"@timestamp": at(50), "snapshot": SNAPSHOT}])
+        yield url
+
+
+def test_every_page_is_read_once_and_the_scroll_is_closed(url, tmp_path):
+    found = asking(tmp_path, elasticsearch_url=url)(
+        "query_elasticsearch", query="sold", limit=5000, **WINDOW
+    )
+
+    assert sorted(document["n"] for document in found.documents) == list(range(2500))
+    nodes = httpx.get(f"{url}/_nodes/stats/indices/search", trust_env=False).json()["nodes"]
+    assert [node["indices"]["search"]["open_contexts"] for node in nodes.values()] == [0]
+
+
+@pytest.mark.parametrize(
+    "query", ["n:[10 TO 14]", {"range": {"n": {"lt": 5}}}, '{"query": {"range": {"n": {"lt": 5}}}}']
+)
+def test_a_query_is_lucene_or_a_clause_and_may_aggregate(url, tmp_path, query):
+    ask = asking(tmp_path, elasticsearch_url=url)
+
+    found = ask(
+        "query_elasticsearch",
+        query=query,
+        limit=2,
+        aggregations={"n": {"stats": {"field": "n"}}},
+        **WINDOW,
+    )
+
+    assert (found.total, len(found.documents), found.aggregations["n"]["count"]) == (5, 2, 5)
+
+
+def test_no_hits_is_an_answer(url, tmp_path):
+    found = asking(tmp_path, elasticsearch_url=url)(
+        "query_elasticsearch", query="unicorn", **WINDOW
+    )
+
+    assert (found.total, found.documents, found.down) == (0, (), [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"query": "level:("}, "refused the query with 400: .*Failed to parse query"),
+        ({"index": "absent"}, "no such index"),
+        ({"index": "absent-*"}, "has no index that matches"),
+        ({"index": "logs-shop/_delete_by_query"}, "is not an index"),
+        ({"index": "logs-shop?q=x#"}, "no such index"),
+    ],
+)
+def test_a_wrong_query_or_index_is_explained(url, tmp_path, arguments, said):
+    with pytest.raises((InputError, UnreachableError), match=said):
+        asking(tmp_path, elasticsearch_url=url)("query_elasticsearch", **arguments)
+
+
+def test_the_log_tools_read_documents_as_they_read_files(url, tmp_path):
+    ask = asking(tmp_path, elasticsearch_url=url)
+
+    (kind,) = ask("get_error_logs", **WINDOW).patterns
+
+    assert (kind.count, kind.example.exception) == (3, "KeyError: 'a7'")
+    assert kind.last.timestamp() == NOW - 2500
+    assert ask("search_logs", query="xhaust", **WINDOW).total == 3
+
+
+def test_a_filter_in_the_settings_narrows_every_search(url, tmp_path):
+    ask = asking(tmp_path, elasticsearch_url=url, elasticsearch_filter="service.name:shop")
+
+    assert ask("search_logs", query="", **WINDOW).total == 3
+
+
+def test_shipped_lines_are_joined_into_a_traceback_and_snapshots_come_back(url, tmp_path):
+    ask = asking(tmp_path, elasticsearch_url=url, elasticsearch_index="raw")
+
+    error, snapshot = ask("search_logs", query="", **WINDOW).records
+
+    assert (error.message, error.traceback) == ("no order", TRACEBACK)
+    assert snapshot.snapshot == SNAPSHOT
+
+
+def test_the_server_filters_what_is_too_much_to_read_and_that_is_said(url, tmp_path):
+    ask = asking(tmp_path, elasticsearch_url=url, source_max_lines=100)
+
+    assert ask("get_error_logs", **WINDOW).total == 3
+    found = ask("search_logs", query="pool exhausted", **WINDOW)
+    assert (found.total, found.sources[0].state) == (3, "partial")
+    assert "latest 100 of 2,503 documents" in ask("analyze_log_patterns", **WINDOW).summary
+
+
+def test_an_api_key_is_sent_and_a_search_that_failed_in_part_says_so(tmp_path):
+    shards = {"total": 2, "failed": 1, "failures": [{"reason": {"reason": "node left"}}]}
+    partial = {"timed_out": True, "_shards": shards, "hits": {"total": {"value": 0}, "hits": []}}
+
+    def respond(request):
+        known = request.headers["Authorization"] == "ApiKey aWQ6a2V5"
+        return (200, {}, partial) if known else (401, {}, {"error": {"type": "security_exception"}})
+
+    with answering(respond) as url:
+        found = asking(tmp_path, elasticsearch_url=url, elasticsearch_api_key="aWQ6a2V5")(
+            "query_elasticsearch"
+        )
+        with pytest.raises(UnreachableError, match=r"refused the credentials.*security_exception"):
+            asking(tmp_path, elasticsearch_url=url)("query_elasticsearch")
+
+    assert found.sources[0].state == "partial"
+    assert "timed out" in found.summary and "1 of 2 shards failed: node left" in found.summary
