@@ -122,6 +122,8 @@ class _Playbook:
         """Search and verify until a patch passes. Returns whether a cause was shown."""
         run, searched = self._run, None
         self._trials = {held.id: examining.plan_trials(run, held) for held in self._under_test()}
+        if run.settings.mode == "interactive":  # The time that a person takes is not the search's.
+            self._deadline = time.monotonic() + self._budget
         while (left := self._deadline - time.monotonic()) > 0:
             seconds = round(min(left + 0.1, 3600), 1)
             searched = call(run, search_patches, recorded.event, seconds=seconds, first=self._first)
