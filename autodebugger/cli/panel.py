@@ -1,5 +1,6 @@
 """The panel at the terminal: the evidence that is added between its rounds."""
 
+import re
 from pathlib import Path
 
 from autodebugger.cli import asking
@@ -7,11 +8,13 @@ from autodebugger.errors import InputError
 from autodebugger.userfiles import read_text
 
 MAX_EVIDENCE_BYTES = 2**20
+_BINARY = re.compile(r"[\x01-\x08\x0e-\x1a]")
 
 
 def read_evidence(path: Path) -> str:
-    text = read_text(path, "evidence file", MAX_EVIDENCE_BYTES).strip()
-    if not text or "\0" in text:
+    # A log that was cut short while it was open is padded with NULs.
+    text = read_text(path, "evidence file", MAX_EVIDENCE_BYTES).replace("\0", "").strip()
+    if len(_BINARY.findall(text)) >= len(text) / 20:
         raise InputError(f"The evidence file {path} holds no text.")
     return f"{path.name}:\n{text}"
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from autodebugger.cli.asking import at_terminal, confirm
 from autodebugger.cli.options import Format
 from autodebugger.cli.output import print_json, terminal
-from autodebugger.cli.place import open_workspace
+from autodebugger.cli.place import find_project, named_repo, workspace_at
 from autodebugger.cli.styles import Trimmed
 from autodebugger.errors import InputError
 from autodebugger.investigation.memory.clearing import Group, Inventory, take_inventory
@@ -27,7 +27,10 @@ GROUPS: dict[Group, tuple[str, str]] = {
 def reset_workspace(
     repo: Path | None, groups: Sequence[Group], format: Format, *, dry_run: bool, yes: bool
 ) -> None:
-    settings, workspace = open_workspace(repo, ask=not yes)
+    folder = named_repo(repo, ask=not yes) or Path.cwd()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.", "Name the service's repo with --repo.")
+    settings, workspace = workspace_at(find_project(folder), ask=not yes)
     found = take_inventory(workspace, settings)
     sizes = {group: _size(paths) for group, paths in found.files.items()}
     chosen = [path for group in groups for path in found.files[group]]

@@ -13,7 +13,7 @@ from autodebugger.cli.conversation import Conversation, leading_model
 from autodebugger.cli.debugging import DEFAULT_BUDGET
 from autodebugger.cli.output import terminal
 from autodebugger.cli.pastruns import find_run
-from autodebugger.cli.place import open_workspace
+from autodebugger.cli.place import workspace_at
 from autodebugger.cli.sitting import Sitting
 from autodebugger.errors import InputError
 from autodebugger.investigation.problem import Problem, problem_from_data
@@ -34,7 +34,7 @@ def resume_run(
     """Return the exit status."""
     past = find_run(repo, name)
     events, started = past.events(), past.outline.started
-    settings, workspace = open_workspace(past.repo, ask=not choices.yes)
+    settings, workspace = workspace_at(past.repo, ask=not choices.yes)
     choices = choices.under(settings)
     seated = latest(events, PanelSeated)
     if (seated or started.leader == PANEL) and (choices.model or "").strip().lower() != "none":
@@ -73,7 +73,7 @@ def resume_run(
         title = Text(one_line(f"Resuming {run.id}: {found.title}", 400) + "\n", "bold")
         terminal(stderr=True).print(title, soft_wrap=True)
 
-        if model:
+        if model and (message or started.command != "fix-tests"):
             conversation = Conversation(run, model, choices)
             if choices.panel and not seated and not message and not found.ending:
                 return conversation.hold(conversation.debate)

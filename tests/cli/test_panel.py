@@ -16,7 +16,7 @@ from tests.support.repos import make_repo
 
 @pytest.fixture
 def repo(tmp_path, monkeypatch):
-    monkeypatch.chdir(make_repo(tmp_path / "shop", {"shop.py": ""}))
+    monkeypatch.chdir(make_repo(tmp_path / "shop", {"shop.py": "", "core": b"\x7fELF\2\1\1\0" * 9}))
     with journalled_run(Path.cwd()) as run:
         finish_run(run)
     return Path.cwd()
@@ -51,6 +51,7 @@ def test_with_no_terminal_a_pause_stops_the_run_and_resume_adds_a_file(repo):
         (["--panel", "--model", "none"], "--model none allows none"),
         (["--panel", "--evidence", "gone.log"], "Cannot read the evidence file"),
         (["--panel", "--evidence", "shop.py"], "holds no text"),
+        (["--panel", "--evidence", "core"], "holds no text"),
     ],
 )
 def test_wrong_flags_are_refused_before_anything_runs(repo, flags, why):
@@ -59,7 +60,7 @@ def test_wrong_flags_are_refused_before_anything_runs(repo, flags, why):
 
 
 def test_at_a_pause_a_file_that_cannot_be_read_is_asked_for_again(tmp_path, monkeypatch):
-    (tmp_path / "my log").write_text("Pool exhausted")
+    (tmp_path / "my log").write_text("\0\0\0Pool exhausted")
     replies, asked = iter(["@nowhere", f"@ '{tmp_path}/my log'"]), []
     monkeypatch.setattr(asking, "at_terminal", lambda: True)
     monkeypatch.setattr(asking, "ask", lambda question: asked.append(question) or next(replies))

@@ -112,6 +112,16 @@ def test_what_is_in_use_stays(run, repo):
     assert len(files(run.folder)) == 7
 
 
+def test_a_folder_with_no_git_can_be_reset(repo, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    with journalled_run(folder) as run:
+        finish_run(run)
+    reset("--all", "--repo", str(folder))
+    assert files(folder) == {run.workspace.root / ".gitignore"}
+    with pytest.raises(InputError, match="is not a folder"):
+        reset("--repo", "nowhere")
+
+
 def test_a_damaged_journal_can_be_reset(run):
     run.workspace.journal.write_bytes(b"not a database" * 100)
     reset("--all")

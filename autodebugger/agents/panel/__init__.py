@@ -1,4 +1,4 @@
 """A diagnostician, a skeptic and a moderator, who debate in rounds under the protocol's rules.
 
-Only `chair` and `table` import Semantic Kernel.
+`roles` imports no SDK, so that a command can choose the models before it starts.
 """

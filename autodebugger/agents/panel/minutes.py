@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from autodebugger.agents import briefing
 from autodebugger.agents.history import result_width
+from autodebugger.agents.incident.supervisor import gathered
 from autodebugger.agents.panel.debate import Debate, Round
 from autodebugger.agents.panel.roles import PANEL, ROLE_OF
 from autodebugger.agents.prompts import prompt
@@ -40,6 +41,9 @@ class Minutes:
         evidence, cited = briefing.evidence(self.run)
         used = [*parents, *stated, *cited]
         task = self.tell(role, "task", used, problem=shown, evidence=evidence)
+        collected, handles = gathered(self.run)
+        if collected:
+            self.tell(role, "gathered", handles, lines=collected)
         for each in debate.rounds:
             if self.run.settings.compress_history and each.number < len(debate.rounds) - 1:
                 event, short = self._compressed(each)

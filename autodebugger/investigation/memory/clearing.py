@@ -88,7 +88,9 @@ def take_inventory(workspace: Workspace, settings: Settings) -> Inventory:
         }
     except OSError as error:
         raise UnreachableError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    names = os.fsdecode(run_git(workspace.repo, "ls-files", "-z").data).split("\0")
+    names: list[str] = []
+    if os.path.lexists(workspace.repo / ".git"):  # An incident needs no repo.
+        names = os.fsdecode(run_git(workspace.repo, "ls-files", "-z").data).split("\0")
     tracked = {workspace.repo / name for name in names}
     files = {
         group: [p for p in paths if p.is_file() and not p.is_symlink() and p not in tracked]
