@@ -52,9 +52,9 @@ def _show_changes(console: Console, found: changes.Changes) -> None:
             ),
         )
         _note(console, repeated.detail)
-    if found.history and found.history.earlier:
+    if found.history and (recurrence := changes.recurrence(found.history)):
         console.print(heading("Seen before"))
-        _note(console, changes.recurrence(found.history))
+        _note(console, recurrence)
 
 
 def _show_tests(console: Console, found: tests.Tests) -> None:

@@ -61,8 +61,14 @@ class Reproduced:
         shown, failing = len(self.shown), counted(len(self.live.failing), "failure")
         if shown == len(self.live.failing):
             return f"An unpatched copy shows the same {failing} as the repo."
-        why = self.copy.refusal or "The others come and go, or need something outside the repo."
-        return f"An unpatched copy shows {shown or 'none'} of the {failing}. {why}"
+        last = one_line(self.copy.output.strip().rpartition("\n")[2], 200)
+        why = (
+            self.copy.refusal or "A failure may come and go, or need what a copy lacks, as `.git`."
+        )
+        ending = f" In the copy the command ends with: {last}" * bool(last and not shown)
+        return (
+            f"The repo has {failing}, and an unpatched copy shows {shown or 'none'}. {why}{ending}"
+        )
 
 
 class CommandVerifier(Verifier):
@@ -197,7 +203,8 @@ def _dropped(before: CommandRun, after: CommandRun) -> list[str]:
 
 def _regression(mended: list[str], after: CommandRun) -> Rung:
     if tests := [name for name in mended if name in after.passed]:
+        more = f" So it is with {len(tests) - 1} more." * (len(tests) > 1)
         return Check.REGRESSION_TEST.passed(
-            f"The repo has its own: {_some(tests)} failed before the patch and passed after it."
+            f"{tests[0]} fails before the patch and passes after it.{more}"
         )
     return Check.REGRESSION_TEST.skipped("The command itself checks for this.")

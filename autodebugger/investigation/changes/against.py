@@ -6,16 +6,18 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.evidence.code import Place
 from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.investigation.changes import instances
+from autodebugger.investigation.changes.repeat import restate
 from autodebugger.journal.facts import LiveRequest
-from autodebugger.journal.facts.changes import Compared, Difference
-from autodebugger.journal.log import facts
+from autodebugger.journal.facts.changes import Compared, Difference, Repeated
+from autodebugger.journal.log import facts, latest
 from autodebugger.plaintext import one_line
 from autodebugger.service import client
 from autodebugger.service.discovery import find_service
-from autodebugger.service.exchange import Response
+from autodebugger.service.exchange import Expectation, Response
 from autodebugger.service.process import Service
 from autodebugger.tools import evidence
 from autodebugger.tools.live import live_service
@@ -40,13 +42,17 @@ def compare(run: Run, url: str) -> None:
     held = evidence.evidence(run)
     study = held.caught = held.caught or evidence.record_live(run)
     found: list[Difference] = []
-    if working:
+    if not working:
+        _take_as_right(run, url, study, answer, same_code=False)
+    else:
         try:
             other = _record(run, url, working)
         except UnreachableError as error:
             notes.append(f"Its values were not recorded. {error}")
         answer = other.response if other else _send(run, url)
-        found = _differences(run, study, other, failing, working)
+        code = instances.code(failing, working, _lines_run(study))
+        study = _take_as_right(run, url, study, answer, same_code=not code)
+        found = _differences(run, study, other, code, failing, working)
         if not found:
             notes.append("Nothing differs in the values, settings, code or packages.")
     if not scenario.expect.met_by(answer) or answer.same_as(study.response):
@@ -66,6 +72,36 @@ def _send(run: Run, url: str) -> Response:
     return answer
 
 
+def _take_as_right(run: Run, url: str, study: Study, answer: Response, same_code: bool) -> Study:
+    """Where the user gave no right answer, the working one is a proposal. Returns the new study.
+
+    Other data gives another answer, so a crash in other code is better mended with none.
+    """
+    scenario = run.need_scenario()
+    expect, repeated = scenario.expect, latest(run.journal.events, Repeated)
+    given = expect != Expectation(expect.status) or (repeated and repeated.intermittent)
+    usable = expect.met_by(answer) and answer.content() != answer.text
+    if given or not usable or answer.same_as(study.response):
+        return study
+    if study.response.crashed and not same_code:
+        return study
+    confirmed = run.approve("answer", f"{url} answers {answer}. Is that the right answer here too?")
+    right = Expectation(answer.status, answer.text, proposed=not confirmed)
+    run.scenario = replace(scenario, expect=right)
+    run.say(f"The working instance's answer is taken as the right one: {answer}")
+    if confirmed:
+        restate(run)
+    held = evidence.evidence(run)
+    held.caught = held.study
+    return evidence.study(run)
+
+
+def _lines_run(study: Study) -> list[Place]:
+    recording = study.flow.recording
+    lines = (e for e in recording.request[:100_000] if recording.site_of(e).kind == "line")
+    return [*dict.fromkeys(map(study.flow.place, lines))]
+
+
 def _record(run: Run, url: str, working: Service) -> Study:
     same = working.repo == run.workspace.repo
     workspace = run.workspace if same else Workspace.of(working.repo).create()
@@ -75,16 +111,19 @@ def _record(run: Run, url: str, working: Service) -> Study:
 
 
 def _differences(
-    run: Run, study: Study, other: Study | None, failing: Service, working: Service
+    run: Run,
+    study: Study,
+    other: Study | None,
+    code: list[Difference],
+    failing: Service,
+    working: Service,
 ) -> list[Difference]:
     run.redactor.learn(working.env)
     values = [*_values(run, study, other, failing, working)][:_VALUES] if other else []
     seen = {side.strip("'\"") for each in values for side in (each.failing, each.working)}
-    recording = study.flow.recording
-    lines = (e for e in recording.request[:100_000] if recording.site_of(e).kind == "line")
     kinds = (
         instances.settings(failing, working, seen, run.redactor),
-        instances.code(failing, working, [*dict.fromkeys(map(study.flow.place, lines))]),
+        code,
         instances.packages(failing, working),
     )
     return [*values, *(each for kind in kinds for each in kind[:OF_EACH_KIND])]
@@ -94,7 +133,9 @@ def _values(
     run: Run, study: Study, other: Study, failing: Service, working: Service
 ) -> Iterator[Difference]:
     """The values that differ though their operands do not, and on which the symptom depends."""
-    flow, differing, named = study.flow, set(), set()
+    flow = study.flow
+    differing: set[int] = set()
+    named: set[Place] = set()
     for event, twin in _aligned(study, other):
         site, ours, theirs = (
             flow.recording.site_of(event),

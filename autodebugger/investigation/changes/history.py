@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from autodebugger.codebase import history
+from autodebugger.errors import AutoDebuggerError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Committed,
@@ -14,23 +15,38 @@ from autodebugger.journal.facts import (
     RunFinished,
     RunStarted,
 )
-from autodebugger.journal.facts.changes import CommandRan, Commit, History, Occurrence
+from autodebugger.journal.facts.changes import (
+    CommandRan,
+    Commit,
+    History,
+    Logged,
+    Occurrence,
+    Repeated,
+)
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts, latest
+from autodebugger.tools import evidence
+from autodebugger.tools.dispatch import call
+from autodebugger.tools.logs import search_logs
 from autodebugger.tools.run import Run
 
 _OF_A_RUN = (RunStarted, ProblemSet, Reproduction, RootCause, CommandRan, Committed, RunFinished)
+_LOGS_SINCE = "30d"
 _LINES, _SUSPECTS, _RECENT = 6, 3, 3
 
 
 def note_history(run: Run) -> None:
     events = run.journal.events
-    if not (marks := _marks(events)):
+    marks, repeated = _marks(events), latest(events, Repeated)
+    if not marks and not (repeated and any(repeated.failed)):
         return
     commits, uncommitted = _commits(run)
     used = {e.event_type: e.id for e in events if e.event_type in (RootCause.TYPE, Ranking.TYPE)}
-    fact = History(earlier=_earlier(run, marks), commits=commits, uncommitted=uncommitted)
-    run.record(fact, used.values() or [events[0].id])
+    logged, searched = _logged(run)
+    fact = History(
+        logged=logged, earlier=_earlier(run, marks), commits=commits, uncommitted=uncommitted
+    )
+    run.record(fact, [*(used.values() or [events[0].id]), *searched])
 
 
 def _marks(events: Sequence[Event]) -> set[tuple[str, ...]]:
@@ -68,6 +84,27 @@ def _earlier(run: Run, marks: set[tuple[str, ...]]) -> list[Occurrence]:
             )
             found.append(occurrence)
     return sorted(found, key=lambda each: each.time)
+
+
+def _logged(run: Run) -> tuple[Logged | None, list[str]]:
+    """What the configured logs have of a crash, and the event of the search."""
+    settings, start = run.settings, run.journal.events[0]
+    has_logs = settings.log_files or settings.loki_url or settings.elasticsearch_url
+    study = evidence.evidence(run).study if has_logs and run.url and run.scenario else None
+    if study is None or not study.symptom.exception:
+        return None, []
+    function = study.function_at(study.flow.place(study.symptom.traceback[0])).rpartition(".")[2]
+    query = f'{study.symptom.exception} "in {function}"'
+    period = {"since": _LOGS_SINCE, "until": start.timestamp.isoformat()}
+    try:
+        found = call(run, search_logs, start.id, query=query, limit=1, **period)
+    except AutoDebuggerError as error:
+        run.say(f"The logs were not searched for earlier occurrences. {error}", warning=True)
+        return None, []
+    scan = found.value
+    return Logged(query=query, count=scan.total or 0, first=scan.first, last=scan.last), [
+        found.event
+    ]
 
 
 def _commits(run: Run) -> tuple[list[Commit], list[str]]:

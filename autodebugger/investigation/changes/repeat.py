@@ -1,6 +1,7 @@
 """A fault that comes and goes: what its failing runs have that its passing ones do not."""
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from autodebugger.journal.log import facts
 from autodebugger.plaintext import counted, one_line
 from autodebugger.repair.repeating import answers_to, replays_needed
 from autodebugger.service.problem_file import store_scenario
+from autodebugger.service.recording import Recording
 from autodebugger.tools import evidence
 from autodebugger.tools.live import spelled_out
 from autodebugger.tools.replicas import blueprint
@@ -39,6 +41,7 @@ def repeat(run: Run, times: int) -> None:
         )
     failed: list[bool] = []
     seen: dict[bool, list[set[Trait]]] = {True: [], False: []}
+    values: dict[bool, list[set[Trait]]] = {True: [], False: []}
     caught: Study | None = None
     with run.allowing("repeat"):
         for _ in range(times):
@@ -46,6 +49,7 @@ def repeat(run: Run, times: int) -> None:
             recording = study.flow.recording
             failed.append(not scenario.expect.met_by(study.response))
             seen[failed[-1]].append(traits(recording, recording.request))
+            values[failed[-1]].append(_values(recording))
             caught = caught or (study if failed[-1] else None)
     sent = [event.id for event, _ in facts(run.journal.events, LiveRequest)]
     if caught is None or all(failed):
@@ -53,6 +57,7 @@ def repeat(run: Run, times: int) -> None:
         run.record(Repeated(failed=failed, detail=f"Sent {times} times, it {always}."), sent)
         evidence.evidence(run).caught = study
         return
+    _add_recurring(seen, values)
     before = _requests_before_it_fails(run, replays_needed(failed))
     how = (
         "No replica fails at the same request every time, so it is chance, timing or outside state."
@@ -69,20 +74,46 @@ def repeat(run: Run, times: int) -> None:
     run.say(repeated.detail)
     if before:
         run.scenario = replace(scenario, setup=(*scenario.setup, *[scenario.repro] * before))
-        stated = start_of(run.journal.events)
-        problem = (stated.problem or {}) | store_scenario(run.scenario, run.redactor)
-        run.record(ProblemSet(url=stated.url, problem=problem), [event])
+        restate(run, event)
     found = list(clues.contrasts(caught.flow, peculiar(seen[True], seen[False])))
     held = evidence.evidence(run)
-    held.live, held.live_exception = (
-        (caught.response, caught.flow.recording),
-        caught.symptom.exception,
-    )
+    held.live = caught.response, caught.flow.recording
+    held.live_exception = caught.symptom.exception
     held.study = held.caught = caught
     held.clues += found
     caught.clues += found
     if before is None:
         held.no_trials = "The fault comes by chance, so one trial on a replica proves nothing."
+
+
+def restate(run: Run, *parents: str) -> None:
+    """Journal the run's scenario, which has changed."""
+    stated, start = start_of(run.journal.events), run.journal.events[0].id
+    problem = (stated.problem or {}) | store_scenario(run.need_scenario(), run.redactor)
+    run.record(ProblemSet(url=stated.url, problem=problem), [start, *parents])
+
+
+def _values(recording: Recording) -> set[Trait]:
+    """The plain value of each expression that had just one in the request."""
+    span = slice(recording.request.start, None)
+    pairs = set(zip(recording.site[span], recording.value[span], strict=True))
+    counts = Counter(site for site, _ in pairs)
+    return {
+        (recording.sites[site]._replace(owner=0, link=0), one_line(value.text, 60))
+        for site, number in pairs
+        if counts[site] == 1 and (value := recording.values[number]).type in ("int", "str")
+    }
+
+
+def _add_recurring(
+    seen: Mapping[bool, list[set[Trait]]], values: Mapping[bool, list[set[Trait]]]
+) -> None:
+    """A time or an id is new in every run, and so tells none from another."""
+    counts = Counter(trait for runs in values.values() for each in runs for trait in each)
+    recurring = {site for (site, _), count in counts.items() if count > 1}
+    for failed, runs in seen.items():
+        for kinds, exact in zip(runs, values[failed], strict=True):
+            kinds |= {trait for trait in exact if trait[0] in recurring}
 
 
 def _requests_before_it_fails(run: Run, most: int) -> int | None:
@@ -109,7 +140,7 @@ def _contrasts(
     for event in recording.request:
         first.setdefault(recording.site_of(event)[:6], event)
     found: dict[Place, Contrast] = {}
-    for trait in sorted(scores, key=lambda trait: first[trait[0][:6]]):
+    for trait in sorted(scores, key=lambda trait: (first[trait[0][:6]], trait[1])):
         (site, kind), failed, passed = trait, counts[0][trait], counts[1][trait]
         telling = failed / len(failing) > passed / len(passing)
         if not telling or scores[trait] < max(_TELLING, 0.95 * best) or site.kind in _UNTELLING:

@@ -82,16 +82,23 @@ def pattern(repeated: Repeated) -> str:
 
 
 def recurrence(history: History) -> str:
-    """Empty for a failure that no earlier run has seen."""
-    if not history.earlier:
-        return ""
-    said = f"It has recurred: {counted(len(history.earlier), 'earlier run')} saw it."
+    """Empty for a failure that neither the logs nor an earlier run have seen."""
+    said = ""
+    if (logged := history.logged) and logged.count:
+        span = (
+            f", from {_when(logged.first)} to {_when(logged.last)}"
+            if logged.first and logged.last
+            else ""
+        )
+        said = f"The logs have `{logged.query}` {counted(logged.count, 'time')}{span}. "
+    if history.earlier:
+        said += f"It has recurred: {counted(len(history.earlier), 'earlier run')} saw it."
     for fixed in [each for each in history.earlier if each.commit][-1:]:
         where = (
             "is in this branch, and it has come back" if fixed.merged else "is not in this branch"
         )
         said += f" The fix of run {fixed.run}, {fixed.commit[:7]}, {where}."
-    return said
+    return said.strip()
 
 
 def _bisected(bisected: Bisected) -> Iterator[str]:
@@ -110,12 +117,12 @@ def _bisected(bisected: Bisected) -> Iterator[str]:
 
 
 def _history(history: History, found: Findings) -> Iterator[str]:
-    if history.earlier:
-        first = history.earlier[0]
-        yield f"First occurrence: {_when(first.time)}, in run {code(first.run)}."
-        yield prose(recurrence(history))
-    else:
-        yield f"First occurrence: {_when(found.began)}. No earlier run has seen this failure."
+    sightings = [(each.time, f"run {code(each.run)}") for each in history.earlier]
+    if history.logged and history.logged.first:
+        sightings.append((history.logged.first, "the logs"))
+    time, where = min(sightings, default=(found.began, "this run"))
+    yield f"First occurrence that is known: {_when(time)}, in {where}."
+    yield prose(recurrence(history) or "No earlier run has seen this failure.")
     yield table(
         ("Earlier run", "When", "Outcome"),
         ((code(e.run), _when(e.time), prose(e.outcome)) for e in history.earlier[-_RUNS_SHOWN:]),

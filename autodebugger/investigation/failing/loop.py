@@ -53,7 +53,7 @@ class Approach:
 
 def fix_tests(run: Run, command: Service, budget: float, model: Model | None = None) -> None:
     """All that it finds is journalled. It starts no attempt after `budget` seconds of trying."""
-    if reproduced := reproduce(run, command):
+    if reproduced := reproduce(run, command, budget):
         leader, run.leader = run.leader, "Playbook"
         try:
             _Loop(run, reproduced, budget, model).play()

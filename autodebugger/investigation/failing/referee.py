@@ -39,6 +39,7 @@ class Referee:
     standing: Standing
     stepping_stone: Patch = field(default_factory=lambda: Patch(()))
     """An edit that mends no test by itself. It stays only if the next one does."""
+    stone_at: str = ""
     reached: list[Standing] = field(default_factory=list)
 
     @cached_property
@@ -54,8 +55,8 @@ class Referee:
         """Of the steps that passed, the latest of those that leave the fewest failures."""
         return min(reversed(self.reached), key=lambda each: len(each.failing), default=None)
 
-    def by_way_of(self, stone: Patch) -> "Referee":
-        return replace(self, stepping_stone=stone)
+    def by_way_of(self, stone: Patch, place: str) -> "Referee":
+        return replace(self, stepping_stone=stone, stone_at=place)
 
     def run_with_the_stone(self) -> CommandRun:
         return run_in_copy(self.blueprint, self.reproduced.command, None, Event())

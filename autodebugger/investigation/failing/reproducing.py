@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from threading import Event
 
 from autodebugger.errors import InputError
@@ -11,6 +12,7 @@ from autodebugger.journal.facts import Reproduction
 from autodebugger.repair.commands import Reproduced
 from autodebugger.service.process import Service
 from autodebugger.service.replica import Blueprint, Loan
+from autodebugger.service.replica.command import REPO
 from autodebugger.service.suite.cases import WHOLE_COMMAND, CommandRun
 from autodebugger.service.suite.running import (
     pytest_command,
@@ -22,7 +24,6 @@ from autodebugger.tools.replicas import cleared
 from autodebugger.tools.run import Run, per_run
 
 _USAGE_ERROR, _NO_TESTS = 4, 5
-_LEAST_SECONDS = 600.0
 
 
 @per_run
@@ -31,21 +32,23 @@ def until_the_end(run: Run) -> Iterator[ExitStack]:
         yield cleanup
 
 
-def reproduce(run: Run, command: Service) -> Reproduced | None:
+def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
     """`None` when the command passes."""
     loan, start = Loan.of(run.user.replica_env, run.user.replica_allow), run.journal.events[0].id
-    settings = run.settings
-    if "test_timeout" not in settings.model_fields_set:
-        # The default is for a suite that is one check among six, and may be cut short.
-        settings = settings.model_copy(update={"test_timeout": _LEAST_SECONDS})
+    seconds = max(run.settings.test_timeout, budget)
+    settings = run.settings.model_copy(update={"test_timeout": seconds})
     blueprint = until_the_end(run).enter_context(Blueprint.take(command, settings, loan))
     run.say("Running the command.")
-    live = run_in_place(command, settings.test_timeout)
-    _refuse_misuse(live, settings.test_timeout)
+    live = run_in_place(command, seconds)
+    _refuse_misuse(live)
     if not live.failing:
         detail = "The command passes, so there is nothing to fix."
         run.record(Reproduction(status="not_reproduced", detail=detail), [start])
         return None
+    if live.sessions and blueprint.paths.portable(live.sessions[0].python).startswith(REPO):
+        # The command has only now made its environment, which no copy may take for code.
+        made = replace(command, python=Path(live.sessions[0].python))
+        blueprint = until_the_end(run).enter_context(Blueprint.take(made, settings, loan))
     whole = whole_command(blueprint := cleared(run, blueprint))
     commands = [whole]
     for session in live.sessions[:1]:
@@ -65,7 +68,7 @@ def reproduce(run: Run, command: Service) -> Reproduced | None:
     return reproduced
 
 
-def _refuse_misuse(live: CommandRun, seconds: float) -> None:
+def _refuse_misuse(live: CommandRun) -> None:
     if live.failing.keys() != {WHOLE_COMMAND}:
         return
     error = re.search(r"^(?:ERROR: (?!usage:)|\S+: error: )(.*)", live.output, re.M)
@@ -75,7 +78,3 @@ def _refuse_misuse(live: CommandRun, seconds: float) -> None:
         raise InputError("pytest found no tests to run.", "Check the command's paths and filters.")
     if missing := re.fullmatch(r"\S+: (No module named \S+)\s*", live.output):
         raise InputError(f"The command does not start: {missing[1]}.", "Use the project's Python.")
-    if live.status is None:
-        raise InputError(
-            f"The command did not end in {seconds:g} s.", "AD_TEST_TIMEOUT allows it more."
-        )

@@ -29,6 +29,8 @@ from autodebugger.tools.search import Found, search_patches
 
 _PASSING, _NEIGHBOURS, _OTHER_FAILING, _OTHER_FILES = 10, 60, 20, 5
 _SECONDS_FOR_PASSING, _SECONDS_FOR_NEIGHBOURS = 0.5, 2.0
+_LEAST_TRIAL_SECONDS = 0.2
+"""A test that fails early may have much left to do once it is mended."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ def aimed_at(run: Run, referee: Referee, target: Target) -> Iterator[Run]:
     with Lab.open(serving, scenario, cold) as lab, replace(run, scenario=scenario) as aimed:
         if lab.cold:
             raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
+        lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
         appoint(aimed, referee)
         held = evidence.evidence(aimed)
         held.lab, held.survey = lab, _survey(lab, [*map(bench.request_for, neighbours)])
@@ -95,26 +98,28 @@ def search(run: Run, referee: Referee, target: Target, seconds: float, parent: s
             found = searched.value
             run.say(f"{found.trials:,} trials. Patches to verify: {len(found.patches)}.")
             if target.past and found.patches:
-                stone = kept_patch(aimed, found.patches[0].patch).patch
+                stone = found.patches[0]
+                further = referee.by_way_of(
+                    kept_patch(aimed, stone.patch).patch, f"{stone.file}:{stone.line}"
+                )
                 break
             for patch in _most_mending_first(aimed, referee, target, found.patches):
-                _verify(aimed, patch, searched.event)
+                _verify(aimed, referee, patch, searched.event)
                 if referee.reached:
                     return True
             if found.exhausted or not found.patches or time.monotonic() > deadline:
                 return found.exhausted
-    return _go_on_from(
-        run, referee.by_way_of(stone), target, deadline - time.monotonic(), searched.event
-    )
+    return _go_on_from(run, further, target, deadline - time.monotonic(), searched.event)
 
 
-def _verify(run: Run, found: Found, searched: str) -> None:
+def _verify(run: Run, referee: Referee, found: Found, searched: str) -> None:
     study, place = evidence.study(run), Place(found.file, found.line)
     source = one_line(study.code.line(place), 80)
+    hidden = f" A fault at {referee.stone_at} hid this one." * bool(referee.stone_at)
     trial = put_to_test(
         run,
         found.patch,
-        summary=f"In {study.function_at(place)}, `{source}`. {found.why}",
+        summary=f"In {study.function_at(place)}, `{source}`. {found.why}{hidden}",
         chain=evidence.links(study.chain_from(place)),
         parents=[searched],
     )

@@ -29,8 +29,18 @@ class Occurrence(BaseModel, frozen=True):
     """Whether that commit is in the present branch, so that the failure has come back."""
 
 
+class Logged(BaseModel, frozen=True):
+    """The log records from before the run that name the same exception and function."""
+
+    query: str
+    count: int
+    first: datetime | None
+    last: datetime | None
+
+
 class History(Fact, frozen=True):
     TYPE = "history"
+    logged: Logged | None = None
     earlier: tuple[Occurrence, ...] = ()
     """Oldest first."""
     commits: tuple[Commit, ...] = ()

@@ -116,6 +116,12 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
             status = process.wait(timeout)
         finally:
             process.stop()
+        # After a long silence it is one test that hangs, and that is a failure like any other.
+        if status is None and (not notes.exists() or notes.stat().st_mtime > start + timeout / 2):
+            raise InputError(
+                f"The command did not end in {timeout:g} s.",
+                "Narrow it to the tests that fail, or give it more time with --budget.",
+            )
         named = (service.cwd / m[2] for m in map(_XML_ARGUMENT.fullmatch, service.argv) if m)
         return _read(status, process, notes, root, _written([*named], root, start))
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -71,8 +72,11 @@ def served(repo, **env):
 
 
 @contextmanager
-def asked(repo, scenario=GROSS, *, bisect=None, against=None, repeat=None, **env):
-    with served(repo, **env) as server, make_run(repo, url=server.url, scenario=scenario) as run:
+def asked(repo, scenario=GROSS, *, bisect=None, against=None, repeat=None, settings=None, **env):
+    with (
+        served(repo, **env) as server,
+        make_run(repo, settings, url=server.url, scenario=scenario) as run,
+    ):
         run.record(RunStarted(command="debug", repo=str(repo), url=server.url))
         inquiry = Inquiry.of(repo, bisect=bisect, against=against, repeat=repeat)
         inquiry.before(run)
@@ -162,14 +166,19 @@ def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
     def instance(name, version, prices):
         about = f"Metadata-Version: 2.1\nName: Tax_Tables\nVersion: {version}\n"
         files = {"prices.py": prices, f"site/tax_tables-{version}.dist-info/METADATA": about}
-        files[".env"] = f"API_TOKEN=hunter2-{name}-0451\n"
+        files[".env"] = f"API_TOKEN=hunter2-{name}-0451\r\n".encode("utf-8-sig")
         return make_repo(tmp_path / name, FILES | files)
 
     here, there = instance("here", "1.0", PRICES), instance("there", "2.0", f"# Tax.\n{PRICES}")
     with (
         served(there, PYTHONPATH=str(there / "site"), AAA_HOST="b") as working,
         asked(
-            here, against=working.url, PYTHONPATH=str(here / "site"), AAA_HOST="a", TAX_RATE="19"
+            here,
+            Scenario(GROSS.repro),
+            against=working.url,
+            PYTHONPATH=str(here / "site"),
+            AAA_HOST="a",
+            TAX_RATE="19",
         ) as (run, changes),
     ):
         found = [(d.kind, d.name, d.failing, d.working) for d in changes.against.differences]
@@ -182,6 +191,7 @@ def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
             ("package", "tax-tables", "1.0", "2.0"),
         ]
         assert "differs on the working instance" in str(evidence.study(run).suspects()[0].reasons)
+        assert run.scenario.expect == Expectation(200, "220", proposed=True)
         assert "TAX_RATE" in report(run.journal.events)
         assert "hunter2" not in str(run.journal.events)
 
@@ -197,10 +207,22 @@ def test_against_an_address_where_nothing_answers(tmp_path):
 
 def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
     repo, share = make_repo(tmp_path, FILES), Request("GET", "/share")
-    with asked(repo, Scenario(share), repeat=8) as (run, changes):
+    then = datetime.now(UTC).replace(microsecond=0) - timedelta(days=3)
+    (tmp_path / "app.log").write_text(
+        "".join(
+            f"{(then + timedelta(hours=n)).isoformat()} ERROR It broke\n"
+            f'Traceback (most recent call last):\n  File "prices.py", line 12, in {function}\n'
+            "    return net // people\nZeroDivisionError: division by zero\n"
+            for n, function in enumerate(("other", "share", "share"), -1)
+        )
+    )
+    settings = Settings(log_files=(tmp_path / "app.log",))
+    with asked(repo, Scenario(share), repeat=8, settings=settings) as (run, changes):
+        logged = changes.history.logged
+        assert (logged.count, logged.first) == (2, then)
         assert views.pattern(changes.repeat) == "..F...F."
         first = changes.repeat.contrasts[0]
-        assert (first.text, first.failing, first.passing) == ("`next(turns)` is zero", 2, 0)
+        assert (first.text, first.failing, first.passing) == ("`next(turns)` is 0", 2, 0)
         assert run.scenario.setup == (share, share)
         postponed = verifier(run).judge(edit(repo, "prices.py", "1, 0, 4", "1, 4, 0"))
         assert "the fault still comes" in postponed.rungs[1].detail
@@ -208,7 +230,7 @@ def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
 
 def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
     repo = make_repo(tmp_path, FILES)
-    with asked(repo, Scenario(Request("GET", "/luck")), repeat=30) as (run, changes):
+    with asked(repo, Scenario(Request("GET", "/luck")), repeat=22) as (run, changes):
         assert changes.repeat.intermittent and not changes.repeat.replayable
         assert changes.repeat.contrasts[0].text.endswith("is None")
         assert evidence.record_live(run).symptom.exception == "TypeError"

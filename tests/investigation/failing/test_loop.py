@@ -89,7 +89,13 @@ def test_two_independent_faults_are_mended_in_one_commit(tmp_path):
 
 def test_it_mends_what_it_can_and_escalates_the_rest(tmp_path):
     files = {
-        "rates.py": "DAYS = 7\n\ndef days(weeks):\n    return weeks + DAYS\n",
+        "rates.py": """
+            def days(weeks):
+                return weeks + 7
+
+            def longest(stays):
+                return min(stays)
+            """,
         "words.py": "def motto():\n    raise NotImplementedError\n",
         "test_all.py": """
             import hashlib
@@ -98,20 +104,23 @@ def test_it_mends_what_it_can_and_escalates_the_rest(tmp_path):
             def test_motto():
                 assert hashlib.md5(words.motto().encode()).hexdigest().startswith("0c1f")
 
-            def test_days():
+            def test_with_two_faults():
+                assert rates.longest([3, 17, 5]) == 17
                 assert [rates.days(n) for n in (2, 3, 10)] == [14, 21, 70]
             """,
     }
     found, tests = fixed(make_repo(tmp_path, files))
 
-    assert [cycle.change for cycle in tests.cycles][-4:] == ["subset", "same", "same", "same"]
+    changes = " ".join(cycle.change for cycle in tests.cycles)
+    assert changes == "first same same subset same same same"
     assert len({cycle.approach for cycle in tests.cycles[-3:]}) == 3
     assert [(each.name, each.error) for each in tests.failing] == [
         ("test_all.py::test_motto", "NotImplementedError")
     ]
     assert "3 approaches" in tests.escalated
     assert found.outcome == "proposed"
-    assert "+    return weeks * DAYS" in found.verdict.diff
+    assert "+    return weeks * 7" in found.verdict.diff
+    assert "+    return max(stays)" in found.verdict.diff
     assert "still has 1 failure" in found.verdict.reason
 
 

@@ -50,6 +50,9 @@ class Bench:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> bool:
         self._session = session
+        # pytest rewrites the files that it is given, and would then load no edit of them.
+        if not session.config.getoption("doctestmodules", False):
+            getattr(session.config.pluginmanager.rewrite_hook, "set_session", id)(session)
         root = os.environ["AUTODEBUGGER_TESTS_ROOT"]
         items = session.perform_collect([os.path.join(root, name) for name in self._files])
         self._items = {item.nodeid: item for item in items}

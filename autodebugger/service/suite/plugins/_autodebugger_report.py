@@ -125,9 +125,12 @@ class _Reporter:
     def _test(self, report: Any, **fields: Any) -> None:
         if report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
-            details = report.longreprtext.strip()
+            details = report.longreprtext.replace(_ROOT, "").strip()
             message = crash.message if crash else details.rpartition("\n")[2].lstrip("E ")
-            fields |= {"message": message[:_MAX_TEXT], "details": details[-2 * _MAX_TEXT :]}
+            if example := re.search(r"^Expected:.*?^Got.*?$\n.*?$", details, re.M | re.S):
+                message = " ".join(example[0].split())
+            fields["message"] = message.replace(_ROOT, "")[:_MAX_TEXT]
+            fields["details"] = details[-2 * _MAX_TEXT :]
         self._note(
             "test",
             name=report.nodeid or "collection",
