@@ -1,6 +1,7 @@
 """JSON over HTTP from a server that the user has named: Prometheus, Loki or Elasticsearch."""
 
 import json
+import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ System = Literal["prometheus", "loki", "elasticsearch"]
 
 MAX_BYTES = 64 * 2**20
 _ATTEMPTS = 3
+_LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|::1")
 _BUSY = (429, 502, 503)
 
 
@@ -135,8 +137,21 @@ def connect(settings: Settings, system: System) -> Iterator[Remote]:
             f"A token or tenant of {system.title()} has a character that HTTP forbids."
         )
     basic = (user, password.get_secret_value() if password else "") if user else None
-    with httpx.Client(base_url=url, headers=headers, auth=basic, verify=_trust(settings, url)) as c:
-        yield Remote(system, settings.source_timeout, c)
+    try:
+        client = httpx.Client(
+            base_url=url,
+            headers=headers,
+            auth=basic,
+            verify=_trust(settings, url),
+            # The environment's proxy cannot reach this machine's loopback.
+            trust_env=not _LOOPBACK.fullmatch(httpx.URL(url).host),
+        )
+    except (ImportError, ValueError, httpx.InvalidURL) as error:
+        raise InputError(
+            f"Cannot connect to {system.title()}: {error}.", f"Check {system}_url and any proxy."
+        ) from error
+    with client:
+        yield Remote(system, settings.source_timeout, client)
 
 
 def _trust(settings: Settings, url: str) -> ssl.SSLContext:

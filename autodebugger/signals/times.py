@@ -48,7 +48,7 @@ _TIME_OF_DAY = re.compile(_TIME)
 _NAMED_OFFSET = re.compile(r"(?:UTC|GMT)(?=[+-]\d)|(?<=[+-]\d{4}) UTC")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|w)(?:ec(?:ond)?|in(?:ute)?|our|r|ay|eek)?s? ?"
-_AGE = re.compile(rf"(?:now ?- ?|-)?(?:{_AMOUNT})+(?:ago)?")
+_AGE = re.compile(rf"(?:now ?- ?|-)?(?:{_AMOUNT}){{1,4}}(?:ago)?")
 
 
 @dataclass

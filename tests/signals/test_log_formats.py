@@ -222,6 +222,14 @@ def test_a_bare_traceback_is_an_error_of_its_own_with_the_time_before_it(read):
     ]
 
 
+def test_a_date_in_a_message_is_not_the_records_time(read):
+    old = "2019-01-01 10:00:00"
+
+    found = read(f"{ISO} INFO ready\nINFO:shop:since {old}\nthe user was born on {old}\n")
+
+    assert ([record.time for record in found.records], found.unread_lines) == ([NOON] * 3, 1)
+
+
 def test_unread_lines_are_counted_shown_and_still_searched(read):
     text = f'{ISO} INFO a\n\nstray\n{{"msg": "cut\n{"x" * (lines.MAX_LINE + 9)}\n{ISO} INFO b'
 

@@ -18,7 +18,9 @@ def test_a_moment_is_an_age_a_time_of_day_or_a_timestamp(text, expected):
     assert read_moment(text, Clock(UTC, anchor=NOON)) == NOON + expected
 
 
-@pytest.mark.parametrize("text", ["soon", "15", "2026-13-45", "$onset", "1" * 5000, "nan", "1e999"])
+@pytest.mark.parametrize(
+    "text", ["soon", "15", "2026-13-45", "$onset", "1" * 5000, "1ms" * 33 + "?", "1e999"]
+)
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(InputError, match="is not a time"):
         read_moment(text, Clock(UTC))

@@ -59,6 +59,12 @@ def test_a_spike_is_an_anomaly_and_nothing_else(seed):
     assert ([share(a.at) for a in found.anomalies], found.change, found.leak) == ([0.5], None, None)
 
 
+def test_a_spike_is_not_lost_when_a_long_series_is_thinned():
+    found = trend(lambda x: 900 if x == 0.5 else 100, 1, count=5000)
+
+    assert [anomaly.at.timestamp() for anomaly in found.anomalies] == [START + 2500 * STEP]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_leak_has_its_start_its_rate_and_its_time_to_exhaustion(seed):
     found = trend(lambda x: 100 + 180 * max(x - 0.5, 0), seed, 0.01, limit=400)

@@ -16,7 +16,7 @@ KeyError: 'a7'"""
 
 def asking(folder, **settings):
     """A function that calls a tool in a new run, and gives its detailed result."""
-    configured = Settings(**{"log_timezone": "UTC", **settings})
+    configured = Settings(**{"log_timezone": "UTC", "source_timeout": 300, **settings})
 
     def ask(tool, **arguments):
         with make_run(folder, configured) as run:

@@ -204,6 +204,7 @@ def test_a_long_read_shows_progress_and_holds_little_of_the_file(tmp_path, monke
     monkeypatch.setattr(files, "PROGRESS_SECONDS", 0)
     size = (tmp_path / "app.log").write_text(f"{START} INFO sold {'x' * 2000}\n" * 8000)
     with make_run(tmp_path, Settings(log_files=["app.log"])) as run:
+        call(run, search_logs, query="", sources=["absent.log"])  # Imports are not counted.
         tracemalloc.start()
         try:
             found = call(run, search_logs, query="sold", limit=5).value

@@ -126,6 +126,8 @@ class Elasticsearch:
                 reading.gaps.append("Elasticsearch filtered by whole words, which may miss some.")
             hits = search(remote, index, time_field, filters, window, self.most)
         reading.gaps += hits.gaps()
+        if not hits.documents:
+            reading.clock.notes.add(f"It gave no documents with a {time_field} {window}.")
         streams: defaultdict[str, list[Line]] = defaultdict(list)
         for time, document in reversed(hits.documents):
             spelled = json.dumps(document, ensure_ascii=False).encode(errors="replace").decode()

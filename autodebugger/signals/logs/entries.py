@@ -19,8 +19,8 @@ TRACEBACK = re.compile(
 )
 LOGFMT = re.compile(r'[\w.@-]{1,80}=(?:"(?:[^"\\]|\\.)*+"|\S*+) +[\w.@-]{1,80}=')
 LEADING_STAMP = re.compile(rf"\[?({STAMP}|{BARE_STAMP})\]?")
-INNER_STAMP = re.compile(rf"(?<![\w.:/-])\[?({STAMP})\]?")
-STAMP_REACH = 120
+_INNER_STAMP = re.compile(rf"(?<![\w.:/-])\[?({STAMP})\]?")
+_STAMP_REACH = 120
 
 _MAX_LINES, _MAX_CHARACTERS = 2000, 2**18
 _MAX_DETAILS = 12
@@ -29,6 +29,8 @@ _LEADING_LEVEL = re.compile(rf"\[?(?:{LEVEL_WORDS})\b")
 _CALM = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|SUCCESS)\b|\[(?:debug|info) *\]| HTTP/\d")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*+(?::|$)")
 _FRAME = re.compile(r' +File ".*", line \d')
+_WORD = re.compile(r"[A-Za-z][^\s|]*")
+_BASIC_CONFIG = re.compile(r"[A-Z]+:[\w.]+:")
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 
 
@@ -100,6 +102,16 @@ def json_object(text: str) -> dict[str, Any] | None:
     return data if isinstance(data, dict) else None
 
 
+def inner_stamp(text: str) -> re.Match[str] | None:
+    """A timestamp after a client's address or a name or two, and not a date in the message."""
+    stamp = _INNER_STAMP.search(text, 0, _STAMP_REACH)
+    if stamp and stamp[0][0] != "[":
+        before = text[: stamp.start()]
+        if len(_WORD.findall(before)) > 2 or _BASIC_CONFIG.match(before):
+            return None
+    return stamp
+
+
 def _entry(number: int | None, text: str, envelope: Envelope | None) -> Entry:
     if text[:1] in "{ \t" and text.lstrip().startswith("{"):
         data = json_object(text)
@@ -120,12 +132,8 @@ def _starts_a_record(text: str) -> bool:
         or _LEADING_LEVEL.match(text)
         or text.startswith('{"')
         or LOGFMT.match(text)
-        or (not text.startswith(("[SQL", "[param", "DETAIL")) and _has_inner_stamp(text))
+        or (not text.startswith(("[SQL", "[param", "DETAIL")) and inner_stamp(text))
     )
-
-
-def _has_inner_stamp(text: str) -> bool:
-    return INNER_STAMP.search(text, 0, STAMP_REACH) is not None
 
 
 def _is_calm(entry: Entry) -> bool:

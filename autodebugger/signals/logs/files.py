@@ -54,6 +54,8 @@ class LogFile:
     def streams(self, reading: Reading) -> Iterator[Iterator[Line]]:
         if os.path.exists(self.path):
             reading.clock.anchor = self.path.stat().st_mtime
+        if not size_of(self.path):
+            reading.clock.notes.add("It is empty.")
         if 0 < self.tail < size_of(self.path):
             reading.clock.notes.add("Only its end was needed, so the counts may be of that part.")
         yield file_lines(self.path, lambda done: self.progress.advance(self.path, done), self.tail)

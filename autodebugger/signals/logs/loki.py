@@ -123,6 +123,8 @@ class Loki:
         if result.matrix:
             raise InputError("loki_selector is a metric query.", "Give a stream selector.")
         reading.gaps += result.gaps()
+        if not result.entries:
+            reading.clock.notes.add(f"It gave no lines for {selector} {window}.")
         return result.streams()
 
 

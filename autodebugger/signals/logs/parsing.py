@@ -10,13 +10,12 @@ from typing import Any, get_args
 
 from autodebugger.service.snapshots import Snapshot
 from autodebugger.signals.logs.entries import (
-    INNER_STAMP,
     LEADING_STAMP,
     LEVEL_WORDS,
     LOGFMT,
-    STAMP_REACH,
     TRACEBACK,
     Entry,
+    inner_stamp,
     json_object,
 )
 from autodebugger.signals.logs.requests import Request, request_in
@@ -193,7 +192,7 @@ def _from_text(parsed: Parsed, text: str, clock: Clock, depth: int = 0) -> None:
     if _OPENING in head:
         head, rest = _without_traceback(parsed, f"{head}\n{rest}", anywhere=True), ""
     head = head[:_MAX_MESSAGE]
-    stamp = LEADING_STAMP.match(head) or INNER_STAMP.search(head, 0, STAMP_REACH)
+    stamp = LEADING_STAMP.match(head) or inner_stamp(head)
     if stamp and (time := clock.read(stamp[1])):
         parsed.time = time
         head = f"{head[: stamp.start()].rstrip(_MARGIN)} {head[stamp.end() :]}".lstrip(_MARGIN)

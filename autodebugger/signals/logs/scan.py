@@ -89,8 +89,6 @@ class Scan:
                 if self._lines == before:
                     self.reports.append(SourceReport.failed(source.name, error))
                     continue
-            if self._lines == before:
-                reading.clock.notes.add("It gave no lines.")
             self.reports.append(SourceReport.of(source.name, reading.gaps, reading.clock.notes))
 
     def read(self) -> dict[str, Any]:

@@ -175,7 +175,7 @@ def _tables(
 
 
 def _flat(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in row.items():
         if isinstance(value, dict) and prefix.count(".") < _DEEPEST:
             flat |= _flat(value, f"{prefix}{name}.")

@@ -6,11 +6,10 @@ from statistics import median
 from autodebugger.plaintext import counted, one_line
 from autodebugger.signals.metrics.names import LIMIT, Samples
 from autodebugger.signals.metrics.results import Metrics, Series
-from autodebugger.signals.metrics.trends import FEWEST, find_trend, thinned
+from autodebugger.signals.metrics.trends import FEWEST, MAX_POINTS, find_trend, thinned
 from autodebugger.signals.times import shown, utc
 
 MAX_SERIES = 200
-MAX_POINTS = 600
 _SATURATED = 0.95
 _TOLD = 4
 # Differences below these are not worth a word, however steady the series is otherwise.
@@ -87,7 +86,7 @@ def _series(samples: Samples, limit: float | None) -> Series:
         maximum=max(values),
         latest=values[-1],
         limit=limit,
-        trend=find_trend(points, limit, least),
+        trend=find_trend(samples.points, limit, least),
         points=tuple(points),
     )
 

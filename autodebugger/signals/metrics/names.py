@@ -118,6 +118,10 @@ def meaning(name: str) -> tuple[str, Kind]:
     return name, "other"
 
 
+def is_of_a_dependency(name: str) -> bool:
+    return bool(re.search(_OTHERS, _words(name)))
+
+
 def unit_of(name: str) -> tuple[str, float]:
     """The unit that a name states, as ours and the factor that converts to it."""
     words = _words(name).strip("_").split("_")

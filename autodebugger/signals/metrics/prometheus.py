@@ -141,6 +141,8 @@ def read_prometheus(settings: Settings, wanted: Wanted) -> tuple[list[Samples], 
                     samples = replace(template, points=points, labels=labels)
                     found.setdefault((metric, repr(labels)), samples)
     notes = [] if names else [f"It has no series for {{{selector}}} {window}."]
+    if not selector and len({samples.labels.get("job") for samples in found.values()}) > 1:
+        notes.append("The series are of several jobs; prometheus_selector chooses the service's.")
     return list(found.values()), SourceReport.of(NAME, server.warnings, notes)
 
 

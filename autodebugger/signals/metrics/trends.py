@@ -1,7 +1,7 @@
 """Steps, leaks and spikes in a series. Pure, and by medians, so that one odd sample moves none."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, combinations, pairwise
 from statistics import fmean, linear_regression, median
 
@@ -10,6 +10,8 @@ from autodebugger.signals.times import utc
 
 FEWEST = 6
 """The samples that it takes to judge a series."""
+MAX_POINTS = 600
+"""A longer one is thinned to this many."""
 
 _SHORTEST_LEVEL = 3
 _MOST_LEVELS = 12
@@ -25,6 +27,8 @@ def find_trend(points: Sequence[Point], limit: float | None = None, least: float
     """`least` is the smallest difference that matters, in the series' unit."""
     if len(points) < FEWEST:
         return Trend()
+    extremes = [max(group, key=_distance_from(group)) for group in _groups(points, MAX_POINTS)]
+    points = thinned(points, MAX_POINTS)
     leak = _leak(points, limit, least)
     changes = _changes(points, least)
     if leak:
@@ -34,15 +38,23 @@ def find_trend(points: Sequence[Point], limit: float | None = None, least: float
         change=_chief(changes),
         changes=tuple(changes),
         leak=leak,
-        anomalies=tuple(_anomalies(points, least)),
+        anomalies=tuple(_anomalies(extremes, least)),
     )
 
 
 def thinned(points: Sequence[Point], most: int) -> list[Point]:
     """At most `most` points, each the median of those that it stands for."""
+    return [(group[0][0], median(value for _, value in group)) for group in _groups(points, most)]
+
+
+def _groups(points: Sequence[Point], most: int) -> list[Sequence[Point]]:
     size = -(-len(points) // most) or 1
-    groups = (points[start : start + size] for start in range(0, len(points), size))
-    return [(group[0][0], median(value for _, value in group)) for group in groups]
+    return [points[start : start + size] for start in range(0, len(points), size)]
+
+
+def _distance_from(group: Sequence[Point]) -> Callable[[Point], tuple[float, float]]:
+    middle = median(value for _, value in group)
+    return lambda point: (round(abs(point[1] - middle), 12), point[1])
 
 
 def _spread(values: Sequence[float]) -> float:
