@@ -81,7 +81,7 @@ class Desk:
         self.archive.add(sitter.repo)
         return self.archive.follow(sitter.run_id)
 
-    def resume(self, run: Followed, message: str = "") -> Sitter:
+    def resume(self, run: Followed, message: str = "", *, with_model: bool = True) -> Sitter:
         with self._lock:
             if self.describe(run).status in WORKING:
                 raise ConflictError("The run is still going.")
@@ -90,8 +90,12 @@ class Desk:
                 idle.wait_for_end()
             arguments = ["resume", f"--repo={run.shelf.workspace.repo}"]
             arguments += [f"--message={message}"] if message else []
-            arguments += ["--pause"] if _has_rounds(run.catch_up()) else []
+            if not with_model:
+                arguments.append("--model=none")
+            elif _has_rounds(run.catch_up()):
+                arguments.append("--pause")
             sitter = self._by_run[run.id] = self._seat([*arguments, "--", run.id], {})
+            sitter.has_model = with_model
         sitter.wait_for_run()
         return sitter
 
@@ -110,7 +114,7 @@ class Desk:
         if not text:
             raise InputError("The comment is empty.")
         has_model = state.model != "none" or state.tokens > 0
-        if has_model and sitter:
+        if has_model and sitter and sitter.has_model:
             sitter.give(say=text)
         elif has_model and state.status not in WORKING:
             self.resume(run, text)
@@ -129,7 +133,8 @@ class Desk:
             raise ConflictError("The run did not finish.", "Resume it first.")
         sitter = self._sitter(run.id)
         if sitter is None or sitter.stopping:
-            sitter = self.resume(run)
+            # A tool needs no key, and a panel that is resumed would debate again.
+            sitter = self.resume(run, with_model=False)
         return sitter.give(tool=tool, arguments=arguments)
 
     def close(self) -> None:

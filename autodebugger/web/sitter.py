@@ -36,6 +36,7 @@ class Sitter:
         self.question: Question | None = None
         self.idle_since: float | None = None
         self.probes: dict[str, str] = {}
+        self.has_model = True
         self.pausing = False
         self.stopping = False
         self._tasks: dict[str, tuple[dict[str, Any], Future[Any]]] = {}
@@ -66,7 +67,7 @@ class Sitter:
 
     @property
     def queued(self) -> tuple[str, ...]:
-        """The first task is left out while it is being carried out: the journal has it by then."""
+        """A follow-up that has begun is left out: the journal has it by then."""
         with self._lock:
             tasks = [task for task, _ in self._tasks.values() if not task.get("begun")]
         return tuple(task["say"] for task in tasks if "say" in task)
@@ -142,6 +143,7 @@ class Sitter:
             if not notice["idle"]:
                 next(iter(self._tasks.values()))[0]["begun"] = True
         elif "done" in notice:
+            self.idle_since = time.monotonic()
             task, done = self._tasks.pop(notice["done"])
             if "error" in notice:
                 done.set_exception(AutoDebuggerError(notice["error"]))

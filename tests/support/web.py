@@ -22,7 +22,7 @@ from tests.support.servers import wait_for
 
 TOKEN = "token-of-the-tests"
 BEARER = {"authorization": f"Bearer {TOKEN}"}
-PATIENCE = 100
+PATIENCE = 300
 
 
 def client(url):

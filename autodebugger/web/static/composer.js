@@ -35,7 +35,7 @@ export function composer(id) {
     const buttons = kind === "approval"
       ? [action("", "Refuse", decide(false)), action(".primary", "Approve", decide(true))]
       : action("", kind === "pause" ? "Go on" : "Skip", () => post(`runs/${id}/comment`, { text: "" }));
-    const words = kind === "approval" ? h("pre", { tabindex: 0 }, visible(text)) : h("p", prose(text));
+    const words = kind === "approval" ? h("pre", { tabindex: 0 }, visible(text)) : h("p", prose(text.replace(/:$/, ".")));
     return h(".question", h("h3", icon(kind === "pause" ? "pause" : "ask"), TITLES[kind]), words, h(".buttons", buttons));
   }
 

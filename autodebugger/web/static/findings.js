@@ -30,7 +30,7 @@ function chainPart(page, cause) {
 function noCause({ run, journal }) {
   const reproduction = journal.latest("reproduction")?.payload;
   if (isWorking(run)) return empty("busy", "Investigating", "The cause appears here once a check has confirmed it.");
-  if (reproduction?.status === "not_reproduced") return empty("skip", "The request did not show the symptom", prose(reproduction.detail));
+  if (reproduction?.status === "not_reproduced") return empty("skip", "The symptom did not show", prose(reproduction.detail));
   const stuck = journal.latest("stuck")?.payload;
   return empty("ask", "No cause was confirmed", prose(stuck ? `${stuck.detail} ${stuck.advice}` : "The thread shows how far the run got."));
 }

@@ -115,10 +115,11 @@ export function recordingView(page) {
     const found = version && await about(id, "recording").catch((error) => ({ error }));
     played = found?.steps?.length ? found : null;
     stepper.hidden = !played;
+    const before = at;
     [shown, at] = [null, null];
     files.clear();
     for (const [file, lines] of Object.entries(played?.sources ?? {})) files.set(file, lines);
-    const start = wanted ?? (!played && journal.latest("ranking")?.payload.suspects[0]);
+    const start = wanted ?? (!played && (before ?? journal.latest("ranking")?.payload.suspects[0]));
     wanted = null;
     if (!played && !start) {
       const waiting = isWorking(page.run);
@@ -135,7 +136,7 @@ export function recordingView(page) {
   const remark = onChange(() => at && draw(false));
 
   function update() {
-    load(recorded(), !recorded() && isWorking(page.run), !recorded() && wanted);
+    load(recorded(), !recorded() && isWorking(page.run), Boolean(!recorded() && (wanted ?? at)));
     remark(journal.latest("ranking"), JSON.stringify(page.run.probes), page.run.status);
     if (!wanted || !at) return;
     goTo(wanted);

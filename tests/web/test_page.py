@@ -1,0 +1,351 @@
+"""The page in Chromium. Every test fails on a console error or a request to anywhere else."""
+
+import os
+import re
+import subprocess
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import ClassVar
+
+import pytest
+from playwright.sync_api import expect
+
+from autodebugger.investigation.result import finish_run
+from autodebugger.journal.facts import Fact, Hypothesis, ToolCall, ToolResult
+from autodebugger.journal.facts.incident import Moment, Surveyed
+from autodebugger.journal.facts.panel import RoundBegan
+from autodebugger.signals.metrics.results import ChangePoint, Metrics, Series, Trend
+from tests.support.findings import CAUSE, facts_that_all_say, journalled_run, verdict
+from tests.support.model_server import call, model_server, say
+from tests.support.repos import git, make_repo
+from tests.support.servers import AUTODEBUGGER, free_port
+from tests.support.web import TOKEN, Minder, chromium, client, frames, long_run, web_server
+
+TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
+TABS = ("findings", "hypotheses", "recording", "snapshots", "fix")
+SHOWN_EVENTS = """() =>
+    [...document.querySelectorAll(".entries :is([data-event], [data-result])")]
+    .map((each) => each.dataset.event ?? each.dataset.result)"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    return make_repo(tmp_path_factory.mktemp("web") / "shop", {"shop/prices.py": "x = 1\n" * 9})
+
+
+@pytest.fixture(scope="module")
+def url(repo):
+    with web_server(repo) as url:
+        yield url
+
+
+@pytest.fixture
+def minder(url):
+    minder = Minder()
+    minder.may_reach.append(f"{url}/")
+    yield minder
+    assert minder.faults == []
+
+
+@pytest.fixture
+def page(browser, minder):
+    # Without the spinner's animation, a page that waits takes no processor time.
+    with browser.new_context(reduced_motion="reduce") as context:
+        context.on("page", minder.mind)
+        yield context.new_page()
+
+
+def visit(page, url, run):
+    page.goto(f"{url}/#token={TOKEN}")
+    page.locator(f'a[href="#/runs/{run.id}"]').click()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def tab(page, name):
+    page.locator(f".tab-{name}").click()
+    expect(page.locator(".run")).to_have_attribute("data-tab", name)
+
+
+def open_export(page, minder, folder):
+    page.locator(".menu summary").click()
+    with page.expect_download() as download:
+        button(page, "This page, as one HTML file").click()
+    download.value.save_as(file := folder / "run.html")
+    minder.may_reach[:] = ["data:", file.as_uri()]
+    page.goto(file.as_uri())
+
+
+def has_no_markup_of_theirs(page):
+    return page.locator("main script, main img").count() == 0
+
+
+@contextmanager
+def real_server(folder, port, env):
+    """Yields the link that it prints. It is killed at the end, with no time to tidy up."""
+    argv = [*AUTODEBUGGER, "web", "--port", str(port)]
+    env = {**os.environ, "TMPDIR": str(folder), **env}
+    with subprocess.Popen(argv, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://\S+", server.stdout.readline())[0]
+        finally:
+            server.kill()
+
+
+@pytest.mark.timeout(900)
+def test_a_demo_from_its_start_through_a_restart_to_the_commit(page, minder, tmp_path):
+    echoed = "/rooms/PP-201/unbook?course=%3Cscript%3Ealert(1)%3C/script%3E"
+    script = [
+        call("send_request", path="/rooms/PP-101"),
+        call("send_request", path=echoed),
+        call("send_request", path="/rooms/PP-102"),
+        call("search_logs", query="alert"),
+        say(f"A return is missing. {TAG}"),
+        lambda seen: say("Because of line 29." if "Why that line?" in str(seen) else "Pardon?"),
+    ]
+    (log := tmp_path / "service.log").write_text(f"2026-01-05 10:00:00,000 ERROR {TAG}\n")
+    port, status, thread = free_port(), page.locator(".title .badge"), page.locator(".entries")
+    minder.may_reach.append(f"http://127.0.0.1:{port}/")
+    with model_server(script) as model:
+        env = {**model.env(), "AD_LOG_FILES": str(log)}
+        with real_server(tmp_path, port, env) as link:
+            page.goto(link)
+            expect(page.get_by_text("No runs yet")).to_be_visible()
+            page.locator(".demo", has_text="unbook").click()
+            expect(thread).to_contain_text("record_request")
+            page.reload()
+            expect(page.locator(".question pre")).to_contain_text("GET /rooms/PP-101")
+            page.reload()
+            expect(status).to_have_text("Needs you")
+        expect(page.locator(".alerts")).to_contain_text("out of reach")
+
+        token = link.partition("#token=")[2]
+        with real_server(tmp_path, port, env | {"AD_WEB_TOKEN": token}) as link:
+            expect(status).to_have_text("Interrupted")
+            minder.excuse("ERR_CONNECTION_RE", "ERR_INCOMPLETE_CHUNKED_ENCODING")
+            button(page, "Resume").click()
+            expect(page.locator(".question pre")).to_contain_text(echoed)
+            button(page, "Approve").click()
+            expect(page.locator(".question pre")).to_contain_text("GET /rooms/PP-102")
+            button(page, "Refuse").click()
+            expect(status).to_have_text("Fixed")
+
+            page.get_by_label("Message").fill("Why that line?")
+            page.keyboard.press("Enter")
+            expect(page.locator(".reply").last).to_contain_text("Because of line 29.")
+            expect(status).to_have_text("Fixed")
+            step_through_the_recording(page)
+            probe_a_line(page)
+            tab(page, "fix")
+            expect(page.locator(".rungs .badge.good")).to_have_count(6)
+            button(page, "Commit").click()
+            expect(page.locator(".view .notice")).to_contain_text("Committed as")
+            expect(status).to_have_text("Fixed")
+
+            with client(link.rstrip("/")) as api:
+                api.headers["authorization"] = f"Bearer {token}"
+                (run,) = api.get("/runs").json()["runs"]
+                stream = api.get(f"/runs/{run['id']}/events").iter_lines()
+                events = [data for name, data in frames(stream) if name != "run"]
+            page.get_by_label("Show", exact=True).select_option(label="Every event")
+            expect(page.locator(f'[data-event="{events[-1]["id"]}"]')).to_be_attached()
+            assert sorted(page.evaluate(SHOWN_EVENTS)) == sorted(event["id"] for event in events)
+            foreign_text_is_text(page, events)
+            open_export(page, minder, tmp_path)
+
+    foreign_text_is_text(page, events)
+    step_through_the_recording(page)
+    sent = [e["payload"]["request"] for e in events if e["event_type"] == "live_request"]
+    assert f"GET {echoed}" in sent
+    assert not {"GET /rooms/PP-101", "GET /rooms/PP-102"} & set(sent)
+    (commit,) = [event["payload"] for event in events if event["event_type"] == "committed"]
+    assert "+        return unused_share" in git(run["repo"], "show", commit["branch"])
+    assert git(run["repo"], "status", "--porcelain", "--untracked-files=no") == ""
+
+
+def step_through_the_recording(page):
+    tab(page, "recording")
+    line = page.locator(".row.current")
+    expect(line).to_contain_text("total += cancellation.refund_cents")
+    expect(line).to_contain_text("raises TypeError")
+    expect(line).to_have_class(re.compile("suspect"))
+    button(page, "Step back").click()
+    expect(line).to_contain_text("'mon 09:00-11:00'")
+    page.keyboard.press("ArrowRight")
+    line.get_by_role("button", name="cancellation.refund_cents = None").click()
+    page.locator(".origin .place").first.click()
+    expect(page.locator(".source .where")).to_contain_text("rooms/pricing.py:29")
+    expect(line).to_contain_text("unused_share(paid, booking)")
+
+
+def probe_a_line(page):
+    button(page, "Line 26").click()
+    button(page, "Probe line 26").click()
+    expect(page.locator(".row.probed")).to_have_attribute("data-line", "26")
+    tab(page, "snapshots")
+    button(page, "Send the request again").click()
+    snapshot = page.locator(".snapshot", has_text="rooms/pricing.py:26").first
+    snapshot.locator("summary", has_text="booking").click()
+    expect(snapshot.locator(".leaf", has_text="weeks_used")).to_be_visible()
+    button(page, "Remove the probe at rooms/pricing.py:26").click()
+    expect(page.locator(".probe")).to_have_count(0)
+    expect(page.locator(".title .badge")).to_have_text("Fixed")
+
+
+def foreign_text_is_text(page, events):
+    """In a model's reply, a response's body and a log line."""
+    expect(page.locator(".reply", has_text=TAG)).to_be_visible()
+    for tool in ("send_request", "search_logs"):
+        results = (e for e in events if e["event_type"] == "tool_result" and e["payload"]["output"])
+        result = next(e for e in results if e["payload"]["tool"] == tool and "<script>" in str(e))
+        card = page.locator(f'[data-result="{result["id"]}"]')
+        card.locator("summary").first.click()
+        expect(card).to_contain_text("Result")
+        card.locator("details").evaluate_all("(all) => all.forEach((each) => (each.open = true))")
+        expect(card).to_contain_text("<script>alert(1)</script>")
+    assert has_no_markup_of_theirs(page)
+
+
+class FromTheFuture(Fact, frozen=True):
+    TYPE: ClassVar[str] = "weather_report"
+    detail: str
+
+
+def test_text_is_text_in_every_view_and_in_the_export(page, minder, repo, url, tmp_path):
+    text = f"</title></script><!-- {{data}} {TAG}"
+    facts = [*facts_that_all_say(text), FromTheFuture(detail="Fog")]
+    with journalled_run(repo, *facts, objective=text, url="http://127.0.0.1:1") as run:
+        finish_run(run, error=text)
+    visit(page, url, run)
+    for exported in (False, True):
+        if exported:
+            open_export(page, minder, tmp_path)
+        expect(page.locator("h1")).to_have_text(text)
+        expect(page.locator(".entries")).to_contain_text("Weather report: Fog")
+        for name in ("findings", "hypotheses", "fix"):
+            tab(page, name)
+            expect(page.locator(".panel")).to_contain_text(text)
+            assert has_no_markup_of_theirs(page)
+    tab(page, "hypotheses")
+    expect(page.locator(".map")).to_have_attribute("data-nodes", "3")
+
+
+def test_the_map_is_filtered_and_replayed_and_an_event_shows_what_it_rests_on(page, repo, url):
+    def held(id, state, evidence=""):
+        statement = {"H1": "The cache is stale", "H2": "The sum is dropped"}[id]
+        return Hypothesis(
+            id=id, statement=statement, state=state, probability=0.5, evidence=evidence
+        )
+
+    with journalled_run(repo, RoundBegan(round=1), held("H1", "active")) as run:
+        second = run.record(held("H2", "active"), ["e1"])
+        run.record(held("H1", "rejected", "It is fresh"), ["e3"])
+        visit(page, url, run)
+        tab(page, "hypotheses")
+        states, drawn = page.locator(".hypothesis .badge"), page.locator(".map")
+        expect(states).to_have_text(["Active", "Rejected"])
+        decided = run.record(held("H2", "confirmed", "A probe saw None"), [second.id])
+    expect(states).to_have_text(["Confirmed", "Rejected"])
+    expect(drawn).to_have_attribute("data-nodes", "5")
+    expect(page.locator(".round")).to_have_text("Round 1")
+
+    page.get_by_label("Moment of the run").press("Home")
+    page.keyboard.press("ArrowRight")
+    expect(states).to_have_text(["Active", "Active"])
+    expect(drawn).to_have_attribute("data-nodes", "3")
+    page.keyboard.press("End")
+    page.locator(".chip", has_text="Rejected").press("Enter")
+    expect(states).to_have_text(["Confirmed"])
+    page.locator(".panel").get_by_label(f"Inspect {decided.id}").press("Enter")
+    expect(page.locator(".slice .id")).to_have_text(["Playbook · e4", "Playbook · e1"])
+    page.keyboard.press("Escape")
+    page.get_by_label("Filter hypotheses").fill("cache")
+    expect(drawn).to_have_attribute("data-nodes", "1")
+
+
+def test_a_plot_marks_the_deploy_and_the_change_point_from_an_artifact(page, repo, url):
+    def at(seconds):
+        return datetime.fromtimestamp(1_800_000_000 + seconds, UTC)
+
+    points = [(at(n * 60).timestamp(), 0.1 if n < 6 else 2.0) for n in range(11)]
+    trend = Trend(change=ChangePoint(at=at(360), before=0.1, after=2.0))
+    whole = Metrics(
+        handle="whole.json",
+        series=[Series(metric="latency_p99", unit="seconds", points=points, trend=trend)],
+    )
+    deploy = Moment(time=at(300), source="change", text="The deploy of v2", evidence="e3")
+    facts = [
+        ToolCall(tool="analyze_trends", plugin="Metrics", arguments={}),
+        ToolResult(tool="analyze_trends", output=whole.concise().model_dump(mode="json")),
+        Surveyed(timeline=[deploy]),
+    ]
+    with journalled_run(repo, *facts) as run:
+        (run.folder / whole.handle).write_text(f'{{"result": {whole.model_dump_json()}}}')
+    visit(page, url, run)
+    tab(page, "metrics")
+    expect(page.locator("figcaption")).to_contain_text("100 ms → 2.0 s")
+    curve, *marks = (
+        page.locator(part).evaluate("(path) => [path.getBBox().x, path.getBBox().width]")
+        for part in (".curve", ".deploy path", ".change path")
+    )
+    assert [(x - curve[0]) / curve[1] for x, _ in marks] == pytest.approx([0.5, 0.6], abs=0.01)
+
+
+def test_a_run_of_ten_thousand_events_keeps_the_document_small(page, repo, url):
+    run_id = long_run(repo, 10_000)
+    page.goto(f"{url}/#token={TOKEN}")
+    page.locator(f'a[href="#/runs/{run_id}"]').click()
+    expect(page.locator('[data-event="e10000"]')).to_be_in_viewport()
+    assert page.locator("*").count() < 10_000
+    before = page.evaluate(SHOWN_EVENTS)
+    page.get_by_role("button", name="Show earlier").click()
+    numbers = sorted(int(id[1:]) for id in page.evaluate(SHOWN_EVENTS))
+    assert len(numbers) > len(before)
+    assert numbers == list(range(numbers[0], 10_001))
+    button(page, "Latest").click()
+    expect(page.locator('[data-event="e10000"]')).to_be_in_viewport()
+
+
+def test_the_page_asks_for_its_token_fits_a_phone_and_has_two_themes(page, minder, repo, url):
+    with journalled_run(repo, CAUSE, verdict(), url="http://127.0.0.1:1") as run:
+        finish_run(run)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{url}/#/runs/{run.id}")
+    for token, next_view in (("wrong", "That token is not this server's"), (TOKEN, "Root cause")):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(next_view)).to_be_visible()
+    minder.excuse("401")
+    too_wide = "(all) => all.filter((each) => each.scrollWidth > innerWidth).length"
+    for name in ("thread", *TABS):
+        tab(page, name)
+        assert page.locator("html, main, .panel").evaluate_all(too_wide) == 0, name
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    button(page, "Switch theme").click()
+    page.reload()
+    expect(page.locator("h1")).to_be_visible()
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+
+
+def test_the_form_starts_what_it_says_and_shows_why_it_could_not(page, minder, url):
+    page.goto(f"{url}/#token={TOKEN}")
+    page.get_by_label("Request that shows the bug").fill("curl -X POST")
+    page.get_by_label("Right answer").fill('{"total": 90}')
+    page.get_by_text("Models and limits").click()
+    page.get_by_label("Debate in a panel").check()
+    page.get_by_label("Skeptic's model").fill("openai/other")
+    with page.expect_request(lambda request: request.method == "POST") as posted:
+        button(page, "Investigate").click()
+    form = posted.value.post_data_json
+    assert (form["curl"], form["expect_json"]) == ("curl -X POST", '{"total": 90}')
+    assert (form["panel"], form["models"]["skeptic"]) == (True, "openai/other")
+    expect(page.locator(".failure")).to_contain_text("URL")
+    minder.excuse("400")
