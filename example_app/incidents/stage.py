@@ -24,7 +24,7 @@ from releases import RELEASES
 
 HERE = Path(__file__).parent
 HOST = "127.0.0.1"
-CLIENTS, RUSHING_CLIENTS = 3, 6
+CLIENTS, RUSHING_CLIENTS = 3, 9
 PACE = 0.2
 """The seconds from one request of a client to its next."""
 LEAST_REQUESTS = 5

@@ -65,6 +65,9 @@ class Finding:
     @classmethod
     def of_diagnosis(cls, inquiry: Inquiry, found: Diagnosis) -> Self:
         lead, trigger, how = found.lead, found.trigger, found.mechanism
+        doubt = ""
+        if trigger and not trigger.hypothesis:
+            doubt, trigger = trigger.text, None
         effects = [effect.statement for effect in found.effects[:_EFFECTS]]
         said, commit = lead.statement, trigger.commit if trigger else ""
         if lead.rank == Rank.CHANGE:
@@ -81,7 +84,7 @@ class Finding:
             found.kind,
             lead.signal,
             inquiry.symptom_id,
-            summary=" ".join(filter(None, [said, how.text, *brought, *with_it])),
+            summary=" ".join(filter(None, [said, how.text, *brought, doubt, *with_it])),
             steps=(*(text.partition(" brought it.")[0] for text in brought), said, *effects),
             evidence=(
                 *(each for name in names for each in inquiry.evidence[name]),

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from autodebugger.investigation.incident.inquiry import FAIR, STRONG, WEAK, Inquiry
-from autodebugger.investigation.incident.leads import Lead, Rank, find_leads, in_order
+from autodebugger.investigation.incident.leads import (
+    LOSING_AN_INDEX,
+    Lead,
+    Rank,
+    find_leads,
+    in_order,
+)
 from autodebugger.investigation.incident.mechanisms import Mechanism, test_mechanism
 from autodebugger.investigation.incident.triggers import Trigger, find_trigger
 from autodebugger.investigation.memory.recalling import Memory
@@ -59,8 +65,7 @@ def diagnose(inquiry: Inquiry, memories: Sequence[Memory]) -> Diagnosis | None:
         else:
             found = _test_favourite(inquiry, hypothesis, lead, leads)
     if found and found.lead.rank != Rank.CHANGE:
-        names = [*found.mechanism.names, *found.lead.names]
-        confirmed = inquiry.held(found.hypothesis).event
+        names, confirmed = found.mechanism.names, inquiry.held(found.hypothesis).event
         found.trigger = find_trigger(inquiry, found.lead, names, found.kind, confirmed)
     return found
 
@@ -134,7 +139,7 @@ def _test_how(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
 def _suspicious(inquiry: Inquiry) -> list[str]:
     """What a diff that makes a service slow often holds."""
     slow = inquiry.symptom.topic == "latency"
-    return ["drop index", "drop_index", "RemoveIndex", "sleep", "cache", "timeout", "pool"] * slow
+    return [*LOSING_AN_INDEX, "sleep", "cache", "timeout", "pool"] * slow
 
 
 def _stands_alone(inquiry: Inquiry, lead: Lead, leads: Sequence[Lead]) -> bool:

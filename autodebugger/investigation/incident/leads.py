@@ -17,6 +17,7 @@ from autodebugger.signals.timeline.results import ALL_ERRORS, Signal, Timeline
 _MORE_TRAFFIC = 1.8
 _FULL = 0.9
 _A_FEW = 3
+LOSING_AN_INDEX = ("drop index", "drop_index", "RemoveIndex", "db_index")
 _EXCEPTION = re.compile(r"\b\w*[a-z](?:Error|Exception)\b")
 _RESTATES = re.compile(
     r"slow (request|response)|request (took|was slow)|latency|\b(status|http|code)\W{0,3}5\d\d\b"
@@ -87,9 +88,12 @@ class Lead:
             host, _, port = place.partition(":")
             is_local = re.fullmatch(r"127[\d.]+|localhost", host)
             return [name for name in (place, "" if is_local else host, port) if len(name) > 3]
-        if failure.test == "plan":
-            return [*failure.words, *failures.tables_in(failures.sql_in(said))]
-        return [*failures.names_in(said), *failure.words]
+        return list(LOSING_AN_INDEX) if failure.test == "plan" else failures.names_in(said)
+
+    @property
+    def words(self) -> list[str]:
+        """What that diff might hold, as might many another."""
+        return [*self.failure.words, *failures.tables_in(failures.sql_in(self.signal.example))]
 
 
 def find_leads(timeline: Timeline, symptom: Symptom) -> list[Lead]:

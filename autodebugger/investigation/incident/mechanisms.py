@@ -72,14 +72,13 @@ def _plans(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
             return Mechanism(
                 f"{told}, while {name} {theirs}: that index {state} in {names[0]}.",
                 "slow-query" if has_it else "missing-index",
-                (str(used.index), used.table),
+                (str(used.index),),
                 "Refresh the table's statistics." if has_it else f"Create `{used.index}` again.",
             )
     return Mechanism(
         f"{told}: no index serves it.",
         "missing-index",
-        tuple(scanned),
-        f"Index the columns by which it looks up `{scanned[0]}`.",
+        immediate=f"Index the columns by which it looks up `{scanned[0]}`.",
     )
 
 

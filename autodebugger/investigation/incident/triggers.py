@@ -20,75 +20,93 @@ _SETTINGS_FILE = re.compile(r"\.(ini|cfg|conf|toml|ya?ml|json|env|properties|tf)
 
 @dataclass(frozen=True)
 class Trigger:
-    hypothesis: str
+    """With no `hypothesis`, a change that was neither confirmed nor cleared."""
+
     text: str
-    commit: str
+    hypothesis: str = ""
+    commit: str = ""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    change: Signal
+    tie: Connection
+    closely_tied: bool
+    """By the failure's own names or lines, and not by a word that many a diff has."""
+    verdict: str | None
+    at_once: bool
 
 
 def find_trigger(
-    inquiry: Inquiry, lead: Lead, names: Sequence[str], kind: str, parent: str
+    inquiry: Inquiry, lead: Lead, telling: Sequence[str], kind: str, parent: str
 ) -> Trigger | None:
-    """Test the changes nearest to it. One that only happened to be near is rejected."""
-    timeline, effect = inquiry.timeline, lead.signal
-    changes = [signal for signal in reversed(timeline.signals) if signal.source == "change"]
-    ties = {change.id: connection(inquiry.run, change, effect, names) for change in changes}
-    timing = {change.id: align(change, effect, timeline) for change in changes}
-    # A commit from long before that has nothing to do with it is not worth a line.
-    changes = [
-        change
-        for change in changes
-        if change.kind == "deploy"
-        or ties[change.id].related
-        or timing[change.id].verdict != "too_early"
-    ]
-    changes.sort(key=lambda c: (not ties[c.id].related, timing[c.id].verdict != "fits"))
+    """Test the changes nearest to it. `telling` are names that the lead's tests have brought."""
+    telling = [*telling, *lead.names]
+    names = [*telling, *lead.words]
+    candidates = _candidates(inquiry, lead.signal, telling, names) if lead.signal.began else []
     found = None
-    for change in changes[:_TESTED] if effect.began else ():
-        tie = ties[change.id]
-        is_setting = tie.related and _SETTINGS_FILE.search(tie.file)
+    for each in candidates[:_TESTED]:
+        change, tie, named = each.change, each.tie, change_named(each.change)
         hypothesis = inquiry.propose(
-            f"{change_named(change)} brought it.",
-            0.2 if found else 0.5,
+            f"{named} brought it.",
+            0.2 if found and found.hypothesis else 0.5,
             parent,
-            kind="bad-config" if is_setting else kind,
+            kind="bad-config" if tie.related and _SETTINGS_FILE.search(tie.file) else kind,
             file=tie.file,
             line=tie.line or 0,
         )
-        if hypothesis:
-            # With no diff to tie it, only the one change that was logged just before can be it.
-            alone = (
-                sum(timing[c.id].verdict == "fits" and c.kind == change.kind for c in changes) == 1
-            )
-            close = (
-                timing[change.id].lead_seconds or 0
-            ) <= effect.blur + timeline.seconds * _AT_ONCE
-            by_timing = alone and close and not (found or lead.failure.external)
-            shown = _test(inquiry, hypothesis, change, lead, names, tie, by_timing=by_timing)
-            if not found and inquiry.held(hypothesis).state == "confirmed":
-                commit = tie.commit or (change.commits[0] if len(change.commits) == 1 else "")
-                found = Trigger(
-                    hypothesis, f"{change_named(change)} brought it. {shown}".strip(), commit
-                )
+        if not hypothesis:
+            continue
+        # Timing alone speaks only against the one change that came just before.
+        peers = [c for c in candidates if c.verdict == "fits" and c.change.kind == change.kind]
+        suspect = each.at_once and peers == [each] and not (found or lead.failure.external)
+        shown = _test(inquiry, hypothesis, each, lead, names, suspect=suspect)
+        state = inquiry.held(hypothesis).state
+        if state == "confirmed" and not found:
+            commit = tie.commit or (change.commits[0] if len(change.commits) == 1 else "")
+            found = Trigger(f"{named} brought it. {shown}".strip(), hypothesis, commit)
+        elif state == "active" and suspect:
+            found = Trigger(f"{named} came just before it, and is not ruled out.")
     return found
+
+
+def _candidates(
+    inquiry: Inquiry, effect: Signal, telling: Sequence[str], names: Sequence[str]
+) -> list[_Candidate]:
+    """Likeliest first, and of equals the latest."""
+    run, timeline, found = inquiry.run, inquiry.timeline, []
+    for change in (signal for signal in reversed(timeline.signals) if signal.source == "change"):
+        timing = align(change, effect, timeline)
+        each = _Candidate(
+            change,
+            tie=connection(run, change, effect, names),
+            closely_tied=bool(connection(run, change, effect, telling).related),
+            verdict=timing.verdict,
+            at_once=(timing.lead_seconds or 0) <= effect.blur + timeline.seconds * _AT_ONCE,
+        )
+        # A commit from long before that has nothing to do with it is not worth a line.
+        if change.kind == "deploy" or each.closely_tied or each.verdict != "too_early":
+            found.append(each)
+    return sorted(found, key=lambda c: (not c.closely_tied, c.verdict != "fits", not c.tie.related))
 
 
 def _test(
     inquiry: Inquiry,
     hypothesis: str,
-    change: Signal,
+    candidate: _Candidate,
     lead: Lead,
     names: Sequence[str],
-    tie: Connection,
     *,
-    by_timing: bool,
+    suspect: bool,
 ) -> str:
     """Returns what was shown of the change itself."""
-    if tie.related:
+    change, tie = candidate.change, candidate.tie
+    if candidate.closely_tied:
         # A fault that was deployed may wait for the request that shows it.
         check = Check(path="verdict", op="differs", value="too_late")
         timed = inquiry.line_up(hypothesis, "Did it come first?", change, lead.signal, check)
     else:
-        weight = STRONG if by_timing and tie.related is None else FAIR
+        weight = STRONG if suspect and tie.related is None else FAIR
         timed = inquiry.test_timing(hypothesis, change, lead.signal, weight=weight)
     if not timed.supports:
         return ""
@@ -101,6 +119,8 @@ def _test(
         "relate_change",
         {"change": change.id, "signal": lead.signal.id, "names": list(names)},
         Check(path="related", op="equals", value=True),
+        # Code can break what it does not name.
+        decisive=not (suspect and tie.changes_behaviour),
     )
     if not read.supports:
         return ""

@@ -6,13 +6,14 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from autodebugger.signals.metrics.results import Leak, Metrics, Point, Series
+from autodebugger.signals.metrics.results import ChangePoint, Leak, Metrics, Point, Series
 from autodebugger.signals.timeline.results import Signal
 from autodebugger.signals.timeline.wording import clock, duration, quantity
 
 _STEP = 1.5
 _GROWTH = 1.25
 """The factors from which a step, and steady growth, are more than a service's daily life."""
+_RUSH_SAMPLES = 4
 _NEAR_LIMIT = 0.9
 _MOST = 40
 
@@ -80,7 +81,10 @@ def _growth(series: Series, leak: Leak, full: bool) -> dict[str, Any] | None:
 
 
 def _step(series: Series, full: bool) -> dict[str, Any] | None:
-    if not (change := series.trend.change):
+    change = series.trend.change
+    if series.kind == "traffic" and not (change and change.after > change.before):
+        change = _rush(series.points) or change
+    if not change:
         return None
     points, sign = series.points, 1 if change.after > change.before else -1
     at = next((n for n, (time, _) in enumerate(points) if time >= change.at.timestamp() - 1e-3), 0)
@@ -114,6 +118,16 @@ def _step(series: Series, full: bool) -> dict[str, Any] | None:
         "before": before,
         "after": after,
     }
+
+
+def _rush(points: Sequence[Point]) -> ChangePoint | None:
+    """A peak that is too short and too ragged to count as a level. People suspect it anyway."""
+    usual = median(value for _, value in points)
+    for n in range(1, len(points) - _RUSH_SAMPLES):
+        peak = [value for _, value in points[n : n + _RUSH_SAMPLES]]
+        if min(peak) > usual * _STEP:
+            return ChangePoint(at=_time(points[n][0]), before=usual, after=median(peak))
+    return None
 
 
 def _interval(points: Sequence[Point]) -> float:

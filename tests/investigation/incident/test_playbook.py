@@ -113,6 +113,18 @@ def test_a_setting_that_was_changed_is_named(outage):
     assert "`pool_size = 20` to `pool_size = 2`" in cause.summary
 
 
+@pytest.mark.parametrize(("minute", "doubted"), [(59, True), (20, False)])
+def test_a_deploy_that_names_nothing_of_it_is_doubted_only_if_just_before(outage, minute, doubted):
+    outage.commit(-600, "Close the file", {"shop/log.py": "file.close()\n"})
+    sha = outage.commit(10, "Greet", {"shop/mail.py": "GREETING = 'Hi'\n"})
+    outage.log(5, "INFO", "Deployed version 1.0.0").log(minute, "INFO", f"Deployed {sha[:8]}")
+
+    result = outage.logs("ERROR", "connection pool exhausted", start=60).diagnose("Errors")
+
+    assert result.incident.commit is None
+    assert ("not ruled out" in result.root_cause.summary) == doubted
+
+
 def test_a_deploy_beside_a_full_disk_is_not_blamed(outage):
     outage.log(59, "INFO", "Deployed version 2.4.0")
     outage.logs("ERROR", "No space left on device", start=60)
