@@ -12,7 +12,8 @@ from autodebugger.codebase.text import SourceFile
 
 _SUPPRESSION = re.compile(
     r"#.*?(noqa|nosec|type: *ignore|(?:pylint|pyright|mypy|ty|ruff|flake8|fmt|isort) *:"
-    r"|pragma: *no cover)|(no_type_check|\bpytest\b|SkipTest|doctest:|sys\.modules|os\._exit)",
+    r"|pragma: *no cover)|(no_type_check|\bpytest\b|SkipTest|doctest:|sys\.modules|os\._exit"
+    r"|\b(?:exit|SystemExit)\(0?\))",
     re.IGNORECASE,
 )
 _SETTINGS = re.compile(

@@ -44,7 +44,15 @@ def test_listing_files_runs_no_program_that_the_repo_names(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_folder_with_no_git_is_walked(tmp_path):
+    for name in ("app/main.py", ".cache/old.py", "env/pyvenv.cfg", "env/lib/tool.py", ".env"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert repo_files(tmp_path) == ["app/main.py"]
+
+
 def test_a_machine_with_no_git_is_told_so(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UnreachableError, match="Install git"):
         repo_files(tmp_path)
