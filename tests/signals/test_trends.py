@@ -59,6 +59,21 @@ def test_a_spike_is_an_anomaly_and_nothing_else(seed):
     assert ([share(a.at) for a in found.anomalies], found.change, found.leak) == ([0.5], None, None)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_errors_that_miss_most_samples_are_still_a_step(seed):
+    chance = random.Random(seed)
+
+    found = trend(lambda x: float(x >= 0.5 and chance.random() < 0.4), seed, count=2 * COUNT)
+
+    assert (found.change.before, share(found.change.at)) == (0, pytest.approx(1, abs=0.2))
+
+
+def test_growth_that_stopped_at_its_limit_is_a_leak_with_no_time_left():
+    found = trend(lambda x: min(int(1 + 20 * x), 10), 1, noise=0, limit=10)
+
+    assert found.leak.seconds_to_exhaustion == 0
+
+
 def test_a_spike_is_not_lost_when_a_long_series_is_thinned():
     found = trend(lambda x: 900 if x == 0.5 else 100, 1, count=5000)
 

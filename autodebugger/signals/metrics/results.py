@@ -19,7 +19,7 @@ _FEW = 8
 
 
 class ChangePoint(BaseModel, frozen=True):
-    """A step from one level to another. The levels are medians."""
+    """A step from one level to another. The levels are medians, or means where many are zero."""
 
     at: datetime
     """The first sample at the new level."""

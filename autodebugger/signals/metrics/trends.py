@@ -1,11 +1,11 @@
 """Steps, leaks and spikes in a series. Pure, and by medians, so that one odd sample moves none."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate, combinations, pairwise
+from itertools import combinations, pairwise
 from statistics import fmean, linear_regression, median
 
 from autodebugger.signals.metrics.results import Anomaly, ChangePoint, Leak, Point, Trend
+from autodebugger.signals.metrics.steps import find_steps, spread
 from autodebugger.signals.times import utc
 
 FEWEST = 6
@@ -13,10 +13,6 @@ FEWEST = 6
 MAX_POINTS = 600
 """A longer one is thinned to this many."""
 
-_SHORTEST_LEVEL = 3
-_MOST_LEVELS = 12
-_LEAST_STEP = 0.3
-"""Of the lower level."""
 _LEAST_GROWTH = 0.05
 _MOST_RESTARTS = 4
 """More falls than this are a collector's sawtooth, whose floor is what counts."""
@@ -30,7 +26,12 @@ def find_trend(points: Sequence[Point], limit: float | None = None, least: float
     extremes = [max(group, key=_distance_from(group)) for group in _groups(points, MAX_POINTS)]
     points = thinned(points, MAX_POINTS)
     leak = _leak(points, limit, least)
-    changes = _changes(points, least)
+    if not leak and limit:
+        # Growth that stopped only because it reached the limit has not levelled off.
+        full = next((n for n, (_, value) in enumerate(points) if value >= limit), 0)
+        if full >= FEWEST and median(value for _, value in points[full:]) >= 0.9 * limit:
+            leak = _leak(points[: full + 1], limit, least)
+    changes = find_steps(points, least)
     if leak:
         # A slope can always be cut into steps.
         changes = [change for change in changes if change.at <= leak.since and not leak.restarts]
@@ -55,76 +56,6 @@ def _groups(points: Sequence[Point], most: int) -> list[Sequence[Point]]:
 def _distance_from(group: Sequence[Point]) -> Callable[[Point], tuple[float, float]]:
     middle = median(value for _, value in group)
     return lambda point: (round(abs(point[1] - middle), 12), point[1])
-
-
-def _spread(values: Sequence[float]) -> float:
-    """A standard deviation that the outer fifth of the values has no say in."""
-    ordered, outer = sorted(values), len(values) // 10
-    return (ordered[-1 - outer] - ordered[outer]) / 2.56
-
-
-def _changes(points: Sequence[Point], least: float) -> list[ChangePoint]:
-    values = [value for _, value in points]
-    edges = _cuts([median(values[max(n - 2, 0) : n + 3]) for n in range(len(values))])
-    while len(edges) > 2:
-        parts = [values[start:end] for start, end in pairwise(edges)]
-        doubtful = [
-            (abs(median(a) - median(b)), n)
-            for n, (a, b) in enumerate(pairwise(parts), 1)
-            if not _is_step(a, b, least)
-        ]
-        if not doubtful:
-            break
-        del edges[min(doubtful)[1]]
-    levels = [(start, end - start, median(values[start:end])) for start, end in pairwise(edges)]
-    changes: list[ChangePoint] = []
-    for (_, length, before), (start, next_length, after) in pairwise(levels):
-        # A rate over a minute takes that minute to reach its new level, which is still one change.
-        last = changes[-1] if changes else None
-        if last and (last.after > last.before) == (after > before) and 2 * length <= next_length:
-            changes[-1] = last.model_copy(update={"after": after})
-        else:
-            changes.append(ChangePoint(at=utc(points[start][0]), before=before, after=after))
-    return changes
-
-
-def _cuts(values: Sequence[float]) -> list[int]:
-    """Binary segmentation by least squares. It cuts too often, and the caller joins again."""
-    sums, edges = [0.0, *accumulate(values)], [0, len(values)]
-
-    def gain(start: int, cut: int, end: int) -> float:
-        left, right = cut - start, end - cut
-        gap = (sums[cut] - sums[start]) / left - (sums[end] - sums[cut]) / right
-        return gap * gap * left * right / (left + right)
-
-    while len(edges) <= _MOST_LEVELS:
-        gains = (
-            (gain(start, cut, end), cut)
-            for start, end in pairwise(edges)
-            for cut in range(start + _SHORTEST_LEVEL, end - _SHORTEST_LEVEL + 1)
-        )
-        best, cut = max(gains, default=(0.0, 0))
-        if best <= 0:
-            break
-        edges = sorted([*edges, cut])
-    return edges
-
-
-def _is_step(before: Sequence[float], after: Sequence[float], least: float) -> bool:
-    low, high = sorted((before, after), key=median)
-    gap, base = median(high) - median(low), min(abs(median(low)), abs(median(high)))
-    if gap <= max(least, _LEAST_STEP * base):
-        return False
-    ordered = sorted(low)
-    above = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in high)
-    apart = above / (2 * len(low) * len(high))
-    shorter, longer = sorted((low, high), key=len)
-    if apart >= 0.85 and gap > (4 if len(shorter) >= 10 else 7) * _spread(longer):
-        return True
-    # Noise grows with the level, so the higher side's says little about a large step.
-    return (
-        apart >= 0.9 and len(low) >= 8 and len(high) >= 5 and gap > max(6 * _spread(low), 2 * base)
-    )
 
 
 def _chief(changes: Sequence[ChangePoint]) -> ChangePoint | None:
@@ -180,9 +111,9 @@ def _growth(points: Sequence[Point], least: float) -> tuple[float, float] | None
     rate = median((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairs)
     start = rising[0][0]
     residues = [value - rate * (time - start) for time, value in rising]
-    noise = _spread(residues)
+    noise = spread(residues)
     if len(calm := points[: len(points) - len(rising)]) >= FEWEST:
-        noise = max(noise, _spread([value for _, value in calm]))
+        noise = max(noise, spread([value for _, value in calm]))
     grown = rate * (rising[-1][0] - start)
     enough = max(
         least, _LEAST_GROWTH * abs(median(residues)), (5 if len(rising) >= 20 else 8) * noise
@@ -207,8 +138,8 @@ def _anomalies(points: Sequence[Point], least: float) -> list[Anomaly]:
         gaps = [abs(value - median(side)) for side in sides]
         usual = median(value for side in sides for value in side)
         if sum(map(len, sides)) >= 10 and min(gaps) > max(least, 0.5 * abs(usual)):
-            spread = max(median(abs(v - median(side)) for v in side) for side in sides) * 1.48
-            if min(gaps) > 8 * spread:
+            noise = max(median(abs(v - median(side)) for v in side) for side in sides) * 1.48
+            if min(gaps) > 8 * noise:
                 found.append((min(gaps), Anomaly(at=utc(time), value=value, usual=usual)))
     if len(found) > max(3, len(values) // 10):
         return []  # Spikes are how this series is.
