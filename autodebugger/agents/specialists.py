@@ -11,6 +11,7 @@ from autodebugger.agents.limits import Allowance
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.log import facts
+from autodebugger.journal.references import at
 from autodebugger.plaintext import one_line
 from autodebugger.tools.causal import spawn
 from autodebugger.tools.dispatch import Citing
@@ -57,6 +58,7 @@ def specialist(
         results = facts(run.journal.events[before:], ToolResult)
         return Report(
             cites=(answer.id, *(event.id for event, _ in results)),
+            exact={"answer": at(answer.id, "text")},
             answer=answer.payload["text"],
             calls=[
                 f"{result.tool} failed: {one_line(result.error, 300)}"

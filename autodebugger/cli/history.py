@@ -9,7 +9,7 @@ from autodebugger.cli.findings import show_findings, show_outcome
 from autodebugger.cli.options import Format
 from autodebugger.cli.output import print_json, terminal
 from autodebugger.cli.pastruns import PastRun, find_run, past_runs
-from autodebugger.cli.place import open_workspace
+from autodebugger.cli.place import workspace_at
 from autodebugger.cli.styles import OUTCOMES, Trimmed
 from autodebugger.investigation.report import report
 from autodebugger.investigation.result import stored_result
@@ -53,7 +53,7 @@ def show_run(repo: Path | None, name: str, view: str) -> None:
     if view in ("report", "transcript"):
         print(report(events) if view == "report" else transcript(events), end="")
         return
-    _, workspace = open_workspace(run.repo, ask=False)
+    _, workspace = workspace_at(run.repo, ask=False)
     result = stored_result(events, workspace.create().results)
     if view == Format.JSON:
         print_json(result.model_dump(mode="json"))

@@ -1,5 +1,6 @@
 """Finding past runs: those on the current repo, and those that were started from here."""
 
+import logging
 import os
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ from autodebugger.home import remember, state_path
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.store import Store
-from autodebugger.journal.stores import open_store
+from autodebugger.journal.store import Away, Store
+from autodebugger.journal.stores import open_store, unsent_folder
 from autodebugger.settings import journal_settings
 from autodebugger.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,26 @@ def note_repo(repo: Path) -> bool:
 def past_runs(repo: Path | None) -> list[PastRun]:
     """Newest first. With `repo`, only the runs on it."""
     runs: dict[str, PastRun] = {}
+    away: dict[object, Away] = {}
     for root in [find_project(repo)] if repo else repos_in_reach():
-        with closing(store_of(root)) as store:
-            ends = store.events_of_type(RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE)
+        workspace, settings = Workspace.of(root), journal_settings(root)
+        if settings.database_url in away and not os.path.isdir(unsent_folder(workspace)):
+            continue  # Each attempt may take seconds.
+        try:
+            with closing(open_store(workspace, settings)) as store:
+                ends = store.events_of_type(RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE)
+        except Away as error:
+            away[settings.database_url] = error
+            continue
         for run_id, events in groupby(ends, key=lambda event: event.run_id):
             run = PastRun(root, Findings.of(list(events)))
             # Clones share a team's journal. A run belongs to the one that it was made in.
             if run_id not in runs or run.outline.started.repo == str(root):
                 runs[run_id] = run
+    for outage in away.values():
+        if not runs:
+            raise outage
+        log.warning("%s Only the runs that wait to be sent are known.", outage.problem)
     return sorted(runs.values(), key=lambda run: run.outline.began, reverse=True)
 
 

@@ -23,6 +23,11 @@ def open_store(workspace: Workspace, settings: Settings, *, create: bool = False
     return MemoryStore()
 
 
+def unsent_folder(workspace: Workspace) -> Path:
+    """Where runs wait while the team's database is away."""
+    return workspace.root / "unsent"
+
+
 def _team_store(workspace: Workspace, url: str) -> Store:
     from autodebugger.journal.spool import Spool
     from autodebugger.journal.team import TeamStore
@@ -34,7 +39,7 @@ def _team_store(workspace: Workspace, url: str) -> Store:
             "AD_DATABASE_URL needs the PostgreSQL driver, which is not installed.",
             "Install autodebugger with its `postgres` extra, or unset the variable.",
         ) from error
-    if os.path.islink(folder := workspace.root / "unsent"):
+    if os.path.islink(folder := unsent_folder(workspace)):
         raise InputError(f"{folder} is a symbolic link.", "Remove it.")
     return TeamStore(PostgresStore(url, _project(workspace.repo)), Spool(folder))
 

@@ -129,11 +129,12 @@ def test_the_graph_in_the_manual_answers_however_it_is_saved(path, encoding):
 def test_an_export_reads_back_the_same_and_an_edit_in_it_is_named(path, tmp_path):
     with Recorder(path) as recorder:
         for n in range(40):
-            recorder.agent("A").event("note", n)
+            recorder.agent("A").event("note", float(n))
     command("trace", "export", "--fixture", path, "-o", copy := tmp_path / "copy.json")
     data = json.loads(copy.read_text())
     assert data == json.loads(path.read_text())
     assert len(data["states"]) == 1
+    data["events"][2]["payload"]["output"] = 2  # The same number, as jq would write it.
     data["events"][35]["payload"]["output"] = "edited"
     copy.write_text(json.dumps(data))
     assert "differs after 35 events, at e36 (A at 36)" in command(

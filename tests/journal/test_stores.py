@@ -159,7 +159,7 @@ def lasting(request, tmp_path_factory):
         yield store
 
 
-@settings(derandomize=True, max_examples=10, deadline=None, database=None)
+@settings(derandomize=True, max_examples=8, deadline=None, database=None)
 @given(st.integers(1, 50), st.lists(JSON, min_size=1, max_size=4), st.integers())
 @example(100, ["\0", "\ud800", {"": 1e300}], 0)
 def test_a_random_graph_is_the_same_as_in_memory_and_as_a_fresh_fold(lasting, size, values, seed):

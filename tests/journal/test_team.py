@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from autodebugger.cli.pastruns import note_repo
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal import team
 from autodebugger.journal.facts import Progress, RunStarted
@@ -176,6 +177,13 @@ def test_a_database_that_is_away_is_not_taken_for_an_empty_one(cable, repo):
     cable.plugged = False
     with pytest.raises(UnreachableError, match=r"Cannot use the journal postgresql://127\.0\.0\.1"):
         listed()
+
+
+def test_an_unsent_run_is_found_from_the_folder_that_it_was_started_in(cable, repo, tmp_path):
+    cable.plugged = False
+    note_repo(other := make_repo(tmp_path / "other", {"other.py": ""}))
+    with begin(other) as run:
+        assert listed() == [run.id]
 
 
 def test_a_wrong_password_stops_a_run_at_once_and_is_not_shown(repo):
