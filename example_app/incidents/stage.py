@@ -9,6 +9,7 @@ import json
 import os
 import random
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -25,6 +26,7 @@ from releases import RELEASES
 HERE = Path(__file__).parent
 HOST = "127.0.0.1"
 CLIENTS, RUSHING_CLIENTS = 3, 9
+SLOW_SECONDS = 0.2
 PACE = 0.2
 """The seconds from one request of a client to its next."""
 LEAST_REQUESTS = 5
@@ -44,6 +46,18 @@ class ShippingServer(ThreadingHTTPServer):
     request_queue_size = 64
 
 
+def items_to_scan():
+    """So many that a page without its index takes `SLOW_SECONDS`, however fast this machine is."""
+    rows, scans_a_page = 20_000, 50
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE items (order_id INTEGER, cents INTEGER)")
+        database.executemany("INSERT INTO items VALUES (?, 1)", zip(range(rows)))
+        began = time.thread_time()
+        for _ in range(scans_a_page):
+            database.execute("SELECT SUM(cents) FROM items WHERE order_id = 1").fetchall()
+        return round(rows * SLOW_SECONDS / max(time.thread_time() - began, 0.005))
+
+
 class Stage:
     def __init__(self, repo, seed, databases, shipping_seconds):
         self.repo, self.seed, self.random = repo, seed, random.Random(seed)
@@ -57,6 +71,7 @@ class Stage:
         self.values = {
             "shipping": f"http://{HOST}:{shipping.server_port}",
             "gateway": f"http://{HOST}:{self.gateway.getsockname()[1]}",
+            "items": items_to_scan(),
             "pool_size": self.vary(8, 6, 10, 12),
             "log_format": self.vary("text", "json", "logfmt"),
             "utc_offset": self.vary(0, -8, 1, 5.5),

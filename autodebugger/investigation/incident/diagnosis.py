@@ -73,9 +73,8 @@ def diagnose(inquiry: Inquiry, memories: Sequence[Memory]) -> Diagnosis | None:
 def _propose(inquiry: Inquiry, lead: Lead, prior: float, memories: Sequence[Memory]) -> str | None:
     """A cause that a past run had is marked as recalled. It meets the same tests."""
     opening = lead.statement.partition(":")[0]
-    recalled = [
-        memory for memory in memories if lead.failure.statement if opening in memory.statement
-    ]
+    is_named = lead.failure.statement or lead.failure.test
+    recalled = [memory for memory in memories if is_named and opening in memory.statement]
     frames = own_frames(inquiry.run, lead.signal.frames) if lead.failure.kind == "exception" else []
     return inquiry.propose(
         lead.statement,

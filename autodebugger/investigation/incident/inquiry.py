@@ -15,7 +15,7 @@ from autodebugger.tools.run import Run
 WEAK, FAIR, STRONG = 1.2, 3.0, 5.0
 """What support multiplies the odds by. From even odds, only a strong test confirms by itself."""
 MEASURED = 0.9
-"""The most that is reported for a cause: the benchmark's hit rate, rounded down."""
+"""The most reported for a cause: the benchmark's hit rate with a miss added, rounded down."""
 
 
 @dataclass(frozen=True)

@@ -44,12 +44,7 @@ _LEAK = Failure(
     immediate="Restart the service before it runs out.",
     lasting="Find what is kept for each request, and bound it or let it go.",
 )
-_FAULT = Failure(
-    "exception",
-    "The code raises an exception",
-    depth=2.5,
-    lasting="Fix the code where the traceback leads, and add a test for that input.",
-)
+_FAULT = Failure("exception", "The code raises an exception", depth=2.5)
 
 
 class Rank(IntEnum):

@@ -51,6 +51,18 @@ def open_incident(
     )
 
 
+def with_files_named(opened: IncidentOpened, reply: str) -> IncidentOpened:
+    """Add the logs and exports that a person's reply names."""
+    words = [word.strip("'\",;") for word in (reply.strip(), *reply.split())]
+    more = open_incident(Path(), files=[w for w in words if os.path.isfile(os.path.expanduser(w))])
+    return opened.model_copy(
+        update={
+            name: tuple(dict.fromkeys((*getattr(opened, name), *getattr(more, name))))
+            for name in ("log_files", "metric_files")
+        }
+    )
+
+
 def checked_text(text: str) -> str:
     if not text.strip():
         raise InputError("The incident has no description.", "Say what is wrong, in a sentence.")

@@ -12,13 +12,14 @@ from autodebugger.investigation.incident.diagnosis import diagnose
 from autodebugger.investigation.incident.handover import hand_over
 from autodebugger.investigation.incident.inquiry import WEAK, Inquiry
 from autodebugger.investigation.incident.leads import find_leads, in_order
+from autodebugger.investigation.incident.opening import with_files_named, with_sources
 from autodebugger.investigation.incident.runbooks import test_runbooks
 from autodebugger.investigation.incident.survey import Survey, survey
 from autodebugger.investigation.incident.symptoms import Symptom
 from autodebugger.investigation.memory.recalling import recall
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol import board, gates, stuck
-from autodebugger.journal.facts import Reproduction
+from autodebugger.journal.facts import Message, Reproduction
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.journal.findings import start_of
@@ -69,8 +70,16 @@ def investigate_incident(run: Run, budget: float, problem: Problem | None = None
         handed = hand_over(run, opened, problem, logs, noted, seconds, cause or seen.event)
     elif opened.problem:
         run.say("The request was not sent, since the cause is not one for a patch.")
-    if not handed:
-        _close(run, seen, cause)
+    if handed:
+        return
+    before = len(run.journal.events)
+    _close(run, seen, cause)
+    # Being stuck, it may have asked the user. A file in their reply is one more source.
+    for told, reply in facts(run.journal.events[before:], Message):
+        if reply.role == "user" and (more := with_files_named(opened, reply.text)) != opened:
+            run.record(more, [event.id, told.id])
+            run.settings = with_sources(run.settings, more)
+            return investigate_incident(run, budget, problem)
 
 
 def _runbooks(run: Run, seen: Survey, text: str) -> tuple[Sequence[Runbook], str]:

@@ -43,7 +43,7 @@ class Symptom:
             return f"{signal.name} {signal.text}"
         name = "Errors in the logs" if signal.name == ALL_ERRORS else f"`{signal.name}`"
         if signal.began is None:
-            return f"{name}: {signal.share:.0%} of all records, from the first on"
+            return f"{name}: {signal.share:.0%} of all records, with no calm time before them"
         return f"{name}: {signal.text}"
 
 

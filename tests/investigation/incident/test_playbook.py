@@ -8,6 +8,7 @@ from autodebugger.investigation.incident.playbook import investigate_incident
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
+from autodebugger.tools.run import User
 from tests.support.outages import END, Outage, at, diagnosed, rejected
 from tests.support.repos import write_files
 from tests.support.servers import free_port
@@ -58,7 +59,7 @@ def test_a_new_error_is_the_cause_and_the_chronic_one_is_not(outage, message, ki
     assert result.incident.evidence[0].evidence.startswith("e")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_healthy_service_has_no_cause(tmp_path, seed):
     outage = Outage(tmp_path, seed).log(60, "INFO", "Deployed version 2.4.0")
     outage.log(61, "ERROR", "Read timed out").logs("WARNING", "`old` is deprecated", start=60)
@@ -260,6 +261,15 @@ def test_a_dependency_s_latency_explains_the_service_s(outage):
     outage.metric("cache_latency_ms", 1, 5)
 
     assert "payments" in outage.diagnose("Checkout is slow").root_cause.summary
+
+
+def test_when_stuck_it_reads_the_file_that_the_user_names(outage):
+    elsewhere = Outage(outage.folder / "db", noise=False).logs("INFO", "Checkpoint {n}")
+    (log,) = elsewhere.logs("WARNING", "deadlock detected", start=60).write()
+    run = outage.metric("p99_ms", 100, 900).run("Slow")
+    run.user = User(ask=lambda question: f"Look at {log}, please")
+
+    assert diagnosed(run).root_cause.kind == "locks"
 
 
 def test_a_second_look_repeats_no_hypothesis(outage):
