@@ -63,7 +63,7 @@ _LOGGER = re.compile(
 )
 _FRAME = re.compile(r'^[ |]*File "(.{1,500}?)", line (\d{1,9}), in (.+)', re.M)
 _EXCEPTION = re.compile(r"^(?:[ |]*\| )?([A-Za-z_][\w.<>]*+(?::.*)?)$", re.M)
-_MAX_DEPTH, _MAX_PAIRS = 3, 2**17
+_MAX_DEPTH, _MAX_PAIRS, _MAX_FRAMES = 3, 2**17, 30
 _OPENING = "Traceback (most recent call last)"
 _MARGIN = " -|:\t"
 
@@ -90,7 +90,8 @@ class Parsed:
 
     def record(self) -> LogRecord:
         last = self.traceback.rpartition(_OPENING)[2]
-        frames = [Frame(file=f, line=int(n), function=name) for f, n, name in _FRAME.findall(last)]
+        inner = _FRAME.findall(last)[-_MAX_FRAMES:]
+        frames = [Frame(file=file, line=int(line), function=name) for file, line, name in inner]
         return LogRecord(
             time=None if self.time is None else utc(self.time),
             level=self.level,

@@ -18,6 +18,8 @@ MAX_PATTERNS = 2000
 OTHERS = "(other messages)"
 
 _REASONS = ("error", "err", "exception", "exc", "reason", "error.message", "err.message")
+_MAX_OF_A_SHAPE = 120
+"""Drain compares a new message with each template of its length, so this bounds the time."""
 _MAX_REMEMBERED = 20_000
 _SIMILARITY = 0.7
 _FEW = 2
@@ -56,7 +58,7 @@ class Miner:
 
     def __init__(self, timeline: Timeline, redact: Callable[[str], str], split: float | None):
         self._timeline, self._redact, self._split = timeline, redact, split
-        self._drains: dict[tuple[Level, _Kind], Any] = {}
+        self._drains: dict[tuple[Level, _Kind, int], Any] = {}
         self._groups: dict[tuple[object, ...], _Group] = {}
         self._seen: dict[tuple[Level, _Kind, str], _Group] = {}
 
@@ -95,16 +97,19 @@ class Miner:
 
     def _group(self, parsed: Parsed, text: str, kind: _Kind) -> _Group:
         level, text = parsed.level, _VARIABLE.sub(_MASK, self._redact(text))
-        drain = self._drains.get((level, kind))
-        if len(self._groups) < MAX_PATTERNS:
-            drain = self._drains[level, kind] = drain or Drain(sim_th=_SIMILARITY)
+        shape = (level, kind, len(text.split()))
+        drain = self._drains.get(shape)
+        # Chatter must leave room for an error that comes late.
+        room = len(self._groups) < MAX_PATTERNS * (1 if is_problem(level) else 0.75)
+        if room and not (drain and drain.clusters_counter >= _MAX_OF_A_SHAPE):
+            drain = self._drains[shape] = drain or Drain(sim_th=_SIMILARITY, max_children=60)
             cluster = drain.add_log_message(text)[0]
         else:
             cluster = drain and drain.match(text)
         if not cluster:
             return self._groups.setdefault((level,), _Group(level, _light(parsed)))
         group = _Group(level, _light(parsed), self._redact(kind[0]), cluster)
-        return self._groups.setdefault((level, kind, cluster.cluster_id), group)
+        return self._groups.setdefault((*shape, cluster.cluster_id), group)
 
     def _pattern(self, group: _Group, **judged: Any) -> LogPattern:
         timed = group.first <= group.last

@@ -44,7 +44,7 @@ class LogRecord(BaseModel, frozen=True):
     exception: str = ""
     """The last line of its traceback, such as `KeyError: 'id'`."""
     frames: tuple[Frame, ...] = ()
-    """Of the last exception, innermost last."""
+    """Up to 30 of the last exception, innermost last."""
     traceback: str = ""
     snapshot: dict[str, Any] | None = None
     """What a snapshot file holds under `snapshot`, when the record is one."""
