@@ -58,8 +58,8 @@ class Choices:
 
     @property
     def takes_follow_ups(self) -> bool:
-        watched = asking.remote is not None or sys.stdout.isatty()
-        return self.asks and self.format is not Format.JSON and watched
+        at_prompt = self.asks and self.format is not Format.JSON and sys.stdout.isatty()
+        return at_prompt or asking.remote is not None
 
     def under(self, settings: Settings) -> "Choices":
         """With the mode of the settings, unless a flag gave one."""
