@@ -97,6 +97,14 @@ def test_one_wrong_mapping_is_named_and_the_others_are_read(server, tmp_path):
     assert "threads: Prometheus" in found.summary and "parse error" in found.summary
 
 
+def test_a_rate_that_spans_one_scrape_names_the_setting_to_raise(server, tmp_path):
+    found = asking(tmp_path, **server, prometheus_rate_seconds=5)(
+        "get_performance_metrics", **WINDOW
+    )
+
+    assert (found.total, "raise prometheus_rate_seconds" in found.summary) == (0, True)
+
+
 def test_a_query_at_an_instant_gives_vectors_scalars_or_nothing(server, tmp_path):
     def values(query):
         found = asking(tmp_path, **server)("query_prometheus", query=query, until=str(END))

@@ -124,6 +124,7 @@ def read_prometheus(settings: Settings, wanted: Wanted) -> tuple[list[Samples], 
     selector = settings.prometheus_selector.strip().removeprefix("{").removesuffix("}").strip(", ")
     span = f"[{max(int(step), settings.prometheus_rate_seconds)}s]"
     found: dict[tuple[str, str], Samples] = {}
+    notes: set[str] = set()
     with connect(settings, "prometheus") as remote:
         server = Prometheus(remote)
         names = server.names(selector, window)
@@ -134,15 +135,18 @@ def read_prometheus(settings: Settings, wanted: Wanted) -> tuple[list[Samples], 
             except InputError as error:
                 server.warnings.append(f"{metric}: {error}")
                 continue
+            if not answer and span in promql and metric != "error_rate":
+                notes.add(f"A rate over {span} gave nothing: raise prometheus_rate_seconds.")
             template = Samples(metric, meaning(metric)[1], [], unit, promql, NAME)
             for labels, points in answer:
                 labels.pop("__name__", None)
                 if points:
                     samples = replace(template, points=points, labels=labels)
                     found.setdefault((metric, repr(labels)), samples)
-    notes = [] if names else [f"It has no series for {{{selector}}} {window}."]
+    if not names:
+        notes.add(f"It has no series for {{{selector}}} {window}.")
     if not selector and len({samples.labels.get("job") for samples in found.values()}) > 1:
-        notes.append("The series are of several jobs; prometheus_selector chooses the service's.")
+        notes.add("The series are of several jobs; prometheus_selector chooses the service's.")
     return list(found.values()), SourceReport.of(NAME, server.warnings, notes)
 
 
