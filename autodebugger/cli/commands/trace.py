@@ -104,7 +104,7 @@ def export(
     repo: RepoOption = None,
     format: ViewOption = None,
 ) -> None:
-    """Write the whole graph; by default as JSON, which --fixture reads."""
+    """Write the whole graph, as JSON that --fixture reads."""
     _answer(context, "export", Asked(run, fixture, repo, None, format), output)
 
 
@@ -162,7 +162,7 @@ def reconstruct(
     repo: RepoOption = None,
     format: ViewOption = None,
 ) -> None:
-    """Show an agent's state after one of its events, with its SHA-256."""
+    """Show an agent's state after an event, with its SHA-256."""
     _answer(context, "reconstruct", Asked(run, fixture, repo, None, format), agent, seq, verify)
 
 
@@ -179,5 +179,5 @@ def provenance(
     repo: RepoOption = None,
     format: ViewOption = None,
 ) -> None:
-    """Show where a field came from, with each link marked exact or coarse."""
+    """Show where a field came from, by exact and coarse links."""
     _answer(context, "provenance", Asked(run, fixture, repo, None, format), field)
