@@ -36,8 +36,6 @@ class Step(Shape, frozen=True):
     file: str
     line: int
     function: str
-    call: int
-    depth: int
     values: list[Value]
 
 
@@ -110,15 +108,10 @@ def _step(flow: Flow, events: list[int]) -> Step:
             values[expression] = Value(
                 event=event, kind=site.kind, expression=expression, type=shown.type, text=shown.text
             )
-    depth, call = 0, recording.call[first]
-    while call >= 0:
-        depth, call = depth + 1, recording.calls[call][1]
     return Step(
         event=first,
         file=flow.place(first).file,
         line=flow.place(first).line,
         function=recording.site_of(first).function,
-        call=recording.call[first],
-        depth=depth,
         values=list(values.values())[-VALUES_PER_STEP:],
     )

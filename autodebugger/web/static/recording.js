@@ -13,9 +13,10 @@ export function recordingView(page) {
   const move = (label, mark, to) => h("button", { "aria-label": label, title: label, onclick: () => step(to()) }, icon(mark));
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => step(Number(slider.value)) });
   const counter = h("output.muted");
+  const toSymptom = h("button", { onclick: () => step(symptomStep()) }, "To the symptom");
   const stepper = h(".toolbar.stepper",
     h(".joined", move("First step", "first", () => 0), move("Step back", "back", () => index - 1), move("Step forward", "next", () => index + 1)),
-    slider, counter, h("button", { onclick: () => step(symptomStep()) }, "To the symptom"));
+    slider, counter, toSymptom);
   const [where, probing, body, origin] = [h(".where"), h(".buttons"), h(".listing-slot"), h("section.origin", { "aria-live": "polite" })];
   const content = [stepper, h(".card.source", h(".file", where, probing), body), origin];
   const element = h(".view.recording", { onkeydown });
@@ -115,6 +116,7 @@ export function recordingView(page) {
     const found = version && await about(id, "recording").catch((error) => ({ error }));
     played = found?.steps?.length ? found : null;
     stepper.hidden = !played;
+    toSymptom.title = played?.symptom ?? "";
     const before = at;
     [shown, at] = [null, null];
     files.clear();
