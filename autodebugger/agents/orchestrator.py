@@ -20,6 +20,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
 from autodebugger.journal.log import facts
 from autodebugger.tools import results
+from autodebugger.tools.diagnostics import unconfigured_tools
 from autodebugger.tools.registry import Tool, all_tools
 from autodebugger.tools.run import Run
 
@@ -126,9 +127,9 @@ class Orchestrator:
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
         settings = self.run.settings
-        idle = [*_OF_SOURCES * (not settings.has_sources)]
-        idle += ["Remediation"] * (not settings.remediations)
-        tools = [tool for name, tool in sorted(all_tools().items()) if name not in _WITHHELD]
+        idle = _OF_SOURCES * (not settings.has_sources)
+        withheld = {*_WITHHELD, *unconfigured_tools(settings)}
+        tools = [tool for name, tool in sorted(all_tools().items()) if name not in withheld]
         tools = [*(tool for tool in tools if tool.plugin not in idle), *memory.TOOLS]
         if not settings.specialists:
             return tools

@@ -20,21 +20,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
+from pydantic_core import to_jsonable_python
 
 from autodebugger.cli.failures import explain
 from autodebugger.cli.interrupts import interruptible, undisturbed
 from autodebugger.cli.place import open_workspace
 from autodebugger.errors import UnreachableError
+from autodebugger.plaintext import plain
 from autodebugger.settings import Settings
 from autodebugger.settings.diagnostics import DiagnosticSettings
+from autodebugger.settings.sources import SourceSettings
 from autodebugger.workspace import Workspace
 
 if TYPE_CHECKING:
     from autodebugger.investigation.guest import Guest
+    from autodebugger.journal.events import Event
     from autodebugger.tools.run import User
 
 IDLE_SECONDS = 900
+_CALLERS_SETTINGS = {*DiagnosticSettings.model_fields, *SourceSettings.model_fields}
 _CALLERS_VARIABLES = ("KUBECONFIG", "SSH_AUTH_SOCK")
 
 
@@ -77,10 +82,12 @@ def ask(workspace: Workspace, request: dict[str, Any], user: "User | None") -> d
         try:
             with _reach(workspace) or _start(workspace) as keeper:
                 _send(keeper, {**request, "user": granted, "asks": bool(user and user.confirm)})
-                while "question" in (answer := _receive(keeper)):
-                    _send(
-                        keeper, {"yes": user and user.confirm and user.confirm(answer["question"])}
-                    )
+                while (answer := _receive(keeper)).keys() & {"question", "progress"}:
+                    if "progress" in answer:
+                        print(plain(answer["progress"]), file=sys.stderr)
+                    else:
+                        yes = user and user.confirm and user.confirm(answer["question"])
+                        _send(keeper, {"yes": yes})
                 return answer
         except (EOFError, OSError) as error:
             raise UnreachableError(
@@ -91,9 +98,15 @@ def ask(workspace: Workspace, request: dict[str, Any], user: "User | None") -> d
 
 def access_of(settings: Settings) -> dict[str, Any]:
     """What a caller may reach and do. It goes with each call, so that none inherits another's."""
-    fields = set(DiagnosticSettings.model_fields)
+    given = {name: value for name, value in settings if name in _CALLERS_SETTINGS}
     return {
-        "settings": settings.model_dump(mode="json", include=fields, exclude_unset=True),
+        "settings": {
+            name: value.get_secret_value()
+            if isinstance(value, SecretStr)
+            else to_jsonable_python(value)
+            for name, value in given.items()
+            if name in settings.model_fields_set
+        },
         "variables": {name: os.environ[name] for name in _CALLERS_VARIABLES if name in os.environ},
     }
 
@@ -103,8 +116,11 @@ def _take_access(guest: "Guest", access: dict[str, Any]) -> None:
         os.environ.pop(name, None)
     os.environ.update(access["variables"])
     if guest.run:  # Otherwise this caller has just started us, and our settings are its own.
-        own = DiagnosticSettings.model_validate(access["settings"])
-        guest.run.settings = guest.run.settings.model_copy(update=dict(own))
+        own = Settings.model_validate(access["settings"])
+        changed = {name: getattr(own, name) for name in _CALLERS_SETTINGS}
+        guest.run.settings = guest.run.settings.model_copy(update=changed)
+        for secret in own.secrets():
+            guest.run.redactor.learn({"password": secret})
 
 
 def _reach(workspace: Workspace) -> Connection | None:
@@ -219,6 +235,11 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
         _send(caller, {"question": question})
         return _receive(caller)["yes"] is True
 
+    def relay(event: "Event") -> None:
+        if event.event_type == "progress":
+            with contextlib.suppress(OSError):
+                _send(caller, {"progress": event.payload["text"]})
+
     request = _receive(caller)
     try:
         if request.get("end"):
@@ -233,7 +254,7 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
             replica_env=tuple(map(tuple, granted["replica_env"])),
             replica_allow=tuple(granted["replica_allow"]),
         )
-        return asdict(guest.call(request["tool"], request["arguments"], user))
+        return asdict(guest.call(request["tool"], request["arguments"], user, relay))
     except Exception as error:
         message, status = explain(error)
         return asdict(Outcome(error=message, status=status))

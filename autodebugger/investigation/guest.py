@@ -1,11 +1,12 @@
 """A run that somebody else's agent leads, one tool call at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.investigation.result import Result, finish_run
+from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunStarted, Verdict
 from autodebugger.journal.log import latest
 from autodebugger.settings import Settings
@@ -53,7 +54,14 @@ class Guest:
     def run_id(self) -> str:
         return self.run.id if self.run else ""
 
-    def call(self, name: str, arguments: Mapping[str, Any], user: User) -> Outcome:
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        user: User,
+        listener: Callable[[Event], None] = lambda event: None,
+    ) -> Outcome:
+        """`listener` hears the events of this call as they happen."""
         # A verdict is on one problem, and must not be taken for a verdict on the next.
         is_new = name == "set_problem" and (arguments.get("url") or arguments.get("curl"))
         if is_new and self.run and latest(self.run.journal.events, Verdict):
@@ -64,6 +72,7 @@ class Guest:
         run.user = user
         if name in all_tools() and all_tools()[name].plugin not in READING_PLUGINS:
             self.holds_something = True
+        run.journal.listeners.append(listener)
         try:
             answer = dispatch(run, name, arguments)
         except AutoDebuggerError as error:
@@ -71,6 +80,8 @@ class Guest:
         except Exception as error:
             fault = f"{name} hit a fault of its own ({type(error).__name__}: {error})."
             return Outcome(error=run.redactor.text(fault), status=1)
+        finally:
+            run.journal.listeners.remove(listener)
         return Outcome(answer.output, answer.event)
 
     def end(self) -> Result | None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
+from autodebugger.journal.facts.panel import CacheHit
 from autodebugger.tools.audit import audit
 from autodebugger.tools.registry import Tool, find_tool, guarded
 from autodebugger.tools.run import Run, acting
@@ -62,7 +63,7 @@ def dispatch(
         within = [
             event
             for event in run.journal.events[before:]
-            if event.event_type in (Approval.TYPE, LiveRequest.TYPE)
+            if event.event_type in (Approval.TYPE, LiveRequest.TYPE, CacheHit.TYPE)
             and event.causal_parent_ids[:1] == (asked.id,)
         ]
         event = run.journal.record(

@@ -120,3 +120,15 @@ def test_with_no_name_the_tools_are_listed_with_their_schemas(tmp_path):
 
     set_probe = next(tool for tool in listed if tool["name"] == "set_probe")
     assert set_probe["arguments"]["required"] == ["target"]
+
+
+def test_each_call_reads_its_own_callers_sources_and_shows_its_progress(repo, service, tmp_path):
+    use(repo, "set_problem", url=service[1])
+    for name in ("first", "second"):
+        log = tmp_path / f"{name}.log"
+        log.write_text(f"2026-01-05 10:00:00 ERROR the {name} one\n", encoding="utf-8")
+        env = {**os.environ, "AD_LOG_FILES": str(log)}
+        done = autodebugger("tool", "get_recent_logs", cwd=repo, env=env)
+        assert f"the {name} one" in done.stdout
+    searched = autodebugger("tool", "record_request", "--args", '{"suspect": ["nobody"]}', cwd=repo)
+    assert "The request ran nothing called nobody." in searched.stderr

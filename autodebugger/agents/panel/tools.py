@@ -8,7 +8,9 @@ from autodebugger.agents.panel.debate import Debate
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.protocol import board
+from autodebugger.journal.facts.causal import Merge
 from autodebugger.journal.facts.panel import Choice, Objection, Review, Ruling, StepName
+from autodebugger.journal.log import facts
 from autodebugger.tools import causal
 from autodebugger.tools.diagnostics import unconfigured_tools
 from autodebugger.tools.registry import Tool, all_tools
@@ -92,6 +94,8 @@ def _deciding(is_last: bool, can_ask: bool) -> Tool:
         elif decision == "need_evidence" and not can_ask:
             raise RefusedError("Nobody is there to ask.", "Go on with what the tools can show.")
         ruling = Ruling(round=now.number, decision=decision, reason=reason, wanted=wanted)
+        for heard, _ in facts(run.journal.events, Merge)[-1:]:
+            ports["round"] = heard.id
         causal.decide(run, ruling, ports)
         return Heard()
 
