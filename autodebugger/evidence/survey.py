@@ -1,5 +1,6 @@
 """The requests around the failing one, as the unpatched replica answers them."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,7 @@ from autodebugger.service.exchange import Request, Response
 from autodebugger.service.trials import TIMED_OUT, Trial
 
 _CONTRASTED = 10
+_SECONDS_TO_SHRINK = 3.0
 _EVENTS_TO_CONTRAST = 400_000
 _SECONDS_FOR_NEIGHBOURS = 1.0
 """What one round of them may take, since every patch that passes gets a round."""
@@ -83,9 +85,12 @@ def contrast(lab: Lab, study: Study, survey: Survey) -> int:
 
 
 def smallest_failing(lab: Lab) -> Request:
-    """The repro, shrunk for as long as it crashes in the same way."""
+    """The repro, shrunk for as long as it crashes in the same way, and time allows."""
+    deadline = time.monotonic() + _SECONDS_TO_SHRINK
 
     def fails(requests: list[Request]) -> list[bool]:
+        if time.monotonic() > deadline:
+            return [False] * len(requests)
         trials = (
             Trial((*lab.scenario.setup, request), seconds=lab.seconds) for request in requests
         )
