@@ -79,7 +79,7 @@ def settings() -> Iterator[str]:
             (
                 f"`{variable(name)}`",
                 f"`{name}`",
-                _default(field.default),
+                _default(field.get_default(call_default_factory=True)),
                 _line(field.description),
                 risk_of(name).can,
             )
