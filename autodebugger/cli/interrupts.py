@@ -27,7 +27,8 @@ def interruptible() -> Iterator[None]:
     def again(lost: "sys.UnraisableHookArgs") -> None:
         # Python drops an exception that is raised inside a finalizer, so the signal is sent anew.
         if not isinstance(lost.exc_value, KeyboardInterrupt):
-            return report(lost)
+            report(lost)
+            return
         number = signal.SIGTERM if isinstance(lost.exc_value, Terminated) else signal.SIGINT
         later = threading.Timer(_AFTER_FINALIZER, _signal_main_thread, [number])
         later.daemon = True

@@ -9,14 +9,13 @@ from autodebugger.evidence.code import Place
 WEIGHTS: Mapping[str, float] = {
     "ran": 0.05,
     "traceback": 1.3,
-    "flow": 1.0,
-    "origin": 0.6,
-    "contrast": 1.0,
+    "flow": 0.7,
+    "origin": 0.8,
+    "contrast": 1.2,
     "peculiar": 0.5,
     "state": 0.6,
     "experiment": 2.5,
-    "harmless": 0.3,
-    "patch": 3.0,
+    "patch": 5.0,
     "time": 8.0,
     "named": 0.6,
 }

@@ -10,6 +10,7 @@ from autodebugger.repair.scene import Scene
 from autodebugger.repair.templates import Candidate
 
 _LEAST_WEIGHT = 0.45
+_A_SLIP = 0.65
 _MAX_SIBLINGS = 6
 
 
@@ -41,7 +42,7 @@ def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
     )
     # A whole line that stands twice was most likely copied, slip and all.
     lines = {module.source.line(module.source.line_at(at)).strip() for at in twins}
-    share = 1.1 if len(lines) == 1 else 0.9
+    share = 1.1 if len(lines) == 1 and candidate.weight >= _A_SLIP else 0.9
     return replace(
         candidate, edits=edits, weight=share * candidate.weight, template=f"{candidate.template}*"
     )

@@ -18,11 +18,11 @@ from autodebugger.service.trials import Outcome, Trial
 
 MAX_CONTENDERS = 24
 _PER_PLACE = 6
-_TRACED = 25
+_TRACED = 18
 _CLOSE_RIVAL = 0.6
 """A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
 _ELSEWHERE = 0.75
-"""One with this share at another statement leaves the place of the fault in doubt."""
+"""One with this share in another function leaves the place of the fault in doubt."""
 _USUAL = 0.5
 
 
@@ -50,7 +50,8 @@ class Contender:
             )
         else:
             conduct = 1.0 - 0.7 * self.changed
-        return self.survivor.promise * max(conduct, 0.01) * (0.5 if self.disables else 1.0)
+        conduct *= (0.5 if self.disables else 1.0) * (1 - 0.9 * self.disturbed)
+        return self.survivor.promise * max(conduct, 0.01)
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,16 @@ def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
 def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
     for each in ranked:
         candidate = each.survivor.candidate
-        strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / _USUAL)
+        strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / _USUAL) ** 0.5
         yield Clue(candidate.place, "patch", strength, "a patch here passes")
+
+
+def _is_another_cause(other: Candidate, best: Candidate, study: Study) -> bool:
+    """The same kind of edit a step away is not, nor is handling an exception further out."""
+    owners = {(each.place.file, study.function_at(each.place)) for each in (other, best)}
+    frames = [*map(study.flow.place, study.symptom.traceback)] if study.symptom.exception else []
+    further_out = frames[:1] == [best.place] and other.place in frames
+    return len(owners) > 1 and other.why != best.why and not further_out
 
 
 def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> str:
@@ -159,9 +168,8 @@ def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> s
     best, candidate = ranked[0], ranked[0].survivor.candidate
     function = study.function_at(candidate.place).rpartition(".")[2]
     close = (each.survivor.candidate for each in ranked if each.merit >= _ELSEWHERE * best.merit)
-    # The same kind of edit a step earlier or later is the same fix.
     for other in close:
-        if other.place != candidate.place and other.why != candidate.why:
+        if _is_another_cause(other, candidate, study):
             return f"Another patch at {other.place} does as well, so the fault may be there."
     if candidate.weight < _USUAL or best.disables:
         return "The edit is an unusual one, so it may fit only these requests."

@@ -179,11 +179,12 @@ class Scene:
         found.sort(key=lambda node: abs(node.lineno - self.place.line))
         return list({repr(n.value): n for n in found if len(repr(n.value)) <= 24}.values())[:40]
 
-    def callees(self) -> Iterator[Function]:
+    def callees(self) -> Iterator[tuple[Function, list[ast.stmt]]]:
+        """Each function that the statement called, with the block that defines it."""
         for number in self.study.observed.callees.get(self.place, ()):
             statement = self.study.flow.statement_of(number)
             if statement and isinstance(statement.node, Function):
-                yield statement.node
+                yield statement.node, statement.block
 
     @cached_property
     def whole(self) -> bool:

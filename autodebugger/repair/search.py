@@ -29,7 +29,7 @@ from autodebugger.service.trials import Outcome, Trial
 MAX_SURVIVORS = 80
 _RIVAL_SHARE = 0.3
 """Once a sure patch passes, the search goes on down to this urgency; after a weaker one, lower."""
-_RIVAL_SECONDS = 10.0
+_RIVAL_SECONDS = 8.0
 _SURE = 0.85
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
@@ -232,24 +232,11 @@ class Search:
             self._helped(place, strength, f"{intervention.description} {_result(gain)}")
         if gain == 1:
             self.findings.append(intervention)
-            if self._scenario.passing and intervention not in self.findings[:-1]:
-                always = replace(
-                    self._trial([intervention.switched]),
-                    requests=self._everything,
-                    seconds=self._seconds,
-                )
-                self._agenda.add(place, _AT_ONCE, always, partial(self._widened, intervention))
         # The same crash may come again at a later evaluation, where the guard would hold too.
         goes_on = outcome.answers[-1].crashed and outcome.count > intervention.evaluations
         if gain or (goes_on and chosen is not None and place in self._study.crashed_at):
             acted = chosen or tuple(range(min(outcome.count, 10_000)))
             self._watch(intervention, acted, intervention.weight * max(gain, 0.4))
-
-    def _widened(self, intervention: Intervention, outcome: Outcome) -> None:
-        """After an experiment that acted at every evaluation, in the passing requests too."""
-        if self._gain(intervention.place, outcome) == 1 and self._keeps_passing(outcome):
-            reason = "that leaves the passing requests as they are"
-            self._study.clues.append(Clue(intervention.place, "harmless", 1.0, reason))
 
     def _watch(self, intervention: Intervention, acted: tuple[int, ...], weight: float) -> None:
         """Run an experiment again, to see which conditions hold where it acts and nowhere else."""

@@ -34,15 +34,15 @@ SignalId = Annotated[str, Field(description="An id from get_timeline, such as L2
 _READ = ("analyze_log_patterns", "search_logs", "analyze_trends", "git_recent_changes")
 
 
-class CitedTimeline(Timeline, Citing, frozen=True):  # type: ignore[misc]
+class CitedTimeline(Timeline, Citing, frozen=True):
     pass
 
 
-class CitedAlignment(Alignment, Citing, frozen=True):  # type: ignore[misc]
+class CitedAlignment(Alignment, Citing, frozen=True):
     pass
 
 
-class CitedConnection(Connection, Citing, frozen=True):  # type: ignore[misc]
+class CitedConnection(Connection, Citing, frozen=True):
     pass
 
 

@@ -30,7 +30,7 @@ def source_of(run: Followed, file: str) -> list[str]:
 
 def export_page(run: Followed, state: RunDetail) -> str:
     files = assets()
-    still = {"question": None, "steerable": False, "queued": (), "probes": {}}
+    still: dict[str, object] = {"question": None, "steerable": False, "queued": (), "probes": {}}
     data = {
         "format": 1,
         "run": state.model_copy(update=still).model_dump(mode="json"),

@@ -73,6 +73,15 @@ CASES = [
     case("missing_default", "return x.strip()", "f(None)", "", '(x or "").strip()'),
     case("failing_lookup", "return x['n'] + 1", "f({})", 1, "x.get('n', 0) + 1"),
     case("failing_lookup", "return x['mail']", "f({'email': 'a'})", "a", "return x['email']"),
+    case(
+        "missing_argument",
+        "def whole(n, unit='m'):\n    return f'{n}{unit}'\ndef half(n, unit='m'):\n"
+        "    return f'{n / 2}{unit}'\ndef f(x, unit):\n    if x > 9:\n        return half(x)\n"
+        "    return whole(x)\n",
+        "f(2, 'km')",
+        "2km",
+        "half(x, unit=unit)\n    return whole(x, unit=unit)",
+    ),
     case("number", "return x * 0.01", "f(2000)", 2.0, "x * 0.001"),
     case("surplus_operand", "return 8 / (len(x) - 1)", "f('ab')", 4.0, "return 8 / len(x)\n"),
     case("surplus_call", "return x.lower()", "f('Ab')", "Ab", "return x\n"),

@@ -71,6 +71,10 @@ def assignment_operator(node: ast.AugAssign | ast.Assign, scene: Scene) -> Itera
         others = {"+": 0.55, "|": 0.3}
     else:
         others = {"+": 0.25}
+    if isinstance(node, ast.Assign) and not any(
+        isinstance(n, ast.Name) for n in ast.walk(node.value)
+    ):
+        others = {"+": 0.25}  # A literal starts something anew far more often than it adds to it.
     for other, weight in others.items():
         yield (
             weight,

@@ -43,7 +43,7 @@ def raw_text(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
     short = all(len(value.text) <= 42 for value in values)
     compared = short and isinstance(parent, cst.Comparison | cst.ComparisonTarget | cst.Index)
     for weight, call in cleanings(values):
-        yield weight * (1.0 if compared else 0.75), scene.operand(node) + call
+        yield weight * (1.0 if compared else 0.55), scene.operand(node) + call
         if compared and isinstance(parent, cst.Comparison) and call in (".lower()", ".strip()"):
             other = parent.comparisons[0].comparator
             if scene.values(other):

@@ -134,7 +134,8 @@ def swapped(node: cst.Call | cst.Tuple | cst.IfExp, scene: Scene) -> Iterator[Ch
             part.value for part in (node.args if isinstance(node, cst.Call) else node.elements)
         ]
     for one, other in combinations(parts[:5], 2):
-        weight = 0.6 if scene.types(one) == scene.types(other) else 0.35
+        literals = all(isinstance(part, cst.SimpleString) for part in (one, other))
+        weight = 0.6 if scene.types(one) == scene.types(other) and not literals else 0.35
         yield weight, [scene.replace(one, scene.text(other)), scene.replace(other, scene.text(one))]
 
 
@@ -167,11 +168,14 @@ def missing_argument(node: cst.Call, scene: Scene) -> Iterator[Change]:
     if scene.text(node.func).startswith("re."):
         extra |= {f"flags=re.{flag}": 0.5 for flag in ("IGNORECASE", "DOTALL", "MULTILINE")}
     given = {argument.keyword.value for argument in node.args if argument.keyword}
-    for callee in scene.callees():
+    for callee, beside in scene.callees():
         if callee.name == name or callee.name in ("__init__", "__call__", "__new__"):
             for parameter, default in _optional(callee, len(node.args) - len(given)):
-                if parameter not in given:
-                    extra |= _fillings(parameter, default, scene)
+                fillings = _fillings(parameter, default, scene) if parameter not in given else {}
+                extra |= fillings
+                for new, weight in fillings.items():
+                    edits = _in_every_branch(scene.text(node.func), new, beside, scene)
+                    yield from [(1.05 * weight, edits)] if edits[1:] and weight > 0.6 else []
     if scene.function and scene.function.args.kwarg and not any(a.star == "**" for a in node.args):
         extra[f"**{scene.function.args.kwarg.arg}"] = 0.6
     text = scene.text(node)[:-1].rstrip()
@@ -180,6 +184,21 @@ def missing_argument(node: cst.Call, scene: Scene) -> Iterator[Change]:
     yield from (
         (weight, Edit(scene.place.file, at, at, joint + new)) for new, weight in extra.items()
     )
+
+
+def _in_every_branch(called: str, new: str, beside: list[ast.stmt], scene: Scene) -> list[Edit]:
+    """Pass the argument in each of the function's calls on that object which could take it."""
+    receiver, parameter = called.rpartition(".")[0], new.partition("=")[0]
+    defined = {each.name: each for each in beside if isinstance(each, Function)}
+    edits = []
+    for call in (n for n in ast.walk(scene.function or ast.Pass()) if isinstance(n, ast.Call)):
+        owner, _, name = scene.module.text(call.func).rpartition(".")
+        if owner == receiver and name in defined and call.args:
+            passed = {keyword.arg for keyword in call.keywords}
+            if parameter in dict(_optional(defined[name], len(call.args))).keys() - passed:
+                end = max(scene.module.span(part)[1] for part in (*call.args, *call.keywords))
+                edits.append(Edit(scene.place.file, end, end, f", {new}"))
+    return sorted(edits)
 
 
 def _optional(callee: Function, positional: int) -> Iterator[tuple[str, ast.expr | None]]:
@@ -197,7 +216,9 @@ def _fillings(parameter: str, default: ast.expr | None, scene: Scene) -> dict[st
     known += [f"{term}.{parameter}" for term in holders[:4] if "." not in term]
     fillings = {}
     for term in known:
-        if (like := likeness(term.rpartition(".")[2].strip("_"), parameter)) > 0.6:
+        word = term.rpartition(".")[2].strip("_")
+        shortened = len(word) > 1 and parameter.startswith(word)
+        if (like := max(likeness(word, parameter), 0.9 * shortened)) > 0.6:
             fillings[f"{parameter}={term}"] = 0.95 * like**2 * (1.0 if term in scene.terms else 0.8)
     if isinstance(default, ast.Constant) and isinstance(default.value, bool):
         fillings[f"{parameter}={not default.value}"] = 0.5

@@ -206,7 +206,7 @@ def raw_parameter(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     for seen in scene.around:
         name = seen.site.name
         if seen.site.kind == "param" and name in used and name not in ("self", "cls"):
-            options = [(0.8 * weight, name + call) for weight, call in cleanings(list(seen.values))]
+            options = [(0.6 * weight, name + call) for weight, call in cleanings(list(seen.values))]
             if name in written_in(function):
                 options += [
                     (0.7, f"{kind}({name})") for kind in seen.types & {"list", "dict", "set"}

@@ -82,11 +82,15 @@ def _measure(process: psutil.Process) -> dict[str, float]:
 def _usage(process: psutil.Process) -> dict[str, float]:
     with process.oneshot():
         cpu = process.cpu_times()
+        if sys.platform == "win32":
+            open_files = process.num_handles()
+        else:
+            open_files = process.num_fds()
         return {
             "memory": process.memory_info().rss,
             "cpu": cpu.user + cpu.system + cpu.children_user + cpu.children_system,
             "threads": process.num_threads(),
-            "open_files": process.num_handles() if sys.platform == "win32" else process.num_fds(),
+            "open_files": open_files,
             "connections": len(process.net_connections("tcp")),
         }
 
