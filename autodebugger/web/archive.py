@@ -46,6 +46,9 @@ class Shelf:
     """Which file that was when it was opened: a first run makes it, and `reset` may remove it."""
 
 
+Outline = tuple[Shelf, list[Event]]
+
+
 class Followed:
     """One run's events, read once for all its viewers."""
 
@@ -99,12 +102,11 @@ class Archive:
             settings, workspace = self._open_repo(repo)
             self._shelves[repo] = Shelf(settings, workspace, open_store(workspace, settings), file)
 
-    def outlines(self) -> list[tuple[Shelf, list[Event]]]:
+    def outlines(self) -> list[Outline]:
         """Each run's start, end and model calls. Newest first."""
-        runs: dict[str, tuple[Shelf, list[Event]]] = {}
-        for shelf, ends in self._read(*_OUTLINE):
-            for run_id, events in groupby(ends, key=lambda event: event.run_id):
-                runs.setdefault(run_id, (shelf, list(events)))
+        runs, faults = self._read(*_OUTLINE)
+        if faults and not runs:
+            raise faults[0]
         return sorted(runs.values(), key=lambda run: run[1][0].timestamp, reverse=True)
 
     def follow(self, run_id: str) -> Followed:
@@ -121,20 +123,28 @@ class Archive:
             shelf.store.close()
 
     def _shelf_of(self, run_id: str) -> Shelf:
-        for shelf, starts in self._read(RunStarted.TYPE):
-            if any(start.run_id == run_id for start in starts):
-                return shelf
-        raise NotFoundError(f"There is no run {run_id[:60]!r}.")
+        runs, faults = self._read(RunStarted.TYPE)
+        if run_id in runs:
+            return runs[run_id][0]
+        raise faults[0] if faults else NotFoundError(f"There is no run {run_id[:60]!r}.")
 
-    def _read(self, *types: str) -> Iterable[tuple[Shelf, list[Event]]]:
-        """A journal that cannot be read hides only its own runs."""
-        for repo in dict.fromkeys([*self._repos(), *self._shelves]):
+    def _read(self, *types: str) -> tuple[dict[str, Outline], list[AutoDebuggerError]]:
+        """The runs by id, and why some journals cannot be read. Those hide only their own runs."""
+        runs: dict[str, Outline] = {}
+        faults: list[AutoDebuggerError] = []
+        for repo in filter(os.path.isdir, dict.fromkeys([*self._repos(), *self._shelves])):
             try:
-                if os.path.isdir(repo):
-                    self.add(repo)
-                    yield self._shelves[repo], self._shelves[repo].store.events_of_type(*types)
+                self.add(repo)
+                found = self._shelves[repo].store.events_of_type(*types)
             except AutoDebuggerError as error:
                 log.warning("%s", error)
+                faults.append(error)
+                continue
+            for run_id, (first, *rest) in groupby(found, key=lambda event: event.run_id):
+                # Clones share a team's journal. A run belongs to the one that it was made in.
+                if run_id not in runs or first.payload.get("repo") == str(repo):
+                    runs[run_id] = self._shelves[repo], [first, *rest]
+        return runs, faults
 
 
 def status_in_journal(events: Sequence[Event], repo: Path) -> Status:

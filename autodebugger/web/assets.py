@@ -13,13 +13,13 @@ MEDIA_TYPES = {
     ".svg": "image/svg+xml",
     ".txt": "text/plain",
 }
-_NO_MAP = "export default null;\n"
+NO_MAP = "export default null;\n"
 
 
 @cache
 def assets() -> dict[str, str]:
     """The text of each file, by its name."""
-    files = {"cytoscape.js": _NO_MAP}
+    files = {"cytoscape.js": NO_MAP}
     folders = [resources.files(__package__) / "static"]
     # Without the libraries the build has warned, and the page says so where the map would be.
     with suppress(ModuleNotFoundError):

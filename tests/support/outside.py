@@ -19,8 +19,12 @@ def need_program(name, *folders):
     """
     if found := shutil.which(name, path=os.pathsep.join(map(str, folders)) or None):
         return found
-    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     return give_up(f"{name} is not installed; .ci/install-servers would do it")
+
+
+def give_up(reason):
+    """Skip the test, but fail it in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def self_signed(folder):

@@ -15,9 +15,10 @@ from autodebugger.journal.store import MemoryStore
 from autodebugger.redaction import Redactor
 from autodebugger.settings import Settings
 from autodebugger.tools.run import new_run_id
+from autodebugger.web.assets import assets
 from autodebugger.web.server import listen, make_server
 from autodebugger.workspace import Workspace
-from tests.support.outside import need_program
+from tests.support.outside import give_up, need_program
 from tests.support.servers import wait_for
 
 TOKEN = "token-of-the-tests"
@@ -44,6 +45,11 @@ def web_server(repo, max_runs=3):
             server.should_exit = True
             thread.join()
             desk.close()
+
+
+def need_cytoscape():
+    if "cytoscape.LICENSE.txt" not in assets():
+        give_up("The build could not download Cytoscape; set NPM_CONFIG_REGISTRY and install again")
 
 
 def long_run(repo, length):

@@ -9,11 +9,14 @@ import pytest
 from typer.main import get_command
 
 from autodebugger.cli import build_app
+from autodebugger.cli.pastruns import note_repo
 from autodebugger.errors import InputError
 from autodebugger.home import state_path
 from autodebugger.investigation.result import finish_run
-from autodebugger.journal.facts import ModelCall, Progress
+from autodebugger.journal.facts import ModelCall, Progress, RunStarted
 from autodebugger.settings import Settings
+from autodebugger.tools.run import User
+from autodebugger.tools.runs import start_run
 from autodebugger.web.api import openapi_document
 from autodebugger.web.commands import command_for
 from autodebugger.web.guard import MAX_BODY
@@ -22,9 +25,10 @@ from autodebugger.web.shapes import NewRun
 from autodebugger.workspace import Workspace
 from tests.support import web_puppet
 from tests.support.findings import CAUSE, journalled_run, verdict
-from tests.support.repos import make_repo
+from tests.support.postgres import new_database
+from tests.support.repos import git, make_repo
 from tests.support.servers import free_port, wait_for
-from tests.support.web import BEARER, TOKEN, client, frames, web_server
+from tests.support.web import BEARER, TOKEN, client, frames, need_cytoscape, web_server
 
 FILES = {"shop.py": 'api_key = "sk-live-0123456789abcdefghijklmn"\n', ".env": "A=1\n"}
 
@@ -97,8 +101,9 @@ def test_the_page_has_a_strict_policy_and_its_library_comes_with_its_licence(str
     policy = stranger.get("/").headers["content-security-policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
     assert "unsafe" not in policy
-    assert "The Cytoscape Consortium" in stranger.get("/static/cytoscape.LICENSE.txt").text
     assert stranger.get("/static/..%2Fguard.py").status_code == 404
+    need_cytoscape()
+    assert "The Cytoscape Consortium" in stranger.get("/static/cytoscape.LICENSE.txt").text
 
 
 def test_a_body_is_bounded(api):
@@ -178,6 +183,27 @@ def test_a_journal_that_is_made_or_replaced_later_is_found(tmp_path):
             assert [each["id"] for each in api.get("/runs").json()["runs"]] == [run.id]
             for file in workspace.root.glob("journal.sqlite*"):
                 file.unlink()
+
+
+def test_in_a_teams_journal_a_run_is_shown_in_the_clone_that_it_was_made_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("AD_DATABASE_URL", database := new_database())
+    monkeypatch.chdir(here := make_repo(tmp_path / "here", FILES))
+    git(here, "clone", "-q", ".", str(clone := tmp_path / "clone"))
+    note_repo(clone)
+    started = RunStarted(command="debug", repo=str(clone), objective="Shared")
+    run = start_run(Workspace.of(clone), Settings(database_url=database), started, User())
+    with run, web_server(None) as url, client(url) as api:
+        (listed,) = api.get("/runs").json()["runs"]
+        for shown in (listed, api.get(f"/runs/{run.id}").json()):
+            assert (shown["repo"], shown["status"]) == (str(clone), "running")
+
+
+def test_a_database_that_is_away_does_not_pass_for_an_empty_journal(tmp_path, monkeypatch):
+    monkeypatch.setenv("AD_DATABASE_URL", f"postgresql://ann@127.0.0.1:{free_port()}/journal")
+    with web_server(make_repo(tmp_path, FILES)) as url, client(url) as api:
+        for answer in (api.get("/runs"), api.get("/runs/261225-100000-0000")):
+            assert answer.status_code == 503
+            assert "127.0.0.1" in answer.json()["error"]
 
 
 def test_a_console_run_is_running_only_while_its_process_lives(api, repo):
