@@ -17,10 +17,13 @@ def note_presence(repo: Path, run_id: str) -> None:
         atexit.register(_withdraw, note, me)
 
 
-def is_attended(repo: Path, run_id: str) -> bool:
+def is_attended(repo: Path, run_id: str, *, elsewhere: bool = False) -> bool:
+    """With `elsewhere`, this process does not count."""
     try:
         noted = state_path("working", repo, run_id).read_bytes()
         process = psutil.Process(int(noted.partition(b" ")[0]))
+        if elsewhere and process == psutil.Process():
+            return False
         return noted == _identity(process) and process.status() != psutil.STATUS_ZOMBIE
     except (OSError, ValueError, psutil.Error):
         return False
