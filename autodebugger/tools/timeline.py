@@ -134,7 +134,13 @@ def connection(run: Run, change: Signal, signal: Signal, names: Sequence[str]) -
         return Connection(summary=outside, changes_behaviour=False, related=False)
     changed = [hunk for commit in commits for hunk in diffs.hunks(commit.sha, commit.diff)]
     changed = [hunk for hunk in changed if is_included(run, hunk.file)]
-    return diffs.connect(files, changed, own_frames(run, signal.frames), names)
+    found = diffs.connect(files, changed, own_frames(run, signal.frames), names)
+    acting = {hunk.commit for hunk in changed if not diffs.is_inert(hunk.file)}
+    sha = found.commit or (acting.pop() if len(acting) == 1 else "")
+    if sha and len(change.commits) > 1:
+        which = f"{found.summary} That is in {changes.commit_named(by_sha[sha])}."
+        return found.model_copy(update={"summary": which, "commit": sha})
+    return found
 
 
 def own_frames(run: Run, frames: Sequence[Frame]) -> list[Frame]:

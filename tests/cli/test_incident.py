@@ -82,6 +82,8 @@ def test_outside_any_repo_it_is_interrupted_resumed_and_shown(tmp_path, monkeypa
         ([" "], "no description"),
         (["x" * 5000], "longer than"),
         (["it", "broke"], "in quotes"),
+        (["Slow", "--file", __file__, __file__], "is a file, and not a URL"),
+        ([__file__], "is a file, and not a description"),
         (["Slow", "--file", "nowhere.log"], "no such file"),
         (["Slow", "--base-context", "nowhere"], "no such file"),
         (["Slow", "--project", "nowhere"], "not a folder"),

@@ -6,6 +6,10 @@ from itertools import accumulate
 import pytest
 
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.investigation.incident.opening import open_incident, with_window
+from autodebugger.settings import Settings
+from tests.support.loki import FakeLoki, answering
+from tests.support.outages import diagnosed, opened_run
 from tests.support.prometheus import prometheus
 from tests.support.signals import asking
 
@@ -137,3 +141,23 @@ def test_a_range_of_more_points_than_the_server_gives_at_once_is_paged(server, t
 def test_a_failure_gives_its_reason(server, tmp_path, change, query, error, said):
     with pytest.raises(error, match=said):
         asking(tmp_path, **server | change)("query_prometheus", query=query)
+
+
+def test_an_incident_is_explained_from_prometheus_and_loki_alone(server, tmp_path):
+    loki, text = FakeLoki(), "/orders is slow and gives 503s"
+    for t in TIMES:
+        loki.push({"app": "shop"}, t * 10**9, f'level=info msg="Served order {t}"')
+        if t > ONSET:
+            loki.push({"app": "shop"}, t * 10**9 + 1, 'level=error msg="deadlock detected"')
+
+    with answering(loki) as url:
+        settings = Settings(**server, loki_url=url, loki_selector='{app="shop"}')
+        opened = with_window(open_incident(tmp_path), settings, text, **WINDOW)
+        result = diagnosed(opened_run(tmp_path, text, opened, settings))
+
+    assert {s.source: s.state for s in result.incident.sources} == {
+        "loki": "ok",
+        "prometheus": "ok",
+    }
+    assert result.root_cause.kind == "locks"
+    assert any("latency" in symptom for symptom in result.incident.symptoms)

@@ -1,5 +1,6 @@
 """`incident`: from logs, metrics and history to a cause."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -143,8 +144,7 @@ def incident(
         allowed=frozenset({"unconfined"} if replica_unconfined else ()),
         format=format,
     )
-    if url and url.isalpha() and url != "localhost":
-        raise InputError(f"{url!r} is not a URL.", "Put the whole description in quotes.")
+    _check_arguments(text, url)
     service, path = split_url(url) if url else ("", "/")
     expects = any(each is not None for each in (expect_status, expect_json, expect_text, expect_ms))
     stated = None
@@ -168,6 +168,19 @@ def incident(
     opened = with_window(opened, settings, text, since, until)
     opened = opened.model_copy(update={"service": service})
     raise typer.Exit(run_incident(text, opened, stated, settings, workspace, choices))
+
+
+def _check_arguments(text: str, url: str | None) -> None:
+    """A shell turns `--file *.log` into several words, and `b.log` could pass for a host."""
+    for word in filter(None, (text, url)):
+        if os.path.isfile(word):
+            raise InputError(
+                f"{word} is a file, and not {'a description' if word == text else 'a URL'}.",
+                "Say what is wrong in a sentence, and give each file its own --file, "
+                "or quote a glob: --file '*.log'.",
+            )
+    if url and url.isalpha() and url != "localhost":
+        raise InputError(f"{url!r} is not a URL.", "Put the whole description in quotes.")
 
 
 def _project(given: Path | None, service: str, *, ask: bool) -> Path:

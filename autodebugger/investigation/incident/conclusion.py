@@ -20,7 +20,7 @@ from autodebugger.signals.knowledge.results import Runbook, RunbookCause
 from autodebugger.signals.timeline.results import Signal
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.run import Run
-from autodebugger.tools.timeline import is_included, own_frames
+from autodebugger.tools.timeline import connection, is_included, own_frames
 from autodebugger.tools.usages import search_text
 
 _EFFECTS = 2
@@ -72,7 +72,8 @@ class Finding:
         said, commit = lead.statement, trigger.commit if trigger else ""
         if lead.rank == Rank.CHANGE:
             said = f"{change_named(lead.signal)} brought it: {inquiry.symptom}."
-            commit = lead.signal.commits[0] if len(lead.signal.commits) == 1 else ""
+            only = lead.signal.commits[0] if len(lead.signal.commits) == 1 else ""
+            commit = only or connection(inquiry.run, lead.signal, inquiry.symptom.signal, ()).commit
         brought = [trigger.text] if trigger else []
         with_it = [f"With it: {effect}" for effect in effects[:1]]
         names = [found.hypothesis, *([trigger.hypothesis] if trigger else [])]
@@ -152,10 +153,14 @@ def leave_open(run: Run, seen: Survey) -> None:
     """Say what would settle it."""
     sources = {signal.source for signal in seen.timeline.signals}
     wanted = []
-    if not seen.saw_something:
+    if not seen.saw_something and seen.outside_window:
+        wanted.append(
+            "The sources have nothing in the time that was read. Widen --since or --until."
+        )
+    elif not seen.saw_something:
         wanted.append("No log or metric was read. Give some with --file, or in the settings.")
-    elif not seen.symptoms and not seen.all_sources_up:
-        wanted.append("What could be read shows no trouble, but a source was down.")
+    elif not seen.symptoms and not seen.read_whole:
+        wanted.append("What was read shows no trouble, but a source was down or read only in part.")
     elif not seen.symptoms:
         lacking = " or ".join(seen.unmeasured) or "errors or latency"
         wanted.append(f"The sources show no trouble, but none of them measures {lacking}.")

@@ -50,6 +50,10 @@ def diagnose(inquiry: Inquiry, memories: Sequence[Memory]) -> Diagnosis | None:
     leads = [lead for lead in leads if lead in kept]
     for lead, prior in zip((each for each in leads if each in others), _PRIORS, strict=False):
         _propose(inquiry, lead, prior, memories)
+    # A recalled cause that does not fit falls first. One that fits cannot pass an earlier lead,
+    # which the same test of timing would confirm just as well.
+    if symptom.signal.began:
+        leads.sort(key=lambda lead: not _recalling(lead, memories) or _fits(inquiry, lead))
 
     found: Diagnosis | None = None
     for lead in leads:
@@ -70,11 +74,15 @@ def diagnose(inquiry: Inquiry, memories: Sequence[Memory]) -> Diagnosis | None:
     return found
 
 
-def _propose(inquiry: Inquiry, lead: Lead, prior: float, memories: Sequence[Memory]) -> str | None:
-    """A cause that a past run had is marked as recalled. It meets the same tests."""
+def _recalling(lead: Lead, memories: Sequence[Memory]) -> list[Memory]:
     opening = lead.statement.partition(":")[0]
     is_named = lead.failure.statement or lead.failure.test
-    recalled = [memory for memory in memories if is_named and opening in memory.statement]
+    return [memory for memory in memories if is_named and opening in memory.statement]
+
+
+def _propose(inquiry: Inquiry, lead: Lead, prior: float, memories: Sequence[Memory]) -> str | None:
+    """A cause that a past run had is marked as recalled. It meets the same tests."""
+    recalled = _recalling(lead, memories)
     frames = own_frames(inquiry.run, lead.signal.frames) if lead.failure.kind == "exception" else []
     return inquiry.propose(
         lead.statement,

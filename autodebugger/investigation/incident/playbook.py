@@ -25,6 +25,7 @@ from autodebugger.journal.facts.protocol import Check
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
 from autodebugger.signals.knowledge.results import Runbook, Runbooks
+from autodebugger.signals.logs.files import reading_for
 from autodebugger.signals.timeline.results import Signal
 from autodebugger.signals.timeline.wording import duration
 from autodebugger.tools.run import Run
@@ -33,6 +34,8 @@ from autodebugger.tools.timeline import whole
 _IN_THE_CODE = ("exception", "logged-error", "logged-warning", "deploy")
 """The causes that a patch may mend. A full disk is not one for the patch search."""
 _RUNBOOKS = 5
+_FOR_READING = 0.75
+"""Of the budget. The rest is kept for testing what was read."""
 _LEAST_HANDOVER_SECONDS = 10.0
 
 
@@ -41,7 +44,8 @@ def investigate_incident(run: Run, budget: float, problem: Problem | None = None
     deadline = time.monotonic() + budget
     event, opened = facts(run.journal.events, IncidentOpened)[-1]
     text = start_of(run.journal.events).objective
-    seen = survey(run, opened, text, event.id)
+    with reading_for(budget * _FOR_READING):
+        seen = survey(run, opened, text, event.id)
     runbooks, searched = _runbooks(run, seen, text)
 
     noted = [board.note_symptom(run, str(each), [seen.event]) for each in seen.symptoms]
@@ -141,7 +145,7 @@ def _close(run: Run, seen: Survey, cause: str | None) -> None:
             gates.skip_reproduction(run, reason, [cause])
         except RefusedError:
             return  # An earlier sitting has a replica that shows it.
-    elif seen.measured and seen.all_sources_up and not (seen.symptoms or seen.unmeasured):
+    elif seen.measured and seen.read_whole and not (seen.symptoms or seen.unmeasured):
         span = f" in {duration(seen.timeline.seconds)}" if seen.timeline.seconds else ""
         detail = f"No rise stands out{span} of: {', '.join(seen.measured)}."
         run.record(Reproduction(status="not_reproduced", detail=detail), [seen.event])

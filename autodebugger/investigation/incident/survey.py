@@ -31,7 +31,10 @@ class Survey:
     """The result that holds the log patterns."""
     knowledge: Collector
     saw_something: bool
-    all_sources_up: bool
+    outside_window: bool
+    """Whether a source answered, and a window may have left out what it has."""
+    read_whole: bool
+    """No source is down, and no log was cut short."""
     measured: list[str]
     unmeasured: list[str]
     """The kinds of symptom that the user speaks of, if the sources measure none of them."""
@@ -61,6 +64,8 @@ def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
     for source in sources:
         if source.state == "down":
             run.say(f"Going on without {source.source}. {source.detail}", warning=True)
+        elif source.state == "partial":
+            run.say(f"Not all of {source.source} was read. {source.detail}", warning=True)
     surveyed = Surveyed(
         onset=symptoms[0].signal.began if symptoms else None,
         symptoms=tuple(map(str, symptoms)),
@@ -79,7 +84,10 @@ def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
         patterns,
         knowledge,
         saw_something=bool(read.total or series),
-        all_sources_up=all(source.state != "down" for source in sources),
+        outside_window=bool(opened.since or opened.until)
+        and any(source.state != "down" for source in (*logs.sources, *metrics.sources)),
+        read_whole=all(source.state != "down" for source in sources)
+        and all(source.state == "ok" for source in logs.sources),
         measured=measured(timeline, bool(read.total)),
         unmeasured=unmeasured(timeline, bool(read.total), text),
     )

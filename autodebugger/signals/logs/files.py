@@ -4,9 +4,12 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodebugger.errors import AutoDebuggerError
 from autodebugger.signals.logs.lines import Line, file_lines
 from autodebugger.signals.logs.scan import Reading
 
@@ -14,6 +17,17 @@ PROGRESS_SECONDS = 2.0
 _LOG_NAME = re.compile(
     r"(?:\.|_|^)(?:log|jsonl|ndjson|out|err|txt|syslog|messages)(?:$|[.-])", re.I
 )
+_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+
+
+@contextmanager
+def reading_for(seconds: float) -> Iterator[None]:
+    """After that long, a long read of files stops, and its source is reported as partial."""
+    token = _deadline.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 def is_log(path: Path) -> bool:
@@ -30,9 +44,16 @@ class Progress:
         self._say = say
         self._said = time.monotonic()
         self._percent = 0
+        # A read that is short anyway is never cut.
+        self._deadline = max(_deadline.get(), self._said + PROGRESS_SECONDS)
 
     def advance(self, path: Path, done: int) -> None:
         self._done[path] = done
+        if time.monotonic() > self._deadline and done < (size := size_of(path)):
+            raise AutoDebuggerError(
+                f"The time for reading ran out at {100 * done // size}% of it.",
+                "Give a larger --budget, or a shorter file.",
+            )
         if time.monotonic() - self._said >= PROGRESS_SECONDS:
             done = sum(self._done.values())
             percent = min(100 * done // max(self._total, 1), 100)

@@ -59,7 +59,7 @@ def change_signals(
     signals += [
         Signal(
             source="change",
-            name=_named(commit),
+            name=commit_named(commit),
             kind="commit",
             course="once",
             text=f"committed at {clock(commit.time)}",
@@ -97,7 +97,7 @@ def _deploys(
             continue  # The log opens with it: it is how the service was before anything changed.
         yield Signal(
             source="change",
-            name=_named(brought[0]) if named and brought else one_line(said, 120),
+            name=commit_named(*brought) if named and brought else one_line(said, 120),
             kind="deploy",
             course="once",
             text=f"logged at {clock(time)}",
@@ -112,7 +112,10 @@ def _is_called(commit: Commit, name: str) -> bool:
     return (len(name) >= 7 and commit.sha.startswith(name)) or name in commit.tags
 
 
-def _named(commit: Commit) -> str:
+def commit_named(commit: Commit, *earlier: Commit) -> str:
+    """The subject of the last of several commits would pass for the culprit's."""
+    if earlier:
+        return f"{commit.sha[:7]} ({len(earlier) + 1} commits)"
     return f'{commit.sha[:7]} "{one_line(commit.subject, 100)}"'
 
 

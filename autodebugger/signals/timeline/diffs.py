@@ -43,6 +43,11 @@ def hunks(commit: str, diff: str) -> Iterator[Hunk]:
             number += 1
 
 
+def is_inert(file: str) -> bool:
+    """A document or a test, which cannot change what the service does."""
+    return bool(_INERT.search(file))
+
+
 def connect(
     files: Sequence[str], changed: Sequence[Hunk], frames: Sequence[Frame], names: Sequence[str]
 ) -> Connection:
@@ -50,11 +55,12 @@ def connect(
     if not files:
         unknown = "What it changed is not in the history."
         return Connection(summary=unknown, changes_behaviour=None, related=None)
-    listed = ", ".join(files[:3]) + ", …" * (len(files) > 3)
-    if all(map(_INERT.search, files)):
+    acting = [file for file in files if not is_inert(file)]
+    listed = ", ".join((acting or files)[:3]) + ", …" * (len(acting or files) > 3)
+    if not acting:
         inert = f"It touches only documents and tests: {listed}."
         return Connection(summary=inert, changes_behaviour=False, related=False)
-    changed = [hunk for hunk in changed if not _INERT.search(hunk.file)]
+    changed = [hunk for hunk in changed if not is_inert(hunk.file)]
     if found := next(_ties(changed, frames, names), None):
         return found
     if frames or names:

@@ -1,15 +1,20 @@
 """The incident playbook on faults that no demo has, each beside errors that were always there."""
 
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from autodebugger.investigation.incident.opening import open_incident
 from autodebugger.investigation.incident.playbook import investigate_incident
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
+from autodebugger.settings import Settings
+from autodebugger.signals.logs import files, lines
 from autodebugger.tools.run import User
-from tests.support.outages import END, Outage, at, diagnosed, rejected
+from tests.support.outages import END, Outage, at, diagnosed, opened_run, rejected
 from tests.support.repos import write_files
 from tests.support.servers import free_port
 
@@ -283,3 +288,35 @@ def test_a_second_look_repeats_no_hypothesis(outage):
     assert [(h.id, h.state) for h in second.hypotheses] == [
         (h.id, h.state) for h in first.hypotheses
     ]
+
+
+def test_of_the_commits_in_a_deploy_the_one_that_changes_code_is_named(outage):
+    guilty = outage.commit(40, "Count each", {"shop/count.py": "COUNT = 1\n"})
+    last = outage.commit(50, "Fix a typo", {"README.md": "Shop\n"})
+
+    result = outage.log(59, "INFO", f"Deployed {last}").metric("p99_ms", 120, 2000).diagnose("Slow")
+
+    assert result.incident.commit == guilty
+    assert "Count each" in result.root_cause.summary
+    assert "typo" not in result.root_cause.summary
+
+
+def test_a_log_that_the_budget_cut_short_clears_nothing(outage, monkeypatch):
+    monkeypatch.setattr(files, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(lines, "_BLOCK", 1000)
+    ticks = count()
+    monkeypatch.setattr(files, "time", SimpleNamespace(monotonic=lambda: 15 * next(ticks)))
+
+    result = outage.logs("ERROR", "No space left on device", start=110).diagnose("Errors")
+
+    assert result.outcome == "inconclusive"
+    assert "larger --budget" in result.incident.sources[0].detail
+
+
+def test_a_window_that_misses_the_sources_is_named(outage):
+    opened = open_incident(outage.folder, files=outage.write())
+    opened = opened.model_copy(update={"since": at(END + 5).isoformat()})
+
+    result = diagnosed(opened_run(outage.folder, "Errors", opened, Settings()))
+
+    assert "Widen --since" in Path(result.report).read_text(encoding="utf-8")
