@@ -166,6 +166,9 @@ class _Questions:
     def _named(self, name: str) -> str:
         events = self.store.events(self.run_id)
         found = [event for event in events if name in (event.event_type, "last")]
+        found = found or [
+            e for e in events if e.event_type == "hypothesis" and e.payload.get("id") == name
+        ]
         if not found:
             raise no_event(name)
         if name == "verdict" and len(found) > 1:

@@ -41,11 +41,11 @@ class Saved(BaseModel, frozen=True):
 def canonical(data: Any) -> str:
     """JSON in ASCII, with sorted keys, no spaces, and whole numbers without a point."""
     # Tools such as jq write 2.0 as 2, which must not count as an edit.
-    data = json.loads(json.dumps(data), parse_float=_number)
+    data = json.loads(json.dumps(data), parse_float=whole_or_float)
     return json.dumps(data, sort_keys=True, separators=(",", ":"))
 
 
-def _number(text: str) -> float:
+def whole_or_float(text: str) -> float:
     number = float(text)
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 

@@ -126,6 +126,18 @@ def test_the_graph_in_the_manual_answers_however_it_is_saved(path, encoding):
     assert found["origin"] == "quote.output.price"
 
 
+def test_whole_numbers_may_be_written_with_a_point(path):
+    events = [write("w", 1.0, seq=1.0), read("r", 1, "w")]
+    path.write_text(json.dumps({"format": 1.0, "events": events}))
+    assert answer("trace", "validate", "--fixture", path)["valid"]
+
+
+def test_a_hypothesis_is_named_by_its_own_id(path):
+    held = {"a": "H1", "b": "H1", "c": "H2"}
+    events = [event(id, kind="hypothesis") | {"payload": {"id": held[id]}} for id in held]
+    assert answer(*saved(path, events), "why", "H1")["event"] == "b"
+
+
 def test_an_export_reads_back_the_same_and_an_edit_in_it_is_named(path, tmp_path):
     with Recorder(path) as recorder:
         for n in range(40):

@@ -14,7 +14,7 @@ from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import ID
-from autodebugger.journal.state import Saved
+from autodebugger.journal.state import Saved, whole_or_float
 from autodebugger.journal.store import MemoryStore, Store
 from autodebugger.plaintext import one_line
 from autodebugger.userfiles import read_text
@@ -91,7 +91,7 @@ def read_graph(path: Path) -> tuple[MemoryStore, str]:
 def _parsed(path: Path) -> dict[str, Any]:
     too_deep = InputError(f"The graph {path} is nested more than {DEEPEST} deep.")
     try:
-        data = json.loads(read_text(path, "graph", MAX_BYTES))
+        data = json.loads(read_text(path, "graph", MAX_BYTES), parse_float=whole_or_float)
     except ValueError as error:
         raise InputError(f"The graph {path} is not JSON: {error}.", _SEE) from None
     except RecursionError:

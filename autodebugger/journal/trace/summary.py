@@ -35,16 +35,25 @@ def summary(event: Event, width: int = WIDTH) -> str:
         case "hypothesis":
             parts = [get("id"), f"{get('state')}:", get("statement")]
         case "test_ran" if isinstance(readings := get("readings"), list):
-            said = (
-                f"{r.get('says')} {r.get('hypothesis')}" for r in readings if isinstance(r, dict)
-            )
+            said = (f"{r.get('says')} {r.get('hypothesis')}" for r in _objects(readings))
             parts = [get("id"), ", ".join(said) or get("status")]
         case "verdict":
             parts = [get("outcome"), "for the patch", get("patch")]
+        case "ranking" if suspects := _objects(get("suspects")):
+            parts = [", ".join(f"{each.get('file')}:{each.get('line')}" for each in suspects)]
+        case "command_ran" if isinstance(failing := get("failing"), list):
+            names = ", ".join(str(each.get("name")) for each in _objects(failing))
+            parts = [get("passed"), "passed,", len(failing), "failed", names]
+        case "bisected" if isinstance(commit := get("first_bad"), dict):
+            parts = ["the first bad commit is", str(commit.get("sha"))[:7], commit.get("subject")]
         case _:
             parts = [next(filter(None, map(get, _TELLING)), output_of(event))]
     words = (p if isinstance(p, str) else compact(p) for p in parts if p not in (None, "", {}))
     return one_line(" ".join(word[: 2 * width] for word in words), width)
+
+
+def _objects(items: Any) -> list[dict[str, Any]]:
+    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
 
 
 def compact(data: Any) -> str:
