@@ -9,7 +9,7 @@ from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance, LimitReached
-from autodebugger.agents.orchestrator import NAME
+from autodebugger.agents.orchestrator import NAME, READING
 from autodebugger.agents.prompts import prompt
 from autodebugger.errors import ReplicaError
 from autodebugger.investigation.failing.referee import Referee
@@ -21,10 +21,9 @@ from autodebugger.tools.dispatch import call
 from autodebugger.tools.recording import record_request
 from autodebugger.tools.referee import appoint
 from autodebugger.tools.registry import all_tools
-from autodebugger.tools.results import PLUGIN, bounded
+from autodebugger.tools.results import bounded
 from autodebugger.tools.run import Run
 
-_READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparison", PLUGIN}
 _ON_A_RECORDING = {"why", "run_experiment"}
 _DETAILED, _LISTED = 3, 60
 
@@ -56,7 +55,7 @@ def ask_model(
                 run, names = aimed, names | _ON_A_RECORDING
                 parents.append(recorded.event)
         task = _brief(run, referee, evidence, parents)
-        tools = [t for n, t in sorted(all_tools().items()) if n in names or t.plugin in _READING]
+        tools = [t for n, t in sorted(all_tools().items()) if n in names or t.plugin in READING]
         run.redactor.learn({"password": model.key})
         connection = stack.enter_context(Connection(model, run.settings.reply_tokens))
         agent = Agent(NAME, prompt("fixing"), tools, connection)

@@ -9,6 +9,7 @@ from autodebugger.agents.briefing import brief
 from autodebugger.agents.choice import Model
 from autodebugger.agents.coaching import Coach
 from autodebugger.agents.connection import Connection
+from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance, LimitReached, price
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.replies import Usage
@@ -18,6 +19,7 @@ from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
+from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
 from autodebugger.tools import results
 from autodebugger.tools.diagnostics import unconfigured_tools
@@ -26,6 +28,8 @@ from autodebugger.tools.run import Run
 
 NAME = "Orchestrator"
 PLAYBOOK_SHARE = 1 / 3
+READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparison", results.PLUGIN}
+"""The plugins that need no service."""
 
 _WITHHELD = {"set_problem"}
 """The user says what is wrong and what is right. A model that could would always be right."""
@@ -72,6 +76,10 @@ class Orchestrator:
 
     def follow_up(self, text: str) -> None:
         task = self._task()
+        if self._is_on_a_command and (kept := best_verdict(self.run.journal.events)):
+            diff = kept.diff[: result_width(self.run.settings.context_tokens)]
+            told = Brief(to=self.name, text=prompt("fixing-kept", diff=diff))
+            self.run.record(told, [self._events()[-1].id])
         said = Message(role="user", text=text, to=self.name)
         self.run.journal.record(said, "User", [event.id for event in self._events()[-1:]])
         self._turn(task, self.budget)
@@ -93,6 +101,10 @@ class Orchestrator:
             return False
         reply, last = events[-2:]
         return last.payload.get("role") == "assistant" and not reply.payload.get("calls")
+
+    @property
+    def _is_on_a_command(self) -> bool:
+        return start_of(self.run.journal.events).command == "fix-tests"
 
     def _events(self) -> list[Event]:
         """What the orchestrator was told, and its model's replies."""
@@ -122,6 +134,8 @@ class Orchestrator:
                 self.run.say(str(stop), warning=True)
 
     def _instructions(self) -> str:
+        if self._is_on_a_command:
+            return prompt("fixing")
         parts = ["orchestrator", "protocol", *["delegating"] * self.run.settings.specialists]
         return "\n\n".join(map(prompt, parts))
 
@@ -131,6 +145,10 @@ class Orchestrator:
         withheld = {*_WITHHELD, *unconfigured_tools(settings)}
         tools = [tool for name, tool in sorted(all_tools().items()) if name not in withheld]
         tools = [*(tool for tool in tools if tool.plugin not in idle), *memory.TOOLS]
+        if self._is_on_a_command:
+            own = ("try_patch", "commit_patch")
+            tools = [tool for tool in tools if tool.plugin in READING or tool.name in own]
+            return [*tools, *memory.TOOLS]
         if not settings.specialists:
             return tools
         agents = [

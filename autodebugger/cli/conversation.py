@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from io import StringIO
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -22,6 +23,7 @@ from autodebugger.errors import InputError, UnreachableError
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelSeated
+from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import latest
 from autodebugger.plaintext import one_line, plain
@@ -68,7 +70,10 @@ class Conversation:
         self._run = run
         self._model = model
         self._choices = choices
-        self._speech = _Speech(terminal(stderr=choices.format is Format.JSON), model)
+        self._is_repeat = latest(run.journal.events, Seeded) is not None
+        """A repeat of a calibration is silent, and what stops it is for the calibration to tell."""
+        aloud = terminal(stderr=choices.format is Format.JSON)
+        self._speech = _Speech(Console(file=StringIO()) if self._is_repeat else aloud, model)
         self._unreachable = False
 
     def hold(self, work: Callable[[], None]) -> int:
@@ -98,12 +103,16 @@ class Conversation:
             elif not leader.has_answered:
                 leader.go_on()
 
+    def follow_up(self, text: str) -> None:
+        with self._turn() as leader:
+            leader.follow_up(text)
+
     def _converse(self, text: str) -> None:
         """A follow-up at the prompt. Whatever the model says, the last line is the journal's."""
         run, console = self._run, terminal()
         before = Findings.of(run.journal.events)
-        with watching(terminal(stderr=True), run.journal), self._turn() as leader:
-            leader.follow_up(text)
+        with watching(terminal(stderr=True), run.journal):
+            self.follow_up(text)
         found = Findings.of(run.journal.events)
         if found.verdict != before.verdict:
             show_findings(console, found, run)
@@ -125,10 +134,16 @@ class Conversation:
         try:
             yield self._leader(self._choices.budget or run.settings.budget or DEFAULT_BUDGET)
         except ModelError as error:
+            if self._is_repeat:
+                raise
             self._unreachable = True
             run.say(str(error), warning=True)
         except KeyboardInterrupt as stop:
-            if isinstance(stop, Terminated) or not self._choices.takes_follow_ups:
+            if (
+                self._is_repeat
+                or isinstance(stop, Terminated)
+                or not self._choices.takes_follow_ups
+            ):
                 raise
             run.say("The turn was stopped. The run is kept.")
         finally:
@@ -147,7 +162,9 @@ class Conversation:
         def write(text: str, role: str) -> None:
             self._speech.write(text, f"{role} ({models[role].name})")
 
-        return Panel(run, models, budget, write, pause if choices.pause else None)
+        return Panel(
+            run, models, budget, write, pause if choices.pause and not self._is_repeat else None
+        )
 
 
 class _Speech:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from rich.text import Text
@@ -12,7 +13,7 @@ from autodebugger.cli.choices import Choices
 from autodebugger.cli.output import terminal
 from autodebugger.cli.pastruns import note_repo
 from autodebugger.cli.sitting import Sitting
-from autodebugger.investigation.failing.loop import fix_tests
+from autodebugger.investigation.failing.loop import Loop, fix_tests
 from autodebugger.investigation.failing.referee import Referee
 from autodebugger.journal.facts import RunStarted
 from autodebugger.plaintext import one_line
@@ -56,13 +57,21 @@ def fix_command(
     def work() -> None:
         if obstacle:
             run.say(f"A fix cannot be committed yet. {obstacle}", warning=True)
-        fix_tests(run, command, budget, helped.ask if helped else None)
+        loop = fix_tests(run, command, budget, helped.ask if helped else None)
+        if helped:
+            helped.loop = loop
 
     return (helped or Sitting(run, choices)).hold(work)
 
 
 class _Helped(conversation.Conversation):
     """A sitting in which the loop leads, and gives the model a turn where the search fails."""
+
+    loop: Loop | None = None
+
+    def follow_up(self, text: str) -> None:
+        with self.loop.following_up() if self.loop else nullcontext():
+            super().follow_up(text)
 
     def ask(self, run: Run, referee: Referee, seconds: float, failures: str) -> None:
         from autodebugger.agents.fixing import ask_model

@@ -21,10 +21,11 @@ from autodebugger.journal.facts import (
     LiveRequest,
     Progress,
     Reproduction,
+    RootCause,
     ToolCall,
     ToolResult,
 )
-from autodebugger.journal.facts.protocol import RanTest, Stuck
+from autodebugger.journal.facts.protocol import PlannedTest, RanTest, Stuck
 from autodebugger.journal.log import Journal
 from autodebugger.plaintext import counted, one_line
 
@@ -36,6 +37,20 @@ _REPRODUCTION = {
     "skipped": ("skipped", "Not tried on a replica"),
     "not_reproduced": ("failed", "Not reproduced"),
 }
+_STEPS = {
+    "record_request": "recording the request",
+    "set_probe": "setting probes",
+    "send_request": "sending the request",
+    "get_snapshots": "reading the probes",
+    "remove_probe": "removing the probes",
+    "shrink_request": "shrinking the request",
+    "search_patches": "searching for a patch on replicas",
+    "trials_at": "weighing the trials",
+    "repeat_experiment": "repeating an experiment",
+    "recorded_at": "reading the recording",
+    "run_verifier": "verifying a patch",
+}
+"""The spinner's words for the playbook's own tools. It tells in words what they find."""
 
 
 class Watcher:
@@ -48,6 +63,10 @@ class Watcher:
         self._sent = sum(event.event_type == LiveRequest.TYPE for event in journal.events)
         self._working: dict[str, str] = {}
         self._states: dict[str, str] = {}
+        self._own_tests: set[str] = set()
+        """Those that code planned. The hypotheses that they move tell their results."""
+        self._latest_test = ""
+        self._has_cause = False
         self._called: set[str] = set()
         self._failures: dict[str, tuple[Text, Text]] = {}
         self._spinner = Spinner("dots", style="cyan")
@@ -128,8 +147,12 @@ class Watcher:
                 return self._request(LiveRequest.model_validate(event.payload))
             case Hypothesis.TYPE:
                 return self._hypothesis(Hypothesis.model_validate(event.payload))
+            case PlannedTest.TYPE if event.payload["author"] == "code":
+                self._own_tests.add(event.payload["id"])
             case RanTest.TYPE:
                 return self._test(RanTest.model_validate(event.payload))
+            case RootCause.TYPE:
+                self._has_cause = True
             case Stuck.TYPE:
                 stuck = Stuck.model_validate(event.payload)
                 words = one_line(f"Stuck: {stuck.detail} {stuck.advice}", LONGEST_LINE)
@@ -145,19 +168,24 @@ class Watcher:
             case ToolCall.TYPE:
                 call = ToolCall.model_validate(event.payload)
                 caller = f"{event.agent_id}: " if event.agent_id == call.plugin else ""
-                self._working[event.id] = one_line(f"{caller}{call.tool} {_glance(call.arguments)}")
+                self._working[event.id] = _step(event, call.tool) or one_line(
+                    f"{caller}{call.tool} {_glance(call.arguments)}"
+                )
             case ToolResult.TYPE:
                 called = self._working.pop(event.causal_parent_ids[0], "")
                 result = ToolResult.model_validate(event.payload)
+                if _step(event, result.tool):
+                    called = result.tool
                 if not self._brief and not self._is_routine(event, result):
                     return self._result(called, result)
         return None
 
     def _is_routine(self, event: Event, result: ToolResult) -> bool:
-        """The playbook's quick repeats of a tool would bury its findings."""
+        """The playbook's usual steps, and its quick repeats of a tool, would bury its findings."""
         known = result.tool in self._called
         self._called.add(result.tool)
-        return known and event.agent_id == "Playbook" and result.ms < 1000 and not result.error
+        repeat = known and event.agent_id == "Playbook" and result.ms < 1000
+        return not result.error and (repeat or bool(_step(event, result.tool)))
 
     def _request(self, request: LiveRequest) -> tuple[Text, Text] | None:
         self._sent += 1
@@ -171,14 +199,21 @@ class Watcher:
 
     def _hypothesis(self, guess: Hypothesis) -> tuple[Text, Text] | None:
         before, self._states[guess.id] = self._states.get(guess.id), guess.state
+        evidence = guess.evidence.removesuffix(f" ({self._latest_test})")
         if before == guess.state:
-            return None
+            # The rivals of a cause are weighed after it is found, which is for the report.
+            if evidence == guess.evidence or self._has_cause:
+                return None
+            return MARKS["tool"], prose(one_line(f"{guess.id}: {evidence}", LONGEST_LINE), "dim")
         state = "" if guess.state == "active" else f" {guess.state}"
-        words = guess.evidence if before and guess.evidence else guess.statement
+        words = evidence if before and evidence else guess.statement
         name = (one_line(f"{guess.id}{state}:"), "bold")
         return MARKS[guess.state], Text.assemble(name, " ", prose(one_line(words, LONGEST_LINE)))
 
-    def _test(self, ran: RanTest) -> tuple[Text, Text]:
+    def _test(self, ran: RanTest) -> tuple[Text, Text] | None:
+        self._latest_test = ran.id if ran.id in self._own_tests else ""
+        if self._latest_test and ran.readings:
+            return None
         said = [
             f"{'is undecided on' if r.says == 'undecided' else r.says} {r.hypothesis}"
             + f": {name_of(r.path)} = {as_text(r.seen)}" * bool(r.path)
@@ -209,6 +244,10 @@ def watching(console: Console, journal: Journal, *, brief: bool = False) -> Iter
         asking.pauses.remove(watcher.paused)
         journal.listeners.remove(watcher)
         watcher.stop()
+
+
+def _step(event: Event, tool: str) -> str:
+    return _STEPS.get(tool, "") if event.agent_id == "Playbook" else ""
 
 
 def _glance(arguments: dict[str, Any]) -> str:

@@ -15,17 +15,21 @@ from autodebugger.cli.output import terminal
 from autodebugger.cli.pastruns import find_run
 from autodebugger.cli.place import workspace_at
 from autodebugger.cli.sitting import Sitting
-from autodebugger.errors import InputError
+from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.problem import Problem, problem_from_data
 from autodebugger.journal.facts import ModelCall, ProblemSet
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.panel import PanelSeated
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import latest
+from autodebugger.journal.presence import is_attended
 from autodebugger.plaintext import one_line
 from autodebugger.service.address import split_url
 from autodebugger.tools.run import Run
 from autodebugger.tools.runs import reopen_run
+
+_COMMANDS_THAT_LEAD = ("debug", "demo", "fix-tests", "incident")
+"""The run of an MCP client or of `tool` is open to other processes while it lasts."""
 
 
 def resume_run(
@@ -34,6 +38,12 @@ def resume_run(
     """Return the exit status."""
     past = find_run(repo, name)
     events, started = past.events(), past.outline.started
+    is_ours = started.command in _COMMANDS_THAT_LEAD and not Findings.of(events).finished
+    if is_ours and is_attended(past.repo, past.id, elsewhere=True):
+        raise RefusedError(
+            f"The run {past.id} is still at work in another process.",
+            f"Wait for it or stop it. `autodebugger show {past.id}` shows how far it is.",
+        )
     settings, workspace = workspace_at(past.repo, ask=not choices.yes)
     choices = choices.under(settings)
     seated = latest(events, PanelSeated)

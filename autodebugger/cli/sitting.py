@@ -75,6 +75,9 @@ class Sitting:
         """Commit, apply and push, as far as the flags or the person at the terminal say."""
         choices, found = self._choices, self._found
         if found.verdict is None:
+            if choices.commit or choices.apply:
+                what = "commit" if choices.commit else "apply"
+                self._progress.print(f"\nThere is no patch to {what}.")
             return
         patch = {"patch": found.verdict.patch}
         commit = choices.commit

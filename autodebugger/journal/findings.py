@@ -30,7 +30,7 @@ from autodebugger.journal.spending import Spending
 MEANINGS: dict[Outcome, str] = {
     "fixed": "The patch gives the right answer on a replica, and no check failed.",
     "proposed": "A patch exists, but the evidence is too thin to call it fixed.",
-    "diagnosed": "A cause is confirmed, but no patch passed.",
+    "diagnosed": "A cause is confirmed, and there is no verified patch.",
     "inconclusive": "No cause was confirmed.",
     "not_reproduced": "The symptom did not show.",
 }

@@ -8,13 +8,14 @@ from autodebugger.codebase import commit as git
 from autodebugger.codebase.git import try_git
 from autodebugger.errors import AutoDebuggerError, CommitError, InputError, RefusedError
 from autodebugger.journal.facts import Committed, RootCause, Verdict
-from autodebugger.journal.findings import Findings
+from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import facts, latest
 from autodebugger.repair.archive import Kept, patch_file
 from autodebugger.repair.message import branch_name, commit_message
 from autodebugger.repair.rungs import Check
 from autodebugger.service.replica.tree import clean_commit
 from autodebugger.tools.patches import PatchId, kept_patch, verdict_on, verifier
+from autodebugger.tools.referee import referee_of
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
@@ -122,6 +123,17 @@ def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
     moved = git.patch_on_head(repo, kept.patch)
     if moved is None:
         return  # Committing it fails, and names the file.
+    if start_of(run.journal.events).command == "fix-tests" and not referee_of(run):
+        gap = (
+            "The patch was verified on files that differ from HEAD, and a past run cannot run its "
+            "command again."
+        )
+        if run.approve("unverified_commit", f"{gap} Commit it on HEAD all the same?"):
+            return
+        raise CommitError(
+            f"Nothing was committed. {gap}",
+            "Write it into the working tree with --apply, or run fix-tests again with --commit.",
+        )
     rung = verifier(run).replay_on_head(moved)
     if rung.result != "passed":
         raise CommitError(

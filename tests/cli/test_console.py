@@ -12,7 +12,8 @@ from autodebugger.cli.console.prompt import Words
 from autodebugger.cli.console.service import _body
 from autodebugger.cli.progress import watching
 from autodebugger.errors import InputError
-from autodebugger.journal.facts import Hypothesis, LiveRequest, Progress
+from autodebugger.journal.facts import Hypothesis, LiveRequest, Progress, RootCause
+from autodebugger.journal.facts.protocol import PlannedTest, RanTest, Reading
 from autodebugger.tools.dispatch import dispatch
 from tests.support.findings import RANKING, facts_that_all_say, journalled_run
 from tests.support.repos import make_repo
@@ -110,6 +111,28 @@ def test_progress_counts_live_requests_and_tells_each_change_of_a_hypothesis_onc
         "→ GET /a 500 3 ms, live #2",
         "? H1: It is stale",
         "✗ H1 rejected: It is fresh",
+    ]
+
+
+def test_progress_tells_a_test_of_the_playbook_once_and_none_after_the_cause(run, console):
+    guess = Hypothesis(id="H1", statement="It is stale", state="active", probability=0.2)
+
+    def tested(name, author):
+        run.record(PlannedTest(id=name, question="Old?", tool="t", predictions=(), author=author))
+        reading = Reading(hypothesis="H1", says="supports")
+        run.record(RanTest(id=name, status="ran", readings=[reading]))
+        run.record(guess.model_copy(update={"evidence": f"Old? Yes. ({name})"}))
+
+    with watching(console, run.journal):
+        run.record(guess)
+        tested("T1", "code")
+        tested("T2", "model")
+        run.record(RootCause(summary="It is elsewhere", confidence=0.9))
+        tested("T3", "code")
+    assert [line.split(maxsplit=1)[1] for line in console.file.getvalue().splitlines()] == [
+        "? H1: It is stale",
+        "· H1: Old? Yes.",
+        "· T2 supports H1",
     ]
 
 

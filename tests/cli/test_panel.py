@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from autodebugger.cli import asking, build_app
 from autodebugger.cli.panel import pause
-from autodebugger.errors import InputError
+from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.result import finish_run
 from tests.support.findings import journalled_run
 from tests.support.model_server import call, model_server, say
@@ -57,6 +57,13 @@ def test_with_no_terminal_a_pause_stops_the_run_and_resume_adds_a_file(repo):
 def test_wrong_flags_are_refused_before_anything_runs(repo, flags, why):
     with pytest.raises(InputError, match=why):
         resume(*flags)
+
+
+def test_a_run_that_is_at_work_elsewhere_is_not_resumed(repo, monkeypatch):
+    monkeypatch.setattr("autodebugger.cli.resuming.is_attended", lambda *_, elsewhere: elsewhere)
+    assert "There is no patch to commit." in resume("--commit").stderr
+    with journalled_run(repo) as run, pytest.raises(RefusedError, match="still at work"):
+        resume(run.id)
 
 
 def test_at_a_pause_a_file_that_cannot_be_read_is_asked_for_again(tmp_path, monkeypatch):

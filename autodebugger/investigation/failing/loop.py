@@ -1,7 +1,8 @@
 """The loop of `fix-tests`: attempt, run again, and let the fingerprint say what comes next."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from autodebugger.codebase.patch import Patch
@@ -51,18 +52,23 @@ class Approach:
     attempt: Callable[[Referee], None]
 
 
-def fix_tests(run: Run, command: Service, budget: float, model: Model | None = None) -> None:
+def fix_tests(
+    run: Run, command: Service, budget: float, model: Model | None = None
+) -> "Loop | None":
     """All that it finds is journalled. It starts no attempt after `budget` seconds of trying."""
     if reproduced := reproduce(run, command, budget):
         leader, run.leader = run.leader, "Playbook"
         try:
-            _Loop(run, reproduced, budget, model).play()
+            loop = Loop(run, reproduced, budget, model)
+            loop.play()
         finally:
             run.leader = leader
         note_history(run)
+        return loop
+    return None
 
 
-class _Loop:
+class Loop:
     def __init__(self, run: Run, start: Reproduced, budget: float, model: Model | None) -> None:
         self._run, self._start, self._model = run, start, model
         self._deadline = time.monotonic() + budget
@@ -74,32 +80,47 @@ class _Loop:
         appoint(run, self._referee())
         self._exhausted: set[object] = set()
         self._tried: set[object] = set()
+        self._cycle = ""
 
     def play(self) -> None:
         run, approaches, same = self._run, self._approaches(), 0
         failing = run.journal.value(at(self._ran, "failing"))
         first = Cycle(fingerprint=fingerprint(failing), change="first", failures=len(failing))
-        cycle, attempts = run.record(first, [self._ran]).id, 0
+        self._cycle, attempts = run.record(first, [self._ran]).id, 0
         self._tell(first)
         while self._standing.failing:
             if reason := self._reason_to_stop(same, attempts):
-                run.record(Escalated(reason=reason, failing=self._failures()), [cycle])
+                run.record(Escalated(reason=reason, failing=self._failures()), [self._cycle])
                 return
             approach, referee = approaches[same], self._referee()
             approach.attempt(referee)
-            ports = {"before": at(self._ran, "failing")}
-            if referee.best:
-                self._advance(referee.best)
-            ports["after"] = at(self._ran, "failing")
-            after = Cycle(
-                **evaluate(run, next_cycle, ports),
-                failures=len(self._standing.failing),
-                approach=approach.name,
-            )
-            cycle = decide(run, after, ports, next_cycle, parents=[cycle]).id
+            after = self._take_stock(referee, approach.name)
             same, attempts = same + 1 if after.change == "same" else 0, attempts + 1
             if after.failures and same < MOST_SAME:
                 self._tell(after)
+
+    @contextmanager
+    def following_up(self) -> Iterator[None]:
+        """A patch that passes in this block, after the loop has ended, is kept like any other."""
+        appoint(self._run, referee := self._referee())
+        try:
+            yield
+        finally:
+            if referee.best:
+                self._take_stock(referee, "a follow-up")
+
+    def _take_stock(self, referee: Referee, approach: str) -> Cycle:
+        run, ports = self._run, {"before": at(self._ran, "failing")}
+        if referee.best:
+            self._advance(referee.best)
+        ports["after"] = at(self._ran, "failing")
+        after = Cycle(
+            **evaluate(run, next_cycle, ports),
+            failures=len(self._standing.failing),
+            approach=approach,
+        )
+        self._cycle = decide(run, after, ports, next_cycle, parents=[self._cycle]).id
+        return after
 
     def _approaches(self) -> Sequence[Approach]:
         together = Approach("a brief search for each kind of failure", self._search_briefly)

@@ -34,7 +34,7 @@ def field(events: Sequence[Event]) -> Tests | None:
     return Tests(
         mended=tuple(ever[name] for name in sorted(ever.keys() - left)),
         failing=runs[-1].failing,
-        escalated=escalated.reason if escalated else None,
+        escalated=escalated.reason if escalated and left else None,
         cycles=tuple(cycle for _, cycle in facts(events, Cycle)),
         causes=tuple(cause for _, cause in facts(events, RootCause)),
     )

@@ -27,12 +27,19 @@ def _called_for(found: Findings) -> Iterator[str]:
             yield f"Merge the branch `{found.commit.branch}`."
         else:
             yield f"Commit it: `autodebugger resume {run} --commit`."
-        yield "Restart the service with the fix, and check that the symptom is gone."
+        if found.started.command == "fix-tests":
+            yield "Run the command again with the fix in your working tree."
+        else:
+            yield "Restart the service with the fix, and check that the symptom is gone."
         yield "Look for the same mistake elsewhere in the code."
     elif cause:
         yield f"Remove the cause: {one_line(cause.summary, 200)}"
         yield "Check that the symptom goes with it, and that nothing else changes."
         yield "Add a test or an alert that would have caught it."
+    elif found.outcome == "not_reproduced" and found.started.command == "fix-tests":
+        yield "Check that the command, its folder and its environment are those that failed."
+        yield "Check that the same commit and packages are installed."
+        yield "If it fails only now and then, run it again."
     elif found.outcome == "not_reproduced":
         yield "Give the right answer, with `--expect-json` or `--expect-text`."
         yield "Check that the request, its headers and its data are those that failed."

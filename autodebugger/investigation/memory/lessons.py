@@ -15,7 +15,6 @@ from autodebugger.plaintext import one_line
 
 _EXCEPTION = re.compile(r"(?:\w+\.)*([A-Z]\w+)(?:[(:]| at )")
 _FIELD = re.compile(r"the body(\S*)")
-_KINDS = {"incident": "incident", "fix-tests": "failing tests"}
 _FIX_LINES = 12
 
 
@@ -35,12 +34,14 @@ def signs_of(events: Sequence[Event]) -> Signs:
     kind, mark = "wrong answer", ""
     if exception := _EXCEPTION.match(symptom):
         kind, mark = "crash", exception[1]
+    elif found.started.command == "fix-tests":
+        kind = "failing tests"
     elif field := _FIELD.match(symptom):
         mark = " ".join(re.findall(r"[^\W\d]\w*", field[1])[-1:])
     elif (problem.get("expect") or {}).get("ms") or symptom.startswith("it never answers"):
         kind = "slow"
     elif not symptom:
-        kind = _KINDS.get(found.started.command, "other" if problem else "incident")
+        kind = "other" if problem and found.started.command != "incident" else "incident"
     path = str((problem.get("repro") or {}).get("path", "")).partition("?")[0]
     suspects = next((ranking.suspects for _, ranking in facts(events, Ranking)), ())
     return Signs(

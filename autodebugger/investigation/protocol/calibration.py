@@ -51,6 +51,7 @@ def summed_up(repeats: Sequence[Repeat]) -> Calibration:
 
 def _repeat(run: Run, seeded: Seeded, times: int, diagnose: Callable[[Run], None]) -> Repeat:
     error = ""
+    run.say(f"Diagnosing again with memory off, {seeded.seed} of {times}.")
     with closing(MemoryStore()) as store, _twin(run, seeded, store) as twin:
         try:
             diagnose(twin)
@@ -61,7 +62,7 @@ def _repeat(run: Run, seeded: Seeded, times: int, diagnose: Callable[[Run], None
         found = Findings.of(twin.journal.events)
     cause, spent = found.cause, found.spending
     named = (cause.place or cause.kind or cause.summary) if cause else ""
-    run.say(f"Repeat {seeded.seed} of {times}: {error or named or 'no cause'}", warning=bool(error))
+    run.say(f"Repeat {seeded.seed} of {times}: {named or error or 'no cause'}", warning=bool(error))
     return Repeat(
         seed=seeded.seed,
         outcome=found.outcome,

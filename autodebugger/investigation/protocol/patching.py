@@ -94,10 +94,12 @@ def put_to_test(
         verdict = judge(run, kept.patch, (), kept.doubt, [skipped, *parents])
         return Trial(**verdict.model_dump(include=set(Checked.model_fields)))
     changed = cause_of(kept.patch, found.suspects, found.cause)
-    held = board.held(run, hypothesis) if hypothesis else _hypothesis_of(run, patch, changed)
+    held = (
+        board.held(run, hypothesis) if hypothesis else _hypothesis_of(run, patch, changed, parents)
+    )
     is_sure = run.need_scenario().expect.names_the_answer and not kept.doubt
     test = PlannedTest(
-        question=f"With only patch {patch}, does the symptom go on a replica, and nothing break?",
+        question=f"Does patch {patch} alone remove the symptom on a replica, and break nothing?",
         tool=_VERIFIER.name,
         arguments={"patch": patch},
         predictions=[Prediction.that(held.id, _PASSES, *symptoms)],
@@ -152,7 +154,7 @@ def _shows_in_isolation(run: Run) -> bool:
         return False
 
 
-def _hypothesis_of(run: Run, patch: str, changed: Changed) -> Held:
+def _hypothesis_of(run: Run, patch: str, changed: Changed, parents: Sequence[str]) -> Held:
     """The one that this patch has tested before, or one at its line, or else its own."""
     book = board.ledger(run)
     before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
@@ -166,6 +168,7 @@ def _hypothesis_of(run: Run, patch: str, changed: Changed) -> Held:
         run,
         changed.summary,
         _PATCH_PRIOR,
+        parents,
         file=changed.file,
         line=changed.line,
         origin="patch",

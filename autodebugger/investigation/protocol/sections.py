@@ -148,7 +148,8 @@ def prevention(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 def open_questions(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     book, said = found.ledger, latest(events, Remedy) or Remedy()
     lines = [*said.open_questions]
-    lines += (f"{h.id} is neither confirmed nor ruled out. {h.statement}" for h in book.live)
+    for held in book.live:
+        lines.append(f"{held.id} is not ruled out, at {held.probability:.2f}. {held.statement}")
     if confirmed := book.in_state("confirmed"):
         left = book.unexplained(confirmed)
         lines += (f"No confirmed cause accounts for this: {book.symptoms[name]}" for name in left)
@@ -185,10 +186,17 @@ def why_it_failed(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 def agreement(done: Calibration) -> str:
     agreeing = sum(repeat.cause == done.cause for repeat in done.repeats)
     found = f"{agreeing} of {len(done.repeats)} repeats found {done.cause}"
-    return (
+    words = (
         f"{found if done.cause else 'No repeat found a cause'}. Agreement {done.agreement:.0%}, "
         f"mean confidence {done.mean:.2f}, spread {done.spread:.2f}."
     )
+    if failed := sum(bool(repeat.error) for repeat in done.repeats):
+        words += f" {counted(failed, 'repeat')} ended in an error."
+    if tokens := sum(repeat.tokens for repeat in done.repeats):
+        costs = [repeat.cost for repeat in done.repeats if repeat.cost is not None]
+        price = f" and ${sum(costs):.4f}" * (len(costs) == len(done.repeats))
+        words += f" The repeats took {tokens:,} tokens{price}, besides the run's own."
+    return words
 
 
 def calibration(found: Findings, events: Sequence[Event]) -> Iterator[str]:
@@ -200,7 +208,7 @@ def calibration(found: Findings, events: Sequence[Event]) -> Iterator[str]:
                 (
                     str(r.seed),
                     r.outcome,
-                    code(r.cause) or prose(r.error),
+                    f"{code(r.cause)} {prose(r.error)}".strip(),
                     f"{r.confidence:.2f}",
                     f"{r.tokens:,}",
                 )

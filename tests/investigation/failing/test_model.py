@@ -1,15 +1,22 @@
 """A scripted model in the loop. It shows the plumbing and the guards, and no accuracy."""
 
 import sys
+from dataclasses import replace
+
+import pytest
 
 from autodebugger.agents.choice import choose_model
 from autodebugger.agents.fixing import ask_model
+from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.errors import CommitError
 from autodebugger.investigation.failing import views
 from autodebugger.investigation.failing.loop import fix_tests
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.service.suite.running import as_service
 from autodebugger.settings import Settings
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.run import User
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import make_repo, make_run
 
@@ -29,14 +36,19 @@ def patch(file, old, new):
     return call("try_patch", edits=[{"file": file, "old": old, "new": new}])
 
 
-def helped(repo, argv, script):
+def helped(repo, argv, script, follow_up="", ended=None):
     with model_server(script) as server:
         settings = Settings(**server.settings())
         model = choose_model(settings, None)
         with make_run(repo, settings) as run:
             run.record(RunStarted(command="fix-tests", repo=str(repo), model=str(model)))
             command = as_service([sys.executable, *argv], repo, repo)
-            fix_tests(run, command, 3000, lambda *given: ask_model(*given, model, lambda _: None))
+            loop = fix_tests(run, command, 3000, lambda *given: ask_model(*given, model, print))
+            if follow_up:
+                with loop.following_up():
+                    Orchestrator(run, model, 3000, print).follow_up(follow_up)
+    if ended is not None:
+        ended.append(run)
     return Findings.of(run.journal.events), views.field(run.journal.events)
 
 
@@ -61,6 +73,27 @@ def test_a_linter_is_satisfied_stage_by_stage_and_never_silenced(tmp_path):
     ]
     assert found.outcome == "fixed"
     assert found.verdict.diff.endswith("-import os\n size = 1\n-print(size)\n")
+
+
+def test_a_follow_up_builds_on_the_kept_patch_and_ends_the_escalation(tmp_path):
+    repo = make_repo(tmp_path, {"lint.py": LINTER, "app.py": "import os\nsize = 1\nprint(size)\n"})
+
+    def follows(request):
+        assert not [name for name in request.tools if name.endswith("send_request")]
+        return patch("app.py", "print(size)\n", "")
+
+    script = [patch("app.py", "import os\n", ""), *[say("No more.")] * 3, follows, say("Done.")]
+    found, tests = helped(repo, ["lint.py"], script, "Drop the print.", ended := [])
+
+    assert (found.outcome, tests.failing, tests.escalated) == ("fixed", (), None)
+    assert (tests.cycles[-1].approach, len(tests.mended)) == ("a follow-up", 2)
+    # The copy goes with the run, so a later one cannot try the patch without this file.
+    (repo / "untracked.txt").write_text("")
+    with replace(ended[0], user=User(allowed=frozenset({"write"}))) as later:
+        with pytest.raises(CommitError, match="--apply"):
+            dispatch(later, "commit_patch", {})
+        (repo / "untracked.txt").unlink()
+        assert dispatch(later, "commit_patch", {}).output["files"] == ["app.py"]
 
 
 def test_a_model_gets_the_recording_and_cannot_get_round_a_test(tmp_path, monkeypatch):
