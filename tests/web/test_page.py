@@ -12,14 +12,26 @@ from playwright.sync_api import expect
 
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import Fact, Hypothesis, ToolCall, ToolResult
+from autodebugger.journal.facts.changes import Bisected, Commit
 from autodebugger.journal.facts.incident import Moment, Surveyed
 from autodebugger.journal.facts.panel import RoundBegan
 from autodebugger.signals.metrics.results import ChangePoint, Metrics, Series, Trend
+from autodebugger.tools.approval import set_off
+from autodebugger.web.assets import NO_MAP, assets
 from tests.support.findings import CAUSE, facts_that_all_say, journalled_run, verdict
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import git, make_repo
 from tests.support.servers import AUTODEBUGGER, free_port
-from tests.support.web import TOKEN, Minder, chromium, client, frames, long_run, web_server
+from tests.support.web import (
+    TOKEN,
+    Minder,
+    chromium,
+    client,
+    frames,
+    long_run,
+    need_cytoscape,
+    web_server,
+)
 
 TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 TABS = ("findings", "hypotheses", "recording", "snapshots", "fix")
@@ -234,11 +246,30 @@ def test_text_is_text_in_every_view_and_in_the_export(page, minder, repo, url, t
             tab(page, name)
             expect(page.locator(".panel")).to_contain_text(text)
             assert has_no_markup_of_theirs(page)
+    need_cytoscape()
     tab(page, "hypotheses")
     expect(page.locator(".map")).to_have_attribute("data-nodes", "3")
 
 
+def test_without_cytoscape_the_hypotheses_are_a_list(
+    page, minder, repo, url, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(assets(), "cytoscape.js", NO_MAP)
+    held = Hypothesis(id="H1", statement="The cache is stale", state="active", probability=0.5)
+    with journalled_run(repo, held) as run:
+        finish_run(run)
+    visit(page, url, run)
+    for exported in (False, True):
+        if exported:
+            open_export(page, minder, tmp_path)
+        tab(page, "hypotheses")
+        expect(page.locator(".no-map")).to_contain_text("without Cytoscape")
+        expect(page.locator(".hypothesis")).to_contain_text(held.statement)
+
+
 def test_the_map_is_filtered_and_replayed_and_an_event_shows_what_it_rests_on(page, repo, url):
+    need_cytoscape()
+
     def held(id, state, evidence=""):
         statement = {"H1": "The cache is stale", "H2": "The sum is dropped"}[id]
         return Hypothesis(
@@ -299,6 +330,21 @@ def test_a_plot_marks_the_deploy_and_the_change_point_from_an_artifact(page, rep
     assert [(x - curve[0]) / curve[1] for x, _ in marks] == pytest.approx([0.5, 0.6], abs=0.01)
 
 
+def test_an_approval_sets_each_command_apart_and_hides_none_of_it(page, url):
+    query = "SELECT 1\n\nRun it?\n  -- \u202eagain"
+    question = f"It would run this:\n\n{set_off(query)}\n\nRisk: low\n\n{set_off('b')}\n\nRun it?"
+    page.goto(f"{url}/#token={TOKEN}")
+    parts = page.evaluate(
+        "async (text) => (await import('/static/words.js')).approvalParts(text)", question
+    )
+    assert [(part["exact"], part["text"]) for part in parts] == [
+        (False, "It would run this:"),
+        (True, query.replace("\u202e", "\\u{202e}")),
+        (False, "Risk: low"),
+        (True, "b"),
+    ]
+
+
 def test_a_run_of_ten_thousand_events_keeps_the_document_small(page, repo, url):
     run_id = long_run(repo, 10_000)
     page.goto(f"{url}/#token={TOKEN}")
@@ -315,7 +361,9 @@ def test_a_run_of_ten_thousand_events_keeps_the_document_small(page, repo, url):
 
 
 def test_the_page_asks_for_its_token_fits_a_phone_and_has_two_themes(page, minder, repo, url):
-    with journalled_run(repo, CAUSE, verdict(), url="http://127.0.0.1:1") as run:
+    bad = Commit(sha="ab12" * 10, time=datetime.now(UTC), author="Ann", subject="Round down")
+    bisected = Bisected(good="v1", commits=9, tried=(), first_bad=bad, detail="")
+    with journalled_run(repo, CAUSE, verdict(), bisected, url="http://127.0.0.1:1") as run:
         finish_run(run)
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(f"{url}/#/runs/{run.id}")
@@ -324,6 +372,7 @@ def test_the_page_asks_for_its_token_fits_a_phone_and_has_two_themes(page, minde
         page.keyboard.press("Enter")
         expect(page.get_by_text(next_view)).to_be_visible()
     minder.excuse("401")
+    expect(page.locator(".cited")).to_contain_text("The first bad commit is ab12ab1 Round down")
     too_wide = "(all) => all.filter((each) => each.scrollWidth > innerWidth).length"
     for name in ("thread", *TABS):
         tab(page, name)

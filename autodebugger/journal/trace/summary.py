@@ -39,6 +39,8 @@ def summary(event: Event, width: int = WIDTH) -> str:
             parts = [get("id"), ", ".join(said) or get("status")]
         case "verdict":
             parts = [get("outcome"), "for the patch", get("patch")]
+        case "run_started" if get("command") and not get("objective"):
+            parts = [get("command"), get("url")]
         case "ranking" if suspects := _objects(get("suspects")):
             parts = [", ".join(f"{each.get('file')}:{each.get('line')}" for each in suspects)]
         case "command_ran" if isinstance(failing := get("failing"), list):

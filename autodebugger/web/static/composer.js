@@ -2,6 +2,7 @@
 
 import { post } from "./api.js";
 import { action, fill, h, icon, onChange, prose } from "./dom.js";
+import { approvalParts } from "./words.js";
 
 const TITLES = { approval: "Approve this?", question: "The run has a question", pause: "Paused between rounds" };
 
@@ -35,7 +36,7 @@ export function composer(id) {
     const buttons = kind === "approval"
       ? [action("", "Refuse", decide(false)), action(".primary", "Approve", decide(true))]
       : action("", kind === "pause" ? "Go on" : "Skip", () => post(`runs/${id}/comment`, { text: "" }));
-    const words = kind === "approval" ? h("pre", { tabindex: 0 }, visible(text)) : h("p", prose(text.replace(/:$/, ".")));
+    const words = kind === "approval" ? h(".asked", { tabindex: 0 }, approvalParts(text).map(part)) : h("p", prose(text.replace(/:$/, ".")));
     return h(".question", h("h3", icon(kind === "pause" ? "pause" : "ask"), TITLES[kind]), words, h(".buttons", buttons));
   }
 
@@ -53,7 +54,7 @@ export function composer(id) {
   return { question, element: h(".composer", queued, h(".box", box, send)), update };
 }
 
-/** What is approved must be what is seen, so characters that hide or reorder text are spelled out. */
-function visible(text) {
-  return text.replace(/[^\P{C}\n\t]/gu, (character) => `\\u{${character.codePointAt(0).toString(16)}}`);
+/** Each word is kept whole where it fits, since `--force` that breaks after its dashes reads as `-- force`. */
+function part({ exact, text }) {
+  return exact ? h("pre", text.split(/(\s+)/).map((word, n) => (n % 2 ? word : h("span", word)))) : h("p", text);
 }

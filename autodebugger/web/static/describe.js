@@ -1,10 +1,13 @@
 // One line about any event. A type that is not known here is described by its plain fields.
 
-import { counted, duration, gist, percent, place, spaced, state } from "./words.js";
+import { approvalParts, counted, duration, gist, percent, place, spaced, state } from "./words.js";
 
 const line = (text, mark = "dot", tone = "plain") => ({ text, mark, tone });
 const minor = (text) => ({ ...line(text), minor: true });
 const inState = (name, text) => ({ ...state(name), text });
+
+export const commitLine = (commit) => `\`${commit.sha.slice(0, 7)}\` ${commit.subject} (${commit.author})`;
+export const bisection = (p) => (p.first_bad ? `The first bad commit is ${commitLine(p.first_bad)}.` : p.detail);
 
 const LINES = {
   run_started: (p) => minor(`Started \`${p.command}\``),
@@ -18,7 +21,7 @@ const LINES = {
   progress: (p) => (p.warning ? line(p.text, "warning", "warn") : line(p.text)),
   tool_call: (p) => line(`Called \`${p.tool}\` ${gist(p.arguments)}`),
   tool_result: (p) => (p.error ? line(`\`${p.tool}\` failed: ${p.error}`, "no", "bad") : line(`Result of \`${p.tool}\``)),
-  approval: (p) => inState(p.granted ? "passed" : "failed", `${p.granted ? "Approved" : "Refused"}: ${p.question}`),
+  approval: (p) => inState(p.granted ? "passed" : "failed", `${p.granted ? "Approved" : "Refused"}: ${approvalParts(p.question).map((part) => part.text).join("\n")}`),
   live_request: (p) => line(`\`${p.request}\` answered ${p.status || "nothing"} in ${duration(p.ms / 1000)}`, "send"),
   reproduction: (p) => inState(p.status, p.detail),
   ranking: (p) => minor(`Ranked ${counted(p.suspects.length, "suspect")}`),
@@ -58,6 +61,12 @@ const LINES = {
   incident_opened: () => minor("Opened the incident"),
   surveyed: (p) => line(p.symptoms.length ? `The sources show: ${p.symptoms.join("; ")}` : "The sources show no symptom.", "search"),
   incident_explained: (p) => minor(`Cited the evidence for ${p.hypothesis}`),
+  bisected: (p) => line(bisection(p), "commit"),
+  compared: (p) => line(`Beside ${p.url}: ${counted(p.differences.length, "difference")}. ${p.detail}`),
+  repeated: (p) => line(p.detail),
+  command_ran: (p) => line(`The command${p.patch && `, with patch \`${p.patch}\``}: ${p.passed} passed, ${p.failing.length} failed.`),
+  cycle: (p) => minor(`${counted(p.failures, "failure")}, fingerprint \`${p.fingerprint}\` (${p.change})`),
+  escalated: (p) => line(`${p.reason} Still failing: ${p.failing.map((each) => each.name).join(", ")}`, "warning", "warn"),
   history: (p) => minor(`History: ${counted(p.earlier.length, "earlier run")}, ${counted(p.commits.length, "related commit")}`),
 };
 

@@ -1,12 +1,14 @@
 // What the run has found: the cause, how it leads to the symptom, what to do, and the suspects.
 
+import { bisection, commitLine } from "./describe.js";
 import { empty, fill, h, icon, onChange, prose, section } from "./dom.js";
 import { standingVerdict } from "./fix.js";
 import { eventLink } from "./inspector.js";
 import { chainList, diffView, highlight, placeLink } from "./source.js";
-import { counted, isWorking, percent } from "./words.js";
+import { clock, counted, isWorking, percent } from "./words.js";
 
 const SUSPECTS = 8;
+const CHANGES = ["bisected", "compared", "repeated", "history"];
 const REMEDIES = { immediate: "Now", lasting: "For good", risk: "Risk", prevention: "Prevention", open_questions: "Still open" };
 
 export const meter = (share) => h("span.meter", { "aria-hidden": "true" }, h("span", { style: { width: percent(Math.min(1, share)) } }));
@@ -49,9 +51,21 @@ function remedyPart(remedy) {
 
 /** Sentences that each cite the tool result which shows them. */
 function citedPart({ journal }, title, items = []) {
-  const clock = (time) => h("span.muted.clock", new Date(time).toLocaleTimeString());
   return items.length > 0 && section(title, h("ol.card.cited", items.map((item) =>
-    h("li.line", item.time && clock(item.time), item.source && h("span.tag", item.source), h(".text", prose(item.text)), eventLink(journal, item.evidence)))));
+    h("li.line", item.time && h("span.muted.clock", clock(item.time)), item.source && h("span.tag", item.source), h(".text", prose(item.text)), eventLink(journal, item.evidence)))));
+}
+
+/** The events of `--bisect`, `--against` and `--repeat`, and the history that every run has. */
+function changesPart(page, [bisected, compared, repeated, history]) {
+  const said = (event, source, texts) => (event ? texts(event.payload).map((text) => ({ source, text, evidence: event.id })) : []);
+  const difference = (each) => `The ${each.kind} \`${each.name}\` is \`${each.failing}\` here, and \`${each.working}\` where it works.`;
+  return citedPart(page, "What changed", [
+    ...said(bisected, "bisect", (p) => [bisection(p)]),
+    ...said(compared, "against", (p) => [p.detail, ...p.differences.map(difference)].filter(Boolean)),
+    ...said(repeated, "repeat", (p) => [p.detail]),
+    ...said(history, "earlier", (p) => p.earlier.slice(-3).map((run) => `Run ${run.run} saw the same failure.`)),
+    ...said(history, "commit", (p) => p.commits.map((commit) => `${commitLine(commit)}. ${commit.why}`)),
+  ]);
 }
 
 function suspectsPart(page, suspects) {
@@ -63,15 +77,16 @@ function suspectsPart(page, suspects) {
 
 export function findingsView(page) {
   const element = h(".view");
-  const draw = onChange((cause, verdict, remedy, ranking, explained, surveyed) => fill(element,
+  const draw = onChange((cause, verdict, remedy, ranking, explained, surveyed, ...changes) => fill(element,
     cause ? causePart(page, cause) : h(".card", noCause(page)),
     verdict && fixPart(page, verdict),
     cause && chainPart(page, cause.payload),
     citedPart(page, "Evidence", explained?.payload.evidence),
     remedy && remedyPart(remedy.payload),
     citedPart(page, "Timeline", surveyed?.payload.timeline),
+    changesPart(page, changes),
     ranking?.payload.suspects.length > 0 && suspectsPart(page, ranking.payload.suspects)));
   const { latest } = page.journal;
-  const update = () => draw(latest("root_cause"), standingVerdict(page), latest("remedy"), latest("ranking"), latest("incident_explained"), latest("surveyed"), isWorking(page.run));
+  const update = () => draw(latest("root_cause"), standingVerdict(page), latest("remedy"), latest("ranking"), latest("incident_explained"), latest("surveyed"), ...CHANGES.map((type) => latest(type)), isWorking(page.run));
   return { element, update };
 }

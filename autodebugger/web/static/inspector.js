@@ -3,7 +3,7 @@
 import { describe } from "./describe.js";
 import { fill, fold, h, icon, prose, section } from "./dom.js";
 import { jsonTree } from "./tree.js";
-import { counted, shorten, spaced } from "./words.js";
+import { clock, counted, shorten, spaced } from "./words.js";
 
 const AT_ONCE = 100;
 
@@ -47,7 +47,7 @@ export function inspect(journal, first) {
     fill(dialog, h(".drawer-body",
       h("header",
         trail.length > 1 && h("button.quiet", { "aria-label": "Back", onclick: back }, icon("back")),
-        h("", h("h2", spaced(event.event_type)), h("span.muted", `${event.id} · ${event.agent_id} · ${new Date(event.timestamp).toLocaleTimeString()}`)),
+        h("", h("h2", spaced(event.event_type)), h("span.muted", `${event.id} · ${event.agent_id} · ${clock(event.timestamp)}`)),
         close),
       h("p.said", prose(shorten(describe(event).text, 600))),
       fold(".card.payload", "Everything it holds", () => jsonTree(payload), event.event_type === "tool_result"),

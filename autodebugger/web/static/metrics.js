@@ -3,7 +3,7 @@
 import { about } from "./api.js";
 import { empty, fill, h, notice, onChange, svg } from "./dom.js";
 import { eventLink } from "./inspector.js";
-import { duration, shorten, spaced } from "./words.js";
+import { clock, duration, shorten, spaced } from "./words.js";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [400, 170, 54, 12, 24, 22];
 const seconds = (moment) => new Date(moment) / 1000;
@@ -38,10 +38,10 @@ function plot(series, deploys) {
   const levels = ticks(points.map(([, value]) => value));
   const x = (time) => LEFT + ((time - start) / (end - start || 1)) * (WIDTH - LEFT - RIGHT);
   const y = (value) => HEIGHT - BOTTOM - ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - TOP - BOTTOM);
-  const clock = (time) => new Date(time * 1000).toLocaleString([], end - start > 86400 ? { month: "short", day: "numeric" } : { timeStyle: end - start < 900 ? "medium" : "short" });
+  const moment = (time) => clock(time * 1000, end - start > 86400 ? { month: "short", day: "numeric" } : { timeStyle: end - start < 900 ? "medium" : "short" });
   const text = (left, top, anchor, words) => svg("text", { x: left, y: top, "text-anchor": anchor }, words);
   const marker = (kind, time, words, anchor, tip) => time >= start && time <= end && svg("g", { class: kind },
-    svg("title", {}, `${tip} at ${clock(time)}`),
+    svg("title", {}, `${tip} at ${moment(time)}`),
     svg("path", { d: `M${x(time)} ${TOP - 16}V${HEIGHT - BOTTOM}` }),
     words && text(x(time) + (anchor === "end" ? -5 : 5), TOP - 8, anchor, words));
   const within = deploys.filter((deploy) => seconds(deploy.at) >= start && seconds(deploy.at) <= end);
@@ -51,7 +51,7 @@ function plot(series, deploys) {
   const side = nearest && changed && seconds(nearest.at) > seconds(changed) ? ["start", "end"] : ["end", "start"];
   return svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, class: "plot", role: "img", "aria-label": `${series.metric}: ${verdict(series)}` },
     levels.map((level) => [svg("path", { class: "grid", d: `M${LEFT} ${y(level)}H${WIDTH - RIGHT}` }), text(LEFT - 8, y(level) + 3.5, "end", level ? amount(level, unit) : "0")]),
-    text(LEFT, HEIGHT - 5, "start", clock(start)), text(WIDTH - RIGHT, HEIGHT - 5, "end", clock(end)),
+    text(LEFT, HEIGHT - 5, "start", moment(start)), text(WIDTH - RIGHT, HEIGHT - 5, "end", moment(end)),
     svg("path", { class: "area", d: `${path}V${y(0)}H${LEFT}z` }), svg("path", { class: "curve", d: path }),
     within.map((deploy) => marker("deploy", seconds(deploy.at), deploy === nearest && "deploy", side[0], deploy.label)),
     changed && marker("change", seconds(changed), trend.leak ? "growth" : "change", side[1], "Change point"));
@@ -66,7 +66,7 @@ export function metricsView({ id, journal }) {
     const shown = deploys.filter(({ at }) => plots.some(({ series }) => seconds(at) >= series.points[0][0] && seconds(at) <= series.points.at(-1)[0]));
     fill(element,
       !plots.length && h(".card", empty("skip", "No metrics", "This run has read no series with samples in it.")),
-      shown.length > 0 && h("ul.deploys", shown.slice(-5).map((deploy) => h("li", h("span.tag", "Deploy"), h("span.muted", new Date(deploy.at).toLocaleTimeString()), shorten(deploy.label, 120)))),
+      shown.length > 0 && h("ul.deploys", shown.slice(-5).map((deploy) => h("li", h("span.tag", "Deploy"), h("span.muted", clock(deploy.at)), shorten(deploy.label, 120)))),
       h(".plots", plots.map(({ event, series }) => h("figure.card",
         h("figcaption",
           h("", h("strong", spaced(series.metric)), h("span.muted", Object.values(series.labels).join(" "))),

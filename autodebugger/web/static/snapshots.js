@@ -5,7 +5,7 @@ import { action, empty, fill, fold, h, icon, notice, onChange } from "./dom.js";
 import { eventLink } from "./inspector.js";
 import { placeLink } from "./source.js";
 import { capturedTree } from "./tree.js";
-import { counted, folderName, isWorking } from "./words.js";
+import { clock, counted, folderName, isWorking } from "./words.js";
 
 const MOST = 50;
 
@@ -22,7 +22,7 @@ function card(page, event, snapshot) {
   const at = { file, line: Number(lines?.[0] ?? stack[0]?.lineNumber) };
   return h("li.card.snapshot",
     h(".file", h(".where", file && placeLink(page, at), h("span.muted", method)),
-      h("span.muted", new Date(snapshot.timestamp).toLocaleTimeString()), eventLink(page.journal, event.id)),
+      h("span.muted", clock(snapshot.timestamp)), eventLink(page.journal, event.id)),
     h(".captured",
       entry && moment("On entry", entry), Object.values(atLines).map((capture) => moment("", capture)), exit && moment("On return", exit),
       stack.length > 0 && fold(".branch.frames", h("span.type", `Stack, ${counted(stack.length, "frame")}`), () =>

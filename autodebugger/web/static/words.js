@@ -71,3 +71,16 @@ export function gist(data) {
   const parts = fields.map(([name, value], n) => (n === 0 && typeof value === "string" ? value : `${name}=${value}`));
   return shorten(parts.join("  "), 200);
 }
+
+/** In UTC, as in the findings' own sentences and in the report. */
+export const clock = (time, parts = { timeStyle: "medium" }) => `${new Date(time).toLocaleString("en", { ...parts, timeZone: "UTC", hourCycle: "h23" })} UTC`;
+
+/** The sentences of an approval, and the commands that it sets off by indenting. Any other question is exact as a whole. */
+export function approvalParts(question) {
+  // What is approved must be what is seen, so characters that hide or reorder text are spelled out.
+  const text = question.replace(/[^\P{C}\n\t]/gu, (character) => `\\u{${character.codePointAt(0).toString(16)}}`);
+  if (!/^[^\n]*:\n\n {4}/.test(text)) return [{ exact: true, text }];
+  return text.replace(/\n\nRun it\?$/, "").split(/((?:\n {4}[^\n]*)+)/)
+    .map((each, n) => (n % 2 ? { exact: true, text: each.replaceAll("\n    ", "\n").slice(1) } : { exact: false, text: each.trim() }))
+    .filter((each) => each.text);
+}
