@@ -24,6 +24,8 @@ from autodebugger.tools.timeline import connection, is_included, own_frames
 from autodebugger.tools.usages import search_text
 
 _EFFECTS = 2
+_HOUR = 3600
+_WIDEST_ZONE_HOURS = 14
 _TELLING_CHARACTERS = 12
 _NOT_CODE = r"\.(log|md|txt|jsonl?|csv|out)\b"
 
@@ -154,9 +156,7 @@ def leave_open(run: Run, seen: Survey) -> None:
     sources = {signal.source for signal in seen.timeline.signals}
     wanted = []
     if not seen.saw_something and seen.outside_window:
-        wanted.append(
-            "The sources have nothing in the time that was read. Widen --since or --until."
-        )
+        wanted.append("The sources have nothing in that time. Widen --since or --until.")
     elif not seen.saw_something:
         wanted.append("No log or metric was read. Give some with --file, or in the settings.")
     elif not seen.symptoms and not seen.read_whole:
@@ -173,7 +173,22 @@ def leave_open(run: Run, seen: Survey) -> None:
             "change": "What was deployed? Name the service's repo with --project.",
         }
         wanted += [question for source, question in missing.items() if source not in sources]
+        wanted += list(_in_another_zone(seen))[:1]
     for question in wanted:
         run.say(question, warning=True)
     if wanted:
         run.record(Remedy(open_questions=tuple(wanted)), [seen.event])
+
+
+def _in_another_zone(seen: Survey) -> Iterator[str]:
+    """What began whole hours from the symptom may have begun with it, on another clock."""
+    effect = seen.symptoms[0].signal
+    for signal in seen.timeline.signals:
+        if signal.began and effect.began and signal.source != "change" and not signal.faint:
+            apart = abs((signal.began - effect.began).total_seconds())
+            hours, slack = round(apart / _HOUR), min(60 + signal.blur + effect.blur, 300)
+            if 1 <= hours <= _WIDEST_ZONE_HOURS and abs(apart - hours * _HOUR) <= slack:
+                yield (
+                    f"Is a file in another time zone? {hours} h lie between the symptom "
+                    f"and {signal.label}. For times that name no zone, set AD_LOG_TIMEZONE."
+                )

@@ -20,12 +20,12 @@ from autodebugger.investigation.memory.recalling import recall
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol import board, gates, stuck
 from autodebugger.journal.facts import Message, Reproduction
-from autodebugger.journal.facts.incident import IncidentOpened
+from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.journal.findings import start_of
-from autodebugger.journal.log import facts
+from autodebugger.journal.log import facts, latest
 from autodebugger.signals.knowledge.results import Runbook, Runbooks
-from autodebugger.signals.logs.files import reading_for
+from autodebugger.signals.logs.files import RAN_OUT, reading_for
 from autodebugger.signals.timeline.results import Signal
 from autodebugger.signals.timeline.wording import duration
 from autodebugger.tools.run import Run
@@ -71,7 +71,8 @@ def investigate_incident(run: Run, budget: float, problem: Problem | None = None
     if not cause or findings[0].kind in _IN_THE_CODE:
         logs = seen.logs if seen.symptoms or opened.service else None
         seconds = max(deadline - time.monotonic(), _LEAST_HANDOVER_SECONDS)
-        handed = hand_over(run, opened, problem, logs, noted, seconds, cause or seen.event)
+        with reading_for(seconds * _FOR_READING):
+            handed = hand_over(run, opened, problem, logs, noted, seconds, cause or seen.event)
     elif opened.problem:
         run.say("The request was not sent, since the cause is not one for a patch.")
     if handed:
@@ -117,7 +118,10 @@ def _explain(
     ]
     if diagnosis := diagnose(inquiry, recall(inquiry.run, [inquiry.event])):
         findings.append(Finding.of_diagnosis(inquiry, diagnosis))
-    if not findings and signal.began:
+    # Ours only rule causes out, which is not worth another pass over a log too large to read.
+    surveyed = latest(inquiry.run.journal.events, Surveyed)
+    cut = surveyed and any(RAN_OUT in source.detail for source in surveyed.sources)
+    if not findings and signal.began and not cut:
         ours = [book for book in runbooks if book.builtin][:1]
         list(test_runbooks(inquiry, ours, values, searched))
     return findings

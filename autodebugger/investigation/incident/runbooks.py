@@ -1,5 +1,6 @@
 """The causes that runbooks name, each tested by the runbook's own checks."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from string import Template
 from typing import Any
@@ -23,6 +24,9 @@ def test_runbooks(
     """Yield each hypothesis that they confirm. `values` fill in `$onset` and its kin."""
     causes = [(book, cause) for book in runbooks for cause in book.causes if cause.checks]
     for book, cause in causes[:_MOST]:
+        if time.monotonic() > inquiry.deadline:
+            inquiry.run.say("The budget ran out before the runbooks did.", warning=True)
+            break
         try:
             checks = [(each, _expectation(each)) for each in cause.checks]
         except InputError as error:

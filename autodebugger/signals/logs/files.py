@@ -14,6 +14,7 @@ from autodebugger.signals.logs.lines import Line, file_lines
 from autodebugger.signals.logs.scan import Reading
 
 PROGRESS_SECONDS = 2.0
+RAN_OUT = "The time for reading ran out"
 _LOG_NAME = re.compile(
     r"(?:\.|_|^)(?:log|jsonl|ndjson|out|err|txt|syslog|messages)(?:$|[.-])", re.I
 )
@@ -51,7 +52,7 @@ class Progress:
         self._done[path] = done
         if time.monotonic() > self._deadline and done < (size := size_of(path)):
             raise AutoDebuggerError(
-                f"The time for reading ran out at {100 * done // size}% of it.",
+                f"{RAN_OUT} at {100 * done // size}% of it.",
                 "Give a larger --budget, or a shorter file.",
             )
         if time.monotonic() - self._said >= PROGRESS_SECONDS:

@@ -65,7 +65,10 @@ def file_lines(path: Path, advance: Callable[[int], None], tail: int = 0) -> Ite
         with path.open("rb") as file:
             start = file.peek(8)
             if what := next((w for mark, w in _UNREADABLE.items() if start.startswith(mark)), ""):
-                raise InputError(f"It is {what}.", "Unpack it; gzip, bzip2 and xz need not be.")
+                hint = "Unpack it; gzip, bzip2 and xz need not be."
+                if path.suffix.lower() in (".xlsx", ".ods"):
+                    what, hint = "a spreadsheet", "Save it as CSV."
+                raise InputError(f"It is {what}.", hint)
             unpack = next((f for mark, f in _PACKED.items() if start.startswith(mark)), None)
             skipped = os.fstat(file.fileno()).st_size - tail if tail else 0
             if whole := bool(unpack or wide_encoding(start) or skipped <= 0):

@@ -320,3 +320,12 @@ def test_a_window_that_misses_the_sources_is_named(outage):
     result = diagnosed(opened_run(outage.folder, "Errors", opened, Settings()))
 
     assert "Widen --since" in Path(result.report).read_text(encoding="utf-8")
+
+
+def test_a_lead_just_an_hour_late_raises_the_question_of_time_zones(outage):
+    outage.metric("p99_ms", 100, 900, start=30).logs("WARNING", "deadlock detected", start=90)
+
+    result = outage.diagnose("Slow")
+
+    assert result.outcome == "inconclusive"
+    assert "AD_LOG_TIMEZONE" in Path(result.report).read_text(encoding="utf-8")
