@@ -6,14 +6,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from autodebugger.investigation.incident import playbook
 from autodebugger.investigation.incident.opening import open_incident
 from autodebugger.investigation.incident.playbook import investigate_incident
+from autodebugger.investigation.memory.recalling import Memory
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
 from autodebugger.settings import Settings
 from autodebugger.signals.logs import files, lines
 from autodebugger.tools.run import User
+from autodebugger.tools.timeline import latest_timeline
 from tests.support.outages import END, Outage, at, diagnosed, opened_run, rejected
 from tests.support.repos import write_files
 from tests.support.servers import free_port
@@ -329,3 +332,18 @@ def test_a_lead_just_an_hour_late_raises_the_question_of_time_zones(outage):
 
     assert result.outcome == "inconclusive"
     assert "AD_LOG_TIMEZONE" in Path(result.report).read_text(encoding="utf-8")
+
+
+def test_a_recalled_cause_that_does_not_fit_is_tested_first_and_falls(outage, monkeypatch):
+    past = Memory("As in run 1: A disk is full.", 0.4, "e1", None)
+    monkeypatch.setattr(playbook, "recall", lambda *_: [past])
+    outage.logs("ERROR", "No space left on device", start=90)
+    run = outage.logs("ERROR", "deadlock detected", start=40, every=0.1).run("Checkout errors")
+
+    result = diagnosed(run)
+
+    tested = [call for _, call in facts(run.journal.events, ToolCall) if call.tool == "line_up"]
+    disk = next(s for s in latest_timeline(run)[1].signals if "No space" in s.name)
+    assert tested[0].arguments["cause"] == disk.id
+    assert result.root_cause.kind == "locks"
+    assert "disk is full" in rejected(result)
