@@ -124,8 +124,8 @@ def show_outcome(console: Console, found: Findings, result: Result) -> None:
     console.print(Text.assemble((f"{name}. ", f"bold {OUTCOMES[found.outcome]}"), prose(meaning)))
     if found.ending and not result.error:
         console.print(Text(one_line(found.ending), "yellow"))
-    sent = counted(len(found.live_requests), "live request")
-    kept = {"Run": f"{found.run_id}, {found.seconds:.1f} s, {sent}"}
+    sent = f", {counted(len(found.live_requests), 'live request')}" if found.live_requests else ""
+    kept = {"Run": f"{found.run_id}, {found.seconds:.1f} s{sent}"}
     if found.spending.requests:
         kept["Model"] = str(found.spending)
     git = "git" if _is_here(result.repo) else f"git -C {shlex.quote(result.repo)}"
