@@ -61,7 +61,7 @@ def _signature(function: Any, skip: int) -> str | None:
     names = code.co_varnames[skip : code.co_argcount]
     if len(names) == 2 and names[1] == "start_response":
         return "wsgi"
-    if len(names) == 2 and names[0] == "environ" and re.search("start|respon", names[1]):
+    if len(names) == 2 and names[0] in ("environ", "env") and re.search("start|respon", names[1]):
         return "wsgi"
     return "asgi" if names == ("scope", "receive", "send") else None
 
@@ -80,7 +80,7 @@ def _wrap_classes() -> None:
 
 def _wrap_method(cls: type, method: Any, protocol: str) -> None:
     def wsgi(self: Any, environ: Any, start_response: Any) -> Any:
-        if _ENVIRON_KEY in environ and (taker := _wsgi_taker(environ)):
+        if _is_marked(environ) and (taker := _wsgi_taker(environ)):
             return taker.wsgi(_Bound(method, self), environ, start_response)
         return method(self, environ, start_response)
 
@@ -128,7 +128,7 @@ def _fields(holder: Any) -> dict[str, Any]:
 
 def _replace(fields: dict[str, Any], name: str, app: Any, is_wsgi: bool) -> None:
     def wsgi(environ: Any, start_response: Any) -> Any:
-        if _ENVIRON_KEY in environ and (taker := _wsgi_taker(environ)):
+        if _is_marked(environ) and (taker := _wsgi_taker(environ)):
             return taker.wsgi(app, environ, start_response)
         return app(environ, start_response)
 
@@ -145,6 +145,11 @@ def _taker(mark: bytes) -> Taker | None:
 
 
 # The mark is taken off, so that the application neither echoes nor forwards it.
+
+
+def _is_marked(environ: Any) -> bool:
+    """A function may only look like an application, and get anything."""
+    return issubclass(type(environ), dict) and _ENVIRON_KEY in environ
 
 
 def _wsgi_taker(environ: dict[str, Any]) -> Taker | None:

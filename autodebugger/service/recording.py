@@ -126,7 +126,8 @@ def record(
     if not tapes:
         raise UnreachableError(
             f"The request got {response}, but reached no WSGI or ASGI application that we can see.",
-            "Check that no proxy or cache answered it. Probes work in any Python process.",
+            "Check that no proxy or cache answered it, and that the application's parameters are "
+            "named (environ, start_response) or (scope, receive, send). Probes work anywhere.",
         )
     recording = Recording.read(tapes[0])
     left_out = {name: why for answer in order.ready for name, why in answer["left_out"].items()}

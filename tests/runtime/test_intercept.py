@@ -8,7 +8,7 @@ from autodebugger.runtime.intercept import protocol_of
     [
         ("environ, start_response", "wsgi"),
         ("env, start_response", "wsgi"),
-        ("environ, start", "wsgi"),
+        ("env, start", "wsgi"),
         ("environ, respond", "wsgi"),
         ("scope, receive, send", "asgi"),
         ("environ, name", None),

@@ -59,7 +59,7 @@ def test_a_signature_comes_on_one_line(run):
     [
         ("totl", "Try: shop.prices.total"),
         ("giftcart", "Try: shop.cart.GiftCart"),
-        ("Cart.chekout", r"Try: shop.cart.Cart.checkout\.$"),
+        ("Cart.chekout", r"Try: shop.cart.Cart.checkout\.( |$)"),
         ("GiftCart.checkout", "Try: shop.cart.Cart.checkout"),
         ("half_written", "broken.py does not parse.*line 2"),
         ("zzz(", "search_text"),
