@@ -3,8 +3,8 @@
 The figures are the hit rates in docs/accuracy.md, with one hit and one miss added to each.
 """
 
-FIXED = 0.88
-PROPOSED = 0.63
+FIXED = 0.77
+PROPOSED = 0.59
 EXPERIMENT = 0.2
 PROBE = 0.57
 BY_RANK = (0.28, 0.1, 0.1)

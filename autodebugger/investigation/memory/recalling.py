@@ -48,7 +48,7 @@ def recall(run: Run, parents: Iterable[str] = (), study: Study | None = None) ->
         read = read_memory(run, SESSIONS, {"similar": similar}, parents, origin=origin)
         known = [(run.record(each, [read.id]), each) for each in found]
         for each in found:
-            run.say(f"Run {each.run} looked like this one, so its cause is tested first.")
+            run.say(f"Run {each.run} looked like this one, so its cause is put to the test.")
     return [
         Memory(r.statement, r.probability, event.id, Place(r.file, r.line) if r.line else None)
         for event, r in known
