@@ -5,8 +5,10 @@ import re
 import runpy
 import subprocess
 
+from autodebugger.investigation.examining import trials_at
+from autodebugger.investigation.protocol.patching import run_verifier
 from autodebugger.investigation.report import SECTIONS
-from autodebugger.tools.registry import find_tool
+from autodebugger.tools.registry import Tool, all_tools
 from tests.support.example import EXAMPLE, FIXES, PROBLEMS, make_example
 
 ROOT = EXAMPLE.parent
@@ -48,9 +50,12 @@ def test_the_example_transcript_calls_the_tools_as_they_are():
     assert f"Objective: {PROBLEMS['unbook']['objective']}" in transcript
     calls = re.findall(r": calls (\w+)\.(\w+).*\n((?: {4}.*\n)+)", transcript)
     assert f"Tool calls: {len(calls)}\n" in transcript
+    # The playbook's own checks go through the dispatcher, and are offered to nobody else.
+    own = [Tool(trials_at, "Experiments", False), Tool(run_verifier, "Replica", False)]
+    tools = all_tools() | {tool.name: tool for tool in own}
     for plugin, name, arguments in calls:
-        assert find_tool(name).plugin == plugin
-        find_tool(name).arguments.model_validate(json.loads(arguments))
+        assert tools[name].plugin == plugin
+        tools[name].arguments.model_validate(json.loads(arguments))
 
 
 def test_the_reference_check_fails_on_a_stale_page(tmp_path, monkeypatch, capsys):
