@@ -59,7 +59,7 @@ def test_the_example_transcript_calls_the_tools_as_they_are():
 
 
 def test_the_reference_check_fails_on_a_stale_page(tmp_path, monkeypatch, capsys):
-    main = runpy.run_path(ROOT / "docs" / "generate_reference.py")["main"]
+    main = runpy.run_path(str(ROOT / "docs" / "generate_reference.py"))["main"]
 
     def run(*flags):
         monkeypatch.setattr("sys.argv", ["generate_reference.py", f"--folder={tmp_path}", *flags])

@@ -24,6 +24,8 @@ _MISSED = 3.0
 """How many records must be missing from the time before, had the rate been the same."""
 _STRIKING_SHARE = 0.15
 """In a log too short for statistics, the part of the records at which a new pattern counts."""
+_ALL = 0.95
+"""A pattern with this share of the records leaves too few others to tell the traffic by."""
 _MOST = 40
 
 
@@ -101,6 +103,8 @@ def _signal(pattern: LogPattern, logs: LogPatterns, evidence: str) -> Signal:
     if not (spell := _spell(counts, totals, pattern.level == "critical")):
         return steady
     first, end, faint = spell
+    if _goes_on(counts, totals, spell):
+        end = max(n for n, count in enumerate(counts) if count) + 1
     before, within, later = sum(counts[:first]), sum(counts[first:end]), sum(counts[end:])
     width, start = logs.grid.seconds, logs.grid.start
     gap = (end - first) * width / within
@@ -127,6 +131,13 @@ def _signal(pattern: LogPattern, logs: LogPatterns, evidence: str) -> Signal:
         "share": within / max(sum(totals[first:end]), 1),
     }
     return steady.model_copy(update=changed)
+
+
+def _goes_on(counts: Sequence[int], totals: Sequence[int], spell: _Spell) -> bool:
+    """Whether it keeps its share of the records after its busiest stretch: only traffic fell."""
+    parts = slice(spell.first), slice(spell.first, spell.end), slice(spell.end, None)
+    before, within, later = (sum(counts[part]) / max(sum(totals[part]), 1) for part in parts)
+    return within < _ALL and later > max(within / 2, 2 * before)
 
 
 def _spell(counts: Sequence[int], totals: Sequence[int], fatal: bool) -> _Spell | None:

@@ -88,6 +88,15 @@ def test_the_first_failure_is_the_cause_of_the_louder_ones_that_follow(outage):
     assert "pool" in rejected(result)
 
 
+def test_an_error_that_thins_out_with_the_traffic_has_not_ended(outage):
+    dry = "Timed out waiting for a connection from the pool"
+    outage.logs("ERROR", dry, start=60).logs("ERROR", dry, start=62, end=78, every=0.1)
+    outage.logs("INFO", "Served cart {n} to a customer", start=62, end=78, every=0.05)
+    outage.metric("error_rate", 0.001, 0.3)
+
+    assert outage.diagnose("500s").root_cause.kind == "pool-exhausted"
+
+
 def test_a_crash_is_tied_to_the_commit_that_touched_its_line_and_not_the_latest(outage):
     guilty = outage.commit(
         -90, "Rename a key", {"shop/cart.py": "def total(cart):\n    price = cart['cost']\n"}
