@@ -33,7 +33,6 @@ READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparis
 
 _WITHHELD = {"set_problem"}
 """The user says what is wrong and what is right. A model that could would always be right."""
-_OF_SOURCES = ("Logs", "Metrics", "Knowledge", "Timeline")
 
 
 def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
@@ -141,10 +140,9 @@ class Orchestrator:
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
         settings = self.run.settings
-        idle = _OF_SOURCES * (not settings.has_sources)
         withheld = {*_WITHHELD, *unconfigured_tools(settings)}
         tools = [tool for name, tool in sorted(all_tools().items()) if name not in withheld]
-        tools = [*(tool for tool in tools if tool.plugin not in idle), *memory.TOOLS]
+        tools = [*tools, *memory.TOOLS]
         if self._is_on_a_command:
             own = ("try_patch", "commit_patch")
             tools = [tool for tool in tools if tool.plugin in READING or tool.name in own]

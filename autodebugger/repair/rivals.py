@@ -86,7 +86,8 @@ def contenders(
     likeliest = _likeliest(survivors)
     planned = [trials(survivor.candidate) for survivor in likeliest]
     unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
-    outcomes = iter(lab.run_all([*chain(*zip(*[unedited.values()] * 2, strict=True), *planned)]))
+    twice = ((trial, trial) for trial in unedited.values())  # To see what varies by itself.
+    outcomes = iter(lab.run_all(chain(*twice, *planned)))
     controls = {key: (next(outcomes), next(outcomes)) for key in unedited}
     found = []
     for survivor, (_, traced) in zip(likeliest, planned, strict=True):

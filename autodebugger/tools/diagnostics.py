@@ -18,7 +18,7 @@ from autodebugger.signals.diagnostics.running import CommandOutput, find_program
 from autodebugger.signals.diagnostics.web import Fetched, fetch
 from autodebugger.signals.times import Clock, read_moment, utc
 from autodebugger.tools.approval import need_approval
-from autodebugger.tools.registry import tool
+from autodebugger.tools.registry import all_tools, tool
 from autodebugger.tools.run import Run
 
 PLUGIN = "Diagnostics"
@@ -161,9 +161,12 @@ def http_get(
     )
 
 
+_OF_SOURCES = ("Logs", "Metrics", "Knowledge", "Timeline")
+
+
 def unconfigured_tools(settings: Settings) -> set[str]:
     """The tools that could only refuse, and so are not worth a place in a model's context."""
-    needs = {
+    needs: dict[str, object] = {
         "run_ssh_command": settings.ssh_hosts,
         "run_kubectl": shutil.which("kubectl"),
         "run_db_explain": settings.databases,
@@ -172,6 +175,8 @@ def unconfigured_tools(settings: Settings) -> set[str]:
         "execute_remediation": settings.remediations,
         "execute_recommended_remediation": settings.remediations,
     }
+    readers = (name for name, each in all_tools().items() if each.plugin in _OF_SOURCES)
+    needs |= dict.fromkeys(readers, settings.has_sources)
     return {name for name, need in needs.items() if not need}
 
 

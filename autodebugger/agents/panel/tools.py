@@ -31,7 +31,6 @@ _RESERVED: dict[str, tuple[StepName, ...]] = {
     "show_diff": ("repair",),
     "set_problem": (),
 }
-_OF_SOURCES = {"Logs", "Metrics", "Knowledge", "Timeline"}
 _WITHHELD_PLUGINS = {"GitCommit", "Remediation"}
 """The panel finds out. What is then done to the repo or the system is for the user to say."""
 
@@ -43,11 +42,10 @@ class Heard(BaseModel):
 def tools_for(run: Run, step: StepName, *, is_last: bool, can_ask: bool) -> list[Tool]:
     offered = {**all_tools(), **{tool.name: tool for tool in memory.TOOLS}}
     useless = unconfigured_tools(run.settings)
-    idle = _WITHHELD_PLUGINS | (set() if run.settings.has_sources else _OF_SOURCES)
     tools = [
         tool
         for name, tool in sorted(offered.items())
-        if tool.plugin not in idle and name not in useless
+        if tool.plugin not in _WITHHELD_PLUGINS and name not in useless
         if step in _RESERVED.get(name, (step,))
     ]
     if step == "challenge":
