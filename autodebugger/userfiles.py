@@ -1,6 +1,10 @@
-"""Reading the files that people type or save, whatever their editor did to them."""
+"""People's files: reading them whatever an editor did to them, and never leaving half of one."""
 
 import codecs
+import os
+import shutil
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from autodebugger.errors import InputError
@@ -30,8 +34,9 @@ def decode(data: bytes) -> str:
     """Decode by the byte order mark, else as UTF-16 or UTF-8 where it fits, else Windows-1252."""
     if encoding := wide_encoding(data):
         return data.decode(encoding, errors="replace")
+    data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        return data.decode("utf-8-sig")
+        return data.decode()
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")
 
@@ -41,8 +46,27 @@ def read_text(path: Path, what: str, max_bytes: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from error
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot read the {what} {path}: {reason}.") from error
     if len(data) > max_bytes:
         raise InputError(f"The {what} {path} is larger than {max_bytes / 2**20:g} MB.")
     return decode(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file in one step, and keep its owner and mode. Raises `OSError`.
+
+    No reader sees half of it, and a full disk leaves the old one.
+    """
+    draft = path.with_name(f".{os.urandom(4).hex()}.tmp")
+    try:
+        draft.write_bytes(data)
+        if path.is_file():
+            if sys.platform != "win32":
+                with suppress(PermissionError):
+                    os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,15 +1,11 @@
 """Writing a patch into the working tree: all of it or none."""
 
-import os
-import secrets
-import shutil
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.patch import Patch
 from autodebugger.errors import CommitError
+from autodebugger.userfiles import write_whole
 
 
 def apply_patch(repo: Path, patch: Patch) -> None:
@@ -45,17 +41,6 @@ def _read(file: Path) -> bytes | None:
 def _write(file: Path, data: bytes | None) -> None:
     if data is None:
         file.unlink()
-        return
-    file.parent.mkdir(parents=True, exist_ok=True)
-    # A full disk must not cut the user's file short, and a reloader must not see half of it.
-    draft = file.with_name(f".autodebugger-{secrets.token_hex(4)}")
-    try:
-        draft.write_bytes(data)
-        if file.exists():
-            if sys.platform != "win32":
-                with suppress(PermissionError):
-                    os.chown(draft, file.stat().st_uid, file.stat().st_gid)
-            shutil.copymode(file, draft)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, data)

@@ -1,6 +1,5 @@
 """The symbol graph's file: read when it is current, else brought up to date."""
 
-import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from autodebugger.codebase.files import python_files, read_file
 from autodebugger.codebase.outline import outline
 from autodebugger.codebase.scopes import SymbolGraph, source_hash
 from autodebugger.errors import InputError
-from autodebugger.userfiles import read_text
+from autodebugger.userfiles import read_text, write_whole
 
 MAX_GRAPH_BYTES = 256 * 2**20
 
@@ -82,14 +81,9 @@ def _newer_than_source(graph: SymbolGraph, file: Path, repo: Path, paths: list[s
 
 
 def _write(graph: SymbolGraph, file: Path) -> None:
-    draft = file.with_name(f".{file.name}.{secrets.token_hex(4)}")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(graph.model_dump_json() + "\n", encoding="utf-8")
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(file, graph.model_dump_json().encode() + b"\n")
     except OSError as error:
         raise InputError(
             f"Cannot write the symbol graph {file}: {error.strerror}.",
