@@ -5,6 +5,8 @@ class AutoDebuggerError(Exception):
     """Shown as one message with no traceback; the command ends with `exit_status`."""
 
     exit_status = 1
+    run: str | None = None
+    """The id of the saved run that this ended, if one had begun."""
 
     def __init__(self, problem: str, next_step: str = "") -> None:
         gap = "" if problem.endswith("\n") else " "
