@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.flow import Flow
@@ -62,6 +63,19 @@ class Observations:
             self.in_function[seen.site.file, seen.site.function].append(seen)
             if seen.site.kind == "line":
                 self.statements.setdefault(Place(seen.site.file, seen.site.line), seen)
+
+    @cached_property
+    def converters(self) -> dict[str, set[str]]:
+        """For each function that ran, by name: the types that it both took and returned."""
+        found = {}
+        for (_, function), inside in self.in_function.items():
+            took, gave = (
+                {kind for seen in inside if seen.site.kind == role for kind in seen.types}
+                for role in ("param", "return")
+            )
+            if gave:
+                found[function.rpartition(".")[2]] = took & gave
+        return found
 
     def ran_at_import(self, place: Place) -> bool:
         starts = self.flow.recording.starts

@@ -27,6 +27,12 @@ def swallowed(old: list[ast.stmt], new: list[ast.stmt]) -> Iterator[tuple[int, s
             yield line, why
 
 
+def is_a_conversion(statement: ast.stmt) -> bool:
+    """Whether all that it can raise is about its own operands."""
+    calls = {_name(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)}
+    return not hasattr(statement, "body") and calls <= _CONVERSIONS
+
+
 def _losses(statements: list[ast.stmt]) -> Iterator[tuple[int, str]]:
     for node in (n for statement in statements for n in ast.walk(statement)):
         if isinstance(node, ast.Try | ast.TryStar):
@@ -49,8 +55,7 @@ def _lost_by(handler: ast.ExceptHandler, tried: list[ast.stmt]) -> Iterator[str]
         return
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     acts = [statement for statement in handler.body if not _does_nothing(statement)]
-    calls = {_name(node.func) for node in ast.walk(tried[0]) if isinstance(node, ast.Call)}
-    one_step = len(tried) == 1 and not hasattr(tried[0], "body") and calls <= _CONVERSIONS
+    one_step = len(tried) == 1 and is_a_conversion(tried[0])
     gives_up = all(_is_constant_result(statement) for statement in acts)
     for name in (_name(kind) if kind else "BaseException" for kind in kinds):
         # `int(None)` raises TypeError where `int("x")` raises ValueError, so they go together.

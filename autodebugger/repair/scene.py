@@ -13,6 +13,7 @@ from autodebugger.evidence.code import Function, Statement
 from autodebugger.evidence.experiments import grouped, indent_of, owns_its_lines, whole_lines
 from autodebugger.evidence.observations import Seen
 from autodebugger.evidence.study import Study
+from autodebugger.repair.donors import donors_of
 from autodebugger.service.recording import Value
 
 NUMBERS = frozenset({"int", "float", "Decimal", "Fraction"})
@@ -157,6 +158,13 @@ class Scene:
                 merged.values.update(seen.values)
         unusable = {"module", "function", "type", "builtin_function_or_method", "method"}
         return {text: seen for text, seen in terms.items() if not seen.types <= unusable}
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """What the statement can use: the file's names, and the variables set so far."""
+        local = (s.site for s in self.around if s.site.kind in ("param", "store", "name"))
+        known = {site.name for site in local if site.line <= self.statement.last_line}
+        return donors_of(self.module).names | known
 
     def holds(self, seen: Seen) -> bool:
         return self.place.line <= seen.site.line <= self.statement.last_line

@@ -2,12 +2,15 @@
 
 import ast
 import builtins
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
 from autodebugger.codebase.text import Edit
 from autodebugger.evidence.experiments import step_of
+from autodebugger.repair.donors import free_names
+from autodebugger.repair.handlers import is_a_conversion
 from autodebugger.repair.scene import Scene
 from autodebugger.repair.templates import Change, template
 
@@ -41,11 +44,48 @@ def foreign_error(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     scopes = filter(None, (scene.function, scene.function, scene.module.tree))
     raised = (n.exc for scope in scopes for n in ast.walk(scope) if isinstance(n, ast.Raise))
     own = Counter(ast.unparse(error.func) for error in raised if isinstance(error, ast.Call))
-    step, indent = step_of(scene.indent), scene.indent
     for rank, (name, _) in enumerate(own.most_common(3)):
-        wrapped = (
-            f"{indent}try:\n{textwrap.indent(scene.lines(), step)}"
-            f"{indent}except {_spelling(scene)} as error:\n"
-            f"{indent}{step}raise {name}(str(error)) from error\n"
-        )
-        yield 0.8 - 0.1 * rank, scene.replace_lines(wrapped)
+        yield 0.8 - 0.1 * rank, _handled(scene, " as error", f"raise {name}(str(error)) from error")
+
+
+@template(ast.Assign, ast.Return)
+def unhandled_error(node: ast.Assign | ast.Return, scene: Scene) -> Iterator[Change]:
+    """It has no answer for input that a conversion refuses."""
+    innermost = scene.study.symptom.traceback[:1]
+    if not scene.whole or [*map(scene.study.flow.place, innermost)] != [scene.place]:
+        return
+    if not scene.crashed or not scene.function or not is_a_conversion(node):
+        return
+    returns = (
+        n.value for n in ast.walk(scene.function) if isinstance(n, ast.Return) and n is not node
+    )
+    others = [scene.module.text(n) for n in returns if n and n.lineno == n.end_lineno]
+    inputs = sorted(free_names(node) & scene.terms.keys() - {"self"})
+    fallbacks = {f"return {value}": 0.55 for value in ("None", *others[:3], *inputs[:2])}
+    if isinstance(node, ast.Assign):
+        target = scene.module.text(node.targets[0])
+        values = (value for value in ("None", "0", *inputs[:2]) if value != target)
+        fallbacks |= {f"{target} = {value}": 0.5 for value in values}
+    for fallback, weight in fallbacks.items():
+        yield weight, _handled(scene, "", fallback)
+
+
+@template(ast.stmt)
+def unset_variable(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """It reads a variable that only some of the paths before it set."""
+    named = re.search(r"variable '(\w+)'", scene.study.symptom.summary)
+    if not (named and scene.crashed and scene.function and named[1] in free_names(node)):
+        return
+    setters = (s for s in scene.function.body if named[1] in free_names(s))
+    first = next(setters)
+    indent = scene.module.source.line(first.lineno)[: first.col_offset]
+    for value, weight in {"None": 0.85, "False": 0.7, "0": 0.7, '""': 0.7, "[]": 0.6}.items():
+        yield weight, scene.insert(f"{indent}{named[1]} = {value}\n", before=first)
+
+
+def _handled(scene: Scene, binding: str, action: str) -> Edit:
+    step, indent = step_of(scene.indent), scene.indent
+    return scene.replace_lines(
+        f"{indent}try:\n{textwrap.indent(scene.lines(), step)}"
+        f"{indent}except {_spelling(scene)}{binding}:\n{indent}{step}{action}\n"
+    )

@@ -1,0 +1,128 @@
+"""What the same file does rightly in another place, and this statement does not."""
+
+import ast
+import difflib
+from collections.abc import Iterator
+from itertools import islice
+
+import libcst as cst
+
+from autodebugger.evidence.code import Function
+from autodebugger.repair.donors import donors_of, free_names, last_word, tokens
+from autodebugger.repair.scene import Scene
+from autodebugger.repair.templates import Change, template
+from autodebugger.repair.templates.statements import indented
+
+_NOT_VALUES = frozenset({"module", "function", "type", "method", "builtin_function_or_method"})
+_ALIKE = 0.6
+
+
+def _nearness(line: int, scene: Scene) -> float:
+    function = scene.function
+    inside = function and function.lineno <= line <= (function.end_lineno or 0)
+    return 1.0 if inside else 0.9 if abs(line - scene.place.line) < 60 else 0.8
+
+
+def _is_a_value(node: cst.BaseExpression, scene: Scene) -> bool:
+    return bool(scene.types(node) - _NOT_VALUES) and scene.text(node) not in ("self", "cls")
+
+
+@template(cst.Name, cst.Attribute)
+def missing_step(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Change]:
+    """It uses the value as it is, where the code elsewhere converts it or takes a part of it."""
+    if not _is_a_value(node, scene):
+        return
+    text, own = scene.text(node), scene.module.text(scene.statement.node)
+    steps = donors_of(scene.module).steps.get(last_word(text), {}).values()
+    usable = [step for step in steps if step.needs <= scene.names and step.around(text) not in own]
+    usable.sort(key=lambda step: abs(step.line - scene.place.line))
+    for step in usable[:8]:
+        simple = len(step.needs) <= 1
+        yield (0.5 if simple else 0.35) * _nearness(step.line, scene), step.around(text)
+
+
+@template(cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
+def missing_call(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+    """The value does not go through the function that is there to prepare it."""
+    handed_on = scene.parent(node) is None or isinstance(scene.parent(node), cst.Arg | cst.Element)
+    unused = scene.parent(node) is None and isinstance(scene.statement.node, ast.Expr)
+    if not handed_on or unused or scene.only_tested(node) or not _is_a_value(node, scene):
+        return
+    known = scene.study.observed.converters
+    fitting = []
+    for name in _functions_of_one_value(scene):
+        types = known.get(name.rpartition(".")[2])
+        if types is None or types & scene.types(node):
+            fitting.append((0.25 if types is None else 0.45, name))
+    for weight, name in sorted(fitting, reverse=True)[:10]:
+        if f"{name}(" not in scene.text(node):
+            yield weight, f"{name}({scene.text(node)})"
+
+
+def _functions_of_one_value(scene: Scene) -> Iterator[str]:
+    """Those of the file and the class, and those that the file imports and calls for a result."""
+    owner = next(
+        (s.node for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None
+    )
+    scopes = {
+        "": scene.module.tree.body,
+        "self.": owner.body if owner and "self" in scene.names else [],
+    }
+    for prefix, body in scopes.items():
+        for node in (n for n in body if isinstance(n, ast.FunctionDef) and n is not scene.function):
+            given = [a for a in node.args.args if a.arg not in ("self", "cls")]
+            gives = isinstance(node.body[-1], ast.Return | ast.If | ast.Try)
+            if (
+                gives
+                and given
+                and len(given) - len(node.args.defaults) <= 1
+                and node.name[:2] != "__"
+            ):
+                yield prefix + node.name
+    for node in scene.module.tree.body:
+        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+            name = alias.asname or alias.name
+            if name.islower() and name in donors_of(scene.module).expressions:
+                yield name
+
+
+@template(cst.Call, cst.Comparison, cst.BooleanOperation, cst.BinaryOperation, cst.Subscript)
+def similar_expression(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+    """It differs from how the code does the same thing elsewhere."""
+    text = scene.text(node)
+    own, index = tokens(text), donors_of(scene.module).expressions
+    if "\n" in text or len(own) < 3:
+        return
+    kin = {t: d for name in set(own) & index.keys() for t, d in islice(index[name].items(), 150)}
+    statement = scene.module.text(getattr(scene.statement.node, "test", scene.statement.node))
+    matcher, found = difflib.SequenceMatcher(None, b=own), []
+    for donor in (d for d in kin.values() if d.needs <= scene.names and d.text not in statement):
+        matcher.set_seq1(tokens(donor.text))
+        if matcher.real_quick_ratio() >= _ALIKE and matcher.quick_ratio() >= _ALIKE:
+            # Another name or constant in the same place is a different thing, not a fuller one.
+            fuller = all(op in ("equal", "delete") for op, *_ in matcher.get_opcodes())
+            weight = 0.65 if fuller else 0.4 * matcher.ratio()
+            found.append((weight * _nearness(donor.line, scene), donor.text))
+    yield from sorted(found, reverse=True)[:5]
+
+
+@template(ast.stmt)
+def missing_check(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+    """It lacks a check that the code makes in a similar place."""
+    if not scene.whole or not scene.function or isinstance(node, Function):
+        return
+    block = scene.statement.block
+    earlier = {name for other in block[: scene.statement.index] for name in free_names(other)}
+    first_used = free_names(getattr(node, "test", node)) - earlier
+    present = {ast.dump(other) for other in block if isinstance(other, ast.If)}
+    usable = {
+        ast.dump(check): (donor, check)
+        for donor, check in donors_of(scene.module).checks
+        if donor.needs <= scene.names
+        and (scene.crashed or free_names(check.test) & first_used - {"self"})
+        and free_names(check.test) & scene.terms.keys()
+    }
+    near = sorted(usable.keys() - present, key=lambda k: abs(usable[k][0].line - node.lineno))
+    for donor, check in map(usable.__getitem__, near[:6]):
+        lines = indented(scene.lines(check), scene.indent)
+        yield 0.6 * _nearness(donor.line, scene), scene.insert(lines, before=node)
