@@ -12,24 +12,22 @@ from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.git import MAX_OUTPUT, run_git, try_git
 from autodebugger.codebase.merge import carry_over
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.codebase.push import push_branch
 from autodebugger.errors import CommitError, InputError, UnreachableError
 
 __all__ = [
-    "Commit",
+    "NewCommit",
     "apply_patch",
     "check_ready",
     "commit_patch",
     "has_uncommitted_edits",
     "patch_on_head",
-    "push_branch",
 ]
 
 _BY_HAND = "Write the patch into the working tree with --apply, and commit it yourself."
 
 
 @dataclass(frozen=True)
-class Commit:
+class NewCommit:
     branch: str
     sha: str
 
@@ -57,7 +55,7 @@ def patch_on_head(repo: Path, patch: Patch) -> Patch | None:
     return moved if isinstance(moved, Patch) else None
 
 
-def commit_patch(repo: Path, patch: Patch, branch: str, message: str) -> Commit:
+def commit_patch(repo: Path, patch: Patch, branch: str, message: str) -> NewCommit:
     """Commit `patch`, and nothing else, on a new branch from HEAD.
 
     The patch may be against the working tree or against HEAD. A branch name that is taken gets
@@ -67,15 +65,17 @@ def commit_patch(repo: Path, patch: Patch, branch: str, message: str) -> Commit:
     head = _head(repo)
     moved = _rebased(repo, patch, head)
     if not isinstance(moved, Patch):
-        raise CommitError(
-            f"Nothing was committed: the patch changes uncommitted work in {moved}.", _BY_HAND
-        )
+        nested = [
+            folder for folder in Path(moved).parents[:-1] if (repo / folder / ".git").exists()
+        ]
+        what = f"{nested[0]}, a repo of its own" if nested else f"uncommitted work in {moved}"
+        raise CommitError(f"Nothing was committed: the patch changes {what}.", _BY_HAND)
     if all(change.before == change.after for change in moved.changes):
         raise CommitError("Nothing was committed: the patch changes nothing.")
     branch = _free_branch(repo, branch)
     try:
         with _scratch_worktree(repo, branch, head) as tree:
-            return Commit(branch, _commit(repo, tree, moved, message))
+            return NewCommit(branch, _commit(repo, tree, moved, message))
     except OSError as error:
         raise CommitError(
             f"Nothing was committed: {error}.", "Check that the temporary folder has room."
@@ -160,7 +160,9 @@ def _scratch_worktree(repo: Path, branch: str, head: str) -> Iterator[Path]:
 def _commit(repo: Path, tree: Path, patch: Patch, message: str) -> str:
     # A relative `core.hooksPath` means the user's working tree, where ignored hooks are too.
     hooks = (repo / run_git(repo, "rev-parse", "--git-path", "hooks").text).resolve()
-    options = ("-c", f"core.hooksPath={hooks}", "-c", "core.sparseCheckout=false")
+    # With `core.safecrlf`, git would refuse a new test file for not having this system's endings.
+    settings = (f"core.hooksPath={hooks}", "core.sparseCheckout=false", "core.safecrlf=false")
+    options = [word for setting in settings for word in ("-c", setting)]
     paths = [change.path for change in patch.changes]
 
     run_git(tree, *options, "read-tree", "HEAD")

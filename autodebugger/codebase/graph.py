@@ -1,5 +1,7 @@
 """The symbol graph's file: read when it is current, else brought up to date."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from autodebugger.codebase.files import python_files, read_file
 from autodebugger.codebase.outline import outline
 from autodebugger.codebase.scopes import SymbolGraph, source_hash
 from autodebugger.errors import InputError
+from autodebugger.formats import refuse_newer
 from autodebugger.userfiles import read_text, write_whole
 
 MAX_GRAPH_BYTES = 256 * 2**20
@@ -30,6 +33,8 @@ def read_graph(file: Path) -> SymbolGraph | None:
     try:
         return SymbolGraph.model_validate_json(text)
     except ValidationError as error:
+        with suppress(ValueError, RecursionError):
+            refuse_newer(json.loads(text), 1, f"The symbol graph {file}")
         if not text or (text.startswith("{") and '"scopes"' in text):
             return None
         raise InputError(

@@ -6,13 +6,11 @@ import compiled modules from wherever that interpreter can.
 
 import atexit
 import os
-import shutil
 import sys
 import sysconfig
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +20,7 @@ from jedi.api.environment import Environment, InterpreterEnvironment  # type: ig
 from parso.grammar import load_grammar
 
 from autodebugger.codebase.text import SourceFile
+from autodebugger.scratch import scratch_folder
 
 # The service may run a newer Python than the debugger.
 _GRAMMAR = "3.14"
@@ -102,5 +101,6 @@ def _configure() -> None:
     jedi.settings.dynamic_params_for_other_modules = False
     # The shared cache would keep copies of the user's source, in pickles that are not written
     # atomically, so that one debugger could read another's half-written file.
-    jedi.settings.cache_directory = tempfile.mkdtemp(prefix="autodebugger-jedi-")
-    atexit.register(shutil.rmtree, jedi.settings.cache_directory, ignore_errors=True)
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    jedi.settings.cache_directory = str(until_exit.enter_context(scratch_folder()))

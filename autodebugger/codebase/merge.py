@@ -11,13 +11,14 @@ def carry_over(before: bytes, after: bytes, onto: bytes) -> bytes | None:
     """
     if onto == before:
         return after
-    old, new, result = (data.splitlines(keepends=True) for data in (before, after, onto))
+    ending = b"\r\n" if b"\r\n" in onto else b"\n"
+    # An editor may have added or dropped the last line's ending, which changes no line.
+    old, new, result = (_ended(data, ending).splitlines(True) for data in (before, after, onto))
     blocks = _compare(old, result).get_matching_blocks()
     places = {block.a + n: block.b + n for block in blocks for n in range(block.size)}
     # The edges of the file are anchors too, for lines that are added there.
     places |= {-1: -1, len(old): len(result)}
     if (b"\r\n" in before) != (b"\r\n" in onto):
-        ending = b"\r\n" if b"\r\n" in onto else b"\n"
         new = [_plain(line).replace(b"\n", ending) for line in new]
 
     for kind, start, end, new_start, new_end in reversed(_compare(old, new).get_opcodes()):
@@ -27,7 +28,12 @@ def carry_over(before: bytes, after: bytes, onto: bytes) -> bytes | None:
         if place is None:
             return None
         result[place : place + end - start] = new[new_start:new_end]
-    return b"".join(result)
+    merged = b"".join(result)
+    return merged if _ended(onto, ending) == onto else merged.removesuffix(ending)
+
+
+def _ended(data: bytes, ending: bytes) -> bytes:
+    return data if not data or data.endswith((b"\n", b"\r")) else data + ending
 
 
 def _plain(line: bytes) -> bytes:

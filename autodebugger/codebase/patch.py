@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Self
 
 from autodebugger.codebase.text import Edit, SourceFile
+
+_UNENDED = "\n\\ No newline at end of file\n"
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,18 @@ class FileChange:
     after: bytes | None
 
     def diff(self) -> str:
-        before, after = (SourceFile(self.path, data or b"") for data in (self.before, self.after))
         lines = difflib.unified_diff(
-            before.lines,
-            after.lines,
+            self._lines(self.before),
+            self._lines(self.after),
             "/dev/null" if self.before is None else f"a/{self.path}",
             "/dev/null" if self.after is None else f"b/{self.path}",
-            lineterm="",
         )
-        return "".join(f"{line}\n" for line in lines)
+        return "".join(line if line.endswith("\n") else line + _UNENDED for line in lines)
+
+    def _lines(self, data: bytes | None) -> list[str]:
+        source = SourceFile(self.path, data or b"")
+        mark = "\ufeff" if source.encoding == "utf-8-sig" else ""
+        return io.StringIO(mark + source.text).readlines()
 
 
 @dataclass(frozen=True)
@@ -52,5 +58,5 @@ class Patch:
         return hashlib.sha256(repr(self.changes).encode()).hexdigest()[:8]
 
     def diff(self) -> str:
-        """A unified diff for people to read."""
+        """A unified diff, as text with `\\n` line endings whatever the files have."""
         return "".join(change.diff() for change in self.changes)

@@ -4,14 +4,23 @@ import hashlib
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import AliasChoices, AliasGenerator, BaseModel, BeforeValidator
+from pydantic.alias_generators import to_camel, to_pascal
 
 from autodebugger.codebase.text import SourceFile
 
 _AnyCase = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 
 
-class Symbol(BaseModel):
+def _spellings(key: str) -> AliasChoices:
+    return AliasChoices(key, to_camel(key), to_pascal(key), key.capitalize(), key.upper())
+
+
+class _Part(BaseModel, alias_generator=AliasGenerator(validation_alias=_spellings)):
+    """Other programs write `sourceFile` or `SourceFile`."""
+
+
+class Symbol(_Part):
     """A variable. `type` is its annotation as written."""
 
     name: str
@@ -20,7 +29,7 @@ class Symbol(BaseModel):
     line: int
 
 
-class Scope(BaseModel):
+class Scope(_Part):
     """A module, class or function. `start_line` is that of its first decorator."""
 
     scope_type: Annotated[Literal["MODULE", "CLASS", "FUNCTION", "CLOSURE"], _AnyCase]
@@ -39,7 +48,7 @@ class Scope(BaseModel):
             yield from scope.walk(name)
 
 
-class SymbolGraph(BaseModel):
+class SymbolGraph(_Part):
     format: Literal[1] = 1
     service: str
     language: str = "python"

@@ -3,6 +3,7 @@
 import io
 import re
 import tokenize
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +13,7 @@ from typing import Self
 
 from autodebugger.errors import InputError
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_ENDING = re.compile(r"\r\n?")
+_ENDING = re.compile(r"\r\n|\r|\n")
 
 
 @dataclass(frozen=True, order=True)
@@ -45,18 +45,18 @@ class SourceFile:
         try:
             encoding = tokenize.detect_encoding(io.BytesIO(self.data).readline)[0]
             self.data.decode(encoding)
-        except (SyntaxError, UnicodeDecodeError):
+        except (SyntaxError, UnicodeError, LookupError):
             return "latin-1"  # It maps every byte, so whatever is not edited survives.
         return encoding
 
     @cached_property
     def text(self) -> str:
-        return _ENDING.sub("\n", self.data.decode(self.encoding))
+        return self.data.decode(self.encoding).replace("\r\n", "\n").replace("\r", "\n")
 
     @cached_property
     def lines(self) -> list[str]:
         """The lines without their endings. Unlike `splitlines`, a form feed ends none."""
-        return [line.rstrip("\n") for line in _LINE.findall(self.text)]
+        return self.text.removesuffix("\n").split("\n") if self.text else []
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -85,9 +85,8 @@ class SourceFile:
         # Each CRLF is one character in `text`, so offsets shift by those that come before.
         pairs = [match.start() - n for n, match in enumerate(re.finditer("\r\n", raw))]
         for edit in sorted(edits, reverse=True):
-            start, end = (at + sum(pair < at for pair in pairs) for at in (edit.start, edit.end))
-            nearby = re.compile(r"\r\n|\r|\n")
-            ending = nearby.search(raw, start) or nearby.search(raw)
+            start, end = (at + bisect_left(pairs, at) for at in (edit.start, edit.end))
+            ending = _ENDING.search(raw, start) or _ENDING.search(raw)
             raw = raw[:start] + edit.new.replace("\n", ending[0] if ending else "\n") + raw[end:]
         try:
             return raw.encode(self.encoding)

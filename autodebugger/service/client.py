@@ -37,7 +37,7 @@ def send(base_url: str, request: Request, timeout: float = 30.0) -> Response:
     except httpx.TimeoutException:
         text = f"timed out after {timeout:g} s"
     except httpx.HTTPError as error:
-        text = f"the connection broke ({error or type(error).__name__})"
+        text = f"the connection broke ({str(error) or type(error).__name__})"
     return Response(status, text, tuple(headers), (time.perf_counter() - start) * 1000)
 
 

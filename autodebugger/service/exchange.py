@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -37,7 +38,7 @@ class Response:
     ms: float = field(default=0.0, compare=False)
 
     def __str__(self) -> str:
-        body = " ".join(self.text.split())
+        body = " ".join(self.text.split(maxsplit=200)[:200])
         return f"{self.status or 'no answer:'} {body[:200]}{'…' * (len(body) > 200)}".strip()
 
     @property
@@ -48,7 +49,7 @@ class Response:
     def content(self) -> Any:
         """The body as JSON data where it is JSON, else as text."""
         try:
-            return json.loads(self.text)
+            return json.loads(self.text.removeprefix("\ufeff"))
         except (ValueError, RecursionError):
             return self.text
 
@@ -56,7 +57,7 @@ class Response:
         """Compare two answers. Error pages differ by server, so crashes compare by status."""
         if self.status != other.status:
             return False
-        return self.crashed or same_json(self.content(), other.content())
+        return self.crashed or self.text == other.text or same_json(self.content(), other.content())
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,11 @@ class Expectation:
         """Whether it says more than a status, which a verdict of `fixed` needs."""
         return not self.proposed and (self.json is not None or self.text is not None)
 
+    @cached_property
+    def data(self) -> Any:
+        """`json`, parsed once. Not to be changed."""
+        return json.loads(self.json or "null")
+
     def missed_by(self, response: Response) -> str:
         """Say how `response` falls short; empty when it is right."""
         if self.status is None:
@@ -82,7 +88,7 @@ class Expectation:
                 return f"got {response}"
         elif response.status != self.status:
             return f"expected status {self.status}, got {response}"
-        if self.json is not None and not same_json(response.content(), json.loads(self.json)):
+        if self.json is not None and not same_json(response.content(), self.data):
             return f"expected {self.json[:200]}, got {response}"
         if self.text is not None and self.text not in response.text:
             return f"expected the text {self.text[:200]!r}, got {response}"
@@ -121,9 +127,17 @@ class Scenario:
 
 
 def same_json(left: Any, right: Any) -> bool:
-    """Compare JSON data: 1 equals 1.0, but true does not equal 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same_json(left[k], right[k]) for k in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same_json, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+    """Compare JSON data: 1 equals 1.0 and NaN equals NaN, but true does not equal 1."""
+    # Lists compare identity first, and `json` makes every NaN the same object.
+    if [left] != [right]:
+        return False
+    pairs = [(left, right)]
+    while pairs:
+        one, other = pairs.pop()
+        if isinstance(one, dict):
+            pairs += ((value, other[key]) for key, value in one.items())
+        elif isinstance(one, list):
+            pairs += zip(one, other, strict=True)
+        elif isinstance(one, bool) != isinstance(other, bool):
+            return False
+    return True

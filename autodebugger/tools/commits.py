@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from autodebugger.codebase import commit as git
+from autodebugger.codebase import apply, commit, push
 from autodebugger.codebase.git import try_git
 from autodebugger.errors import AutoDebuggerError, CommitError, InputError, RefusedError
 from autodebugger.journal.facts import Committed, RootCause, Verdict
@@ -20,7 +20,7 @@ from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
 
-class Commit(BaseModel):
+class CommitMade(BaseModel):
     patch: str
     branch: str
     commit: str
@@ -42,7 +42,7 @@ def commit_patch(
     run: Run,
     patch: PatchId = None,
     branch: Annotated[str | None, Field(description="A name for the new branch.")] = None,
-) -> Commit:
+) -> CommitMade:
     """Commit a patch and its regression test on a new branch, with the cause, the evidence and
     the checks as its message. The user's branch, index and working tree stay as they are. A patch
     that the verifier has not passed is refused, unless the user says to commit it as unverified."""
@@ -52,23 +52,23 @@ def commit_patch(
     for _, done in facts(run.journal.events, Committed):
         tip = try_git(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{done.branch}")
         if done.patch == patch_id and tip.text == done.commit and branch in (None, done.branch):
-            return Commit(patch=patch_id, branch=done.branch, commit=done.commit, files=files)
+            return CommitMade(patch=patch_id, branch=done.branch, commit=done.commit, files=files)
     _refuse_unverified(run, kept, verdict, "Commit")
     if not run.approve("write", f"Commit {', '.join(files)} on a new branch?"):
         raise RefusedError("Committing was not approved.", f"Pass --commit. {_saved(run, kept)}")
     found = Findings.of(run.journal.events)
     try:
-        git.check_ready(repo)
+        commit.check_ready(repo)
         if verdict and verdict.outcome != "rejected":
             _replay_on_head(run, kept, verdict)
         message = commit_message(found, verdict)
-        made = git.commit_patch(repo, kept.with_test, branch or branch_name(found), message)
+        made = commit.commit_patch(repo, kept.with_test, branch or branch_name(found), message)
     except AutoDebuggerError as error:
         raise type(error)(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
     used = {e.event_type: e.id for e, v in facts(run.journal.events, Verdict) if v == verdict}
     used |= {event.event_type: event.id for event, _ in facts(run.journal.events, RootCause)}
     run.record(Committed(patch=patch_id, branch=made.branch, commit=made.sha), used.values())
-    return Commit(patch=patch_id, branch=made.branch, commit=made.sha, files=files)
+    return CommitMade(patch=patch_id, branch=made.branch, commit=made.sha, files=files)
 
 
 @tool("GitCommit", default=False)
@@ -81,7 +81,7 @@ def apply_patch(run: Run, patch: PatchId = None) -> Applied:
     if not run.approve("apply", f"Write {', '.join(files)} into the working tree?"):
         raise RefusedError("Applying was not approved.", f"Pass --apply. {_saved(run, kept)}")
     try:
-        git.apply_patch(run.workspace.repo, kept.with_test)
+        apply.apply_patch(run.workspace.repo, kept.with_test)
     except CommitError as error:
         raise CommitError(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
     return Applied(patch=kept.patch.id, files=files)
@@ -98,7 +98,7 @@ def push_branch(
         raise InputError("This run has no commit to push.", "Commit a patch first.")
     if not run.approve("push", f"Push {committed.branch} to {remote or 'its remote'}?"):
         raise RefusedError("Pushing was not approved.", "Pass --push.")
-    pushed_to = git.push_branch(run.workspace.repo, committed.branch, run.settings, remote)
+    pushed_to = push.push_branch(run.workspace.repo, committed.branch, run.settings, remote)
     return Pushed(branch=committed.branch, remote=pushed_to)
 
 
@@ -118,9 +118,9 @@ def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
     unchanged = kept.verified_on and kept.verified_on == clean_commit(repo)
     if Check.REPLAY.result_in(verdict.checks) != "passed":
         return
-    if unchanged and not git.has_uncommitted_edits(repo):
+    if unchanged and not commit.has_uncommitted_edits(repo):
         return
-    moved = git.patch_on_head(repo, kept.patch)
+    moved = commit.patch_on_head(repo, kept.patch)
     if moved is None:
         return  # Committing it fails, and names the file.
     if start_of(run.journal.events).command == "fix-tests" and not referee_of(run):

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from autodebugger.codebase.apply import apply_patch
 from autodebugger.codebase.commit import (
-    apply_patch,
     check_ready,
     commit_patch,
     has_uncommitted_edits,
@@ -201,6 +201,30 @@ def test_encodings_and_line_endings_are_kept(tmp_path, stored, on_disk, autocrlf
 
     assert blob(repo, "fix:app.py") == stored.replace(b"- 1", b"+ 0")
     assert (repo / "app.py").read_bytes() == on_disk.replace(b"- 1", b"+ 0")
+
+
+def test_a_new_file_is_committed_where_git_is_strict_about_line_endings(repo):
+    git(repo, "config", "core.autocrlf", "true")
+    git(repo, "config", "core.safecrlf", "true")
+    commit_patch(repo, Patch((FileChange("test_it.py", None, b"pass\n"),)), "fix", "Mend")
+    assert blob(repo, "fix:test_it.py") == b"pass\n"
+
+
+@pytest.mark.parametrize(
+    "data", [APP, APP.replace(b"\n    return result\n", b""), b"\xef\xbb\xbf" + APP, crlf(APP)]
+)
+def test_git_applies_the_diff_that_is_shown(tmp_path, data):
+    repo = make_repo(tmp_path, {"mes prix/été.py": data})
+    diff = fix(repo, "mes prix/été.py").diff().encode()
+    loosely = ["--ignore-whitespace"] * (b"\r" in data)
+    subprocess.run(["git", "apply", *loosely], cwd=repo, input=diff, check=True)
+    assert (repo / "mes prix/été.py").read_bytes().split() == data.replace(b"- 1", b"+ 0").split()
+
+
+def test_a_patch_to_a_repo_inside_the_repo_says_so(repo):
+    make_repo(repo / "vendor", {"app.py": APP})
+    with pytest.raises(CommitError, match="changes vendor, a repo of its own"):
+        commit_patch(repo, fix(repo, "vendor/app.py"), "fix", "Mend")
 
 
 @pytest.mark.parametrize("file_mode", ["true", "false"])

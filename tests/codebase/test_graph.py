@@ -1,10 +1,12 @@
 import json
 import os
+import re
 
 import pytest
+from pydantic.alias_generators import to_camel, to_pascal
 
 from autodebugger.codebase import symbols
-from autodebugger.codebase.graph import export_graph
+from autodebugger.codebase.graph import export_graph, read_graph
 from autodebugger.errors import InputError
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import call
@@ -121,6 +123,15 @@ def test_a_graph_that_an_editor_saved_again_is_still_read(repo, file, encoding):
     text = json.dumps(json.loads(file.read_bytes()), indent="\t")
     file.write_text(text, encoding=encoding, newline="\r\n")
     assert not export_graph(repo, file).written
+
+
+@pytest.mark.parametrize("spell", [str.upper, to_camel, to_pascal])
+def test_a_graph_is_read_with_its_keys_in_another_case(repo, file, spell):
+    graph = export_graph(repo, file).graph
+    file.write_text(
+        re.sub(r'"[a-z_]+":', lambda key: f'"{spell(key[0][1:-2])}":', file.read_text())
+    )
+    assert read_graph(file) == graph
 
 
 def test_a_graph_from_another_program_is_read_until_the_source_is_newer(repo, file):

@@ -43,3 +43,15 @@ def test_the_result_has_all_of_the_fix_and_none_of_the_users_lines(kinds):
         for at in range(4)
     )
     assert carry_over(before, after, onto) == result
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "onto", "result"),
+    [
+        (b"a\nb\n", b"a\nb\nN\n", b"a\nb", b"a\nb\nN"),
+        (b"a\nb\n", b"a\nB\n", b"a\r\nb", b"a\r\nB"),
+        (b"X\na\nb", b"X\na\nB", b"a\nb\n", b"a\nB\n"),
+    ],
+)
+def test_a_missing_last_line_ending_is_no_conflict_and_joins_no_lines(before, after, onto, result):
+    assert carry_over(before, after, onto) == result

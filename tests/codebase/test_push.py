@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from autodebugger.codebase.commit import push_branch
+from autodebugger.codebase.push import push_branch
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.settings import Settings
 from tests.support.repos import git, make_repo
