@@ -70,12 +70,11 @@ class Workspace:
                 # A folder that the user made themselves is theirs to ignore or not.
                 is_new = not folder.exists() and not folder.is_relative_to(self.root)
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                ignore = folder / ".gitignore"
-                if (is_new or folder == self.root) and not os.path.lexists(ignore):
-                    ignore.write_text("*\n", encoding="utf-8")
+                if is_new or folder == self.root:
+                    _hide_from_git(folder)
         except OSError as error:
             raise UnreachableError(
-                f"Cannot make the workspace at {error.filename}: {error.strerror}.",
+                f"Cannot make the workspace at {error.filename or self.root}: {error.strerror}.",
                 "Run as a user who can write there, and check that the disk has room.",
             ) from error
         return self
@@ -91,3 +90,14 @@ class Workspace:
                     "Remove it. To keep a folder elsewhere, set AD_PROBES_PATH, AD_SYMBOL_PATH, "
                     "AD_SNAPSHOT_PATH or AD_RESULT_PATH.",
                 )
+
+
+def _hide_from_git(folder: Path) -> None:
+    ignore = folder / ".gitignore"
+    # An empty one is what a kill leaves.
+    if not os.path.lexists(ignore) or ignore.lstat().st_size == 0:
+        try:
+            ignore.write_text("*\n", encoding="utf-8")
+        except OSError:
+            ignore.unlink(missing_ok=True)  # On a full disk it would show in `git status`.
+            raise

@@ -2,16 +2,19 @@
 
 import re
 import zlib
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import Connection, create_engine, text
 
 from autodebugger.errors import InputError, UnreachableError
-from autodebugger.journal.sql import LOCK_WAIT_SECONDS, SqlStore
+from autodebugger.journal.sql import SqlStore
 from autodebugger.journal.store import Away
 from autodebugger.plaintext import one_line
 
+ANSWER_SECONDS = 10.0
+"""The longest wait for a statement, or for another writer. After it the database counts as away."""
 _LOCKS = 0x41444A4C
 """Keeps our advisory locks apart from those of other programs."""
 # libpq gives no error code while it connects. A refusal in other words counts as an outage.
@@ -21,12 +24,18 @@ _TURNED_AWAY = re.compile(
 _DEFAULTS = {
     "application_name": "autodebugger",
     "connect_timeout": 5,
-    # A network that drops packets must end a statement, or the run would wait for ever.
-    "tcp_user_timeout": 10_000,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
 }
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A frozen server's kernel still acknowledges packets, so no setting of libpq ends the wait."""
+
+    def wait(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().wait(*arguments, **{**options, "timeout": ANSWER_SECONDS})
+        except psycopg.errors._WaitTimeout as error:
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"no answer in {ANSWER_SECONDS:g} s") from error
 
 
 class PostgresStore(SqlStore):
@@ -56,14 +65,15 @@ class PostgresStore(SqlStore):
 
     def _open(self) -> psycopg.Connection:
         # A prepared statement keeps the plan that suited an empty table, and poolers refuse it.
-        connection = psycopg.connect(self._conninfo, prepare_threshold=None)
+        connection = _Connection.connect(self._conninfo, prepare_threshold=None)
         # Whatever the server's default, a writer must see what came while it waited for the lock.
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return connection
 
     def _begin(self, connection: Connection, lock: str | None) -> None:
         if lock is not None:
-            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+            # Or a writer that is suspended, or cut off, would keep the run from all others.
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
             connection.execute(
                 text("SELECT pg_advisory_xact_lock(CAST(:ours AS int), CAST(:key AS int))"),
                 {"ours": _LOCKS, "key": zlib.crc32(lock.encode()) >> 1},

@@ -12,9 +12,16 @@ from autodebugger.home import remember, state_path
 
 def note_presence(repo: Path, run_id: str) -> None:
     """This process has the run from now on."""
-    note, me = state_path("working", repo, run_id), _identity(psutil.Process())
-    if remember(note, me):
-        atexit.register(_withdraw, note, me)
+    if remember(state_path("working", repo, run_id), _identity(psutil.Process())):
+        atexit.register(withdraw_presence, repo, run_id)
+
+
+def withdraw_presence(repo: Path, run_id: str) -> None:
+    """This process has the run no longer."""
+    note = state_path("working", repo, run_id)
+    with suppress(OSError):
+        if note.read_bytes() == _identity(psutil.Process()):
+            note.unlink()
 
 
 def is_attended(repo: Path, run_id: str, *, elsewhere: bool = False) -> bool:
@@ -32,9 +39,3 @@ def is_attended(repo: Path, run_id: str, *, elsewhere: bool = False) -> bool:
 def _identity(process: psutil.Process) -> bytes:
     """With its start, because a pid is used again."""
     return f"{process.pid} {process.create_time() - psutil.boot_time():.1f}".encode()
-
-
-def _withdraw(note: Path, me: bytes) -> None:
-    with suppress(OSError):
-        if note.read_bytes() == me:
-            note.unlink()

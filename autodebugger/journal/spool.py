@@ -36,8 +36,12 @@ class Spool:
         path = self._name(os.getpid())
         with self._writing():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.add(partial := path.with_suffix(".partial"), events)
-            return partial.replace(path)
+            partial = path.with_suffix(".partial")
+            try:
+                self.add(partial, events)
+                return partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
 
     def add(self, path: Path, events: Sequence[Event]) -> None:
         lines = (

@@ -19,7 +19,6 @@ from autodebugger.journal.schema import FORMAT, events, runs
 from autodebugger.journal.state import Saved, State, blank
 from autodebugger.journal.store import MemoryStore, seal, to_save
 
-LOCK_WAIT_SECONDS = 30
 _LARGEST = 2**31 - 1
 _IDS_AT_ONCE = 500
 _AGENTS_REMEMBERED = 256

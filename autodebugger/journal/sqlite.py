@@ -7,7 +7,9 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, create_engine
 
 from autodebugger.errors import UnreachableError
-from autodebugger.journal.sql import LOCK_WAIT_SECONDS, SqlStore
+from autodebugger.journal.sql import SqlStore
+
+LOCK_WAIT_SECONDS = 30
 
 
 class SqliteStore(SqlStore):

@@ -35,6 +35,7 @@ class TeamStore:
         """For each run, how many events the copy has."""
         self._unsent: dict[str, Path] = {}
         """The runs that go to the spool, each with our file."""
+        self._torn: set[str] = set()
         self._prepared = False
         self._away: UnreachableError | None = None
         self._retry_at = 0.0
@@ -51,7 +52,7 @@ class TeamStore:
     def append(self, draft: Draft) -> Event:
         run_id = draft.run_id
         with self._lock:
-            if run_id not in self._unsent and not self._adopt(run_id):
+            if run_id not in {*self._unsent, *self._torn} and not self._adopt(run_id):
                 known = self._copy.events(run_id)
                 try:
                     new = self._ask(lambda: self._database.append_after(draft, known))
@@ -62,10 +63,7 @@ class TeamStore:
                     return new[-1]
             event = self._copy.append(draft)
             self._known[run_id] = self._known.get(run_id, 0) + 1
-            if (path := self._unsent.get(run_id)) and path.exists():
-                self._spool.add(path, [event])
-            else:
-                self._unsent[run_id] = self._spool.start(self._copy.events(run_id))
+            self._keep(event)
             if time.monotonic() >= self._retry_at:
                 with suppress(UnreachableError):
                     self._ask(lambda: self._catch_up(run_id))
@@ -111,6 +109,19 @@ class TeamStore:
             for path in self._unsent.values():
                 self._spool.release(path)
             self._database.close()
+
+    def _keep(self, event: Event) -> None:
+        """Add to the run's file. One that a full disk has cut short is written afresh."""
+        run_id = event.run_id
+        path, whole = self._unsent.get(run_id), run_id not in self._torn
+        self._torn.add(run_id)
+        if path and whole and path.exists():
+            self._spool.add(path, [event])
+        else:
+            self._unsent[run_id] = self._spool.start(self._copy.events(run_id))
+            if path:
+                path.unlink(missing_ok=True)
+        self._torn.remove(run_id)
 
     def _ask(self, work: Callable[[], T]) -> T:
         """Use the database, unless it has only just failed."""

@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from . import imports, native
+from . import imports, locks, native
 from .config import Config
 from .control import Control
 from .probe_folder import ProbeFolder
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .probes import Probes
 
 TICK = 0.05
+_LOOK_EVERY = 0.5
+"""How often it looks for debuggers that were killed."""
 _PATIENCE = 2.0
 """The longest that a fork or an exit waits for a tick to end."""
 
@@ -44,6 +46,8 @@ class Agent:
         self._states: list[Any] = []
         self._complaints: set[str] = set()
         self._fault = ""
+        self._visiting = False
+        self._looked_at = float("-inf")
         self._running = True
         self._sleep = native.Lock()
         self._sleep.acquire()
@@ -91,6 +95,11 @@ class Agent:
             delay = TICK
 
     def _tick(self) -> None:
+        if native.monotonic() > self._looked_at + _LOOK_EVERY:
+            self._looked_at = native.monotonic()
+            self._guarded(self._look_for_debuggers)
+            if not self._running:
+                return
         self._guarded(self._follow_probes)
         # In this order, a probe's snapshots are on disk by the time that it is reported gone.
         if self._probes:
@@ -107,6 +116,19 @@ class Agent:
         self._guarded(self._take_orders)
         for name, verb in self._control.asks():
             self._control.answer(name, self._answer(verb))
+
+    def _look_for_debuggers(self) -> None:
+        """Undo what killed ones left. A runtime that they attached leaves after the last."""
+        self._visiting = self._control.is_visiting()
+        alone = locks.take(self.config.control, shared=False) if self._visiting else None
+        try:
+            if self._probes:
+                self._probes.remove_abandoned()
+            if alone is not None:
+                stop()
+        finally:
+            if alone is not None:
+                os.close(alone)
 
     def _follow_probes(self) -> None:
         files = self._folder.files()
@@ -154,6 +176,7 @@ class Agent:
         problems = (self._fault, self._folder.problem, probes.outbox.problem if probes else "")
         return {
             "problems": [*filter(None, problems)],
+            "visiting": self._visiting,
             "refuses_probes": bool(self._folder.problem),
             "probes": probes.status() if probes else [],
         }
@@ -169,9 +192,9 @@ class Agent:
 def start(settings: Mapping[str, Any] | None = None) -> None:
     """Start the runtime, unless it is running. Only attaching gives `settings`."""
     global _agent, _hooked
-    if _agent is not None:
-        return
     with _busy:
+        if _agent is not None:
+            return
         agent = Agent(Config(settings))
         if not _hooked:
             _hooked = True

@@ -28,6 +28,8 @@ class Config:
     """From the launcher's settings, else the environment, else the current folder's workspace."""
 
     def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
+        self.attached_pid = None if settings is None else os.getpid()
+        """The process that a debugger attached to, which may be one that forked this one."""
         if settings is None:
             settings = {**_named_in(os.environ), **json.loads(os.environ.get(VARIABLE) or "{}")}
         self.repo: str = os.path.realpath(settings.get("repo") or os.getcwd())

@@ -29,6 +29,16 @@ def host() -> str:
 
 
 def write_atomically(path: str, text: str) -> None:
+    """Make the file's own folder if need be, and no other: a deleted workspace stays deleted."""
+    try:
+        _replace(path, text)
+    except FileNotFoundError:
+        with suppress(FileExistsError):
+            os.mkdir(os.path.dirname(path), 0o700)
+        _replace(path, text)
+
+
+def _replace(path: str, text: str) -> None:
     folder, name = os.path.split(path)
     partial = os.path.join(folder, f".{name}.part")
     try:
@@ -39,6 +49,15 @@ def write_atomically(path: str, text: str) -> None:
         with suppress(OSError):
             os.unlink(partial)
         raise
+
+
+def write_answer(path: str, answer: Any) -> None:
+    """On a full disk, an empty file keeps the debugger from waiting."""
+    try:
+        write_atomically(path, json.dumps(answer))
+    except OSError:
+        with suppress(OSError):
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
 
 
 class Control:
@@ -75,6 +94,11 @@ class Control:
                 self._trusted = False
         return self._trusted
 
+    def is_visiting(self) -> bool:
+        """Tell whether runs attached the runtime, and a person did not."""
+        pid = self._config.attached_pid
+        return bool(pid) and os.path.exists(os.path.join(self._config.control, f"visited-{pid}"))
+
     def asks(self) -> list[tuple[str, str]]:
         """The name and verb of each ask for this process."""
         try:
@@ -87,7 +111,7 @@ class Control:
     def answer(self, name: str, answer: Any) -> None:
         with suppress(OSError):
             os.unlink(os.path.join(self._asks, name))
-            self._write(os.path.join(self._config.control, "answers", name), answer)
+            write_answer(os.path.join(self._config.control, "answers", name), answer)
 
     def report(self, status: dict[str, Any], *, urgent: bool = False) -> None:
         """Write the status when it has changed, and now and then to show that we are here."""
@@ -95,18 +119,8 @@ class Control:
         if urgent or age > (HEARTBEAT if status == self._written else _COUNTERS_EVERY):
             self._written, self._written_at = status, native.monotonic()
             with suppress(OSError):
-                self._write(self._path, {**self._identity, **status})
+                write_atomically(self._path, json.dumps({**self._identity, **status}))
 
     def leave(self) -> None:
         with suppress(OSError):
             os.unlink(self._path)
-
-    def _write(self, path: str, data: Any) -> None:
-        text = json.dumps(data)
-        try:
-            write_atomically(path, text)
-        except FileNotFoundError:
-            # One level only: a workspace that was deleted stays deleted.
-            with suppress(FileExistsError):
-                os.mkdir(os.path.dirname(path), 0o700)
-            write_atomically(path, text)

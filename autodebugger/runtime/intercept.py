@@ -1,7 +1,7 @@
 """Notices the one request that carries a run's secret, on any WSGI or ASGI application.
 
-Applications are found by their signature, so no framework is named here. While nothing is
-armed, nothing is wrapped.
+Applications are found by their signature or by the protocol's words in their code, so no
+framework is named here. While nothing is armed, nothing is wrapped.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ from typing import Any, Callable, Protocol
 
 HEADER = b"x-autodebugger-mark"
 _ENVIRON_KEY = "HTTP_X_AUTODEBUGGER_MARK"
+_WSGI_WORDS = re.compile(r"PATH_INFO$|REQUEST_METHOD$|QUERY_STRING$|wsgi\.|[1-5]\d\d [A-Z]")
+_COROUTINE = 0x80
 _CLASS_DICT = type.__dict__["__dict__"].__get__
 
 
@@ -59,10 +61,14 @@ def _signature(function: Any, skip: int) -> str | None:
     code = vars(function).get("__wrapped__", function)
     code = getattr(code, "__code__", function.__code__)
     names = code.co_varnames[skip : code.co_argcount]
-    if len(names) == 2 and names[1] == "start_response":
-        return "wsgi"
-    if len(names) == 2 and names[0] in ("environ", "env") and re.search("start|respon", names[1]):
-        return "wsgi"
+    words = [constant for constant in code.co_consts if type(constant) is str]
+    is_coroutine = code.co_flags & _COROUTINE
+    if len(names) == 2 and not is_coroutine:
+        usual = names[0] in ("environ", "env") and re.search("start|respon", names[1])
+        if usual or names[1] == "start_response" or any(map(_WSGI_WORDS.match, words)):
+            return "wsgi"
+    if len(names) == 3 and is_coroutine and ("http.response.start" in words or names[0] == "scope"):
+        return "asgi"
     return "asgi" if names == ("scope", "receive", "send") else None
 
 
@@ -79,19 +85,13 @@ def _wrap_classes() -> None:
 
 
 def _wrap_method(cls: type, method: Any, protocol: str) -> None:
-    def wsgi(self: Any, environ: Any, start_response: Any) -> Any:
-        if _is_marked(environ) and (taker := _wsgi_taker(environ)):
-            return taker.wsgi(_Bound(method, self), environ, start_response)
-        return method(self, environ, start_response)
-
-    def asgi(self: Any, scope: Any, receive: Any, send: Any) -> Any:
-        for name, _ in scope.get("headers", ()):
-            if name == HEADER and (taker := _asgi_taker(scope)):
-                return taker.asgi(_Bound(method, self), scope, receive, send)
-        return method(self, scope, receive, send)
+    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if take := _taking(protocol, arguments):
+            return take(_Bound(method, self), *arguments)
+        return method(self, *arguments, **keywords)
 
     try:
-        type.__setattr__(cls, "__call__", wraps(method)(wsgi if protocol == "wsgi" else asgi))
+        type.__setattr__(cls, "__call__", wraps(method)(call))
     except TypeError:
         return  # A class that is written in C.
     _undo.append(lambda: type.__setattr__(cls, "__call__", method))
@@ -115,7 +115,7 @@ def _wrap_functions(modules: Iterable[ModuleType]) -> None:
             fields = holder if type(holder) is dict else _fields(holder)
             if "__builtins__" not in fields:
                 for name in [name for name, value in list(fields.items()) if value is function]:
-                    _replace(fields, name, function, protocol == "wsgi")
+                    _replace(fields, name, function, protocol or "")
 
 
 def _fields(holder: Any) -> dict[str, Any]:
@@ -126,42 +126,41 @@ def _fields(holder: Any) -> dict[str, Any]:
     return fields if type(fields) is dict else {}
 
 
-def _replace(fields: dict[str, Any], name: str, app: Any, is_wsgi: bool) -> None:
-    def wsgi(environ: Any, start_response: Any) -> Any:
-        if _is_marked(environ) and (taker := _wsgi_taker(environ)):
-            return taker.wsgi(app, environ, start_response)
-        return app(environ, start_response)
+def _replace(fields: dict[str, Any], name: str, app: Any, protocol: str) -> None:
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        take = _taking(protocol, arguments)
+        return take(app, *arguments) if take else app(*arguments, **keywords)
 
-    async def asgi(scope: Any, receive: Any, send: Any) -> None:
-        taker = _asgi_taker(scope)
-        await (taker.asgi(app, scope, receive, send) if taker else app(scope, receive, send))
+    async def call_later(*arguments: Any, **keywords: Any) -> Any:
+        return await call(*arguments, **keywords)
 
-    fields[name] = wsgi if is_wsgi else asgi
+    fields[name] = call_later if app.__code__.co_flags & _COROUTINE else call
     _undo.append(lambda: fields.__setitem__(name, app))
+
+
+def _taking(protocol: str, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
+    """What takes this call over, if it is marked. What only looks like an app may get anything.
+
+    The mark is taken off, so that the application neither echoes nor forwards it.
+    """
+    if len(arguments) != (2 if protocol == "wsgi" else 3):
+        return None
+    request = arguments[0]
+    if not issubclass(type(request), dict):
+        return None
+    if protocol == "wsgi":
+        mark = request.get(_ENVIRON_KEY)
+        if mark and (taker := _taker(mark.encode(errors="replace"))):
+            del request[_ENVIRON_KEY]
+            return taker.wsgi
+    elif request.get("type") == "http":
+        headers = request.get("headers", ())
+        for pair in headers:
+            if pair[0] == HEADER and (taker := _taker(pair[1])):
+                request["headers"] = [other for other in headers if other[0] != HEADER]
+                return taker.asgi
+    return None
 
 
 def _taker(mark: bytes) -> Taker | None:
     return next((t for s, t in list(_takers.items()) if hmac.compare_digest(s, mark)), None)
-
-
-# The mark is taken off, so that the application neither echoes nor forwards it.
-
-
-def _is_marked(environ: Any) -> bool:
-    """A function may only look like an application, and get anything."""
-    return issubclass(type(environ), dict) and _ENVIRON_KEY in environ
-
-
-def _wsgi_taker(environ: dict[str, Any]) -> Taker | None:
-    taker = _taker(environ[_ENVIRON_KEY].encode(errors="replace"))
-    if taker:
-        del environ[_ENVIRON_KEY]
-    return taker
-
-
-def _asgi_taker(scope: dict[str, Any]) -> Taker | None:
-    headers = scope.get("headers", ())
-    taker = _taker(next((value for name, value in headers if name == HEADER), b""))
-    if taker:
-        scope["headers"] = [(name, value) for name, value in headers if name != HEADER]
-    return taker

@@ -2,7 +2,7 @@
 
 An order is `<control>/orders/<id>.order`. Each process that it names answers with
 `<id>.<pid>.ready`, and once the order is deleted, with `<id>.<pid>.done`. An order that expires is
-dropped with no answer.
+dropped with no answer, and so is one whose debugger no longer has the folder locked.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from __future__ import annotations
 import json
 import os
 import time
-from contextlib import suppress
 from typing import Any
 
+from . import locks
 from .config import Config
-from .control import write_atomically
+from .control import host, write_answer
 
 FORMAT = 1
 
@@ -36,7 +36,7 @@ class Orders:
         for name, (order, _) in list(self._open.items()):
             if name not in given:
                 self._answer(order, "done", self._finish(name))
-            elif order["expires"] < time.time():
+            elif self._is_void(order):
                 self._finish(name)
         for name in given - self._seen:
             self._take(name)
@@ -46,6 +46,10 @@ class Orders:
         for name in list(self._open):
             self._finish(name)
 
+    def _is_void(self, order: dict[str, Any]) -> bool:
+        abandoned = order.get("held_by") == host() and locks.is_abandoned(self._folder)
+        return abandoned or bool(order["expires"] < time.time())
+
     def _take(self, name: str) -> None:
         order: dict[str, Any] = {"id": name}
         try:
@@ -53,10 +57,10 @@ class Orders:
                 order.update(json.load(file))
             if order["format"] != FORMAT:
                 raise ValueError("the service runs another version of the runtime; restart it")
-            if order["expires"] > time.time():
+            if not self._is_void(order):
                 self._answer(order, "ready", self._start(name, order))
         except Exception as error:
-            self._answer(order, "ready", {"error": f"{type(error).__name__}: {error}"})
+            self._answer(order, "ready", _failure(error))
 
     def _start(self, name: str, order: dict[str, Any]) -> dict[str, Any]:
         from . import intercept, weaver
@@ -81,11 +85,16 @@ class Orders:
 
         order, taker = self._open.pop(name)
         intercept.disarm(order["secret"])
-        return dict(taker.close())
+        try:
+            return dict(taker.close())
+        except Exception as error:
+            return _failure(error)
 
     def _answer(self, order: dict[str, Any], state: str, answer: dict[str, Any]) -> None:
         if os.getpid() not in order.get("pids", [os.getpid()]):
             return  # Nobody waits for this process, so nobody would delete its answer.
-        path = os.path.join(self._folder, f"{order['id']}.{os.getpid()}.{state}")
-        with suppress(OSError):  # The debugger stops waiting, and says that no answer came.
-            write_atomically(path, json.dumps(answer))
+        write_answer(os.path.join(self._folder, f"{order['id']}.{os.getpid()}.{state}"), answer)
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    return {"error": f"{type(error).__name__}: {error}"}

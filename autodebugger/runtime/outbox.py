@@ -102,14 +102,7 @@ class Outbox:
             while data:
                 data = data[os.write(1, data) :]
             return
-        path = os.path.join(folder, f"{snapshot_id}.json")
-        try:
-            write_atomically(path, text)
-        except FileNotFoundError:
-            # One level only: a workspace that was deleted stays deleted.
-            with suppress(FileExistsError):
-                os.mkdir(folder, 0o700)
-            write_atomically(path, text)
+        write_atomically(os.path.join(folder, f"{snapshot_id}.json"), text)
         limits = self._limits
         self._filled += max(len(text) / limits["folder_bytes"], 1 / limits["folder_files"])
         if self._filled >= _PRUNE_AFTER:

@@ -22,7 +22,7 @@ _CAPTURE = {
 _KEYS = (
     *_WHERE,
     *("format", "id", "where", "when", "template", "watch", "evaluate_at", "capture", "sampling"),
-    *("capture_snapshot", "hit_limit", "expires_at", "engine"),
+    *("capture_snapshot", "hit_limit", "expires_at", "engine", "held_by"),
 )
 _IGNORED = ("type", "language", "tags", "version", "segments", "signature", "description")
 _ID = re.compile(r"[^\x00-\x1f\x7f/\\]{1,100}")
@@ -56,6 +56,8 @@ class Spec(NamedTuple):
     hit_limit: int = 0
     expires_at: float | None = None
     engine: str = ""
+    held_by: str = ""
+    """The host of a debugger that keeps the file locked for as long as it wants the probe."""
 
 
 def parse(data: bytes, stem: str) -> Spec:
@@ -98,6 +100,7 @@ def parse(data: bytes, stem: str) -> Spec:
         ),
         expires_at=_time(top["expires_at"]) if "expires_at" in top else None,
         engine=_choice(top, "engine", ENGINES),
+        held_by=_text(top, "held_by"),
     )
     if not _ID.fullmatch(spec.id):
         raise ProbeError("The id must be 1 to 100 characters, with no slash.")

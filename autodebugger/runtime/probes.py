@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
-from . import heap, native, probe_file
+from . import heap, locks, native, probe_file
 from .config import Config
 from .outbox import Outbox
 from .places import Finder, NotFound, Place
@@ -61,6 +62,15 @@ class Probes:
                 self._change(added, spent)
         for engine in self._engines.values():
             engine.tick()
+
+    def remove_abandoned(self) -> None:
+        """Delete the probes of a debugger that was killed."""
+        for name, probe in self._probes.items():
+            path = os.path.join(self._config.probes, name)
+            if probe.spec.held_by == self.outbox.host and locks.is_abandoned(path):
+                probe.switch_off("expired", "The debugger that set it has gone.")
+                with suppress(OSError):
+                    os.unlink(path)
 
     def status(self) -> list[dict[str, Any]]:
         return [*(probe.status() for probe in self._probes.values()), *self._broken.values()]

@@ -1,23 +1,43 @@
 """Orders to the runtime to wait for one marked request. `runtime/orders.py` is the other end."""
 
 import json
-import os
 import secrets
+import socket
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
-
-import psutil
+from pathlib import Path
+from typing import Any, Self
 
 from autodebugger.errors import UnreachableError
+from autodebugger.locks import lock
+from autodebugger.service.control import hand_over, make_folder, reaching, read_answer
+from autodebugger.service.tree import is_running
 from autodebugger.workspace import Workspace
 
 FORMAT = 1
 HEADER = "X-Autodebugger-Mark"
-ANSWER_SECONDS = 90
+PREPARE_SECONDS = 90
+TURN_SECONDS = 120
 LIFETIME_SECONDS = 300
-"""After this long, a runtime drops an order, even if the debugger has been killed."""
+"""After this long, a runtime drops an order, even where it cannot tell that the debugger died."""
+
+
+@contextmanager
+def turn(workspace: Workspace) -> Iterator[bool]:
+    """Wait until no other debugger is attaching or recording. Gives whether there are locks."""
+    folder = _folder(workspace)
+    with reaching(folder):
+        make_folder(folder)
+    with lock(folder, wait=TURN_SECONDS) as grip:
+        if grip == "busy":
+            raise UnreachableError(
+                f"Another debugger has been recording this service for {TURN_SECONDS} s.",
+                "Try again when it has finished.",
+            )
+        if grip == "held":
+            _delete(folder.iterdir())  # Whoever left these was interrupted or killed.
+        yield grip == "held"
 
 
 class Order:
@@ -28,7 +48,7 @@ class Order:
         self.secret = secrets.token_urlsafe(24)
         self.ready: list[dict[str, Any]] = []
         self._pids = tuple(pids)
-        self._folder = workspace.control / "orders"
+        self._folder = _folder(workspace)
         self._file = self._folder / f"{self.id}.order"
 
     @property
@@ -38,17 +58,15 @@ class Order:
 
     @classmethod
     @contextmanager
-    def placed(cls, workspace: Workspace, pids: Iterable[int], **fields: Any) -> Iterator["Order"]:
+    def placed(cls, workspace: Workspace, pids: Iterable[int], **fields: Any) -> Iterator[Self]:
         order = cls(workspace, pids)
-        try:
-            order._write(fields)
-            order.ready = order._answers("ready")
-            if error := next((answer["error"] for answer in order.ready if "error" in answer), ""):
-                raise UnreachableError(f"The runtime could not prepare for the request: {error}.")
-            yield order
-        finally:
-            for file in order._folder.glob(f"{order.id}.*"):
-                file.unlink(missing_ok=True)
+        with turn(workspace) as locked:
+            try:
+                order._write(fields | {"held_by": socket.gethostname() if locked else ""})
+                order.ready = order._answers("ready")
+                yield order
+            finally:
+                _delete(order._folder.glob(f"{order.id}.*"))
 
     def finish(self) -> list[dict[str, Any]]:
         """Take the order back, and return what each process has to say."""
@@ -59,34 +77,36 @@ class Order:
         expires = time.time() + LIFETIME_SECONDS
         order = {"format": FORMAT, "id": self.id, "secret": self.secret, "expires": expires}
         draft = self._file.with_suffix(".draft")
-        try:
-            self._folder.mkdir(mode=0o700, exist_ok=True)
+        with reaching(self._folder):
             draft.touch(mode=0o600)
             draft.write_text(json.dumps(order | fields | {"pids": self._pids}), encoding="utf-8")
-            if hasattr(os, "geteuid") and os.geteuid() == 0:  # The service may be another user's.
-                owner = self._folder.parent.stat()
-                for path in (self._folder, draft):
-                    os.chown(path, owner.st_uid, owner.st_gid)
+            hand_over(draft)
             draft.replace(self._file)
-        except OSError as error:
-            raise UnreachableError(
-                f"Cannot reach the runtime through {self._folder}: {error.strerror}.",
-                "Run as the service's user, and check that the disk has room.",
-            ) from error
 
     def _answers(self, state: str) -> list[dict[str, Any]]:
         """A worker that ends meanwhile is not waited for."""
         answers: dict[int, dict[str, Any]] = {}
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while waiting := [p for p in self._pids if p not in answers and psutil.pid_exists(p)]:
+        deadline = time.monotonic() + PREPARE_SECONDS
+        while waiting := [pid for pid in self._pids if pid not in answers and is_running(pid)]:
             if time.monotonic() > deadline:
                 raise UnreachableError(
-                    f"The runtime in process {waiting[0]} did not answer in {ANSWER_SECONDS} s.",
+                    f"The runtime in process {waiting[0]} did not answer in {PREPARE_SECONDS} s.",
                     f"Check that it is not stopped, and that it can write to {self._folder}.",
                 )
             time.sleep(0.01)
             for pid in waiting:
                 with suppress(FileNotFoundError):
-                    answer = self._folder / f"{self.id}.{pid}.{state}"
-                    answers[pid] = json.loads(answer.read_bytes())
+                    answers[pid] = read_answer(self._folder / f"{self.id}.{pid}.{state}")
+        if error := next((answer["error"] for answer in answers.values() if "error" in answer), ""):
+            raise UnreachableError(f"The runtime could not follow the request: {error}.")
         return list(answers.values())
+
+
+def _folder(workspace: Workspace) -> Path:
+    return workspace.control / "orders"
+
+
+def _delete(files: Iterable[Path]) -> None:
+    with suppress(OSError):
+        for file in list(files):
+            file.unlink(missing_ok=True)

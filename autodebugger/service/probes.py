@@ -4,9 +4,9 @@ import json
 import os
 import re
 import secrets
-import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+import socket
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -14,11 +14,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.locks import lock
+from autodebugger.service.control import ANSWER_SECONDS, until
 from autodebugger.service.runtimes import ProbeStatus, RuntimeStatus, State, runtimes
 from autodebugger.userfiles import read_text
 from autodebugger.workspace import Workspace
 
-ANSWER_TIMEOUT = 30.0
 MAX_PROBES = 200
 MAX_BYTES = 64 * 1024
 NO_RUNTIME = (
@@ -70,18 +71,23 @@ class ProbeReport(BaseModel, frozen=True):
     processes: tuple[ProcessReport, ...] = ()
 
 
-def add_probe(workspace: Workspace, request: ProbeRequest, *, wait: bool = True) -> ProbeReport:
-    """Set a probe. One that no process can install is taken back, and the reason raised."""
-    if wait and not _until(lambda: bool(runtimes(workspace)), _RUNTIME_START):
+def add_probe(
+    workspace: Workspace, request: ProbeRequest, *, wait: bool = True, hold: ExitStack | None = None
+) -> ProbeReport:
+    """Set a probe. One that no process can install is taken back, and the reason raised.
+
+    With `hold`, the runtime removes the probe once that is closed, or this process is killed.
+    """
+    if wait and not until(lambda: runtimes(workspace), _RUNTIME_START):
         raise UnreachableError(f"No process in {workspace.repo} has the runtime.", NO_RUNTIME)
     disagreements = [status.disagreement(workspace) for status in runtimes(workspace)]
     if wait and disagreements and all(disagreements):
         raise InputError(f"Cannot probe {request.target}.", disagreements[0])
     probe_id = f"p{secrets.token_hex(3)}"
-    _write(workspace, probe_id, _document(workspace, request))
+    _write(workspace, probe_id, _document(workspace, request), hold)
     try:
         if wait:
-            _until(lambda: _all_answered(runtimes(workspace), probe_id), ANSWER_TIMEOUT)
+            until(lambda: _all_answered(runtimes(workspace), probe_id), ANSWER_SECONDS)
         statuses = runtimes(workspace)
         report = _report(probe_id, probe_files(workspace).get(probe_id), statuses)
         if wait and report.state == "error":
@@ -115,7 +121,16 @@ def remove_probes(workspace: Workspace, probe_ids: Iterable[str], *, strict: boo
     def gone() -> bool:
         return not any(p.id in wanted for status in runtimes(workspace) for p in status.probes)
 
-    _until(gone, ANSWER_TIMEOUT if strict else _RUNTIME_START)
+    until(gone, ANSWER_SECONDS if strict else _RUNTIME_START)
+
+
+def remove_abandoned(workspace: Workspace) -> None:
+    """Delete the probes of debuggers that were killed while no runtime was there to notice."""
+    for path in probe_files(workspace).values():
+        if _read(path).get("heldby") == socket.gethostname():
+            with lock(path, shared=True) as grip, suppress(OSError):
+                if grip == "held":
+                    path.unlink()
 
 
 def probe_files(workspace: Workspace) -> dict[str, Path]:
@@ -177,7 +192,9 @@ def _where(workspace: Workspace, target: str) -> dict[str, Any]:
     return {**where, **owner, "methodName": parts[-1]}
 
 
-def _write(workspace: Workspace, probe_id: str, document: dict[str, Any]) -> None:
+def _write(
+    workspace: Workspace, probe_id: str, document: dict[str, Any], hold: ExitStack | None
+) -> None:
     if len(probe_files(workspace)) >= MAX_PROBES:
         raise InputError(
             f"There are {MAX_PROBES} probes already, which is the most.",
@@ -186,6 +203,9 @@ def _write(workspace: Workspace, probe_id: str, document: dict[str, Any]) -> Non
     partial = workspace.probes / f".{probe_id}.part"
     try:
         workspace.create()
+        partial.touch()
+        if hold and hold.enter_context(lock(partial)) == "held":
+            document = {**document, "held_by": socket.gethostname()}
         partial.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
         # The folder keeps others out. The service may be another user than we are.
         partial.chmod(0o644)
@@ -254,10 +274,3 @@ def _asked_place(document: dict[str, Any]) -> str:
     lines = where.get("lines") or []
     spot = ",".join(map(str, lines)) if isinstance(lines, list) else str(lines)
     return ":".join(filter(None, [str(where.get("sourcefile") or ""), spot or name]))
-
-
-def _until(condition: Callable[[], bool], timeout: float) -> bool:
-    deadline = time.monotonic() + timeout
-    while not (met := condition()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return met

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from autodebugger.errors import UnreachableError
 from autodebugger.service.exchange import Response
 from autodebugger.service.orders import Order
+from autodebugger.service.tree import is_running
 from autodebugger.workspace import Workspace
 
 PASSED_IN = -2
@@ -123,11 +124,16 @@ def record(
             response = send(order.mark)
             tapes = [answer["tape"] for answer in order.finish() if "tape" in answer]
         break
+    if not tapes and (ended := [pid for pid in pids if not is_running(pid)]):
+        raise UnreachableError(
+            f"The service's process {ended[0]} ended before the request was recorded.",
+            "Look in its log for the reason, start it again if need be, and try again.",
+        )
     if not tapes:
         raise UnreachableError(
             f"The request got {response}, but reached no WSGI or ASGI application that we can see.",
-            "Check that no proxy or cache answered it, and that the application's parameters are "
-            "named (environ, start_response) or (scope, receive, send). Probes work anywhere.",
+            "Check that no proxy or cache answered it. If the application is your own function, "
+            "name its parameters (environ, start_response) or (scope, receive, send).",
         )
     recording = Recording.read(tapes[0])
     left_out = {name: why for answer in order.ready for name, why in answer["left_out"].items()}

@@ -1,7 +1,5 @@
 """The runtimes that share a workspace: what they report, and what they can be asked."""
 
-import json
-import os
 import secrets
 import socket
 import time
@@ -15,10 +13,10 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from autodebugger.errors import UnreachableError
+from autodebugger.service.control import ANSWER_SECONDS, make_folder, reaching, read_answer
 from autodebugger.service.tree import is_running
 from autodebugger.workspace import Workspace
 
-ANSWER_TIMEOUT = 30.0
 _STATUS_TIMEOUT = 15.0
 _UNSEEN_TIMEOUT = 0.5
 """For a process that has ended, or that runs in a container and so only seems to have."""
@@ -58,6 +56,8 @@ class RuntimeStatus(BaseModel, frozen=True):
     problems: tuple[str, ...] = ()
     refuses_probes: bool = False
     """Whether it will not, or cannot, read the probe folder. `problems` says why."""
+    visiting: bool = False
+    """Whether runs attached it, so that it leaves with the last of them."""
     repo: str = ""
     probe_folder: str = ""
     snapshot_folder: str = ""
@@ -156,10 +156,10 @@ def _alive(status: RuntimeStatus) -> bool:
 
 def _ask_all(workspace: Workspace, pids: Iterable[int], verb: str) -> dict[int, Any]:
     pids = list(pids)
-    answers = _ask(workspace, pids, verb, ANSWER_TIMEOUT)
+    answers = _ask(workspace, pids, verb, ANSWER_SECONDS)
     if silent := [str(pid) for pid in pids if pid not in answers and is_running(pid)]:
         raise UnreachableError(
-            f"The runtime in process {', '.join(silent)} did not answer in {ANSWER_TIMEOUT:g} s.",
+            f"The runtime in process {', '.join(silent)} did not answer in {ANSWER_SECONDS:g} s.",
             f"Check that the process is not stopped, and that it can write to {workspace.control}.",
         )
     return answers
@@ -172,36 +172,20 @@ def _ask(workspace: Workspace, pids: Iterable[int], verb: str, timeout: float) -
     answers: dict[int, Any] = {}
     deadline = time.monotonic() + timeout
     try:
-        for name in names.values():
-            _make_like_its_parent(asks)
-            (asks / name).touch(mode=0o600)
-        while time.monotonic() < deadline:
-            for pid, name in names.items():
-                with suppress(FileNotFoundError):
-                    answers[pid] = json.loads((answered / name).read_bytes())
-            waiting = names.keys() - answers.keys()
-            if not waiting:
-                break
-            if not any(map(is_running, waiting)):
-                deadline = min(deadline, time.monotonic() + _UNSEEN_TIMEOUT)
-            time.sleep(0.01)
-    except OSError as error:
-        raise UnreachableError(
-            f"Cannot reach the runtime through {workspace.control}: {error.strerror}.",
-            "Run as the service's user, and check that the disk has room.",
-        ) from error
+        with reaching(workspace.control):
+            for name in names.values():
+                make_folder(answered)
+                (make_folder(asks) / name).touch(mode=0o600)
+            while (waiting := names.keys() - answers.keys()) and time.monotonic() < deadline:
+                if not any(map(is_running, waiting)):
+                    deadline = min(deadline, time.monotonic() + _UNSEEN_TIMEOUT)
+                time.sleep(0.01)
+                for pid in waiting:
+                    if (path := answered / names[pid]).exists():
+                        answers[pid] = read_answer(path) if verb == "loaded" else None
     finally:
         for name in names.values():
             for folder in (asks, answered):
                 with suppress(OSError):
                     (folder / name).unlink()
     return answers
-
-
-def _make_like_its_parent(folder: Path) -> None:
-    """Root may be debugging another user's service, which has to empty this folder."""
-    with suppress(FileExistsError):
-        folder.mkdir(mode=0o700)
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            parent = folder.parent.stat()
-            os.chown(folder, parent.st_uid, parent.st_gid)

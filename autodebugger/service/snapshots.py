@@ -1,6 +1,7 @@
 """Reading snapshots: from the folder as they arrive, or from a service's log."""
 
 import json
+import logging
 import os
 import queue
 import time
@@ -15,15 +16,19 @@ from watchdog.events import FileSystemEventHandler as Handler
 from watchdog.observers import Observer
 
 from autodebugger.errors import InputError
+from autodebugger.formats import refuse_newer
 from autodebugger.service.probes import NO_RUNTIME, ProbeReport, list_probes, probe_files
 from autodebugger.service.runtimes import runtimes
 from autodebugger.userfiles import read_text
 from autodebugger.workspace import Workspace
 
+FORMAT = 1
 MAX_BYTES = 4 * 2**20
 _RESCAN = 0.5
 """Some file systems send no events, and the system may have run out of watches."""
 _CLOCK_SLACK_MS = 20
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,15 @@ class Snapshot:
         """The snapshot in a file's or a log line's JSON, if that is what it is."""
         try:
             data = document["snapshot"]
-            if isinstance(data["captures"], dict) and document.get("format", 1) == 1:
+            refuse_newer(document, FORMAT, "A snapshot")
+            if isinstance(data["captures"], dict):
                 return cls(
                     str(data["id"]), str(data["probe"]["id"]), float(data["timestamp"]), data
                 )
+        except InputError as newer:
+            log.warning("%s", newer)
         except (TypeError, KeyError, ValueError, OverflowError):
-            return None
+            pass
         return None
 
 
@@ -137,7 +145,7 @@ def rewrite_snapshots(
             partial = path.with_name(f".{path.name}.part")
             with suppress(OSError):
                 partial.touch(0o600)
-                partial.write_text(json.dumps({"snapshot": changed, "format": 1}) + "\n")
+                partial.write_text(json.dumps({"snapshot": changed, "format": FORMAT}) + "\n")
                 partial.replace(path)
 
 

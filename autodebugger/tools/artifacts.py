@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from autodebugger.errors import InputError
+from autodebugger.formats import refuse_newer
 from autodebugger.signals.results import Gathered
 from autodebugger.tools.run import Run, acting
 
@@ -57,7 +58,9 @@ def read_artifact(run: Run, handle: str) -> Any:
     """The whole result that a handle stands for, as JSON data."""
     try:
         if _HANDLE.fullmatch(handle):
-            return json.loads((run.folder / handle).read_bytes())["result"]
+            artifact = json.loads((run.folder / handle).read_bytes())
+            refuse_newer(artifact, FORMAT, f"The artifact {handle}")
+            return artifact["result"]
     except (OSError, ValueError, KeyError):
         pass
     raise InputError(f"This run has no artifact {handle[:100]!r}.", "Call the tool again.")

@@ -8,7 +8,7 @@ from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.journal.facts import LiveRequest
 from autodebugger.journal.log import facts
 from autodebugger.service import client
-from autodebugger.service.attach import attach, detach, run_command, without_runtime
+from autodebugger.service.attach import Visit, run_command, without_runtime
 from autodebugger.service.credentials import learn_secrets
 from autodebugger.service.discovery import find_service
 from autodebugger.service.exchange import Request, Response
@@ -29,7 +29,6 @@ class _Live:
     """The requests of an earlier sitting, as the journal names them."""
     sent: set[Request] = field(default_factory=set)
     service: Service | None = None
-    attached: set[int] = field(default_factory=set)
     may_attach: bool = False
     checked_age: bool = False
     lock: threading.RLock = field(default_factory=threading.RLock)
@@ -37,12 +36,13 @@ class _Live:
 
 @per_run
 def _live(run: Run) -> Iterator[_Live]:
-    live = _Live(frozenset(fact.request for _, fact in facts(run.journal.events, LiveRequest)))
-    try:
-        yield live
-    finally:
-        if live.attached:
-            detach(run.workspace, live.attached)
+    yield _Live(frozenset(fact.request for _, fact in facts(run.journal.events, LiveRequest)))
+
+
+@per_run
+def _visit(run: Run) -> Iterator[Visit]:
+    with Visit.begin(run.workspace) as visit:
+        yield visit
 
 
 def live_service(run: Run) -> Service:
@@ -59,8 +59,8 @@ def live_service(run: Run) -> Service:
 
 
 def need_runtime(run: Run) -> Service:
-    """The service, with the runtime in every worker. The run detaches at its close."""
-    live = _live(run)
+    """The service, with the runtime in every worker. The last run to close detaches."""
+    live, visit = _live(run), _visit(run)
     with live.lock:
         live.service = None  # Workers may have been added since.
         service = live_service(run)
@@ -77,10 +77,9 @@ def need_runtime(run: Run) -> Service:
                     "allowed.",
                     f"Pass --yes to attach, or start the service with: {run_command(service)}",
                 )
-            live.attached.update(missing)
-            attached = attach(service, run.workspace, run.settings, missing)
-            methods = {each.method for each in attached}
-            run.say(f"Attached to pid {pids} by {' and '.join(sorted(methods))}.")
+            if attached := visit.attach(service, run.settings):
+                methods = " and ".join(sorted({each.method for each in attached}))
+                run.say(f"Attached to pid {pids} by {methods}.")
         if not live.checked_age:
             live.checked_age = True
             _check_loaded_code(run, service)

@@ -1,6 +1,7 @@
 """The Send Log plugin: probes in the live service."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -15,7 +16,7 @@ from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
 
 LIFETIME = 900.0
-"""Seconds. It is what removes the probes of a debugger that was killed."""
+"""Seconds. It ends a killed debugger's probes where the runtime cannot tell that it died."""
 
 
 class Probe(BaseModel, frozen=True):
@@ -36,17 +37,20 @@ class Probes(BaseModel, frozen=True):
 
 
 @per_run
-def own_probes(run: Run) -> Iterator[list[str]]:
-    """The ids of the probes that this run has set and not removed."""
-    ids: list[str] = []
+def own_probes(run: Run) -> Iterator[dict[str, ExitStack]]:
+    """The ids of the probes that this run has set and not removed, each with our hold on it."""
+    holds: dict[str, ExitStack] = {}
     try:
-        yield ids
+        yield holds
     finally:
-        _retire(run, ids)
+        _retire(run, holds)
 
 
-def _retire(run: Run, ids: list[str]) -> None:
+def _retire(run: Run, holds: dict[str, ExitStack]) -> None:
+    ids = list(holds)
     probes.remove_probes(run.workspace, ids, strict=False)
+    for hold in holds.values():
+        hold.close()
     # Only the run knows its requests' credentials, which the service may hold under any name.
     rewrite_snapshots(run.workspace, ids, run.redactor.data)
 
@@ -94,8 +98,9 @@ def set_probe(
         lifetime=LIFETIME,
     )
     own = own_probes(run)
-    report = probes.add_probe(run.workspace, request)
-    own.append(report.id)
+    with ExitStack() as hold:
+        report = probes.add_probe(run.workspace, request, hold=hold)
+        own[report.id] = hold.pop_all()
     return Probe.of(report)
 
 
@@ -110,8 +115,7 @@ def remove_probe(
             f"This run has no probe {probe_id!r}.",
             f"It has: {', '.join(own) or 'none'}. `autodebugger probe remove` removes any other.",
         )
-    _retire(run, [probe_id])
-    own.remove(probe_id)
+    _retire(run, {probe_id: own.pop(probe_id)})
     return list_probes(run)
 
 

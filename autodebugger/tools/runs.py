@@ -12,8 +12,11 @@ from autodebugger.journal.presence import note_presence
 from autodebugger.journal.store import Away, Store
 from autodebugger.journal.stores import open_store
 from autodebugger.redaction import Redactor
+from autodebugger.scratch import sweep
+from autodebugger.service.control import clear_litter
 from autodebugger.service.credentials import learn_secrets
 from autodebugger.service.exchange import Scenario
+from autodebugger.service.probes import remove_abandoned
 from autodebugger.service.problem_file import restore_scenario
 from autodebugger.settings import Settings
 from autodebugger.tools.run import Run, User, new_run_id, per_run
@@ -77,6 +80,10 @@ def _open(
     run = Run(settings, workspace, journal, journal.redactor, user)
     hold_store(run)
     note_presence(workspace.repo, run.id)
+    # What debuggers that were killed have left.
+    remove_abandoned(workspace)
+    clear_litter(workspace)
+    sweep()
     return run
 
 

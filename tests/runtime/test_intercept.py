@@ -1,6 +1,9 @@
+import sys
+from types import SimpleNamespace
+
 import pytest
 
-from autodebugger.runtime.intercept import protocol_of
+from autodebugger.runtime.intercept import arm, disarm, protocol_of
 
 
 @pytest.mark.parametrize(
@@ -17,3 +20,35 @@ from autodebugger.runtime.intercept import protocol_of
 )
 def test_an_application_is_known_by_its_parameters(parameters, protocol):
     assert protocol_of(eval(f"lambda {parameters}: None")) == protocol
+
+
+def answers(request, reply):
+    reply("200 OK", [])
+    return [b"plain"]
+
+
+async def speaks(connection, read, write):
+    await write({"type": "http.response.start", "status": 200})
+
+
+class Lookup:
+    def __call__(self, table, key="PATH_INFO"):
+        return table.get(key, "PATH_INFO")
+
+
+def test_with_other_names_it_is_known_by_the_words_in_its_code():
+    assert (protocol_of(answers), protocol_of(speaks)) == ("wsgi", "asgi")
+
+
+def test_a_marked_request_is_taken_and_a_lookalike_works_as_before():
+    taker = SimpleNamespace(wsgi=lambda app, environ, start: [b"taken", *app(environ, start)])
+    server = {"app": answers}
+    arm("secret", taker, [sys.modules[__name__]])
+    try:
+        marked = {"HTTP_X_AUTODEBUGGER_MARK": "secret"}
+        assert server["app"](marked, print) == [b"taken", b"plain"]
+        assert server["app"](marked, print) == [b"plain"]
+        assert Lookup()({"PATH_INFO": "/"}) == Lookup()(table={"a": "/"}, key="a") == "/"
+    finally:
+        disarm("secret")
+    assert server["app"] is answers

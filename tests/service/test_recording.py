@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from autodebugger.errors import UnreachableError
+from autodebugger.service import orders
 from autodebugger.service.client import send
 from autodebugger.service.exchange import Request
 from autodebugger.service.orders import HEADER, Order
@@ -108,14 +109,16 @@ def test_a_request_without_the_secret_starts_no_recording(busy):
         record(workspace, pids, lambda mark: marked(url, ASK)((mark[0], "a guess")), list)
 
 
-def test_a_second_debugger_is_refused_while_the_first_records(busy):
+def test_a_second_debugger_waits_its_turn_but_not_for_ever(busy, monkeypatch):
     url, workspace, pids = busy
-    with (
-        Order.placed(workspace, pids, kind="record", files=None),
-        pytest.raises(UnreachableError, match="another debugger is recording"),
-    ):
-        record(workspace, pids, marked(url, ASK), list)
-    assert record(workspace, pids, marked(url, ASK), list)[0].status == 404
+    with ThreadPoolExecutor() as pool:
+        with Order.placed(workspace, pids, kind="record", files=None):
+            with monkeypatch.context() as impatient:
+                impatient.setattr(orders, "TURN_SECONDS", 0)
+                with pytest.raises(UnreachableError, match="Another debugger has been recording"):
+                    record(workspace, pids, marked(url, ASK), list)
+            second = pool.submit(record, workspace, pids, marked(url, ASK), list)
+        assert second.result()[0].status == 404
 
 
 def test_a_file_that_changed_on_disk_is_named_as_left_out(busy):

@@ -9,5 +9,15 @@ from autodebugger.service.attach.loading import (
     way_in,
     without_runtime,
 )
+from autodebugger.service.attach.visit import Visit
 
-__all__ = ["METHODS", "Attached", "attach", "detach", "run_command", "way_in", "without_runtime"]
+__all__ = [
+    "METHODS",
+    "Attached",
+    "Visit",
+    "attach",
+    "detach",
+    "run_command",
+    "way_in",
+    "without_runtime",
+]

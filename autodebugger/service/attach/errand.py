@@ -69,6 +69,14 @@ class Errand:
             return text.strip() if text.endswith("\n") else ""
         return ""
 
+    def check_room(self) -> None:
+        """Raise `OSError` if the disk is too full for the process to say how it went."""
+        trial = self.script.with_suffix(".trial")
+        try:
+            trial.write_bytes(b"\n")
+        finally:
+            trial.unlink(missing_ok=True)
+
     def withdraw(self) -> bool:
         """Keep the process from starting the runtime. False when it has begun to."""
         try:

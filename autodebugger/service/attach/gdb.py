@@ -3,9 +3,9 @@
 import mmap
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
+from autodebugger.scratch import scratch_folder
 from autodebugger.service.attach.ptrace import why_forbidden
 from autodebugger.service.attach.refusal import Forbidden, Unavailable
 
@@ -39,8 +39,7 @@ def queue(pid: int, source: str) -> None:
     text = source.encode() + b"\0"
     access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     script = _SCRIPT.format(pid=pid, size=len(text), access=access, flags=flags)
-    with tempfile.TemporaryDirectory(prefix="autodebugger-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         (folder / "source").write_bytes(text)
         (folder / "script").write_text(script, encoding="ascii")
         output = _run(program, folder)

@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from autodebugger.service.attach import gdb, ptrace, remote_exec
 from autodebugger.service.attach.checks import check_suitable, is_ours, obstacle, python_version
 from autodebugger.service.attach.errand import DONE, Errand
 from autodebugger.service.attach.refusal import Forbidden, Unavailable
+from autodebugger.service.control import until
 from autodebugger.service.launch import VARIABLE, bootstrap_source
 from autodebugger.service.process import Service
 from autodebugger.service.runtimes import runtimes, stop_runtimes
@@ -30,6 +31,8 @@ from autodebugger.workspace import Workspace
 METHODS = ("remote_exec", "ptrace", "gdb")
 """The ways in, in the order that they are tried."""
 TIMEOUT = 30.0
+VISITED = "visited-"
+"""With a pid, the file in the control folder that says that a run attached to it."""
 _STARTING = 3.0
 """How long a runtime that is on its way may take to report."""
 _LOADING = 10.0
@@ -64,7 +67,7 @@ def without_runtime(service: Service, workspace: Workspace) -> list[int]:
             f"Pass --repo {shlex.quote(str(started_for))}, or restart it: {run_command(service)}",
         )
     if missing() and (service.pid in _present(workspace) or started_for):
-        _wait(lambda: not missing(), _STARTING)
+        until(lambda: not missing(), _STARTING)
     return missing()
 
 
@@ -89,15 +92,23 @@ def attach(
     *,
     methods: Sequence[str] = METHODS,
     timeout: float = TIMEOUT,
+    visiting: bool = False,
 ) -> list[Attached]:
-    """Load the runtime into `pids` (default: all that lack it). If one fails, none keeps it."""
+    """Load the runtime into `pids` (default: all that lack it). If one fails, none keeps it.
+
+    Unless it is `visiting`, it stays until `detach`, also where a run had attached it.
+    """
     pids = without_runtime(service, workspace) if pids is None else pids
     _refuse_early(service, workspace, pids)
     bootstrap = bootstrap_source(workspace.create(), settings)
     errands: dict[int, Errand] = {}
     attached = []
     try:
+        for pid in () if visiting else (service.pid, *service.workers):
+            (workspace.control / f"{VISITED}{pid}").unlink(missing_ok=True)
         for pid in pids:
+            if visiting:
+                (workspace.control / f"{VISITED}{pid}").touch(0o600)
             errand = Errand.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
             errands[pid] = errand
             if method := _queue(service, pid, errand, methods):
@@ -133,7 +144,7 @@ def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
             heirs.update(child.pid for child in children)
             newborn.update(c.pid for c in children if time.time() - c.create_time() < _STARTING)
     # A child that was forked a moment ago has the runtime before it says so.
-    _wait(lambda: newborn <= _present(workspace), _KNOCK_EVERY)
+    until(lambda: newborn <= _present(workspace), _KNOCK_EVERY)
     inherited = sorted(heirs & _present(workspace))
     stop_runtimes(workspace, inherited)
     return named + inherited
@@ -141,9 +152,9 @@ def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
 
 def _undo(workspace: Workspace, errands: dict[int, Errand]) -> None:
     begun = {pid: errand for pid, errand in errands.items() if not errand.withdraw()}
-    _wait(lambda: all(e.outcome() or not is_running(pid) for pid, e in begun.items()), _LOADING)
+    until(lambda: all(e.outcome() or not is_running(pid) for pid, e in begun.items()), _LOADING)
     loaded = {pid for pid, errand in begun.items() if errand.outcome() == DONE}
-    _wait(lambda: loaded <= _present(workspace), _STARTING)
+    until(lambda: loaded <= _present(workspace), _STARTING)
     with suppress(UnreachableError):
         detach(workspace, begun)
 
@@ -194,8 +205,9 @@ def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, E
         return [pid for pid in errands if pid not in present and is_running(pid)]
 
     _nudge(asleep())
-    while not _wait(lambda: not asleep(), _KNOCK_EVERY):
+    while not until(lambda: not asleep(), _KNOCK_EVERY):
         for pid in asleep():
+            errands[pid].check_room()
             if time.time() > errands[pid].deadline:
                 raise _refusal(
                     service, pid, "its main thread is blocked, and ran no Python in time"
@@ -205,7 +217,7 @@ def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, E
     for pid, errand in errands.items():
         if errand.outcome() not in (DONE, ""):
             raise _refusal(service, pid, f"the runtime did not load: {errand.outcome()}")
-    _wait(lambda: not silent(), _LOADING)
+    until(lambda: not silent(), _LOADING)
     for pid in silent():
         raise _refusal(
             service,
@@ -246,10 +258,3 @@ def _started_for(pid: int) -> Path | None:
 
 def _present(workspace: Workspace) -> set[int]:
     return {status.pid for status in runtimes(workspace)}
-
-
-def _wait(condition: Callable[[], bool], timeout: float) -> bool:
-    deadline = time.monotonic() + timeout
-    while not (met := condition()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return met
