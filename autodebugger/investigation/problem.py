@@ -11,7 +11,13 @@ from autodebugger.redaction import Redactor
 from autodebugger.service.address import is_absolute, split_url
 from autodebugger.service.compose import compose, parse_json
 from autodebugger.service.credentials import learn_secrets
-from autodebugger.service.curl import curl_options, read_own_file, request_from_options
+from autodebugger.service.curl import (
+    curl_options,
+    is_command,
+    parse_curl,
+    read_own_file,
+    request_from_options,
+)
 from autodebugger.service.documents import read_document
 from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
 from autodebugger.service.problem_file import read_problem, store_scenario
@@ -144,8 +150,8 @@ def _expectation(
 
 def _passing(problem: Problem, target: str) -> Passing:
     """A curl command as it is, or a GET of a URL with the repro's headers, such as its login."""
-    if target.lstrip().startswith(("curl ", "curl.exe ")):
-        return Passing(request_from_options(curl_options(target), problem.url, read_own_file)[1])
+    if is_command(target):
+        return Passing(parse_curl(target, problem.url, read_own_file)[1])
     if not is_absolute(target) and not target.startswith("/"):
         target = f"http://{target}"
     return Passing(

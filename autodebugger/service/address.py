@@ -13,7 +13,10 @@ _EXAMPLE = "Write it like http://127.0.0.1:8000/path."
 
 def encode_path(path: str) -> str:
     """Percent-encode what a request line cannot hold, and leave encoded text as it is."""
-    path = quote(path, safe="%/?&=+:;,@!$'()*[]", errors="surrogateescape")
+    try:
+        path = quote(path, safe="%/?&=+:;,@!$'()*[]", errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise InputError("The URL holds half of a character.", "Percent-encode it.") from error
     return path if path.startswith("/") else f"/{path}"
 
 

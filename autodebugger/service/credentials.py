@@ -15,11 +15,12 @@ from autodebugger.errors import InputError
 from autodebugger.redaction import MARK, Redactor
 from autodebugger.service.exchange import Request
 
+MAX_CREDENTIALS = 1000
 PREFIX = "AD_SECRET_"
 PLACEHOLDER = re.compile(rf"\$\{{({PREFIX}[A-Z0-9_]+)\}}")
 
 _PAIR = re.compile(r"((?:\A|[?&])([^?&=]*)=)([^&]+)")
-_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:\s*)?')
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)(?:"(\s*:\s*)?)?')
 _FORM_PART = re.compile(r'(; name="([^"\r\n]*)"\r\n\r\n)([^\r\n]+)')
 
 
@@ -100,6 +101,11 @@ class Credentials:
         while self.values.setdefault(variable, value) != value:
             number += 1
             variable = f"{stem}_{number}"
+        if len(self.values) > MAX_CREDENTIALS:
+            raise InputError(
+                f"The requests and answers hold more than {MAX_CREDENTIALS:,} credentials.",
+                "Show the bug with less data, or expect a text in place of the whole body.",
+            )
         return f"${{{variable}}}"
 
 
@@ -119,6 +125,5 @@ def learn_secrets(redactor: Redactor, request: Request) -> None:
     credentials = Credentials(redactor)
     credentials.hide_request(request)
     redactor.learn(dict(request.headers))
-    for variable, value in credentials.values.items():
-        for spelling in {value, unquote_plus(value)}:
-            redactor.learn({variable: spelling})
+    redactor.learn(credentials.values)
+    redactor.learn({name: unquote_plus(value) for name, value in credentials.values.items()})

@@ -4,6 +4,7 @@ import base64
 import binascii
 import difflib
 import json as jsonlib
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlencode
@@ -11,6 +12,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from autodebugger.errors import InputError
+from autodebugger.formats import refuse_newer
 from autodebugger.redaction import Redactor
 from autodebugger.service.address import is_absolute, split_url
 from autodebugger.service.compose import (
@@ -22,7 +24,7 @@ from autodebugger.service.compose import (
     split_header,
 )
 from autodebugger.service.credentials import Credentials, reveal
-from autodebugger.service.curl import parse_curl
+from autodebugger.service.curl import is_command, parse_curl
 from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
 
 NOTES = ("symptoms", "expected", "actual", "context", "history", "attempted_fixes")
@@ -34,7 +36,14 @@ def _listed(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else jsonlib.dumps(value)
+    if isinstance(value, str | float):
+        return str(value)
+    return "" if value is None else jsonlib.dumps(value)
+
+
+def _key(key: object) -> str:
+    """`attempted_fixes`, `attemptedFixes` and `Attempted fixes` are one key."""
+    return re.sub(r"[\s_-]", "", str(key)).lower()
 
 
 def _pairs(value: Any) -> Any:
@@ -60,12 +69,15 @@ class _Section(BaseModel):
         data = cls._spelled_out(data)
         if not isinstance(data, dict):
             raise ValueError(f"should be a mapping with keys among {', '.join(cls._keys())}")
-        data = {str(key).strip().lower().replace("-", "_"): value for key, value in data.items()}
-        for key in data:
-            if key not in cls._keys():
-                near = difflib.get_close_matches(key, cls._keys(), 1) or cls._keys()
-                raise ValueError(f"has the unknown key {key!r} (try {', '.join(near)})")
-        return {key: value for key, value in data.items() if value is not None or key == "json"}
+        known, given = {_key(key): key for key in cls._keys()}, {}
+        for written, value in data.items():
+            if (key := known.get(_key(written))) is None:
+                near = difflib.get_close_matches(_key(written), cls._keys(), 1) or cls._keys()
+                raise ValueError(f"has the unknown key {written!r:.60} (try {', '.join(near)})")
+            if key in given:
+                raise ValueError(f"has the key {key!r} twice")
+            given[key] = value
+        return {key: value for key, value in given.items() if value is not None or key == "json"}
 
     @classmethod
     def _spelled_out(cls, data: Any) -> Any:
@@ -98,9 +110,9 @@ class RequestSection(_Section):
     def _spelled_out(cls, data: Any) -> Any:
         if not isinstance(data, str):
             return data
-        first, _, rest = data.strip().partition(" ")
-        if first.lower() in ("curl", "curl.exe"):
+        if is_command(data):
             return {"curl": data}
+        first, _, rest = data.strip().partition(" ")
         return (
             {"method": first, "path": rest.strip()} if first.isalpha() and rest else {"path": data}
         )
@@ -158,7 +170,8 @@ class ExpectSection(_Section):
 
     @classmethod
     def _spelled_out(cls, data: Any) -> Any:
-        return {"status": data} if isinstance(data, int) else data
+        is_status = isinstance(data, int) or (isinstance(data, str) and data.isdecimal())
+        return {"status": data} if is_status else data
 
     def expectation(self) -> Expectation:
         body = self.json_text
@@ -177,7 +190,7 @@ class PassingSection(_Section):
 
     @classmethod
     def _spelled_out(cls, data: Any) -> Any:
-        keys = {str(key).lower() for key in data} if isinstance(data, dict) else set()
+        keys = set(map(_key, data)) if isinstance(data, dict) else set()
         return data if keys & {"request", "expect"} else {"request": data}
 
 
@@ -218,6 +231,7 @@ class ProblemFile(_Section):
 
 def read_problem(data: Any, env: Mapping[str, str] | None = None) -> ProblemFile:
     """Check a problem file's data, and fill its credentials in from the environment."""
+    refuse_newer(data, 1, "it")
     return _validated(ProblemFile, _revealed(data, env))
 
 
@@ -296,7 +310,7 @@ def _revealed(data: Any, env: Mapping[str, str] | None, key: str = "") -> Any:
         return [_revealed(item, env) for item in data]
     if not isinstance(data, str):
         return data
-    if key != "body_base64":
+    if _key(key) != "bodybase64":
         return reveal(data, env)
     try:
         text = base64.b64decode("".join(data.split()), validate=True)

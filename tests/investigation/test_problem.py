@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -8,8 +9,16 @@ from autodebugger.errors import InputError
 from autodebugger.investigation.problem import load_problem, problem_from_data, problem_from_flags
 from autodebugger.redaction import Redactor
 from autodebugger.service.credentials import Credentials
+from autodebugger.service.documents import read_document
 from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
-from autodebugger.service.problem_file import restore_scenario, store_scenario
+from autodebugger.service.problem_file import (
+    ExpectSection,
+    PassingSection,
+    ProblemFile,
+    RequestSection,
+    restore_scenario,
+    store_scenario,
+)
 
 BASE = "http://127.0.0.1:8000"
 JSON_TYPE = (("Content-Type", "application/json"),)
@@ -75,10 +84,63 @@ def test_a_file_can_hold_forms_cookies_and_curl_commands():
     assert problem.scenario.expect.json == "null"
 
 
+def test_yaml_numbers_keep_their_spelling_as_text_and_keys_may_be_in_any_case(tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "Repro: {Path: /a, Headers: {X-Version: 1.10}, Cookies: {id: 12e45}, JSON: {n: 1.50}}\n"
+        "expect: {text: 9.90, status: '200'}\n"
+        "attemptedFixes: {deep: &base {<<: {a: 1}, a: 2}}\n"
+        "History: {<<: *base}\n"
+    )
+    problem = load_problem(tmp_path / "p.yaml", BASE)
+    repro = problem.scenario.repro
+    assert (repro.header("x-version"), repro.header("cookie")) == ("1.10", "id=12e45")
+    assert (repro.body, problem.scenario.expect) == (b'{"n": 1.5}', Expectation(200, text="9.90"))
+    assert problem.notes == {"attempted_fixes": {"deep": {"a": 2}}, "history": {"a": 2}}
+
+
+KEYS = [
+    key
+    for section in (ProblemFile, RequestSection, ExpectSection, PassingSection)
+    for key in section._keys()
+]
+ODD = ["/a", "GET /", "curl localhost", "a: b", "http://[", "\ud800", "\0", "", 200, -1, 1.5, True]
+DATA = st.recursive(
+    st.sampled_from([*ODD, None]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+FIELDS = st.dictionaries(st.sampled_from(KEYS), DATA, max_size=1)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(FIELDS, FIELDS)
+def test_any_data_gives_a_problem_that_can_be_stored_or_a_clear_error(top, request):
+    with suppress(InputError):
+        problem = problem_from_data({"repro": {"path": "/", **request}, **top}, BASE)
+        stored = json.loads(json.dumps(problem.stored(Redactor())))
+        assert problem_from_data(stored, BASE).scenario == problem.scenario
+
+
+YAML = [*"[]{}:,-?|>'\"#\n\t ", "&a ", "*a", "<<: ", "!!int ", "!!float ", "!!set ", "1e9", "b: "]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(YAML), max_size=10).map("".join))
+def test_any_text_gives_json_data_or_a_clear_error(tmp_path_factory, text):
+    (file := tmp_path_factory.getbasetemp() / "any.yaml").write_text(text)
+    try:
+        assert json.dumps(read_document(file, "problem file"))
+    except InputError as error:
+        assert "any.yaml" in error.problem
+
+
 BOMB = "a: &a [x, x]\n" + "".join(
     f"{new}: &{new} [{', '.join([f'*{old}'] * 9)}]\n"
     for old, new in zip("abcdefghi", "bcdefghij", strict=True)
 )
+MERGES = f"a: &a {dict.fromkeys(range(1500), 0)}\nb: {{<<: [{'*a, ' * 700}]}}"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +148,7 @@ BOMB = "a: &a [x, x]\n" + "".join(
     [
         ("", "is empty"),
         ('{"repro": "/a",\n}', "as JSON: line 2, column 1"),
-        ("repro:\n\tpath: /a", "as YAML: line 2"),
+        ("repro:\n\tpath: /a", "as YAML: line 2.*not tabs"),
         ("repro: /a\nrepro: /b", "'repro' appears twice"),
         ("[1]", "should be a mapping"),
         ("objective: x", "repro is missing"),
@@ -94,7 +156,13 @@ BOMB = "a: &a [x, x]\n" + "".join(
         ("repro: {method: GET}", "repro needs exactly one of path"),
         ("repro: {path: /a, json: 1, body: x}", "only one of json"),
         ("repro: /a\npassing: [/b, {request: /c, expect: 42}]", r"passing\[1\].expect.status"),
-        ("repro: /a\nformat: 2", "format should be 1"),
+        ("repro: /a\nformat: 2", "has format 2.*Upgrade"),
+        ("repro: /a\nRepro: /b", "has the key 'repro' twice"),
+        ('{"repro": "/a" // the bug\n}', "JSON has no comments"),
+        ("{\u201crepro\u201d: 1}", "straight double quotes"),
+        ("repro: /a\ncontext: !!bool maybe", "does not fit its `!!` tag"),
+        ("repro: /a\ncontext: {!!timestamp 2024-01-02: x}", "could not determine a constructor"),
+        pytest.param(MERGES, "more than 1,000,000 values", id="merges"),
         ("repro: /a\npassing: http://127.0.0.1:8001/b", "not the service under debug"),
         ("repro: curl localhost -d @notes.txt", "would read the file"),
         ("repro: /a?t=${AD_SECRET_UNSET}", "AD_SECRET_UNSET"),
@@ -183,6 +251,12 @@ def test_a_stored_problem_holds_no_credential_and_comes_back_from_variables(flag
     assert restore_scenario(journalled, credentials.values) == problem.scenario
     with pytest.raises(InputError, match="AD_SECRET_"):
         restore_scenario(journalled, {})
+
+
+def test_a_request_with_too_many_credentials_is_refused():
+    users = json.dumps([{"password": f"hunter{n}"} for n in range(1001)])
+    with pytest.raises(InputError, match="more than 1,000 credentials"):
+        problem_from_flags(BASE, json_body=users).stored(Redactor())
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -76,12 +77,16 @@ def test_the_body_is_decoded_and_bounded(echo):
         "--data-binary @body.txt -H 'Content-Type: text/plain'",
         r"--data-raw $'it\'s\u0021\r\n\xe9\101' -b 'a=1; b=2'",
         r"""--json "{\"a\": \"\$1 \\\\ \n\"}" -u ann:pw""",
+        "-u a:b -H 'Authorization: Bearer x' -A last -r 0-9 -e '/from;auto'",
+        "-d a -H 'Content-Type:' -H 'User-Agent: mine' -H @headers.txt",
+        "--url-query 'q=a b' --url-query +r=%2F -d x --max-redirs 1",
         "-sSL -X delete -X DELETE -e /from -H 'X-Empty;' -d ''",
     ],
 )
 def test_sends_what_curl_itself_sends(echo, tmp_path, monkeypatch, options):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "body.txt").write_bytes(b"one\r\ntwo\n")
+    (tmp_path / "headers.txt").write_bytes(b"X-A: 1\r\n\r\nX-B: 2\r\n")
     command = f"curl '{echo.url}/p?x=1' -A test {options}"
     done = subprocess.run(
         ["bash", "-c", f"{command} --noproxy '*'"], capture_output=True, text=True, check=True
@@ -94,4 +99,5 @@ def test_sends_what_curl_itself_sends(echo, tmp_path, monkeypatch, options):
         for name in ("Connection", "Accept"):
             answer["headers"].pop(name, None)
         answer["headers"].setdefault("Content-Length", "0")
+        answer["path"] = re.sub("%..", lambda escape: escape[0].upper(), answer["path"])
     assert answers[0] == answers[1]

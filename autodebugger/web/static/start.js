@@ -62,7 +62,7 @@ export function waysToStart(signal) {
 
   function stated() {
     if (request.hidden) return { incident: value("incident"), url: value("service"), files: lines(value("files")), repo: value("repo") };
-    const kind = /^curl(\.exe)?\s/.test(value("request")) ? "curl" : "url";
+    const kind = /^(curl(\.exe)?|\$|\$session|Invoke-\w+)\s/i.test(value("request")) ? "curl" : "url";
     return { [kind]: value("request"), objective: value("objective"), passing: lines(value("passing")), ...rightAnswer(value("expect")) };
   }
 
