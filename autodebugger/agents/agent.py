@@ -7,21 +7,25 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 
+from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.history import Context, History, estimate
+from autodebugger.agents.history import AgentHistory, Context, estimate
 from autodebugger.agents.limits import Allowance, LimitReached, price
 from autodebugger.agents.plugins import Toolbox
 from autodebugger.agents.prompts import prompt
-from autodebugger.agents.providers.failures import Failure
-from autodebugger.agents.replies import NAME, Reply, Usage
+from autodebugger.agents.providers.failures import Setback
+from autodebugger.agents.replies import NAME, Reply, Tokens
 from autodebugger.errors import AutoDebuggerError, UnreachableError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Asked, Brief, Message, ModelCall, Progress
+from autodebugger.journal.log import facts
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
 
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 0.5
+RATE_LIMIT_FACTOR = 8
+"""Rates are counted by the minute, so these waits have to add up to one."""
 IDLE_STEPS_WARNED = 3
 IDLE_STEPS_STOPPED = 6
 """Steps in a row that do nothing which this turn has not done before."""
@@ -33,6 +37,16 @@ class ModelError(UnreachableError):
 
 class Looping(AutoDebuggerError):
     """One agent was stopped. The agent that called it may go on."""
+
+
+def connect(run: Run, model: Model) -> Connection:
+    """A connection for the run's agents. From now on, the run hides the model's key."""
+    run.redactor.learn({"password": model.key})
+    unpriced = Progress(text=f"{model} has no known price, so --max-cost cannot stop it.")
+    told = (said for _, said in facts(run.journal.events, Progress))
+    if price(model, Tokens(1, 1)) is None and unpriced not in told:
+        run.record(unpriced)
+    return Connection(model, run.settings.reply_tokens)
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,7 @@ class Assignment:
         self._toolbox = Toolbox(run, agent.name, agent.tools)
         self._agent = agent.connection.agent(agent.name, agent.instructions, self._toolbox.plugins)
         self._overhead = estimate(agent.instructions) + self._toolbox.tokens + 100
-        self._history = History(run, agent.name, task, run.settings.context_tokens)
+        self._history = AgentHistory(run, agent.name, task, run.settings.context_tokens)
         self._density = 1.0
 
     def turn(self, allowance: Allowance) -> Event:
@@ -122,6 +136,7 @@ class Assignment:
             wait = failure.retry_after
             if wait is None:
                 wait = FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.25)
+                wait *= RATE_LIMIT_FACTOR if failure.remedy == "slow_down" else 1
             if wait >= allowance.seconds_left:
                 problem += f" The time limit leaves no room to wait {wait:.1f} s."
                 break
@@ -131,10 +146,10 @@ class Assignment:
 
     def _request(
         self, context: Context, allowance: Allowance
-    ) -> tuple[Event, Reply, Failure | None]:
+    ) -> tuple[Event, Reply, Setback | None]:
         seconds = allowance.take_step(self._run.journal.events, context.tokens)
         reply, start = Reply(), time.monotonic()
-        failure: Failure | None = Failure("The request was stopped.", "", billed=True)
+        failure: Setback | None = Setback("The request was stopped.", "", billed=True)
         try:
             failure = self._connection.ask(
                 self._agent, context.entries, reply, self._on_text, seconds
@@ -146,22 +161,25 @@ class Assignment:
         return event, reply, failure
 
     def _account(
-        self, context: Context, reply: Reply, failure: Failure | None, seconds: float
+        self, context: Context, reply: Reply, failure: Setback | None, seconds: float
     ) -> Event:
         """Journal a request, and keep what the next one needs of it."""
         usage = reply.usage
         if usage and usage.input:
             self._density = max(self._density, min(usage.input / context.tokens, 2.0))
         elif failure and not failure.billed:
-            usage = Usage(0, 0)
+            usage = Tokens(0, 0)
         else:
             written = reply.text + "".join(call.arguments for call in reply.calls)
-            usage = Usage(context.tokens, estimate(written))
+            usage = Tokens(context.tokens, estimate(written))
         whole = reply.ending == "done" and all(call.well_formed for call in reply.calls)
         asked: dict[str, Asked] = {}
+        used = {
+            call.id for _, made in facts(self._run.journal.events, ModelCall) for call in made.calls
+        }
         for call in reply.calls:
             # A provider refuses a history that holds a bad name or id, even one of its own making.
-            if not NAME.fullmatch(call.id) or call.id in asked:
+            if not NAME.fullmatch(call.id) or call.id in asked or call.id in used:
                 call.id, whole = f"call_{secrets.token_hex(8)}", False
             name = call.name if NAME.fullmatch(call.name) else "unknown"
             asked[call.id] = Asked(id=call.id, name=name)
@@ -177,7 +195,7 @@ class Assignment:
             ms=round(seconds * 1000, 1),
         )
         event = self._record(fact, *context.parents)
-        if whole:
+        if whole or not reply.native_holds_calls:
             self._history.natives[event.id] = reply.native
         return event
 

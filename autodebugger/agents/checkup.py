@@ -42,7 +42,7 @@ def check_tool_calls(model: Model, settings: Settings) -> None:
     run = Run(settings, Workspace.of(Path.cwd()), journal, redactor)
     task = run.record(Brief(to="Checkup", text=prompt("checkup-task")))
     with Connection(model, settings.reply_tokens) as connection:
-        agent = Agent("Checkup", prompt("checkup"), [Tool(fetch_word, "Check", False)], connection)
+        agent = Agent("Checkup", prompt("checkup"), [Tool(fetch_word, "Check")], connection)
         try:
             answer = Assignment(run, agent, task.id).turn(Allowance(settings, SECONDS))
         except (LimitReached, Looping) as error:

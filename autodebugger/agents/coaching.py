@@ -7,10 +7,10 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.memory import planning
 from autodebugger.investigation.memory.tools import reread
 from autodebugger.investigation.protocol.stuck import OWN_TOOLS
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Hypothesis, RootCause, ToolResult, Verdict
 from autodebugger.journal.facts.causal import MemoryRead, MemoryWrite
-from autodebugger.tools.registry import all_tools
 from autodebugger.tools.run import Run
 
 COLLECTIONS = 2

@@ -2,13 +2,15 @@
 
 import asyncio
 import ipaddress
+import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from semantic_kernel.agents import ChatCompletionAgent
 from semantic_kernel.connectors.ai import FunctionChoiceBehavior
-from semantic_kernel.connectors.ai.chat_completion_client_base import ChatCompletionClientBase
 from semantic_kernel.contents import (
     AuthorRole,
     ChatMessageContent,
@@ -18,14 +20,21 @@ from semantic_kernel.contents import (
 )
 from semantic_kernel.functions import KernelPlugin
 
-from autodebugger.agents.choice import Model
-from autodebugger.agents.providers.failures import Failure, cut_stream, understand
+from autodebugger.agents.choice import PROVIDERS, Model
+from autodebugger.agents.providers.failures import Setback, cut_stream, understand
 from autodebugger.agents.providers.streaming import NATIVE, filling
-from autodebugger.agents.replies import Reply, Said, Step
+from autodebugger.agents.replies import PastReply, Reply, Said
 
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
 """How long a provider may send nothing. A reasoning model can think for minutes."""
+
+_SDK_HEADERS = (
+    "OPENAI_ORG_ID",
+    "OPENAI_PROJECT_ID",
+    "OPENAI_CUSTOM_HEADERS",
+    "ANTHROPIC_CUSTOM_HEADERS",
+)
 
 
 class Connection:
@@ -34,7 +43,8 @@ class Connection:
     def __init__(self, model: Model, reply_tokens: int) -> None:
         self.model = model
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._client, self._service = _connect(model, reply_tokens)
+        with _without_settings_of_other_tools(model):
+            self._client, self._service = _connect(model, reply_tokens)
 
     def agent(
         self, name: str, instructions: str, plugins: Sequence[KernelPlugin]
@@ -51,11 +61,11 @@ class Connection:
     def ask(
         self,
         agent: ChatCompletionAgent,
-        history: Sequence[Said | Step],
+        history: Sequence[Said | PastReply],
         reply: Reply,
         on_text: Callable[[str], None],
         seconds: float | None,
-    ) -> Failure | None:
+    ) -> Setback | None:
         """Fill in `reply`, which keeps what came before a failure. Past `seconds`: TimeoutError."""
 
         async def stream() -> None:
@@ -70,7 +80,9 @@ class Connection:
         except TimeoutError:
             raise
         except Exception as error:
-            return understand(error, self.model, begun=bool(reply.text or reply.calls))
+            setback = understand(error, self.model, begun=bool(reply.text or reply.calls))
+            adapted = self._service.adapt(error)
+            return replace(setback, remedy="wait", retry_after=0.0) if adapted else setback
         return None if reply.ending else cut_stream(self.model)
 
     def __enter__(self) -> Self:
@@ -81,7 +93,20 @@ class Connection:
             self._runner.run(self._client.close())
 
 
-def _connect(model: Model, reply_tokens: int) -> tuple[Any, ChatCompletionClientBase]:
+@contextmanager
+def _without_settings_of_other_tools(model: Model) -> Iterator[None]:
+    """The SDKs send these to any host. They go only with the key that they were set beside."""
+    is_their_key = model.key and model.key_variable == PROVIDERS[model.provider].usual_key
+    theirs = (name for name in _SDK_HEADERS if name in os.environ)
+    own = f"{model.provider.upper()}_" if is_their_key else ()
+    hidden = {name: os.environ.pop(name) for name in theirs if not name.startswith(own)}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def _connect(model: Model, reply_tokens: int) -> tuple[Any, Any]:
     """The SDK's client and its connector. Retries are ours, so that each one is counted."""
     # A redirect would carry the code to a host that the user did not name.
     http: dict[str, Any] = {"follow_redirects": False, "trust_env": not _is_local(model.address)}
@@ -91,6 +116,7 @@ def _connect(model: Model, reply_tokens: int) -> tuple[Any, ChatCompletionClient
         "base_url": model.address,
         "max_retries": 0,
     }
+    # Each SDK takes a second or more to import, and a run needs one.
     if model.api == "messages":
         import anthropic
         import httpx
@@ -126,7 +152,7 @@ def _is_local(address: str) -> bool:
         return host == "localhost"
 
 
-def _messages(entry: Said | Step) -> Iterator[ChatMessageContent]:
+def _messages(entry: Said | PastReply) -> Iterator[ChatMessageContent]:
     if isinstance(entry, Said):
         yield ChatMessageContent(AuthorRole.USER, content=entry.text)
         return

@@ -1,31 +1,52 @@
-"""A model's attempt at a command that fails, after the search has had its own."""
+"""A model on a command that fails: its attempts in the loop, and the follow-ups after it."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.agent import Agent, Assignment, Looping, connect
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance, LimitReached
-from autodebugger.agents.orchestrator import NAME, READING
+from autodebugger.agents.orchestrator import NAME, Orchestrator
 from autodebugger.agents.prompts import prompt
 from autodebugger.errors import ReplicaError
 from autodebugger.investigation.failing.referee import Referee
 from autodebugger.investigation.failing.searching import Target, aimed_at, can_be_searched
+from autodebugger.investigation.memory import tools as memory
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.facts import Brief
-from autodebugger.journal.findings import start_of
+from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.recording import record_request
 from autodebugger.tools.referee import appoint
-from autodebugger.tools.registry import all_tools
+from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import bounded
 from autodebugger.tools.run import Run
 
+_READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparison", "Results"}
+"""The plugins that need no service."""
 _ON_A_RECORDING = {"why", "run_experiment"}
 _DETAILED, _LISTED = 3, 60
+
+
+class Fixer(Orchestrator):
+    """Takes the follow-ups. There is no service, so it only reads, patches and commits."""
+
+    def follow_up(self, text: str) -> None:
+        self._task()
+        if kept := best_verdict(self.run.journal.events):
+            told = Brief(to=self.name, text=_kept(self.run, kept.diff))
+            self.run.record(told, [self._events()[-1].id])
+        super().follow_up(text)
+
+    def _instructions(self) -> str:
+        return prompt("fixing")
+
+    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+        return [*_reading_and("try_patch", "commit_patch"), *memory.TOOLS]
 
 
 def ask_model(
@@ -55,14 +76,20 @@ def ask_model(
                 run, names = aimed, names | _ON_A_RECORDING
                 parents.append(recorded.event)
         task = _brief(run, referee, evidence, parents)
-        tools = [t for n, t in sorted(all_tools().items()) if n in names or t.plugin in READING]
-        run.redactor.learn({"password": model.key})
-        connection = stack.enter_context(Connection(model, run.settings.reply_tokens))
-        agent = Agent(NAME, prompt("fixing"), tools, connection)
+        connection = stack.enter_context(connect(run, model))
+        agent = Agent(NAME, prompt("fixing"), _reading_and(*names), connection)
         try:
             Assignment(run, agent, task, on_text).turn(Allowance(run.settings, seconds))
         except (LimitReached, Looping) as stop:
             run.say(str(stop), warning=True)
+
+
+def _reading_and(*names: str) -> list[Tool]:
+    return [tool for tool in all_tools().values() if tool.name in names or tool.plugin in _READING]
+
+
+def _kept(run: Run, diff: str) -> str:
+    return prompt("fixing-kept", diff=diff[: result_width(run.settings.context_tokens)])
 
 
 def _brief(run: Run, referee: Referee, evidence: dict[str, Any], parents: list[str]) -> str:
@@ -73,7 +100,7 @@ def _brief(run: Run, referee: Referee, evidence: dict[str, Any], parents: list[s
     text = prompt(
         "fixing-task",
         command=" ".join(referee.reproduced.blueprint.service.argv),
-        standing=prompt("fixing-kept", diff=patch.diff()[:width])
+        standing=_kept(run, patch.diff())
         if patch.changes
         else start_of(run.journal.events).objective,
         evidence="\n".join(

@@ -10,7 +10,7 @@ from typing import Any
 
 from autodebugger.agents.limits import LimitReached
 from autodebugger.agents.prompts import prompt
-from autodebugger.agents.replies import Call, Said, Step
+from autodebugger.agents.replies import Call, PastReply, Said
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
 from autodebugger.plaintext import one_line
@@ -57,14 +57,14 @@ class _Entry:
 class Context:
     """What one request holds."""
 
-    entries: list[Said | Step]
+    entries: list[Said | PastReply]
     tokens: int
     parents: list[str]
     """The previous reply and what is new since. That reply's parents lead to the rest."""
 
 
 @dataclass
-class History:
+class AgentHistory:
     """What `agent` was told and did, from its task, the event `task`, onward."""
 
     run: Run
@@ -139,7 +139,7 @@ class History:
         # Redacted once more, for the secrets that were learnt after the event was stored.
         return bounded(self.run.redactor.data(content(event)), event.id, width)
 
-    def _view(self, entry: _Entry) -> Said | Step:
+    def _view(self, entry: _Entry) -> Said | PastReply:
         if not entry.is_reply:
             return Said(self._shown(entry.event, self._width))
         asked = entry.event.payload["calls"]
@@ -152,7 +152,7 @@ class History:
             shown = self._shown(result, width) if result else as_text(_NOT_MADE)
             calls.append((Call(call["id"], call["name"], arguments), shown))
         text = self.run.redactor.text(entry.text.payload["text"]) if entry.text else ""
-        return Step(text, tuple(calls), self.natives.get(entry.event.id))
+        return PastReply(text, tuple(calls), self.natives.get(entry.event.id))
 
     def _head(self, task: Event, gone: Sequence[_Entry], compressions: Sequence[Event]) -> Said:
         """The task; then a line for each step that is gone, and the user's last words whole."""
@@ -193,21 +193,21 @@ def _lines(entry: _Entry) -> Iterator[str]:
         yield f"{line} gave {result.id} {start(content(result), 120)}" if result else line
 
 
-def _tokens(entries: Sequence[Said | Step]) -> int:
+def _tokens(entries: Sequence[Said | PastReply]) -> int:
     """The estimate, with room for the JSON around each message and call."""
     total = 0
     for entry in entries:
         total += estimate(entry.text) + 20
-        if isinstance(entry, Step):
+        if isinstance(entry, PastReply):
             total += sum(
                 estimate(f"{c.id * 2}{c.name}{c.arguments}{r}") + 50 for c, r in entry.calls
             )
     return total
 
 
-def _merged(entries: Sequence[Said | Step]) -> list[Said | Step]:
+def _merged(entries: Sequence[Said | PastReply]) -> list[Said | PastReply]:
     """Join messages that follow each other, since some models insist that roles alternate."""
-    merged: list[Said | Step] = []
+    merged: list[Said | PastReply] = []
     for entry in entries:
         if merged and isinstance(entry, Said) and isinstance(merged[-1], Said):
             merged[-1] = Said(f"{merged[-1].text}\n\n{entry.text}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import genai_prices
 
 from autodebugger.agents.choice import PROVIDERS, Model
-from autodebugger.agents.replies import Usage
+from autodebugger.agents.replies import Tokens
 from autodebugger.errors import AutoDebuggerError
 from autodebugger.journal.events import Event
 from autodebugger.journal.spending import Spending
@@ -63,7 +63,7 @@ class Allowance:
         return self.seconds_left if self.steps > 1 else max(self.seconds_left, FIRST_STEP_SECONDS)
 
 
-def price(model: Model, usage: Usage) -> float | None:
+def price(model: Model, usage: Tokens) -> float | None:
     """US dollars at the list prices that genai-prices ships with; `None` when it has none."""
     used = genai_prices.Usage(
         input_tokens=usage.input,

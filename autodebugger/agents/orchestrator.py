@@ -4,33 +4,28 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.agent import Agent, Assignment, Looping, connect
 from autodebugger.agents.briefing import brief
 from autodebugger.agents.choice import Model
 from autodebugger.agents.coaching import Coach
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.history import result_width
-from autodebugger.agents.limits import Allowance, LimitReached, price
+from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.prompts import prompt
-from autodebugger.agents.replies import Usage
 from autodebugger.agents.specialists import SPECIALISTS, specialist
 from autodebugger.errors import AutoDebuggerError, ReplicaError
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.problem import Problem
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
-from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
 from autodebugger.tools import results
 from autodebugger.tools.diagnostics import unconfigured_tools
-from autodebugger.tools.registry import Tool, all_tools
+from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
 
 NAME = "Orchestrator"
 PLAYBOOK_SHARE = 1 / 3
-READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparison", results.PLUGIN}
-"""The plugins that need no service."""
-
 _WITHHELD = {"set_problem"}
 """The user says what is wrong and what is right. A model that could would always be right."""
 
@@ -69,16 +64,10 @@ class Orchestrator:
     def lead(self, playbook: Callable[[float], None]) -> None:
         """The first turn."""
         seconds = first_look(self.run, playbook, self.budget)
-        if price(self.model, Usage(1, 1)) is None:
-            self.run.say(f"{self.model} has no known price, so --max-cost cannot stop it.")
         self._turn(self._task(), seconds)
 
     def follow_up(self, text: str) -> None:
         task = self._task()
-        if self._is_on_a_command and (kept := best_verdict(self.run.journal.events)):
-            diff = kept.diff[: result_width(self.run.settings.context_tokens)]
-            told = Brief(to=self.name, text=prompt("fixing-kept", diff=diff))
-            self.run.record(told, [self._events()[-1].id])
         said = Message(role="user", text=text, to=self.name)
         self.run.journal.record(said, "User", [event.id for event in self._events()[-1:]])
         self._turn(task, self.budget)
@@ -101,10 +90,6 @@ class Orchestrator:
         reply, last = events[-2:]
         return last.payload.get("role") == "assistant" and not reply.payload.get("calls")
 
-    @property
-    def _is_on_a_command(self) -> bool:
-        return start_of(self.run.journal.events).command == "fix-tests"
-
     def _events(self) -> list[Event]:
         """What the orchestrator was told, and its model's replies."""
         return [
@@ -118,13 +103,14 @@ class Orchestrator:
         told = [
             event for event, fact in facts(self.run.journal.events, Brief) if fact.to == self.name
         ]
-        return (told[0] if told else brief(self.run, self.name)).id
+        return (told[0] if told else self._brief()).id
+
+    def _brief(self) -> Event:
+        return brief(self.run, self.name)
 
     def _turn(self, task: str, seconds: float) -> None:
-        settings = self.run.settings
-        self.run.redactor.learn({"password": self.model.key})
-        with Connection(self.model, settings.reply_tokens) as connection:
-            allowance = Allowance(settings, seconds)
+        with connect(self.run, self.model) as connection:
+            allowance = Allowance(self.run.settings, seconds)
             tools, coach = self._tools(connection, allowance), Coach(self.run, self.name)
             agent = Agent(self.name, self._instructions(), tools, connection, coach)
             try:
@@ -133,20 +119,14 @@ class Orchestrator:
                 self.run.say(str(stop), warning=True)
 
     def _instructions(self) -> str:
-        if self._is_on_a_command:
-            return prompt("fixing")
         parts = ["orchestrator", "protocol", *["delegating"] * self.run.settings.specialists]
         return "\n\n".join(map(prompt, parts))
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
         settings = self.run.settings
         withheld = {*_WITHHELD, *unconfigured_tools(settings)}
-        tools = [tool for name, tool in sorted(all_tools().items()) if name not in withheld]
+        tools = [tool for name, tool in all_tools().items() if name not in withheld]
         tools = [*tools, *memory.TOOLS]
-        if self._is_on_a_command:
-            own = ("try_patch", "commit_patch")
-            tools = [tool for tool in tools if tool.plugin in READING or tool.name in own]
-            return [*tools, *memory.TOOLS]
         if not settings.specialists:
             return tools
         agents = [

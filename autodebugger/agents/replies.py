@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autodebugger.errors import InputError
+from autodebugger.tools.dispatch import check_size
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 """What every provider accepts as the name or the id of a call."""
+
+Ending = Literal["", "done", "too_long", "refused"]
 
 
 @dataclass
@@ -29,19 +32,24 @@ class Call:
             ) from error
         if not isinstance(arguments, dict):
             raise InputError("The arguments are not a JSON object.", "Call the tool again.")
+        check_size(arguments)
         return arguments
 
     @property
-    def well_formed(self) -> bool:
+    def is_readable(self) -> bool:
         try:
             self.parsed()
         except InputError:
             return False
-        return bool(NAME.fullmatch(self.id) and NAME.fullmatch(self.name))
+        return True
+
+    @property
+    def well_formed(self) -> bool:
+        return self.is_readable and bool(NAME.fullmatch(self.id) and NAME.fullmatch(self.name))
 
 
 @dataclass(frozen=True)
-class Usage:
+class Tokens:
     """Tokens. `input` includes those read from the provider's cache and written to it."""
 
     input: int
@@ -56,11 +64,13 @@ class Reply:
 
     text: str = ""
     calls: list[Call] = field(default_factory=list)
-    usage: Usage | None = None
-    ending: Literal["", "done", "too_long", "refused"] = ""
+    usage: Tokens | None = None
+    ending: Ending = ""
     """Empty until the provider says why the reply ended; still empty when the stream was cut."""
     native: Any = None
     """The signed reasoning that the provider wants back, in its own format. Never stored."""
+    native_holds_calls: bool = True
+    """If so, it cannot go back once a call has had to be rewritten."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Step:
+class PastReply:
     """An earlier reply of the model, and the result of each of its calls."""
 
     text: str

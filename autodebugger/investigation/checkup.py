@@ -33,7 +33,7 @@ _MEND_PROBE = "Correct the file, or delete it."
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckupLine:
     """What one check found. A warning limits what a run can do; a failure stops it."""
 
     check: str
@@ -56,20 +56,20 @@ class Setup:
     no_repo: AutoDebuggerError | None = None
 
 
-Check = Callable[[Setup], str | Finding | None]
+Check = Callable[[Setup], str | CheckupLine | None]
 """Returns what it saw, a whole finding, or nothing when it does not apply. Raises on a failure."""
 
 
-def examine(setup: Setup, more: dict[str, Check] | None = None) -> Iterator[Finding]:
+def examine(setup: Setup, more: dict[str, Check] | None = None) -> Iterator[CheckupLine]:
     """Run every check, then `more`. One that fails does not keep the others from running."""
     for name, check in {**CHECKS, **(more or {})}.items():
         try:
             seen = check(setup)
         except AutoDebuggerError as error:
-            seen = Finding(name, "failed", error.problem, error.next_step, error.exit_status)
+            seen = CheckupLine(name, "failed", error.problem, error.next_step, error.exit_status)
         if seen is None:
             continue
-        finding = Finding(name, "passed", seen) if isinstance(seen, str) else seen
+        finding = CheckupLine(name, "passed", seen) if isinstance(seen, str) else seen
         redactor = redactor_for(setup.settings)
         yield replace(
             finding,
@@ -86,9 +86,11 @@ def _problem(setup: Setup) -> str | None:
     return f"{scenario.repro}, with {counted(len(scenario.passing), 'passing request')}"
 
 
-def _service(setup: Setup) -> str | Finding:
+def _service(setup: Setup) -> str | CheckupLine:
     if not setup.url:
-        return Finding("service", "skipped", "No URL was given.", "Try: autodebugger doctor URL")
+        return CheckupLine(
+            "service", "skipped", "No URL was given.", "Try: autodebugger doctor URL"
+        )
     try:
         service = setup.service = find_service(setup.url, setup.named_repo)
     except NoRepoError as error:
@@ -101,11 +103,11 @@ def _service(setup: Setup) -> str | Finding:
     return f"Process {service.pid}{under}, on {python} ({service.python})"
 
 
-def _repo(setup: Setup) -> str | Finding:
+def _repo(setup: Setup) -> str | CheckupLine:
     if setup.no_repo:
         raise setup.no_repo
     if setup.url and not setup.service and not setup.named_repo:
-        return Finding("repo", "skipped", "It is found from the service.")
+        return CheckupLine("repo", "skipped", "It is found from the service.")
     repo = setup.service.repo if setup.service else find_repo(setup.named_repo or Path.cwd())
     setup.workspace = Workspace.of(repo)
     return str(repo)
@@ -128,7 +130,7 @@ def _settings(setup: Setup) -> str:
     return f"Set: {', '.join(changed)}" if changed else "The defaults"
 
 
-def _workspace(setup: Setup) -> str | Finding | None:
+def _workspace(setup: Setup) -> str | CheckupLine | None:
     if not (workspace := setup.workspace):
         return None
     for folder in (workspace.control, workspace.probes, workspace.snapshots, workspace.results):
@@ -145,33 +147,35 @@ def _workspace(setup: Setup) -> str | Finding | None:
                 f"Run: chmod go-w {folder}",
             )
     if (free := shutil.disk_usage(workspace.repo).free) < _LOW_DISK_BYTES:
-        return Finding("workspace", "warning", f"Only {free // 2**20} MB are free.", "Make room.")
+        return CheckupLine(
+            "workspace", "warning", f"Only {free // 2**20} MB are free.", "Make room."
+        )
     return f"{workspace.root}{'' if workspace.root.exists() else ' will be made at first use'}"
 
 
-def _runtime(setup: Setup) -> str | Finding | None:
+def _runtime(setup: Setup) -> str | CheckupLine | None:
     if not (service := setup.service) or not (workspace := setup.workspace):
         return None
     if missing := without_runtime(service, workspace):
         method = way_in(service, workspace, missing)
-        return Finding(
+        return CheckupLine(
             "runtime",
             "warning",
             f"The service has no runtime yet. `debug` will offer to attach, by {method}.",
             f"Or start it with: {run_command(service)}",
         )
     if problems := [problem for status in runtimes(workspace) for problem in status.problems]:
-        return Finding("runtime", "warning", " ".join(dict.fromkeys(problems)))
+        return CheckupLine("runtime", "warning", " ".join(dict.fromkeys(problems)))
     loaded = loaded_code(workspace, service.workers)
     if stale := sorted(path for path, file in loaded.items() if file.stale):
-        return Finding(
+        return CheckupLine(
             "runtime",
             "warning",
             f"The service is older than its files: {', '.join(stale[:5])} changed since.",
             "Restart it to debug the code that is on disk.",
         )
     if not loaded:
-        return Finding(
+        return CheckupLine(
             "runtime",
             "warning",
             f"The service has loaded no code from {workspace.repo}.",
@@ -196,9 +200,9 @@ def _probes(setup: Setup) -> str | None:
     return counted(len(files), "probe file")
 
 
-def _replica(setup: Setup) -> str | Finding:
+def _replica(setup: Setup) -> str | CheckupLine:
     if open_ways := gaps():
-        return Finding(
+        return CheckupLine(
             "replica",
             "warning",
             f"This system cannot keep a replica from {', '.join(open_ways)}.",
@@ -218,3 +222,5 @@ CHECKS: dict[str, Check] = {
     "probes": _probes,
     "replica": _replica,
 }
+
+Finding = CheckupLine

@@ -23,22 +23,22 @@ _RECORDED = 25.0
 """The recording holds the way from the place to the symptom, so it confirms by itself."""
 
 
-class Tried(BaseModel):
+class TrialsAt(BaseModel):
     trials: int
     effect: Literal["helps", "none", "unknown"]
     summary: str
 
 
-class Repeated(BaseModel):
+class Rerun(BaseModel):
     symptom: Literal["gone", "stays"]
 
 
-class Recorded(BaseModel):
+class RecordedAt(BaseModel):
     leads_to_symptom: bool
     holds_the_time: bool
 
 
-def trials_at(run: Run, file: str, line: int) -> Tried:
+def trials_at(run: Run, file: str, line: int) -> TrialsAt:
     """What the search's edits and experiments have done at a place."""
     place, study = Place(file, line), evidence.study(run)
     searches = [e for e in run.journal.events if e.payload.get("tool") == "search_patches"]
@@ -46,14 +46,14 @@ def trials_at(run: Run, file: str, line: int) -> Tried:
     trials = max((tried.get(str(place), 0) for tried in counts), default=0)
     if helping := [c for c in study.clues if c.kind == "experiment" and c.place == place]:
         best = max(helping, key=lambda clue: clue.strength)
-        return Tried(trials=trials, effect="helps", summary=f"On a replica, {best.reason}.")
+        return TrialsAt(trials=trials, effect="helps", summary=f"On a replica, {best.reason}.")
     if trials < _ENOUGH_TRIALS:
-        return Tried(trials=trials, effect="unknown", summary="Too little was tried there.")
+        return TrialsAt(trials=trials, effect="unknown", summary="Too little was tried there.")
     summary = f"None of {trials} edits and experiments there brings the answer closer."
-    return Tried(trials=trials, effect="none", summary=summary)
+    return TrialsAt(trials=trials, effect="none", summary=summary)
 
 
-def repeat_experiment(run: Run, file: str, line: int, change: str) -> Repeated:
+def repeat_experiment(run: Run, file: str, line: int, change: str) -> Rerun:
     """Run one of the search's experiments again, by itself and with time to spare."""
     place, lab, study = Place(file, line), evidence.lab(run), evidence.study(run)
     statement, crashed = study.code.statement(place), place in study.crashed_at
@@ -67,13 +67,13 @@ def repeat_experiment(run: Run, file: str, line: int, change: str) -> Repeated:
     )
     answers = (outcome.answers[-1] for outcome in outcomes if not outcome.invalid)
     gone = any(not a.crashed and not distance(a, lab.scenario.expect) for a in answers)
-    return Repeated(symptom="gone" if gone else "stays")
+    return Rerun(symptom="gone" if gone else "stays")
 
 
-def recorded_at(run: Run, file: str, line: int) -> Recorded:
+def recorded_at(run: Run, file: str, line: int) -> RecordedAt:
     """What the recording says of a place."""
     place, study = Place(file, line), evidence.study(run)
-    return Recorded(
+    return RecordedAt(
         leads_to_symptom=any(step.place == place for step in study.chain_to_symptom()),
         holds_the_time=any(clue.kind == "time" and clue.place == place for clue in study.clues),
     )
@@ -95,7 +95,7 @@ def plan_trials(run: Run, held: Held) -> Examination:
 
 def read_trials(run: Run, planned: Examination, search: str) -> None:
     if not planned.ran:
-        testing.carry_out(run, planned, [search], Tool(trials_at, "Experiments", default=False))
+        testing.carry_out(run, planned, [search], Tool(trials_at, "Experiments"))
 
 
 def reproduced(run: Run, held: Held, change: str, symptoms: Sequence[str], search: str) -> bool:
@@ -108,7 +108,7 @@ def reproduced(run: Run, held: Held, change: str, symptoms: Sequence[str], searc
         reproduces=True,
         measured=confidence.EXPERIMENT,
     )
-    return _supports(run, test, Tool(repeat_experiment, "Experiments", default=False), search)
+    return _supports(run, test, Tool(repeat_experiment, "Experiments"), search)
 
 
 def recorded(run: Run, held: Held, symptoms: Sequence[str], recording: str) -> bool:
@@ -128,7 +128,7 @@ def recorded(run: Run, held: Held, symptoms: Sequence[str], recording: str) -> b
         decisive=False,
         measured=measured,
     )
-    return _supports(run, test, Tool(recorded_at, "Recording", default=False), recording)
+    return _supports(run, test, Tool(recorded_at, "Recording"), recording)
 
 
 def _supports(run: Run, test: PlannedTest, tool: Tool, parent: str) -> bool:

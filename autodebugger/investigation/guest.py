@@ -6,12 +6,12 @@ from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.investigation.result import Result, finish_run
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunStarted, Verdict
 from autodebugger.journal.log import latest
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.registry import all_tools
 from autodebugger.tools.run import Run, User
 from autodebugger.tools.runs import reopen_run, start_run
 from autodebugger.workspace import Workspace
@@ -23,7 +23,7 @@ READING_PLUGINS = frozenset(
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GuestAnswer:
     """A call's redacted output and its handle; or its error, and the exit status for that."""
 
     output: Any = None
@@ -60,7 +60,7 @@ class Guest:
         arguments: Mapping[str, Any],
         user: User,
         listener: Callable[[Event], None] = lambda event: None,
-    ) -> Outcome:
+    ) -> GuestAnswer:
         """`listener` hears the events of this call as they happen."""
         # A verdict is on one problem, and must not be taken for a verdict on the next.
         is_new = name == "set_problem" and (arguments.get("url") or arguments.get("curl"))
@@ -74,15 +74,15 @@ class Guest:
             self.holds_something = True
         run.journal.listeners.append(listener)
         try:
-            answer = dispatch(run, name, arguments)
+            answer = dispatch(run, name, arguments, among=all_tools())
         except AutoDebuggerError as error:
-            return Outcome(error=run.redactor.text(str(error)), status=error.exit_status)
+            return GuestAnswer(error=run.redactor.text(str(error)), status=error.exit_status)
         except Exception as error:
             fault = f"{name} hit a fault of its own ({type(error).__name__}: {error})."
-            return Outcome(error=run.redactor.text(fault), status=1)
+            return GuestAnswer(error=run.redactor.text(fault), status=1)
         finally:
             run.journal.listeners.remove(listener)
-        return Outcome(answer.output, answer.event)
+        return GuestAnswer(answer.output, answer.event)
 
     def end(self) -> Result | None:
         """Remove the run's probes, end its replicas, and write its transcript and report."""
@@ -94,3 +94,6 @@ class Guest:
         finally:
             result = finish_run(run)
         return result
+
+
+Outcome = GuestAnswer

@@ -19,6 +19,7 @@ from autodebugger.plaintext import counted
 SUSPECTS_SHOWN = 10
 BODY_SHOWN = 2000
 
+_LEADERS = ("Orchestrator", "Supervisor")
 _RIGHT = (
     ("status", "the status"),
     ("json_text", "the body"),
@@ -173,7 +174,7 @@ def _conversation(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     for event, message in facts(events, Message):
         if message.to:
             yield f"**You:** {prose(message.text)}"
-        elif message.role == "assistant" and event.agent_id == "Orchestrator":
+        elif message.role == "assistant" and event.agent_id in _LEADERS:
             yield "**The model,** in its own words, which no check covers:"
             yield block(message.text, "text")
 

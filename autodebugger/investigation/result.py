@@ -1,8 +1,6 @@
 """The result of a run, as `--format json` prints it, and the files that go with it."""
 
-import os
 import re
-import secrets
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
@@ -35,6 +33,7 @@ from autodebugger.journal.rules.protocol import run_outcome
 from autodebugger.repair.archive import patch_file
 from autodebugger.tools.causal import decide
 from autodebugger.tools.run import Run
+from autodebugger.userfiles import write_whole
 
 REPORT = "report.md"
 
@@ -186,14 +185,10 @@ def _claim(results: Path, found: Findings) -> tuple[Path, Path]:
 def _write(events: Sequence[Event], transcript_path: Path, report_path: Path) -> Result:
     found = Findings.of(events)
     for path, text in ((transcript_path, transcript(events)), (report_path, report(events))):
-        draft = path.with_name(f".{secrets.token_hex(4)}.tmp")
         try:
-            draft.write_bytes(text.encode())
-            os.replace(draft, path)
+            write_whole(path, text.encode())
         except OSError as error:
             raise _unwritable(error, found.run_id) from error
-        finally:
-            draft.unlink(missing_ok=True)
     return Result.of(events, transcript_path, report_path)
 
 

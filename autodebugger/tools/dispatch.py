@@ -12,10 +12,16 @@ from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
 from autodebugger.journal.facts.panel import CacheHit
 from autodebugger.tools.audit import audit
-from autodebugger.tools.registry import Tool, find_tool, guarded
+from autodebugger.tools.guards import guarded
+from autodebugger.tools.registry import Tool, find_tool, registered
 from autodebugger.tools.run import Run, acting
 
 Value = TypeVar("Value", bound=BaseModel)
+
+MAX_DEPTH = 50
+MAX_SIZE = 16 * 2**20
+"""Of a call's arguments: a character of text counts one, and any value `_VALUE_SIZE`."""
+_VALUE_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -42,16 +48,21 @@ def dispatch(
     *,
     agent: str | None = None,
     parents: Iterable[str] = (),
+    among: Mapping[str, Tool] | None = None,
 ) -> Answer[BaseModel]:
-    """Call a tool, or the registry's of that name. A failure is journalled too, then raised."""
+    """Call a tool, or the one of that name `among` some. A failure is journalled, then raised."""
     agent = agent or run.leader
     plugin = "unknown"
     tool: Tool | AutoDebuggerError
     try:
-        tool = find_tool(name) if isinstance(name, str) else name
+        tool = find_tool(name, among) if isinstance(name, str) else name
         plugin, called = tool.plugin, tool.name
     except InputError as unknown:
-        tool, called = unknown, str(name)
+        tool, called = unknown, str(name)[:100]
+    try:
+        check_size(arguments)
+    except InputError as too_large:
+        tool, arguments = too_large, {}
     before = len(run.journal.events)
     asked = run.journal.record(
         ToolCall(tool=called, plugin=plugin, arguments=dict(arguments)), agent, parents
@@ -95,7 +106,26 @@ def call(
     run: Run, function: Callable[..., Value], /, *parents: str, **arguments: Any
 ) -> Answer[Value]:
     """`dispatch` for code that knows the tool. `parents` are the events that led to the call."""
-    return cast("Answer[Value]", dispatch(run, function.__name__, arguments, parents=parents))
+    return cast("Answer[Value]", dispatch(run, registered(function), arguments, parents=parents))
+
+
+def check_size(arguments: Mapping[str, Any]) -> None:
+    """Raise `InputError` for arguments that are too large or too deep to be journalled."""
+    size, depth = 0, 0
+    level: list[Any] = [arguments]
+    while level:
+        size += sum(_VALUE_SIZE + (len(each) if isinstance(each, str) else 0) for each in level)
+        if size > MAX_SIZE:
+            raise InputError(f"The arguments are larger than {MAX_SIZE >> 20} MB.", "Send less.")
+        if depth > MAX_DEPTH:
+            raise InputError(f"The arguments are nested more than {MAX_DEPTH} deep.")
+        level, depth = [part for each in level for part in _parts(each)], depth + 1
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return (*value, *value.values())
+    return value if isinstance(value, list | tuple) else ()
 
 
 def _validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from autodebugger.service.replica import Blueprint
 from autodebugger.tools.run import Run, per_run
 
 
-class Referee(Protocol):
+class Judge(Protocol):
     """Stands in for the live service in a run that has none, such as one on failing tests."""
 
     @property
@@ -28,15 +28,15 @@ class Referee(Protocol):
 
 
 @per_run
-def _appointed(run: Run) -> Iterator[list[Referee]]:
+def _appointed(run: Run) -> Iterator[list[Judge]]:
     yield []
 
 
-def appoint(run: Run, referee: Referee) -> None:
+def appoint(run: Run, referee: Judge) -> None:
     _appointed(run)[:] = [referee]
 
 
-def referee_of(run: Run) -> Referee | None:
+def referee_of(run: Run) -> Judge | None:
     return next(iter(_appointed(run)), None)
 
 

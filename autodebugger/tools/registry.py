@@ -1,20 +1,20 @@
-"""The one list of what the debugger can do. Schemas and reference docs come from it."""
+"""What a tool is, and the tools of this package. `investigation/toolbox.py` adds the protocol's."""
 
 import difflib
 import importlib
 import inspect
 import pkgutil
+import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from types import ModuleType
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 
 from autodebugger.errors import InputError
-from autodebugger.tools.run import Run
 
 Function = TypeVar("Function", bound=Callable[..., BaseModel])
 
@@ -25,7 +25,7 @@ class Tool:
 
     function: Callable[..., BaseModel]
     plugin: str
-    default: bool
+    default: bool = False
     """Whether it is in the small set that MCP clients get unless they ask for all."""
 
     @property
@@ -48,54 +48,49 @@ class Tool:
             return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
-Guard = Callable[[Run, Tool, Mapping[str, Any]], AbstractContextManager[None]]
-
-_TOOLS: dict[str, Tool] = {}
-_GUARDS: list[Guard] = []
-
-# The protocol is built on the tools, so its own tools and guards come in as plugins, by name.
-_PROTOCOL = "autodebugger.investigation.protocol"
+_TOOLS: dict[Callable[..., BaseModel], Tool] = {}
 
 
 def tool(plugin: str, *, default: bool = True) -> Callable[[Function], Function]:
     """Register a function as a tool of `plugin`."""
 
     def register(function: Function) -> Function:
-        _TOOLS[function.__name__] = Tool(function, plugin, default)
+        _TOOLS[function] = Tool(function, plugin, default)
         return function
 
     return register
 
 
-def guard(function: Guard) -> Guard:
-    """Register a context manager that goes around every call, whoever makes it."""
-    _GUARDS.append(function)
-    return function
+def registered(function: Callable[..., BaseModel]) -> Tool:
+    return _TOOLS[function]
 
 
-@contextmanager
-def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
-    for name in ("failures", "gates"):
-        importlib.import_module(f"{_PROTOCOL}.{name}")
-    with ExitStack() as guards:
-        for each in _GUARDS:
-            guards.enter_context(each(run, tool, arguments))
-        yield
+def tools_in(*modules: ModuleType) -> dict[str, Tool]:
+    """The tools that these modules define, by name."""
+    return {
+        each.name: each
+        for module in modules
+        for function, each in _TOOLS.items()
+        if function.__module__ == module.__name__
+    }
 
 
 @cache
-def all_tools() -> dict[str, Tool]:
-    """Every tool of every module in this package, and those of the protocol, by name."""
-    package = importlib.import_module("autodebugger.tools")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
-    for name in ("tools", "patching"):
-        importlib.import_module(f"{_PROTOCOL}.{name}")
-    return _TOOLS
+def basic_tools() -> Mapping[str, Tool]:
+    """The tools of every module in this package."""
+    package = sys.modules[__package__]
+    names = (f"{package.__name__}.{each.name}" for each in pkgutil.iter_modules(package.__path__))
+    return tools_in(*map(importlib.import_module, names))
 
 
-def find_tool(name: str) -> Tool:
-    if found := _TOOLS.get(name) or all_tools().get(name):
-        return found
-    near = difflib.get_close_matches(name, _TOOLS, cutoff=0.4) or sorted(_TOOLS)
-    raise InputError(f"There is no tool {name!r}.", f"Try: {', '.join(near)}.")
+def find_tool(name: str, among: Mapping[str, Tool] | None = None) -> Tool:
+    """Raises `InputError` with the nearest names. `among` defaults to the basic tools."""
+    tools = all_tools() if among is None else among
+    if name in tools:
+        return tools[name]
+    near = difflib.get_close_matches(name[:100], tools, cutoff=0.4) or sorted(tools)
+    raise InputError(f"There is no tool {name[:100]!r}.", f"Try: {', '.join(near)}.")
+
+
+def all_tools() -> Any:
+    return importlib.import_module("autodebugger.investigation.toolbox").all_tools()

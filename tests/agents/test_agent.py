@@ -77,6 +77,7 @@ def test_bad_calls_are_journalled_and_answered_with_what_would_work(bench, provi
         "no tool 'commit_patch'": ("commit_patch", {}),
         "It takes text": ("echo", {"txt": "a"}),
         "a fault in the tool": ("crash", {}),
+        "nested more than": ("echo", '{"text": ' + "[" * 300 + "]" * 300 + "}"),
         "surrogates": ("echo", '{"text": "\\ud800"}'),
     }
     at = bench([Turn(calls=list(bad.values())), say("Sorry.")], provider)

@@ -128,7 +128,7 @@ def test_a_specialist_cannot_use_anothers_tool_and_one_that_loops_is_stopped_alo
     _, server = led(script, specialists=True)
 
     assert "no tool 'commit_patch'" in server.requests[2].last["error"]
-    assert "FindUsages was stopped" in server.requests[-1].last["error"]
+    assert "FindUsages was stopped" in server.requests[-1].last["answer"]
 
 
 def test_a_claim_is_no_fix(led):

@@ -1,6 +1,7 @@
 """The supervisor and its collectors, with a scripted model and the real tools."""
 
 import json
+import re
 
 import pytest
 
@@ -70,7 +71,9 @@ def test_collectors_gather_apart_and_the_supervisor_s_tests_name_the_cause(lead)
     assert collector.told == ["Which records are new since 14:00?"]
     assert "You have no tool 'conclude'" in refused.results[-1]
     report = json.loads(back.results[-1])
-    artifact = run.folder / run.journal.value(report["results"][0]["handle"])["handle"]
+    artifact = (
+        run.folder / run.journal.value(re.search(r"gave (e\d+)", report["calls"][0])[1])["handle"]
+    )
     assert len(back.results[-1]) < artifact.stat().st_size / 2
     assert (result.outcome, result.root_cause.summary) == (
         "diagnosed",

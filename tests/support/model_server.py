@@ -25,12 +25,16 @@ class Turn:
     ending: str = "done"
     usage: bool | tuple = True
     no_index: bool = False
+    deltas: list = field(default_factory=list)
+    """Chat Completions sends these first, as they are."""
     cut: str = ""
     """Stop halfway: `reset` breaks the connection, `quiet` ends the body, `hang` waits."""
 
 
 @dataclass
 class Fail:
+    """With the status 200, the error comes inside the stream."""
+
     status: int
     message: str = "Something went wrong"
     headers: dict = field(default_factory=dict)
@@ -100,7 +104,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.faults.append(traceback.format_exc())
             seen, step = None, Fail(400, str(error))
         with suppress(ConnectionError):
-            if isinstance(step, Fail):
+            if isinstance(step, Fail) and step.status == 200:
+                self._send([("error", wire.error(step.message, step.code))])
+            elif isinstance(step, Fail):
                 self._fail(wire, step)
             else:
                 self._stream(wire, seen, step)
@@ -141,14 +147,17 @@ class _Handler(BaseHTTPRequestHandler):
         ]
         usage = (seen.tokens, 20) if turn.usage is True else turn.usage
         events = list(wire.stream(seen, turn, calls, usage))
+        self._send(events, turn.cut)
+
+    def _send(self, events, cut=""):
         self._head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for name, data in events[: len(events) * 2 // 3] if turn.cut else events:
+        for name, data in events[: len(events) * 2 // 3] if cut else events:
             text = data if isinstance(data, str) else json.dumps(data)
             chunk = (f"event: {name}\n" * bool(name) + f"data: {text}\n\n").encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
-        if turn.cut == "hang":
+        if cut == "hang":
             self.server.closing.wait()
-        elif turn.cut != "reset":
+        elif cut != "reset":
             self.wfile.write(b"0\r\n\r\n")
 
     def _head(self, status, headers):

@@ -5,8 +5,6 @@ import json
 import re
 from dataclasses import dataclass, field
 
-import jsonschema
-
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -51,10 +49,8 @@ class Seen:
     def offer(self, name, schema):
         require(NAME.fullmatch(name) and name not in self.tools, f"bad tool name {name!r}")
         require(schema.get("type") == "object", f"{name}: the schema is not an object")
-        if name not in _CHECKED or _CHECKED[name] != schema:
-            jsonschema.Draft202012Validator.check_schema(schema)
-            _check_schema(name, schema)
-            _CHECKED[name] = schema
+        require(len(self.tools) < 128, "too many tools")
+        check_schema(name, schema)
         self.tools[name] = schema
 
     def call(self, call_id, name, arguments):
@@ -85,17 +81,22 @@ class Seen:
         require(not self._open, f"the calls {self._open} were left unanswered")
 
 
-_CHECKED = {}
+_KEYWORDS = {
+    *("type", "description", "default", "enum", "anyOf", "items", "minItems", "maxItems"),
+    *("properties", "required", "additionalProperties", "minimum", "maximum", "minLength"),
+}
 
 
-def _check_schema(name, node):
-    if isinstance(node, dict):
-        require("$ref" not in node, f"{name}: a reference that leads nowhere")
-        require(node.get("type") != "array" or "items" in node, f"{name}: an array has no items")
-    for child in (
-        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    ):
-        _check_schema(name, child)
+def check_schema(name, node):
+    """Only what OpenAI, Anthropic, Gemini and llama.cpp all take."""
+    require(node.keys() <= _KEYWORDS, f"{name}: unknown keywords {node.keys() - _KEYWORDS}")
+    require("type" in node or node.get("anyOf"), f"{name}: a value of no type")
+    require(node.get("type") != "array" or "items" in node, f"{name}: an array has no items")
+    require(all(isinstance(each, str) for each in node.get("enum", ())), f"{name}: a bad enum")
+    inner = [node.get("items"), node.get("additionalProperties"), *node.get("anyOf", ())]
+    for child in (*inner, *node.get("properties", {}).values()):
+        if isinstance(child, dict):
+            check_schema(name, child)
 
 
 def _pieces(text):
@@ -142,6 +143,7 @@ class Chat:
             return chunk([{"index": 0, "delta": fields, "finish_reason": reason}])
 
         yield delta(role="assistant", content="")
+        yield from (delta(**fields) for fields in turn.deltas)
         yield from (delta(content=piece) for piece in _pieces(turn.text))
         for n, (call_id, name, arguments) in enumerate(calls):
             index = {} if turn.no_index else {"index": n}
@@ -150,7 +152,8 @@ class Chat:
             for piece in _pieces(arguments):
                 yield delta(tool_calls=[{**index, "function": {"arguments": piece}}])
         endings = {"too_long": "length", "refused": "content_filter"}
-        yield delta(endings.get(turn.ending, "tool_calls" if calls else "stop"))
+        endings["done"] = "tool_calls" if calls else "stop"
+        yield delta(endings.get(turn.ending, turn.ending))
         if usage and seen.body.get("stream_options", {}).get("include_usage"):
             counts = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
             yield chunk([], usage={**counts, "total_tokens": sum(usage)})

@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from autodebugger.agents.agent import connect
 from autodebugger.agents.choice import Model
-from autodebugger.agents.connection import Connection
-from autodebugger.agents.limits import Allowance, LimitReached, price
+from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.orchestrator import first_look
 from autodebugger.agents.panel.debate import Debate
 from autodebugger.agents.panel.roles import PANEL, kind_of
 from autodebugger.agents.panel.table import Table
-from autodebugger.agents.replies import Usage
 from autodebugger.investigation.memory.writer import keep_files
 from autodebugger.investigation.problem import Problem
 from autodebugger.journal.facts import Message
@@ -75,12 +74,8 @@ class Panel:
         leader, run.leader = run.leader, PANEL
         with ExitStack() as stack:
             stack.callback(setattr, run, "leader", leader)
-            opened = {}
-            for model in dict.fromkeys(self.models.values()):
-                run.redactor.learn({"password": model.key})
-                if price(model, Usage(1, 1)) is None:
-                    run.say(f"{model} has no known price, so --max-cost cannot stop it.")
-                opened[model] = stack.enter_context(Connection(model, settings.reply_tokens))
+            models = dict.fromkeys(self.models.values())
+            opened = {model: stack.enter_context(connect(run, model)) for model in models}
             table = Table(
                 run,
                 run.record(seated, [run.journal.events[0].id]),

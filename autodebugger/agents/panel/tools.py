@@ -8,12 +8,13 @@ from autodebugger.agents.panel.debate import Debate
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.protocol import board
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.facts.causal import Merge
 from autodebugger.journal.facts.panel import Choice, Objection, Review, Ruling, StepName
 from autodebugger.journal.log import facts
 from autodebugger.tools import causal
 from autodebugger.tools.diagnostics import unconfigured_tools
-from autodebugger.tools.registry import Tool, all_tools
+from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
 
 PLUGIN = "Panel"
@@ -49,7 +50,7 @@ def tools_for(run: Run, step: StepName, *, is_last: bool, can_ask: bool) -> list
         if step in _RESERVED.get(name, (step,))
     ]
     if step == "challenge":
-        tools.append(Tool(review, PLUGIN, False))
+        tools.append(Tool(review, PLUGIN))
     if step == "moderate":
         tools.append(_deciding(is_last, can_ask))
     return tools
@@ -97,4 +98,4 @@ def _deciding(is_last: bool, can_ask: bool) -> Tool:
         causal.decide(run, ruling, ports)
         return Heard()
 
-    return Tool(decide, PLUGIN, False)
+    return Tool(decide, PLUGIN)

@@ -12,24 +12,32 @@ from autodebugger.agents.choice import PROVIDERS, Model
 from autodebugger.plaintext import one_line
 
 _TOO_LONG = re.compile(
-    r"context[_ ](length|window|size)|prompt is too long|exceeds the maximum number of tokens", re.I
+    r"context[_ ](length|window|size|limit)|prompt is too long|maximum model length"
+    r"|exceeds the maximum number of tokens",
+    re.I,
 )
+_NEVER_IN_TIME = re.compile(r"request too large", re.I)
+"""One request is more than the account's tokens for a minute, so no wait would help."""
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low", re.I)
+_RATE_LIMIT = re.compile(r"rate[_ ]limit|too_many_requests", re.I)
+_WAIT = re.compile(r"(?:try again in|retry in|retry after) (\d{1,6}(?:\.\d+)?) ?(ms|s)", re.I)
+_NO_TOOLS = re.compile(r"not support tools|enable-auto-tool-choice|--jinja", re.I)
 _BAD_KEY = re.compile(r"(valid|incorrect) api key|api key not valid", re.I)
 _NO_MODEL = re.compile(r"model_not_found|invalid model|unknown model|model.*does not exist", re.I)
 
 
 @dataclass(frozen=True)
-class Failure:
+class Setback:
     problem: str
     next_step: str
-    remedy: Literal["none", "wait", "shorten"] = "none"
+    remedy: Literal["none", "wait", "slow_down", "shorten"] = "none"
     retry_after: float | None = None
     billed: bool = False
     """Whether the provider had begun to answer, and so may charge for the request."""
 
 
-def cut_stream(model: Model, reason: str = "") -> Failure:
-    return Failure(
+def cut_stream(model: Model, reason: str = "") -> Setback:
+    return Setback(
         f"The reply from {model.host} broke off{f': {reason}' if reason else ''}.",
         "Try again later, and check that the address is a model's API.",
         "wait",
@@ -37,7 +45,7 @@ def cut_stream(model: Model, reason: str = "") -> Failure:
     )
 
 
-def understand(error: Exception, model: Model, *, begun: bool) -> Failure:
+def understand(error: Exception, model: Model, *, begun: bool) -> Setback:
     """Read an error of either SDK. Both give `status_code`, `body` and `response`."""
     status = getattr(error, "status_code", 0)
     body = getattr(error, "body", None)
@@ -47,34 +55,44 @@ def understand(error: Exception, model: Model, *, begun: bool) -> Failure:
     setting = PROVIDERS[model.provider].address_setting
     address = f"AD_{setting.upper()}" if setting else "the network"
 
-    if status == 413 or (status != 429 and _TOO_LONG.search(clues)):
+    # An error inside a stream has the status of the stream, so its words have to tell.
+    is_rate = status == 429 or (status < 300 and _RATE_LIMIT.search(clues))
+    if status == 413 or (_NEVER_IN_TIME if is_rate else _TOO_LONG).search(clues):
         problem = f"The request is too long for {model}: {said}."
-        return Failure(problem, "Lower --context-tokens, or use a larger model.", "shorten")
+        return Setback(problem, "Lower --context-tokens, or use a larger model.", "shorten")
+    if status == 402 or _NO_CREDIT.search(clues):
+        return Setback(f"The account at {host} has no credit: {said}.", "Check its billing.")
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    if is_rate:
+        problem = f"{host} limits the rate: {said}."
+        return Setback(problem, "Try again later.", "slow_down", _retry_after(headers, clues))
+    if _NO_TOOLS.search(clues):
+        advice = "Choose a model that can, and switch tool calls on at its server."
+        return Setback(f"{model} cannot call tools: {said}.", advice)
     if status < 300:
         if begun or not type(error).__name__.startswith(("APIConnection", "APITimeout")):
             return cut_stream(model, said)
-        return Failure(f"Cannot reach the model at {host}: {said}.", f"Check {address}.", "wait")
+        return Setback(f"Cannot reach the model at {host}: {said}.", f"Check {address}.", "wait")
     if status == 401 or _BAD_KEY.search(clues):
         problem = f"{host} refused the key." if model.key else f"{host} wants a key."
-        return Failure(problem, f"Check {model.key_variable or address}.")
+        return Setback(problem, f"Check {model.key_variable or address}.")
     if status == 404 or _NO_MODEL.search(clues):
         problem = f"{host} has no model {model.name!r}: {said}."
-        return Failure(problem, f"Check the name, and {address}.")
-    if status == 402 or "insufficient_quota" in clues:
-        return Failure(f"The account at {host} has no credit: {said}.", "Check its billing.")
+        return Setback(problem, f"Check the name, and {address}.")
     problem = f"{host} answered {status}: {said}."
-    if status in (408, 409, 429) or status >= 500:
-        headers = getattr(getattr(error, "response", None), "headers", {})
-        return Failure(problem, "Try again later.", "wait", retry_after(headers))
+    if status in (408, 409) or status >= 500:
+        return Setback(problem, "Try again later.", "wait", _retry_after(headers, clues))
     if status < 400:
-        return Failure(f"{host} answered with a redirect.", f"Put the new address in {address}.")
+        return Setback(f"{host} answered with a redirect.", f"Put the new address in {address}.")
     if "/v1/responses" in said:
-        return Failure(problem, "Set AD_OPENAI_API=responses.")
-    return Failure(problem, "`autodebugger doctor` checks the model.")
+        return Setback(problem, "Set AD_OPENAI_API=responses.")
+    if "max_tokens" in said and model.api == "messages":
+        return Setback(problem, "Lower AD_REPLY_TOKENS.")
+    return Setback(problem, "`autodebugger doctor` checks the model.")
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the provider asks for, as milliseconds, seconds or a date."""
+def _retry_after(headers: Mapping[str, str], words: str) -> float | None:
+    """The seconds that the provider asks for, in a header or else in its message."""
     for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         try:
             if math.isfinite(seconds := float(headers.get(name, "")) * scale):
@@ -84,7 +102,8 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     try:
         when = parsedate_to_datetime(headers.get("retry-after", ""))
     except ValueError:
-        return None
+        asked = _WAIT.search(words)
+        return float(asked[1]) / (1000 if asked[2].lower() == "ms" else 1) if asked else None
     return max((when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0.0)
 
 

@@ -4,17 +4,18 @@ import hashlib
 import json
 import os
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, ClassVar
 
 from anthropic import AsyncAnthropic, omit
 from semantic_kernel.connectors.ai.anthropic import AnthropicChatCompletion
 from semantic_kernel.contents import AuthorRole, ChatHistory
 
 from autodebugger.agents.providers.streaming import NATIVE, Streaming
-from autodebugger.agents.replies import Call, Reply, Usage
+from autodebugger.agents.replies import Call, Reply, Tokens
 
 
 class MessagesConnector(Streaming, AnthropicChatCompletion):
+    QUIRKS: ClassVar = {"no_cache": "cache_control"}
     reply_tokens: int = 0
 
     def __init__(self, name: str, client: AsyncAnthropic, reply_tokens: int) -> None:
@@ -25,7 +26,6 @@ class MessagesConnector(Streaming, AnthropicChatCompletion):
     async def stream(
         self, history: ChatHistory, tools: list[Any], reply: Reply
     ) -> AsyncIterator[str]:
-
         prepared: tuple[list[Any], str | None] = self._prepare_chat_history_for_request(history)
         messages, system = prepared
         prefix = _restore_thinking(history, messages, [system, tools])
@@ -35,7 +35,7 @@ class MessagesConnector(Streaming, AnthropicChatCompletion):
             system=system or omit,
             messages=messages,
             tools=tools or omit,
-            cache_control={"type": "ephemeral"},
+            cache_control=omit if "no_cache" in self.quirks else {"type": "ephemeral"},
             stream=True,
         )
         blocks: dict[int, Any] = {}
@@ -64,14 +64,15 @@ class MessagesConnector(Streaming, AnthropicChatCompletion):
         if all(call.well_formed for call in reply.calls):
             for index, call in calls.items():
                 blocks[index]["input"] = call.parsed()
-            reply.native = prefix, [block for block in blocks.values() if block.get("text") != ""]
+            # The API writes text blocks of white space alone, and refuses to take them back.
+            reply.native = prefix, [b for b in blocks.values() if b.get("text", "none").strip()]
 
 
 def _finish(reason: str | None, counts: dict[str, Any], reply: Reply) -> None:
     read = counts.get("cache_read_input_tokens", 0)
     written = counts.get("cache_creation_input_tokens", 0)
     fresh = counts.get("input_tokens", 0)
-    reply.usage = Usage(fresh + read + written, counts.get("output_tokens", 0), read, written)
+    reply.usage = Tokens(fresh + read + written, counts.get("output_tokens", 0), read, written)
     if reason in ("max_tokens", "model_context_window_exceeded"):
         reply.ending = "too_long"
     elif reason:

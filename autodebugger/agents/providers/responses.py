@@ -15,7 +15,7 @@ from semantic_kernel.contents import (
 )
 
 from autodebugger.agents.providers.streaming import NATIVE, Streaming
-from autodebugger.agents.replies import Call, Reply, Usage
+from autodebugger.agents.replies import Call, Reply, Tokens
 
 
 class ResponsesConnector(Streaming, OpenAIChatCompletionBase):
@@ -58,7 +58,7 @@ def _finish(response: Any, reply: Reply) -> None:
     if usage := response.usage:
         cached = getattr(usage.input_tokens_details, "cached_tokens", 0) or 0
         written = getattr(usage.input_tokens_details, "cache_write_tokens", 0) or 0
-        reply.usage = Usage(usage.input_tokens, usage.output_tokens, cached, written)
+        reply.usage = Tokens(usage.input_tokens, usage.output_tokens, cached, written)
     if not (details := response.incomplete_details):
         reply.ending = "done"
     else:

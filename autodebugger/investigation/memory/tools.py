@@ -23,11 +23,11 @@ _FINDINGS_SHOWN = 12
 Line = Annotated[str, Field(min_length=1, max_length=300)]
 
 
-class Kept(BaseModel):
+class Versions(BaseModel):
     versions: dict[str, int]
 
 
-class Plan(Citing):
+class PlanText(Citing):
     text: str
 
 
@@ -38,7 +38,7 @@ def record_finding(
         tuple[str, ...],
         Field(max_length=10, description="Handles of results. Default: your last two."),
     ] = (),
-) -> Kept:
+) -> Versions:
     """Keep a finding in findings.md, where it outlasts your context. It confirms nothing."""
     results = [e for e, r in facts(run.journal.events, ToolResult) if r.tool not in NAMES]
     known = [event.id for event in results]
@@ -47,7 +47,7 @@ def record_finding(
     if not (cited := list(evidence) or known[-2:]):
         raise InputError("Nothing has been collected yet.", "A finding rests on a tool's result.")
     event = write_memory(run, planning.FINDINGS, {"text": text, "evidence": cited}, cited)
-    return Kept(versions={planning.FINDINGS: event.payload["version"]})
+    return Versions(versions={planning.FINDINGS: event.payload["version"]})
 
 
 def update_plan(
@@ -57,7 +57,7 @@ def update_plan(
         tuple[Line, ...], Field(max_length=MOST, description="The next 3 to 7, for TODO.md.")
     ] = (),
     progress: Annotated[str, Field(max_length=300, description="A line for progress.md.")] = "",
-) -> Kept:
+) -> Versions:
     """Replace your approach or your next actions, or log progress. What you leave out stays."""
     if 0 < len(actions) < FEWEST:
         raise InputError(f"Give {FEWEST} to {MOST} actions, not {len(actions)}.")
@@ -65,15 +65,15 @@ def update_plan(
     if not any(given.values()):
         raise InputError("There is nothing to update.", "Give approach, actions or progress.")
     events = {name: write_memory(run, name, value) for name, value in given.items() if value}
-    return Kept(versions={name: event.payload["version"] for name, event in events.items()})
+    return Versions(versions={name: event.payload["version"] for name, event in events.items()})
 
 
-def read_plan(run: Run) -> Plan:
+def read_plan(run: Run) -> PlanText:
     """Reread the plan, the hypotheses, your findings and the next actions."""
     return reread(run)
 
 
-def reread(run: Run, agent: str | None = None, parents: Iterable[str] = ()) -> Plan:
+def reread(run: Run, agent: str | None = None, parents: Iterable[str] = ()) -> PlanText:
     """The plan as it stands, citing the reads of it and the facts that it shows."""
     events = run.journal.events
     found = Findings.of(events)
@@ -89,8 +89,8 @@ def reread(run: Run, agent: str | None = None, parents: Iterable[str] = ()) -> P
         last = [value for _, value in planning.written(events, name)[-1:]]
         if last or name == planning.PLAN:
             cites.append(read_memory(run, name, next(iter(last), None), parents, agent=agent).id)
-    return Plan(cites=tuple(cites), text="\n\n".join(parts))
+    return PlanText(cites=tuple(cites), text="\n\n".join(parts))
 
 
-TOOLS = tuple(Tool(each, PLUGIN, False) for each in (record_finding, update_plan, read_plan))
+TOOLS = tuple(Tool(each, PLUGIN) for each in (record_finding, update_plan, read_plan))
 NAMES = frozenset(tool.name for tool in TOOLS)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunFinished, ToolResult, Verdict
 from autodebugger.journal.facts.memory import Lesson
 from autodebugger.tools.run import Run
+from autodebugger.userfiles import decode, write_whole
 
 MARK = "<!-- autodebugger, format 1. Kept from the journal: edits are lost. -->\n"
 LOCK = ".lock"
@@ -36,8 +36,7 @@ def is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with path.open("rb") as file:
-        start = file.read(len(MARK) + 3)
-    return MARK.strip().encode() in start
+        return decode(file.read(4 * len(MARK) + 4)).lstrip().startswith(MARK.strip())
 
 
 class _Writer:
@@ -72,10 +71,5 @@ class _Writer:
             if self._written.get(path) == text or (os.path.lexists(path) and not is_ours(path)):
                 continue
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            draft = path.with_name(f".{secrets.token_hex(4)}.tmp")
-            try:
-                draft.write_bytes(f"{MARK}\n{text}\n".encode())
-                os.replace(draft, path)
-            finally:
-                draft.unlink(missing_ok=True)
+            write_whole(path, f"{MARK}\n{text}\n".encode())
             self._written[path] = text

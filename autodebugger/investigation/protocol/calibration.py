@@ -2,21 +2,17 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
-from autodebugger.errors import AutoDebuggerError, RefusedError
+from autodebugger.errors import AutoDebuggerError
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts.protocol import Calibration, Repeat, Seeded
 from autodebugger.journal.findings import Findings, start_of
-from autodebugger.journal.log import Journal, latest
+from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
-from autodebugger.tools.registry import Tool, guard
 from autodebugger.tools.run import Run, User
-
-_SENDING = {"send_request": "to", "record_request": "on"}
 
 
 def calibrate(run: Run, times: int, diagnose: Callable[[Run], None]) -> None:
@@ -94,13 +90,3 @@ def _twin(run: Run, seeded: Seeded, store: MemoryStore) -> Run:
     )
     twin.record(seeded, [twin.record(start_of(run.journal.events)).id])
     return twin
-
-
-@guard
-@contextmanager
-def _keep_to_replicas(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
-    if tool.name in _SENDING and arguments.get(_SENDING[tool.name]) != "replica":
-        seeded = latest(run.journal.events, Seeded)
-        if seeded and not seeded.live:
-            raise RefusedError("A repeat sends nothing to the live service.", "Use the replica.")
-    yield

@@ -11,7 +11,7 @@ from autodebugger.investigation.protocol import board, stuck
 from autodebugger.journal.facts.protocol import WEIGHT, Check, PlannedTest, Prediction, Reading
 from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination
 from autodebugger.tools.dispatch import Citing
-from autodebugger.tools.registry import all_tools
+from autodebugger.tools.registry import basic_tools
 from autodebugger.tools.run import Run
 
 _FEWEST = 3
@@ -33,7 +33,7 @@ class Predicted(BaseModel, extra="forbid"):
     symptom: Annotated[str, Field(description="The one that it would account for.")] = ""
 
 
-class Draft(BaseModel, extra="forbid"):
+class DraftedTest(BaseModel, extra="forbid"):
     question: Annotated[str, Field(min_length=1, max_length=300)]
     tool: str
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -48,16 +48,16 @@ class Board(Citing):
     advice: tuple[str, ...]
 
 
-class Result(Board):
+class Tested(Board):
     test: str
     readings: tuple[Reading, ...]
     handle: str
     output: Any
 
 
-def as_planned(run: Run, draft: Draft) -> PlannedTest:
+def as_planned(run: Run, draft: DraftedTest) -> PlannedTest:
     name = draft.tool.rpartition("-")[2]
-    queries = [tool.name for tool in all_tools().values() if tool.plugin in _QUERYING_PLUGINS]
+    queries = [tool.name for tool in basic_tools().values() if tool.plugin in _QUERYING_PLUGINS]
     if name not in (*_COSTS, *queries):
         raise InputError(
             f"{draft.tool} does not observe the running system, so it tests nothing.",
@@ -78,7 +78,7 @@ def as_planned(run: Run, draft: Draft) -> PlannedTest:
     )
 
 
-def _shows_only_the_symptom(run: Run, tool: str, draft: Draft) -> bool:
+def _shows_only_the_symptom(run: Run, tool: str, draft: DraftedTest) -> bool:
     if tool == "record_request":
         return any(each.if_true.path in _OF_THE_SYMPTOM for each in draft.predictions)
     given = {
@@ -102,10 +102,10 @@ def board_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Boar
     )
 
 
-def result_of(run: Run, done: Examination) -> Result:
+def result_of(run: Run, done: Examination) -> Tested:
     assert done.ran
     now = board_of(run, advice=stuck.review(run))
-    return Result(
+    return Tested(
         **dict(now) | {"cites": (done.ran_event, *now.cites)},
         test=done.plan.id,
         readings=done.readings,

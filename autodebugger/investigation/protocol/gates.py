@@ -1,8 +1,6 @@
-"""The gates: what it takes to name a root cause, and what has to come before a fix."""
+"""The gates: what it takes to name a root cause, and to go on without reproducing it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from autodebugger.errors import RefusedError
 from autodebugger.investigation.protocol import board
@@ -15,7 +13,6 @@ from autodebugger.journal.log import facts, latest
 from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE, root_cause
 from autodebugger.tools.causal import decide, evaluate
-from autodebugger.tools.registry import Tool, guard
 from autodebugger.tools.run import Run
 
 
@@ -84,28 +81,6 @@ def skip_reproduction(run: Run, reason: str, parents: Iterable[str] = ()) -> Eve
         )
     tried = [event.id for event, _ in facts(run.journal.events, Reproduction)][-1:]
     return run.record(MinimalReproduction(status="skipped", detail=reason), [*tried, *parents])
-
-
-def before_a_fix(run: Run) -> Event:
-    """The reproduction that lets a fix go ahead. Raises `RefusedError` while there is none."""
-    book = board.ledger(run)
-    standing = book.reproduction
-    if standing is None or standing.status == "failed":
-        raise RefusedError(
-            "No fix comes before the cause is reproduced in isolation.",
-            "Reproduce it, or give skip_reproduction the reason why that cannot be done.",
-        )
-    return next(event for event, fact in reversed(book.reproductions) if fact is standing)
-
-
-@guard
-@contextmanager
-def _remediation_is_a_fix(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
-    """It holds in an investigation, and not for somebody who only uses the tools."""
-    acts = tool.plugin == "Remediation" and arguments.get("dry_run", True) is not True
-    if acts and board.ledger(run).hypotheses:
-        before_a_fix(run)
-    yield
 
 
 def _observed(book: Ledger, causes: Sequence[Held]) -> dict[str, tuple[Observed, str]]:

@@ -24,6 +24,7 @@ from autodebugger.repair.cause import Changed, cause_of
 from autodebugger.repair.edits import Replacement, patch_of
 from autodebugger.tools.causal import decide, evaluate
 from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.guards import before_a_fix
 from autodebugger.tools.patches import climb_rungs, judge, keep_patch, kept_patch
 from autodebugger.tools.referee import referee_of
 from autodebugger.tools.registry import Tool, tool
@@ -43,7 +44,7 @@ class Checked(BaseModel):
     checks: tuple[Rung, ...]
 
 
-class Trial(Checked, Citing):
+class Judged(Checked, Citing):
     advice: tuple[str, ...] = ()
 
 
@@ -57,7 +58,7 @@ def try_patch(
     explanation: Annotated[
         str, Field(max_length=2000, description="The cause in a sentence or two, with its values.")
     ] = "",
-) -> Trial:
+) -> Judged:
     """Verify a patch on a confined copy of the service; the repo and the live service stay as
     they are. Returns the outcome and six checks, each with its evidence. Only this makes a run
     `fixed`. Mend the cause: a patch is rejected if it swallows an exception, spells out the
@@ -71,7 +72,7 @@ def try_patch(
 
 
 @tool("Replica", default=False)
-def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Trial:
+def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Judged:
     """Verify a patch that this run already has, such as one from `search_patches`."""
     return put_to_test(run, patch)
 
@@ -86,13 +87,13 @@ def put_to_test(
     chain: Sequence[Link] = (),
     symptoms: Sequence[str] = (),
     parents: Sequence[str] = (),
-) -> Trial:
+) -> Judged:
     """The search names the `hypothesis` of its patch. For any other, the changed line does."""
     kept, found = kept_patch(run, patch), Findings.of(run.journal.events)
     if not referee_of(run) and not _shows_in_isolation(run):
-        skipped = gates.before_a_fix(run).id
+        skipped = before_a_fix(run).id
         verdict = judge(run, kept.patch, (), kept.doubt, [skipped, *parents])
-        return Trial(**verdict.model_dump(include=set(Checked.model_fields)))
+        return Judged(**verdict.model_dump(include=set(Checked.model_fields)))
     changed = cause_of(kept.patch, found.suspects, found.cause)
     held = (
         board.held(run, hypothesis) if hypothesis else _hypothesis_of(run, patch, changed, parents)
@@ -130,7 +131,7 @@ def put_to_test(
             advice.append(str(refusal))
     cites = [done.ran_event] if referee_of(run) else [_journal(run, verdict, done)]
     advice += [] if test.trial else stuck.review(run)
-    return Trial(**dict(checked), advice=tuple(advice), cites=tuple(cites))
+    return Judged(**dict(checked), advice=tuple(advice), cites=tuple(cites))
 
 
 def run_verifier(run: Run, patch: str) -> Checked:
@@ -140,7 +141,7 @@ def run_verifier(run: Run, patch: str) -> Checked:
     return Checked(**dict(climb_rungs(run, kept.patch, kept.doubt)))
 
 
-_VERIFIER = Tool(run_verifier, "Replica", default=False)
+_VERIFIER = Tool(run_verifier, "Replica")
 
 
 def _shows_in_isolation(run: Run) -> bool:

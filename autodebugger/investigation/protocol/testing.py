@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
-from autodebugger.investigation.protocol import board, checks, modes, stuck
-from autodebugger.journal.facts import ToolResult
+from autodebugger.investigation.protocol import board, checks, stuck
+from autodebugger.journal.facts import Approval, ToolResult
 from autodebugger.journal.facts.protocol import (
     MinimalReproduction,
     PlannedTest,
@@ -68,7 +68,7 @@ def plan(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examinatio
     with run.journal.lock:
         test = test.model_copy(update={"id": f"T{len(board.ledger(run).tests) + 1}"})
         event = run.record(test, [*(held.event for held in under_test), *parents])
-    if modes.may_test(run, test, event.id):
+    if _may_test(run, test, event.id):
         return Examination(event.id, test)
     declined = RanTest(id=test.id, status="declined", detail="The user did not allow it.")
     return Examination(event.id, test, run.record(declined, [event.id]).id, declined)
@@ -105,6 +105,21 @@ def carry_out(
         if reading.says != "undecided":
             _move(run, done, number, reading, answer.event)
     return board.ledger(run).tests[test.id]
+
+
+def _may_test(run: Run, test: PlannedTest, parent: str) -> bool:
+    """In the interactive mode, with nobody there to ask, it is a no."""
+    if run.settings.mode != "interactive" or run.user.yes:
+        return True
+    lines = [f"Test {test.id}: {one_line(test.question, 300)}"]
+    lines += [f"  {test.tool} {one_line(str(test.arguments or ''), 300)}"]
+    for each in test.predictions:
+        lines += [f"  If {each.hypothesis} is true: {one_line(str(each.if_true), 200)}"]
+        lines += [f"  If it is false: {one_line(str(each.if_false), 200)}"]
+    question = run.redactor.text("\n".join([*lines, "Run it?"]))
+    granted = bool(run.user.confirm and run.user.confirm(question))
+    run.record(Approval(question=question, granted=granted), [parent])
+    return granted
 
 
 def _read(

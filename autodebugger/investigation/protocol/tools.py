@@ -12,8 +12,8 @@ from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import board, gates, stuck, testing
 from autodebugger.investigation.protocol.drafts import (
     Board,
-    Draft,
-    Result,
+    DraftedTest,
+    Tested,
     as_planned,
     board_of,
     result_of,
@@ -21,6 +21,7 @@ from autodebugger.investigation.protocol.drafts import (
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction, Remedy
 from autodebugger.journal.findings import best_verdict
 from autodebugger.tools.experiments import Experiment, run_experiment
+from autodebugger.tools.guards import before_a_fix
 from autodebugger.tools.registry import Tool, tool
 from autodebugger.tools.run import Run
 
@@ -96,8 +97,8 @@ def note_symptom(
 
 @tool(PLUGIN, default=False)
 def run_test(
-    run: Run, candidates: Annotated[list[Draft], Field(min_length=1, max_length=3)]
-) -> Result:
+    run: Run, candidates: Annotated[list[DraftedTest], Field(min_length=1, max_length=3)]
+) -> Tested:
     """Call a tool that observes (snapshots, a request, an experiment, a query), saying beforehand
     what it will show. Support raises a hypothesis, and a refutation rejects it. Of several
     candidates, the one that best splits the active hypotheses is run."""
@@ -114,7 +115,7 @@ def reproduce_cause(
     value: str | None = None,
     expression: str | None = None,
     only: Annotated[int | None, Field(ge=1)] = None,
-) -> Result:
+) -> Tested:
     """run_experiment at a hypothesis's line, as its minimal reproduction. It is confirmed if the
     symptom goes and the passing requests answer as before. Otherwise it loses 0.2."""
     held = board.held(run, hypothesis)
@@ -159,7 +160,7 @@ def conclude(
     above 0.8, and every symptom must be accounted for."""
     cause = board.ledger(run).cause
     if immediate_fix or lasting_fix:
-        gates.before_a_fix(run)
+        before_a_fix(run)
     if cause is None or hypothesis not in cause.hypotheses:
         if cause and best_verdict(run.journal.events) and _is_reproduced(run, cause.hypotheses):
             raise RefusedError(
@@ -195,7 +196,7 @@ def isolate_cause(
     return Isolated(**dict(done), shows_cause=done.symptom == "gone" and not done.passing_changed)
 
 
-_ISOLATE = Tool(isolate_cause, "Experiments", default=False)
+_ISOLATE = Tool(isolate_cause, "Experiments")
 
 
 def _is_reproduced(run: Run, hypotheses: tuple[str, ...]) -> bool:

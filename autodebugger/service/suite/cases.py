@@ -8,7 +8,7 @@ WHOLE_COMMAND = "the command"
 """The name of the failure of a command that says nothing which we can read."""
 
 
-class Frame(NamedTuple):
+class CallSite(NamedTuple):
     file: str
     line: int
     function: str
@@ -30,7 +30,7 @@ class Case:
     """Whether it is listed only while it fails, so that going away is how it passes."""
     seconds: float = 0.0
     asserted: bool = False
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[CallSite, ...] = ()
     """The repo's own, outermost first."""
     operands: tuple[Any, ...] = ()
     """The two sides of the equality that did not hold, as JSON data."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from autodebugger.service.suite.cases import WHOLE_COMMAND, Case, CommandRun, Frame, Session
+from autodebugger.service.suite.cases import WHOLE_COMMAND, CallSite, Case, CommandRun, Session
 
 _RANK = ("passed", "skipped", "failed")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[mK]|\x1b\]8;.*?\x1b\\|\r")
@@ -61,7 +61,7 @@ def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case
             line.get("collecting", False),
             line.get("seconds", 0.0),
             line.get("asserted", False),
-            tuple(Frame(*frame) for frame in line.get("frames", ())),
+            tuple(CallSite(*frame) for frame in line.get("frames", ())),
             tuple(line.get("operands", ())),
             line.get("parameters", {}),
         )

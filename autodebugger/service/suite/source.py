@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from autodebugger.service.suite.cases import Case, Frame
+from autodebugger.service.suite.cases import CallSite, Case
 
 
 def goes_on(case: Case, tree: Path) -> bool:
@@ -62,7 +62,7 @@ def _nodes(case: Case, tree: Path) -> Iterator[ast.AST]:
             yield from ast.walk(statement)
 
 
-def _around(tree: Path, frame: Frame) -> list[ast.stmt]:
+def _around(tree: Path, frame: CallSite) -> list[ast.stmt]:
     """The statements that hold a frame's line, from its function inwards."""
     return [
         node

@@ -7,7 +7,7 @@ import pytest
 
 from autodebugger.agents.choice import choose_model
 from autodebugger.agents.fixing import ask_model
-from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.agents.leaders import leader_for
 from autodebugger.errors import CommitError
 from autodebugger.investigation.failing import views
 from autodebugger.investigation.failing.loop import fix_tests
@@ -46,7 +46,7 @@ def helped(repo, argv, script, follow_up="", ended=None):
             loop = fix_tests(run, command, 3000, lambda *given: ask_model(*given, model, print))
             if follow_up:
                 with loop.following_up():
-                    Orchestrator(run, model, 3000, print).follow_up(follow_up)
+                    leader_for(run, model, 3000, print).follow_up(follow_up)
     if ended is not None:
         ended.append(run)
     return Findings.of(run.journal.events), views.field(run.journal.events)

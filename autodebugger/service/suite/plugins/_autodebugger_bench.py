@@ -33,11 +33,11 @@ def pytest_cmdline_main(config: Any) -> Any:
     order, _order = _order, ""
     if order:
         vars(config.option).update(_SWITCHED_OFF, pyargs=False)
-        config.pluginmanager.register(Bench(**json.loads(order)))
+        config.pluginmanager.register(ServedTests(**json.loads(order)))
     yield
 
 
-class Bench:
+class ServedTests:
     """Collects only `files`, and runs nothing until it is asked."""
 
     def __init__(self, port: str, files: list[str]) -> None:

@@ -1,0 +1,59 @@
+"""An agent that another one calls as a tool. Each call gets a fresh context with its task alone."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.limits import Allowance
+from autodebugger.journal.facts import Brief, ToolResult
+from autodebugger.journal.log import facts
+from autodebugger.journal.references import at
+from autodebugger.plaintext import one_line
+from autodebugger.tools.causal import spawn
+from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run
+
+_LONGEST_LINE = 300
+
+Task = Annotated[
+    str, Field(min_length=1, description="It knows nothing else: give every name, id and time.")
+]
+
+
+class Debrief(Citing):
+    answer: str
+    """The agent's own words, which are no evidence."""
+    calls: list[str]
+    """What it really did, by the journal."""
+
+
+def as_tool(agent: Agent, name: str, plugin: str, job: str, allowance: Allowance) -> Tool:
+    """`job` describes the tool. An agent that is stopped for looping still hands in its results."""
+
+    def ask(run: Run, task: Task) -> Debrief:
+        before = len(run.journal.events)
+        told = run.record(Brief(to=agent.name, text=task), [spawn(run, agent.name, task).id])
+        try:
+            last = Assignment(run, agent, told.id).turn(allowance)
+            answer, exact = last.payload["text"], {"answer": at(last.id, "text")}
+        except Looping as stop:
+            last, answer, exact = told, str(stop), {}
+        results = facts(run.journal.events[before:], ToolResult)
+        return Debrief(
+            cites=(last.id, *(event.id for event, _ in results)),
+            exact=exact,
+            answer=answer,
+            calls=[one_line(_told(result, event.id), _LONGEST_LINE) for event, result in results],
+        )
+
+    ask.__name__, ask.__doc__ = name, job
+    return Tool(ask, plugin)
+
+
+def _told(result: ToolResult, handle: str) -> str:
+    if result.error is not None:
+        return f"{result.tool} failed: {result.error}"
+    summary = result.output.get("summary")
+    return f"{result.tool} gave {handle}{f': {summary}' if summary else ''}"

@@ -1,0 +1,98 @@
+"""The rules that hold for every call of a tool, whoever makes it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts.protocol import Seeded
+from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.log import latest
+from autodebugger.plaintext import one_line
+from autodebugger.tools.flags import ADVICE, flag
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.run import Run, per_run
+
+FAILURES = 3
+
+_SENDING = {"send_request": "to", "record_request": "on"}
+
+
+@contextmanager
+def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+    _keep_a_repeat_to_replicas(run, tool, arguments)
+    _take_a_remediation_for_a_fix(run, tool, arguments)
+    with _counting_failures(run, tool, arguments):
+        yield
+
+
+def before_a_fix(run: Run) -> Event:
+    """The reproduction that lets a fix go ahead. Raises `RefusedError` while there is none."""
+    book = Ledger.of(run.journal.events)
+    standing = book.reproduction
+    if standing is None or standing.status == "failed":
+        raise RefusedError(
+            "No fix comes before the cause is reproduced in isolation.",
+            "Reproduce it, or give skip_reproduction the reason why that cannot be done.",
+        )
+    return next(event for event, fact in reversed(book.reproductions) if fact is standing)
+
+
+def _keep_a_repeat_to_replicas(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> None:
+    if tool.name in _SENDING and arguments.get(_SENDING[tool.name]) != "replica":
+        seeded = latest(run.journal.events, Seeded)
+        if seeded and not seeded.live:
+            raise RefusedError("A repeat sends nothing to the live service.", "Use the replica.")
+
+
+def _take_a_remediation_for_a_fix(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> None:
+    """It holds in an investigation, and not for somebody who only uses the tools."""
+    acts = tool.plugin == "Remediation" and arguments.get("dry_run", True) is not True
+    if acts and Ledger.of(run.journal.events).hypotheses:
+        before_a_fix(run)
+
+
+@dataclass
+class _Streak:
+    """One tool's failures since it last worked."""
+
+    count: int = 0
+    calls: list[tuple[Mapping[str, Any], str]] = field(default_factory=list)
+    """The arguments and the error of those since any tool worked, which may have mended it."""
+
+
+@per_run
+def _streaks(run: Run) -> Iterator[dict[str, _Streak]]:
+    yield {}
+
+
+@contextmanager
+def _counting_failures(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+    """The third failure is flagged, and the same calls are then refused."""
+    streaks = _streaks(run)
+    streak = streaks.setdefault(tool.name, _Streak())
+    earlier = [error for given, error in streak.calls if given == arguments]
+    if earlier and len(streak.calls) >= FAILURES:
+        raise InputError(
+            f"{tool.name} has failed {streak.count} times, so this call is not made again. "
+            f"It gave: {earlier[-1]}",
+            ADVICE["failing_tool"],
+        )
+    try:
+        yield
+    except RefusedError:
+        raise  # A no from the user or from a gate is no fault of the tool.
+    except Exception as error:
+        streak.count += 1
+        streak.calls.append((arguments, str(error)))
+        if streak.count == FAILURES:
+            detail = f"{tool.name} failed {streak.count} times: {one_line(str(error), 300)}"
+            advice = flag(run, "failing_tool", tool.name, detail)
+            if isinstance(error, AutoDebuggerError):
+                error.args = (f"{error} That is its third failure. {advice}",)
+        raise
+    streak.count = 0
+    for each in [*streaks.values()]:
+        each.calls.clear()

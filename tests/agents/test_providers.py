@@ -1,0 +1,165 @@
+"""What real servers do that the plain wire formats leave open."""
+
+import json
+
+import pytest
+
+from autodebugger.agents.agent import ModelError
+from autodebugger.journal.facts import Progress, ToolCall
+from tests.support.model_server import PROVIDERS, Fail, Turn, call, say
+
+every_wire = pytest.mark.parametrize("provider", PROVIDERS)
+SIGNED = {"google": {"thought_signature": "sealed"}}
+
+
+def whole_call(text, **more):
+    function = {"name": "Toys-echo", "arguments": json.dumps({"text": text})}
+    return {"tool_calls": [{"function": function, **more}]}
+
+
+def replies(seen):
+    return [each for each in seen.body["messages"] if each["role"] == "assistant"]
+
+
+@pytest.mark.parametrize("call_id", ["", "call_0", "functions.echo:0"])
+def test_calls_with_a_useless_id_stay_apart_and_keep_their_reasoning(bench, call_id):
+    def step(*texts):
+        calls = [whole_call(text, id=call_id, index=0, extra_content=SIGNED) for text in texts]
+        return Turn(
+            deltas=[{"reasoning_content": "Let me "}, {"reasoning_content": "see."}, *calls]
+        )
+
+    at = bench([step("a", "b"), step("c"), say("Done.")])
+    at.turn()
+
+    assert [made.arguments["text"] for made in at.facts(ToolCall)] == ["a", "b", "c"]
+    for reply in replies(at.server.requests[-1]):
+        assert reply["reasoning_content"] == "Let me see."
+        assert all(each["extra_content"] == SIGNED for each in reply["tool_calls"])
+
+
+def test_a_call_with_broken_json_keeps_its_signature(bench):
+    at = bench([Turn(calls=[("echo", '{"text": ')]), say("Sorry.")])
+    at.turn()
+
+    assert at.server.requests[-1].signed == 1
+
+
+def test_reasoning_in_blocks_goes_back_whole_and_is_not_shown(bench):
+    text = {"type": "reasoning.text", "index": 0}
+    sealed = {"type": "reasoning.encrypted", "index": 0, "data": "xyz"}
+    pieces = [text | {"text": "Let me ", "signature": None}, text | {"text": "see."}]
+    pieces += [text | {"text": "", "signature": "abc"}, sealed]
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "So."}]
+    deltas = [*({"reasoning_details": [piece]} for piece in pieces), {"content": parts}]
+    at = bench([Turn(deltas=[*deltas, whole_call("a", id="c1")]), say("Done.")])
+    at.turn()
+
+    (reply,) = replies(at.server.requests[-1])
+    assert reply["reasoning_details"] == [
+        text | {"text": "Let me see.", "signature": "abc"},
+        sealed,
+    ]
+    assert "".join(at.streamed) == "So.Done."
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_white_space_before_a_call_is_not_sent_back_as_a_message(bench, provider):
+    at = bench([Turn("\n\n", [("echo", {"text": "a"})]), say("Done.")], provider)
+
+    assert at.turn() == "Done."
+
+
+def test_a_reply_that_the_server_gave_up_on_is_asked_again(bench):
+    assert bench([say("Half a", ending="abort"), say("Whole.")]).turn() == "Whole."
+
+
+@pytest.mark.parametrize(
+    ("provider", "field"), [("openai", "stream_options"), ("anthropic", "cache_control")]
+)
+def test_an_optional_field_that_a_server_refuses_is_left_out(bench, provider, field):
+    refusal = Fail(400, f"{field}: Extra inputs are not permitted")
+    at = bench([refusal, refusal], provider)
+
+    with pytest.raises(ModelError, match="Extra inputs"):
+        at.turn()
+    assert [field in seen.body for seen in at.server.requests] == [True, False]
+
+
+def test_a_server_that_wants_roles_to_alternate_gets_that(bench):
+    refusal = Fail(400, "Unexpected role 'user' after role 'tool'")
+    at = bench([call("echo", text="a"), Turn(), refusal, say("Done.")])
+
+    assert at.turn() == "Done."
+    roles = [each["role"] for each in at.server.requests[-1].body["messages"]]
+    assert roles[-3:] == ["tool", "assistant", "user"]
+
+
+def test_a_server_that_wants_reasoning_with_every_reply_gets_some(bench):
+    refusal = Fail(400, "The `reasoning_content` in the thinking mode must be passed back.")
+    at = bench([call("echo", text="a"), refusal, say("Done.")])
+    at.turn()
+
+    assert "reasoning_content" in replies(at.server.requests[-1])[0]
+
+
+@every_wire
+@pytest.mark.parametrize("status", [429, 200])
+def test_a_wait_that_only_the_message_names_is_kept(bench, provider, status):
+    limit = Fail(status, "Slow down. Please try again in 4000.5s.", code="rate_limit_exceeded")
+
+    with pytest.raises(ModelError, match=r"limits the rate.* no room to wait 4000.5 s"):
+        bench([limit], provider).turn()
+
+
+def test_a_rate_limit_that_names_no_wait_is_waited_out_longer(bench, monkeypatch):
+    monkeypatch.setattr("autodebugger.agents.agent.FIRST_WAIT_SECONDS", 0.5)
+    monkeypatch.setattr("autodebugger.agents.agent.time.sleep", (waits := []).append)
+    at = bench([*[Fail(429)] * 4, say("Back.")])
+
+    assert at.turn(seconds=1000) == "Back."
+    assert sum(waits) >= 60
+    assert len(at.facts(Progress)) == 4
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Fail(429, "Request too large for m on tokens per min (TPM): Limit 9000, Requested 12000."),
+        Fail(400, "input length and `max_tokens` exceed context limit: 199000 + 16000 > 200000"),
+        Fail(200, "Your input exceeds the context window of this model."),
+    ],
+)
+def test_a_request_that_can_never_pass_is_shortened(bench, refusal):
+    steps = [call("echo", text=str(n), times=6000) for n in range(3)]
+    at = bench([*steps, refusal, say("Done.")])
+
+    assert at.turn() == "Done."
+    assert at.server.requests[-1].tokens < at.server.requests[-2].tokens * 0.7
+
+
+@pytest.mark.parametrize(
+    ("provider", "refusal", "line"),
+    [
+        ("azure", Fail(200, "You exceeded your quota", code="insufficient_quota"), "no credit"),
+        ("anthropic", Fail(400, "Your credit balance is too low to access the API"), "no credit"),
+        ("anthropic", Fail(400, "max_tokens: 16000 > 8192, the most allowed"), "AD_REPLY_TOKENS"),
+        ("openai", Fail(400, "library/gemma:2b does not support tools"), "cannot call tools"),
+        ("openai", Fail(500, "tools param requires --jinja flag"), "cannot call tools"),
+    ],
+)
+def test_a_refusal_names_its_cure_at_once(bench, provider, refusal, line):
+    with pytest.raises(ModelError, match=line):
+        bench([refusal], provider).turn()
+
+
+@every_wire
+def test_what_was_set_for_another_tool_is_not_sent(bench, provider, monkeypatch):
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "of-another-tool")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Gateway: of-another-tool")
+    at = bench([say("Done.")], provider)
+    at.turn()
+
+    assert "of-another-tool" not in str(at.server.requests[0].headers)
