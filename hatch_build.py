@@ -1,12 +1,17 @@
-"""Puts the web page's browser libraries into the wheel, as the lock file pins them."""
+"""Puts the web page's browser libraries into the wheel, as the lock file pins them.
+
+All but one picture works without them, so no fault of the network fails or holds up a build.
+"""
 
 import base64
 import hashlib
 import io
 import json
 import os
+import queue
 import tarfile
 import tempfile
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -15,6 +20,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 LOCK = "browser-libraries.lock.json"
 # A package of its own, so that an editable install finds the files too.
 PACKAGE = "autodebugger_browser"
+ANSWER_SECONDS = 15
+DOWNLOAD_SECONDS = 60
+MAX_BYTES = 32 * 2**20
 
 
 class BrowserLibraries(BuildHookInterface):
@@ -23,8 +31,7 @@ class BrowserLibraries(BuildHookInterface):
         for name, pin in json.loads(Path(self.root, LOCK).read_bytes()).items():
             try:
                 archive = _download(name, pin)
-            except OSError as error:
-                # Many mirrors carry Python packages only, and all but one picture works without.
+            except Exception as error:
                 self.app.display_warning(
                     f"Cannot download {name} ({error}), so the web page will list hypotheses "
                     "without their map. To have it, set NPM_CONFIG_REGISTRY and install again."
@@ -41,10 +48,31 @@ class BrowserLibraries(BuildHookInterface):
 
 
 def _download(name, pin):
-    registry = os.environ.get("NPM_CONFIG_REGISTRY") or "https://registry.npmjs.org"
-    url = f"{registry.rstrip('/')}/{name}/-/{name}-{pin['version']}.tgz"
-    with urllib.request.urlopen(url, timeout=30) as answer:
-        archive = answer.read()
+    named = os.environ.get("NPM_CONFIG_REGISTRY") or os.environ.get("npm_config_registry")  # noqa: SIM112
+    registry = (named or "https://registry.npmjs.org").rstrip("/")
+    url = f"{registry}/{name}/-/{name}-{pin['version']}.tgz"
+    answer = _within(ANSWER_SECONDS, urllib.request.urlopen, url)
+    archive = _within(DOWNLOAD_SECONDS, answer.read, MAX_BYTES)
     if f"sha512-{base64.b64encode(hashlib.sha512(archive).digest()).decode()}" != pin["integrity"]:
-        raise ValueError(f"{url} is not the archive that {LOCK} pins.")
+        raise ValueError(f"the answer is not the archive that {LOCK} pins")
     return archive
+
+
+def _within(seconds, function, argument):
+    """A socket's timeout leaves out the name's look-up, and starts again for each address."""
+    outcome = queue.SimpleQueue()
+
+    def call():
+        try:
+            outcome.put(function(argument))
+        except Exception as error:
+            outcome.put(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    try:
+        result = outcome.get(timeout=seconds)
+    except queue.Empty:
+        raise TimeoutError(f"it took more than {seconds} s") from None
+    if isinstance(result, Exception):
+        raise result
+    return result
