@@ -13,7 +13,7 @@ _FORMAT = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%ct%n%
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedCommit:
     sha: str
     time: datetime
     author: str
@@ -29,11 +29,11 @@ def is_in_head(repo: Path, commit: str) -> bool:
     return try_git(repo, "merge-base", "--is-ancestor", "--end-of-options", commit, "HEAD").ok
 
 
-def described(repo: Path, commits: Sequence[str]) -> list[Logged]:
+def described(repo: Path, commits: Sequence[str]) -> list[LoggedCommit]:
     return _log(repo, "--no-walk=unsorted", *commits, "--") if commits else []
 
 
-def latest_changes(repo: Path, file: str, most: int) -> list[Logged]:
+def latest_changes(repo: Path, file: str, most: int) -> list[LoggedCommit]:
     return _log(repo, f"--max-count={most}", "--no-merges", "--", f":(literal){file}")
 
 
@@ -99,10 +99,10 @@ class Bisection:
             self._skipped.add(commit)
 
 
-def _log(repo: Path, *arguments: str) -> list[Logged]:
+def _log(repo: Path, *arguments: str) -> list[LoggedCommit]:
     entries = try_git(repo, "log", *_FORMAT, *arguments).data.decode(errors="replace").split("\0")
     fields = (entry.split("\n", 3) for entry in entries if entry)
     return [
-        Logged(sha, datetime.fromtimestamp(int(time or 0), UTC), author, subject)
+        LoggedCommit(sha, datetime.fromtimestamp(int(time or 0), UTC), author, subject)
         for sha, time, author, subject in fields
     ]

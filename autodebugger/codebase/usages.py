@@ -22,7 +22,7 @@ _Place = tuple[Path, int, str]
 """A definition's file, line and name. A module has line 0 and no name."""
 
 
-class Usage(BaseModel, frozen=True):
+class UsageLine(BaseModel, frozen=True):
     file: str
     line: int
     within: str | None = None
@@ -47,12 +47,12 @@ class UsageSearch:
     _aliases: set[str] = field(default_factory=set, init=False)
     _deadline: float = field(default=0.0, init=False)
 
-    def find(self, limit: int, under: str = "") -> list[Usage]:
+    def find(self, limit: int, under: str = "") -> list[UsageLine]:
         """Read files until `limit` usages are certain. Tests come last, and guesses late."""
         self._deadline = time.monotonic() + self.seconds
         for definition in self.definitions:
             self._add_target(definition)
-        found: dict[tuple[str, int], Usage] = {}
+        found: dict[tuple[str, int], UsageLine] = {}
         certain = 0
         words = sorted({definition.short_name for definition in self.definitions})
         for word in words:
@@ -94,13 +94,13 @@ class UsageSearch:
                     if again.is_definition() and again.type == "statement":
                         self._targets[_place(again)] = definition.name
 
-    def _in_file(self, source: SourceFile, word: str) -> Iterator[Usage]:
+    def _in_file(self, source: SourceFile, word: str) -> Iterator[UsageLine]:
         try:
             scopes = list(self.symbols.module(source).walk())
         except UnparsableError:
             return
         for line, refers_to in self._resolved(source, word):
-            yield Usage(
+            yield UsageLine(
                 file=source.path,
                 line=line,
                 within=[name for name, s in scopes if s.start_line <= line <= s.end_line][-1],

@@ -95,6 +95,9 @@ def parse_yaml(text: str) -> Any:
     """Return JSON data, or raise a `ValueError` that says where and what the fault is."""
     if len(text) > MAX_YAML_CHARACTERS:
         raise ValueError(f"it is larger than {MAX_YAML_CHARACTERS // 2**20} MB, the limit for YAML")
+    # As a web page or a chat pastes it. YAML would take it for a letter.
+    if odd := re.search(r"(?m)^[ -]*+(?:[\w-]++:)?\xa0", text):
+        raise ValueError(_fault_at(text, odd.end() - 1, "a no-break space stands for a space", {}))
     try:
         return _bounded(yaml.load(text, _JsonLoader))
     except yaml.YAMLError as error:

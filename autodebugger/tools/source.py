@@ -21,7 +21,7 @@ AROUND = 15
 _LINES = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
 
 
-class Source(BaseModel):
+class SourceText(BaseModel):
     excerpts: list[Excerpt]
     left_out: str = ""
 
@@ -36,7 +36,7 @@ def read_source(
             "(`shop/cart.py:10-40`), or the lines around one (`shop/cart.py:41`)."
         ),
     ],
-) -> Source:
+) -> SourceText:
     """Read the repo's source. Each line starts with its number and `| `, which are not in the
     file. Secrets files, ignored files and files outside the repo are refused."""
     target = target.strip()
@@ -62,7 +62,7 @@ def read_source(
 
 def _read_file(
     run: Run, path: str, start: int = 1, end: int = sys.maxsize, around: int = 0
-) -> Source:
+) -> SourceText:
     repo = run.workspace.repo
     source = read_file(repo, find_file(repo, path))
     if start > max(len(source.lines), 1):
@@ -70,10 +70,10 @@ def _read_file(
     if end < start:
         raise InputError(f"The range {start}-{end} ends before it starts.")
     part = excerpt(source, max(start - around, 1), end + around, run.redactor.text)
-    return Source(excerpts=[part])
+    return SourceText(excerpts=[part])
 
 
-def _read_symbol(run: Run, name: str) -> Source:
+def _read_symbol(run: Run, name: str) -> SourceText:
     matches = repo_symbols(run).find(name)
     excerpts: list[Excerpt] = []
     for found in matches.definitions[:MAX_SYMBOLS]:
@@ -84,4 +84,4 @@ def _read_symbol(run: Run, name: str) -> Source:
         excerpts.append(part)
     rest = [found.name for found in matches.definitions[len(excerpts) :]]
     advice = f"Give a longer name{': ' if rest else ''}{', '.join(rest[:10])}."
-    return Source(excerpts=excerpts, left_out=left_out(len(rest), matches.unread_files, advice))
+    return SourceText(excerpts=excerpts, left_out=left_out(len(rest), matches.unread_files, advice))

@@ -10,7 +10,7 @@ from autodebugger.codebase.excerpt import clipped
 from autodebugger.codebase.files import find_file, find_folder
 from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import MAX_MATCHES, Definition, NoSuchSymbolError
-from autodebugger.codebase.usages import Usage, UsageSearch
+from autodebugger.codebase.usages import UsageLine, UsageSearch
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 from autodebugger.tools.symbols import Name, left_out, repo_symbols, shown
@@ -20,7 +20,7 @@ Limit = Annotated[int, Field(ge=1, le=200, description="The most lines to return
 
 class Usages(BaseModel):
     definitions: list[Definition]
-    usages: list[Usage]
+    usages: list[UsageLine]
     note: str = ""
     left_out: str = ""
 
@@ -104,7 +104,7 @@ def _by_text(run: Run, name: str, under: str, limit: int, no_symbol: NoSuchSymbo
         raise no_symbol
     return Usages(
         definitions=[],
-        usages=[Usage(**dict(line), found_by="text") for line in found.matches],
+        usages=[UsageLine(**dict(line), found_by="text") for line in found.matches],
         note=f"{no_symbol.problem} These lines have the word {word!r}.",
         left_out=found.left_out and "More lines match. Narrow `path`.",
     )

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from autodebugger.errors import AutoDebuggerError
 from autodebugger.web.assets import MEDIA_TYPES, assets
 from autodebugger.web.desk import Desk
-from autodebugger.web.guard import Guard
+from autodebugger.web.guard import AccessGuard
 from autodebugger.web.refusals import status_of
 from autodebugger.web.routes import router
 from autodebugger.web.stream import Streams
@@ -28,7 +28,7 @@ def build_app(desk: Desk, token: str) -> ASGIApp:
     app.exception_handler(RequestValidationError)(_malformed)
     app.exception_handler(HTTPException)(_unrouted)
     app.exception_handler(Exception)(_unforeseen)
-    return Guard(app, token)
+    return AccessGuard(app, token)
 
 
 def openapi_document() -> dict[str, Any]:

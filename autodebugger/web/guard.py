@@ -24,7 +24,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessGuard:
     """The page's own files need no token: they hold nothing of a run."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:

@@ -19,7 +19,7 @@ _DULL = frozenset({"", "module", "function", "type", "method", "builtin_function
 _CALLED = {"return": "returns", "yield": "yields", "raise": "raises", "handle": "catches"}
 
 
-class Value(Shape, frozen=True):
+class StepValue(Shape, frozen=True):
     event: int
     """Its place in the recording, which `/origin` takes."""
     kind: str
@@ -28,7 +28,7 @@ class Value(Shape, frozen=True):
     text: str
 
 
-class Step(Shape, frozen=True):
+class PlaybackStep(Shape, frozen=True):
     """A statement's run, or the rest of it after a call has returned."""
 
     event: int
@@ -36,19 +36,19 @@ class Step(Shape, frozen=True):
     file: str
     line: int
     function: str
-    values: list[Value]
+    values: list[StepValue]
 
 
 class Playback(Shape, frozen=True):
     symptom: str
     symptom_event: int | None
-    steps: list[Step]
+    steps: list[PlaybackStep]
     left_out: int
     """How many steps of a long request are not here. Those around the symptom are."""
     sources: dict[str, list[str]]
 
 
-class Origin(Shape, frozen=True):
+class ValueOrigin(Shape, frozen=True):
     chain: tuple[Link, ...]
     """From where the value was made to where it was asked about."""
     branches: tuple[Link, ...]
@@ -80,13 +80,13 @@ def playback(stored: StoredRecording) -> Playback:
     )
 
 
-def origin(stored: StoredRecording, event: int) -> Origin:
+def origin(stored: StoredRecording, event: int) -> ValueOrigin:
     flow = stored.flow
     if not 0 <= event < len(flow.recording):
         raise NotFoundError(f"The recording has no event {event}.")
     path = origin_of(flow, event, stored.symptom)
     branches = [step for test in steering(flow, path) for step in chain(flow, [test])]
-    return Origin(chain=links(chain(flow, path)), branches=links(branches))
+    return ValueOrigin(chain=links(chain(flow, path)), branches=links(branches))
 
 
 @lru_cache(maxsize=4)
@@ -94,9 +94,9 @@ def _load(path: Path, version: int) -> StoredRecording:
     return load_recording(path)
 
 
-def _step(flow: Flow, events: list[int]) -> Step:
+def _step(flow: Flow, events: list[int]) -> PlaybackStep:
     recording, first = flow.recording, events[0]
-    values: dict[str, Value] = {}
+    values: dict[str, StepValue] = {}
     for event in events:
         site, shown = recording.site_of(event), flow.shown(event)
         if site.kind in _UNVALUED or shown.type in _DULL:
@@ -105,10 +105,10 @@ def _step(flow: Flow, events: list[int]) -> Step:
         expression = _CALLED.get(site.kind, text)[:120]
         if expression != shown.text:
             values.pop(expression, None)
-            values[expression] = Value(
+            values[expression] = StepValue(
                 event=event, kind=site.kind, expression=expression, type=shown.type, text=shown.text
             )
-    return Step(
+    return PlaybackStep(
         event=first,
         file=flow.place(first).file,
         line=flow.place(first).line,

@@ -20,9 +20,9 @@ from autodebugger.web.stream import events_seen
 
 router = APIRouter(
     prefix="/api",
-    # For the document only: `Guard` has checked the token before a request gets here.
+    # For the document only: `AccessGuard` has checked the token before a request gets here.
     dependencies=[Depends(HTTPBearer(auto_error=False))],
-    responses={"default": {"model": shapes.Failure, "description": "What went wrong."}},
+    responses={"default": {"model": shapes.ErrorAnswer, "description": "What went wrong."}},
 )
 
 
@@ -135,7 +135,7 @@ def pause_run(pause: shapes.Pause, run: TheRun, desk: TheDesk) -> shapes.RunDeta
 
 
 @router.post("/runs/{id}/approval")
-def decide(decision: shapes.Decision, run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+def decide(decision: shapes.ApprovalAnswer, run: TheRun, desk: TheDesk) -> shapes.RunDetail:
     """Approve or refuse the call that the run is waiting on."""
     sitter = desk.steer(run)
     if (question := sitter.question) and question.kind != "approval":
@@ -189,7 +189,7 @@ def get_recording(run: TheRun) -> playback.Playback:
 
 
 @router.get("/runs/{id}/recording/origin/{event}")
-def get_origin(event: int, run: TheRun) -> playback.Origin:
+def get_origin(event: int, run: TheRun) -> playback.ValueOrigin:
     """Where a recorded value came from."""
     return playback.origin(playback.recording_in(run.folder), event)
 

@@ -109,7 +109,7 @@ class RunList(Shape, frozen=True):
     runs: list[RunSummary]
 
 
-class Decision(Shape, frozen=True):
+class ApprovalAnswer(Shape, frozen=True):
     question: Name
     """The question's id, so that a late click cannot approve the next one."""
     approve: bool
@@ -150,5 +150,5 @@ class Setup(Shape, frozen=True):
     """Those that the settings name."""
 
 
-class Failure(Shape, frozen=True):
+class ErrorAnswer(Shape, frozen=True):
     error: str

@@ -157,6 +157,7 @@ MERGES = f"a: &a {dict.fromkeys(range(1500), 0)}\nb: {{<<: [{'*a, ' * 700}]}}"
         ("repro: {path: /a, json: 1, body: x}", "only one of json"),
         ("repro: /a\npassing: [/b, {request: /c, expect: 42}]", r"passing\[1\].expect.status"),
         ("repro: /a\nformat: 2", "has format 2.*Upgrade"),
+        ("repro:\xa0/a", "line 1, column 7: a no-break space"),
         ("repro: /a\nRepro: /b", "has the key 'repro' twice"),
         ('{"repro": "/a" // the bug\n}', "JSON has no comments"),
         ("{\u201crepro\u201d: 1}", "straight double quotes"),
@@ -173,7 +174,7 @@ MERGES = f"a: &a {dict.fromkeys(range(1500), 0)}\nb: {{<<: [{'*a, ' * 700}]}}"
     ],
 )
 def test_a_broken_file_is_named_with_the_fault(tmp_path, text, reason):
-    (tmp_path / "bug.txt").write_text(text)
+    (tmp_path / "bug.txt").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=reason) as error:
         load_problem(tmp_path / "bug.txt", BASE)
     assert "bug.txt" in error.value.problem
