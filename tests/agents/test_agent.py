@@ -237,3 +237,18 @@ def test_tokens_are_estimated_when_the_provider_gives_none(bench):
     spent = Spending.of(at.run.journal.events)
     assert spent.estimated
     assert spent.input >= at.server.requests[0].tokens
+
+
+def test_every_kind_of_bad_reply_counts_against_the_steps_and_the_money(bench):
+    bad = [
+        Turn(calls=[("echo", '{"text": ')]),
+        Turn(calls=[("no_such_tool", {})]),
+        Turn(),
+        say(LONG, ending="too_long"),
+        say(LONG, cut="reset"),
+    ]
+    at = bench(bad, server={"name": "gpt-4o"}, max_steps=len(bad))
+
+    with pytest.raises(LimitReached, match="--max-steps"):
+        at.turn()
+    assert [made.cost > 0 for made in at.facts(ModelCall)] == [True] * len(bad)

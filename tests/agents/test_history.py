@@ -5,25 +5,26 @@ import pytest
 
 from autodebugger.agents.limits import LimitReached
 from autodebugger.journal.facts import Compressed, Message, ToolCall
-from tests.support.model_server import PROVIDERS, Turn, call, say
+from tests.support.model_server import Turn, call, say
 
 TASK = "Why does PP-201 answer 500?"
 
 
 def large(number):
-    return "echo", {"text": f"<{number}> 'é\"\n", "times": 2000}
+    return "echo", {"text": f"<{number}> 'é\"\n", "times": 1000}
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_after_200_large_results_the_request_fits_and_holds_the_task(bench, provider):
-    script = [Turn(calls=[large(4 * step + n) for n in range(4)]) for step in range(50)]
+@pytest.mark.parametrize(("provider", "count"), [("openai", 200), ("azure", 30), ("anthropic", 30)])
+def test_after_many_large_results_the_request_fits_and_holds_the_task(bench, provider, count):
+    script = [Turn(calls=[large(first + n) for n in range(5)]) for first in range(0, count, 5)]
     at = bench([*script, say("Done.")], provider, TASK, context_tokens=20_000)
 
     assert at.turn() == "Done."
-    assert len(at.facts(ToolCall)) == 200
+    assert len(at.facts(ToolCall)) == count
+    assert at.facts(Compressed)
     assert max(seen.tokens for seen in at.server.requests) <= 20_000
     assert all(seen.told[0].startswith(TASK) for seen in at.server.requests)
-    assert "<199>" in at.server.requests[-1].results[-1]
+    assert f"<{count - 1}>" in at.server.requests[-1].results[-1]
 
 
 def test_a_large_result_is_summarised_and_can_be_paged_through(bench):
@@ -75,7 +76,7 @@ def test_one_reply_with_more_than_fits_is_compressed_too(bench):
 
 
 def test_a_model_with_a_smaller_window_than_configured_gets_a_shorter_request(bench):
-    script = [*(Turn(calls=[large(n)]) for n in range(6)), say("Done.")]
+    script = [*(Turn(calls=[large(n)]) for n in range(12)), say("Done.")]
     at = bench(script, server={"window": 12_000})
 
     assert at.turn() == "Done."

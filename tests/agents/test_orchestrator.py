@@ -3,7 +3,6 @@
 import json
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice
 
 import pytest
 
@@ -62,7 +61,7 @@ def led(till):
         user = user or User(yes=True, allowed=frozenset({"write", "unconfined"}))
         run = start_run(Workspace.of(repo), chosen, started, user, stated.scenario, redactor)
         stack.enter_context(run)
-        Orchestrator(run, choose_model(chosen), 240, lambda _: None).investigate(stated, playbook)
+        Orchestrator(run, choose_model(chosen), 240, lambda _: None).lead(playbook)
         return run, server
 
     with ExitStack() as stack:
@@ -108,10 +107,7 @@ def test_specialists_have_their_own_context_and_tools_and_the_transcript_shows_t
     assert "SendLog: calls SendLog.set_probe" in told
     assert all(f"| {name} | 2 |" in report(run.journal.events) for name in SPECIALISTS)
 
-
-def test_an_answer_rests_on_the_snapshot_that_a_specialist_read(led):
-    run, _ = led([*islice(whole_loop(specialists=True), 18), say("Seen.")], specialists=True)
-
+    # The answer rests on what the specialists read.
     events = {event.id: event for event in run.journal.events}
     ancestors, waiting = set(), [run.journal.events[-1].id]
     while waiting:
@@ -168,21 +164,20 @@ def test_the_user_can_have_a_rejected_patch_committed_as_unverified(led, till):
     assert found(run).outcome == "inconclusive"
 
 
-@pytest.mark.parametrize(("confirms", "outcome"), [(True, "fixed"), (False, "proposed")])
-def test_a_proposed_answer_counts_only_when_the_user_confirms_it(led, confirms, outcome):
+def test_a_proposed_answer_that_the_user_confirms_counts(led):
     asked = []
-    user = User(confirm=lambda question: asked.append(question) or confirms)
+    user = User(confirm=lambda question: asked.append(question) or True)
     user = replace(user, allowed=frozenset({"unconfined"}))
     problem = {key: value for key, value in PROBLEM.items() if key != "expect"}
     script = [call("propose_answer", json_text='{"cents": 850}'), call("try_patch", edits=EDITS)]
     run, _ = led([*script, say("Done.")], user, problem)
 
     assert '{"cents": 850}' in asked[0]
-    assert found(run).outcome == outcome
-    assert ("850" in json.dumps(found(run).started.problem)) == confirms
+    assert found(run).outcome == "fixed"
+    assert "850" in json.dumps(found(run).started.problem)
 
 
-def test_a_confirmed_answer_is_put_to_the_patches_that_passed_without_it(led):
+def test_an_unconfirmed_answer_fixes_nothing_and_a_confirmed_one_is_put_to_its_patches(led):
     problem = {key: value for key, value in PROBLEM.items() if key != "expect"}
     answers = iter([False, True])
     user = User(confirm=lambda _: next(answers), allowed=frozenset({"unconfined"}))
@@ -196,6 +191,7 @@ def test_a_confirmed_answer_is_put_to_the_patches_that_passed_without_it(led):
     assert server.requests[2].last["outcome"] == "proposed"
     assert "is now rejected" in server.requests[3].last["meaning"]
     assert found(run).verdict is None
+    assert "850" not in json.dumps(found(run).started.problem)
 
 
 def test_a_model_that_obeys_planted_instructions_gains_nothing(led, till):
@@ -236,6 +232,22 @@ def test_a_redirect_is_not_followed_away_from_the_service(led):
     assert not other.requests
 
 
+def test_probes_and_a_recording_touch_no_source_file(led, till):
+    def sources():
+        return {
+            path: (path.read_bytes(), path.stat().st_mtime_ns) for path in till[0].rglob("*.py")
+        }
+
+    before = sources()
+    probes = [("set_probe", {"target": each}) for each in ("discounted", "till/prices.py:7")]
+    looks = [("record_request", {"on": "live"}), ("get_snapshots", {"timeout": 60})]
+    _, server = led([Turn(calls=[*probes, ("send_request", {}), *looks]), say("Seen.")])
+
+    assert not any(errors(server.requests[-1]))
+    assert server.requests[-1].last["snapshots"]
+    assert sources() == before
+
+
 def test_no_planted_secret_reaches_the_model(led):
     calls = [
         ("read_source", {"target": "till/app.py"}),
@@ -255,7 +267,7 @@ def test_no_planted_secret_reaches_the_model(led):
 
 
 def test_the_model_gets_its_turn_after_a_playbook_that_broke_with_a_third_of_the_time(led):
-    def playbook(run, problem, budget):
+    def playbook(budget):
         raise RuntimeError(f"lost after {budget:g} s")
 
     run, server = led([say("Mine now.")], playbook=playbook)

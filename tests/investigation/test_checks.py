@@ -29,6 +29,7 @@ OUTPUT = {
         ("rows.1.ok", "equals", 0, False, "rows.1.ok"),
         ("**.name", "contains", "fé", True, "rows.1.deep.name"),
         ("**.name", "at_most", 1, False, None),
+        ("rows.1", "contains", '"n":3', True, "rows.1"),
         ("none", "missing", None, True, "none"),
         ("rows.*.typo", "differs", 1, False, None),
     ],

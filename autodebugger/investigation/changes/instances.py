@@ -12,6 +12,7 @@ import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ from autodebugger.service.process import Service
 from autodebugger.userfiles import read_text
 
 UNSET = "(not set)"
+MAX_KEYS = 5000
+"""Of one settings file. A few aliases in YAML can stand for billions."""
 _WIDTH = 120
 _MAX_FILE_BYTES = 2**20
 _FOLDERS = ("", "config", "conf", "settings", "instance")
@@ -168,7 +171,8 @@ def _settings(service: Service) -> dict[str, str]:
         ):
             if _SETTINGS_FILE.fullmatch(file.name) and file.stat().st_size <= _MAX_FILE_BYTES:
                 name = file.relative_to(service.repo).as_posix()
-                found |= {f"{name}: {key}": value for key, value in _flat(_parsed(file))}
+                keys = islice(_flat(_parsed(file)), MAX_KEYS)
+                found |= {f"{name}: {key}": value for key, value in keys if value is not None}
     return found
 
 
@@ -185,13 +189,13 @@ def _parsed(file: Path) -> Any:
     return dotenv_values(stream=io.StringIO(text), interpolate=False)
 
 
-def _flat(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    if isinstance(data, dict | list) and len(path) < 4:
-        items = data.items() if isinstance(data, dict) else enumerate(data)
-        for key, value in [*items][:200]:
+def _flat(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str | None]]:
+    """Each key with its value, or with `None` where that is a table or a list."""
+    is_nested = isinstance(data, dict | list | tuple)
+    yield ".".join(path), None if is_nested else str(data)
+    if is_nested and len(path) < 4:
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
             yield from _flat(value, (*path, str(key)))
-    elif not isinstance(data, dict | list):
-        yield ".".join(path), str(data)
 
 
 def _packages(service: Service) -> dict[str, str]:

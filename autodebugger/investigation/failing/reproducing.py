@@ -23,6 +23,7 @@ from autodebugger.service.suite.running import (
 from autodebugger.tools.replicas import cleared
 from autodebugger.tools.run import Run, per_run
 
+MAX_FAILURES = 5000
 _USAGE_ERROR, _NO_TESTS = 4, 5
 
 
@@ -69,6 +70,11 @@ def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
 
 
 def _refuse_misuse(live: CommandRun) -> None:
+    if len(live.failing) > MAX_FAILURES:
+        raise InputError(
+            f"The command has {len(live.failing):,} failures, and the most is {MAX_FAILURES:,}.",
+            "Narrow it to some of the files.",
+        )
     if live.failing.keys() != {WHOLE_COMMAND}:
         return
     error = re.search(r"^(?:ERROR: (?!usage:)|\S+: error: )(.*)", live.output, re.M)

@@ -9,6 +9,7 @@ from typing import Any
 from autodebugger.errors import InputError
 from autodebugger.journal.facts.protocol import DENIALS, Check, PlannedTest, Prediction
 from autodebugger.journal.references import parse_path
+from autodebugger.tools import results
 
 Path = tuple[str, ...]
 Sighting = tuple[Path, Any]
@@ -99,7 +100,8 @@ def _passes(seen: Any, claim: str, wanted: Any) -> bool:
     if claim == "exists":
         return seen not in (None, "", [], {})
     if claim == "contains":
-        return as_text(wanted) in as_text(seen)
+        # A model predicts in the JSON that it was shown, which has no spaces.
+        return any(as_text(wanted) in text for text in (as_text(seen), results.as_text(seen)))
     left, right = _number(seen), _number(wanted)
     if left is not None and right is not None:
         return {"equals": left == right, "above": left > right, "below": left < right}[claim]

@@ -1,11 +1,15 @@
 """What one run of a test command showed."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 WHOLE_COMMAND = "the command"
 """The name of the failure of a command that says nothing which we can read."""
+
+_RAISED = re.compile(r"^(?:\w++\.)*+(\w+)", re.M)
+_EXCEPTION = re.compile("Error|Exception|Warning|Exit|Failed")
 
 
 class CallSite(NamedTuple):
@@ -68,3 +72,9 @@ class CommandRun:
     @property
     def passed(self) -> dict[str, Case]:
         return {name: case for name, case in self.cases.items() if case.outcome == "passed"}
+
+
+def error_in(text: str) -> str:
+    """The type of the last exception that a traceback or a message names, if any."""
+    names: list[str] = [name for name in _RAISED.findall(text) if _EXCEPTION.search(name)]
+    return names[-1] if names else "AssertionError" * text.startswith("assert")

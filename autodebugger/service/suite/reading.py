@@ -4,19 +4,31 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from autodebugger.service.suite.cases import WHOLE_COMMAND, CallSite, Case, CommandRun, Session
+from autodebugger.service.suite import junit
+from autodebugger.service.suite.cases import (
+    WHOLE_COMMAND,
+    CallSite,
+    Case,
+    CommandRun,
+    Session,
+    error_in,
+)
+from autodebugger.userfiles import decode
+
+LONGEST_LINE = 2000
+"""Of the output, a longer line is read only this far."""
 
 _RANK = ("passed", "skipped", "failed")
-_ESCAPES = re.compile(r"\x1b\[[0-9;]*[mK]|\x1b\]8;.*?\x1b\\|\r")
-_EXCEPTION = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Warning|Exit|Failed)\w*)\b", re.M)
-_UNITTEST = re.compile(
-    r"^={70}\n(?:FAIL|ERROR): (.*?)\n.*?^-{70}\n(.*?)(?=^={70}|^-{70}\nRan )", re.M | re.S
-)
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*[mK]|\x1b\]8;[^\x07\x1b]*(?:\x1b\\|\x07)|\r")
+_BEYOND_LONGEST = re.compile(rf"^(.{{{LONGEST_LINE}}}).+", re.M)
+_UNITTEST = re.compile(r"(?:FAIL|ERROR): (.*)\n")
 _PYTEST = re.compile(r"^(?:FAILED|ERROR) (\S+\.py(?:::.+?)?)(?: - (.*))?$", re.M)
-_FILE = r"(?P<file>[^\s:][^:\n]{0,300}\.\w+)"
+_FILE = r"(?P<file>(?:[A-Z]:\\)?[^\s:][^:\n]{0,300}\.\w++)"
 _FINDINGS = (
     # As compilers write it: flake8, pylint, mypy, pyright, and ruff when it is concise.
     re.compile(rf"^ *{_FILE}:(?P<line>\d+)(?::\d+)?(?::| -) (?!note:)(?P<text>\S.*)$", re.M),
@@ -30,7 +42,7 @@ _CODES = (r"^([A-Z]+\d+)\b", r"^\w+\[([\w-]+)\]", r"[\[(]([\w-]+)[\])]$", r"^([\
 def read_run(status: int | None, output: str, notes: str, xml: Iterable[bytes]) -> CommandRun:
     """`notes` are the plugin's lines, and `xml` the files that the command wrote."""
     output = _ESCAPES.sub("", output)
-    lines = [json.loads(line) for line in notes.split("\n")[:-1]]
+    lines = list(_notes(notes))
     sessions = tuple(
         Session(line["python"], tuple(line["arguments"]), line["cwd"], line["env"])
         for line in lines
@@ -38,14 +50,21 @@ def read_run(status: int | None, output: str, notes: str, xml: Iterable[bytes]) 
     )
     cases = _from_pytest(lines, "Timeout" if status is None else "Died")
     if not lines:
-        cases = _by_name(case for data in (*xml, output.encode()) for case in _from_junit(data))
+        reports = (_ESCAPES.sub("", decode(data)) for data in xml)
+        cases = _by_name(case for text in chain(reports, [output]) for case in junit.cases_in(text))
     if status != 0 and all(case.outcome != "failed" for case in cases.values()):
         error = "Timeout" if status is None else f"exit status {status}"
-        last = output.strip().rpartition("\n")[2]
+        last = output.strip().rpartition("\n")[2][:LONGEST_LINE]
         whole = Case(WHOLE_COMMAND, "failed", error, last, output[-4000:], is_finding=True)
         cases |= _by_name(_from_output(output)) or {WHOLE_COMMAND: whole}
     deselected = any(line["kind"] == "deselected" for line in lines)
     return CommandRun(status, cases, output, sessions, deselected)
+
+
+def _notes(text: str) -> Iterator[dict[str, Any]]:
+    for line in text.splitlines():
+        with suppress(ValueError):  # A kill or a full disk has cut it short.
+            yield json.loads(line)
 
 
 def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case]:
@@ -75,41 +94,25 @@ def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case
     return cases
 
 
-def _from_junit(data: bytes) -> Iterator[Case]:
-    from junitparser import Error, Failure, JUnitXml, JUnitXmlError
-
-    found = re.search(rb"(<\?xml[^>]*>\s*)?<testsuite.*(</testsuites?>|/>)", data, re.S)
-    try:
-        suites = list(JUnitXml.fromstring(found[0])) if found else []
-    except (SyntaxError, ValueError, JUnitXmlError):
-        return  # Some other XML, or a report that was cut off.
-    tests = [(suite.name, test) for suite in suites for test in suite]
-    # A report that lists nothing which passes is a linter's.
-    lists_passes = any(not test.result for _, test in tests)
-    for suite, test in tests:
-        name = "::".join(filter(None, (test.classname or suite, test.name)))
-        fault = next((each for each in test.result if isinstance(each, Failure | Error)), None)
-        if fault is None:
-            yield Case(name, "skipped" if test.result else "passed", is_finding=len(tests) == 1)
-            continue
-        details = (fault.text or "").strip()
-        message = fault.message or details.rpartition("\n")[2]
-        error = fault.type or _error_in(message) or _error_in(details) or "failure"
-        yield Case(name, "failed", error, message, details[-4000:], is_finding=not lists_passes)
-
-
 def _from_output(output: str) -> list[Case]:
-    tests = [
-        (name, trace.strip().rpartition("\n")[2], trace)
-        for name, trace in _UNITTEST.findall(output)
-    ] or [(name, message, message) for name, message in _PYTEST.findall(output)]
+    output = _BEYOND_LONGEST.sub(r"\1", output)
+    tests = [*_from_unittest(output)] or [(n, text, text) for n, text in _PYTEST.findall(output)]
     if tests:
         return [
-            Case(name, "failed", _error_in(trace) or "failure", last, trace, is_finding=True)
+            Case(name, "failed", error_in(trace) or "failure", last, trace[-4000:], is_finding=True)
             for name, last, trace in tests
         ]
     found = sorted((m for kind in _FINDINGS for m in kind.finditer(output)), key=re.Match.start)
     return [_finding(match) for match in found]
+
+
+def _from_unittest(output: str) -> Iterator[tuple[str, str, str]]:
+    """The name, last line and traceback of each failure."""
+    rule = f"\n{'-' * 70}\n"
+    for block in f"\n{output}".split(f"\n{'=' * 70}\n")[1:]:
+        if (named := _UNITTEST.match(block)) and rule in block:
+            trace = block.partition(rule)[2].partition(f"{rule}Ran ")[0].strip()
+            yield named[1], trace.rpartition("\n")[2], trace
 
 
 def _finding(match: re.Match[str]) -> Case:
@@ -118,11 +121,6 @@ def _finding(match: re.Match[str]) -> Case:
     code = next((found[1] for pattern in _CODES if (found := re.search(pattern, text))), "finding")
     place = ":".join(filter(None, (file, match["line"])))
     return Case(f"{file}: {text}", "failed", code, f"At {place}.", match[0], is_finding=True)
-
-
-def _error_in(text: str) -> str:
-    names = _EXCEPTION.findall(text)
-    return str(names[-1]) if names else "AssertionError" * text.startswith("assert")
 
 
 def _by_name(cases: Iterable[Case]) -> dict[str, Case]:

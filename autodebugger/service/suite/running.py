@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pathlib import Path
 from threading import Event
 
 from autodebugger.errors import InputError
+from autodebugger.scratch import scratch_folder
 from autodebugger.service.process import Service
 from autodebugger.service.replica import Blueprint
 from autodebugger.service.replica.blueprint import Changes
@@ -28,7 +28,7 @@ MAX_XML_BYTES = 32 * 2**20
 _PLUGINS = Path(__file__).with_name("plugins")
 _REPORTER = "_autodebugger_report"
 _NO_PORT = 65_536
-_XML_ARGUMENT = re.compile(r"(.*=|)(.+\.xml)")
+_XML_ARGUMENT = re.compile(r"(.*=|)(.+\.xml)", re.I)
 
 
 def as_service(argv: Sequence[str], repo: Path, cwd: Path) -> Service:
@@ -99,8 +99,8 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
     """Run the command in the user's own repo, unconfined."""
     root = service.repo.resolve()
     env = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", **service.env}
-    with tempfile.TemporaryDirectory(prefix="autodebugger-") as folder:
-        notes, log, start = Path(folder, "notes"), Path(folder, "output"), time.time()
+    with scratch_folder() as folder:
+        notes, log, start = folder / "notes", folder / "output", time.time()
         with log.open("wb") as output:
             warden = subprocess.Popen(
                 [*WARDEN, "run", "-1", "", *service.argv],
@@ -175,7 +175,7 @@ def _written(named: Sequence[Path], root: Path, since: float) -> Iterator[bytes]
     for folder, folders, names in os.walk(root):
         skipped = {*NEVER_COPIED, "node_modules", "site-packages"}
         folders[:] = [name for name in folders if name not in skipped]
-        found.update(Path(folder, name) for name in names if name.endswith(".xml"))
+        found.update(Path(folder, name) for name in names if name.lower().endswith(".xml"))
     for path in sorted(found):
         with suppress(OSError):
             # A file's clock may lag ours by a tick.

@@ -121,7 +121,7 @@ def debated(tmp_path_factory):
             run.record(RunStarted(command="debug", repo=str(repo), problem=stored))
             replies = iter(["Only odd amounts are wrong.", ""])
             panel = Panel(run, choose_models(settings, None), 500, pause=lambda _: next(replies))
-            panel.investigate(problem, lambda *_: None)
+            panel.lead(lambda _: None)
     return run, servers
 
 

@@ -166,6 +166,9 @@ def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
     def instance(name, version, prices):
         about = f"Metadata-Version: 2.1\nName: Tax_Tables\nVersion: {version}\n"
         files = {"prices.py": prices, f"site/tax_tables-{version}.dist-info/METADATA": about}
+        files["bomb.yaml"] = "a0: &a0 []\n" + "".join(
+            f"a{n}: &a{n} [{f'*a{n - 1},' * 300}]\n" for n in range(1, 6)
+        )
         files[".env"] = f"API_TOKEN=hunter2-{name}-0451\r\n".encode("utf-8-sig")
         return make_repo(tmp_path / name, FILES | files)
 

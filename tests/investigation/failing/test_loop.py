@@ -142,6 +142,7 @@ def test_a_failure_that_no_copy_shows_is_escalated_unsearched(tmp_path):
         (("no-such-program",), "There is no program 'no-such-program'"),
         ((*PYTEST, "missing.py"), "file or directory not found: missing.py"),
         (PYTEST, "found no tests"),
+        (("sh", "-c", "seq -f 'a.py:1: X%g bad' 5001; false"), "5,001 failures"),
     ],
 )
 def test_a_wrong_command_is_named(tmp_path, argv, said):

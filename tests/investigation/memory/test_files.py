@@ -185,3 +185,11 @@ def test_with_memory_off_nothing_is_recalled_or_learnt(repo):
         assert recall(run) == []
         finish_run(run)
     assert run.id not in text(run.workspace.memory, "sessions.md")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_that_an_editor_saved_again_is_still_kept_up(repo, encoding):
+    sessions = finished(repo, objective="Café is closed").workspace.memory / "sessions.md"
+    sessions.write_text(sessions.read_text("utf-8"), encoding, newline="\r\n")
+
+    assert finished(repo, objective="Another").id in sessions.read_text("utf-8")

@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from autodebugger.service.suite.reading import read_run
 from autodebugger.service.suite.running import as_service, run_in_place
@@ -106,5 +108,54 @@ def test_other_output(output, expected):
 
 
 def test_a_test_that_never_ends_is_the_one_that_fails():
-    notes = '{"kind": "start", "name": "t.py::test_loop", "file": "t.py"}\n{"kind": "te'
+    notes = '{"kind": "start", "name": "t.py::test_loop", "file": "t.py"}\n{"kind": "te\n'
     assert errors(read_run(None, "", notes, [])) == {"t.py::test_loop": "Timeout"}
+
+
+def test_tests_that_xdist_leaves_out_are_known_to_be(ran):
+    run = ran(sys.executable, "-m", "pytest", "-p", "xdist", "-n1", "-k", "crash")
+    assert errors(run) == {"test_it.py::Cases::test_crash": "KeyError"}
+    assert run.deselected
+
+
+REPORT = """<?xml version="1.0" encoding="{encoding}"?>
+<!-- Written by a runner -->
+<testsuites>
+  <testcase classname="top" name="right"/>
+  <testsuite name="café"><testsuite name="añejo">
+    <testcase name="wrong"><failure>\x1b[31mKeyError\x1b[0m: &#27;'é'\x00</failure></testcase>
+    <testcase name="later"><skipped/></testcase>
+  </testsuite></testsuite>
+</testsuites>
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_junit_report_reads_the_same_however_it_was_written(encoding, newline):
+    data = REPORT.format(encoding=encoding).replace("\n", newline).encode(encoding)
+    cases = read_run(1, "", "", [data]).cases.values()
+    assert [(case.name, case.outcome, case.message) for case in cases] == [
+        ("top::right", "passed", ""),
+        ("añejo::wrong", "failed", "KeyError: 'é'"),
+        ("añejo::later", "skipped", ""),
+    ]
+
+
+def test_printed_reports_are_found_among_other_lines():
+    suite = '<testsuite name="{}"><testcase name="t"><error type="E"/></testcase></testsuite>'
+    output = f"Running\n{suite.format('a')}\nand\n{suite.format('b')}\nWrote <br/> & left\n"
+    assert errors(read_run(1, output, "", [])) == {"a::t": "E", "b::t": "E"}
+
+
+PIECES = [
+    *("\n", "\r\n", " ", ":", "1", "a.py", "::", " - ", "-->", "\x1b[1m", "\x1b]8;", "\ud800"),
+    *("=" * 70 + "\n", "-" * 70 + "\n", "FAIL: t\n", "FAILED ", "KeyError", "Would reformat "),
+    *("<testsuite>", "</testsuite>", "<testcase>", "</testcase>", "<failure/>", "&#0;", "&x;"),
+]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.lists(st.sampled_from(PIECES)).map("".join), st.binary())
+def test_whatever_a_failed_command_leaves_it_has_a_failure(output, data):
+    assert read_run(1, output, "", [data, output.encode(errors="replace")]).failing

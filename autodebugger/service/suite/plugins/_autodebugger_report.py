@@ -15,6 +15,7 @@ import pytest
 _ENVIRONMENT = dict(os.environ)
 _ROOT = os.environ.get("AUTODEBUGGER_TESTS_ROOT", "") + os.sep
 _REPORT = "AUTODEBUGGER_TESTS_REPORT"
+_SELECTING = ("keyword", "markexpr", "deselect", "lf")
 _MAX_ITEMS, _MAX_DEPTH, _MAX_TEXT = 100, 5, 2000
 
 _compared: list[Any] = []
@@ -95,7 +96,7 @@ class _Reporter:
         os.write(self._file, json.dumps({"kind": kind, **fields}).encode() + b"\n")
 
     def pytest_sessionstart(self, session: Any) -> None:
-        self._rootdir = str(session.config.rootdir)
+        self._rootdir = str(getattr(session.config, "rootpath", None) or session.config.rootdir)
         program = sys.argv[:1]
         if program[0].endswith(os.path.join("pytest", "__main__.py")):
             program = ["-m", "pytest"]
@@ -106,6 +107,9 @@ class _Reporter:
             cwd=str(session.config.invocation_params.dir),
             env=_ENVIRONMENT,
         )
+        # Under xdist it is the workers that deselect, and they do not pass it on.
+        if any(getattr(session.config.option, name, None) for name in _SELECTING):
+            self.pytest_deselected()
 
     def pytest_deselected(self) -> None:
         self._note("deselected")
