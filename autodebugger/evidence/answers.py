@@ -33,16 +33,13 @@ class Difference:
     def fragments(self) -> list[tuple[str, str]]:
         """The runs of words that differ, as they are and as they should be."""
         got, wanted = ("" if side is MISSING else _flat(side) for side in (self.got, self.wanted))
-        left, right = _words(got), _words(wanted)
-        changes = difflib.SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
-        return [
-            ("".join(left[a:b]), "".join(right[c:d])) for op, a, b, c, d in changes if op != "equal"
-        ]
+        left, right = _WORDS.findall(got), _WORDS.findall(wanted)
+        return [("".join(left[a:b]), "".join(right[c:d])) for a, b, c, d in _changes(left, right)]
 
 
 def differences(response: Response, expect: Expectation) -> list[Difference]:
     if expect.json is not None:
-        return list(_compare("the body", response.content(), json.loads(expect.json)))
+        return list(_compare("the body", response.content(), expect.data))
     if expect.text is not None and expect.text not in response.text:
         return [
             Difference("the body", _nearest(response.text, expect.text) or MISSING, expect.text)
@@ -63,35 +60,70 @@ def distance(response: Response, expect: Expectation) -> float:
 
 
 def _compare(path: str, got: Any, wanted: Any) -> Iterator[Difference]:
+    if same_json(got, wanted):
+        return
     if isinstance(got, dict) and isinstance(wanted, dict):
         prefix = "" if path == "the body" else f"{path}."
         for key in {**got, **wanted}:
             yield from _compare(prefix + key, got.get(key, MISSING), wanted.get(key, MISSING))
     elif isinstance(got, list) and isinstance(wanted, list):
-        left, right = ([_flat(item) for item in side[:_MAX_WORDS]] for side in (got, wanted))
-        for op, a, b, c, d in difflib.SequenceMatcher(None, left, right, False).get_opcodes():
-            for n in range(max(b - a, d - c) if op != "equal" else 0):
+        left, right = ([_flat(item) for item in side] for side in (got, wanted))
+        for a, b, c, d in _changes(left, right):
+            for n in range(max(b - a, d - c)):
                 item = got[a + n] if a + n < b else MISSING
                 other = wanted[c + n] if c + n < d else MISSING
                 yield from _compare(path if item is MISSING else f"{path}[{a + n}]", item, other)
-    elif not same_json(got, wanted):
+    else:
         yield Difference(path, got, wanted)
+
+
+def _changes(left: list[str], right: list[str]) -> Iterator[tuple[int, int, int, int]]:
+    """Where two sequences differ. Matching is slow, so it skips the ends that they share."""
+    head = _shared_start(left, right)
+    left, right = left[head:], right[head:]
+    tail = _shared_start(left[::-1], right[::-1])
+    left, right = (side[: len(side) - tail][:_MAX_WORDS] for side in (left, right))
+    for op, a, b, c, d in difflib.SequenceMatcher(None, left, right).get_opcodes():
+        if op != "equal":
+            yield head + a, head + b, head + c, head + d
+
+
+def _shared_start(left: list[str], right: list[str]) -> int:
+    unequal = (n for n, (one, other) in enumerate(zip(left, right, strict=False)) if one != other)
+    return next(unequal, min(len(left), len(right)))
 
 
 def _nearest(text: str, wanted: str) -> str:
     """The stretch of `text` that stands where `wanted` should; empty if none is like it."""
-    text = text[:200_000]
-    match = difflib.SequenceMatcher(None, text, wanted, autojunk=False).find_longest_match()
-    if match.size < max(3, len(wanted) // 3):
+    at, size, offset = _longest_shared(text, wanted)
+    if size < max(3, len(wanted) // 3):
         return ""
-    start = max(0, match.a - match.b)
-    rest = re.match(r"\w*", text[start + len(wanted) :])
-    return text[start : start + len(wanted)] + (rest[0] if rest else "")
+    before, after = wanted[:offset], wanted[offset + size :]
+    start = at - _reach(text[max(0, at - 2 * len(before) - 8) : at][::-1], before[::-1])
+    end = at + size + _reach(text[at + size : at + size + 2 * len(after) + 8], after)
+    return text[start:end]
+
+
+def _longest_shared(text: str, wanted: str) -> tuple[int, int, int]:
+    """The longest part of `wanted` in `text`: where there, how long, and where in itself."""
+    best, size = (0, 0, 0), 0
+    for start in range(min(len(wanted), _MAX_WORDS)):
+        while start + size < len(wanted):
+            if (at := text.find(wanted[start : start + size + 1])) < 0:
+                break
+            size += 1
+            best = at, size, start
+    return best
+
+
+def _reach(text: str, wanted: str) -> int:
+    """How much of the start of `text` stands for `wanted`, up to the end of a word."""
+    blocks = difflib.SequenceMatcher(None, text, wanted, False).get_matching_blocks()
+    last = blocks[-2] if blocks[1:] and blocks[-2].b + blocks[-2].size == len(wanted) else None
+    end = last.a + last.size if last else len(wanted)
+    rest = re.match(r"\w*", text[end:])
+    return min(len(text), end + len(rest[0] if rest else ""))
 
 
 def _flat(data: Any) -> str:
     return data if isinstance(data, str) else json.dumps(data, sort_keys=True, ensure_ascii=False)
-
-
-def _words(text: str) -> list[str]:
-    return _WORDS.findall(text)[:_MAX_WORDS]

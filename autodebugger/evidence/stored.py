@@ -2,8 +2,6 @@
 
 import base64
 import json
-import os
-import secrets
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,6 +18,7 @@ from autodebugger.evidence.study import Study
 from autodebugger.evidence.symptom import Symptom
 from autodebugger.redaction import Redactor
 from autodebugger.service.recording import Recording
+from autodebugger.userfiles import write_whole
 
 FILE = "recording.json"
 FORMAT = 1
@@ -69,14 +68,9 @@ def store_recording(folder: Path, study: Study, redactor: Redactor) -> None:
         for file in sorted(ran)
     }
     document = {"format": FORMAT, "symptom": symptom, "sources": sources, "tape": tape}
-    draft = folder / f".{secrets.token_hex(4)}.tmp"
     # The investigation does not need the file, so a full disk is no reason to end it here.
     with suppress(OSError):
-        try:
-            draft.write_text(json.dumps(document), encoding="ascii")
-            os.replace(draft, folder / FILE)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(folder / FILE, json.dumps(document).encode())
 
 
 def load_recording(path: Path) -> StoredRecording:

@@ -10,6 +10,7 @@ from autodebugger.evidence.flow import Flow
 from autodebugger.service.exchange import Expectation, Response
 from autodebugger.service.recording import Value
 
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\](.*)")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
@@ -27,6 +28,8 @@ class Symptom:
     """The values that hold a part that the answer lacks."""
     exception: str = ""
     """The type of the exception, for a crash."""
+    dependency: str = ""
+    """Where an installed package raised it, as `package/file.py:LINE in NAME`."""
 
 
 def find_symptom(flow: Flow, response: Response, expect: Expectation) -> Symptom:
@@ -75,7 +78,10 @@ def _crash(flow: Flow, last: int) -> Symptom:
     seeds |= {own[-1]: 0.0} | ({causes[-1]: 0.3} if causes else {})
     error = flow.shown(last)
     summary = f"{error.text} at {flow.place(own[-1])}"
-    return Symptom(summary, seeds, traceback, exception=error.type)
+    installed = _INSTALLED.search(errors[own[-1]][1])
+    dependency = installed[1] if installed else ""
+    summary += f", raised in {dependency}" * bool(dependency)
+    return Symptom(summary, seeds, traceback, exception=error.type, dependency=dependency)
 
 
 def _answer_events(flow: Flow) -> dict[int, float]:

@@ -84,8 +84,9 @@ class _Playbook:
         try:
             if self._may_send:
                 recorded = call(run, record_request, recorded.event, on="replica", suspect=suspect)
-        except ReplicaError:
-            run.say("With no replica that shows the bug, nothing can be tried.", warning=True)
+        except ReplicaError as error:
+            lacking = "With no replica that shows the bug, nothing can be tried."
+            run.say(f"{lacking} {error.problem}", warning=True)
             self._propose(recorded)
             self._explain_crash(recorded)
             return
@@ -234,7 +235,13 @@ class _Playbook:
 
     def _conclude(self, held: Held, why: str, chain: Sequence[Link] = ()) -> bool:
         run, place = self._run, Place(held.file, held.line)
-        chain = chain or evidence.links(evidence.study(run).chain_from(place))
+        study = evidence.study(run)
+        chain = chain or evidence.links(study.chain_from(place))
+        if study.symptom.dependency:
+            why += (
+                f" The exception is raised in a dependency, at {study.symptom.dependency}."
+                " The fault is there or in what it is given, and a dependency is never patched."
+            )
         try:
             gates.conclude(run, held.id, self._summary(place, why), chain=chain)
         except RefusedError as refusal:

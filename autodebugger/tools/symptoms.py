@@ -12,7 +12,7 @@ from autodebugger.service.exchange import Expectation, Response
 from autodebugger.settings.diagnostics import Remediation, SymptomCheck
 from autodebugger.signals.diagnostics.web import parse_url
 from autodebugger.signals.remediation.catalogue import filled
-from autodebugger.signals.remediation.steps import Step
+from autodebugger.signals.remediation.steps import RemedyStep
 from autodebugger.tools.diagnostics import get_url
 from autodebugger.tools.live import send_live
 from autodebugger.tools.run import Run
@@ -56,7 +56,9 @@ def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Loo
     if action.check and action.check.url:
         return _by_url(run, action.check, filled(action.check.url, values))
     if action.check:
-        step = Step.of(action.check.command, values, action.host, run.settings, run.workspace.repo)
+        step = RemedyStep.of(
+            action.check.command, values, action.host, run.settings, run.workspace.repo
+        )
         return _by_command(run, step)
     if (scenario := run.scenario) is None or not run.url:
         return None
@@ -82,7 +84,7 @@ def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:
     return Lookout(f"GET {url}", fault)
 
 
-def _by_command(run: Run, step: Step) -> Lookout:
+def _by_command(run: Run, step: RemedyStep) -> Lookout:
     def fault() -> str:
         output = step.run(run.settings.diagnostic_timeout)
         return output.ending if output.exit_status != 0 else ""

@@ -57,6 +57,17 @@ def test_a_missing_item_is_named_and_does_not_shift_the_rest():
     assert [str(difference) for difference in found] == ["a lacks 2"]
 
 
+def test_a_difference_is_found_far_into_a_long_answer_and_inside_a_page():
+    rows = list(range(9000))
+    found = differences(
+        Response(200, json.dumps(rows)), Expectation(200, json.dumps([*rows[:-1], 7]))
+    )
+    assert [(each.got, each.wanted) for each in found] == [(8999, 7)]
+    page = Response(200, "<br>" * 100_000 + "<p>1 rows affected</p>")
+    (found,) = differences(page, Expectation(text="1 row affected"))
+    assert found.fragments() == [("rows", "row")]
+
+
 def test_what_a_person_says_is_wrong_becomes_the_right_answer():
     got = Response(200, '{"rooms": [{"price": 10}], "name": "x"}')
     assert json.loads(expectation_from("rooms[0].price = 15", got).json)["rooms"] == [{"price": 15}]
