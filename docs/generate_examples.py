@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from autodebugger.cli import example
 from autodebugger.codebase.graph import export_graph
+from autodebugger.jobs import example
 from autodebugger.service.client import send
 from autodebugger.service.snapshots import Snapshot, wait_for_snapshots
 
@@ -25,7 +25,7 @@ MODULE = "rooms/pricing.py"
 
 def observed() -> tuple[dict[str, Any], dict[str, Any]]:
     """The graph of one module, and the first snapshot that the example probe takes."""
-    with example.starting(ask=False) as stage:
+    with example.starting() as stage:
         workspace = stage.workspace
         shutil.copy(PROBE, workspace.probes)
         problem = stage.prepare(example.find_scenario(None))

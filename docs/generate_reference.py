@@ -20,14 +20,15 @@ import typer
 from pydantic import BaseModel
 
 from autodebugger.cli import build_app
+from autodebugger.cli.help import usage
 from autodebugger.investigation.markdown import table
 from autodebugger.investigation.result import Result
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal import facts
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Fact
 from autodebugger.settings import Settings, risk_of
 from autodebugger.settings.files import variable
-from autodebugger.tools.registry import all_tools
 from autodebugger.tools.schemas import input_schema
 from autodebugger.web.api import openapi_document
 
@@ -42,10 +43,8 @@ def commands() -> Iterator[str]:
 
 def _commands(command: Any, words: list[str]) -> Iterator[str]:
     children = getattr(command, "commands", {})
-    arguments = [p for p in command.params if p.param_type_name == "argument"]
-    usage = [_spelled(p) if p.required else f"[{_spelled(p)}]" for p in arguments]
     if len(words) > 1:
-        yield f"## `{' '.join([*words[1:], *usage])}`"
+        yield f"## `{' '.join([*words[1:], *usage(command)])}`"
     yield inspect.cleandoc(command.help or "").replace("\b\n", "")
     yield table(
         ("Argument or flag", "Default", "Meaning"),
@@ -65,8 +64,6 @@ def _spelled(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         return value
     flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    if hasattr(parameter.default, "value"):
-        value = "|".join(choice.value for choice in type(parameter.default))
     return flags if parameter.is_flag else f"{flags} {value}"
 
 

@@ -8,7 +8,8 @@ import subprocess
 from autodebugger.investigation.examining import trials_at
 from autodebugger.investigation.protocol.patching import run_verifier
 from autodebugger.investigation.report import SECTIONS
-from autodebugger.tools.registry import Tool, all_tools
+from autodebugger.investigation.toolbox import all_tools
+from autodebugger.tools.registry import Tool
 from tests.support.example import EXAMPLE, FIXES, PROBLEMS, make_example
 
 ROOT = EXAMPLE.parent

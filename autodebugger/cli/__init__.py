@@ -3,20 +3,30 @@
 May import everything but the runtime.
 """
 
+import atexit
+import gc
 import importlib
+import logging
 import os
 import pkgutil
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autodebugger.cli import commands
-from autodebugger.cli.failures import INTERRUPTED, explain, show_warnings
+from autodebugger.cli.help import Documented
+from autodebugger.jobs.failures import INTERRUPTED, exit_status, explain
+from autodebugger.plaintext import one_line
+
+if TYPE_CHECKING:
+    from autodebugger.jobs.audience import Audience
 
 BROKEN_PIPE = 141
 _FIRST = ("demo", "debug", "run", "attach", "detach", "runs", "show", "resume")
 """The commands that `--help` lists first, in the order that a new user needs them."""
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def build_app() -> typer.Typer:
@@ -33,27 +43,56 @@ def build_app() -> typer.Typer:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
     app.registered_commands.sort(key=lambda command: _rank(command.callback))
+    for group in filter(None, [app, *(each.typer_instance for each in app.registered_groups)]):
+        for command in group.registered_commands:
+            command.cls = Documented
     return app
 
 
-def main() -> None:
-    """The `autodebugger` command."""
-    for stream in (sys.stdout, sys.stderr):
-        # A terminal that cannot show a character gets its escape, not a crash.
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
-    show_warnings()
+def main(audience: "Audience | None" = None) -> None:
+    """The `autodebugger` command. Its jobs are done for `audience`, by default the terminal."""
+    prepare_process()
+    execute(None, audience)
+
+
+def execute(words: Sequence[str] | None, audience: "Audience | None" = None) -> None:
+    """Carry out a command line, by default this process's, and exit with its status."""
     try:
-        build_app()(prog_name="autodebugger")
+        build_app()(words, prog_name="autodebugger", obj=audience)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(BROKEN_PIPE)
     except Exception as error:
-        message, status = explain(error)
-        print(f"error: {message}", file=sys.stderr)
-        sys.exit(status)
+        print(f"error: {explain(error)}", file=sys.stderr)
+        sys.exit(exit_status(error))
+
+
+def prepare_process() -> None:
+    """Set what is set once for a process of our own, and never for a host's."""
+    # The collector would spend a quarter of the start, and most of the exit, on our libraries.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        # A terminal that cannot show a character gets its escape, not a crash.
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("autodebugger")
+    logger.handlers, logger.propagate = [_Warnings()], False
+
+
+class _Warnings(logging.Handler):
+    """Prints each warning once, on standard error."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self._said:
+            self._said.add(text)
+            print(f"warning: {one_line(text)}", file=sys.stderr)
 
 
 def _rank(command: object) -> int:

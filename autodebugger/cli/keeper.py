@@ -23,10 +23,11 @@ from filelock import FileLock
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
-from autodebugger.cli.failures import explain
-from autodebugger.cli.interrupts import interruptible, undisturbed
-from autodebugger.cli.place import open_workspace
+from autodebugger.cli import prepare_process
 from autodebugger.errors import UnreachableError
+from autodebugger.interrupts import interruptible, undisturbed
+from autodebugger.jobs.failures import exit_status, explain
+from autodebugger.jobs.place import open_workspace
 from autodebugger.plaintext import plain
 from autodebugger.settings import Settings
 from autodebugger.settings.diagnostics import DiagnosticSettings
@@ -176,7 +177,7 @@ def keep(repo: Path) -> None:
     """Serve calls until the run ends, nothing is held, no call comes, or the workspace goes."""
     from autodebugger.investigation.guest import Guest
 
-    settings, workspace = open_workspace(repo, ask=False)
+    settings, workspace = open_workspace(repo)
     guest = Guest(workspace, settings, "tool", "Shell", Note.read(workspace).run)
     key = secrets.token_hex(16)
     callers: queue.SimpleQueue[Connection] = queue.SimpleQueue()
@@ -228,7 +229,7 @@ def _next_caller(
 
 
 def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
-    from autodebugger.investigation.guest import Outcome
+    from autodebugger.investigation.guest import GuestAnswer
     from autodebugger.tools.run import User
 
     def confirm(question: str) -> bool:
@@ -244,7 +245,7 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
     try:
         if request.get("end"):
             result = guest.end()
-            return asdict(Outcome(result and result.model_dump(mode="json")))
+            return asdict(GuestAnswer(result and result.model_dump(mode="json")))
         _take_access(guest, request["access"])
         granted = request["user"]
         user = User(
@@ -256,10 +257,10 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
         )
         return asdict(guest.call(request["tool"], request["arguments"], user, relay))
     except Exception as error:
-        message, status = explain(error)
-        return asdict(Outcome(error=message, status=status))
+        return asdict(GuestAnswer(error=explain(error), status=exit_status(error)))
 
 
 if __name__ == "__main__":
+    prepare_process()
     with contextlib.suppress(KeyboardInterrupt):
         keep(Path(sys.argv[1]))

@@ -4,28 +4,35 @@ Each line of standard input is an order, and each line of standard output a noti
 `web/sitter.py` is the other end. The end of input ends the run as SIGTERM does.
 """
 
-import _thread
 import json
 import os
 import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, Literal, TextIO
 
-from autodebugger.cli import asking, main
-from autodebugger.cli.failures import explain
-
-if TYPE_CHECKING:
-    from autodebugger.tools.run import Run
+from autodebugger.cli import main
+from autodebugger.interrupts import signal_main_thread
+from autodebugger.investigation.result import finish_run
+from autodebugger.jobs.audience import USER, Audience, Converse
+from autodebugger.jobs.failures import explain
+from autodebugger.jobs.sitting import Ending
+from autodebugger.journal.facts import Message
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.run import Run
 
 IDLE_SECONDS = 900
 """How long a finished run keeps its probes, its replicas and a demo's service for the page."""
 
 
-class Remote:
+class WebPage(Audience):
+    """It is shown nothing from here, since it reads the journal itself."""
+
+    via = "web page"
+    has_commit_button = True
+
     def __init__(self, orders: TextIO, notices: TextIO) -> None:
         self._orders = orders
         self._notices = notices
@@ -35,37 +42,47 @@ class Remote:
         self._writing = threading.Lock()
         self._run: Run | None = None
 
-    def join(self, run: "Run") -> None:
+    @property
+    def can_answer(self) -> bool:
+        return True
+
+    def confirm(self, question: str) -> bool:
+        return self._put("approval", question) == "yes"
+
+    def ask(self, question: str) -> str:
+        return self._put("question", question)
+
+    def ask_between_rounds(self, question: str) -> str:
+        """The page lets it pass, unless its person has pressed Pause."""
+        return self._put("pause", question)
+
+    def introduce(self, run: Run, title: str, *about: str) -> None:
         self._run = run
-        self._tell(run=run.id, repo=str(run.workspace.repo))
+        self._notify(run=run.id, repo=str(run.workspace.repo))
 
-    def ask(self, kind: asking.Kind, question: str) -> str:
-        if self._run is None:
-            # The page has no run to show the question in; it is asked where `web` was started.
-            print(f"warning: not agreed to: {question}", file=sys.stderr)
-            return ""
-        with self._asking:
-            self._tell(question=self._run.redactor.text(question), kind=kind)
-            return self._answers.get()
+    def sum_up(self, run: Run, ending: Ending) -> None:
+        if ending.result.error:  # For a follow-up that still waits for its answer.
+            print(f"error: {ending.result.error}", file=sys.stderr)
 
-    def take_commands(self, run: "Run", converse: Callable[[str], None] | None) -> None:
-        from autodebugger.investigation.result import finish_run
+    def takes_follow_ups(self, *, asks: bool) -> bool:
+        return True
 
+    def take_follow_ups(self, run: Run, converse: Converse | None) -> None:
         while True:
-            self._tell(idle=True)
+            self._notify(idle=True)
             try:
                 task = self._tasks.get(timeout=IDLE_SECONDS)
             except queue.Empty:
                 return
-            self._tell(idle=False)
+            self._notify(idle=False)
             try:
                 done = {"output": _carry_out(run, task, converse)}
             except Exception as error:
-                done = {"error": run.redactor.text(explain(error, run.redactor)[0])}
+                done = {"error": run.redactor.text(explain(error, run.redactor))}
                 if "say" in task:
                     run.say(done["error"], warning=True)
             finish_run(run)
-            self._tell(done=task["id"], **done)
+            self._notify(done=task["id"], **done)
 
     def listen(self) -> None:
         for line in self._orders:
@@ -74,23 +91,25 @@ class Remote:
                 self._answers.put(order["answer"])
             else:
                 self._tasks.put(order)
-        if sys.platform == "win32":
-            _thread.interrupt_main(signal.SIGTERM)
-        else:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        signal_main_thread(signal.SIGTERM)
         # A collector's thread may be waiting for an answer, and no signal reaches that.
         self._answers.put("")
 
-    def _tell(self, **notice: object) -> None:
+    def _put(self, kind: Literal["approval", "question", "pause"], question: str) -> str:
+        if self._run is None:
+            # The page has no run to show the question in; it is asked where `web` was started.
+            print(f"warning: not agreed to: {question}", file=sys.stderr)
+            return ""
+        with self._asking:
+            self._notify(question=self._run.redactor.text(question), kind=kind)
+            return self._answers.get()
+
+    def _notify(self, **notice: object) -> None:
         with self._writing, suppress(OSError):
             print(json.dumps(notice), file=self._notices, flush=True)
 
 
-def _carry_out(run: "Run", task: dict[str, Any], converse: Callable[[str], None] | None) -> Any:
-    from autodebugger.cli.console.desk import USER
-    from autodebugger.journal.facts import Message
-    from autodebugger.tools.dispatch import dispatch
-
+def _carry_out(run: Run, task: dict[str, Any], converse: Converse | None) -> Any:
     if "tool" in task:
         # The button was the yes. A request that may change data is still asked about.
         with run.allowing("write"):
@@ -110,9 +129,9 @@ def _sit() -> None:
     os.dup2(nothing, 1)
     # The arguments come this way because they may hold a credential, which `ps` would show.
     sys.argv[1:] = json.loads(orders.readline())["arguments"]
-    asking.remote = remote = Remote(orders, notices)
-    threading.Thread(target=remote.listen, daemon=True).start()
-    main()
+    page = WebPage(orders, notices)
+    threading.Thread(target=page.listen, daemon=True).start()
+    main(page)
 
 
 if __name__ == "__main__":

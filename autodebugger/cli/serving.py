@@ -4,13 +4,13 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from autodebugger.cli import example
-from autodebugger.cli.asking import at_terminal, confirm
-from autodebugger.cli.interrupts import interruptible, undisturbed
-from autodebugger.cli.pastruns import repos_in_reach
-from autodebugger.cli.place import named_repo, open_workspace
 from autodebugger.codebase.repo import find_repo
+from autodebugger.console.asking import consent
 from autodebugger.errors import UnreachableError
+from autodebugger.interrupts import interruptible, undisturbed
+from autodebugger.jobs import example
+from autodebugger.jobs.pastruns import repos_in_reach
+from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.settings import Settings, load_settings
 from autodebugger.web.archive import Archive
 from autodebugger.web.desk import Desk
@@ -23,12 +23,12 @@ SITTER = (sys.executable, "-P", "-m", "autodebugger.cli.remote")
 
 
 def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
-    named = named_repo(repo)
+    named = named_repo(repo, consent())
     home = find_repo(named) if named else None
     try:
-        settings = open_workspace(home)[0]
+        settings = open_workspace(home, consent())[0]
     except UnreachableError:
-        settings = load_settings(None, confirm if at_terminal() else None)
+        settings = load_settings(None, consent())
     token, desk = choose_token(settings), open_desk(settings, home, max_runs)
     with listen(port) as listener, interruptible():
         link = f"http://{HOST}:{listener.getsockname()[1]}/"

@@ -5,69 +5,37 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autodebugger.cli import keeper
-from autodebugger.cli.options import Format
-from autodebugger.cli.output import print_json, terminal
-from autodebugger.cli.place import open_workspace
-from autodebugger.cli.styles import Trimmed, columns
-from autodebugger.errors import InputError, UnreachableError
-from autodebugger.plaintext import plain
+from autodebugger.console.output import print_json, print_text
+from autodebugger.errors import InputError
+from autodebugger.jobs.place import open_workspace
 from autodebugger.service.compose import parse_json
-from autodebugger.tools.registry import Tool, all_tools, find_tool
-from autodebugger.tools.schemas import input_schema
 from autodebugger.userfiles import MAX_BYTES, decode, read_text
 
 if TYPE_CHECKING:
     from autodebugger.tools.run import User
 
 
-def list_tools(format: Format) -> None:
-    tools = sorted(all_tools().values(), key=lambda tool: (tool.plugin, tool.name))
-    if format is Format.JSON:
-        print_json({"format": 1, "tools": [_described(tool) for tool in tools]})
-        return
-    grid = columns(2)
-    grid.columns[0].style = "bold"
-    for tool in tools:
-        grid.add_row(tool.name, tool.description.partition(". ")[0].removesuffix("."))
-    console = terminal()
-    console.print(Trimmed(grid))
-    console.print("\n`autodebugger tool NAME --describe` gives a tool's arguments.", style="dim")
-
-
-def describe_tool(name: str) -> None:
-    print_json(_described(find_tool(name)))
-
-
 def call_tool(repo: Path | None, name: str, args: str, user: "User") -> int:
     """Return the exit status."""
     arguments = _arguments(args)
-    settings, workspace = open_workspace(repo, ask=not user.yes)
+    settings, workspace = open_workspace(repo, user.confirm)
     request = {"tool": name, "arguments": arguments, "access": keeper.access_of(settings)}
-    answer = keeper.ask(workspace.create(), request, user)
+    return _print(keeper.ask(workspace.create(), request, user))
+
+
+def end_run(repo: Path | None) -> int:
+    _, workspace = open_workspace(repo)
+    if not keeper.Note.read(workspace).run:
+        raise InputError("No run of `autodebugger tool` is open here.", "Any call starts one.")
+    return _print(keeper.ask(workspace, {"end": True}, None))
+
+
+def _print(answer: dict[str, Any]) -> int:
     if answer["error"]:
-        print(f"error: {plain(answer['error'])}", file=sys.stderr)
+        print_text(f"error: {answer['error']}", stderr=True)
     else:
         print_json(answer["output"])
     return int(answer["status"])
-
-
-def end_run(repo: Path | None) -> None:
-    _, workspace = open_workspace(repo, ask=False)
-    if not keeper.Note.read(workspace).run:
-        raise InputError("No run of `autodebugger tool` is open here.", "Any call starts one.")
-    answer = keeper.ask(workspace, {"end": True}, None)
-    if answer["error"]:
-        raise UnreachableError(answer["error"])
-    print_json(answer["output"])
-
-
-def _described(tool: Tool) -> dict[str, Any]:
-    return {
-        "name": tool.name,
-        "plugin": tool.plugin,
-        "description": tool.description,
-        "arguments": input_schema(tool),
-    }
 
 
 def _arguments(args: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from autodebugger.cli.commands.trace import Asked, View
+from autodebugger.cli.trace_flags import TraceFlags, View
 from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph, no_event
@@ -35,7 +35,7 @@ class _Answer:
     output: Path | None = None
 
 
-def answer(asked: Asked, question: str, *arguments: Any) -> int:
+def answer(asked: TraceFlags, question: str, *arguments: Any) -> int:
     """Print the answer, and return the exit status."""
     if asked.rules:
         _load_rules(asked.rules)
@@ -187,9 +187,9 @@ def _standing(events: list[Event], verdicts: list[Event]) -> list[Event]:
     return [e for e in verdicts if e.payload["patch"] == best.patch] if best else verdicts
 
 
-def _open(asked: Asked) -> tuple[Store, str]:
+def _open(asked: TraceFlags) -> tuple[Store, str]:
     if asked.fixture is None:
-        from autodebugger.cli.pastruns import find_run, store_of
+        from autodebugger.jobs.pastruns import find_run, store_of
 
         run = find_run(asked.repo, asked.run or "last")
         return store_of(run.repo), run.id

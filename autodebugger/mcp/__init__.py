@@ -1,4 +1,4 @@
 """The tools over the Model Context Protocol, for other people's coding agents.
 
-May import investigation and everything below it.
+May import the jobs and everything below them.
 """

@@ -8,7 +8,6 @@ import asyncio
 import os
 import queue
 import signal
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -23,14 +22,15 @@ from mcp import McpError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from autodebugger.investigation.guest import READING_PLUGINS, Outcome
+from autodebugger.interrupts import signal_main_thread
+from autodebugger.investigation.guest import READING_PLUGINS, GuestAnswer
 from autodebugger.plaintext import plain
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import bounded
 from autodebugger.tools.schemas import input_schema
 
 Confirm = Callable[[str], bool]
-Perform = Callable[[str, Mapping[str, Any], Confirm | None], Outcome]
+Perform = Callable[[str, Mapping[str, Any], Confirm | None], GuestAnswer]
 """Makes one call. It gets a way to ask the user where the client has one."""
 
 _QUESTION = {
@@ -45,7 +45,7 @@ class _Job:
     name: str
     arguments: Mapping[str, Any]
     confirm: Confirm | None
-    outcome: Future[Outcome] = field(default_factory=Future)
+    outcome: Future[GuestAnswer] = field(default_factory=Future)
 
 
 def serve(tools: Sequence[Tool], perform: Perform) -> None:
@@ -62,7 +62,7 @@ def serve(tools: Sequence[Tool], perform: Perform) -> None:
             with suppress(ExceptionGroup):  # A client that has gone breaks the pipe.
                 anyio.run(talk)
         finally:
-            _interrupt_main_thread()
+            signal_main_thread(signal.SIGINT)
 
     threading.Thread(target=listen, name="mcp", daemon=True).start()
     while True:
@@ -94,7 +94,9 @@ def _server(tools: Sequence[Tool], jobs: "queue.SimpleQueue[_Job]") -> Server:
     @server.call_tool(validate_input=False)  # type: ignore[untyped-decorator]
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if name not in names:
-            return _result(Outcome(error=f"There is no tool {name!r}. Try: {', '.join(names)}."))
+            return _result(
+                GuestAnswer(error=f"There is no tool {name!r}. Try: {', '.join(names)}.")
+            )
         jobs.put(job := _Job(name, arguments, _asking(server)))
         return _result(await asyncio.wrap_future(job.outcome))
 
@@ -119,7 +121,7 @@ def _asking(server: Server) -> Confirm | None:
     return confirm
 
 
-def _result(outcome: Outcome) -> types.CallToolResult:
+def _result(outcome: GuestAnswer) -> types.CallToolResult:
     text = outcome.error or bounded(outcome.output, outcome.handle)
     content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
     return types.CallToolResult(content=[content], isError=bool(outcome.error))
@@ -133,10 +135,3 @@ def _take_standard_streams() -> tuple[TextIO, TextIO]:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     return reader, writer
-
-
-def _interrupt_main_thread() -> None:
-    if sys.platform == "win32":
-        signal.raise_signal(signal.SIGINT)
-    else:
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

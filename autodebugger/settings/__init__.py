@@ -19,6 +19,7 @@ from autodebugger.settings.risks import HARMLESS, PLACE, PUSHES, RUNS, SPENDS, U
 from autodebugger.settings.sources import SourceSettings
 
 Consent = Callable[[str], bool]
+ModeName = Literal["interactive", "automated", "hybrid"]
 
 STANDARD_OUTPUT = Path("-")
 _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*]")
@@ -49,7 +50,7 @@ class Settings(
     """The password or token for `--push`. Never stored or shown."""
     budget: Annotated[float | None, Field(gt=0, allow_inf_nan=False), HARMLESS] = None
     """The seconds to search for, when `--budget` is not given."""
-    mode: Annotated[Literal["interactive", "automated", "hybrid"], HARMLESS] = "hybrid"
+    mode: Annotated[ModeName, HARMLESS] = "hybrid"
     """When an investigation asks you: before each test, never, or when it is stuck."""
     database_url: SecretStr | None = None
     """A PostgreSQL journal in place of SQLite."""

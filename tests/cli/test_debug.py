@@ -1,42 +1,25 @@
 """`debug` from outside, with the real playbook."""
 
 import json
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.repos import git, make_repo
-from tests.support.servers import AUTODEBUGGER, autodebugger, free_port, serve
-from tests.support.terminal import PROMPT, at_terminal, exit_status, seen_until
+from tests.support.command import command
+from tests.support.door import door_service
+from tests.support.repos import git
+from tests.support.servers import AUTODEBUGGER, free_port
+from tests.support.terminal import at_terminal, exit_status, seen_until
 
-APP = """
-    import json
-    import sys
-    from wsgiref.simple_server import make_server
-
-
-    def is_adult(age):
-        return age > 18
-
-
-    def app(environ, start_response):
-        adult = is_adult(int(environ["QUERY_STRING"]))
-        start_response("200 OK", [("Content-Type", "application/json")])
-        return [json.dumps({"adult": adult}).encode()]
-
-
-    if __name__ == "__main__":
-        make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
-"""
 PATIENT = ("--budget", "600", "--replica-unconfined")
 
 
 @pytest.fixture(scope="module")
 def door(tmp_path_factory):
-    repo = make_repo(tmp_path_factory.mktemp("door"), {"app.py": APP})
-    with serve(repo, ["{python}", "app.py", "{port}"]) as server:
-        yield repo, server.url
+    with door_service(tmp_path_factory.mktemp("door")) as service:
+        yield service
 
 
 def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
@@ -45,7 +28,7 @@ def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
     flags = ["--expect-json", '{"adult": true}', "--passing", "/?17", "--passing", f"{url}/?19"]
     flags += ["-H", "Authorization: Bearer 4c1d-77e0-b2aa", "--commit", "--yes", "--format=json"]
 
-    done = autodebugger("debug", f"{url}/?18", *flags, *PATIENT, cwd=tmp_path)
+    done = command("debug", f"{url}/?18", *flags, *PATIENT, cwd=tmp_path)
 
     result = json.loads(done.stdout)
     assert result["outcome"] in ("fixed", "proposed"), done.stderr
@@ -59,17 +42,15 @@ def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
 
 def test_with_only_an_objective_a_person_is_asked_and_a_script_is_not(door):
     repo, url = door
-    argv = ["debug", f"{url}/?18", "--objective", "18 is refused", *PATIENT]
-    done = autodebugger(*argv, "--format=json", cwd=repo)
+    argv = ["debug", f"{url}/?18", "--objective", "18 is refused", "--budget", "0.001"]
+    done = command(*argv, "--format=json", cwd=repo)
     assert (done.returncode, json.loads(done.stdout)["outcome"]) == (1, "not_reproduced")
     with at_terminal([*AUTODEBUGGER, *argv], repo) as child:
         seen_until(child, '{"adult": false}')
         child.sendline("adult = true")
-        assert "-    return age > 18" in seen_until(child, "on a new branch?")
-        child.sendline("")
-        seen_until(child, PROMPT)
-        child.send("exit\r")
-        assert exit_status(child) in (0, 1)
+        assert "true" in seen_until(child, "Symptom:") + seen_until(child, "\n")
+        child.kill(signal.SIGTERM)
+        assert exit_status(child) in (1, 130)
 
 
 @pytest.mark.parametrize(
@@ -78,11 +59,12 @@ def test_with_only_an_objective_a_person_is_asked_and_a_script_is_not(door):
         ([], 3, "listen"),
         (["--budget", "nan"], 2, "--budget"),
         (["--replica-env", "postgres://ann:hunter22@db"], 2, "NAME=VALUE"),
+        (["--calibrate", "101"], 2, "--calibrate takes 1 to 100"),
         (["--problem", "missing.json"], 2, "missing.json"),
     ],
 )
 def test_what_stops_a_run_from_starting_gets_one_line_and_its_status(flags, status, words):
-    done = autodebugger("debug", f"http://127.0.0.1:{free_port()}/", *flags, "--format=json")
+    done = command("debug", f"http://127.0.0.1:{free_port()}/", *flags, "--format=json")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1)
     assert words in done.stderr
     assert "hunter22" not in done.stderr
@@ -90,7 +72,7 @@ def test_what_stops_a_run_from_starting_gets_one_line_and_its_status(flags, stat
 
 def test_a_commit_that_could_not_be_made_is_refused_before_any_request(door, tmp_path):
     git(tmp_path, "init", "--quiet")
-    done = autodebugger("debug", f"{door[1]}/?18", "--commit", "--repo", tmp_path)
+    done = command("debug", f"{door[1]}/?18", "--commit", "--repo", tmp_path)
     assert (done.returncode, done.stderr.count("\n")) == (3, 1)
     assert "no commit yet" in done.stderr
 

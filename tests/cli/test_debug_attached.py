@@ -4,9 +4,10 @@ from autodebugger.service.client import send
 from autodebugger.service.runtimes import runtimes
 from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
+from tests.support.command import command
 from tests.support.example import PROBLEMS, SERVER, make_example, scenario
 from tests.support.repos import git
-from tests.support.servers import autodebugger, serve
+from tests.support.servers import serve
 
 
 @needs_ptrace
@@ -17,7 +18,7 @@ def test_debug_fixes_a_demo_fault_in_a_service_started_without_run(tmp_path):
         for request in bug.setup:
             send(server.url, request)
         flags = ["--expect-json", expected, "--commit", "--yes", "--format", "json"]
-        done = autodebugger("debug", server.url + bug.repro.path, *flags, cwd=tmp_path)
+        done = command("debug", server.url + bug.repro.path, *flags, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         assert server.process.poll() is None and not runtimes(Workspace.of(repo))
     result = json.loads(done.stdout)

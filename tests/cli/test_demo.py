@@ -10,8 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from autodebugger.cli.commands.demo import demo
-from autodebugger.errors import InputError
+from tests.support.command import command
 from tests.support.example import EXAMPLE, FIXES, PROBLEMS
 from tests.support.repos import git, make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger, listening, wait_for
@@ -58,13 +57,13 @@ def test_in_a_checkout_it_fills_the_four_folders_and_leaves_the_clone_clean(tmp_
     assert not list((clone / "probes").glob("*.json"))
     for pattern in ("symbols/symbols.json", "snapshots/*.json", "results/Playbook-none-*.txt"):
         assert list(clone.glob(pattern))
-    result = json.loads(autodebugger("show", "last", "--format=json", cwd=clone, env=env).stdout)
+    result = json.loads(command("show", "last", "--format=json", cwd=clone).stdout)
     assert Path(result["report"]).is_relative_to(clone / "results")
     assert not listening(int(re.search(r"127\.0\.0\.1:(\d+)", shown)[1]))
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="uv builds the wheel")
-def test_from_a_wheel_it_commits_with_no_git_identity_and_is_found_again(tmp_path, scratch):
+def test_from_a_wheel_it_is_resumed_and_commits_with_no_git_identity_or_model(tmp_path, scratch):
     build = ["uv", "build", "--wheel", "--offline", "--out-dir", tmp_path, ROOT]
     built = subprocess.run(build, capture_output=True, text=True)
     if built.returncode and "network" in built.stderr.lower():
@@ -74,16 +73,22 @@ def test_from_a_wheel_it_commits_with_no_git_identity_and_is_found_again(tmp_pat
         wheel.extractall(tmp_path / "site")
     (here := tmp_path / "here").mkdir()
     env = {**scratch, "PYTHONPATH": str(tmp_path / "site")}
+    env |= {"PYTHONPROFILEIMPORTTIME": "1", "OPENAI_API_KEY": "another-tools"}
+    env |= {"PYTHONDONTWRITEBYTECODE": ""}
 
-    done = autodebugger("demo", *PATIENT, "--format=json", cwd=here, env=env)
+    first = autodebugger("demo", "--budget=0.001", "--replica-unconfined", cwd=here, env=env)
+    done = autodebugger("resume", *PATIENT, "--commit", "--format=json", cwd=here, env=env)
 
-    assert done.returncode == 0, done.stderr
+    assert (first.returncode, done.returncode) == (1, 0), done.stderr[-2000:]
+    imported = set(re.findall(r"^import time:.*\| +(\w+)", first.stderr + done.stderr, re.M))
+    assert "autodebugger" in imported
+    assert not imported & {"semantic_kernel", "openai", "anthropic", "genai_prices", "mcp"}
     result = json.loads(done.stdout)
     repo, (file, _, fixed) = Path(result["repo"]), FIXES["unbook"]
-    assert str(repo) in done.stderr
+    assert str(repo) in first.stderr
     assert fixed in git(repo, "show", f"{result['fix']['commit']}:{file}")
     assert git(repo, "status", "--porcelain", "--branch") == "## main"
-    assert json.loads(autodebugger("show", "--format=json", cwd=here, env=env).stdout) == result
+    assert json.loads(command("show", "--format=json", cwd=here).stdout) == result
     assert list(here.iterdir()) == []
 
 
@@ -99,8 +104,7 @@ def test_a_demo_that_is_killed_leaves_no_service(tmp_path, scratch):
 
 
 def test_the_scenarios_are_listed_and_a_wrong_name_gets_them():
-    listed = json.loads(autodebugger("demo", "--list", "--format=json").stdout)["scenarios"]
+    listed = json.loads(command("demo", "--list", "--format=json").stdout)["scenarios"]
     assert [scenario["name"] for scenario in listed if "problem" in scenario] == list(PROBLEMS)
     assert {"log_spike", "performance", "slow_query", "bad_config"} < {s["name"] for s in listed}
-    with pytest.raises(InputError, match=r"no scenario 'nope'\. Try: unbook, "):
-        demo("nope")
+    assert "no scenario 'nope'. Try: unbook, " in command("demo", "nope").stderr

@@ -10,16 +10,17 @@ import pytest
 from autodebugger.service.runtimes import runtimes
 from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
+from tests.support.command import command
 from tests.support.echo import SOURCE, echo_service, seen_by
 from tests.support.repos import git, make_repo, write_files
-from tests.support.servers import autodebugger, free_port, serve, wait_for
+from tests.support.servers import free_port, serve, wait_for
 from tests.support.services import make_shop
 
 ECHO = ["{python}", "echo.py", "{port}"]
 
 
 def doctor(*args, cwd=None):
-    done = autodebugger("doctor", *args, "--format", "json", cwd=cwd)
+    done = command("doctor", *args, "--format", "json", cwd=cwd)
     report = json.loads(done.stdout)
     assert report["ok"] == (done.returncode == 0)
     return done.returncode, {check["name"]: check for check in report["checks"]}
@@ -37,13 +38,13 @@ def both_say(args, status, problem, next_step, debug_args=()):
     (failed,) = (check for check in checks.values() if check["result"] == "failed")
     assert doctors_status == status
     assert problem in failed["detail"] and next_step in failed["next_step"]
-    message = error_of(autodebugger("debug", *args, *debug_args), status)
+    message = error_of(command("debug", *args, *debug_args), status)
     assert problem in message and next_step in message
 
 
 def test_a_sound_set_up_passes_and_the_service_gets_no_request(tmp_path):
     with echo_service(tmp_path, runtime=True) as server:
-        done = autodebugger("doctor", server.url)
+        done = command("doctor", server.url)
         assert seen_by(server) == []
     assert done.returncode == 0
     assert f"Process {server.process.pid}" in done.stdout and "Loaded in 1 worker" in done.stdout
@@ -71,7 +72,7 @@ def test_a_service_with_no_runtime(tmp_path):
         assert (status, checks["runtime"]["result"]) == (0, "warning")
         assert "autodebugger run -- " in checks["runtime"]["next_step"]
         assert not (tmp_path / ".autodebugger").exists()
-        message = error_of(autodebugger("debug", server.url, "--expect-status", "201"), 3)
+        message = error_of(command("debug", server.url, "--expect-status", "201"), 3)
         assert "has no runtime" in message and "--yes" in message and "autodebugger run" in message
 
 
@@ -82,12 +83,12 @@ def test_a_folder_that_is_no_repo_then_has_no_commit_then_no_identity(tmp_path):
         git(tmp_path, "config", "user.useConfigOnly", "true")
         failed = doctor(cwd=tmp_path)[1]["git"]
         assert "has no commit" in failed["detail"] and "git commit" in failed["next_step"]
-        assert "has no commit" in error_of(autodebugger("debug", server.url, "--commit"), 3)
+        assert "has no commit" in error_of(command("debug", server.url, "--commit"), 3)
         someone = ["-c", "user.name=T", "-c", "user.email=t@example.com"]
         git(tmp_path, *someone, "commit", "--quiet", "--allow-empty", "--message", "Start")
         failed = doctor(cwd=tmp_path)[1]["git"]
         assert "who you are" in failed["detail"] and "git config" in failed["next_step"]
-        assert "who you are" in error_of(autodebugger("debug", server.url, "--commit"), 3)
+        assert "who you are" in error_of(command("debug", server.url, "--commit"), 3)
         assert seen_by(server) == []
 
 
@@ -123,6 +124,6 @@ def test_a_request_that_hangs(tmp_path):
     stuck = "import time\ndef wsgi(environ, start_response):\n    time.sleep(600)\n"
     repo = make_shop(tmp_path, {"shop.py": stuck})
     with serve(repo, ["{python}", "plain.py", "{port}"]) as server:
-        done = autodebugger("debug", f"{server.url}/hang", env={"AD_REQUEST_TIMEOUT": "0.5"})
+        done = command("debug", f"{server.url}/hang", env={"AD_REQUEST_TIMEOUT": "0.5"})
     message = error_of(done, 3)
     assert "GET /hang got no whole answer" in message and "AD_REQUEST_TIMEOUT" in message

@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 from autodebugger.cli import build_app
 from autodebugger.errors import InputError
 from autodebugger.investigation.incident import playbook
+from tests.support.command import command
 from tests.support.outages import Outage
 from tests.support.repos import git, make_repo
-from tests.support.servers import autodebugger, serve
+from tests.support.servers import serve
 
 TIPS = """
     import json
@@ -106,7 +107,7 @@ def test_a_failing_request_in_the_log_is_mended_on_a_replica_alone(tmp_path):
         for meal in ["lunch"] * 30 + ["dinner"] * 10:
             httpx.get(f"{server.url}/{meal}", trust_env=False, timeout=60)
         flags = ["--file=tips.log", "--format=json", "--budget=600", "--replica-unconfined"]
-        done = autodebugger("incident", "Tips answer 500", *flags, cwd=repo)
+        done = command("incident", "Tips answer 500", *flags, cwd=repo)
 
     result = json.loads(done.stdout)
     assert (result["outcome"], result["live_requests"]) == ("proposed", 0), done.stderr

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from autodebugger.cli import asking, build_app
-from autodebugger.cli.panel import pause
+from autodebugger.cli import build_app
+from autodebugger.console import asking
+from autodebugger.console.evidence import ask_for_evidence
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.result import finish_run
 from tests.support.findings import journalled_run
@@ -60,7 +61,7 @@ def test_wrong_flags_are_refused_before_anything_runs(repo, flags, why):
 
 
 def test_a_run_that_is_at_work_elsewhere_is_not_resumed(repo, monkeypatch):
-    monkeypatch.setattr("autodebugger.cli.resuming.is_attended", lambda *_, elsewhere: elsewhere)
+    monkeypatch.setattr("autodebugger.jobs.resuming.is_attended", lambda *_, elsewhere: elsewhere)
     assert "There is no patch to commit." in resume("--commit").stderr
     with journalled_run(repo) as run, pytest.raises(RefusedError, match="still at work"):
         resume(run.id)
@@ -69,7 +70,6 @@ def test_a_run_that_is_at_work_elsewhere_is_not_resumed(repo, monkeypatch):
 def test_at_a_pause_a_file_that_cannot_be_read_is_asked_for_again(tmp_path, monkeypatch):
     (tmp_path / "my log").write_text("\0\0\0Pool exhausted")
     replies, asked = iter(["@nowhere", f"@ '{tmp_path}/my log'"]), []
-    monkeypatch.setattr(asking, "at_terminal", lambda: True)
     monkeypatch.setattr(asking, "ask", lambda question: asked.append(question) or next(replies))
-    assert pause("Add evidence:") == "my log:\nPool exhausted"
+    assert ask_for_evidence("Add evidence:") == "my log:\nPool exhausted"
     assert "Cannot read the evidence file nowhere" in asked[1]

@@ -7,9 +7,10 @@ import subprocess
 
 import pytest
 
+from tests.support.command import command
 from tests.support.puppet import puppet
 from tests.support.repos import git, make_repo
-from tests.support.servers import AUTODEBUGGER, autodebugger
+from tests.support.servers import AUTODEBUGGER
 
 FILES = {"shop/cart.py": "def total(prices):\n    amount = sum(prices)\n    return amount\n"}
 
@@ -22,7 +23,7 @@ def live(tmp_path_factory):
 
 
 def ok(live, *arguments):
-    done = autodebugger(*arguments, cwd=live.repo / "shop")
+    done = command(*arguments, cwd=live.repo / "shop")
     assert done.returncode == 0, done.stderr
     return done
 
@@ -46,8 +47,8 @@ def test_a_probe_is_added_listed_read_and_removed(live):
 
 def test_following_streams_snapshots_until_ctrl_c(live):
     probe = live.probe("cart", "total")
-    command = [*AUTODEBUGGER, "snapshots", "--follow", "--probe", probe.id, "--format", "json"]
-    with subprocess.Popen(command, cwd=live.repo, stdout=-1, stderr=-1, text=True) as follower:
+    argv = [*AUTODEBUGGER, "snapshots", "--follow", "--probe", probe.id, "--format", "json"]
+    with subprocess.Popen(argv, cwd=live.repo, stdout=-1, stderr=-1, text=True) as follower:
         try:
             assert "Waiting" in follower.stderr.readline()
             live("cart.total([2])")
@@ -71,7 +72,7 @@ def test_following_streams_snapshots_until_ctrl_c(live):
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_no_probe(live, arguments, message):
-    done = autodebugger(*arguments, cwd=live.repo)
+    done = command(*arguments, cwd=live.repo)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
     assert not list(live.workspace.probes.iterdir())
@@ -79,9 +80,9 @@ def test_a_mistake_gets_one_message_and_leaves_no_probe(live, arguments, message
 
 def test_with_no_runtime_a_probe_is_refused_unless_it_is_for_later(tmp_path):
     repo = make_repo(tmp_path, FILES)
-    refused = autodebugger("probe", "add", "total", cwd=repo)
+    refused = command("probe", "add", "total", cwd=repo)
     assert (refused.returncode, "autodebugger run" in refused.stderr) == (3, True)
-    later = autodebugger("probe", "add", "total", "--no-wait", "--format", "json", cwd=repo)
+    later = command("probe", "add", "total", "--no-wait", "--format", "json", cwd=repo)
     assert json.loads(later.stdout)["state"] == "waiting"
 
 
@@ -90,5 +91,5 @@ def test_snapshots_are_read_from_a_log_outside_any_repo(tmp_path, pack):
     snapshot = {"id": "1", "timestamp": 1, "probe": {"id": "p"}, "captures": {}}
     text = f"GET / 200\r\nweb-1 | {json.dumps({'snapshot': snapshot})}"
     (tmp_path / "web.log").write_bytes(pack(text))
-    done = autodebugger("snapshots", "--file", "web.log", "--format", "json", cwd=tmp_path)
+    done = command("snapshots", "--file", "web.log", "--format", "json", cwd=tmp_path)
     assert json.loads(done.stdout) == {"format": 1, "snapshots": [snapshot], "earlier": 0}

@@ -6,10 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
-from autodebugger.cli.pastruns import note_repo
 from autodebugger.errors import InputError
 from autodebugger.investigation.result import finish_run
+from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal.facts import Hypothesis
+from tests.support.command import command
 from tests.support.findings import (
     CAUSE,
     COMMITTED,
@@ -67,7 +68,7 @@ def test_show_gives_the_result_again_by_id_prefix_or_last(repo):
 
 
 def test_a_run_that_is_not_there_gets_one_line_and_status_2(repo):
-    done = autodebugger("show", "last", cwd=repo)
+    done = command("show", "last")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert "no runs" in done.stderr
     assert not (repo / ".autodebugger").exists()

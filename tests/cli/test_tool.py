@@ -9,8 +9,9 @@ import pytest
 
 from autodebugger.cli.keeper import Note
 from autodebugger.workspace import Workspace
+from tests.support.command import command
 from tests.support.repos import make_repo
-from tests.support.servers import AUTODEBUGGER, autodebugger, serve, wait_for
+from tests.support.servers import AUTODEBUGGER, serve, wait_for
 from tests.support.till import FILES, PROBLEM, SERVER, SERVICE_ENV
 
 
@@ -45,7 +46,7 @@ def probes(repo):
 
 
 def use(repo, name, **arguments):
-    done = autodebugger("tool", name, "--args", json.dumps(arguments), cwd=repo)
+    done = command("tool", name, "--args", json.dumps(arguments), cwd=repo)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
 
@@ -56,14 +57,14 @@ def test_a_probe_set_in_one_call_is_read_in_the_next_and_goes_at_the_end(repo, s
     use(repo, "send_request")
     snapshot, *_ = use(repo, "get_snapshots", timeout=60)["snapshots"]
     pid = keeper(repo)
-    ended = json.loads(autodebugger("tool", "--end", cwd=repo).stdout)
+    ended = json.loads(command("tool", "--end", cwd=repo).stdout)
 
     assert snapshot["captures"]["entry"]["arguments"]["cents"]["value"] == "999"
     assert not probes(repo)
     assert ended["live_requests"] == 1
     assert "Tool calls: 4" in Path(ended["transcript"]).read_text(encoding="utf-8")
     wait_for(lambda: has_ended(pid))
-    assert autodebugger("tool", "--end", cwd=repo).returncode == 2
+    assert command("tool", "--end", cwd=repo).returncode == 2
 
 
 def test_the_run_outlives_its_keeper_and_a_probe_does_not(repo, service):
@@ -79,7 +80,7 @@ def test_the_run_outlives_its_keeper_and_a_probe_does_not(repo, service):
 
 def test_reading_code_leaves_no_process_behind(repo, tmp_path):
     (arguments := tmp_path / "args.json").write_text('{"name":\r\n"discounted"}', encoding="utf-16")
-    done = autodebugger("tool", "find_symbol", "--args", f"@{arguments}", "--repo", repo)
+    done = command("tool", "find_symbol", "--args", f"@{arguments}", "--repo", repo)
 
     assert "till/prices.py" in done.stdout
     assert not keeper(repo)
@@ -89,8 +90,8 @@ def test_a_new_live_request_needs_a_yes_at_the_terminal_or_its_flag(repo, servic
     use(repo, "set_problem", url=service[1])
     words = ["tool", "send_request", "--args", '{"path": "/reset", "method": "POST"}']
 
-    assert autodebugger(*words, "--yes", cwd=repo).returncode == 2
-    assert autodebugger(*words, "--allow", "new_request", cwd=repo).returncode == 0
+    assert command(*words, "--yes", cwd=repo).returncode == 2
+    assert command(*words, "--allow", "new_request", cwd=repo).returncode == 0
     with pexpect.spawn(
         AUTODEBUGGER[0], [*AUTODEBUGGER[1:], *words], cwd=repo, timeout=120
     ) as shell:
@@ -99,27 +100,26 @@ def test_a_new_live_request_needs_a_yes_at_the_terminal_or_its_flag(repo, servic
         shell.expect('"status": 200')
 
 
-@pytest.mark.parametrize(
-    ("words", "line"),
-    [
+def test_a_wrong_call_gets_one_line_and_status_2(repo, service):
+    use(repo, "set_problem", url=service[1])  # One keeper then takes all the calls.
+    for words, line in [
         (["find_symbl"], "Try: find_symbol"),
         (["find_symbol", "--args", "{"], "--args"),
         (["find_symbol", "--args", "[]"], "not a JSON object"),
         (["find_symbol"], "It takes name"),
-    ],
-)
-def test_a_wrong_call_gets_one_line_and_status_2(repo, words, line):
-    done = autodebugger("tool", *words, cwd=repo)
-
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
-    assert line in done.stderr
+        (["find_symbol", "--end"], "--end takes no tool"),
+    ]:
+        done = command("tool", *words, cwd=repo)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+        assert line in done.stderr
 
 
 def test_with_no_name_the_tools_are_listed_with_their_schemas(tmp_path):
-    listed = json.loads(autodebugger("tool", "--format", "json", cwd=tmp_path).stdout)["tools"]
+    listed = json.loads(command("tool", "--format", "json", cwd=tmp_path).stdout)["tools"]
 
     set_probe = next(tool for tool in listed if tool["name"] == "set_probe")
     assert set_probe["arguments"]["required"] == ["target"]
+    assert json.loads(command("tool", "set_probe", "--describe").stdout) == set_probe
 
 
 def test_each_call_reads_its_own_callers_sources_and_shows_its_progress(repo, service, tmp_path):
@@ -127,8 +127,8 @@ def test_each_call_reads_its_own_callers_sources_and_shows_its_progress(repo, se
     for name in ("first", "second"):
         log = tmp_path / f"{name}.log"
         log.write_text(f"2026-01-05 10:00:00 ERROR the {name} one\n", encoding="utf-8")
-        env = {**os.environ, "AD_LOG_FILES": str(log)}
-        done = autodebugger("tool", "get_recent_logs", cwd=repo, env=env)
+        env = {"AD_LOG_FILES": str(log)}
+        done = command("tool", "get_recent_logs", cwd=repo, env=env)
         assert f"the {name} one" in done.stdout
-    searched = autodebugger("tool", "record_request", "--args", '{"suspect": ["nobody"]}', cwd=repo)
+    searched = command("tool", "record_request", "--args", '{"suspect": ["nobody"]}', cwd=repo)
     assert "The request ran nothing called nobody." in searched.stderr

@@ -13,8 +13,9 @@ from mcp.client.stdio import stdio_client
 
 from autodebugger.workspace import Workspace
 from tests.support import example
+from tests.support.command import command
 from tests.support.repos import git
-from tests.support.servers import AUTODEBUGGER, autodebugger, serve, wait_for
+from tests.support.servers import AUTODEBUGGER, serve, wait_for
 
 PROBLEM = example.PROBLEMS["unbook"]
 
@@ -69,28 +70,12 @@ def test_the_official_client_fixes_a_demo_fault_step_by_step(rooms, tmp_path):
     assert f"+{new}" in git(repo, "show", commit["commit"])
     assert git(repo, "status", "--porcelain") == ""
     wait_for(lambda: not probes(repo))
-    result = json.loads(autodebugger("show", "last", "--format", "json", cwd=repo).stdout)
+    result = json.loads(command("show", "last", "--format", "json", cwd=repo).stdout)
     assert result["outcome"] == "fixed"
     assert (result["root_cause"]["file"], result["root_cause"]["line"]) == example.fault()
 
 
-def test_the_default_tools_are_few_and_a_wrong_call_says_what_would_work(rooms):
-    async def work():
-        async with client(rooms[0]) as session:
-            tools = (await session.list_tools()).tools
-            calls = [("push_branch", {}), ("find_symbol", {"nom": "a"}), ("send_request", {})]
-            return tools, [await session.call_tool(*each) for each in calls]
-
-    tools, results = anyio.run(work)
-
-    assert len(tools) <= 18
-    assert all(len(tool.description) > 40 for tool in tools)
-    assert all(result.isError for result in results)
-    for result, words in zip(results, ("no tool", "It takes name", "set_problem"), strict=True):
-        assert words in result.content[0].text
-
-
-def test_a_new_live_request_is_put_to_the_clients_user(rooms):
+def test_a_wrong_call_says_what_would_work_and_a_new_live_request_is_put_to_the_user(rooms):
     repo, url = rooms
     asked, answers = (
         [],
@@ -104,6 +89,16 @@ def test_a_new_live_request_is_put_to_the_clients_user(rooms):
 
     async def work():
         async with client(repo, elicitation_callback=ask_user) as session:
+            tools = (await session.list_tools()).tools
+            assert len(tools) <= 18
+            assert all(len(tool.description) > 40 for tool in tools)
+            for tool, arguments, words in [
+                ("push_branch", {}, "no tool"),
+                ("find_symbol", {"nom": "a"}, "It takes name"),
+                ("send_request", {}, "set_problem"),
+            ]:
+                result = await session.call_tool(tool, arguments)
+                assert result.isError and words in result.content[0].text
             await use(session, "set_problem", url=url)
             return [await session.call_tool("send_request", {"path": "/rooms"}) for _ in answers]
 

@@ -8,24 +8,27 @@ import sys
 import time
 from pathlib import Path
 
-from autodebugger.cli.choices import Choices
-from autodebugger.cli.options import Format
-from autodebugger.cli.place import open_workspace
-from autodebugger.cli.sitting import Sitting
+from autodebugger.cli import prepare_process
+from autodebugger.console.audience import Terminal
+from autodebugger.interrupts import interruptible
 from autodebugger.investigation.problem import problem_from_data
+from autodebugger.investigation.toolbox import all_tools
+from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.place import open_workspace
+from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.facts import RunStarted
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.runs import start_run
 
 
-def command(url, problem, steps, **choices):
+def program(url, problem, steps, **choices):
     return [sys.executable, __file__, url, *map(json.dumps, (problem, choices, steps))]
 
 
 def main(url, stated, flags, steps):
     problem = problem_from_data(stated, url)
-    flags["format"] = Format(flags.get("format", "text"))
-    choices = Choices(allowed=frozenset({"unconfined"}), **flags)
+    audience = Terminal(as_json=flags.pop("format", "text") == "json")
+    choices = Choices(audience, allowed=frozenset({"unconfined"}), **flags)
     settings, workspace = open_workspace(Path.cwd())
     started = RunStarted(command="debug", repo=str(workspace.repo), url=url)
     run = start_run(workspace, settings, started, choices.user(), problem.scenario)
@@ -40,10 +43,12 @@ def main(url, stated, flags, steps):
             elif step == "crash":
                 raise KeyError("our own slip")
             else:
-                dispatch(run, *step)
+                dispatch(run, *step, among=all_tools())
 
-    return Sitting(run, choices).hold(work)
+    with interruptible():
+        return Sitting(run, choices).hold(work).status
 
 
 if __name__ == "__main__":
+    prepare_process()
     sys.exit(main(sys.argv[1], *map(json.loads, sys.argv[2:])))

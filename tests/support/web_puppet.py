@@ -3,28 +3,31 @@
 import sys
 from pathlib import Path
 
-from autodebugger.cli import asking, remote
-from autodebugger.cli.choices import Choices
-from autodebugger.cli.sitting import Sitting
+from autodebugger.cli import remote
+from autodebugger.interrupts import interruptible
+from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.facts import RunStarted
 from autodebugger.settings import Settings
 from autodebugger.tools.runs import start_run
 from autodebugger.workspace import Workspace
 
 
-def main():
+def main(page):
     repo = next(Path(word[7:]) for word in sys.argv if word.startswith("--repo="))
-    choices, started = Choices(), RunStarted(command="incident", repo=str(repo), leader="Panel")
+    choices, started = Choices(page), RunStarted(command="incident", repo=str(repo), leader="Panel")
     run = start_run(Workspace.of(repo), Settings(), started, choices.user())
+    page.introduce(run, "")
 
     def work():
-        run.say(f"first pause: {asking.ask_between_rounds('Evidence?')}")
+        run.say(f"first pause: {page.ask_between_rounds('Evidence?')}")
         run.say(f"answer: {run.user.ask('Which one?')}")
         run.approve("new_request", "Send it?")
-        run.say(f"second pause: {asking.ask_between_rounds('Evidence?')}")
+        run.say(f"second pause: {page.ask_between_rounds('Evidence?')}")
         run.approve("new_request", "Send another?")
 
-    sys.exit(Sitting(run, choices).hold(work))
+    with interruptible():
+        sys.exit(Sitting(run, choices).hold(work).status)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.cli.options import Format, FormatOption, RepoOption, one_of
+from autodebugger.console.asking import consent
+from autodebugger.console.output import print_json, print_text
 
 if TYPE_CHECKING:
     from autodebugger.service.process import Service
@@ -29,18 +31,20 @@ def attach(
         str, typer.Argument(metavar="PID-or-URL", help="The service, or any one of its processes.")
     ],
     method: Annotated[
-        Method, typer.Option(help="The way in. auto tries the others in this order.")
+        Method,
+        typer.Option(
+            metavar=one_of(Method), help="The way in. auto tries the others in this order."
+        ),
     ] = Method.AUTO,
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Load the runtime into a running service and its workers, with no restart."""
-    from autodebugger.cli.output import plain, print_json
-    from autodebugger.cli.place import open_workspace
+    """Load the runtime into a running service, with no restart."""
+    from autodebugger.jobs.place import open_workspace
     from autodebugger.service import attach as attaching
 
     service = _service(target, repo)
-    settings, workspace = open_workspace(service.repo)
+    settings, workspace = open_workspace(service.repo, consent())
     methods = attaching.METHODS if method is Method.AUTO else [method.value]
     attached = attaching.attach(service, workspace, settings, methods=methods)
     if format is Format.JSON:
@@ -59,26 +63,25 @@ def attach(
         print(f"Attached to process {each.pid}{role} by {each.method}.")
     if not attached:
         print("The service has the runtime already.")
-    print(plain(f"In {workspace.repo}, `autodebugger probe add FILE:LINE` now sets a probe,"))
+    print_text(f"In {workspace.repo}, `autodebugger probe add FILE:LINE` now sets a probe,")
     print("and `autodebugger detach` removes the runtime.")
 
 
 def detach(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[PID-or-URL]", help="Default: every runtime of the repo."),
+        typer.Argument(metavar="PID-or-URL", help="Default: every runtime of the repo."),
     ] = None,
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Remove the runtime: every function is restored, and its thread ends."""
-    from autodebugger.cli.output import plain, print_json
-    from autodebugger.cli.place import open_workspace
+    """Remove the runtime, and restore every function."""
+    from autodebugger.jobs.place import open_workspace
     from autodebugger.service import attach as attaching
     from autodebugger.service.runtimes import runtimes
 
     service = _service(target, repo) if target else None
-    _, workspace = open_workspace(service.repo if service else repo)
+    _, workspace = open_workspace(service.repo if service else repo, consent())
     everywhere = [status.pid for status in runtimes(workspace)]
     pids = attaching.detach(workspace, [service.pid, *service.workers] if service else everywhere)
     if format is Format.JSON:
@@ -86,13 +89,14 @@ def detach(
     elif pids:
         print(f"Detached from process{'es' * (len(pids) > 1)} {', '.join(map(str, pids))}.")
     else:
-        print(plain(f"There is no runtime to remove in {target or workspace.repo}."))
+        print_text(f"There is no runtime to remove in {target or workspace.repo}.")
 
 
 def _service(target: str, repo: Path | None) -> "Service":
-    from autodebugger.cli.place import named_repo
+    from autodebugger.jobs.place import named_repo
     from autodebugger.service.discovery import find_process, find_service
 
+    repo = named_repo(repo, consent())
     if target.isascii() and target.isdigit() and len(target) < 20:
-        return find_process(int(target), named_repo(repo))
-    return find_service(target, named_repo(repo))
+        return find_process(int(target), repo)
+    return find_service(target, repo)

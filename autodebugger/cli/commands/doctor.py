@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, ModelOption, RepoOption
+from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.console.asking import consent
+from autodebugger.console.output import print_json, terminal
 
 
 def register(app: typer.Typer) -> None:
@@ -14,32 +16,33 @@ def register(app: typer.Typer) -> None:
 
 def doctor(
     url: Annotated[
-        str | None, typer.Argument(metavar="[URL]", help="A service to check as well.")
+        str | None, typer.Argument(metavar="URL", help="A service to check as well.")
     ] = None,
     problem: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A problem file to check as well.")
     ] = None,
-    model: ModelOption = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A model to check, as provider/name.")
+    ] = None,
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Check the set-up, and say what to do about each gap.
 
     The service is not changed, and gets no request. A model gets a tiny task that holds nothing
-    of yours. The exit status is 0 when no check fails, and otherwise the one
-    that `debug` would end with.
+    of yours. The exit status is 0 when no check fails, and otherwise the one that `debug` would
+    end with.
     """
     from rich.text import Text
 
-    from autodebugger.cli.modelcheck import check_model
-    from autodebugger.cli.output import print_json, terminal
-    from autodebugger.cli.place import named_repo
-    from autodebugger.cli.styles import MARKS, prose
+    from autodebugger.console.styles import MARKS, prose
     from autodebugger.investigation.checkup import CHECKS, Setup, examine
+    from autodebugger.jobs.modelcheck import check_model
+    from autodebugger.jobs.place import named_repo
 
     console, width = terminal(), max(map(len, CHECKS))
     findings = []
-    setup = Setup(url, named_repo(repo), problem)
+    setup = Setup(url, named_repo(repo, consent()), problem)
     for finding in examine(setup, {"model": lambda setup: check_model(setup, model)}):
         findings.append(finding)
         if format is Format.JSON:

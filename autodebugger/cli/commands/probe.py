@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autodebugger.cli.commands.run import Engine
-from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.cli.options import Engine, Format, FormatOption, RepoOption, one_of
+from autodebugger.console.asking import consent
+from autodebugger.console.output import print_json, print_text
 from autodebugger.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ def register(app: typer.Typer) -> None:
 
 
 def add(
-    target: Annotated[str, typer.Argument(metavar="FILE:LINE-or-NAME", show_default=False)],
+    target: Annotated[
+        str, typer.Argument(metavar="FILE:LINE-or-NAME", help="A line, or a function or method.")
+    ],
     when: Annotated[
         str | None, typer.Option(metavar="EXPR", help="Capture only when this is true.")
     ] = None,
@@ -46,7 +49,10 @@ def add(
         list[str] | None, typer.Option(metavar="EXPR", help="Capture this too. Repeatable.")
     ] = None,
     at: Annotated[
-        Moment | None, typer.Option(help="When a function's probe evaluates its expressions.")
+        Moment | None,
+        typer.Option(
+            metavar=one_of(Moment), help="When a function's probe evaluates its expressions."
+        ),
     ] = None,
     depth: Annotated[
         int | None, typer.Option(metavar="N", help="Levels of objects to open. Default: 3.")
@@ -61,17 +67,19 @@ def add(
         str, typer.Option(metavar="TIME", help="How long it lasts: 90s, 15m, 2h or 1d.")
     ] = "1h",
     engine: Annotated[
-        Engine | None, typer.Option(help="Default: the one that the service was started with.")
+        Engine | None,
+        typer.Option(
+            metavar=one_of(Engine), help="Default: the one that the service was started with."
+        ),
     ] = None,
-    wait: Annotated[
-        bool, typer.Option(help="With --no-wait, set it for a process that starts later.")
-    ] = True,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="Set it for a process that starts later.")
+    ] = False,
     repo: RepoOption = None,
-    output: FormatOption = Format.TEXT,
+    format: FormatOption = Format.TEXT,
 ) -> None:
-    """Set a probe on a line or a function, wait until it is installed, and print its id."""
-    from autodebugger.cli.output import plain, print_json
-    from autodebugger.cli.place import open_workspace
+    """Set a probe, wait until it is installed, and print its id."""
+    from autodebugger.jobs.place import open_workspace
     from autodebugger.service.probes import ProbeRequest, add_probe
 
     request = ProbeRequest(
@@ -86,48 +94,46 @@ def add(
         lifetime=_seconds(expires),
         engine=engine.value if engine else None,
     )
-    report = add_probe(open_workspace(repo)[1], request, wait=wait)
-    if output is Format.JSON:
+    report = add_probe(open_workspace(repo, consent())[1], request, wait=not no_wait)
+    if format is Format.JSON:
         print_json({"format": 1, **report.model_dump(mode="json")})
         return
     print(report.id)
-    typer.echo(plain(f"{report.state}: {report.place}. {report.detail}".strip()), err=True)
+    print_text(f"{report.state}: {report.place}. {report.detail}".strip(), stderr=True)
 
 
-def list_(repo: RepoOption = None, output: FormatOption = Format.TEXT) -> None:
-    """Show each probe's engine, state, hits and drops in each process."""
-    from autodebugger.cli.output import plain, print_json
-    from autodebugger.cli.place import open_workspace
+def list_(repo: RepoOption = None, format: FormatOption = Format.TEXT) -> None:
+    """Show each probe's engine, state, hits and drops."""
+    from autodebugger.jobs.place import open_workspace
     from autodebugger.service.probes import list_probes
     from autodebugger.service.runtimes import runtimes
 
-    _, workspace = open_workspace(repo)
+    _, workspace = open_workspace(repo, consent())
     reports = list_probes(workspace)
     problems = list(dict.fromkeys(p for status in runtimes(workspace) for p in status.problems))
-    if output is Format.JSON:
+    if format is Format.JSON:
         probes = [report.model_dump(mode="json") for report in reports]
         print_json({"format": 1, "probes": probes, "problems": problems})
         return
-    print(plain("\n\n".join(map(_described, reports)) or "No probe is set."))
+    print_text("\n\n".join(map(_described, reports)) or "No probe is set.")
     for problem in problems:
-        typer.echo(plain(f"warning: {problem}"), err=True)
+        print_text(f"warning: {problem}", stderr=True)
 
 
 def remove(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", show_default=False)],
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As `probe list` names them.")],
     repo: RepoOption = None,
-    output: FormatOption = Format.TEXT,
+    format: FormatOption = Format.TEXT,
 ) -> None:
     """Remove probes, and wait until the original code is back."""
-    from autodebugger.cli.output import plain, print_json
-    from autodebugger.cli.place import open_workspace
+    from autodebugger.jobs.place import open_workspace
     from autodebugger.service.probes import remove_probes
 
-    remove_probes(open_workspace(repo)[1], ids)
-    if output is Format.JSON:
+    remove_probes(open_workspace(repo, consent())[1], ids)
+    if format is Format.JSON:
         print_json({"format": 1, "removed": ids})
     else:
-        print(plain(f"Removed {', '.join(ids)}."))
+        print_text(f"Removed {', '.join(ids)}.")
 
 
 def _seconds(text: str) -> float:

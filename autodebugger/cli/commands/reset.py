@@ -29,12 +29,12 @@ def reset(
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Show what the debugger has written for a repo, or delete it.
+    """Show what the debugger has written, or delete it.
 
     With no flag, nothing is deleted. Your own files, branches and the audit log always stay.
     """
-    from autodebugger.cli.resetting import GROUPS, reset_workspace
+    from autodebugger.console.resetting import GROUPS, reset_workspace
 
     flags = {"planning": planning, "artifacts": artifacts}
     groups = [group for group in GROUPS if everything or flags.get(group)]
-    reset_workspace(repo, groups, format, dry_run=dry_run, yes=yes)
+    reset_workspace(repo, groups, as_json=format is Format.JSON, dry_run=dry_run, yes=yes)

@@ -5,33 +5,18 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import (
-    ApplyOption,
-    BudgetOption,
-    ContextTokensOption,
-    Format,
-    FormatOption,
-    MaxCostOption,
-    MaxStepsOption,
-    MaxTokensOption,
-    ModeOption,
-    PanelOption,
-    PauseOption,
-    ReplicaAllowOption,
-    ReplicaEnvOption,
-    RepoOption,
-    RunArgument,
-    SpecialistsOption,
-    UnconfinedOption,
-    YesOption,
-)
+from autodebugger.cli.flags import spread
+from autodebugger.cli.job_flags import JobFlags
+from autodebugger.cli.options import RepoOption, RunArgument
 
 
 def register(app: typer.Typer) -> None:
     app.command()(resume)
 
 
+@spread(without=["calibrate"])
 def resume(
+    *,
     run: RunArgument = "last",
     message: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A follow-up, or evidence for the panel.")
@@ -43,58 +28,19 @@ def resume(
     url: Annotated[
         str | None, typer.Option("--url", metavar="URL", help="Where the service is now.")
     ] = None,
-    commit: Annotated[
-        bool, typer.Option("--commit", help="Commit a fixed or proposed patch on a new branch.")
-    ] = False,
-    apply: ApplyOption = False,
-    yes: YesOption = False,
-    budget: BudgetOption = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the model that the run had.")
-    ] = None,
-    specialists: SpecialistsOption = None,
-    mode: ModeOption = None,
-    panel: PanelOption = False,
-    pause: PauseOption = False,
-    max_steps: MaxStepsOption = None,
-    max_tokens: MaxTokensOption = None,
-    max_cost: MaxCostOption = None,
-    context_tokens: ContextTokensOption = None,
-    replica_env: ReplicaEnvOption = None,
-    replica_allow: ReplicaAllowOption = None,
-    replica_unconfined: UnconfinedOption = False,
+    flags: JobFlags,
     repo: RepoOption = None,
-    format: FormatOption = Format.TEXT,
 ) -> None:
     """Go on with a past run.
 
     Work that was cut short is taken up again; then come the findings and, at a terminal, the
-    prompt. With no model, --budget searches once more after a run that found no fix. The result
-    and the exit status are those of `debug`.
+    prompt. The model is the one that the run had, unless --model names another. With none, --budget
+    searches once more after a run that found no fix. The result and the exit status are those of
+    `debug`.
     """
-    from autodebugger.cli.choices import Choices, lent_variables
-    from autodebugger.cli.panel import read_evidence
-    from autodebugger.cli.resuming import resume_run
+    from autodebugger.console.evidence import read_evidence
+    from autodebugger.jobs.resuming import resume_run
 
-    choices = Choices(
-        commit=commit,
-        apply=apply,
-        yes=yes,
-        budget=budget,
-        model=model,
-        specialists=specialists,
-        mode=mode,
-        panel=panel,
-        pause=pause,
-        max_steps=max_steps,
-        max_tokens=max_tokens,
-        max_cost=max_cost,
-        context_tokens=context_tokens,
-        replica_env=lent_variables(replica_env or ()),
-        replica_allow=tuple(replica_allow or ()),
-        allowed=frozenset({"unconfined"} if replica_unconfined else ()),
-        format=format,
-    )
     parts = [(message or "").strip(), *map(read_evidence, evidence or ())]
     added = "\n\n".join(filter(None, parts))
-    raise typer.Exit(resume_run(repo, run, choices, url, added or None))
+    flags.perform(lambda choices: resume_run(repo, run, choices, url, added or None))

@@ -5,26 +5,14 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-from autodebugger.cli.options import RepoOption
+from autodebugger.cli.options import Engine, RepoOption, one_of
+from autodebugger.console.asking import consent
 from autodebugger.errors import InputError
-
-
-class Engine(StrEnum):
-    AUTO = "auto"
-    SWAP = "swap"
-    MONITORING = "monitoring"
-    SETTRACE = "settrace"
-
-
-EngineOption = Annotated[
-    Engine, typer.Option(help="How probes get into the code. auto takes the cheapest that works.")
-]
 
 
 def register(app: typer.Typer) -> None:
@@ -32,15 +20,23 @@ def register(app: typer.Typer) -> None:
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="What starts the service.")
+    ],
     repo: RepoOption = None,
-    engine: EngineOption = Engine.AUTO,
+    engine: Annotated[
+        Engine,
+        typer.Option(
+            metavar=one_of(Engine),
+            help="How probes get into the code. auto takes the cheapest that works.",
+        ),
+    ] = Engine.AUTO,
 ) -> None:
     """Start a service with the runtime inside. Signals, output and exit status pass through."""
-    from autodebugger.cli.place import open_workspace
+    from autodebugger.jobs.place import open_workspace
     from autodebugger.service.launch import runtime_environment
 
-    settings, workspace = open_workspace(repo)
+    settings, workspace = open_workspace(repo, consent())
     env = runtime_environment(workspace.create(), settings, os.environ, engine.value, command)
     if flag := _isolating_flag(command):
         print(

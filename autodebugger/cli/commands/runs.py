@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from autodebugger.cli.options import Format, FormatOption, RepoOption, RunArgument
+from autodebugger.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
@@ -23,9 +24,9 @@ def runs(
 
     Without --repo, these are the runs on the current repo and those started from here.
     """
-    from autodebugger.cli.history import list_runs
+    from autodebugger.console.history import list_runs
 
-    list_runs(repo, limit, format)
+    list_runs(repo, limit, as_json=format is Format.JSON)
 
 
 def show(
@@ -36,8 +37,7 @@ def show(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Show what a past run found."""
-    from autodebugger.cli.history import show_run
-    from autodebugger.errors import InputError
+    from autodebugger.console.history import show_run
 
     if report + transcript + (format is Format.JSON) > 1:
         raise InputError("--report, --transcript and --format json are three views.", "Choose one.")

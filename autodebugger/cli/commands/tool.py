@@ -4,23 +4,19 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.guests import AllowOption, guest_user
-from autodebugger.cli.options import (
-    Format,
-    FormatOption,
-    ReplicaAllowOption,
-    ReplicaEnvOption,
-    RepoOption,
-    UnconfinedOption,
-    YesOption,
-)
+from autodebugger.cli.flags import spread
+from autodebugger.cli.job_flags import GuestFlags
+from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
     app.command()(tool)
 
 
+@spread()
 def tool(
+    *,
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="With none, the tools are listed.")
     ] = None,
@@ -33,11 +29,7 @@ def tool(
     end: Annotated[
         bool, typer.Option("--end", help="End the shared run: remove its probes, print its result.")
     ] = False,
-    yes: YesOption = False,
-    allow: AllowOption = None,
-    replica_env: ReplicaEnvOption = None,
-    replica_allow: ReplicaAllowOption = None,
-    replica_unconfined: UnconfinedOption = False,
+    flags: GuestFlags,
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
@@ -46,17 +38,15 @@ def tool(
     The calls in a repo share one run, so a probe that one sets is read by the next. A background
     process keeps that run's probes and replicas until --end, or for 15 minutes after the last call.
     """
-    from autodebugger.cli import toolshell
-    from autodebugger.errors import InputError
-
     if end and name:
         raise InputError("--end takes no tool.", f"Call {name} first, then end the run.")
-    if end:
-        toolshell.end_run(repo)
-    elif name is None:
-        toolshell.list_tools(format)
-    elif describe:
-        toolshell.describe_tool(name)
+    if end or (name and not describe):
+        from autodebugger.cli.toolshell import call_tool, end_run
+
+        raise typer.Exit(call_tool(repo, name, args, flags.user()) if name else end_run(repo))
+    from autodebugger.console.tools import describe_tool, list_tools
+
+    if name:
+        describe_tool(name)
     else:
-        user = guest_user(yes, allow, replica_env, replica_allow, replica_unconfined)
-        raise typer.Exit(toolshell.call_tool(repo, name, args, user))
+        list_tools(as_json=format is Format.JSON)

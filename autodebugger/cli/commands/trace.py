@@ -1,59 +1,26 @@
-"""`trace`: questions to a run's causal graph."""
+"""`trace` and `replay`: questions to a run's causal graph."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from autodebugger.cli.options import RepoOption
+from autodebugger.cli.flags import spread
+from autodebugger.cli.trace_flags import TraceFlags
 
-
-class View(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MERMAID = "mermaid"
-
-
-RunOption = Annotated[
-    str | None,
-    typer.Option(
-        "--run", metavar="RUN", help="An id, a unique prefix of one, or `last` (default)."
-    ),
-]
-FixtureOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A JSON graph, in place of a run.")
-]
-RulesOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Run this Python file first, for the rules that it defines."),
-]
-ViewOption = Annotated[
-    View | None, typer.Option("--format", help="With json, standard output is one JSON document.")
-]
 EventArgument = Annotated[
     str,
     typer.Argument(
         metavar="EVENT", help="An id such as e12, a type such as `verdict` for its last, or `last`."
     ),
 ]
-
-
-@dataclass(frozen=True)
-class Asked:
-    """The flags that may stand before the question or after it."""
-
-    run: str | None = None
-    fixture: Path | None = None
-    repo: Path | None = None
-    rules: Path | None = None
-    format: View | None = None
+_needs_no_rules = spread(without=["rules"])
 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(
-        help="Ask a run, or any program's JSON graph, what a conclusion rests on.",
+        help="Ask a run, or any JSON graph, what a conclusion rests on.",
         no_args_is_help=True,
         rich_markup_mode=None,
     )
@@ -61,111 +28,105 @@ def register(app: typer.Typer) -> None:
     for command in (validate, export, agents, slice_, why, reconstruct, provenance):
         group.command(command.__name__.rstrip("_"))(command)
     app.add_typer(group, name="trace")
+    app.command()(replay)
 
 
-def _trace(
-    context: typer.Context,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    rules: RulesOption = None,
-    format: ViewOption = None,
-) -> None:
-    context.obj = Asked(run, fixture, repo, rules, format)
+@spread()
+def _trace(context: typer.Context, flags: TraceFlags) -> None:
+    """The flags may stand before the question as well as after it."""
+    context.obj = flags
 
 
-def _answer(context: typer.Context, question: str, flags: Asked, *arguments: Any) -> None:
+def _answer(context: typer.Context, flags: TraceFlags, question: str, *arguments: Any) -> None:
     from autodebugger.cli.tracing import answer
 
     given = {name: value for name, value in vars(flags).items() if value is not None}
-    raise typer.Exit(answer(Asked(**vars(context.obj) | given), question, *arguments))
+    raise typer.Exit(answer(replace(context.obj or flags, **given), question, *arguments))
 
 
-def validate(
+@spread()
+def replay(
     context: typer.Context,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    rules: RulesOption = None,
-    format: ViewOption = None,
+    *,
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="An id, a unique prefix of one, or `last` (default)."),
+    ] = None,
+    flags: TraceFlags,
 ) -> None:
+    """Play a run again, with no service and no model.
+
+    From the journal it reaches the same state hashes, or names the first difference and exits
+    with 1.
+    """
+    _answer(context, flags, "replay")
+
+
+@spread()
+def validate(context: typer.Context, flags: TraceFlags) -> None:
     """Check the graph, and exit with 1 if it has a fault."""
-    _answer(context, "validate", Asked(run, fixture, repo, rules, format))
+    _answer(context, flags, "validate")
 
 
+@_needs_no_rules
 def export(
     context: typer.Context,
+    *,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Default: standard output."),
     ] = None,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    format: ViewOption = None,
+    flags: TraceFlags,
 ) -> None:
     """Write the whole graph, as JSON that --fixture reads."""
-    _answer(context, "export", Asked(run, fixture, repo, None, format), output)
+    _answer(context, flags, "export", output)
 
 
-def agents(
-    context: typer.Context,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    format: ViewOption = None,
-) -> None:
+@_needs_no_rules
+def agents(context: typer.Context, flags: TraceFlags) -> None:
     """List the agents, and who spawned whom."""
-    _answer(context, "agents", Asked(run, fixture, repo, None, format))
+    _answer(context, flags, "agents")
 
 
+@spread()
 def slice_(
     context: typer.Context,
+    *,
     event: EventArgument,
     minimal: Annotated[
         bool,
         typer.Option("--minimal", help="Keep only the inputs that decisions made by code need."),
     ] = False,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    rules: RulesOption = None,
-    format: ViewOption = None,
+    flags: TraceFlags,
 ) -> None:
     """Show an event's ancestors, and nothing unrelated."""
-    _answer(context, "slice", Asked(run, fixture, repo, rules, format), event, minimal)
+    _answer(context, flags, "slice", event, minimal)
 
 
-def why(
-    context: typer.Context,
-    event: EventArgument,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    format: ViewOption = None,
-) -> None:
+@_needs_no_rules
+def why(context: typer.Context, event: EventArgument, flags: TraceFlags) -> None:
     """Show a decision's ports, and the chain behind each."""
-    _answer(context, "why", Asked(run, fixture, repo, None, format), event)
+    _answer(context, flags, "why", event)
 
 
+@_needs_no_rules
 def reconstruct(
     context: typer.Context,
+    *,
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="As `trace agents` names it.")],
     seq: Annotated[
-        int | None, typer.Argument(metavar="[SEQ]", min=0, help="A logical_seq. Default: its last.")
+        int | None, typer.Argument(metavar="SEQ", min=0, help="A logical_seq. Default: its last.")
     ] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Check the saved hashes against a fresh fold.")
     ] = False,
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    format: ViewOption = None,
+    flags: TraceFlags,
 ) -> None:
     """Show an agent's state after an event, with its SHA-256."""
-    _answer(context, "reconstruct", Asked(run, fixture, repo, None, format), agent, seq, verify)
+    _answer(context, flags, "reconstruct", agent, seq, verify)
 
 
+@_needs_no_rules
 def provenance(
     context: typer.Context,
     field: Annotated[
@@ -174,10 +135,7 @@ def provenance(
             metavar="EVENT.output.FIELD", help="Such as root_cause.output.observed.0.value."
         ),
     ],
-    run: RunOption = None,
-    fixture: FixtureOption = None,
-    repo: RepoOption = None,
-    format: ViewOption = None,
+    flags: TraceFlags,
 ) -> None:
     """Show where a field came from, by exact and coarse links."""
-    _answer(context, "provenance", Asked(run, fixture, repo, None, format), field)
+    _answer(context, flags, "provenance", field)

@@ -1,0 +1,44 @@
+"""Flags that several commands share, written once as the fields of a dataclass."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import is_dataclass
+from functools import wraps
+from typing import Any
+
+Command = Callable[..., None]
+
+
+def spread(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Let each parameter whose type is a dataclass stand for the flags that are its fields.
+
+    typer reads flags from a signature alone. A flag that is named in `without` keeps its default,
+    and one that the command declares itself takes the place of the field.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        groups: dict[str, tuple[Any, Mapping[str, inspect.Parameter]]] = {
+            name: (each.annotation, inspect.signature(each.annotation).parameters)
+            for name, each in own.items()
+            if isinstance(each.annotation, type) and is_dataclass(each.annotation)
+        }
+        shown: list[inspect.Parameter] = []
+        for name, each in own.items():
+            if name in groups:
+                shown += (f for n, f in groups[name][1].items() if n not in (*own, *without))
+            else:
+                shown.append(each)
+
+        @wraps(command)
+        def call(**given: Any) -> None:
+            for name, (group, fields) in groups.items():
+                given[name] = group(**{field: given[field] for field in fields if field in given})
+            command(**{name: given[name] for name in own})
+
+        shown = [each.replace(kind=each.KEYWORD_ONLY) for each in shown]
+        call.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+        call.__annotations__ = {each.name: each.annotation for each in shown}
+        return call
+
+    return decorate

@@ -1,0 +1,69 @@
+"""The prompt after an investigation: commands, and with a model, questions in plain words."""
+
+import difflib
+
+from rich.console import Console
+from rich.text import Text
+
+from autodebugger.console.prompt.commands import COMMANDS
+from autodebugger.console.prompt.desk import Desk
+from autodebugger.console.prompt.editor import line_editor
+from autodebugger.errors import InputError
+from autodebugger.interrupts import Terminated
+from autodebugger.jobs.audience import USER, Converse
+from autodebugger.jobs.failures import explain
+from autodebugger.journal.facts import Message
+from autodebugger.tools.run import Run
+
+# The tools' errors give advice in the tools' names.
+_COMMAND_FOR = {"search_text": "grep", "set_probe": "probe", "read_source": "source"}
+
+
+def take_commands(run: Run, console: Console, converse: Converse | None) -> None:
+    """Read lines until `exit` or the end of input. `converse` gets those that are no command."""
+    editor = line_editor(run, COMMANDS)
+    start = "Ask in plain words, or type" if converse else "Look further with"
+    console.print(f"\n{start} source, why, probe, send, diff, help or exit.", style="dim")
+    while True:
+        try:
+            line = editor.prompt().strip()
+        except EOFError:
+            return
+        try:
+            if line:
+                obey(run, console, line, converse)
+        except EOFError:
+            return
+        except Terminated:
+            raise
+        except KeyboardInterrupt:
+            console.print("\nStopped. Ctrl-C again, or exit, ends the run.", style="yellow")
+        except Exception as error:
+            message = run.redactor.text(explain(error, run.redactor))
+            for tool, name in _COMMAND_FOR.items():
+                message = message.replace(f" {tool}", f" `{name}`")
+            console.print(Text.assemble(("error: ", "bold red"), message))
+
+
+def obey(run: Run, console: Console, line: str, converse: Converse | None = None) -> None:
+    """Carry out one line. A sentence that only begins like a command is for the model."""
+    name, *rest = line.removeprefix("/").split(maxsplit=1) or [""]
+    name = "exit" if name.lower() == "quit" else name.lower()
+    command = COMMANDS.get(name)
+    arguments = command.pattern.fullmatch("".join(rest)) if command else None
+    forced = command is not None and line.startswith("/")
+    if converse and not forced and not arguments:
+        converse(line)
+        return
+    typed = run.journal.record(Message(role="user", text=line), USER)
+    if command is None:
+        near = difflib.get_close_matches(name, COMMANDS, 1)
+        raise InputError(
+            f"There is no command {name[:40]!r}.",
+            f"Did you mean `{near[0]}`?"
+            if near
+            else "`help` lists them; questions in plain words need a model (--model).",
+        )
+    if arguments is None:
+        raise InputError(f"Write it as: {name} {command.usage}".strip())
+    command.act(Desk(run, console, typed.id), **arguments.groupdict())

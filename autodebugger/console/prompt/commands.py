@@ -1,0 +1,161 @@
+"""The console's commands. Each reaches the repo and the service through the dispatcher."""
+
+import re
+
+from rich.console import Group
+from rich.text import Text
+
+from autodebugger.console.findings import chain, show_suspects, show_verdict
+from autodebugger.console.prompt import code, service
+from autodebugger.console.prompt.desk import Command, Desk, Takes, command
+from autodebugger.console.styles import MARKS, columns, heading, indented, prose
+from autodebugger.errors import InputError
+from autodebugger.journal.facts import Link, Verdict
+from autodebugger.plaintext import counted, one_line
+
+SUSPECTS_SHOWN = 10
+
+_LINE = r"(?P<file>\S+):(?P<line>\d{1,9})"
+_METHOD = r"(?P<method>(?i:get|head|post|put|patch|delete|options))"
+_EFFECTS = {
+    "gone": ("passed", "The symptom goes."),
+    "closer": ("active", "The answer comes closer."),
+    "stays": ("failed", "The symptom stays."),
+}
+
+
+def why(desk: Desk, file: str | None, line: str | None, expression: str | None) -> None:
+    """Follow a value back to where it came from; by default, the symptom's."""
+    answer = desk.call("why", file=file, line=line and int(line), expression=expression)
+    if links := [Link.model_validate(link) for link in answer["chain"]]:
+        desk.console.print(chain(links, desk.console.width))
+    else:
+        desk.console.print("  The recording does not show where that came from.", style="dim")
+    if branches := [Link.model_validate(link) for link in answer["branches"]]:
+        desk.console.print(heading("The branches that chose this way"))
+        desk.console.print(chain(branches, desk.console.width))
+
+
+def experiment(desk: Desk, file: str, line: str, action: str, rest: str | None) -> None:
+    """On a replica, flip a line's condition, force its value or skip it; does the symptom go?"""
+    expression, value = rest, None
+    if action == "force":
+        named = re.fullmatch(r"([^='\"]+?)\s*=(?!=)(?<![<>!:]=)\s*(.+)", rest or "")
+        expression, value = named.groups() if named else (None, rest)
+    seen = desk.call(
+        "run_experiment",
+        file=file,
+        line=int(line),
+        action=action,
+        value=value,
+        expression=expression,
+    )
+    mark, words = _EFFECTS[seen["symptom"]]
+    grid = columns(2, gap=1)
+    grid.add_row(MARKS[mark], Text(f"{words} ", "bold") + prose(one_line(seen["change"])))
+    reached = f"The line was reached {counted(seen['evaluations'], 'time')}."
+    grid.add_row("", Text(f"{reached} The answer: {one_line(seen['response'])}", "dim"))
+    for changed in seen["passing_changed"]:
+        grid.add_row(MARKS["warning"], Text(f"A passing request changes. {one_line(changed)}"))
+    desk.console.print(indented(grid))
+
+
+def suspects(desk: Desk) -> None:
+    """List the suspects, with the reasons for each."""
+    if not desk.found.suspects:
+        raise InputError("There are no suspects, because no request was recorded.")
+    show_suspects(desk.console, desk.found.suspects, SUSPECTS_SHOWN)
+
+
+def diff(desk: Desk) -> None:
+    """Show the patch and its checks."""
+    verdict = _verdict(desk)
+    whole = desk.call("show_diff", patch=verdict.patch)["diff"]
+    show_verdict(desk.console, verdict.model_copy(update={"diff": whole}), desk.run)
+
+
+def commit(desk: Desk, branch: str | None) -> None:
+    """Commit the patch and its regression test on a new branch."""
+    with desk.run.allowing("write"):
+        made = desk.call("commit_patch", patch=_verdict(desk).patch, branch=branch)
+    _done(desk, f"Committed {made['commit'][:7]} on {made['branch']}.")
+
+
+def apply(desk: Desk) -> None:
+    """Write the patch and its regression test into the working tree."""
+    with desk.run.allowing("apply"):
+        applied = desk.call("apply_patch", patch=_verdict(desk).patch)
+    _done(desk, f"Wrote {', '.join(applied['files'])}.")
+
+
+def push(desk: Desk) -> None:
+    """Push the branch that was committed."""
+    with desk.run.allowing("push"):
+        pushed = desk.call("push_branch")
+    _done(desk, f"Pushed {pushed['branch']} to {pushed['remote']}.")
+
+
+def show_help(desk: Desk) -> None:
+    """List the commands."""
+    grid = columns(2)
+    for name, each in COMMANDS.items():
+        usage = [Text(f"{name} {each.usage}", "dim")] if each.usage else []
+        grid.add_row(Text(name, "bold"), Group(Text(each.summary), *usage))
+    desk.console.print(indented(grid))
+
+
+def leave(desk: Desk) -> None:
+    """Remove our probes, end our replicas, save the run and leave."""
+    raise EOFError
+
+
+def _verdict(desk: Desk) -> Verdict:
+    if verdict := desk.found.verdict:
+        return verdict
+    raise InputError("No patch has passed in this run.", "`suspects` and `why` show what is known.")
+
+
+def _done(desk: Desk, text: str) -> None:
+    desk.console.print(indented(Text(one_line(text), "green")))
+
+
+COMMANDS: dict[str, Command] = {
+    "source": command(
+        code.source,
+        "[NAME | FILE[:LINE[-LINE]]]",
+        r"(?P<target>\S+|.+\.py(:[\d-]+)?)?",
+        Takes.LINE | Takes.SYMBOL | Takes.FILE,
+    ),
+    "usages": command(code.usages, "NAME", r"(?P<name>\S+)", Takes.SYMBOL),
+    "grep": command(code.grep, "TEXT", r"(?P<text>.+)"),
+    "probe": command(
+        service.probe,
+        "[FILE:LINE | NAME] [--when EXPR] [--log TEMPLATE] [--watch EXPR], or: probe remove ID",
+        r"remove\s+(?P<remove>\S+)|((add\s+)?(?P<target>\S+|.+?\.py:\d+)(?P<flags>\s+--.+)?)?",
+        Takes.LINE | Takes.SYMBOL,
+    ),
+    "send": command(
+        service.send,
+        "[--replica] [[METHOD] /PATH [JSON] | curl ...]",
+        rf"(?P<replica>--replica\s*)?((?P<curl>curl\s.+)"
+        rf"|({_METHOD}\s+)?(?P<path>(/|https?://)\S*)(\s+(?P<body>['\"{{\[].*))?)?",
+        Takes.PATH,
+    ),
+    "snapshots": command(service.snapshots, "[PROBE]", r"(?P<probe_id>\S+)?"),
+    "why": command(
+        why, "[FILE:LINE [EXPRESSION]]", rf"({_LINE}(\s+(?P<expression>.+))?)?", Takes.LINE
+    ),
+    "experiment": command(
+        experiment,
+        "FILE:LINE skip | flip [EXPRESSION] | force [EXPRESSION =] VALUE",
+        rf"{_LINE}\s+(?P<action>skip$|flip|force)(\s+(?P<rest>.+))?",
+        Takes.LINE,
+    ),
+    "suspects": command(suspects),
+    "diff": command(diff),
+    "commit": command(commit, "[--branch NAME]", r"(--branch[\s=]+(?P<branch>\S+))?"),
+    "apply": command(apply),
+    "push": command(push),
+    "help": command(show_help),
+    "exit": command(leave),
+}

@@ -1,0 +1,63 @@
+"""What the user is told when something goes wrong: one line, never a traceback."""
+
+import errno
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.plaintext import one_line, plain
+
+if TYPE_CHECKING:
+    from autodebugger.redaction import Redactor
+
+INTERRUPTED = 130
+UNEXPECTED = 70
+"""Not 1, so that a script can tell a fault of ours from a run that found no fix."""
+
+_MAKE_ROOM = "Make room on the disk, and try again."
+_ADVICE: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _MAKE_ROOM),
+    **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), "Run as a user who may do that."),
+}
+
+
+def understood(error: Exception) -> Exception:
+    """A full disk or a missing right is no fault of ours, wherever it was met."""
+    if isinstance(error, OSError) and error.errno in _ADVICE:
+        problem = f"Cannot use {error.filename or 'a file'}: {error.strerror}."
+        return UnreachableError(problem, _ADVICE[error.errno])
+    if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+        return UnreachableError(f"{error.strerror}.", _MAKE_ROOM)
+    return error
+
+
+def exit_status(failure: BaseException) -> int:
+    if not isinstance(failure, Exception):
+        return INTERRUPTED
+    known = understood(failure)
+    return known.exit_status if isinstance(known, AutoDebuggerError) else UNEXPECTED
+
+
+def explain(error: Exception, redactor: "Redactor | None" = None) -> str:
+    """The message. An error that we did not foresee gets a log."""
+    if isinstance(known := understood(error), AutoDebuggerError):
+        return plain(str(known))
+    # Every command imports this module, and few get here.
+    import tempfile
+    import traceback
+
+    from autodebugger.redaction import Redactor
+
+    redactor = redactor or Redactor()
+    redactor.learn(os.environ)
+    what = one_line(redactor.text(f"{type(error).__name__}: {error}"), 200)
+    try:
+        descriptor, path = tempfile.mkstemp(prefix="autodebugger-error-", suffix=".log")
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(f"Python {sys.version} on {sys.platform}\n")
+            file.write(plain(redactor.text("".join(traceback.format_exception(error)))))
+        where = f"The details, for a bug report, are in {path}"
+    except OSError as unwritable:
+        where = f"Its log could not be saved: {unwritable.strerror}."
+    return f"Auto Debugger hit a fault of its own ({what}). {where}"

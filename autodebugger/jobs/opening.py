@@ -1,0 +1,43 @@
+"""What every job does between its checks and its work."""
+
+from autodebugger.agents.choice import Model
+from autodebugger.codebase.commit import check_ready
+from autodebugger.errors import UnreachableError
+from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.pastruns import note_repo
+from autodebugger.redaction import Redactor
+from autodebugger.settings import Settings
+from autodebugger.tools.run import Run
+from autodebugger.tools.runs import redactor_for, reopen_run
+from autodebugger.workspace import Workspace
+
+
+def obstacle_to_committing(workspace: Workspace, choices: Choices) -> str:
+    """Better said now than after the search. It stops a run that was asked to commit."""
+    try:
+        check_ready(workspace.repo)
+    except UnreachableError as error:
+        if choices.commit:
+            raise
+        return f"A fix cannot be committed yet. {error}"
+    return ""
+
+
+def redactor_with(settings: Settings, choices: Choices) -> Redactor:
+    """It also knows what was lent to the replica, which is often a database's password."""
+    redactor = redactor_for(settings)
+    redactor.learn(dict(choices.replica_env))
+    return redactor
+
+
+def announce(run: Run, choices: Choices, model: Model | None, title: str, *about: str) -> None:
+    """Introduce a new run, and let `runs` find it from the current folder."""
+    note_repo(run.workspace.repo)
+    led = [f"with {model} at {model.host}"] if model else []
+    choices.audience.introduce(run, title, *about, f"in {run.workspace.repo}", *led)
+
+
+def reopen(run_id: str, settings: Settings, workspace: Workspace, choices: Choices) -> Run:
+    run = reopen_run(workspace, settings, run_id, choices.user())
+    run.redactor.learn(dict(choices.replica_env))
+    return run

@@ -1,0 +1,63 @@
+"""One client's session: the repo that it is about, and its run there."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autodebugger.interrupts import interruptible, undisturbed
+from autodebugger.investigation.guest import Guest, GuestAnswer
+from autodebugger.investigation.toolbox import all_tools
+from autodebugger.jobs.failures import explain
+from autodebugger.jobs.place import named_repo, open_workspace
+from autodebugger.mcp.server import Confirm, serve
+from autodebugger.service.address import split_url
+from autodebugger.service.discovery import find_service
+from autodebugger.tools.run import User
+
+
+def hold_session(repo: Path | None, user: User, *, every_tool: bool) -> None:
+    """Serve until the client goes or a signal comes. Its probes and replicas then go too."""
+    session = _Session(named_repo(repo), replace(user, ask=None, via="MCP client"))
+    tools = [tool for tool in all_tools().values() if every_tool or tool.default]
+    with interruptible():
+        try:
+            with suppress(KeyboardInterrupt):
+                serve(tools, session.perform)
+        finally:
+            with undisturbed():
+                session.end()
+
+
+class _Session:
+    def __init__(self, repo: Path | None, user: User) -> None:
+        self._repo = repo
+        self._user = user
+        self._guest: Guest | None = None
+
+    def perform(
+        self, name: str, arguments: Mapping[str, Any], confirm: Confirm | None
+    ) -> GuestAnswer:
+        try:
+            guest = self._guest_for(arguments.get("url") if name == "set_problem" else None)
+            return guest.call(name, arguments, replace(self._user, confirm=confirm))
+        except Exception as error:
+            return GuestAnswer(error=explain(error))
+
+    def end(self) -> None:
+        guest, self._guest = self._guest, None
+        if guest:
+            guest.end()
+
+    def _guest_for(self, url: object) -> Guest:
+        repo = self._repo
+        # Clients start servers in any folder, so the service says which repo is meant.
+        if not repo and isinstance(url, str):
+            repo = find_service(split_url(url)[0]).repo
+            if self._guest and self._guest.workspace.repo != repo:
+                self.end()
+        if self._guest is None:
+            settings, workspace = open_workspace(repo)
+            self._guest = Guest(workspace, settings, "mcp", "MCP")
+        return self._guest
