@@ -256,6 +256,14 @@ CASES = [
         None,
         "except ValueError:\n        return None",
     ),
+    case("false_assertion", "assert x\nreturn len(x)", "f([])", 0, "f(x):\n    return len(x)"),
+    case(
+        "function",
+        "return [max(x[0]), max(x[1])]",
+        "f([[1, 2], [3, 4]])",
+        [1, 3],
+        "[min(x[0]), min(x[1])]",
+    ),
     case("unset_variable", "if x:\n    n = 1\nreturn n", "f(0)", 0, "n = 0\n    if x:"),
     case(
         "repeated_row",

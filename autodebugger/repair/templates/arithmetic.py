@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
+from autodebugger.evidence.code import Function
 from autodebugger.repair.scene import NUMBERS, SEQUENCES, Scene
 from autodebugger.repair.templates import Change, template
 
@@ -95,6 +96,8 @@ def number(node: cst.Integer | cst.Float, scene: Scene) -> Iterator[Change]:
     if scene.parent(node) is None and isinstance(scene.statement.node, ast.AugAssign):
         options = {other: 0.4 * weight for other, weight in options.items() if other}
     yield from ((weight, repr(other)) for other, weight in options.items() if other != value)
+    if not value and isinstance(scene.statement.node, Function):
+        yield 0.7, "None"  # A default of zero cannot be told from a zero that was given.
 
 
 @template(cst.Name, cst.Attribute, cst.Call, cst.BinaryOperation, cst.Subscript)

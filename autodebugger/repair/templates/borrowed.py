@@ -80,6 +80,8 @@ def _functions_of_one_value(scene: Scene) -> Iterator[str]:
             ):
                 yield prefix + node.name
     for node in scene.module.tree.body:
+        if isinstance(node, ast.ClassDef) and node.name in free_names(scene.function or node):
+            yield node.name
         for alias in node.names if isinstance(node, ast.ImportFrom) else ():
             name = alias.asname or alias.name
             if name.islower() and name in donors_of(scene.module).expressions:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.experiments import step_of
+from autodebugger.evidence.experiments import grouped, step_of
 from autodebugger.repair.donors import free_names
 from autodebugger.repair.handlers import is_a_conversion
 from autodebugger.repair.scene import Scene
@@ -81,6 +81,21 @@ def unset_variable(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     indent = scene.module.source.line(first.lineno)[: first.col_offset]
     for value, weight in {"None": 0.85, "False": 0.7, "0": 0.7, '""': 0.7, "[]": 0.6}.items():
         yield weight, scene.insert(f"{indent}{named[1]} = {value}\n", before=first)
+
+
+@template(ast.Assert)
+def false_assertion(node: ast.Assert, scene: Scene) -> Iterator[Change]:
+    """It asserts what need not hold."""
+    block, index = scene.statement.block, scene.statement.index
+    if not (scene.crashed and scene.whole and block[1:]):
+        return
+    yield 0.8, scene.replace_lines("")
+    if others := [each for each in block[index + 1 :] if isinstance(each, ast.Assert)]:
+        yield 0.7, [scene.replace_lines("", each) for each in (node, *others)]
+    for following in block[index + 1 : index + 2]:
+        body = textwrap.indent(scene.lines(following), step_of(scene.indent))
+        guarded = f"{scene.indent}if {grouped(scene.module.text(node.test))}:\n{body}"
+        yield 0.75, [scene.replace_lines(""), scene.replace_lines(guarded, following)]
 
 
 def _handled(scene: Scene, binding: str, action: str) -> Edit:

@@ -108,7 +108,7 @@ def attribute(node: cst.Attribute, scene: Scene) -> Iterator[Change]:
 @template(cst.Call)
 def function(node: cst.Call, scene: Scene) -> Iterator[Change]:
     """It calls a similar function, but the wrong one."""
-    named = node.func.attr if isinstance(node.func, cst.Attribute) else node.func
+    named = _callee_name(node)
     if not isinstance(named, cst.Name):
         return
     groups = (group for group in _RELATED if named.value in group)
@@ -119,9 +119,17 @@ def function(node: cst.Call, scene: Scene) -> Iterator[Change]:
             n: 0.5 * likeness(n, named.value)
             for n in difflib.get_close_matches(named.value, defined, 5, 0.5)
         }
+    callees = (_callee_name(call) for call in scene.nodes if isinstance(call, cst.Call))
+    alike = [each for each in callees if each.deep_equals(named)]
     for other, weight in others.items():
         if other != named.value:
-            yield weight, Edit(scene.place.file, *scene.span(named), other)
+            edits = [Edit(scene.place.file, *scene.span(each), other) for each in alike]
+            yield weight, edits[alike.index(named)]
+            yield from [(1.05 * weight, sorted(edits))] if edits[1:] else []
+
+
+def _callee_name(call: cst.Call) -> cst.BaseExpression:
+    return call.func.attr if isinstance(call.func, cst.Attribute) else call.func
 
 
 @template(cst.Call, cst.Tuple, cst.IfExp)
