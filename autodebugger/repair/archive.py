@@ -2,18 +2,22 @@
 
 import difflib
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Final, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.git import try_git
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.formats import refuse_newer
+
+FORMAT: Final = 1
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class _File(BaseModel):
 
 
 class _Stored(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1] = FORMAT
     files: list[_File]
     test: _File | None
     doubt: str
@@ -121,8 +125,10 @@ def saved_ids(folder: Path) -> list[str]:
 def load(folder: Path, patch_id: str, repo: Path) -> Kept:
     file = patch_file(folder, patch_id)
     try:
-        stored = _Stored.model_validate_json(file.with_suffix(".patch.json").read_bytes())
-    except (OSError, ValidationError) as error:
+        document = json.loads(file.with_suffix(".patch.json").read_bytes())
+        refuse_newer(document, FORMAT, f"The saved patch {patch_id}")
+        stored = _Stored.model_validate(document)
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"The saved patch {patch_id} cannot be read.", f"Try `git apply {file}`."
         ) from error

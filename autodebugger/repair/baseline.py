@@ -4,13 +4,16 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from autodebugger.errors import ReplicaError
 from autodebugger.repair.replay import Observed, differences, observe_all
 from autodebugger.service.exchange import Expectation, Response, Scenario
 from autodebugger.service.replica import Blueprint
+from autodebugger.service.replica.server import again_if_killed
 
 _CUT_OFF = re.compile(r"denied|may not|readonly|connect|resol|OperationalError", re.IGNORECASE)
+_LOGIN = re.compile(r"(log|sign)[-_]?in\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ def try_starts(blueprint: Blueprint, scenario: Scenario) -> list[Start]:
     if scenario.setup and blueprint.contents.data:
         blueprints.append(blueprint.without_data())
     with ThreadPoolExecutor() as pool:
-        plays = [pool.submit(_play, each, scenario) for each in blueprints]
+        plays = [
+            pool.submit(again_if_killed, partial(_play, each, scenario)) for each in blueprints
+        ]
     started = [play for play in plays if not isinstance(play.exception(), ReplicaError)]
     return [play.result() for play in started or plays]
 
@@ -122,6 +127,12 @@ def _unlike(start: Start, expect: Expectation, live: Response | None, exception:
             f"ran {start.loaded_original[0]} from the real repo, where no patch can reach it. "
             "Load it by a path that is relative to the code."
         )
+    if live and _turned_away(got) and not _turned_away(live):
+        return (
+            f"answers {got.status}, but the live service answers {live.status}: it does not know "
+            "the login. Start the service with a fixed secret key, and keep its sessions in a "
+            "database that the replica has."
+        )
     if live and expect == Expectation() and not live.crashed:
         # Nobody has said what is wrong in the answer, so all of it has to match.
         if not got.same_as(live):
@@ -139,6 +150,11 @@ def _crashed_by_confinement(seen: Observed) -> bool:
     """From outside, that looks like the bug. But a real crash may also try to report itself."""
     raised = seen.traceback.rpartition("\n")[2]
     return bool(seen.response.crashed and seen.refusal and (not raised or _CUT_OFF.search(raised)))
+
+
+def _turned_away(response: Response) -> bool:
+    headers = {name.lower(): value for name, value in response.headers}
+    return response.status in (401, 403) or bool(_LOGIN.search(headers.get("location", "")))
 
 
 def _next_step(start: Start) -> str:

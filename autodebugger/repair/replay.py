@@ -1,5 +1,6 @@
 """Playing a scenario on a fresh replica, and comparing what it answered."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,8 @@ from autodebugger.service.exchange import Request, Response, same_json
 from autodebugger.service.replica import Replica
 from autodebugger.service.replica.server import advice, last_traceback
 
-TIMEOUT = 30.0
+_PIECES = re.compile(r"[\n>]")
+"""A page may be one line, with a form token in it."""
 Place = tuple[str | int, ...]
 
 
@@ -32,7 +34,7 @@ class Observed:
         return "".join(f"\n{part}" for part in (self.traceback, self.refusal) if part)
 
 
-def observe(replica: Replica, request: Request, timeout: float = TIMEOUT) -> Observed:
+def observe(replica: Replica, request: Request, timeout: float) -> Observed:
     printed, refused = replica.printed(), len(replica.notes().refused)
     response = replica.send(request, timeout)
     if response.status >= 500:
@@ -45,9 +47,7 @@ def observe(replica: Replica, request: Request, timeout: float = TIMEOUT) -> Obs
     )
 
 
-def observe_all(
-    replica: Replica, requests: Sequence[Request], timeout: float = TIMEOUT
-) -> list[Observed]:
+def observe_all(replica: Replica, requests: Sequence[Request], timeout: float) -> list[Observed]:
     """Send requests in order. A replica that stops answering is not waited for again."""
     seen: list[Observed] = []
     for request in requests:
@@ -57,9 +57,9 @@ def observe_all(
 
 
 def differences(left: Any, right: Any, place: Place = ()) -> Iterator[Place]:
-    """The places where two bodies differ: keys and indexes in JSON, line numbers in text."""
+    """The places where two bodies differ: keys and indexes in JSON, lines and tags in text."""
     if isinstance(left, str) and isinstance(right, str) and not place:
-        yield from differences(left.split("\n"), right.split("\n"))
+        yield from differences(_PIECES.split(left), _PIECES.split(right))
     elif isinstance(left, dict) and isinstance(right, dict):
         for key in left.keys() | right.keys():
             if key in left and key in right:

@@ -21,6 +21,7 @@ from autodebugger.repair.regression import RegressionTest, TestRun, run_test, wr
 from autodebugger.repair.rungs import Check, completed
 from autodebugger.repair.suite import SuiteRun, own_tests, run_suite
 from autodebugger.service.exchange import Request, Scenario
+from autodebugger.service.replica.server import KilledError, again_if_killed
 
 T = TypeVar("T")
 
@@ -70,11 +71,22 @@ class Verifier:
         if _any_failed(rungs):
             return Judgement(completed(rungs, "The patch cheats, so it was not run."))
         self.prepare()
+        try:
+            return again_if_killed(lambda: self._run_rungs([*rungs], patch, neighbours))
+        except KilledError as error:
+            return Judgement(completed([*rungs, _did_not_start(error)], "The replay failed first."))
+
+    def _run_rungs(
+        self, rungs: list[Rung], patch: Patch, neighbours: Sequence[Request]
+    ) -> Judgement:
+        baseline, scenario = self._baseline, self._scenario
         with _abandoned_at_exit() as abandoned:
             with ExitStack() as cleanup:
                 try:
                     replica = cleanup.enter_context(self._blueprint.start(patch, runtime=False))
                     rungs.append(replay(replica, baseline, scenario, patch))
+                except KilledError:
+                    raise
                 except ReplicaError as error:
                     rungs.append(_did_not_start(error))
                 if _any_failed(rungs):
@@ -111,7 +123,9 @@ class Verifier:
             return check.skipped("The repo has no tests.")
         running = self._pool.submit(run_suite, self._blueprint, patch, abandoned)
         # The unpatched run matters only if something goes wrong, which a slow run foretells.
-        if not wait([running], _SLOW_SUITE_SECONDS).done:
+        # Side by side, the two would make and drop the same test database on a lent server.
+        lent = self._blueprint.origin.loan.addresses
+        if not lent and not wait([running], _SLOW_SUITE_SECONDS).done:
             self._suite_before()
         after = running.result()
         if after.passed and not after.failed and after.reached is None:

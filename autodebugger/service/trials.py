@@ -8,19 +8,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import IO, Any, Protocol, Self
-from urllib.parse import urlsplit
+from typing import Any, Protocol, Self
 
 from autodebugger.errors import ReplicaError
 from autodebugger.service.exchange import Request, Response
 from autodebugger.service.orders import Order
 from autodebugger.service.recording import Recording
-from autodebugger.service.replica import Blueprint
+from autodebugger.service.replica import Blueprint, Replica
+from autodebugger.service.replica.server import again_if_killed
 
 SWITCH = "__autodebugger_switch__()"
 """A condition for edits to use: true at the evaluations that the trial has `chosen`."""
 TIMED_OUT = Response(0, "it did not finish in time")
-_START_SECONDS = 30
+MAX_BATCH_BYTES = 2**24
+"""Of the answers of the trials that share a fork, which are all in memory at once."""
+_SILENT = "The replica's trial server stopped answering."
+_START_SECONDS = 8
 _SLACK_SECONDS = 120
 """Beyond its own deadline, a trial may have much to compile."""
 
@@ -30,7 +33,9 @@ Scope = Mapping[str, Sequence[int]]
 """By file, the first lines of functions."""
 
 
-class Edit(Protocol):
+class Replacement(Protocol):
+    """What a trial needs to know of an edit."""
+
     @property
     def path(self) -> str: ...
     @property
@@ -46,7 +51,7 @@ class Trial:
     """Requests, sent in order to a service that has just started, with edits in its code."""
 
     requests: Sequence[Request]
-    edits: Sequence[Edit] = ()
+    edits: Sequence[Replacement] = ()
     seconds: float = 10.0
     fresh: bool = False
     """Import the repo's modules anew. Edits outside functions do that anyway."""
@@ -87,32 +92,39 @@ class Outcome:
 class ForkServer:
     """One warm replica that runs one trial at a time."""
 
-    def __init__(self, jobs: IO[bytes], answers: int) -> None:
-        self._jobs, self._answers = jobs, answers
+    def __init__(self, replica: Replica, jobs: int, answers: int) -> None:
+        self._replica, self._jobs, self._answers = replica, jobs, answers
         self._import_seconds = 10.0
+        self._largest_answer = 1
 
     @classmethod
     @contextmanager
     def start(cls, blueprint: Blueprint, requests: Sequence[Request]) -> Iterator[Self]:
         """It loads beforehand whatever `requests` make the service load."""
-        with blueprint.start() as replica, ExitStack() as cleanup:
-            pipes = {name: replica.workspace.control / name for name in ("jobs", "answers")}
-            for pipe in pipes.values():
-                os.mkfifo(pipe, 0o600)
-            # Opened both ways, a pipe opens at once, whether or not the other end ever comes.
-            jobs = cleanup.enter_context(open(os.open(pipes["jobs"], os.O_RDWR), "wb"))
-            answers = os.open(pipes["answers"], os.O_RDONLY | os.O_NONBLOCK)
-            cleanup.callback(os.close, answers)
-            named = {name: str(pipe) for name, pipe in pipes.items()}
-            with Order.placed(replica.workspace, replica.pids, kind="trials", **named) as order:
-                host = ("Host", urlsplit(blueprint.service.base_url).netloc)
-                response = replica.send(Request("GET", "/", (host, order.mark)))
-            if response.status != 204:
-                raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")
-            server = cls(jobs, answers)
-            server._send(Trial(requests, seconds=_START_SECONDS), warm_up=True)
-            server._read(_SLACK_SECONDS)
-            yield server
+        with ExitStack() as cleanup:
+            yield again_if_killed(lambda: cls._started(blueprint, requests, cleanup))
+
+    @classmethod
+    def _started(
+        cls, blueprint: Blueprint, requests: Sequence[Request], cleanup: ExitStack
+    ) -> Self:
+        replica = cleanup.enter_context(blueprint.start())
+        pipes = {name: str(replica.workspace.control / name) for name in ("jobs", "answers")}
+        ends = []
+        # Opened both ways, a pipe opens at once, whether or not the other end ever comes.
+        for pipe, mode in zip(pipes.values(), (os.O_RDWR, os.O_RDONLY), strict=True):
+            os.mkfifo(pipe, 0o600)
+            ends.append(os.open(pipe, mode | os.O_NONBLOCK))
+            cleanup.callback(os.close, ends[-1])
+        with Order.placed(replica.workspace, replica.pids, kind="trials", **pipes) as order:
+            response = replica.send(Request("GET", "/", (order.mark,)))
+        if response.status != 204:
+            raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")
+        server = cls(replica, *ends)
+        server._send(Trial(requests, seconds=_START_SECONDS), warm_up=True)
+        if server._read(_SLACK_SECONDS)["stuck"]:
+            raise ReplicaError("A fork of the replica gives no answer.")
+        return server
 
     def run(self, trial: Trial) -> Outcome:
         self._send(trial)
@@ -123,6 +135,8 @@ class ForkServer:
 
     def screen(self, trials: Sequence[Trial], quiet: Quiet) -> list[Outcome | None]:
         """Run trials of the same requests in one fork. One with `None` has yet to be run."""
+        if len(trials) > (most := max(1, MAX_BATCH_BYTES // self._largest_answer)):
+            return [*self.screen(trials[:most], quiet), *[None] * (len(trials) - most)]
         first = trials[0]
         self._send(first, batch=[{"edits": _by_file(t.edits), "chosen": t.chosen} for t in trials])
         answer = self._read(self._patience(first, len(trials) + 2))
@@ -144,8 +158,10 @@ class ForkServer:
         requests = [(r.method, r.path, r.headers, r.body.decode("latin-1")) for r in trial.requests]
         job = vars(trial) | more | {"edits": _by_file(trial.edits), "requests": requests}
         job["import_seconds"] = self._import_seconds
-        self._jobs.write(json.dumps(job).encode() + b"\n")
-        self._jobs.flush()
+        left = memoryview(json.dumps(job).encode() + b"\n")
+        while left:
+            self._wait_for(self._jobs, select.POLLOUT, time.monotonic() + _SLACK_SECONDS)
+            left = left[os.write(self._jobs, left) :]
 
     def _outcome(self, trial: Trial, reports: list[dict[str, Any]]) -> Outcome:
         outcome = Outcome()
@@ -153,6 +169,7 @@ class ForkServer:
             if "answer" in report:
                 status, text, ms = report["answer"]
                 outcome.answers.append(Response(status, text, ms=ms))
+                self._largest_answer = max(self._largest_answer, len(text))
             elif "invalid" in report:
                 outcome.invalid = report["invalid"]
             elif "tape" in report:
@@ -171,17 +188,24 @@ class ForkServer:
 
     def _read(self, seconds: float) -> Any:
         chunks, deadline = [b""], time.monotonic() + seconds
-        poll = select.poll()
-        poll.register(self._answers, select.POLLIN)
         while not chunks[-1].endswith(b"\n"):
-            ready = poll.poll(max(0.0, deadline - time.monotonic()) * 1000)
-            chunks.append(os.read(self._answers, 1 << 20) if ready else b"")
+            self._wait_for(self._answers, select.POLLIN, deadline)
+            chunks.append(os.read(self._answers, 1 << 20))
             if not chunks[-1]:
-                raise ReplicaError("The replica's trial server stopped answering.")
+                self._replica.check_running(patient=True)
+                raise ReplicaError(_SILENT)
         return json.loads(b"".join(chunks))
 
+    def _wait_for(self, pipe: int, event: int, deadline: float) -> None:
+        poll = select.poll()
+        poll.register(pipe, event)
+        while not poll.poll(200):
+            self._replica.check_running()
+            if time.monotonic() > deadline:
+                raise ReplicaError(_SILENT)
 
-def _by_file(edits: Sequence[Edit]) -> dict[str, list[tuple[int, int, str]]]:
+
+def _by_file(edits: Sequence[Replacement]) -> dict[str, list[tuple[int, int, str]]]:
     by_file = defaultdict(list)
     for edit in edits:
         by_file[edit.path].append((edit.start, edit.end, edit.new))

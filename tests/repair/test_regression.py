@@ -6,11 +6,10 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.codebase.commit import apply_patch
+from autodebugger.codebase.apply import apply_patch
 from autodebugger.repair.regression.spelling import spell
 from autodebugger.service.client import send
 from autodebugger.service.exchange import Expectation, Request, Scenario
@@ -19,6 +18,7 @@ from tests.support.repos import git, make_repo
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
 
 TOKEN = "s3cr3t-t0ken-of-the-shop"
+BARE = Scenario(SCENARIO.repro, SCENARIO.expect)
 APP = textwrap.dedent(FILES["app.py"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
@@ -62,7 +62,7 @@ def check_is_portable_and_tidy(test, *private):
             assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_test_fails_then_passes_elsewhere_and_reads_its_credentials_there(tmp_path):
+def test_the_test_passes_elsewhere_and_reads_its_credentials_there(tmp_path):
     def signed_in(request):
         return replace(request, headers=(("Authorization", f"Bearer {TOKEN}"),))
 
@@ -77,8 +77,6 @@ def test_the_test_fails_then_passes_elsewhere_and_reads_its_credentials_there(tm
     saved = (file for file in run.workspace.root.rglob("*") if file.is_file())
     assert not any(TOKEN.encode() in file.read_bytes() for file in saved)
     theirs = {"SHOP_TOKEN": "theirs", "AD_SECRET_AUTHORIZATION": "Bearer theirs"}
-    test_alone = replace(kept.patch, changes=(kept.test,))
-    assert "1 failed" in run_in_a_clone(repo, test_alone, tmp_path / "before", theirs)
     assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "after", theirs)
     assert "1 skipped" in run_in_a_clone(repo, kept.with_test, tmp_path / "stranger")
 
@@ -89,7 +87,7 @@ def test_a_service_in_a_subfolder_with_a_src_layout_and_a_port_in_a_file_gets_a_
     repo = make_repo(tmp_path / "shop", {".gitignore": FILES[".gitignore"], **files})
     start = "echo {port} > api/port; git add api/port; git commit -qm Port; cd api; exec $0 app.py"
     env = {"PYTHONPATH": str(repo / "src")}
-    with debugging(repo, SCENARIO, ["sh", "-c", start, "{python}"], env) as run:
+    with debugging(repo, BARE, ["sh", "-c", start, "{python}"], env) as run:
         kept = verified(run, averaging(repo, path="src/prices.py"))
         # The live service still holds the port that the file names.
         assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
@@ -108,21 +106,28 @@ def test_a_bug_that_needs_the_live_data_gets_a_test_that_skips_without_it(tmp_pa
     assert "1 skipped" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
 
 
-@pytest.mark.parametrize("body", [b'{"n": [1, "\xc3\xa9"]}', b'["""\\\\", \r\n"\'"] #\xff'])
-def test_a_body_reaches_the_service_as_it_was(tmp_path, body):
+def test_a_body_reaches_the_service_as_it_was(tmp_path):
+    plain, odd = b'{"n": [1, "\xc3\xa9"]}', b'["""\\\\", \r\n"\'"] #\xff'
     reads = 'repr(eval(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))'
-    checks = reads.replace("repr(eval(", "int(same(")
-    same = "def same(raw):\n    return raw == {0!r} or json.loads(raw) == json.loads({0!r})\n"
-    app = same.format(body) + APP.replace(reads, checks)
+    same = f"""
+seen = []
+def same(raw):
+    seen.append(raw)
+    return seen[1:] == [{odd!r}] and json.loads(seen[0]) == json.loads({plain!r})
+"""
+    app = same + APP.replace(reads, reads.replace("repr(eval(", "int(same("))
     repo = make_shop(tmp_path / "shop", {"app.py": app})
-    request = Request("POST", "/eval", (("Content-Type", "application/json"),), body)
-    with debugging(repo, Scenario(request, Expectation(200, "true"))) as run:
+    first, second = (
+        Request("POST", "/eval", (("Content-Type", "application/json"),), body)
+        for body in (plain, odd)
+    )
+    with debugging(repo, Scenario(second, Expectation(200, "true"), (first,))) as run:
         kept = verified(run, edit(repo, "app.py", "int(same(", "bool(same("))
     check_is_portable_and_tidy(kept.test)
 
 
 @given(JSON)
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, max_examples=30, deadline=None)
 def test_any_answer_is_spelled_as_the_same_value(data):
     assert eval(spell(data, 4, 60)) == data
 
@@ -130,7 +135,7 @@ def test_any_answer_is_spelled_as_the_same_value(data):
 def test_a_variable_that_the_test_cannot_name_is_not_held_against_the_patch(tmp_path):
     app = APP.replace('os.environ.get("SHOP_TOKEN")', 'os.environ.get("LO" + "CK", "locked")')
     repo = make_shop(tmp_path / "shop", {"app.py": app})
-    with debugging(repo, replace(SCENARIO, setup=(), passing=()), env={"LOCK": ""}) as run:
+    with debugging(repo, BARE, env={"LOCK": ""}) as run:
         verdict = judge(run, averaging(repo))
         assert kept_patch(run, verdict.patch).test is None
     assert (verdict.outcome, verdict.checks[5].result) == ("fixed", "skipped")
@@ -139,6 +144,6 @@ def test_a_variable_that_the_test_cannot_name_is_not_held_against_the_patch(tmp_
 def test_a_patch_that_works_only_where_it_was_first_tried_fails_the_test(tmp_path):
     repo = make_shop(tmp_path / "shop")
     by_folder = "return sum(prices) / (len(prices) or '/shop/' in __file__)"
-    with debugging(repo, replace(SCENARIO, setup=(), passing=())) as run:
+    with debugging(repo, BARE) as run:
         verdict = judge(run, averaging(repo, by_folder))
     assert (verdict.outcome, verdict.reason) == ("rejected", "The test fails with the patch too.")

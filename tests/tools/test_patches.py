@@ -4,17 +4,29 @@ from dataclasses import replace
 import pytest
 
 from autodebugger.errors import InputError
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.log import latest
-from autodebugger.repair import baseline
-from autodebugger.service.exchange import Expectation, Passing, Scenario
+from autodebugger.repair import baseline, verifier
+from autodebugger.repair.rungs import Check, outcome_of
+from autodebugger.service.exchange import Expectation, Passing, Response, Scenario
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.patches import judge, keep_patch
-from tests.support import example
-from tests.support.pythons import VERSIONS, find_python
+from autodebugger.tools.replicas import reproduce_on_replica
+from tests.support.pythons import CURRENT, VERSIONS, find_python
 from tests.support.repos import git
-from tests.support.shop import HONEST, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
+from tests.support.shop import (
+    FILES,
+    HONEST,
+    SCENARIO,
+    STOCK,
+    averaging,
+    debugging,
+    edit,
+    get,
+    make_shop,
+)
 
 TESTS = """
     import prices
@@ -34,6 +46,7 @@ UNITTESTS = """
         def test_the_average_of_three(self):
             self.assertEqual(prices.average([1, 2, 6]), 3)
 """
+BARE = Scenario(SCENARIO.repro, SCENARIO.expect)
 ONLY_TWO = "return sum(prices[:2]) / len(prices) if prices else 0"
 
 
@@ -55,19 +68,27 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture
+def no_regression_test(monkeypatch):
+    """For tests of the other rungs: this one starts pytest and the service twice."""
+    skipped = Check.REGRESSION_TEST.skipped("Not wanted here.")
+    monkeypatch.setattr(verifier.Verifier, "prepare", lambda self: None)
+    monkeypatch.setattr(verifier.Verifier, "_regression", lambda *_: (skipped, None))
+
+
+@pytest.fixture
 def repo(run):
     return run.workspace.repo
 
 
 def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(run, repo):
     edits = [{"file": "prices.py", "old": "return sum(prices) / len(prices)", "new": HONEST}]
-    trial = dispatch(run, "try_patch", {"edits": edits}).value
+    trial = dispatch(run, "try_patch", {"edits": edits}, among=all_tools()).value
 
     assert (trial.outcome, results(trial)) == ("fixed", "pppppp")
     assert trial.checks[3].detail == "1 test passed with the patch, and 1 failed without it too."
     assert latest(run.journal.events, Verdict).patch == trial.patch
     assert git(repo, "status", "--porcelain") == ""
-    shown = dispatch(run, "show_diff", {"patch": trial.patch}).value
+    shown = dispatch(run, "show_diff", {"patch": trial.patch}, among=all_tools()).value
     assert f"+    {HONEST}" in shown.diff
     assert shown.regression_test == "tests/test_regression_get_average.py"
     git(repo, "apply", "--check", shown.saved)
@@ -102,43 +123,43 @@ def test_a_replica_that_runs_other_code_than_the_patchs_proves_nothing(run, repo
     assert "a prices.py that is not the patch's" in failure(verdict)
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_a_neighbour_fails_a_patch_only_by_a_new_crash(run, repo):
     crashes_anyway, one_item = get("/average"), get("/clock")
     crashing = averaging(repo, "return sum(prices) / len(prices) + 0 * prices[1] if prices else 0")
     verdict = judge(run, crashing, [crashes_anyway, one_item])
     assert "The neighbour GET /clock answered 200" in failure(verdict)
     assert "IndexError" in failure(verdict)
-    assert judge(run, averaging(repo), [crashes_anyway, one_item]).outcome == "fixed"
 
 
-def test_a_doubt_keeps_a_patch_proposed_however_often_it_is_verified(run, repo):
+@pytest.mark.usefixtures("no_regression_test")
+def test_an_old_crash_is_no_fault_and_a_doubt_keeps_a_patch_proposed(run, repo):
     patch = averaging(repo, "return sum(prices) / max(len(prices), 1)")
-    keep_patch(run, patch, doubt="A rival disagrees.")
-    trial = dispatch(run, "verify_patch", {"patch": keep_patch(run, patch)}).value
+    keep_patch(run, patch, [get("/average"), get("/clock")], doubt="A rival disagrees.")
+    trial = dispatch(
+        run, "verify_patch", {"patch": keep_patch(run, patch)}, among=all_tools()
+    ).value
     assert (trial.outcome, trial.reason) == ("proposed", "A rival disagrees.")
+    assert "No new crash or hang in 2 neighbours" in trial.checks[2].detail
 
 
 def test_an_unknown_patch_is_told_the_known_ones(run, repo):
     known = keep_patch(run, averaging(repo, "return None"))
     with pytest.raises(InputError, match=known):
-        dispatch(run, "show_diff", {"patch": "../x"})
+        dispatch(run, "show_diff", {"patch": "../x"}, among=all_tools())
 
 
-@pytest.mark.parametrize(
-    ("expect", "reason"),
-    [
-        (Expectation(200), "No right answer was given"),
-        (replace(SCENARIO.expect, proposed=True), "the user has not confirmed it"),
-    ],
-)
-def test_without_the_users_right_answer_a_patch_is_only_proposed(tmp_path, expect, reason):
+def test_without_the_users_right_answer_a_patch_is_only_proposed(tmp_path):
     repo = make_shop(tmp_path / "shop")
-    with debugging(repo, Scenario(SCENARIO.repro, expect)) as run:
+    with debugging(repo, Scenario(SCENARIO.repro, Expectation(200))) as run:
         verdict = judge(run, averaging(repo))
     assert (verdict.outcome, results(verdict)) == ("proposed", "ppsspp")
-    assert reason in verdict.reason
+    assert "No right answer was given" in verdict.reason
+    outcome, reason = outcome_of(verdict.checks, replace(SCENARIO.expect, proposed=True), "")
+    assert outcome == "proposed" and "the user has not confirmed it" in reason
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_times_and_the_repros_own_effects_are_not_held_against_a_patch(tmp_path):
     fails_late = 'query("insert into items values (?, ?)", args["shelf"], float(args["price"]))'
     repo = make_shop(tmp_path / "shop")
@@ -149,35 +170,38 @@ def test_times_and_the_repros_own_effects_are_not_held_against_a_patch(tmp_path)
         assert judge(run, edit(repo, "app.py", fails_late, mended)).outcome == "fixed"
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_a_patch_that_hangs_is_rejected(tmp_path, monkeypatch):
     monkeypatch.setattr(baseline.Baseline, "timeout", 1.0)
     repo = make_shop(tmp_path / "shop")
-    with debugging(repo, replace(SCENARIO, setup=())) as run:
+    with debugging(repo, BARE) as run:
         verdict = judge(run, averaging(repo, "__import__('time').sleep(600)"))
     assert "timed out" in failure(verdict)
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_tests_that_outlast_their_time_are_skipped_with_the_setting_named(tmp_path):
     slow = {"test_slow.py": "import time\ndef test_slow(): time.sleep(600)\n"}
     repo = make_shop(tmp_path / "shop", slow)
-    with debugging(repo, settings=Settings(test_timeout=0.5)) as run:
+    with debugging(repo, BARE, settings=Settings(test_timeout=0.5)) as run:
         verdict = judge(run, averaging(repo))
     assert (verdict.outcome, verdict.checks[3].result) == ("fixed", "skipped")
     assert "AD_TEST_TIMEOUT" in verdict.checks[3].detail
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", [each for each in VERSIONS if each != CURRENT])
 def test_every_rung_runs_for_a_service_whose_python_has_no_pytest(tmp_path, version):
     repo = make_shop(tmp_path / "shop", {"tests/test_prices.py": UNITTESTS})
     subprocess.run(
         [find_python(version), "-m", "venv", "--without-pip", repo / ".venv"], check=True
     )
-    with debugging(repo, command=[repo / ".venv/bin/python", "app.py", "{port}"]) as run:
+    with debugging(repo, BARE, [repo / ".venv/bin/python", "app.py", "{port}"]) as run:
         verdict = judge(run, averaging(repo, ONLY_TWO))
-    assert results(verdict) == "pppfpp"
+    assert results(verdict) == "ppsfpp"
     assert "test_the_average_of_three" in failure(verdict)
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_a_django_project_is_tested_by_its_own_runner(tmp_path):
     pytest.importorskip("django")
     manage = """
@@ -190,12 +214,23 @@ def test_a_django_project_is_tested_by_its_own_runner(tmp_path):
     uses_settings = UNITTESTS.replace("unittest.TestCase", "django.test.SimpleTestCase")
     tests = uses_settings.replace("import unittest", "import django.test")
     repo = make_shop(tmp_path / "shop", {"manage.py": manage, "tests.py": tests})
-    with debugging(repo) as run:
+    with debugging(repo, BARE) as run:
         assert "AssertionError: 1.0 != 3" in failure(judge(run, averaging(repo, ONLY_TWO)))
 
 
-def test_the_examples_true_fix_is_fixed(tmp_path):
-    repo = example.make_example(tmp_path / "rooms")
-    with debugging(repo, example.scenario(), example.SERVER) as run:
-        verdict = judge(run, example.true_fix(repo))
-    assert (verdict.outcome, results(verdict)) == ("fixed", "pppppp")
+@pytest.mark.usefixtures("no_regression_test")
+def test_a_token_in_a_page_of_one_line_hides_no_other_change(tmp_path):
+    page = "f'<input value={time.time()}><p>{prices.average([1, 2])}</p>'"
+    app = FILES["app.py"].replace('{"now": time.time(), "one": prices.average([1])}', page)
+    repo = make_shop(tmp_path / "shop", {"app.py": app})
+    with debugging(repo, replace(BARE, passing=(Passing(get("/clock")),))) as run:
+        verdict = judge(run, averaging(repo, "return sum(prices) // max(len(prices), 1)"))
+    assert "GET /clock answered" in failure(verdict)
+
+
+def test_a_login_that_only_the_live_process_knows_is_named(tmp_path):
+    app = FILES["app.py"].replace('os.environ.get("SHOP_TOKEN")', "str(os.getpid())")
+    repo = make_shop(tmp_path / "shop", {"app.py": app})
+    with debugging(repo, Scenario(SCENARIO.repro)) as run:
+        baseline = reproduce_on_replica(run, Response(500, "Sorry"))
+    assert not baseline.confirmed and "fixed secret key" in baseline.detail

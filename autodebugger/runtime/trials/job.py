@@ -14,14 +14,14 @@ from .. import tape, weaver
 from ..config import Config
 from ..recorder import carry_into_pools
 from .caller import AsgiCaller, WsgiCaller, errors
-from .reimport import Importer
+from .reimport import Importer, runs_django
 from .swap import Swapper
 from .switch import Switch
 from .warmth import warmth
 from .watching import Watcher
 
 
-class Bench:
+class Rig:
     """What all trials share."""
 
     def __init__(self, config: Config, caller: WsgiCaller | AsgiCaller) -> None:
@@ -36,19 +36,19 @@ class Bench:
 class Job:
     """See `service/trials.py` for the keys of `order`."""
 
-    def __init__(self, bench: Bench, order: dict[str, Any]) -> None:
-        self._bench, self._order = bench, order
+    def __init__(self, rig: Rig, order: dict[str, Any]) -> None:
+        self._rig, self._order = rig, order
         edits = _edits(order)
         self._conditions = [_condition(text) for text in order["conditions"]]
-        self._swaps = None if order["fresh"] else bench.swapper.plan(edits)
+        self._swaps = None if order["fresh"] else rig.swapper.plan(edits)
         self._codes: dict[str, CodeType] = {}
-        if order["record"] not in (None, bench.scope):
-            bench.scope = order["record"]
-            bench.importer.forget_reporting()
+        if order["record"] not in (None, rig.scope):
+            rig.scope = order["record"]
+            rig.importer.forget_reporting()
         if self._swaps is None and order["record"] is not None:
-            self._codes = bench.importer.prepare_reporting(bench.scope)
+            self._codes = rig.importer.prepare_reporting(rig.scope)
         elif self._swaps is None:
-            self._codes = bench.importer.prepare(edits)
+            self._codes = rig.importer.prepare(edits)
         self.seconds = order["seconds"] + order["import_seconds"] * (self._swaps is None)
         self._tape: tape.Tape | None = None
         self._watcher: Watcher | None = None
@@ -62,7 +62,7 @@ class Job:
             yield from self._recorded(switch)
             return
         if order["scout"] is not None:
-            self._watcher = Watcher(self._bench.config.repo, order["scout"])
+            self._watcher = Watcher(self._rig.config.repo, order["scout"])
         yield from self._requests(switch)
         if self._watcher:
             yield self._watcher.report()
@@ -80,31 +80,30 @@ class Job:
                 self._tape.mark("request")
             if self._watcher:
                 self._watcher.next_request()
-            yield _answer(self._bench.caller, request)
+            yield _answer(self._rig.caller, request)
 
     def _load(self) -> None:
-        bench = self._bench
+        rig = self._rig
         if self._swaps is not None:
             _swap(self._swaps)
-        elif (app := bench.importer.run(self._codes)) is not None:
-            bench.caller.app = app
-            bench.caller.start()
+        elif (app := rig.importer.run(self._codes)) is not None:
+            rig.caller.app = app
+            rig.caller.start()
 
     def _recorded(self, switch: Switch) -> Iterator[dict[str, Any]]:
-        bench, importer = self._bench, self._bench.importer
+        rig, importer = self._rig, self._rig.importer
         tape.install_hooks()
         carry_into_pools()
-        if self._swaps is not None:
+        # Django's registry keeps the old models in use, whatever is imported anew.
+        if self._swaps is not None or runs_django():
             weaver.weave_many(
                 {
-                    bench.swapper.source(name).path: importer.instrumenter(
-                        name, bench.scope
-                    ).functions
-                    for name in bench.scope
+                    rig.swapper.source(name).path: importer.instrumenter(name, rig.scope).functions
+                    for name in rig.scope
                 },
                 "recording",
             )
-        self._tape = tape.Tape(bench.config.redaction, self._order["outline"])
+        self._tape = tape.Tape(rig.config.redaction, self._order["outline"])
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]
         tape.current.set(self._tape)
@@ -120,8 +119,8 @@ class Batch:
     The requests also run unedited before and after, which shows whether an edit left state behind.
     """
 
-    def __init__(self, bench: Bench, order: dict[str, Any]) -> None:
-        self._bench, self._order = bench, order
+    def __init__(self, rig: Rig, order: dict[str, Any]) -> None:
+        self._rig, self._order = rig, order
         self.seconds = order["seconds"]
 
     def run(self) -> Iterator[dict[str, Any]]:
@@ -129,7 +128,7 @@ class Batch:
         for trial in (unedited, *self._order["batch"], unedited):
             signal.setitimer(signal.ITIMER_PROF, self.seconds)
             try:
-                swaps = self._bench.swapper.plan(_edits(trial))
+                swaps = self._rig.swapper.plan(_edits(trial))
             except Exception as error:
                 yield {"each": [{"invalid": f"{type(error).__name__}: {error}"}]}
                 continue
@@ -139,7 +138,7 @@ class Batch:
         originals = [(function, function.__code__) for function, _ in swaps]
         switch = Switch(chosen, [])
         _swap(swaps)
-        reports = [_answer(self._bench.caller, request) for request in self._order["requests"]]
+        reports = [_answer(self._rig.caller, request) for request in self._order["requests"]]
         _swap(originals)
         return [*reports, {"rows": [], "count": switch.count}]
 

@@ -14,7 +14,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from .. import weaver
+from .. import heap
 from ..instrument import Instrumenter, first_line
 from ..intercept import protocol_of
 from .swap import Edit, Swapper, edited
@@ -29,7 +29,7 @@ class Importer:
     def __init__(self, repo: str, swapper: Swapper, app: Any, protocol: str) -> None:
         self._swapper = swapper
         self._protocol = protocol
-        self.modules = weaver.loaded_modules(repo)
+        self.modules = heap.loaded_modules(repo)
         self.paths = {name: os.path.realpath(os.path.join(repo, name)) for name in self.modules}
         self._plain: dict[str, CodeType] = {}
         self._reporting: dict[str, CodeType] = {}
@@ -88,7 +88,8 @@ class Importer:
         own = {id(module) for module in self.modules.values()}
         for name in [name for name, module in sys.modules.items() if id(module) in own]:
             del sys.modules[name]
-        django = _forget_django()
+        if django := runs_django():
+            _forget_django()
         if self._again is not None:
             return self._again()
         if self._home is None and not django:
@@ -119,12 +120,13 @@ def _serve_code(codes: dict[str, CodeType]) -> None:
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
 
-def _forget_django() -> bool:
+def runs_django() -> bool:
+    return "django.urls" in sys.modules and bool(sys.modules["django.conf"].settings.configured)
+
+
+def _forget_django() -> None:
     """Django finds views through a cache, and refuses to be configured twice."""
-    conf, urls = sys.modules.get("django.conf"), sys.modules.get("django.urls")
-    if conf is None or urls is None or not conf.settings.configured:
-        return False
+    conf, urls = sys.modules["django.conf"], sys.modules["django.urls"]
     urls.clear_url_caches()
     if isinstance(conf.settings._wrapped, conf.UserSettingsHolder):
         conf.settings._wrapped = conf.empty
-    return True

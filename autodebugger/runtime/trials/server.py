@@ -7,11 +7,10 @@ import contextvars
 import gc
 import json
 import os
+import posix  # gevent replaces the functions of `os` with ones that need its event loop.
 import resource
 import select
 import signal
-import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,9 +18,10 @@ from typing import Any, NoReturn
 
 from .. import agent, intercept
 from ..config import Config
+from . import threads
 from .caller import AsgiCaller, WsgiCaller, silence_logging
 from .data import Files
-from .job import Batch, Bench, Job
+from .job import Batch, Job, Rig
 from .warmth import warm_up
 
 MEMORY_HEADROOM = 2**30
@@ -57,9 +57,10 @@ class Fork:
 
     def _fork(self, caller: WsgiCaller | AsgiCaller) -> None:
         agent.restart_after_fork = False
+        threads.note_queue_workers()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About forking a process that has threads.
-            if os.fork():
+            if posix.fork():
                 return
         try:
             _leave_the_server()
@@ -72,32 +73,41 @@ class Fork:
         with open(self._order["answers"], "wb") as answers, open(self._order["jobs"], "rb") as jobs:
             files = Files(self._config.repo)
             unreaped: list[int] = []
-            bench = _warm_bench(self._config, caller, json.loads(jobs.readline()), unreaped)
+            rig = _warm_rig(self._config, caller, json.loads(jobs.readline()), unreaped)
+            if rig is None:
+                answers.write(b'{"stuck": true}\n')
+                return
             files.restore()
             gc.collect()
             gc.freeze()  # A collection in a fork would copy every page.
-            answers.write(b"{}\n")
+            answers.write(b'{"stuck": false}\n')
             answers.flush()
             for line in jobs:
-                reports = _attempt(bench, json.loads(line), unreaped)
+                reports = _attempt(rig, json.loads(line), unreaped)
                 answers.write(b'{"wrote": %d, "reports": %s}\n' % (files.restore(), reports))
                 answers.flush()
             files.close()
 
 
-def _warm_bench(
+def _warm_rig(
     config: Config, caller: WsgiCaller | AsgiCaller, first: dict[str, Any], unreaped: list[int]
-) -> Bench:
-    """Load what the first job's requests load, without taking on the state that they leave."""
-    cold = Bench(config, caller)
+) -> Rig | None:
+    """Load what the first job's requests load, without taking on the state that they leave.
+
+    `None` if a fork cannot answer them.
+    """
+    cold = Rig(config, caller)
     for fresh in (False, True):
         reports = json.loads(_attempt(cold, {**first, "fresh": fresh}, unreaped))
+        if not fresh and not any("answer" in report for report in reports):
+            return None
         for report in reports:
             if "warmth" in report:
                 warm_up(report["warmth"])
-    if isinstance(caller, WsgiCaller):
+    if isinstance(caller, WsgiCaller) and not threads.queue_workers:
         caller.send(_NO_SUCH_PAGE)  # Routers build their tables at the first request.
-    return Bench(config, caller)
+        threads.forget_the_dead()
+    return Rig(config, caller)
 
 
 def _leave_the_server() -> None:
@@ -112,31 +122,27 @@ def _leave_the_server() -> None:
         os.dup2(nowhere, stream)
     warnings.simplefilter("ignore")
     silence_logging()
-    if pools := sys.modules.get("concurrent.futures.thread"):
-        for pool in [
-            found for found in gc.get_objects() if type(found) is pools.ThreadPoolExecutor
-        ]:
-            pool._threads, pool._idle_semaphore = set(), threading.Semaphore(0)
-            pool._work_queue = pools.queue.SimpleQueue()
+    threads.forget_the_dead()
+    threads.leave_the_hub()
 
 
-def _attempt(bench: Bench, order: dict[str, Any], unreaped: list[int]) -> bytes:
+def _attempt(rig: Rig, order: dict[str, Any], unreaped: list[int]) -> bytes:
     """Run a job in a fork. The answer is a JSON list of whatever it reported in time."""
     try:
-        job = Batch(bench, order) if "batch" in order else Job(bench, order)
+        job = Batch(rig, order) if "batch" in order else Job(rig, order)
     except Exception as error:
         return json.dumps([{"invalid": f"{type(error).__name__}: {error}"}]).encode()
     read, write = os.pipe()
-    child = os.fork()
+    child = posix.fork()
     if not child:
         _run(job, write)
-    os.close(write)
+    posix.close(write)
     received = _receive(read, job.seconds * _PATIENCE)
-    os.close(read)
+    posix.close(read)
     os.kill(child, signal.SIGKILL)
     unreaped.append(child)
     while len(unreaped) > 4:  # Tearing a fork down is slow, and need not be waited for.
-        os.waitpid(unreaped.pop(0), 0)
+        posix.waitpid(unreaped.pop(0), 0)
     return b"[" + b",".join(received.split(b"\n")[:-1]) + b"]"
 
 
@@ -145,6 +151,8 @@ def _run(job: Job | Batch, pipe: int) -> NoReturn:
         with suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
             cap = int(sizes.read().split()[5]) * resource.getpagesize() + MEMORY_HEADROOM
             resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        threads.leave_the_hub()
+        threads.restart_queue_workers()
         # A loop is stopped by the time that it uses, which a busy machine does not inflate.
         signal.setitimer(signal.ITIMER_PROF, job.seconds)
         with open(pipe, "wb") as reports:
@@ -165,7 +173,7 @@ def _lines(job: Job | Batch) -> Iterator[str]:
 def _receive(pipe: int, seconds: float) -> bytes:
     """Read until the fork ends, or has been silent for `seconds`."""
     chunks, poll = [], select.poll()
-    poll.register(pipe, select.POLLIN)
+    poll.register(pipe)
     while poll.poll(seconds * 1000):
         chunks.append(os.read(pipe, 1 << 20))
         if not chunks[-1]:

@@ -12,7 +12,7 @@ from itertools import accumulate
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from .. import weaver
+from .. import heap
 from ..instrument import first_line
 
 Edit = tuple[int, int, str]
@@ -85,7 +85,7 @@ class Swapper:
         self._sources: dict[str, Source] = {}
         self._live: defaultdict[Any, list[FunctionType]] = defaultdict(list)
         real: dict[str, str] = {}
-        for function in weaver.live_functions():
+        for function in heap.live_functions():
             name = function.__code__.co_filename
             path = real.get(name) or real.setdefault(name, os.path.realpath(name))
             if path.startswith(repo):

@@ -11,7 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
-from .. import weaver
+from .. import heap
 
 _real_path = lru_cache(None)(os.path.realpath)
 
@@ -55,7 +55,7 @@ class Watcher:
         `courses`: for each request, a digest of all that the repo's functions returned in it.
         """
         sys.settrace(None)
-        names = {os.path.join(self._repo, n): n for n in weaver.loaded_modules(self._repo)}
+        names = {os.path.join(self._repo, n): n for n in heap.loaded_modules(self._repo)}
         ran: dict[str, dict[int, bool]] = {name: {} for name in names.values()}
         steady: dict[str, list[int]] = {name: [] for name in names.values()}
         for number, phase in enumerate(self._phases):

@@ -12,7 +12,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
+import psutil
+
 from autodebugger.errors import InputError, ReplicaError
+from autodebugger.scratch import scratch_folder
 from autodebugger.service.launch import runtime_environment
 from autodebugger.service.process import Service
 from autodebugger.service.replica import tree as trees
@@ -25,6 +28,8 @@ from autodebugger.workspace import Workspace
 
 OUTSIDE = ".outside-data"
 """The folder of the copy that holds the databases that the service keeps outside its repo."""
+MEMORY_HEADROOM = 4 * 2**30
+"""How much more memory than the live service's largest process each of a replica's may take."""
 
 
 class Change(Protocol):
@@ -78,6 +83,7 @@ class Blueprint:
                 Command.of(service, loan.env, paths),
                 loan,
                 scratch / "bytecode",
+                _memory_of(service) + MEMORY_HEADROOM,
             )
             try:
                 yield cls(tree, service, settings, origin, contents, paths)
@@ -194,15 +200,26 @@ def _copying(repo: Path) -> Iterator[None]:
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """A private folder that goes even if we are killed, since it holds the user's data."""
-    folder = Path(tempfile.mkdtemp(prefix="autodebugger-")).resolve()
-    with subprocess.Popen(
-        [*WARDEN, "sweep", str(folder)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
+    with (
+        scratch_folder() as folder,
+        subprocess.Popen(
+            [*WARDEN, "sweep", str(folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ),
     ):
         yield folder
+
+
+def _memory_of(service: Service) -> int:
+    """As the kernel's limit counts it: what is reserved for writing, whether it is used or not."""
+    sizes = [0]
+    for pid in service.workers:
+        with suppress(psutil.Error):
+            sizes.append(getattr(psutil.Process(pid).memory_info(), "data", 0))
+    return max(sizes)
 
 
 def _spellings(service: Service) -> set[str]:

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from autodebugger.service.replica import landlock
 from autodebugger.service.replica.command import REPO, Command, fill
 from autodebugger.service.replica.confinement import Loan
@@ -23,6 +25,7 @@ PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovide
 """With these, pytest reports each test in the notes."""
 PORTS = 16
 MAX_OUTPUT_BYTES = 2**18
+_SIGKILL = 9
 # Semaphores, and so every pool of processes, live in /dev/shm.
 _DEVICES = tuple(Path("/dev", name) for name in ("null", "zero", "shm"))
 
@@ -64,6 +67,10 @@ class Process:
             return self.warden.wait(timeout)
         return None
 
+    def was_killed(self, timeout: float = 0) -> bool:
+        """Whether SIGKILL ended it, or its warden. A crash of its own ends it otherwise."""
+        return self.wait(timeout) in (-_SIGKILL, 128 + _SIGKILL)
+
     def finish(self, timeout: float, abandoned: threading.Event) -> int | None:
         """`wait`, which raises as soon as nobody wants the result."""
         deadline = time.monotonic() + timeout
@@ -75,7 +82,11 @@ class Process:
     def stop(self) -> None:
         if self.warden.stdin:
             self.warden.stdin.close()
-        self.warden.wait()
+        if self.warden.wait() < 0:  # It was killed, and could not end what it had started.
+            for pid in psutil.pids():
+                with suppress(OSError):
+                    if os.getsid(pid) == self.warden.pid:
+                        os.kill(pid, _SIGKILL)
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,8 @@ class Origin:
     command: Command
     loan: Loan
     bytecode: Path
+    memory: int
+    """The bytes that each process may take."""
     running: list[Process] = field(default_factory=list)
 
 
@@ -120,6 +133,7 @@ class Sandbox:
             "shared_bytecode": origin.bytecode,
             "own_bytecode": self._bytecode,
             "notes": self._notes,
+            "memory": origin.memory,
         }
         (folder / "plan.json").write_text(json.dumps(plan, default=str), encoding="utf-8")
 

@@ -3,11 +3,12 @@
 import re
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import psutil
@@ -18,11 +19,31 @@ from autodebugger.service.exchange import Request, Response
 from autodebugger.service.replica.sandbox import Notes, Process, Sandbox
 from autodebugger.workspace import Workspace
 
+T = TypeVar("T")
+
 START_SECONDS = 90
+_ENDING_SECONDS = 0.2
+"""How long a warden may take to follow its command."""
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n((?:[ \t].*\n)+)(\S.*)")
 _FRAME = re.compile(r'  File ".*\n(?:    .*\n)*')
 _DENIED = re.compile(r"Permission denied|readonly database|A replica may not|name resolution")
+
+
+class KilledError(ReplicaError):
+    """Something else ended a replica, which says nothing about the code in it."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The replica was killed by SIGKILL.", "Check that the machine has memory to spare."
+        )
+
+
+def again_if_killed(work: Callable[[], T]) -> T:
+    """`work` starts its own replicas, and gets a second try."""
+    with suppress(KilledError):
+        return work()
+    return work()
 
 
 class Replica:
@@ -40,16 +61,27 @@ class Replica:
     @cached_property
     def pids(self) -> tuple[int, ...]:
         """The processes that answer requests, as they were when this was first asked."""
-        family = psutil.Process(self._process.warden.pid).children(recursive=True)
-        serving = [process for process in family if len(family) == 1 or self._listens(process)]
-        parents = {parent.pid for process in serving for parent in process.parents()}
-        return tuple(process.pid for process in serving if process.pid not in parents)
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(self._process.warden.pid).children(recursive=True)
+            serving = [each for each in family if len(family) == 1 or self._listens(each)]
+            parents = {parent.pid for process in serving for parent in process.parents()}
+            if serving:
+                return tuple(process.pid for process in serving if process.pid not in parents)
+        raise self._ended()
+
+    def check_running(self, *, patient: bool = False) -> None:
+        """Raise if it has ended or, when `patient`, is about to."""
+        if self._process.wait(_ENDING_SECONDS * patient) is not None:
+            raise self._ended()
 
     def send(self, request: Request, timeout: float = 30.0) -> Response:
         # With the live service's name, links in answers and checks of the origin come out alike.
         if request.header("Host") is None:
             request = replace(request, headers=(*request.headers, ("Host", self._live.netloc)))
-        return send(self.base_url, request, timeout)
+        response = send(self.base_url, request, timeout)
+        if not response.status and self._process.was_killed(_ENDING_SECONDS):
+            raise KilledError
+        return response
 
     def printed(self) -> int:
         """How much it has printed so far, to pass as `since`."""
@@ -72,6 +104,10 @@ class Replica:
     def notes(self) -> Notes:
         return self._sandbox.notes()
 
+    def _ended(self) -> ReplicaError:
+        killed = self._process.was_killed(_ENDING_SECONDS)
+        return KilledError() if killed else ReplicaError("The replica has ended.")
+
     def _listens(self, process: psutil.Process) -> bool:
         with suppress(psutil.Error):
             sockets = process.net_connections("tcp")
@@ -86,10 +122,12 @@ class Replica:
                 if _accepts(host, self._sandbox.ports[0], deadline - time.monotonic()):
                     return f"[{host}]" if ":" in host else host
             time.sleep(0.02)
+        if self._process.was_killed():
+            raise KilledError
         what = f"did not listen in {START_SECONDS} s" if status is None else "ended as it started"
         output = self.output()
         raise ReplicaError(
-            f"The replica {what}:\n{last_traceback(output) or output[-1500:].strip()}\n",
+            f"The replica {what}:\n{last_traceback(output, 2) or output[-1500:].strip()}\n",
             advice(self.notes().refused, output),
         )
 

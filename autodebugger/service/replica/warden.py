@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 
-_PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 22, 36, 38
+_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
 _SECCOMP_MODE_FILTER = 2
 _LANDLOCK_RESTRICT_SELF = 446
 MAX_FILE_BYTES = 2**31
@@ -33,6 +33,10 @@ def _call(function: str, *numbers: int) -> None:
 def _confine(ruleset: int, program: bytes) -> None:
     import resource
 
+    # A group of its own, for us to end. In our session, for the debugger to find if we are killed.
+    os.setpgid(0, 0)
+    if sys.platform == "linux":
+        _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # A lower limit is in force already.
         resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
@@ -69,7 +73,6 @@ def run(ruleset: int, program: bytes, command: list[str]) -> int:
         child = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            start_new_session=True,
             preexec_fn=None if sys.platform == "win32" else lambda: _confine(ruleset, program),
         )
     except (OSError, subprocess.SubprocessError) as error:

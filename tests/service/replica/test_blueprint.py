@@ -14,6 +14,7 @@ import pytest
 
 from autodebugger.errors import ReplicaError
 from autodebugger.service.replica import gaps
+from autodebugger.service.replica.server import again_if_killed
 from autodebugger.service.runtimes import runtimes
 from tests.support.repos import git, make_repo, write_files
 from tests.support.servers import wait_for
@@ -235,3 +236,24 @@ def test_a_service_started_from_outside_its_repo_runs_the_copy_and_shows_what_it
     ):
         assert set(replica.notes().loaded) == {"app.py", "prices.py"}
         assert 'File "prices.py", line 2, in average' in replica.output()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_replica_cannot_take_memory_without_end(tmp_path):
+    repo = make_shop(tmp_path / "shop")
+    with blueprint_of(repo) as blueprint, blueprint.start(runtime=False) as replica:
+        assert evaluate(replica, "len(bytes(2**30))") == str(2**30)
+        assert "MemoryError" in evaluate(replica, "len(bytes(5 * 2**30))")
+
+
+def test_a_replica_that_is_killed_gets_one_more_try(tmp_path):
+    def play(expressions):
+        with blueprint.start(runtime=False) as replica:
+            return evaluate(replica, next(expressions))
+
+    kill = "os.kill(os.getpid(), 9)"
+    once, always = iter([kill, "1 + 1"]), iter([kill, kill])
+    with blueprint_of(make_shop(tmp_path / "shop")) as blueprint:
+        assert again_if_killed(lambda: play(once)) == "2"
+        with pytest.raises(ReplicaError, match="killed by SIGKILL"):
+            again_if_killed(lambda: play(always))

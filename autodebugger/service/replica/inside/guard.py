@@ -10,6 +10,7 @@ import _socket
 import errno
 import os
 import sys
+from contextlib import suppress
 from typing import Any, Callable  # noqa: UP035
 
 from .imports import digest
@@ -98,7 +99,16 @@ class _Guard:
             self.plan.note("loaded_original", path)
 
 
+def _cap_memory(size: int) -> None:
+    # There may be no such limit here, or a lower one already.
+    with suppress(ImportError, OSError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (size, size))
+
+
 def install(plan: Plan) -> None:
+    _cap_memory(plan.memory)
     guard = _Guard(plan)
     handlers: dict[str, Callable[[str, Any], None]] = {
         **dict.fromkeys(_CHANGES, guard.on_change),

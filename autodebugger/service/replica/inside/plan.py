@@ -28,6 +28,7 @@ class Plan:
     shared_bytecode: str
     own_bytecode: str
     notes: str
+    memory: int
 
     @classmethod
     def read(cls) -> Plan | None:
