@@ -27,6 +27,8 @@ class _Rules:
         self.ordinary_words = re.compile("|".join(names["ordinary"]))
         self.secret_spelling = re.compile(names["as_written"]["secret"])
         self.ordinary_spelling = re.compile(names["as_written"]["ordinary"])
+        self.lexeme_name = re.compile(rules["lexeme"]["name"])
+        self.lexeme = re.compile(rules["lexeme"]["value"])
         self.placeholder = re.compile(rules["placeholder"])
         self.common = re.compile(rules["common"]["pattern"])
         self.shapes = [(shape["hints"], re.compile(shape["pattern"])) for shape in rules["shapes"]]
@@ -107,7 +109,9 @@ class Redactor:
             return {
                 self.text(key) if isinstance(key, str) else key: self._data(
                     value,
-                    secret or self._names_a_secret(key) or (labelled and key == "value"),
+                    secret
+                    or (self._names_a_secret(key) and not _is_captured_lexeme(key, value))
+                    or (labelled and key == "value"),
                     depth + 1,
                 )
                 for key, value in data.items()
@@ -151,6 +155,14 @@ def _is_blank_capture(data: dict[Any, Any]) -> bool:
     if data.keys() == {"type", "value"}:
         return (data["type"], data["value"]) in (("str", ""), ("bool", "True"), ("bool", "False"))
     return data.keys() in ({"type", "notCapturedReason"}, {"type", "isNull"})
+
+
+def _is_captured_lexeme(name: str, data: Any) -> bool:
+    """Tell whether this is a parser's token, which the runtime has shown in a snapshot."""
+    if not (isinstance(data, dict) and data.keys() == {"type", "value"} and data["type"] == "str"):
+        return False
+    rules = _rules()
+    return bool(rules.lexeme_name.fullmatch(name) and rules.lexeme.fullmatch(str(data["value"])))
 
 
 def _fragment(name: str) -> str:

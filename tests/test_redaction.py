@@ -151,6 +151,7 @@ def test_data_keeps_its_shape_and_its_ordinary_values():
         "input_tokens": 120,
         "tokens": ["a", "+"],
         "author": "Ada",
+        "token": {"type": "str", "value": "+"},
         "app/secrets.py": {"line": 3},
         "password": {"type": "str", "notCapturedReason": "redactedIdent"},
         "token is None": {"secret": {"type": "bool", "value": "True"}},

@@ -151,7 +151,8 @@ def _object(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: int
         return f"<{layout.name}>"
     parts: list[str] = []
     for name, value in fields:
-        if rules and rules.is_secret(name) and not tells_nothing(value):
+        secret = rules and rules.is_secret(name) and not rules.is_lexeme(name, value)
+        if secret and not tells_nothing(value):
             text = MARK
         else:
             text = _brief(value, rules, room - len(name), depth - 1)

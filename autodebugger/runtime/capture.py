@@ -251,7 +251,8 @@ class Capturer:
                     continue
                 key = quoted(self._rules.beginning(name, 200)) + ":"
                 if self._rules.is_secret(name):
-                    parts.append(key + self._secret(obj, room))
+                    shown = self._rules.is_lexeme(name, obj)
+                    parts.append(key + (self.value(obj) if shown else self._secret(obj, room)))
                     continue
                 if len(names) < _REMEMBERED_NAMES and len(name) <= 200:
                     names[name] = key

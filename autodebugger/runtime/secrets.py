@@ -62,6 +62,16 @@ class Rules:
                 self._verdicts[name] = verdict
         return verdict
 
+    def is_lexeme(self, name: str, value: object) -> bool:
+        """Tell a parser's token from a credential of the same name."""
+        rule = _built_in()["lexeme"]
+        return (
+            type(value) is str
+            and not any(fragment in _letters(name) for fragment in self._fragments)
+            and bool(_compiled(rule["name"]).fullmatch(name))
+            and bool(_compiled(rule["value"]).fullmatch(value))
+        )
+
     def text(self, text: str) -> str:
         """Return `text` without its secrets."""
         for pattern in self._patterns:

@@ -194,9 +194,14 @@ class Tape:
     def _shown(self, events: array[int], used: set[int], raw: bool) -> list[list[Any]]:
         """Format the values. One seen under a secret name is hidden wherever else it turns up."""
         keys = list(self._values)
-        secret_sites = {n for n in used if self._names_a_secret(SITES[n])}
-        hidden = {v for s, v in zip(events[::3], events[2::3]) if s in secret_sites and v}
-        hidden = {v for v in hidden if keys[v][0] in ("str", "bytes", "int")}
+        names = {n: self._secret_names(SITES[n]) for n in used}
+        seen = {(s, v) for s, v in zip(events[::3], events[2::3]) if names[s] and v}
+        hidden = {
+            v
+            for s, v in seen
+            if keys[v][0] in ("str", "bytes", "int")
+            and not all(self.rules.is_lexeme(name, keys[v][1]) for name in names[s])
+        }
         secrets = {keys[v][1] for v in hidden if keys[v][0] == "str"}
         longest = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[-200:]
         known = re.compile("|".join(map(re.escape, reversed(longest))) or "(?!)")
@@ -211,9 +216,9 @@ class Tape:
             shown.append([kind, text, *(identity or [0]), *[value] * (raw and not identity)])
         return shown
 
-    def _names_a_secret(self, site: Site) -> bool:
+    def _secret_names(self, site: Site) -> list[str]:
         names = (site.label,) if site.kind in ("call", "method") else (site.label, site.name)
-        return any(name and self.rules.is_secret(name) for name in names)
+        return [name for name in names if name and self.rules.is_secret(name)]
 
 
 current: ContextVar[Tape | None] = ContextVar("autodebugger_tape", default=None)

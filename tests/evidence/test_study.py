@@ -112,6 +112,11 @@ def test_a_change_in_place_shows_in_the_values(tmp_path):
     assert values.index("[1]") < values.index("[7]")
 
 
+def test_a_parsers_token_is_recorded(tmp_path):
+    study = study_of(tmp_path, "def f(token):\n    return {}[token]\n", "f('while')")
+    assert "'while'" in [value.text for value in study.flow.recording.values]
+
+
 def test_a_secret_is_hidden_under_every_name_that_it_gets(tmp_path):
     source = """
         def f(form):

@@ -300,6 +300,14 @@ def test_secrets_are_hidden_at_any_depth(monkeypatch):
     assert "s3cr3t" not in brief(variables, RULES, 100_000)
 
 
+def test_a_parsers_token_is_shown_and_a_credential_of_that_name_is_not():
+    def shown(name, value):
+        return json.loads(Capturer(RULES).variables({name: value}))[name].get("value")
+
+    assert [shown("token", text) for text in ("+", "while", "42")] == ["+", "while", "42"]
+    assert {shown("token", "secret"), shown("token", "4711"), shown("api_token", "abc")} == {None}
+
+
 def test_a_missing_secret_is_shown_as_missing():
     assert simplified(captured({"password": None, "token": ""})) == {"password": None, "token": ""}
 
