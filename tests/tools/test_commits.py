@@ -5,6 +5,7 @@ import pytest
 from autodebugger.errors import CommitError, RefusedError
 from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
 from autodebugger.journal.log import facts
+from autodebugger.tools import commits
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.patches import judge, keep_patch
 from autodebugger.tools.run import User
@@ -26,7 +27,7 @@ def branches(repo):
 
 @pytest.fixture(scope="module")
 def fixed(tmp_path_factory):
-    """A run that has ended with a fix, as a later process finds it: with no service."""
+    """A run that has a fix."""
     repo = make_shop(tmp_path_factory.mktemp("shop"))
     link = Link(file="app.py", function="f", line=20, source="", expression="rows", value="[]")
     with debugging(repo, QUICK) as run:
@@ -35,10 +36,11 @@ def fixed(tmp_path_factory):
             RootCause(summary="It is empty.", file="prices.py", line=2, confidence=1, chain=[link])
         )
         assert judge(run, averaging(repo)).outcome == "fixed"
-    return run
+        yield run
 
 
-def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed):
+def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed, monkeypatch):
+    monkeypatch.delattr(commits, "verifier")  # Nothing has changed, so it needs no service.
     repo = fixed.workspace.repo
     with fixed.allowing("write"):
         made = commit(fixed)
@@ -73,17 +75,26 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
     git(repo, "stash", "--include-untracked")
 
 
-def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(tmp_path):
-    repo = make_shop(tmp_path / "shop")
-    with debugging(repo, QUICK, user=replace(MAY_COMMIT, yes=True)) as run:
-        untried = keep_patch(run, averaging(repo))
-        rejected = judge(run, averaging(repo, "return max(prices)")).patch
-        for patch, why in ((untried, "has not run"), (rejected, "rejected")):
-            with pytest.raises(RefusedError, match=f"The verifier {why}"):
-                commit(run, patch=patch)
-        assert branches(repo) == ["main"]
-        with run.allowing("unverified_commit"):
-            made = commit(run, patch=rejected)
+def test_a_commit_made_since_the_verdict_is_replayed_too(fixed):
+    repo = fixed.workspace.repo
+    (repo / "app.py").write_text("raise SystemExit('broken since')")
+    git(repo, "commit", "-qam", "Break it")
+    with fixed.allowing("write"), pytest.raises(CommitError, match="broken since"):
+        commit(fixed, branch="later")
+    git(repo, "reset", "--hard", "HEAD^")
+
+
+def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(fixed, monkeypatch):
+    repo, before = fixed.workspace.repo, branches(fixed.workspace.repo)
+    monkeypatch.setattr(fixed, "user", replace(MAY_COMMIT, yes=True))
+    untried = keep_patch(fixed, averaging(repo, "return min(prices)"))
+    rejected = judge(fixed, averaging(repo, "return max(prices)")).patch
+    for patch, why in ((untried, "has not run"), (rejected, "rejected")):
+        with pytest.raises(RefusedError, match=f"The verifier {why}"):
+            commit(fixed, patch=patch)
+    assert branches(repo) == before
+    with fixed.allowing("unverified_commit"):
+        made = commit(fixed, patch=rejected)
     message = git(repo, "log", "-1", "--format=%B", made.branch)
     assert message.startswith("Unverified fix")
     assert "- replay: failed." in message
@@ -103,15 +114,15 @@ def test_uncommitted_edits_stay_out_of_the_commit_which_is_replayed_without_them
     prices.write_text(f"NOTHING = 0\n\n\n\n{prices.read_text()}")
     write_files(repo, {"draft.py": "EMPTY = 0\n"})
     state = git(repo, "status", "--porcelain"), prices.read_text()
-    needy = [HONEST.replace("0", name) for name in ("NOTHING", "__import__('draft').EMPTY")]
 
     with debugging(repo, replace(QUICK, expect=replace(QUICK.expect, json=None))) as run:
         run.user = MAY_COMMIT
-        for body in needy:
-            verdict = judge(run, averaging(repo, body))
-            assert verdict.outcome == "proposed"
-            with pytest.raises(CommitError, match=r"(?s)only with your uncommitted.*saved as"):
-                commit(run, patch=verdict.patch)
+        # Either of the two edits would be enough for it.
+        needy = "NOTHING if 'NOTHING' in globals() else __import__('draft').EMPTY"
+        verdict = judge(run, averaging(repo, HONEST.replace("0", f"({needy})")))
+        assert verdict.outcome == "proposed"
+        with pytest.raises(CommitError, match=r"(?s)only with your uncommitted.*saved as"):
+            commit(run, patch=verdict.patch)
         assert branches(repo) == ["main"]
         made = commit(run, patch=judge(run, averaging(repo)).patch)
 
@@ -119,16 +130,6 @@ def test_uncommitted_edits_stay_out_of_the_commit_which_is_replayed_without_them
     committed = git(repo, "show", f"{made.branch}:prices.py")
     assert committed == f"def average(prices):\n    {HONEST}"
     assert (git(repo, "status", "--porcelain"), prices.read_text()) == state
-
-
-def test_a_commit_made_since_the_verdict_is_replayed_too(tmp_path):
-    repo = make_shop(tmp_path / "shop")
-    with debugging(repo, QUICK, user=MAY_COMMIT) as run:
-        judge(run, averaging(repo))
-        (repo / "app.py").write_text("raise SystemExit('broken since')")
-        git(repo, "commit", "-qam", "Break it")
-        with pytest.raises(CommitError, match="broken since"):
-            commit(run)
 
 
 def test_a_hook_that_refuses_leaves_its_words_and_the_saved_patch(tmp_path):

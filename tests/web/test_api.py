@@ -9,10 +9,10 @@ import pytest
 from typer.main import get_command
 
 from autodebugger.cli import build_app
-from autodebugger.cli.pastruns import note_repo
 from autodebugger.errors import InputError
 from autodebugger.home import state_path
 from autodebugger.investigation.result import finish_run
+from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal.facts import ModelCall, Progress, RunStarted
 from autodebugger.settings import Settings
 from autodebugger.tools.run import User

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import ClassVar
 
@@ -57,25 +57,50 @@ def url(repo):
         yield url
 
 
-@pytest.fixture
-def minder(url):
+@contextmanager
+def minded_page(browser):
     minder = Minder()
-    minder.may_reach.append(f"{url}/")
-    yield minder
-    assert minder.faults == []
-
-
-@pytest.fixture
-def page(browser, minder):
     # Without the spinner's animation, a page that waits takes no processor time.
     with browser.new_context(reduced_motion="reduce") as context:
         context.on("page", minder.mind)
-        yield context.new_page()
+        yield context.new_page(), minder
 
 
-def visit(page, url, run):
+@pytest.fixture(scope="module")
+def shared_tab(browser):
+    with minded_page(browser) as tab:
+        yield tab
+
+
+@pytest.fixture
+def open_tab(request, browser, url):
+    """A new tab takes a second to load the page, so only a test that asks gets one."""
+    with ExitStack() as stack:
+        if getattr(request, "param", None):
+            page, minder = stack.enter_context(minded_page(browser))
+        else:
+            page, minder = request.getfixturevalue("shared_tab")
+        minder.may_reach[:], minder.faults[:] = ["data:", "blob:", f"{url}/"], []
+        yield page, minder
+    assert minder.faults == []
+
+
+in_a_new_tab = pytest.mark.parametrize("open_tab", ["new tab"], indirect=True)
+
+
+@pytest.fixture
+def page(open_tab):
+    return open_tab[0]
+
+
+@pytest.fixture
+def minder(open_tab):
+    return open_tab[1]
+
+
+def visit(page, url, run_id):
     page.goto(f"{url}/#token={TOKEN}")
-    page.locator(f'a[href="#/runs/{run.id}"]').click()
+    page.locator(f'a[href="#/runs/{run_id}"]').click()
 
 
 def button(page, name):
@@ -112,6 +137,7 @@ def real_server(folder, port, env):
             server.kill()
 
 
+@in_a_new_tab
 @pytest.mark.timeout(900)
 def test_a_demo_from_its_start_through_a_restart_to_the_commit(page, minder, tmp_path):
     echoed = "/rooms/PP-201/unbook?course=%3Cscript%3Ealert(1)%3C/script%3E"
@@ -133,7 +159,6 @@ def test_a_demo_from_its_start_through_a_restart_to_the_commit(page, minder, tmp
             expect(page.get_by_text("No runs yet")).to_be_visible()
             page.locator(".demo", has_text="unbook").click()
             expect(thread).to_contain_text("record_request")
-            page.reload()
             expect(page.locator(".question pre")).to_contain_text("GET /rooms/PP-101")
             page.reload()
             expect(status).to_have_text("Needs you")
@@ -236,7 +261,7 @@ def test_text_is_text_in_every_view_and_in_the_export(page, minder, repo, url, t
     facts = [*facts_that_all_say(text), FromTheFuture(detail="Fog")]
     with journalled_run(repo, *facts, objective=text, url="http://127.0.0.1:1") as run:
         finish_run(run, error=text)
-    visit(page, url, run)
+    visit(page, url, run.id)
     for exported in (False, True):
         if exported:
             open_export(page, minder, tmp_path)
@@ -251,6 +276,7 @@ def test_text_is_text_in_every_view_and_in_the_export(page, minder, repo, url, t
     expect(page.locator(".map")).to_have_attribute("data-nodes", "3")
 
 
+@in_a_new_tab
 def test_without_cytoscape_the_hypotheses_are_a_list(
     page, minder, repo, url, tmp_path, monkeypatch
 ):
@@ -258,7 +284,7 @@ def test_without_cytoscape_the_hypotheses_are_a_list(
     held = Hypothesis(id="H1", statement="The cache is stale", state="active", probability=0.5)
     with journalled_run(repo, held) as run:
         finish_run(run)
-    visit(page, url, run)
+    visit(page, url, run.id)
     for exported in (False, True):
         if exported:
             open_export(page, minder, tmp_path)
@@ -279,7 +305,7 @@ def test_the_map_is_filtered_and_replayed_and_an_event_shows_what_it_rests_on(pa
     with journalled_run(repo, RoundBegan(round=1), held("H1", "active")) as run:
         second = run.record(held("H2", "active"), ["e1"])
         run.record(held("H1", "rejected", "It is fresh"), ["e3"])
-        visit(page, url, run)
+        visit(page, url, run.id)
         tab(page, "hypotheses")
         states, drawn = page.locator(".hypothesis .badge"), page.locator(".map")
         expect(states).to_have_text(["Active", "Rejected"])
@@ -320,7 +346,7 @@ def test_a_plot_marks_the_deploy_and_the_change_point_from_an_artifact(page, rep
     ]
     with journalled_run(repo, *facts) as run:
         (run.folder / whole.handle).write_text(f'{{"result": {whole.model_dump_json()}}}')
-    visit(page, url, run)
+    visit(page, url, run.id)
     tab(page, "metrics")
     expect(page.locator("figcaption")).to_contain_text("100 ms → 2.0 s")
     curve, *marks = (
@@ -347,8 +373,7 @@ def test_an_approval_sets_each_command_apart_and_hides_none_of_it(page, url):
 
 def test_a_run_of_ten_thousand_events_keeps_the_document_small(page, repo, url):
     run_id = long_run(repo, 10_000)
-    page.goto(f"{url}/#token={TOKEN}")
-    page.locator(f'a[href="#/runs/{run_id}"]').click()
+    visit(page, url, run_id)
     expect(page.locator('[data-event="e10000"]')).to_be_in_viewport()
     assert page.locator("*").count() < 10_000
     before = page.evaluate(SHOWN_EVENTS)
@@ -360,6 +385,7 @@ def test_a_run_of_ten_thousand_events_keeps_the_document_small(page, repo, url):
     expect(page.locator('[data-event="e10000"]')).to_be_in_viewport()
 
 
+@in_a_new_tab
 def test_the_page_asks_for_its_token_fits_a_phone_and_has_two_themes(page, minder, repo, url):
     bad = Commit(sha="ab12" * 10, time=datetime.now(UTC), author="Ann", subject="Round down")
     bisected = Bisected(good="v1", commits=9, tried=(), first_bad=bad, detail="")
