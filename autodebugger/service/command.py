@@ -19,7 +19,7 @@ _SET_BY_SERVERS = ("SERVER_SOFTWARE", "GUNICORN_PID", "GUNICORN_FD")
 
 
 @dataclass(frozen=True)
-class Command:
+class Invocation:
     """`argv` begins with the interpreter's whole path, inside its virtual environment."""
 
     argv: tuple[str, ...]
@@ -31,7 +31,7 @@ def is_python(process: psutil.Process) -> bool:
     return bool(_PYTHON.fullmatch(Path(process.exe()).name))
 
 
-def command_of(process: psutil.Process) -> Command:
+def command_of(process: psutil.Process) -> Invocation:
     words, env = process.cmdline(), process.environ()
     if not (words and _PYTHON.fullmatch(Path(words[0]).name)) and may_be_retitled(process.pid):
         words, env = _before_the_title(process, env)
@@ -40,7 +40,7 @@ def command_of(process: psutil.Process) -> Command:
     cwd = _starting_folder(words, Path(process.cwd()))
     python = _interpreter(words[0], cwd, env, Path(process.exe()))
     own = {name: value for name, value in env.items() if name not in _SET_BY_SERVERS}
-    return Command((str(python), *words[1:]), own_environment(own), cwd)
+    return Invocation((str(python), *words[1:]), own_environment(own), cwd)
 
 
 def _before_the_title(

@@ -11,7 +11,7 @@ import psutil
 
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.service.address import host_and_port, split_url
-from autodebugger.service.command import Command, command_of, is_python
+from autodebugger.service.command import Invocation, command_of, is_python
 from autodebugger.service.process import Service
 from autodebugger.service.tree import Family, family_of, listener_of, listening_ports
 
@@ -163,14 +163,14 @@ def _named_repo(repo: Path) -> Path:
     raise _no_repo(f"{repo.resolve()} is not in a git repo.")
 
 
-def _repo_of(command: Command, cwd: Path) -> Path:
+def _repo_of(command: Invocation, cwd: Path) -> Path:
     for place in _places(command, cwd):
         if os.path.exists(place) and (found := _working_tree(place)):
             return found
     raise _no_repo(f"The service runs in {cwd}, which is not in a git repo.")
 
 
-def _places(command: Command, cwd: Path) -> Iterator[Path]:
+def _places(command: Invocation, cwd: Path) -> Iterator[Path]:
     """Where the service's code may be, likeliest first."""
     words = [part for word in command.argv[1:] for part in word.split("=", 1)]
     for option, value in zip(["", *words], words, strict=False):

@@ -33,7 +33,7 @@ Scope = Mapping[str, Sequence[int]]
 """By file, the first lines of functions."""
 
 
-class Replacement(Protocol):
+class EditLike(Protocol):
     """What a trial needs to know of an edit."""
 
     @property
@@ -51,7 +51,7 @@ class Trial:
     """Requests, sent in order to a service that has just started, with edits in its code."""
 
     requests: Sequence[Request]
-    edits: Sequence[Replacement] = ()
+    edits: Sequence[EditLike] = ()
     seconds: float = 10.0
     fresh: bool = False
     """Import the repo's modules anew. Edits outside functions do that anyway."""
@@ -205,7 +205,7 @@ class ForkServer:
                 raise ReplicaError(_SILENT)
 
 
-def _by_file(edits: Sequence[Replacement]) -> dict[str, list[tuple[int, int, str]]]:
+def _by_file(edits: Sequence[EditLike]) -> dict[str, list[tuple[int, int, str]]]:
     by_file = defaultdict(list)
     for edit in edits:
         by_file[edit.path].append((edit.start, edit.end, edit.new))

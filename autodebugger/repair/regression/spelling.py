@@ -7,13 +7,13 @@ from typing import Any
 WIDTH = 79
 
 
-class Code(str):
+class Verbatim(str):
     """Source that goes in as it is."""
 
 
 def spell(value: Any, indent: int = 0, used: int = 0) -> str:
     """`value` as an expression that begins `used` columns after an indent of `indent`."""
-    if isinstance(value, Code):
+    if isinstance(value, Verbatim):
         return value
     if isinstance(value, dict):
         return _bracketed("{", [(f"{spell(k)}: ", v) for k, v in value.items()], "}", indent, used)

@@ -4,16 +4,19 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from io import StringIO
 from pathlib import Path
 
 from dotenv import dotenv_values
 
+from autodebugger.errors import InputError
 from autodebugger.redaction import Redactor
 from autodebugger.repair.baseline import Start
 from autodebugger.service.credentials import Credentials
 from autodebugger.service.replica import Blueprint
 from autodebugger.service.replica.blueprint import OUTSIDE
 from autodebugger.service.replica.command import PORT, REPO
+from autodebugger.userfiles import read_text
 
 SCRIPTS = "{scripts}"
 _RUN_AS_MODULE = {
@@ -108,9 +111,10 @@ def _service_variables(blueprint: Blueprint) -> dict[str, str]:
 
     chosen = {name: value for name, value in command.env.items() if configures(name, value)}
     # The test copies `.env` too, where a path into the repo would lead back to the real data.
-    with suppress(OSError, ValueError):
+    with suppress(InputError):
         file = Path(command.cwd.replace(REPO, str(blueprint.tree)), ".env")
-        for name, value in dotenv_values(file, interpolate=False).items():
+        text = StringIO(read_text(file, ".env file"))
+        for name, value in dotenv_values(stream=text, interpolate=False).items():
             if value and (aimed := blueprint.paths.portable(value)) != value:
                 chosen.setdefault(name, command.env.get(name, aimed))
     return chosen

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from autodebugger.codebase.patch import FileChange
 from autodebugger.redaction import Redactor
 from autodebugger.repair.baseline import Baseline
-from autodebugger.repair.regression.spelling import WIDTH, Code, call, spell
+from autodebugger.repair.regression.spelling import WIDTH, Verbatim, call, spell
 from autodebugger.repair.regression.startup import SCRIPTS, startup_of
 from autodebugger.service.credentials import PLACEHOLDER, Credentials
 from autodebugger.service.exchange import Expectation, Request, Response, Scenario
@@ -77,10 +77,10 @@ def write_test(
             "skips": required or data,
         },
         values={
-            "summary": Code(_summary(repro, baseline.repro)),
-            "name": Code(f"test_{_slug(repro)}"),
-            "requests": Code("\n".join(f"        {send}" for send in sends)),
-            "assertions": Code("\n".join(f"    {line}" for line in assertions)),
+            "summary": Verbatim(_summary(repro, baseline.repro)),
+            "name": Verbatim(f"test_{_slug(repro)}"),
+            "requests": Verbatim("\n".join(f"        {send}" for send in sends)),
+            "assertions": Verbatim("\n".join(f"    {line}" for line in assertions)),
             "depth": path.count("/"),
             "command": startup.arguments,
             "environment": startup.env,
@@ -92,7 +92,7 @@ def write_test(
             "live_port": blueprint.service.port,
             "host": live.netloc,
             "timeout": math.ceil(blueprint.settings.request_timeout),
-            "cwd": Code(f"copy / {spell(startup.folder)}" if startup.folder else "copy"),
+            "cwd": Verbatim(f"copy / {spell(startup.folder)}" if startup.folder else "copy"),
         },
     )
     return RegressionTest(FileChange(path, None, text.encode()), required, tuple(data))
@@ -128,7 +128,7 @@ def _send(request: Request, result: str = "") -> str:
         if body is not text:
             del headers[content_type]
     arguments: list[tuple[str, Any]] = [
-        ("", Code("port")),
+        ("", Verbatim("port")),
         ("", request.method),
         ("", request.path),
     ]

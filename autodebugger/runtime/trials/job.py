@@ -18,7 +18,7 @@ from .reimport import Importer, runs_django
 from .swap import Swapper
 from .switch import Switch
 from .warmth import warmth
-from .watching import Watcher
+from .watching import Scout
 
 
 class Rig:
@@ -51,7 +51,7 @@ class Job:
             self._codes = rig.importer.prepare(edits)
         self.seconds = order["seconds"] + order["import_seconds"] * (self._swaps is None)
         self._tape: tape.Tape | None = None
-        self._watcher: Watcher | None = None
+        self._scout: Scout | None = None
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Report after each request, so that a later hang loses no earlier answer."""
@@ -62,10 +62,10 @@ class Job:
             yield from self._recorded(switch)
             return
         if order["scout"] is not None:
-            self._watcher = Watcher(self._rig.config.repo, order["scout"])
+            self._scout = Scout(self._rig.config.repo, order["scout"])
         yield from self._requests(switch)
-        if self._watcher:
-            yield self._watcher.report()
+        if self._scout:
+            yield self._scout.report()
         if order.get("warm_up"):
             yield {"warmth": warmth()}
         yield {"rows": switch.rows, "count": switch.count}
@@ -78,8 +78,8 @@ class Job:
         for request in self._order["requests"]:
             if self._tape:
                 self._tape.mark("request")
-            if self._watcher:
-                self._watcher.next_request()
+            if self._scout:
+                self._scout.next_request()
             yield _answer(self._rig.caller, request)
 
     def _load(self) -> None:

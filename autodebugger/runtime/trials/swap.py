@@ -29,7 +29,7 @@ class Unit(NamedTuple):
     """What has to precede it to compile alone: its line number, classes and indentation."""
 
 
-class Source:
+class ParsedFile:
     """One of the repo's files, read once in the trial server and shared by its forks."""
 
     def __init__(self, path: str) -> None:
@@ -82,7 +82,7 @@ class Swapper:
 
     def __init__(self, repo: str) -> None:
         self._repo = repo
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, ParsedFile] = {}
         self._live: defaultdict[Any, list[FunctionType]] = defaultdict(list)
         real: dict[str, str] = {}
         for function in heap.live_functions():
@@ -91,9 +91,9 @@ class Swapper:
             if path.startswith(repo):
                 self._live[path, _identity(function.__code__)].append(function)
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str) -> ParsedFile:
         if name not in self._sources:
-            self._sources[name] = Source(os.path.realpath(os.path.join(self._repo, name)))
+            self._sources[name] = ParsedFile(os.path.realpath(os.path.join(self._repo, name)))
         return self._sources[name]
 
     def plan(self, edits: dict[str, list[Edit]]) -> list[tuple[FunctionType, CodeType]] | None:

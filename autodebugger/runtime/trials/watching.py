@@ -16,7 +16,7 @@ from .. import heap
 _real_path = lru_cache(None)(os.path.realpath)
 
 
-class Watcher:
+class Scout:
     """Counts lines apart for the import and for each request. It never stops: it is in a fork."""
 
     def __init__(self, repo: str, only: str) -> None:
