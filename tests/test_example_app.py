@@ -28,6 +28,14 @@ def misses(server, passing):
     return [miss for p in passing if (miss := p.expect.missed_by(send(server, p.request)))]
 
 
+def fixed_example(folder, fixes):
+    repo = make_example(folder)
+    for name in fixes:
+        (change,) = true_fix(repo, name).changes
+        (repo / change.path).write_bytes(change.after)
+    return repo
+
+
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
     repo = make_example(tmp_path_factory.mktemp("example"))
@@ -55,11 +63,11 @@ def test_the_fault_shows_each_time_and_the_passing_requests_pass_in_any_order(fa
     assert git(repo, "status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
-def test_the_true_fix_mends_its_own_fault_only(tmp_path, name):
-    repo = make_example(tmp_path)
-    (change,) = true_fix(repo, name).changes
-    (repo / change.path).write_bytes(change.after)
+@pytest.mark.parametrize("bit", range(len(FIXES).bit_length()))
+def test_a_fault_goes_when_its_own_fix_is_among_those_applied(tmp_path, bit):
+    """No two fixes are in just the same of these sets, so none can pass for another."""
+    fixes = [name for number, name in enumerate(FIXES, 1) if number >> bit & 1]
+    repo = fixed_example(tmp_path, fixes)
 
     with serve(repo, SERVER, runtime=False) as server:
         mended = []
@@ -71,15 +79,12 @@ def test_the_true_fix_mends_its_own_fault_only(tmp_path, name):
             if bug.expect.met_by(send(server, bug.repro)):
                 mended.append(other)
             assert misses(server, bug.passing) == []
-    assert mended == [name]
+    assert mended == fixes
 
 
 @pytest.mark.parametrize("fixes", [[], list(FIXES)], ids=["faulty", "mended"])
 def test_its_own_tests_pass(tmp_path, fixes):
-    repo = make_example(tmp_path)
-    for name in fixes:
-        (change,) = true_fix(repo, name).changes
-        (repo / change.path).write_bytes(change.after)
-    command = [sys.executable, "-m", "pytest", "-q"]
+    repo = fixed_example(tmp_path, fixes)
+    command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"]
     done = subprocess.run(command, cwd=repo, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

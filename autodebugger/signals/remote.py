@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import httpx
@@ -24,7 +25,7 @@ _BUSY = (429, 502, 503)
 
 
 @dataclass(frozen=True)
-class Remote:
+class SourceServer:
     """A query that the server refuses is an `InputError`; any other failure is unreachable."""
 
     system: System
@@ -119,15 +120,17 @@ class Remote:
 
 
 @contextmanager
-def connect(settings: Settings, system: System) -> Iterator[Remote]:
+def connect(settings: Settings, system: System) -> Iterator[SourceServer]:
     url, token, user, password = (
         getattr(settings, f"{system}_{name}") for name in ("url", "token", "user", "password")
     )
     if not url:
         raise InputError(f"No {system.title()} is configured.", f"Set AD_{system.upper()}_URL.")
     headers = {"Accept": "application/json"}
-    if system == "loki" and settings.loki_tenant:
-        headers["X-Scope-OrgID"] = settings.loki_tenant
+    if system == "loki":
+        # Otherwise each line's own metadata is among its labels, and makes a stream of it.
+        headers["X-Loki-Response-Encoding-Flags"] = "categorize-labels"
+        headers |= {"X-Scope-OrgID": settings.loki_tenant} if settings.loki_tenant else {}
     if system == "elasticsearch" and settings.elasticsearch_api_key:
         headers["Authorization"] = f"ApiKey {settings.elasticsearch_api_key.get_secret_value()}"
     elif token:
@@ -142,28 +145,33 @@ def connect(settings: Settings, system: System) -> Iterator[Remote]:
             base_url=url,
             headers=headers,
             auth=basic,
-            verify=_trust(settings, url),
-            # The environment's proxy cannot reach this machine's loopback.
-            trust_env=not _LOOPBACK.fullmatch(httpx.URL(url).host),
+            verify=trusted(httpx.URL(url), settings.source_ca_file),
+            trust_env=may_use_proxy(httpx.URL(url)),
         )
     except (ImportError, ValueError, httpx.InvalidURL) as error:
         raise InputError(
             f"Cannot connect to {system.title()}: {error}.", f"Check {system}_url and any proxy."
         ) from error
     with client:
-        yield Remote(system, settings.source_timeout, client)
+        yield SourceServer(system, settings.source_timeout, client)
 
 
-def _trust(settings: Settings, url: str) -> ssl.SSLContext:
-    if not url.startswith("https:"):
+def may_use_proxy(url: httpx.URL) -> bool:
+    """The environment's proxy cannot reach this machine's loopback."""
+    return not _LOOPBACK.fullmatch(url.host)
+
+
+def trusted(url: httpx.URL, ca_file: Path | None) -> ssl.SSLContext:
+    """The system's authorities, and the user's own."""
+    if url.scheme != "https":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Spares loading the system's authorities.
     context = ssl.create_default_context()
-    if settings.source_ca_file:
+    if ca_file:
         try:
-            context.load_verify_locations(settings.source_ca_file)
+            context.load_verify_locations(ca_file)
         except OSError as error:
             raise InputError(
-                f"Cannot read certificates from {settings.source_ca_file}: {error.strerror}.",
+                f"Cannot read certificates from {ca_file}: {error.strerror}.",
                 "source_ca_file must name a PEM file.",
             ) from error
     return context

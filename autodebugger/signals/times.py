@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Self
 from zoneinfo import ZoneInfo
 
+from dateutil import parser
+
 from autodebugger.errors import InputError
 from autodebugger.settings import Settings
 
@@ -25,15 +27,15 @@ _ZONES = {
 _SHARED_ZONES = ("IST", "CST", "BST")
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _MONTH_NUMBERS = {name: f"{n:02}" for n, name in enumerate(_MONTHS.split("|"), 1)}
-_MONTH = rf"(?:{_MONTHS})[a-z]{{0,6}}"
-_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"
+_MONTH = rf"(?ai:(?:{_MONTHS})[a-z]{{0,6}})"
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _ZONE = rf"(?: ?(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?\b(?: UTC\b)?| ?(?:{'|'.join(_ZONES)})\b)?"
-_TIME = rf"\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?: ?[AP]M\b)?{_ZONE}"
+_TIME = rf"\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?: ?(?:[AP]M|[ap]m)\b)?{_ZONE}"
 
 STAMP = (
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?[T _]{_TIME}"
-    rf"|{_WEEKDAY}\d\d?[/ -]{_MONTH}[/ -]\d{{4}}[: ]{_TIME}"
-    rf"|{_WEEKDAY}{_MONTH} {{1,2}}\d\d?,?(?: \d{{4}},?)? {_TIME}(?: 20\d\d\b)?"
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?(?:[T_\t]|,? {{1,2}}| - ){_TIME}"
+    rf"|{_WEEKDAY}\d\d?[/ -]{_MONTH}[/ -]\d\d(?:\d\d)?(?::|,? ){_TIME}"
+    rf"|{_WEEKDAY}{_MONTH} {{1,2}}\d\d?,?(?: \d{{4}}(?:,| @| at)?)? {_TIME}(?: 20\d\d\b)?"
     rf"|\d\d?[/.-]\d\d?[/.-]\d\d(?:\d\d)?,? {_TIME}"
     rf"|20\d{{6}}T\d{{6}}(?:\.\d+)?{_ZONE})"
 )
@@ -42,8 +44,12 @@ BARE_STAMP = r"(?:1\d{9}(?:\.\d{1,9}|\d{3}|\d{6}|\d{9})?\b|\d\d:\d\d:\d\d(?:[.,]
 """And for a count since 1970 or a time of day, which are timestamps only at the start of a line."""
 
 _NUMBER = re.compile(r"\d{9,19}(?:\.\d+)?|\d(?:\.\d+)?[eE]\+?\d\d?")
-_APACHE = re.compile(rf"(\d\d)/({_MONTHS})/(\d{{4}})[: ](.+)")
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d")
+_APACHE = re.compile(rf"(\d\d)/((?ai:{_MONTHS}))/(\d{{4}})[: ](.+)")
+_SECONDS = re.compile(r"(?<=\d:\d\d):([0-5]\d(?:[.,]\d+)?)")
+_BETWEEN = re.compile(r"_| [@-] |(?<=\d), ?(?=\d\d?:)")
+_REMEMBERED = 1000
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d(?:\d\d)?")
+_ORDER = "To decide it, set AD_DATE_ORDER to dmy or mdy."
 _TIME_OF_DAY = re.compile(_TIME)
 _NAMED_OFFSET = re.compile(r"(?:UTC|GMT)(?=[+-]\d)|(?<=[+-]\d{4}) UTC")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}
@@ -61,6 +67,9 @@ class Clock:
     anchor: float = field(default_factory=time.time)
     """When the source was last written, which gives a missing year or date."""
     notes: set[str] = field(default_factory=set)
+    guessed: bool = False
+    """Whether `day_first` is only the likelier order."""
+    _minutes: dict[object, float] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -81,27 +90,31 @@ class Clock:
 
     def learn(self, text: str) -> None:
         """Take the order of day and month from a date such as 25/12, which can have only one."""
-        if self.day_first is None and (date := _DAY_AND_MONTH.match(text)):
+        if (self.day_first is None or self.guessed) and (date := _DAY_AND_MONTH.match(text)):
             if date[2] == "." or int(date[1]) > 12:
-                self.day_first = True
+                self.day_first, self.guessed = True, False
             elif int(date[3]) > 12:
-                self.day_first = False
+                self.day_first, self.guessed = False, False
 
     def _text(self, text: str) -> float:
         if _NUMBER.fullmatch(text):
             return _epoch(float(text))
         if apache := _APACHE.fullmatch(text):
-            text = f"{apache[3]}-{_MONTH_NUMBERS[apache[2]]}-{apache[1]}T{apache[4]}"
+            text = f"{apache[3]}-{_MONTH_NUMBERS[apache[2].title()]}-{apache[1]}T{apache[4]}"
         try:
             return self._seconds(datetime.fromisoformat(text))
         except ValueError:
             if not 4 <= len(text) <= 64 or not re.search(r"\d:\d|\d[/.-]\d+[/.-]\d|\d{4}", text):
                 raise
-            return self._loosely(_NAMED_OFFSET.sub("", text.replace("_", " ")))
+        # The loose parser is slow, and a log has many lines in each minute.
+        seconds, minute = _SECONDS.search(text), _SECONDS.sub(":00", text, count=1)
+        if (key := (minute, self.day_first)) not in self._minutes:
+            if len(self._minutes) >= _REMEMBERED:
+                self._minutes.clear()
+            self._minutes[key] = self._loosely(_NAMED_OFFSET.sub("", _BETWEEN.sub(" ", minute)))
+        return self._minutes[key] + (float(seconds[1].replace(",", ".")) if seconds else 0)
 
     def _loosely(self, text: str) -> float:
-        from dateutil import parser
-
         today = datetime.fromtimestamp(self.anchor, self.zone).replace(
             hour=0, minute=0, second=0, microsecond=0, tzinfo=None
         )
@@ -113,10 +126,13 @@ class Clock:
         if date := _DAY_AND_MONTH.match(text):
             self.learn(text)
             if self.day_first is None and int(date[1]) != int(date[3]):
-                self.day_first = abs(parse(True) - self.anchor) < abs(parse(False) - self.anchor)
+                ages = {first: self.anchor + _DAY - parse(first) for first in (False, True)}
+                self.day_first = min(ages, key=lambda first: (ages[first] < 0, abs(ages[first])))
+                self.guessed = True
                 self.notes.add(
-                    f"The date in {text!r} was read {'day' if self.day_first else 'month'} first, "
-                    "which is nearer to the file's date; the setting date_order decides it."
+                    f"The date {date[0]} can be read in two ways, and was read "
+                    f"{'day' if self.day_first else 'month'} first, which suits the file's own "
+                    f"date. {_ORDER}"
                 )
             return parse(bool(self.day_first))
         if not re.search(r"\d:\d|[A-Za-z]{3}|\d([/.-])\d+\1\d", text):
@@ -189,6 +205,8 @@ def read_moment(text: str, clock: Clock) -> float:
             f"{text[:80]!r} is not a time.",
             "Give one such as 2026-03-01T14:00:00Z or 14:00, or an age such as 15m.",
         )
+    if clock.guessed:
+        raise InputError(f"{text!r} can be read day first or month first.", _ORDER)
     return seconds
 
 

@@ -1,5 +1,6 @@
 """Read-only looks at hosts, clusters, databases, addresses and history."""
 
+import math
 import shlex
 import shutil
 from pathlib import Path
@@ -7,24 +8,26 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from autodebugger.errors import InputError, UnreachableError
+from autodebugger.errors import UnreachableError
 from autodebugger.settings import Settings
 from autodebugger.signals.diagnostics import kubectl, ssh
-from autodebugger.signals.diagnostics.changes import Changes, recent_changes
+from autodebugger.signals.diagnostics.changes import RecentChanges, recent_changes
 from autodebugger.signals.diagnostics.commands import reading_command
 from autodebugger.signals.diagnostics.databases import Value, choose_database, values_for
-from autodebugger.signals.diagnostics.plans import Plan
+from autodebugger.signals.diagnostics.plans import QueryPlan
 from autodebugger.signals.diagnostics.running import CommandOutput, find_program, run_program
 from autodebugger.signals.diagnostics.web import Fetched, fetch
-from autodebugger.signals.times import Clock, read_moment, utc
+from autodebugger.signals.times import utc
 from autodebugger.tools.approval import need_approval
-from autodebugger.tools.registry import all_tools, tool
+from autodebugger.tools.periods import window
+from autodebugger.tools.registry import basic_tools, tool
 from autodebugger.tools.run import Run
 
 PLUGIN = "Diagnostics"
 
 _CONCISE_CHARACTERS = 2000
 ResponseFormat = Literal["concise", "detailed"]
+"""These results have no handle: what the concise form leaves out needs another call."""
 Command = Annotated[
     str, Field(description="One program and its arguments: no pipe, wildcard or relative path.")
 ]
@@ -88,7 +91,7 @@ def run_db_explain(
         Field(description="Values for the placeholders. Without them the plan is the generic one."),
     ] = None,
     response_format: ResponseFormat = "concise",
-) -> Plan:
+) -> QueryPlan:
     """Get the plan of a query from PostgreSQL or SQLite, without running it: which tables are
     read in full, which by an index, and what indexes they have. It waits for approval."""
     from autodebugger.signals.diagnostics.sql import reading_query
@@ -127,13 +130,11 @@ def git_recent_changes(
     paths: Annotated[tuple[str, ...], Field(description="Only changes to these.")] = (),
     limit: Annotated[int, Field(ge=1, le=200)] = 20,
     response_format: ResponseFormat = "concise",
-) -> Changes:
+) -> RecentChanges:
     """List the latest commits of the current branch, with their times, tags and files. The
     detailed form has their diffs."""
-    clock = Clock.of(run.settings)
-    start, end = (utc(read_moment(text, clock)) if text else None for text in (since, until))
-    if start and end and start > end:
-        raise InputError(f"since ({since}) is after until ({until}).", "Swap them.")
+    span = window(run, since, until)
+    start, end = (utc(time) if math.isfinite(time) else None for time in (span.since, span.until))
     return recent_changes(
         run.workspace.repo, start, end, paths, limit, diffs=response_format == "detailed"
     )
@@ -175,7 +176,7 @@ def unconfigured_tools(settings: Settings) -> set[str]:
         "execute_remediation": settings.remediations,
         "execute_recommended_remediation": settings.remediations,
     }
-    readers = (name for name, each in all_tools().items() if each.plugin in _OF_SOURCES)
+    readers = (name for name, each in basic_tools().items() if each.plugin in _OF_SOURCES)
     needs |= dict.fromkeys(readers, settings.has_sources)
     return {name for name, need in needs.items() if not need}
 

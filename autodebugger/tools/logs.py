@@ -8,13 +8,14 @@ from autodebugger.plaintext import counted
 from autodebugger.signals.logs.results import Documents, ErrorLogs, Level, LogPatterns, LogRecords
 from autodebugger.signals.metrics.results import LokiAnswer
 from autodebugger.signals.results import SourceReport
+from autodebugger.signals.times import Window
 from autodebugger.tools.artifacts import ResponseFormat, deliver
 from autodebugger.tools.periods import Since, Until, moment, window
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
 if TYPE_CHECKING:
-    from autodebugger.signals.logs.scan import Scan
+    from autodebugger.signals.logs.scan import LogPass
 
 PLUGIN = "Logs"
 
@@ -47,7 +48,9 @@ def search_logs(
     from autodebugger.signals.logs.scan import Query
 
     asked = Query(query, regex, level, window(run, since, until))
-    return deliver(run, find_records(_open(run, sources), asked, limit), response_format)
+    return deliver(
+        run, find_records(_open(run, sources, asked.window), asked, limit), response_format
+    )
 
 
 @tool(PLUGIN, default=False)
@@ -64,7 +67,7 @@ def get_error_logs(
     from autodebugger.signals.logs.scan import Query
 
     asked = Query(level="error", window=window(run, since, until))
-    found = find_errors(_open(run, sources), asked, limit, run.redactor.text)
+    found = find_errors(_open(run, sources, asked.window), asked, limit, run.redactor.text)
     return deliver(run, found, response_format)
 
 
@@ -85,7 +88,8 @@ def analyze_log_patterns(
     from autodebugger.signals.logs.scan import Query
 
     asked = Query(window=window(run, since, until))
-    found = find_patterns(_open(run, sources), asked, limit, run.redactor.text, moment(run, split))
+    scan = _open(run, sources, asked.window)
+    found = find_patterns(scan, asked, limit, run.redactor.text, moment(run, split))
     return deliver(run, found, response_format)
 
 
@@ -102,9 +106,9 @@ def get_recent_logs(
     from autodebugger.signals.logs.analyses import find_records
     from autodebugger.signals.logs.scan import Query
 
-    scan = _open(run, sources, tail=level == "unknown" and not since)
-    found = find_records(scan, Query(level=level, window=window(run, since, "")), limit)
-    return deliver(run, found, response_format)
+    asked = Query(level=level, window=window(run, since, ""))
+    scan = _open(run, sources, asked.window, tail=level == "unknown" and not since)
+    return deliver(run, find_records(scan, asked, limit), response_format)
 
 
 @tool(PLUGIN, default=False)
@@ -154,7 +158,7 @@ def query_elasticsearch(
     return deliver(run, found, response_format)
 
 
-def _open(run: Run, only: tuple[str, ...], *, tail: bool = False) -> "Scan":
+def _open(run: Run, only: tuple[str, ...], span: Window, *, tail: bool = False) -> "LogPass":
     from autodebugger.signals.logs.sources import open_logs
 
-    return open_logs(run.settings, run.workspace.repo, run.say, only, tail=tail)
+    return open_logs(run.settings, run.workspace.repo, span, run.say, only, tail=tail)

@@ -11,7 +11,7 @@ from autodebugger.journal.log import facts
 from autodebugger.settings.diagnostics import Remediation
 from autodebugger.signals.diagnostics.running import CommandOutput
 from autodebugger.signals.remediation.catalogue import Offer, chosen_values, configured, offers
-from autodebugger.signals.remediation.steps import Step
+from autodebugger.signals.remediation.steps import RemedyStep
 from autodebugger.tools.approval import can_ask, is_approved, set_off, why_nobody
 from autodebugger.tools.audit import need_audit
 from autodebugger.tools.dispatch import Citing
@@ -68,7 +68,7 @@ def execute_remediation(
     whether the symptom has gone. It treats the symptom; the cause may remain."""
     action = configured(name, run.settings)
     values = chosen_values(action, parameters or {})
-    step = Step.of(action.command, values, action.host, run.settings, run.workspace.repo)
+    step = RemedyStep.of(action.command, values, action.host, run.settings, run.workspace.repo)
     lookout = lookout_for(run, action, values)
     planned = Remediated(
         name=name,
@@ -118,7 +118,9 @@ def _rehearsed(
 ) -> Remediated:
     output, notes = None, []
     if action.rehearsal:
-        step = Step.of(action.rehearsal, values, action.host, run.settings, run.workspace.repo)
+        step = RemedyStep.of(
+            action.rehearsal, values, action.host, run.settings, run.workspace.repo
+        )
         if is_approved(run, step.tool, f"{step.where}, to rehearse {planned.name}", step.text):
             output = step.run(run.settings.diagnostic_timeout)
             notes.append(f"Its rehearsal {output.ending}.")
@@ -155,7 +157,7 @@ def _need_a_yes(run: Run, planned: Remediated) -> None:
 
 
 def _carried_out(
-    run: Run, action: Remediation, step: Step, lookout: Lookout, planned: Remediated
+    run: Run, action: Remediation, step: RemedyStep, lookout: Lookout, planned: Remediated
 ) -> Remediated:
     before = lookout.watch(0) if lookout.repeatable else None
     run.say(f"Running `{step.text}` {step.where}.")

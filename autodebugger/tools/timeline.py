@@ -16,11 +16,11 @@ from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.log import latest
 from autodebugger.plaintext import counted
-from autodebugger.signals.diagnostics.changes import Changes
+from autodebugger.signals.diagnostics.changes import RecentChanges
 from autodebugger.signals.logs.results import Frame, LogPatterns, LogRecords
 from autodebugger.signals.metrics.results import Metrics
 from autodebugger.signals.timeline import changes, diffs, order, patterns, series
-from autodebugger.signals.timeline.results import Alignment, Connection, Signal, Timeline
+from autodebugger.signals.timeline.results import Alignment, Signal, Tie, Timeline
 from autodebugger.tools.artifacts import ResponseFormat, deliver, read_artifact
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
@@ -42,7 +42,7 @@ class CitedAlignment(Alignment, Citing, frozen=True):
     pass
 
 
-class CitedConnection(Connection, Citing, frozen=True):
+class CitedTie(Tie, Citing, frozen=True):
     pass
 
 
@@ -74,7 +74,7 @@ def get_timeline(
     start, end = (pick(filter(None, moments), default=None) for pick in (min, max))
     if start and end:
         event = given.get("git_recent_changes")
-        commits = whole(run, event.id, Changes).commits if event else ()
+        commits = whole(run, event.id, RecentChanges).commits if event else ()
         opening = start + (end - start) / 100
         late = end + timedelta(seconds=1)
         commits = tuple(
@@ -114,24 +114,24 @@ def relate_change(
     names: Annotated[
         tuple[str, ...], Field(description="An address, table or setting to look for in the diff.")
     ] = (),
-) -> Connection:
+) -> Tie:
     """Say whether a deploy's or a commit's diff touches the code in a signal's traceback, or any
     of the names. It needs a detailed git_recent_changes in the timeline."""
     event, timeline = latest_timeline(run)
-    found = connection(run, _signal(timeline, change), _signal(timeline, signal), names)
-    return CitedConnection(cites=(event,), **dict(found))
+    found = tie_between(run, _signal(timeline, change), _signal(timeline, signal), names)
+    return CitedTie(cites=(event,), **dict(found))
 
 
-def connection(run: Run, change: Signal, signal: Signal, names: Sequence[str]) -> Connection:
+def tie_between(run: Run, change: Signal, signal: Signal, names: Sequence[str]) -> Tie:
     if change.source != "change":
         raise InputError(f"{change.id} is no deploy or commit.", "Their ids begin with C.")
-    known = (whole(run, e.id, Changes) for e in _results(run, "git_recent_changes"))
+    known = (whole(run, e.id, RecentChanges) for e in _results(run, "git_recent_changes"))
     by_sha = {commit.sha: commit for found in known for commit in found.commits if commit.diff}
     commits = [by_sha[sha] for sha in change.commits if sha in by_sha]
     files = list(dict.fromkeys(file for commit in commits for file in commit.files))
     if files and not (files := [file for file in files if is_included(run, file)]):
         outside = "It touches none of the files that --include names."
-        return Connection(summary=outside, changes_behaviour=False, related=False)
+        return Tie(summary=outside, changes_behaviour=False, related=False)
     changed = [hunk for commit in commits for hunk in diffs.hunks(commit.sha, commit.diff)]
     changed = [hunk for hunk in changed if is_included(run, hunk.file)]
     found = diffs.connect(files, changed, own_frames(run, signal.frames), names)

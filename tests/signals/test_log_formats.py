@@ -6,14 +6,20 @@ import json
 import logging
 import lzma
 import os
-import random
 import time
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from autodebugger.settings import Settings
 from autodebugger.signals.logs import lines
-from tests.support.signals import TRACEBACK, asking
+from autodebugger.signals.logs.analyses import find_patterns
+from autodebugger.signals.logs.scan import Query
+from autodebugger.signals.logs.sources import open_logs
+from autodebugger.signals.times import Window
+from tests.support.signals import FUZZ, TRACEBACK, asking, damaged
 
 NOON = datetime(2026, 3, 14, 12, 0, 5, tzinfo=UTC)
 ISO = "2026-03-14T12:00:05Z"
@@ -27,6 +33,9 @@ STAMPS = [
     "14/Mar/2026:13:00:05 +0100", "14/Mar/2026 12:00:05", "14-Mar-2026 12:00:05", "Mar 14 12:00:05",
     "Sat Mar 14 12:00:05 2026", "Sat, 14 Mar 2026 12:00:05 GMT", "March 14, 2026 12:00:05 PM",
     "14.03.2026 12:00:05", "03/14/2026 08:00:05 AM EDT", "03/14/26 12:00:05", "20260314T120005Z",
+    "14-MAR-2026 12:00:05", "14/mar/2026:12:00:05 +0000", "Mar 14, 2026 @ 12:00:05.000",
+    "Saturday, March 14, 2026 at 12:00:05\u202fPM", "3/14/2026, 12:00:05 pm", "14-Mar-26 12:00:05",
+    "2026-03-14, 12:00:05", "2026/03/14 - 12:00:05",
     "12:00:05", f"{EPOCH}", f"{EPOCH}.000", f"{EPOCH}000", f"{EPOCH}000000000",
 ]  # fmt: skip
 ERRORS = [
@@ -41,6 +50,13 @@ ERRORS = [
     "2026-03-14 12:00:05.000 | ERROR    | shop.db:load:40 - no café",
     "2026-03-14 12:00:05 [error    ] no café",
     "\x1b[32m2026-03-14 12:00:05\x1b[0m \x1b[31mERROR\x1b[0m no café",
+    "2026-03-14 12:00:05 error: no café",
+    "2026-03-14 12:00:05,000 - shop.db - Error - no café",
+    "2026-03-14 12:00:05\terror\tno café",
+    "2026-03-14 12:00:05;ERROR;no café",
+    "\x1b[2K2026-03-14 12:00:05 \x1b[38:5:9mERROR\x1b(B\x1b[m no café",
+    json.dumps({"Time": ISO, "Level": "\x1b[31mERROR\x1b[0m", "Msg": "\x1b[1mno café\x1b[0m"}),
+    json.dumps({"pod": dict.fromkeys(range(200), "a"), "t": ISO, "lvl": "err", "msg": "no café"}),
     f'time={ISO} level=error msg="no café" pod=a',
     f'ts={EPOCH} lvl=err msg="no caf\\u00e9"',
     json.dumps({"time": ISO, "level": "error", "msg": "no café"}),
@@ -77,9 +93,28 @@ WRAPPINGS = {
     "compose": lambda line: f"web-1  | {line}",
     "journalctl": lambda line: f"Mar 14 12:00:05 box gunicorn[41]: {line}",
 }
+_LINES = [*enumerate(FAILURE.splitlines())]
+_QUOTED = TRACEBACK.replace('"', '""')
+EXPORTS = {
+    "kibana": f'"@timestamp",message,"log.level"\n'
+    f'"Mar 14, 2026 @ 12:00:05.000","no café\n{_QUOTED}",ERROR\n',
+    "spreadsheet": "sep=;\nShop errors;;\n\nDate;Time;Log Level;Message;Exception\n"
+    f'14.03.2026;12:00:05;Error;no café;"{_QUOTED}"\n;;;;\n',
+    "a row for each line": "Date\tHost\tContent\n"
+    + "".join(f'{ISO}\tweb\t"{line.replace(chr(34), chr(34) * 2)}"\n' for _, line in _LINES),
+    "cloudwatch": json.dumps(
+        {"events": [{"timestamp": EPOCH * 1000, "message": line} for _, line in _LINES]}, indent=4
+    ),
+    "elasticsearch": json.dumps(
+        {"hits": {"hits": [{"_source": {"@timestamp": ISO, "message": FAILURE}}]}}
+    ),
+    "loki": json.dumps({"data": {"resultType": "streams", "result": [{"stream": {"app": "shop"},
+        "values": [[f"{EPOCH}{n:09}", line] for n, line in _LINES[::-1]]}]}}),
+}  # fmt: skip
 SAVINGS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": lambda text: text.encode("utf-16-be"),
     "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "old mac": lambda text: text.replace("\n", "\r").encode(),
     "no last newline": lambda text: text.rstrip().encode(),
@@ -141,6 +176,40 @@ def test_a_traceback_stays_whole_in_a_containers_log(read, wrapping):
     (record,) = read("\n".join(map(WRAPPINGS[wrapping], FAILURE.splitlines()))).records
 
     assert (record.time, record.message, record.traceback) == (NOON, "no café", TRACEBACK)
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_a_consoles_export_gives_the_records_that_were_logged(read, export):
+    found = read(EXPORTS[export])
+
+    assert [(r.time, r.level, r.message, r.traceback) for r in found.records] == [
+        (NOON, "error", "no café", TRACEBACK)
+    ]
+    assert (found.unread_lines, found.sources[0].detail) == (0, "")
+
+
+def test_a_row_that_does_not_fit_its_header_is_still_searched(read):
+    found = read(f'time,message\n{ISO},fine\nodd,one,out\n{ISO},"never closed\n')
+
+    assert [r.message for r in found.records] == ["fine", "odd,one,out", "never closed"]
+    assert [example.line for example in found.unread_examples] == [3]
+
+
+def test_the_end_of_a_log_settles_a_date_that_its_start_leaves_open(read, tmp_path):
+    sure = read("03/02/2026 09:00:00 INFO a\n" * 1000 + "13/02/2026 09:00:00 INFO b\n" * 1000)
+    unsure = read("03/02/2026 09:00:00 INFO a\n")
+
+    assert (sure.first.month, sure.sources[0].detail) == (2, "")
+    assert "03/02/2026 can be read in two ways" in unsure.summary
+    assert "AD_DATE_ORDER" in unsure.summary
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [("14 mars 2026 à 12h00 ERROR a", "has a time in a known spelling"), ("%PDF-1.7", "a PDF")],
+)
+def test_what_cannot_be_read_is_named(read, content, said):
+    assert said in read(content).summary
 
 
 @pytest.mark.parametrize("block", [lines._BLOCK, 17])
@@ -249,20 +318,23 @@ def test_an_archive_that_is_cut_short_gives_what_it_has(read):
     assert (found.sources[0].state, "cut short" in found.summary) == ("partial", True)
 
 
-def test_damaged_logs_never_crash_and_every_line_is_accounted_for(read):
-    chance = random.Random(7)
-    wrapped = [wrap(line) for wrap in WRAPPINGS.values() for line in FAILURE.splitlines()]
-    samples = [*ERRORS, *(line for line, _ in REQUESTS), *FAILURE.splitlines(), *wrapped, *STAMPS]
-    scraps = ['"', "{", "}", "=", "\\ud800", "9" * 30, "1e999", "NaN", "null", "[]", "İ", "٣", "-"]
-    for _ in range(int(os.environ.get("AD_TEST_FUZZ", 25))):
-        damaged = []
-        for line in chance.choices(samples, k=40):
-            at = chance.randrange(len(line))
-            damaged.append(line[:at] + chance.choice(scraps) + line[at + chance.randrange(4) :])
-        text = "\n".join(["first", *damaged, "last"])
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
 
-        found = read(text, tool="analyze_log_patterns")
 
-        assert found.sources[0].state == "ok"
-        assert sum(pattern.count for pattern in found.patterns) == found.total
-        assert found.lines + text.count(" stderr P") >= text.count("\n") + 1 >= found.lines
+_WRAPPED = ["\n".join(map(wrap, FAILURE.splitlines())) for wrap in WRAPPINGS.values()]
+_SAMPLES = [*ERRORS, *(line for line, _ in REQUESTS), *_WRAPPED, *EXPORTS.values(), *STAMPS]
+
+
+@FUZZ
+@given(st.lists(st.sampled_from(_SAMPLES).flatmap(damaged), min_size=1, max_size=8))
+def test_a_damaged_log_is_read_and_each_record_is_counted_once(scratch, pieces):
+    (path := scratch / "app.log").write_bytes(b"\n".join(pieces))
+    scan = open_logs(Settings(log_files=[path]), scratch, Window(), print)
+
+    found = find_patterns(scan, Query(), 10_000, str, None)
+
+    assert found.sources[0].state == "ok" or "damaged" in found.sources[0].detail
+    assert sum(pattern.count for pattern in found.patterns) == (found.total or 0) <= found.lines
+    assert found.model_dump_json()

@@ -53,6 +53,23 @@ def test_more_lines_in_one_instant_than_a_page_holds_is_said_and_ends(loki, ask)
     assert "share one instant" in found.summary
 
 
+def test_a_page_of_more_bytes_than_loki_can_pass_on_is_asked_for_in_smaller_ones(loki, ask):
+    loki.max_bytes = 300
+    for n in range(50):
+        loki.push({"app": "shop"}, ago(100, n), f"INFO sale {n}")
+
+    assert ask("search_logs", query="sale", **WINDOW).total == 50
+
+
+def test_opentelemetry_keeps_the_level_and_the_traceback_beside_the_line(loki, ask):
+    metadata = {"severity_text": "ERROR", "exception_stacktrace": TRACEBACK}
+    loki.push({"app": "shop"}, ago(5), "\x1b[31mno order\x1b[0m", **metadata)
+
+    (record,) = ask("get_error_logs", **WINDOW).records
+
+    assert (record.message, record.exception) == ("no order", "KeyError: 'a7'")
+
+
 def test_both_ends_of_the_window_count(loki, ask):
     for age in (601, 600, 0, -1):
         loki.push({"app": "shop"}, ago(age), f"INFO {age}")
@@ -64,7 +81,7 @@ def test_tracebacks_of_two_pods_are_kept_apart_and_snapshots_come_back(loki, ask
     for n, line in enumerate(["ERROR:shop:no order", *TRACEBACK.splitlines()]):
         for pod in "ab":
             level = "error" if "rror" in line.lower() else "unknown"
-            loki.push({"app": "shop", "pod": pod, "detected_level": level}, ago(9, n), line)
+            loki.push({"app": "shop", "pod": pod, "level": level}, ago(9, n), line, seen=str(n))
     snapshot = {"id": "s1", "timestamp": NOW * 1000, "probe": {"id": "quote"}, "captures": {}}
     loki.push({"app": "shop", "pod": "a"}, ago(5), json.dumps({"snapshot": snapshot, "format": 1}))
 

@@ -2,6 +2,7 @@
 
 import time
 from itertools import accumulate
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -18,6 +19,8 @@ ONSET = END - 1200
 TIMES = range(END - 3600, END + 1, 15)
 WINDOW = {"since": str(END - 3000), "until": str(END)}
 MB = 2**20
+_DJANGO = ("ajax_requests_total", "requests_unknown_latency_total", "responses_streaming_total",
+    "requests_unknown_latency_including_middlewares_total")  # fmt: skip
 
 
 def counter(before, after):
@@ -47,6 +50,13 @@ def server(tmp_path_factory):
         'shop_allowance_megabytes{job="shop"}': gauge(lambda t: 1000),
         'shop_jobs_todo{job="shop"}': gauge(lambda t: 40 if t > ONSET else 2),
     }
+    for job, answered, others in (
+        ("django", "responses_total_by_status_total", _DJANGO),
+        ("flask", "request_total", ["request_exceptions_total"]),
+    ):
+        series |= {f'{job}_http_{name}{{job="{job}"}}': counter(0, 3) for name in others}
+        for status, counts in ((200, counter(300, 225)), (500, counter(0, 75))):
+            series[f'{job}_http_{answered}{{job="{job}",status="{status}"}}'] = counts
     with prometheus(tmp_path_factory.mktemp("prometheus"), series) as settings:
         yield settings | {"prometheus_selector": '{job="shop"}'}
 
@@ -70,6 +80,32 @@ def test_the_error_rate_is_the_share_of_5xx(server, tmp_path):
     (series,) = asking(tmp_path, **server)("get_error_rates", **WINDOW).series
 
     assert (series.trend.change.before, series.trend.change.after) == (0, pytest.approx(0.25))
+
+
+@pytest.mark.parametrize("job", ["django", "flask"])
+def test_of_a_frameworks_many_counters_that_of_all_answers_is_taken(server, tmp_path, job):
+    ask = asking(tmp_path, **server | {"prometheus_selector": f'job="{job}"'})
+
+    latest = {series.metric: series.latest for series in ask("analyze_trends", **WINDOW).series}
+
+    assert latest == pytest.approx({"request_rate": 20, "error_rate": 0.25})
+
+
+def test_a_name_with_dots_is_quoted_as_version_3_wants_it(tmp_path):
+    queries = []
+
+    def respond(request):
+        if "label" in request.path:
+            return 200, {}, {"data": ["http.server.request.duration_seconds_bucket"]}
+        queries.append(parse_qs(request.body.decode())["query"][0])
+        return 200, {}, {"data": {"resultType": "matrix", "result": []}}
+
+    with answering(respond) as url:
+        ask = asking(tmp_path, prometheus_url=url, prometheus_selector='job="shop"')
+        ask("analyze_trends", metric="latency_p99")
+
+    assert 'rate({"http.server.request.duration_seconds_bucket",job="shop"}[' in queries[0]
+    assert ', "http.route", ' in queries[0]
 
 
 def test_a_leak_has_its_rate_and_with_a_mapped_limit_its_time_to_exhaustion(server, tmp_path):

@@ -53,3 +53,17 @@ def test_a_date_that_can_be_read_two_ways_is_never_guessed_in_silence():
     for clock in (told, taught):
         assert clock.read("03/11/2026 12:00:05") == NOON - 3 * 86400
         assert not clock.notes
+
+
+def test_a_guess_is_never_a_date_to_come_and_yields_to_a_date_that_has_one_reading():
+    clock = Clock(UTC, anchor=NOON)
+
+    assert clock.read("03/04/2026 12:00:05") == NOON - 10 * 86400
+    assert Clock(UTC, anchor=NOON + 18 * 86400).read("03/04/2026 12:00:05") == NOON - 10 * 86400
+    clock.read("13/02/2026 12:00:05")
+    assert clock.read("11/03/2026 12:00:05") == NOON - 3 * 86400
+
+
+def test_a_person_who_gives_such_a_date_is_asked_for_the_order():
+    with pytest.raises(InputError, match="AD_DATE_ORDER"):
+        read_moment("03/04/2026 10:00", Clock(UTC, anchor=NOON))

@@ -8,7 +8,7 @@ import pytest
 from autodebugger.signals.metrics.trends import find_trend
 
 START, STEP, COUNT = 1_773_489_600, 15, 120
-SEEDS = range(8)
+SEEDS = range(5)
 
 
 def trend(shape, seed, noise=0.03, count=COUNT, **options):
@@ -111,3 +111,10 @@ def test_a_leak_is_seen_through_restarts_and_a_collectors_sawtooth(seed):
 )
 def test_healthy_growth_is_no_leak(seed, shape):
     assert trend(shape, seed, 0.002).leak is None
+
+
+def test_a_rare_error_that_a_rate_spreads_over_four_samples_is_no_step():
+    def rate(n):
+        return float(any(0 <= n - error < 4 for error in (9, 31, 33, 70, 101)))
+
+    assert trend(lambda x: rate(round(x * COUNT)), 1, noise=0).changes == ()

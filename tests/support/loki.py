@@ -1,6 +1,7 @@
 """A fake of Loki's `query_range`, written from the reference of its HTTP API.
 
-It knows equality matchers, the line filters `|=` and `|~`, and `count_over_time`.
+It knows equality matchers, the line filters `|=` and `|~`, `count_over_time`, and structured
+metadata.
 """
 
 import json
@@ -22,7 +23,7 @@ def answering(respond):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, headers, body = respond(self)
             body = (body if isinstance(body, str) else json.dumps(body)).encode()
             self.send_response(status)
@@ -50,11 +51,12 @@ class FakeLoki:
     tenant: str | None = None
     authorization: str | None = None
     max_entries: int = 5000
+    max_bytes: int = 4 * 2**20
     entries: list = field(default_factory=list)
     queries: list = field(default_factory=list)
 
-    def push(self, labels, nanoseconds, line):
-        self.entries.append((nanoseconds, labels, line))
+    def push(self, labels, nanoseconds, line, **metadata):
+        self.entries.append((nanoseconds, labels, line, metadata))
 
     def __call__(self, request):
         url = urlsplit(request.path)
@@ -70,10 +72,10 @@ class FakeLoki:
         if not (query := _LOG_QUERY.fullmatch(counting[1].strip() if counting else asked["query"])):
             return 400, {}, "parse error at line 1, col 1: syntax error: unexpected IDENTIFIER"
         if (limit := int(asked.get("limit", 100))) > self.max_entries:
-            excess = f"limit > max_entries_limit ({limit} > {self.max_entries})"
+            excess = f"limit > max_entries_limit_per_query ({limit} > {self.max_entries})"
             return 400, {}, f"max entries limit per query exceeded, {excess}"
         own = request.headers["X-Scope-OrgID"] == self.tenant
-        found = [entry for entry in self.entries if own and _fits(query, *entry[1:])]
+        found = [entry for entry in self.entries if own and _fits(query, *entry[1:3])]
         start, end = int(asked["start"]), int(asked["end"])
         if counting:
             steps = range(start, end + 1, int(float(asked["step"]) * 1e9))
@@ -81,7 +83,11 @@ class FakeLoki:
         else:
             found = sorted((e for e in found if start <= e[0] < end), key=lambda e: e[0])
             ordered = found if asked.get("direction") == "forward" else found[::-1]
-            data = {"resultType": "streams", "result": _streams(ordered[:limit])}
+            if (size := sum(len(entry[2]) for entry in ordered[:limit])) > self.max_bytes:
+                excess = f"received message larger than max ({size} vs. {self.max_bytes})"
+                return 500, {}, f"rpc error: code = ResourceExhausted desc = grpc: {excess}"
+            apart = request.headers["X-Loki-Response-Encoding-Flags"] == "categorize-labels"
+            data = {"resultType": "streams", "result": _streams(ordered[:limit], apart)}
         return 200, {"Content-Type": "application/json"}, {"status": "success", "data": data}
 
 
@@ -92,11 +98,14 @@ def _fits(query, labels, line):
     )
 
 
-def _streams(entries):
+def _streams(entries, apart=False):
+    """Unless it is asked for apart, a line's structured metadata is among its stream's labels."""
     streams = {}
-    for nanoseconds, labels, line in entries:
+    for nanoseconds, labels, line, metadata in entries:
+        labels = labels if apart else labels | metadata
+        own = [{"structuredMetadata": metadata} if metadata else {}] * apart
         stream = streams.setdefault(repr(labels), {"stream": labels, "values": []})
-        stream["values"].append([str(nanoseconds), line])
+        stream["values"].append([str(nanoseconds), line, *own])
     return list(streams.values())
 
 

@@ -20,6 +20,7 @@ from autodebugger.settings.diagnostics import TOOL_APPROVAL_REQUIRED
 from autodebugger.tools.audit import audit_path
 from autodebugger.tools.run import Permission, User
 from autodebugger.workspace import Workspace
+from tests.support.command import command
 from tests.support.gate import Operator, stand_ins
 from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger
@@ -162,8 +163,8 @@ def test_a_shell_call_does_not_inherit_what_an_earlier_one_was_allowed(tmp_path,
     autodebugger("tool", "get_available_remediations", cwd=tmp_path, env=allowing)
     try:
         assert Note.read(Workspace.of(tmp_path)).pid
-        assert "nobody to ask" in autodebugger(*uptime, cwd=tmp_path).stderr
-        assert autodebugger(*uptime, cwd=tmp_path, env=allowing).returncode == 0
+        assert "nobody to ask" in command(*uptime, cwd=tmp_path).stderr
+        assert command(*uptime, cwd=tmp_path, env=allowing).returncode == 0
     finally:
         Note.path(Workspace.of(tmp_path)).unlink()  # Which ends the keeper.
     assert ran() == ["uptime"]
@@ -178,9 +179,9 @@ def test_an_mcp_client_meets_the_same_gate(tmp_path, ran):
         return types.ElicitResult(action="accept", content={"allow": answers.pop(0)})
 
     async def work():
-        command, *words = [*AUTODEBUGGER, "mcp", "--all-tools"]
+        program, *words = [*AUTODEBUGGER, "mcp", "--all-tools"]
         server = StdioServerParameters(
-            command=command, args=words, cwd=tmp_path, env=dict(os.environ)
+            command=program, args=words, cwd=tmp_path, env=dict(os.environ)
         )
         async with (
             stdio_client(server) as streams,

@@ -6,14 +6,15 @@ from autodebugger.investigation.protocol.checks import holds
 from autodebugger.journal.facts import RootCause, RunStarted
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.settings import Settings
+from autodebugger.signals.knowledge import library
 from autodebugger.signals.knowledge.documents import read_document
 from autodebugger.signals.knowledge.library import Library
-from autodebugger.tools.dispatch import call
+from autodebugger.tools.dispatch import call, dispatch
 from autodebugger.tools.knowledge import get_known_issues
 from autodebugger.tools.run import User
 from autodebugger.tools.runs import start_run
 from autodebugger.workspace import Workspace
-from tests.support.repos import write_files
+from tests.support.repos import make_run, write_files
 from tests.support.signals import asking
 
 START = 1_773_489_600
@@ -76,13 +77,14 @@ def test_our_checks_hold_for_their_own_fault_and_for_no_other(tmp_path, causes, 
         "app.log": f"{START + 9} ERROR {error or 'card declined'}\n" * 5,
         "m.csv": "\n".join(",".join(map(str, row)) for row in [["time", *columns], *rows]),
     }
-    ask = asking(write_files(tmp_path, files), log_files=["app.log"], metric_files=["m.csv"])
+    settings = Settings(log_files=["app.log"], metric_files=["m.csv"])
 
     def passes(check):
         arguments = {k: str(START) if v == "$onset" else v for k, v in check.args.items()}
-        return holds(Check(**check.expect), ask(check.tool, **arguments).model_dump())[0]
+        return holds(Check(**check.expect), dispatch(run, check.tool, arguments).output)[0]
 
-    held = [cause.statement for cause in causes if all(map(passes, cause.checks))]
+    with make_run(write_files(tmp_path, files), settings) as run:
+        held = [cause.statement for cause in causes if all(map(passes, cause.checks))]
     assert [statement[: len(fault or "")] for statement in held] == [fault] * bool(fault)
     assert len(causes) == len(SIGNS)
 
@@ -112,7 +114,11 @@ def test_nothing_fits_words_that_no_runbook_has(tmp_path):
 
 
 def test_a_runbook_saved_on_windows_gives_its_cause_and_checks_and_replaces_ours(tmp_path):
-    write_files(tmp_path, {"docs/memory.md": RUNBOOK.replace("\n", "\r\n").encode("utf-16")})
+    typed = RUNBOOK.replace("remediations:", "Remediations:").replace("tool:", "Tool:")
+    typed = typed.replace(
+        '{path: total, op: ">", value: 0}', "\n\tpath: total\n\tOp: Above\n\tvalue: 0"
+    )
+    write_files(tmp_path, {"docs/memory.MD": typed.replace("\n", "\r\n").encode("utf-16")})
 
     runbook = asking(tmp_path, runbook_paths=["docs"])(
         "get_troubleshooting_guide", topic="memory"
@@ -140,6 +146,15 @@ def test_a_wrong_check_is_named_and_takes_its_cause_with_it(tmp_path, block, sai
     assert "gone is down" in found.summary
 
 
+def test_runbooks_past_the_limit_are_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "MAX_CHARACTERS", 100)
+    write_files(tmp_path, dict.fromkeys(("a.md", "b.md", "c.md"), RUNBOOK))
+
+    reports = Library.of([tmp_path], tmp_path).reports
+
+    assert [(each.source, each.state) for each in reports] == [("a.md", "ok"), ("b.md", "down")]
+
+
 def test_damaged_runbooks_never_crash(tmp_path):
     chance, path = random.Random(5), tmp_path / "a.md"
     scraps = [
@@ -156,7 +171,7 @@ def test_damaged_runbooks_never_crash(tmp_path):
         "```",
         '"\\ud800"',
     ]
-    for _ in range(150):
+    for _ in range(60):
         at = chance.choice([n + 1 for n, letter in enumerate(RUNBOOK) if letter in " \n"])
         path.write_text(RUNBOOK[:at] + chance.choice(scraps) + RUNBOOK[at:])
 

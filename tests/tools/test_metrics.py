@@ -1,18 +1,23 @@
+import gzip
 import json
-import os
-import random
 import subprocess
 import sys
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from autodebugger.signals.metrics.exports import is_export
+from autodebugger.errors import InputError
+from autodebugger.signals.kinds import is_export, is_log
+from autodebugger.signals.metrics import exports, tables
+from autodebugger.signals.metrics.judging import judge
 from autodebugger.signals.metrics.names import meaning
+from autodebugger.signals.times import Clock
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.metrics import analyze_trends, get_resource_metrics
 from tests.support.repos import make_run, write_files
-from tests.support.signals import asking
+from tests.support.signals import FUZZ, asking, damaged
 
 START = 1_773_489_600
 POINTS = [(START + 60 * n, 1250.5 if n >= 6 else 40.25) for n in range(12)]
@@ -37,6 +42,10 @@ EXPORTS = {
     "american.csv": table("Date,Time,p99 [ms]", lambda t, v: f'{t:%m/%d/%Y,%I:%M %p},"{v:,}"'),
     "serial.csv": table("time,p99_ms", lambda t, v: f"{t.timestamp() / 86400 + 25569:.6f},{v}"),
     "newest first.tsv": table("\tlatencyP99Ms", lambda t, v: f"{t}\t{v}", POINTS[::-1]),
+    "unicode.TXT": table("Time\tP99 (ms)", lambda t, v: f"{t:%d/%m/%Y %H:%M}\t{v}"),
+    "labelled.csv": table("time,method,level,p99_ms", lambda t, v: f"{t},GET,a,{v}"),
+    "late start.csv": table("time,p99_ms\n2026-03-14 11:59,NaN", lambda t, v: f"{t},{v}"),
+    "packed.csv.gz": table("time,\x1b[1mp99_ms\x1b[0m", lambda t, v: f"{t:%b %d %Y %H:%M},{v}"),
     "rows.json": json.dumps({"data": [{"time": t, "latency": {"p99_ms": v}} for t, v in POINTS]}),
     "lines.jsonl": "\n".join(
         json.dumps({"ts": t, "name": "p99_ms", "value": v}) for t, v in POINTS
@@ -48,7 +57,10 @@ EXPORTS = {
         {
             "data": {
                 "result": [
-                    {"metric": {"__name__": "p99_ms"}, "values": [[t, str(v)] for t, v in POINTS]}
+                    {
+                        "metric": {"__name__": "p99_ms", "method": "GET"},
+                        "values": [[t, str(v)] for t, v in POINTS],
+                    }
                 ]
             }
         }
@@ -56,10 +68,16 @@ EXPORTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
 @pytest.fixture
 def trends(tmp_path):
     def trends(content, name="m.csv", names=None, **arguments):
-        (tmp_path / name).write_text(content)
+        data = content.encode("utf-16" if name.endswith(".TXT") else "utf-8")
+        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
         return asking(tmp_path, metric_files=[name], metric_names=names or {})(
             "analyze_trends", **arguments
         )
@@ -74,14 +92,16 @@ def test_each_shape_of_export_gives_the_same_series(trends, tmp_path, name):
     (series,) = found.series
     assert (series.metric, series.unit, found.sources[0].detail) == ("latency_p99", "seconds", "")
     assert list(series.points) == [(t, pytest.approx(v / 1000)) for t, v in POINTS]
-    assert "rose from 40.2 ms to 1.25 s at 2026-03-14 12:06:00 UTC" in found.summary
-    assert is_export(tmp_path / name)
+    assert "rose from 40 ms to 1.3 s at 2026-03-14 12:06:00 UTC" in found.summary
+    assert is_export(tmp_path / name) and not is_log(tmp_path / name)
 
 
 def test_a_log_is_not_taken_for_an_export(tmp_path):
     logs = {"a.json": '{"ts": 1, "msg": "x", "n": 2}', "b.csv": "time,level,message\n", "c.log": ""}
+    logs |= {"d.csv": "Date, Method, Path, Status\n", "e.txt": "2026-03-14 12:00:00,123 ready\n"}
+    write_files(tmp_path, logs)
 
-    assert not any(is_export(write_files(tmp_path, logs) / name) for name in logs)
+    assert all(is_log(tmp_path / name) and not is_export(tmp_path / name) for name in logs)
 
 
 @pytest.mark.parametrize(
@@ -112,9 +132,7 @@ def test_a_mapped_column_gets_our_name_and_a_limit_beside_it_its_time_to_exhaust
         text, names={"memory": "ballast_mb", "memory_limit": "quota_mb"}, metric="memory"
     )
 
-    assert (
-        "grows by 60 MB a minute" in found.summary and "reach 400 MB in 3.33 min" in found.summary
-    )
+    assert "grows by 60 MB a minute" in found.summary and "reach 400 MB in 3.3 min" in found.summary
     assert (
         trends(text, metric="ballast*", ceiling=2**20 * 300)
         .series[0]
@@ -155,6 +173,7 @@ def test_what_is_left_out_or_assumed_is_said(trends):
         ("a,b\n1,2\n", "No column holds times"),
         ('{"a": [', "not JSON"),
         (f"{START},1\n", "no header"),
+        ("PK\x03\x04", "Save it as CSV"),
     ],
 )
 def test_an_export_that_cannot_be_read_is_named(trends, text, said):
@@ -170,31 +189,39 @@ def test_a_metric_that_no_source_has_is_unknown_and_the_others_are_listed(trends
     assert "have latency_p99" in found.summary
 
 
-def test_damaged_exports_never_crash(trends):
-    chance = random.Random(3)
-    scraps = [
-        '"',
-        ",",
-        ";",
-        "\n",
-        "[",
-        "{}",
-        "null",
-        "1e999",
-        "-",
-        "9" * 400,
-        "\\ud800",
-        "NaN",
-        "٣",
-    ]
-    for _ in range(int(os.environ.get("AD_TEST_FUZZ", 60))):
-        name, text = chance.choice(list(EXPORTS.items()))
-        for at in chance.sample(range(len(text)), 2):
-            text = text[:at] + chance.choice(scraps) + text[at + chance.randrange(3) :]
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("bomb.csv.gz", "0" * 2**21, "larger than 1 MB"),
+        ("long.csv", "time,a\n" + f"{START},1\n" * 5000, "9,000 cells"),
+        ("deep.json", "[" * 20_000, "9,000 cells"),
+        (
+            "sparse.json",
+            json.dumps([{"time": START, str(n): 1} for n in range(200)]),
+            "9,000 cells",
+        ),
+        ("wide.json", json.dumps([dict.fromkeys(range(2001), 1)]), "2,000 columns"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_an_export_past_a_limit_is_refused(trends, monkeypatch, name, text, said):
+    monkeypatch.setattr(exports, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(tables, "MAX_CELLS", 9000)
 
-        found = trends(text, name)
+    assert said in trends(text, name).down[0].detail
 
-        assert found.series or found.down or "No series" in found.summary
+
+@FUZZ
+@given(data=st.data(), name=st.sampled_from(list(EXPORTS)))
+def test_a_damaged_export_gives_series_or_a_reason(scratch, data, name):
+    (path := scratch / "export").write_bytes(data.draw(damaged(EXPORTS[name])))
+    try:
+        found, _ = exports.read_export(path, name, Clock(UTC), {})
+    except InputError as error:
+        assert error.problem
+    else:
+        assert judge(found).total <= len(found)
+        assert all(each.points == sorted(each.points) for each in found)
 
 
 def test_with_no_metrics_the_requests_in_a_log_give_latency_and_errors_by_route(tmp_path):

@@ -12,12 +12,12 @@ from autodebugger.agents.limits import Allowance
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.memory import tools as memory
+from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.log import facts
-from autodebugger.tools.registry import Tool, all_tools
+from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import NARROWEST, bounded, content
 from autodebugger.tools.run import Run
 
@@ -44,7 +44,7 @@ class Supervisor(Orchestrator):
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
         own = [
             tool
-            for name, tool in sorted(all_tools().items())
+            for name, tool in all_tools().items()
             if tool.plugin in _PLUGINS or name in (*_READING_SOURCE, *_FOR_A_REQUEST)
             if self.run.scenario or name not in _ONLY_WITH_A_REQUEST
         ]
@@ -53,10 +53,6 @@ class Supervisor(Orchestrator):
             *own,
             *memory.TOOLS,
         ]
-
-    def _task(self) -> str:
-        told = [e for e, fact in facts(self.run.journal.events, Brief) if fact.to == self.name]
-        return (told[0] if told else self._brief()).id
 
     def _brief(self) -> Event:
         run, events = self.run, self.run.journal.events

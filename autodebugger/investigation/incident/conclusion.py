@@ -8,19 +8,20 @@ from typing import Self
 
 from autodebugger.errors import AutoDebuggerError, RefusedError
 from autodebugger.investigation.incident.diagnosis import Diagnosis
-from autodebugger.investigation.incident.inquiry import Inquiry
+from autodebugger.investigation.incident.inquiry import IncidentInquiry
 from autodebugger.investigation.incident.leads import Rank, change_named
-from autodebugger.investigation.incident.survey import Survey
-from autodebugger.investigation.incident.symptoms import Symptom
+from autodebugger.investigation.incident.survey import IncidentSurvey
+from autodebugger.investigation.incident.symptoms import IncidentSymptom
 from autodebugger.investigation.protocol import board, gates
 from autodebugger.journal.facts.incident import Cited, IncidentExplained
 from autodebugger.journal.facts.protocol import Remedy
 from autodebugger.plaintext import one_line
 from autodebugger.signals.knowledge.results import Runbook, RunbookCause
+from autodebugger.signals.metrics.trends import FEWEST
 from autodebugger.signals.timeline.results import Signal
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.run import Run
-from autodebugger.tools.timeline import connection, is_included, own_frames
+from autodebugger.tools.timeline import is_included, own_frames, tie_between
 from autodebugger.tools.usages import search_text
 
 _EFFECTS = 2
@@ -49,7 +50,7 @@ class Finding:
 
     @classmethod
     def of_runbook(
-        cls, inquiry: Inquiry, hypothesis: str, book: Runbook, cause: RunbookCause
+        cls, inquiry: IncidentInquiry, hypothesis: str, book: Runbook, cause: RunbookCause
     ) -> Self:
         statement = inquiry.held(hypothesis).statement
         return cls(
@@ -65,7 +66,7 @@ class Finding:
         )
 
     @classmethod
-    def of_diagnosis(cls, inquiry: Inquiry, found: Diagnosis) -> Self:
+    def of_diagnosis(cls, inquiry: IncidentInquiry, found: Diagnosis) -> Self:
         lead, trigger, how = found.lead, found.trigger, found.mechanism
         doubt = ""
         if trigger and not trigger.hypothesis:
@@ -75,7 +76,9 @@ class Finding:
         if lead.rank == Rank.CHANGE:
             said = f"{change_named(lead.signal)} brought it: {inquiry.symptom}."
             only = lead.signal.commits[0] if len(lead.signal.commits) == 1 else ""
-            commit = only or connection(inquiry.run, lead.signal, inquiry.symptom.signal, ()).commit
+            commit = (
+                only or tie_between(inquiry.run, lead.signal, inquiry.symptom.signal, ()).commit
+            )
         brought = [trigger.text] if trigger else []
         with_it = [f"With it: {effect}" for effect in effects[:1]]
         names = [found.hypothesis, *([trigger.hypothesis] if trigger else [])]
@@ -99,7 +102,7 @@ class Finding:
         )
 
 
-def _in_the_source(inquiry: Inquiry, signal: Signal) -> Iterator[Cited]:
+def _in_the_source(inquiry: IncidentInquiry, signal: Signal) -> Iterator[Cited]:
     """Where in the project a log pattern comes from."""
     run = inquiry.run
     if frames := own_frames(run, signal.frames):
@@ -115,7 +118,10 @@ def _in_the_source(inquiry: Inquiry, signal: Signal) -> Iterator[Cited]:
 
 
 def conclude(
-    run: Run, findings: Sequence[Finding], symptoms: Sequence[Symptom], runbooks: Sequence[Runbook]
+    run: Run,
+    findings: Sequence[Finding],
+    symptoms: Sequence[IncidentSymptom],
+    runbooks: Sequence[Runbook],
 ) -> str | None:
     """The event of the root cause; `None` while a symptom is not accounted for."""
     first = findings[0]
@@ -151,7 +157,7 @@ def conclude(
     return cause.id
 
 
-def leave_open(run: Run, seen: Survey) -> None:
+def leave_open(run: Run, seen: IncidentSurvey) -> None:
     """Say what would settle it."""
     sources = {signal.source for signal in seen.timeline.signals}
     wanted = []
@@ -163,7 +169,10 @@ def leave_open(run: Run, seen: Survey) -> None:
         wanted.append("What was read shows no trouble, but a source was down or read only in part.")
     elif not seen.symptoms:
         lacking = " or ".join(seen.unmeasured) or "errors or latency"
-        wanted.append(f"The sources show no trouble, but none of them measures {lacking}.")
+        wanted.append(
+            f"The sources show no trouble, but none of them measures {lacking}. "
+            f"A series needs {FEWEST} samples."
+        )
     elif seen.symptoms[0].signal.began is None:
         wanted.append("The logs begin with the trouble. Give some from before it, too.")
     else:
@@ -180,7 +189,7 @@ def leave_open(run: Run, seen: Survey) -> None:
         run.record(Remedy(open_questions=tuple(wanted)), [seen.event])
 
 
-def _in_another_zone(seen: Survey) -> Iterator[str]:
+def _in_another_zone(seen: IncidentSurvey) -> Iterator[str]:
     """What began whole hours from the symptom may have begun with it, on another clock."""
     effect = seen.symptoms[0].signal
     for signal in seen.timeline.signals:

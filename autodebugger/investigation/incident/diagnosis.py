@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autodebugger.investigation.incident.inquiry import FAIR, STRONG, WEAK, Inquiry
+from autodebugger.investigation.incident.inquiry import FAIR, STRONG, WEAK, IncidentInquiry
 from autodebugger.investigation.incident.leads import (
     LOSING_AN_INDEX,
     Lead,
@@ -18,7 +18,7 @@ from autodebugger.investigation.memory.recalling import Memory
 from autodebugger.investigation.protocol import board
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.signals.timeline.order import align, comes_first
-from autodebugger.tools.timeline import connection, own_frames
+from autodebugger.tools.timeline import own_frames, tie_between
 
 _MOST_LEADS = 8
 _FIRST_CANDIDATES = 3
@@ -40,7 +40,7 @@ class Diagnosis:
         return self.mechanism.kind or self.lead.failure.kind
 
 
-def diagnose(inquiry: Inquiry, memories: Sequence[Memory]) -> Diagnosis | None:
+def diagnose(inquiry: IncidentInquiry, memories: Sequence[Memory]) -> Diagnosis | None:
     timeline, symptom = inquiry.timeline, inquiry.symptom
     leads = in_order(find_leads(timeline, symptom), symptom, timeline)
     changes = [lead for lead in leads if lead.rank == Rank.CHANGE][:_FIRST_CANDIDATES]
@@ -80,7 +80,9 @@ def _recalling(lead: Lead, memories: Sequence[Memory]) -> list[Memory]:
     return [memory for memory in memories if is_named and opening in memory.statement]
 
 
-def _propose(inquiry: Inquiry, lead: Lead, prior: float, memories: Sequence[Memory]) -> str | None:
+def _propose(
+    inquiry: IncidentInquiry, lead: Lead, prior: float, memories: Sequence[Memory]
+) -> str | None:
     """A cause that a past run had is marked as recalled. It meets the same tests."""
     recalled = _recalling(lead, memories)
     frames = own_frames(inquiry.run, lead.signal.frames) if lead.failure.kind == "exception" else []
@@ -96,7 +98,7 @@ def _propose(inquiry: Inquiry, lead: Lead, prior: float, memories: Sequence[Memo
 
 
 def _test_favourite(
-    inquiry: Inquiry, hypothesis: str, lead: Lead, leads: Sequence[Lead]
+    inquiry: IncidentInquiry, hypothesis: str, lead: Lead, leads: Sequence[Lead]
 ) -> Diagnosis | None:
     effect = inquiry.symptom.signal
     if effect.began is None:
@@ -122,11 +124,11 @@ def _test_favourite(
     return Diagnosis(hypothesis, lead, mechanism)
 
 
-def _test_how(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
+def _test_how(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Mechanism:
     if lead.rank != Rank.CHANGE:
         return test_mechanism(inquiry, hypothesis, lead)
     change, effect = lead.signal, inquiry.symptom.signal
-    tie = connection(inquiry.run, change, effect, _suspicious(inquiry))
+    tie = tie_between(inquiry.run, change, effect, _suspicious(inquiry))
     if tie.changes_behaviour is None:
         return Mechanism()
     read = inquiry.test(
@@ -143,13 +145,13 @@ def _test_how(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
     return Mechanism(told)
 
 
-def _suspicious(inquiry: Inquiry) -> list[str]:
+def _suspicious(inquiry: IncidentInquiry) -> list[str]:
     """What a diff that makes a service slow often holds."""
     slow = inquiry.symptom.topic == "latency"
     return [*LOSING_AN_INDEX, "sleep", "cache", "timeout", "pool"] * slow
 
 
-def _stands_alone(inquiry: Inquiry, lead: Lead, leads: Sequence[Lead]) -> bool:
+def _stands_alone(inquiry: IncidentInquiry, lead: Lead, leads: Sequence[Lead]) -> bool:
     """Whether timing can settle it: a message says what failed, and a bare coincidence does not."""
     if lead.rank == Rank.COMPANION:
         return False
@@ -159,12 +161,12 @@ def _stands_alone(inquiry: Inquiry, lead: Lead, leads: Sequence[Lead]) -> bool:
     if lead.rank == Rank.METRIC:
         return peers == [lead]
     names, effect = _suspicious(inquiry), inquiry.symptom.signal
-    ties = [(each, connection(inquiry.run, each.signal, effect, names)) for each in peers]
+    ties = [(each, tie_between(inquiry.run, each.signal, effect, names)) for each in peers]
     related = [each for each, tie in ties if tie.related]
     return (related or [each for each, tie in ties if tie.changes_behaviour]) == [lead]
 
 
-def _test_flood(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Diagnosis | None:
+def _test_flood(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Diagnosis | None:
     """With no calm part of the log to compare with, it has to be most of the errors."""
     literal = lead.signal.literal
     if lead.signal.source != "log" or not literal:
@@ -184,7 +186,7 @@ def _test_flood(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Diagnosis | No
     return Diagnosis(hypothesis, lead, test_mechanism(inquiry, hypothesis, lead))
 
 
-def _test_rival(inquiry: Inquiry, hypothesis: str, lead: Lead, found: Diagnosis) -> None:
+def _test_rival(inquiry: IncidentInquiry, hypothesis: str, lead: Lead, found: Diagnosis) -> None:
     effect = inquiry.symptom.signal
     if effect.began is None:
         return
@@ -198,5 +200,5 @@ def _test_rival(inquiry: Inquiry, hypothesis: str, lead: Lead, found: Diagnosis)
         inquiry.line_up(hypothesis, question, lead.signal, found.lead.signal, check)
 
 
-def _fits(inquiry: Inquiry, lead: Lead) -> bool:
+def _fits(inquiry: IncidentInquiry, lead: Lead) -> bool:
     return align(lead.signal, inquiry.symptom.signal, inquiry.timeline).verdict == "fits"

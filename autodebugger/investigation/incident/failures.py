@@ -19,7 +19,7 @@ _QUOTED = re.compile(r"['\"`]([A-Za-z_][\w.-]{2,60})['\"`]|\b([A-Z]+(?:_[A-Z]+)+
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailureMode:
     """An entry of `failures.toml`, which says what its fields mean."""
 
     kind: str
@@ -39,7 +39,7 @@ class Failure:
         return self.depth >= 4
 
 
-def recognise(text: str) -> Failure | None:
+def recognise(text: str) -> FailureMode | None:
     return next((each for each in _known() if re.search(each.says, text, re.IGNORECASE)), None)
 
 
@@ -71,9 +71,9 @@ def names_in(text: str) -> list[str]:
 
 
 @cache
-def _known() -> list[Failure]:
+def _known() -> list[FailureMode]:
     table = tomllib.loads(files(__package__).joinpath("failures.toml").read_text(encoding="utf-8"))
     return [
-        Failure(kind, **entry | {"words": tuple(entry.get("words", ()))})
+        FailureMode(kind, **entry | {"words": tuple(entry.get("words", ()))})
         for kind, entry in table.items()
     ]

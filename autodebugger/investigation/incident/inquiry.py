@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodebugger.investigation.incident.symptoms import Symptom
+from autodebugger.investigation.incident.symptoms import IncidentSymptom
 from autodebugger.investigation.protocol import board, testing
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
@@ -28,12 +28,12 @@ class Tested:
 
 
 @dataclass
-class Inquiry:
+class IncidentInquiry:
     run: Run
     timeline: Timeline
     event: str
     """The result that holds the timeline."""
-    symptom: Symptom
+    symptom: IncidentSymptom
     symptom_id: str
     deadline: float
     evidence: dict[str, list[Cited]] = field(default_factory=lambda: defaultdict(list))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from autodebugger.investigation.incident import failures
-from autodebugger.investigation.incident.failures import Failure
-from autodebugger.investigation.incident.symptoms import Symptom, is_the_services_own
+from autodebugger.investigation.incident.failures import FailureMode
+from autodebugger.investigation.incident.symptoms import IncidentSymptom, is_the_services_own
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.plaintext import one_line
 from autodebugger.signals.timeline.order import align, comes_first
@@ -28,7 +28,7 @@ _RESTATES = re.compile(
 _FOLLOWS = ("cpu", "queue", "threads", "connections", "memory", "files", "disk")
 """These rise whenever a service is slow, so below their limits they say little."""
 
-_LOAD = Failure(
+_LOAD = FailureMode(
     "load",
     "Traffic rose beyond what the service can take",
     depth=2,
@@ -36,7 +36,7 @@ _LOAD = Failure(
     immediate="Add capacity, or limit the clients that send the most.",
     lasting="Scale with the load, and find what gives way first.",
 )
-_LEAK = Failure(
+_LEAK = FailureMode(
     "leak",
     "",
     depth=6,
@@ -44,7 +44,7 @@ _LEAK = Failure(
     immediate="Restart the service before it runs out.",
     lasting="Find what is kept for each request, and bound it or let it go.",
 )
-_FAULT = Failure("exception", "The code raises an exception", depth=2.5)
+_FAULT = FailureMode("exception", "The code raises an exception", depth=2.5)
 
 
 class Rank(IntEnum):
@@ -63,7 +63,7 @@ class Rank(IntEnum):
 class Lead:
     statement: str
     signal: Signal
-    failure: Failure
+    failure: FailureMode
     rank: Rank
     gauge: Signal | None = None
     """The metric of what ran out."""
@@ -91,7 +91,7 @@ class Lead:
         return [*self.failure.words, *failures.tables_in(failures.sql_in(self.signal.example))]
 
 
-def find_leads(timeline: Timeline, symptom: Symptom) -> list[Lead]:
+def find_leads(timeline: Timeline, symptom: IncidentSymptom) -> list[Lead]:
     """Those that changed; and the loudest that did not, since somebody will suspect it."""
     signals = timeline.signals
     logged = [_logged(signal, signals) for signal in signals if _can_explain(signal)]
@@ -115,7 +115,7 @@ def find_leads(timeline: Timeline, symptom: Symptom) -> list[Lead]:
     return list(by_statement.values())
 
 
-def in_order(leads: Sequence[Lead], symptom: Symptom, timeline: Timeline) -> list[Lead]:
+def in_order(leads: Sequence[Lead], symptom: IncidentSymptom, timeline: Timeline) -> list[Lead]:
     """Those whose timing fits, likeliest first, then the others."""
     fitting = [
         lead for lead in leads if align(lead.signal, symptom.signal, timeline).verdict == "fits"
@@ -159,7 +159,9 @@ def _logged(signal: Signal, signals: Sequence[Signal]) -> Lead:
     if signal.frames or _EXCEPTION.search(signal.example):
         return Lead(f"{_FAULT.statement}: {quoted}.", signal, _FAULT, Rank.MECHANISM)
     is_error = signal.kind in ERROR_LEVELS
-    failure = Failure("logged-error" if is_error else "logged-warning", "", depth=0.7 * is_error)
+    failure = FailureMode(
+        "logged-error" if is_error else "logged-warning", "", depth=0.7 * is_error
+    )
     rank = Rank.MECHANISM if is_error else Rank.MESSAGE
     return Lead(f"It comes from what the log reports as {quoted}.", signal, failure, rank)
 
@@ -172,7 +174,7 @@ def _essence(signal: Signal) -> str:
     return " ".join(dict.fromkeys([*parts[:1] * (not telling), *said[:2]]))
 
 
-def _measured(signal: Signal, symptom: Symptom, logged: Sequence[Lead]) -> Lead | None:
+def _measured(signal: Signal, symptom: IncidentSymptom, logged: Sequence[Lead]) -> Lead | None:
     told = f"{signal.name} {signal.text}."
     if signal.kind in ("errors", "latency"):
         effect = symptom.signal
@@ -181,7 +183,7 @@ def _measured(signal: Signal, symptom: Symptom, logged: Sequence[Lead]) -> Lead 
         # A part of the time has to have grown by much of what the whole has.
         if signal.unit == effect.unit == "seconds" and _rise(signal) < _rise(effect) / 3:
             return None
-        failure = Failure(f"dependency-{signal.kind}", "", depth=0, external=True)
+        failure = FailureMode(f"dependency-{signal.kind}", "", depth=0, external=True)
         return Lead(f"It comes from one part or dependency: {told}", signal, failure, Rank.METRIC)
     if signal.kind == "traffic":
         rose = signal.course != "fell" and signal.after >= signal.before * _MORE_TRAFFIC
@@ -198,7 +200,7 @@ def _measured(signal: Signal, symptom: Symptom, logged: Sequence[Lead]) -> Lead 
     if signal == symptom.signal:
         return None
     if full:
-        failure = Failure(f"{signal.kind}-saturated", "", depth=1)
+        failure = FailureMode(f"{signal.kind}-saturated", "", depth=1)
         return Lead(f"A resource is at its limit: {told}", signal, failure, Rank.METRIC)
     rank = Rank.COMPANION if signal.kind in _FOLLOWS else Rank.METRIC
     if rank == Rank.METRIC and comes_first(signal, symptom.signal):
@@ -206,7 +208,7 @@ def _measured(signal: Signal, symptom: Symptom, logged: Sequence[Lead]) -> Lead 
     return Lead(
         f"It comes from the change in a metric: {told}",
         signal,
-        Failure("metric", "", depth=0),
+        FailureMode("metric", "", depth=0),
         rank,
     )
 
@@ -218,7 +220,7 @@ def _rise(signal: Signal) -> float:
 def _changes(signals: Sequence[Signal]) -> Iterator[Lead]:
     for signal in signals:
         if signal.source == "change":
-            failure = Failure("deploy", "", depth=0, immediate="Roll the change back.")
+            failure = FailureMode("deploy", "", depth=0, immediate="Roll the change back.")
             yield Lead(f"{change_named(signal)} brought it.", signal, failure, Rank.CHANGE)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from autodebugger.investigation.incident import failures
-from autodebugger.investigation.incident.inquiry import FAIR, STRONG, Inquiry
+from autodebugger.investigation.incident.inquiry import FAIR, STRONG, IncidentInquiry
 from autodebugger.investigation.incident.leads import Lead
 from autodebugger.journal.facts.protocol import Check
-from autodebugger.signals.diagnostics.plans import Plan
+from autodebugger.signals.diagnostics.plans import QueryPlan
 from autodebugger.signals.diagnostics.web import is_configured
 
 _PATIENCE = 2.0
@@ -25,8 +25,8 @@ class Mechanism:
     immediate: str = ""
 
 
-def test_mechanism(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
-    tests: dict[str, Callable[[Inquiry, str, Lead], Mechanism]] = {
+def test_mechanism(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Mechanism:
+    tests: dict[str, Callable[[IncidentInquiry, str, Lead], Mechanism]] = {
         "plan": _plans,
         "address": _address,
         "growth": _growth,
@@ -34,7 +34,7 @@ def test_mechanism(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
     return tests.get(lead.failure.test, _gauge)(inquiry, hypothesis, lead)
 
 
-def _plans(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
+def _plans(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Mechanism:
     """The query reads a whole table, which it does not in a database that still has the index."""
     sql = failures.sql_in(lead.signal.example)
     names = sorted(inquiry.run.settings.databases, key=lambda name: "prod" not in name.lower())
@@ -50,7 +50,9 @@ def _plans(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
     )
     if not here.supports:
         return Mechanism()
-    scanned = [scan.table for scan in Plan.model_validate(here.output).scans if scan.kind == "full"]
+    scanned = [
+        scan.table for scan in QueryPlan.model_validate(here.output).scans if scan.kind == "full"
+    ]
     told = f"In {names[0]}, its plan is a full scan of `{'`, `'.join(scanned)}`"
     inquiry.cite(hypothesis, f"{told}.", here.result)
     for name in names[1 : 1 + _OTHER_DATABASES]:
@@ -63,7 +65,7 @@ def _plans(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
             weight=STRONG,
             decisive=False,
         )
-        scans = Plan.model_validate(there.output).scans if there.output else ()
+        scans = QueryPlan.model_validate(there.output).scans if there.output else ()
         if used := next((s for s in scans if s.table in scanned and s.kind == "index"), None):
             theirs = f"reads `{used.table}` by the index `{used.index}`"
             inquiry.cite(hypothesis, f"In {name}, the same query {theirs}.", there.result)
@@ -82,7 +84,7 @@ def _plans(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
     )
 
 
-def _address(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
+def _address(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Mechanism:
     address = failures.address_in(lead.signal.example)
     if not (url := askable(inquiry, address)) or lead.signal.ended:
         return Mechanism()
@@ -104,7 +106,7 @@ def _address(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
     return Mechanism(told)
 
 
-def answers_elsewhere(inquiry: Inquiry, hypothesis: str, old_line: str) -> str:
+def answers_elsewhere(inquiry: IncidentInquiry, hypothesis: str, old_line: str) -> str:
     """Whether the address that a change replaced still answers, which clears the dependency."""
     address = failures.address_in(old_line)
     if not (url := askable(inquiry, address)):
@@ -126,14 +128,14 @@ def answers_elsewhere(inquiry: Inquiry, hypothesis: str, old_line: str) -> str:
     return told
 
 
-def askable(inquiry: Inquiry, address: str) -> str:
+def askable(inquiry: IncidentInquiry, address: str) -> str:
     """Only the root of a host that the settings name: a log must not choose what is called."""
     url = f"{address}/"
     hosts = inquiry.run.settings.http_hosts
     return url if url.startswith("http") and is_configured(url, hosts) else ""
 
 
-def _growth(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
+def _growth(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Mechanism:
     """A cache that warms up levels off, and a leak does not."""
     began, end = lead.signal.began, inquiry.timeline.end
     if not (began and end):
@@ -153,7 +155,7 @@ def _growth(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
     return Mechanism()
 
 
-def _gauge(inquiry: Inquiry, hypothesis: str, lead: Lead) -> Mechanism:
+def _gauge(inquiry: IncidentInquiry, hypothesis: str, lead: Lead) -> Mechanism:
     """The metric of what the log says has run out rose first."""
     if not (gauge := lead.gauge):
         return Mechanism()

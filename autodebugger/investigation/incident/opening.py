@@ -10,7 +10,7 @@ from pathlib import Path
 from autodebugger.errors import InputError
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.settings import Settings
-from autodebugger.signals.metrics.exports import is_export
+from autodebugger.signals.kinds import is_export
 from autodebugger.signals.times import Clock, Window, read_moment, utc
 from autodebugger.tools.timeline import matches
 

@@ -10,24 +10,24 @@ from autodebugger.investigation.incident import collectors
 from autodebugger.investigation.incident.conclusion import Finding, conclude, leave_open
 from autodebugger.investigation.incident.diagnosis import diagnose
 from autodebugger.investigation.incident.handover import hand_over
-from autodebugger.investigation.incident.inquiry import WEAK, Inquiry
+from autodebugger.investigation.incident.inquiry import WEAK, IncidentInquiry
 from autodebugger.investigation.incident.leads import find_leads, in_order
 from autodebugger.investigation.incident.opening import with_files_named, with_sources
 from autodebugger.investigation.incident.runbooks import test_runbooks
-from autodebugger.investigation.incident.survey import Survey, survey
-from autodebugger.investigation.incident.symptoms import Symptom
+from autodebugger.investigation.incident.survey import IncidentSurvey, survey
+from autodebugger.investigation.incident.symptoms import IncidentSymptom
 from autodebugger.investigation.memory.recalling import recall
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol import board, gates, stuck
 from autodebugger.journal.facts import Message, Reproduction
-from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
+from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.journal.findings import start_of
-from autodebugger.journal.log import facts, latest
+from autodebugger.journal.log import facts
 from autodebugger.signals.knowledge.results import Runbook, Runbooks
-from autodebugger.signals.logs.files import RAN_OUT, reading_for
+from autodebugger.signals.logs.budget import reading_for, reading_within
 from autodebugger.signals.timeline.results import Signal
-from autodebugger.signals.timeline.wording import duration
+from autodebugger.signals.wording import duration
 from autodebugger.tools.run import Run
 from autodebugger.tools.timeline import whole
 
@@ -41,6 +41,11 @@ _LEAST_HANDOVER_SECONDS = 10.0
 
 def investigate_incident(run: Run, budget: float, problem: Problem | None = None) -> None:
     """All that it finds is journalled. `problem` is the raw form of a request that was given."""
+    with reading_within(budget):
+        _investigate(run, budget, problem)
+
+
+def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
     deadline = time.monotonic() + budget
     event, opened = facts(run.journal.events, IncidentOpened)[-1]
     text = start_of(run.journal.events).objective
@@ -53,7 +58,9 @@ def investigate_incident(run: Run, budget: float, problem: Problem | None = None
         run.say(f"Symptom: {symptom}.")
     findings: list[Finding] = []
     if seen.symptoms:
-        inquiry = Inquiry(run, seen.timeline, seen.event, seen.symptoms[0], noted[0], deadline)
+        inquiry = IncidentInquiry(
+            run, seen.timeline, seen.event, seen.symptoms[0], noted[0], deadline
+        )
         findings = _explain(inquiry, opened, runbooks, searched)
         for symptom, name in zip(seen.symptoms[1:], noted[1:], strict=True):
             if findings and not _accounts_for(inquiry, findings, symptom, name):
@@ -61,9 +68,9 @@ def investigate_incident(run: Run, budget: float, problem: Problem | None = None
                 findings += _explain(second, opened, (), searched)
     elif not seen.saw_something and any(book.causes and not book.builtin for book in runbooks):
         # With no logs or metrics, the user's word and their runbooks are all there is.
-        stated = Symptom("stated", Signal(source="log", name=text))
+        stated = IncidentSymptom("stated", Signal(source="log", name=text))
         noted = [board.note_symptom(run, text, [event.id])]
-        inquiry = Inquiry(run, seen.timeline, seen.event, stated, noted[0], deadline)
+        inquiry = IncidentInquiry(run, seen.timeline, seen.event, stated, noted[0], deadline)
         findings = _explain(inquiry, opened, runbooks, searched)
 
     cause = conclude(run, findings, seen.symptoms, runbooks) if findings else None
@@ -84,10 +91,10 @@ def investigate_incident(run: Run, budget: float, problem: Problem | None = None
         if reply.role == "user" and (more := with_files_named(opened, reply.text)) != opened:
             run.record(more, [event.id, told.id])
             run.settings = with_sources(run.settings, more)
-            return investigate_incident(run, budget, problem)
+            return _investigate(run, budget, problem)
 
 
-def _runbooks(run: Run, seen: Survey, text: str) -> tuple[Sequence[Runbook], str]:
+def _runbooks(run: Run, seen: IncidentSurvey, text: str) -> tuple[Sequence[Runbook], str]:
     """They are searched for in the user's words, and in those of the likeliest leads."""
     words = [text]
     for symptom in seen.symptoms[:1]:
@@ -104,7 +111,7 @@ def _runbooks(run: Run, seen: Survey, text: str) -> tuple[Sequence[Runbook], str
 
 
 def _explain(
-    inquiry: Inquiry, opened: IncidentOpened, runbooks: Sequence[Runbook], searched: str
+    inquiry: IncidentInquiry, opened: IncidentOpened, runbooks: Sequence[Runbook], searched: str
 ) -> list[Finding]:
     """The team's own runbooks know more than a timeline does, and ours less."""
     timeline, signal = inquiry.timeline, inquiry.symptom.signal
@@ -118,16 +125,15 @@ def _explain(
     ]
     if diagnosis := diagnose(inquiry, recall(inquiry.run, [inquiry.event])):
         findings.append(Finding.of_diagnosis(inquiry, diagnosis))
-    # Ours only rule causes out, which is not worth another pass over a log too large to read.
-    surveyed = latest(inquiry.run.journal.events, Surveyed)
-    cut = surveyed and any(RAN_OUT in source.detail for source in surveyed.sources)
-    if not findings and signal.began and not cut:
+    if not findings and signal.began:
         ours = [book for book in runbooks if book.builtin][:1]
         list(test_runbooks(inquiry, ours, values, searched))
     return findings
 
 
-def _accounts_for(inquiry: Inquiry, findings: list[Finding], symptom: Symptom, name: str) -> bool:
+def _accounts_for(
+    inquiry: IncidentInquiry, findings: list[Finding], symptom: IncidentSymptom, name: str
+) -> bool:
     """A later symptom is the same trouble unless it outlasts the cause."""
     first = findings[0]
     return inquiry.line_up(
@@ -142,7 +148,7 @@ def _accounts_for(inquiry: Inquiry, findings: list[Finding], symptom: Symptom, n
     ).supports
 
 
-def _close(run: Run, seen: Survey, cause: str | None) -> None:
+def _close(run: Run, seen: IncidentSurvey, cause: str | None) -> None:
     if cause:
         reason = "An incident's state is in the running system, and no replica has it."
         try:

@@ -6,7 +6,7 @@ from string import Template
 from typing import Any
 
 from autodebugger.errors import InputError
-from autodebugger.investigation.incident.inquiry import STRONG, WEAK, Inquiry
+from autodebugger.investigation.incident.inquiry import STRONG, WEAK, IncidentInquiry
 from autodebugger.investigation.protocol.checks import validate
 from autodebugger.journal.facts.protocol import Check, Prediction
 from autodebugger.signals.knowledge.results import Runbook, RunbookCause, RunbookCheck
@@ -19,7 +19,7 @@ _MOST = 8
 
 
 def test_runbooks(
-    inquiry: Inquiry, runbooks: Sequence[Runbook], values: Mapping[str, str], parent: str
+    inquiry: IncidentInquiry, runbooks: Sequence[Runbook], values: Mapping[str, str], parent: str
 ) -> Iterator[tuple[str, Runbook, RunbookCause]]:
     """Yield each hypothesis that they confirm. `values` fill in `$onset` and its kin."""
     causes = [(book, cause) for book in runbooks for cause in book.causes if cause.checks]

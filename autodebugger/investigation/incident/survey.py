@@ -6,7 +6,7 @@ from autodebugger.investigation.incident import collectors
 from autodebugger.investigation.incident.collectors import Collector
 from autodebugger.investigation.incident.leads import change_named
 from autodebugger.investigation.incident.symptoms import (
-    Symptom,
+    IncidentSymptom,
     find_symptoms,
     measured,
     unmeasured,
@@ -22,11 +22,11 @@ from autodebugger.tools.timeline import get_timeline, whole
 
 
 @dataclass(frozen=True)
-class Survey:
+class IncidentSurvey:
     timeline: Timeline
     event: str
     """The result that holds the timeline."""
-    symptoms: list[Symptom]
+    symptoms: list[IncidentSymptom]
     logs: str | None
     """The result that holds the log patterns."""
     knowledge: Collector
@@ -40,7 +40,7 @@ class Survey:
     """The kinds of symptom that the user speaks of, if the sources measure none of them."""
 
 
-def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
+def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> IncidentSurvey:
     logs = collectors.collect_logs(run, opened, parent)
     metrics = collectors.collect_metrics(run, opened, parent)
     patterns, trends = (
@@ -66,6 +66,8 @@ def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
             run.say(f"Going on without {source.source}. {source.detail}", warning=True)
         elif source.state == "partial":
             run.say(f"Not all of {source.source} was read. {source.detail}", warning=True)
+        elif source.detail:
+            run.say(f"{source.source}: {source.detail}", warning=True)
     surveyed = Surveyed(
         onset=symptoms[0].signal.began if symptoms else None,
         symptoms=tuple(map(str, symptoms)),
@@ -77,7 +79,7 @@ def survey(run: Run, opened: IncidentOpened, text: str, parent: str) -> Survey:
         sources=sources,
     )
     run.record(surveyed, [event])
-    return Survey(
+    return IncidentSurvey(
         timeline,
         event,
         symptoms,

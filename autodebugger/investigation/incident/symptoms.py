@@ -33,7 +33,7 @@ _FLOOD = 0.33
 
 
 @dataclass(frozen=True)
-class Symptom:
+class IncidentSymptom:
     topic: str
     signal: Signal
 
@@ -47,11 +47,11 @@ class Symptom:
         return f"{name}: {signal.text}"
 
 
-def find_symptoms(timeline: Timeline, text: str) -> list[Symptom]:
+def find_symptoms(timeline: Timeline, text: str) -> list[IncidentSymptom]:
     """The one to explain first, then those that came with it or after it."""
     named = _named(text)
     found = [
-        Symptom(topic, max(signals, key=lambda signal: _weight(signal, text)))
+        IncidentSymptom(topic, max(signals, key=lambda signal: _weight(signal, text)))
         for topic in _WORDS
         if topic in named or topic in _ALWAYS
         if (signals := [each for each in timeline.signals if _shows(each, topic, topic in named)])
@@ -80,7 +80,7 @@ def _named(text: str) -> list[str]:
     return [topic for topic, words in _WORDS.items() if re.search(words, text, re.IGNORECASE)]
 
 
-def _urgency(symptom: Symptom, named: Sequence[str]) -> tuple[bool, ...]:
+def _urgency(symptom: IncidentSymptom, named: Sequence[str]) -> tuple[bool, ...]:
     unasked = symptom.topic not in named
     return unasked, unasked and symptom.topic == "memory", symptom.signal.ended is not None
 
@@ -121,17 +121,17 @@ def _goes_with(other: Signal, main: Signal) -> bool:
     return not comes_first(other, main) and not later
 
 
-def _from_the_logs_alone(timeline: Timeline, text: str) -> list[Symptom]:
+def _from_the_logs_alone(timeline: Timeline, text: str) -> list[IncidentSymptom]:
     """Errors with no calm part to compare, grave last words, or warnings and nothing better."""
     signals, end = timeline.signals, timeline.end
     for signal in signals:
         if signal.name == ALL_ERRORS and (signal.share >= _FLOOD or not timeline.seconds):
-            return [Symptom("errors", signal.model_copy(update={"began": None}))]
+            return [IncidentSymptom("errors", signal.model_copy(update={"began": None}))]
     for signal in signals:
         known = signal.kind in ERROR_LEVELS and recognise(signal.example)
         at_the_end = signal.began and end and (end - signal.began).total_seconds() <= _LAST_SECONDS
         if known and known.is_grave and at_the_end:
-            return [Symptom("errors", signal)]
+            return [IncidentSymptom("errors", signal)]
     if any(signal.source == "metric" and signal.kind == "latency" for signal in signals):
         return []
     spoken = set(re.findall(r"[a-z]{5,}", text.lower()))
@@ -141,4 +141,8 @@ def _from_the_logs_alone(timeline: Timeline, text: str) -> list[Symptom]:
         if signal.source == "log" and signal.began and not signal.faint
         if recognise(signal.example) or spoken & set(re.findall(r"[a-z]{5,}", signal.name.lower()))
     ]
-    return [Symptom("warnings", max(telling, key=lambda signal: signal.after))] if telling else []
+    return (
+        [IncidentSymptom("warnings", max(telling, key=lambda signal: signal.after))]
+        if telling
+        else []
+    )

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autodebugger.investigation.incident.inquiry import FAIR, STRONG, Inquiry
+from autodebugger.investigation.incident.inquiry import FAIR, STRONG, IncidentInquiry
 from autodebugger.investigation.incident.leads import Lead, change_named
 from autodebugger.investigation.incident.mechanisms import answers_elsewhere
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.signals.timeline.order import align
-from autodebugger.signals.timeline.results import Connection, Signal
-from autodebugger.tools.timeline import connection
+from autodebugger.signals.timeline.results import Signal, Tie
+from autodebugger.tools.timeline import tie_between
 
 _TESTED = 3
 _AT_ONCE = 0.05
@@ -30,7 +30,7 @@ class Trigger:
 @dataclass(frozen=True)
 class _Candidate:
     change: Signal
-    tie: Connection
+    tie: Tie
     closely_tied: bool
     """By the failure's own names or lines, and not by a word that many a diff has."""
     verdict: str | None
@@ -38,7 +38,7 @@ class _Candidate:
 
 
 def find_trigger(
-    inquiry: Inquiry, lead: Lead, telling: Sequence[str], kind: str, parent: str
+    inquiry: IncidentInquiry, lead: Lead, telling: Sequence[str], kind: str, parent: str
 ) -> Trigger | None:
     """Test the changes nearest to it. `telling` are names that the lead's tests have brought."""
     telling = [*telling, *lead.names]
@@ -71,7 +71,7 @@ def find_trigger(
 
 
 def _candidates(
-    inquiry: Inquiry, effect: Signal, telling: Sequence[str], names: Sequence[str]
+    inquiry: IncidentInquiry, effect: Signal, telling: Sequence[str], names: Sequence[str]
 ) -> list[_Candidate]:
     """Likeliest first, and of equals the latest."""
     run, timeline, found = inquiry.run, inquiry.timeline, []
@@ -79,8 +79,8 @@ def _candidates(
         timing = align(change, effect, timeline)
         each = _Candidate(
             change,
-            tie=connection(run, change, effect, names),
-            closely_tied=bool(connection(run, change, effect, telling).related),
+            tie=tie_between(run, change, effect, names),
+            closely_tied=bool(tie_between(run, change, effect, telling).related),
             verdict=timing.verdict,
             at_once=(timing.lead_seconds or 0) <= effect.blur + timeline.seconds * _AT_ONCE,
         )
@@ -91,7 +91,7 @@ def _candidates(
 
 
 def _test(
-    inquiry: Inquiry,
+    inquiry: IncidentInquiry,
     hypothesis: str,
     candidate: _Candidate,
     lead: Lead,

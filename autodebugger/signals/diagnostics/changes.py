@@ -20,7 +20,7 @@ _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-show-signature", "--no-color",
 _MAIN_LINE = ("--first-parent", "-m", "--root")
 
 
-class Commit(BaseModel, frozen=True):
+class RecentCommit(BaseModel, frozen=True):
     sha: str
     time: datetime
     """When it was committed, which may be long before it was deployed."""
@@ -32,8 +32,8 @@ class Commit(BaseModel, frozen=True):
     diff: str = ""
 
 
-class Changes(BaseModel, frozen=True):
-    commits: tuple[Commit, ...]
+class RecentChanges(BaseModel, frozen=True):
+    commits: tuple[RecentCommit, ...]
     """Newest first."""
     more: bool = False
     """Whether the limit left older ones out."""
@@ -46,13 +46,13 @@ def recent_changes(
     paths: Sequence[str],
     limit: int,
     diffs: bool,
-) -> Changes:
+) -> RecentChanges:
     for path in paths:
         if not path.isprintable() or not path or not (repo / path).resolve().is_relative_to(repo):
             raise InputError(f"{path!r} is not a path in {repo}.")
     if not try_git(repo, "rev-parse", "--verify", "--quiet", "HEAD").ok:
         run_git(repo, "rev-parse", "--git-dir")
-        return Changes(commits=())
+        return RecentChanges(commits=())
     window = [
         f"--{name}=@{max(int(moment.timestamp()), 0)} +0000"
         for name, moment in (("since", since), ("until", until))
@@ -72,13 +72,13 @@ def recent_changes(
     commits = [_commit(record) for record in records[:limit]]
     if diffs:
         commits = [c.model_copy(update={"diff": _diff(repo, c.sha, paths)}) for c in commits]
-    return Changes(commits=tuple(commits), more=len(records) > limit)
+    return RecentChanges(commits=tuple(commits), more=len(records) > limit)
 
 
-def _commit(record: str) -> Commit:
+def _commit(record: str) -> RecentCommit:
     sha, time, author, names, subject, *rest = record.split("\0")
     files = [file for name in rest if (file := name.removeprefix("\n"))]
-    return Commit(
+    return RecentCommit(
         sha=sha,
         time=datetime.fromisoformat(time),
         author=author,

@@ -35,7 +35,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Parsed:
+class CommandLine:
     options: tuple[tuple[str, str | None], ...]
     operands: tuple[str, ...]
 
@@ -80,7 +80,7 @@ def split_command(command: str) -> list[str]:
     return words
 
 
-def parse(name: str, words: Sequence[str], allowed: Options) -> Parsed:
+def parse(name: str, words: Sequence[str], allowed: Options) -> CommandLine:
     """Take `words` apart as getopt would, but with no abbreviations and only `allowed` options."""
     options: list[tuple[str, str | None]] = []
     operands = []
@@ -93,7 +93,7 @@ def parse(name: str, words: Sequence[str], allowed: Options) -> Parsed:
             options += _cluster(name, word, rest, allowed)
         else:
             operands.append(word)
-    return Parsed(tuple(options), tuple(operands))
+    return CommandLine(tuple(options), tuple(operands))
 
 
 def _cluster(

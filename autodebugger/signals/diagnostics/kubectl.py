@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
+
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.redaction import MARK, Redactor
 from autodebugger.settings import Settings
@@ -27,7 +29,12 @@ _VERBS = {
     "logs": _NAMESPACE
     | Options(
         "-p --previous --timestamps --all-containers --prefix",
-        {"-c --container --since --since-time": _NAME, "--tail": _NUMBER, "-l --selector": _TEXT},
+        {
+            "-c --container --since": _NAME,
+            "--since-time": r"\d[\w.:+-]*",
+            "--tail": _NUMBER,
+            "-l --selector": _TEXT,
+        },
     ),
     "events": _SELECTION | _OUTPUT | Options(valued={"--for --types": r"\w[\w.,/-]*"}),
     "top": _SELECTION | _SORTING | Options("--containers --no-headers"),
@@ -59,13 +66,13 @@ _DESCRIBED_ENTRY = re.compile(r"^(\S+):\n----\n(?s:.*?)(?=\n\n\S+:\n----\n|\n+Bi
 
 
 @dataclass(frozen=True)
-class Reading:
+class KubectlCall:
     words: list[str]
     """What follows `kubectl` and the choice of cluster."""
     output: str | None
 
 
-def reading_kubectl(command: str, settings: Settings) -> Reading:
+def reading_kubectl(command: str, settings: Settings) -> KubectlCall:
     words = split_command(command)
     words = words[words[0] == "kubectl" :]
     while words and re.match(r"-n|--namespace\b", words[0]) and len(words) > 2:
@@ -92,7 +99,7 @@ def reading_kubectl(command: str, settings: Settings) -> Reading:
     elif verb == "logs" and not parsed.has("--tail"):
         added = [f"--tail={LOG_LINES}"]
     words = [*verb.split(), *parsed.operands, *parsed.option_words, *added]
-    return Reading(words, parsed.value("-o", "--output"))
+    return KubectlCall(words, parsed.value("-o", "--output"))
 
 
 def _kinds(operands: Sequence[str], first_is_kind: bool) -> list[str]:
@@ -146,8 +153,6 @@ def check_reached(argv: Sequence[str], output: CommandOutput) -> None:
 
 def without_secrets(output: CommandOutput, form: str | None, redactor: Redactor) -> CommandOutput:
     """Hide values under secret names, where the name and the value stand on different lines."""
-    import yaml
-
     if form not in ("json", "yaml") or not output.stdout.strip():
         text = _DESCRIBED_ENTRY.sub(
             lambda entry: (

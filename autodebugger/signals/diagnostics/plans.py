@@ -18,7 +18,7 @@ class Scan(BaseModel, frozen=True):
     """How many rows the planner expects of it, where it says."""
 
 
-class Plan(BaseModel, frozen=True):
+class QueryPlan(BaseModel, frozen=True):
     database: str
     engine: Engine
     text: str

@@ -11,8 +11,8 @@ from psycopg import sql
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.signals.diagnostics.databases import Database, Value
-from autodebugger.signals.diagnostics.plans import Plan, Scan
-from autodebugger.signals.diagnostics.sql import Query
+from autodebugger.signals.diagnostics.plans import QueryPlan, Scan
+from autodebugger.signals.diagnostics.sql import CheckedQuery
 
 # A function that is not volatile cannot write. These are volatile, and known only to read.
 _HARMLESS = frozenset(
@@ -33,8 +33,8 @@ _INDEXES = """
 
 
 def explain(
-    database: Database, query: Query, values: Sequence[Value] | None, timeout: float
-) -> Plan:
+    database: Database, query: CheckedQuery, values: Sequence[Value] | None, timeout: float
+) -> QueryPlan:
     try:
         connection = psycopg.connect(
             database.address,
@@ -76,10 +76,10 @@ def explain(
 def _plan(
     connection: "psycopg.Connection[Any]",
     database: Database,
-    query: Query,
+    query: CheckedQuery,
     values: Sequence[Value] | None,
     timeout: float,
-) -> Plan:
+) -> QueryPlan:
     def ask(statement: str, *parameters: Any) -> list[Any]:
         # Binary results need the extended protocol, in which the server takes one statement only.
         cursor = connection.execute(statement.encode(), parameters or None, binary=True)
@@ -110,7 +110,7 @@ def _plan(
             connection.rollback()
             if target != query.text:  # Behind a pooler, the session outlives our connection.
                 ask(f"DEALLOCATE {name}")
-    return Plan(
+    return QueryPlan(
         database=database.name,
         engine="postgresql",
         text=text,

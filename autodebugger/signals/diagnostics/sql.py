@@ -36,7 +36,7 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True)
-class Query:
+class CheckedQuery:
     text: str
     """With its placeholders as `$1` for PostgreSQL, and as `:p1` for SQLite."""
     parameters: tuple[str, ...]
@@ -47,7 +47,7 @@ class Query:
     """The table behind each alias."""
 
 
-def reading_query(query: str, engine: Engine) -> Query:
+def reading_query(query: str, engine: Engine) -> CheckedQuery:
     if len(query) > MAX_CHARACTERS:
         raise InputError(f"The query is longer than {MAX_CHARACTERS:,} characters.")
     query = query.lstrip("\ufeff").replace("\r\n", "\n")
@@ -64,7 +64,7 @@ def reading_query(query: str, engine: Engine) -> Query:
             fault = "it goes wrong at {highlight!r} in line {line}".format(**error.errors[0])
         raise RefusedError(f"The query cannot be checked, as {fault[:200]}.", _ONLY) from error
     _check_reads(tree)
-    return Query(
+    return CheckedQuery(
         text,
         parameters,
         frozenset(a.text.lower() for a, b in pairwise(tokens) if b.token_type is TokenType.L_PAREN),

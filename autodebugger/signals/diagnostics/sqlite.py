@@ -9,8 +9,8 @@ from pathlib import Path
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.signals.diagnostics.databases import Database, Value
-from autodebugger.signals.diagnostics.plans import Plan, Scan
-from autodebugger.signals.diagnostics.sql import Query, aliases_in_view
+from autodebugger.signals.diagnostics.plans import QueryPlan, Scan
+from autodebugger.signals.diagnostics.sql import CheckedQuery, aliases_in_view
 
 _STEP = re.compile(
     r"(?P<verb>SCAN|SEARCH) (?:TABLE )?(?P<table>.+?)(?: AS \S+)?"
@@ -32,8 +32,8 @@ _NOT_REACHED = (
 
 
 def explain(
-    database: Database, query: Query, values: Sequence[Value] | None, timeout: float
-) -> Plan:
+    database: Database, query: CheckedQuery, values: Sequence[Value] | None, timeout: float
+) -> QueryPlan:
     if "load_extension" in query.functions:
         raise RefusedError("The query calls load_extension, which runs a library.")
     given = values or [None] * len(query.parameters)
@@ -64,7 +64,7 @@ def explain(
     for step, parent, _, detail in steps:
         depths[step] = depths.get(parent, -1) + 1
         lines.append("  " * depths[step] + detail)
-    return Plan(
+    return QueryPlan(
         database=database.name,
         engine="sqlite",
         text="\n".join(lines),
@@ -73,7 +73,7 @@ def explain(
     )
 
 
-def _tables(connection: sqlite3.Connection, query: Query) -> dict[str, str]:
+def _tables(connection: sqlite3.Connection, query: CheckedQuery) -> dict[str, str]:
     """The table behind each name that a plan may use, which is an alias where there is one."""
     listed = connection.execute("SELECT type, name, sql FROM sqlite_master").fetchall()
     tables = {name.lower(): name for kind, name, _ in listed if kind == "table"}

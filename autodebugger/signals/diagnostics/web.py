@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 MAX_BYTES = 2**20
 MAX_REDIRECTS = 5
 
-Failure = Literal["", "timeout", "refused", "unresolved", "tls", "broken"]
-_CAUSES: tuple[tuple[type[BaseException], Failure], ...] = (
+NoAnswer = Literal["", "timeout", "refused", "unresolved", "tls", "broken"]
+_CAUSES: tuple[tuple[type[BaseException], NoAnswer], ...] = (
     (TimeoutError, "timeout"),
     (ConnectionRefusedError, "refused"),
     (socket.gaierror, "unresolved"),
@@ -31,7 +31,7 @@ class Fetched(BaseModel, frozen=True):
     url: str
     """The last one that was asked, after redirects."""
     status: int | None = None
-    failure: Failure = ""
+    failure: NoAnswer = ""
     """Why there is no whole answer."""
     detail: str = ""
     headers: dict[str, str] = {}
@@ -106,6 +106,8 @@ def _get(
 ) -> "tuple[Fetched, httpx.URL | None]":
     import httpx
 
+    from autodebugger.signals.remote import may_use_proxy, trusted
+
     headers = {"accept-encoding": "identity"}
     for entry in _entries(url, list(settings.http_headers)):
         headers |= settings.http_headers[entry]
@@ -113,9 +115,8 @@ def _get(
         with (
             httpx.Client(
                 timeout=max(deadline - time.monotonic(), 0.001),
-                verify=_trust(url.scheme),
-                # A proxy's loopback is not ours.
-                trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),
+                verify=trusted(url, settings.source_ca_file),
+                trust_env=may_use_proxy(url),
             ) as client,
             client.stream("GET", url, headers=headers) as answer,
         ):
@@ -140,13 +141,7 @@ def _get(
     return fetched, answer.next_request.url if answer.next_request else None
 
 
-def _trust(scheme: str) -> ssl.SSLContext:
-    """The system's authorities, which are slow to load, and so only where they are needed."""
-    secure = scheme == "https"
-    return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _failure(error: BaseException | None) -> Failure:
+def _failure(error: BaseException | None) -> NoAnswer:
     while error is not None:
         for kind, failure in _CAUSES:
             if isinstance(error, kind):

@@ -1,6 +1,7 @@
 """A Markdown file as a runbook: its title, its sections, and the checks in them."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from pydantic import ValidationError
 
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.plaintext import one_line
+from autodebugger.service.documents import parse_yaml
 from autodebugger.signals.knowledge.results import Runbook, RunbookCause, RunbookCheck
-from autodebugger.userfiles import read_text
+from autodebugger.signals.packing import whole_text
 
 MAX_BYTES = 2**20
 _MAX_YAML = 20_000
@@ -43,14 +45,14 @@ class Document:
 
 
 def read_document(path: Path, name: str, *, builtin: bool = False) -> Document:
-    text = read_text(path, "runbook", MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
+    text = whole_text(path, MAX_BYTES, "Split it into several runbooks.")
     faults: list[str] = []
     front: dict[str, Any] = {}
     skipped = 0
     if matter := _FRONT_MATTER.match(text):
         text, skipped = text[matter.end() :], matter[0].count("\n")
         try:
-            front = loaded if isinstance(loaded := _yaml(matter[1]), dict) else {}
+            front = _small_keys(loaded) if isinstance(loaded := _yaml(matter[1]), dict) else {}
         except ValueError as error:
             faults.append(f"Its front matter is wrong: {error}.")
     sections = _sections(text, skipped, faults)
@@ -97,9 +99,10 @@ def _checks(block: str) -> list[RunbookCheck]:
     loaded, checks = _yaml(block), []
     try:
         for given in loaded if isinstance(loaded, list) else [loaded]:
-            check = RunbookCheck.model_validate(given)
-            op = str(check.expect.get("op"))
-            expect = Check.model_validate(check.expect | {"op": _SYMBOLS.get(op, op)})
+            check = RunbookCheck.model_validate(_small_keys(given))
+            said = _small_keys(check.expect)
+            op = str(said.get("op")).lower().replace(" ", "_")
+            expect = Check.model_validate(said | {"op": _SYMBOLS.get(op, op)})
             checks.append(check.model_copy(update={"expect": expect.model_dump()}))
     except ValidationError as error:
         fault = error.errors()[0]
@@ -107,29 +110,20 @@ def _checks(block: str) -> list[RunbookCheck]:
     return checks
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves `14:00` and dates as text, where YAML would make numbers and objects of them."""
-
-    def construct_plain(self, node: yaml.ScalarNode) -> Any:
-        if node.tag.endswith(":int") and ":" not in node.value:
-            return self.construct_yaml_int(node)
-        return node.value
-
-
-for _tag in ("int", "timestamp", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_plain)
+def _small_keys(data: Any) -> Any:
+    return {str(key).lower(): data[key] for key in data} if isinstance(data, dict) else data
 
 
 def _yaml(text: str) -> Any:
     if len(text) > _MAX_YAML:
         raise ValueError(f"it is longer than {_MAX_YAML:,} characters")
-    try:
-        # A few aliases of aliases would unfold into gigabytes.
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+    # An editor's tab indents as well as spaces do, though YAML forbids it.
+    text = re.sub(r"(?m)^[ \t]+", lambda margin: margin[0].expandtabs(4), text)
+    # Each of a runbook's many blocks could unfold its aliases into megabytes.
+    with suppress(yaml.YAMLError):
+        if "*" in text and any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise ValueError("it has an alias; put quotes around a text that starts with *")
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError, LookupError, AttributeError) as error:
-        raise ValueError(one_line(str(getattr(error, "problem", None) or error), 200)) from error
+    return parse_yaml(text)
 
 
 def _names(value: Any) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from autodebugger.signals.knowledge.results import (
 from autodebugger.signals.places import find_files, name_of
 from autodebugger.signals.results import SourceReport
 
+MAX_CHARACTERS = 8 * 2**20
 BUILTIN = Path(__file__).parent / "builtin"
 _SUFFIXES = (".md", ".markdown", ".mdx", ".txt")
 _OURS = 0.8
@@ -37,12 +38,18 @@ class Library:
     @classmethod
     def of(cls, places: Iterable[Path], repo: Path) -> Self:
         paths, reports = find_files(places, repo, lambda path: path.suffix.lower() in _SUFFIXES)
-        documents = []
+        documents: list[Document] = []
+        room = MAX_CHARACTERS
         for path in paths:
             name = name_of(path, repo)
+            if room < 0:
+                full = f"It and later files were left out: {MAX_CHARACTERS >> 20} MB were read."
+                reports.append(SourceReport.failed(name, f"{full} Narrow runbook_paths."))
+                break
             try:
                 documents.append(read_document(path, name))
                 reports.append(SourceReport.of(name, documents[-1].faults))
+                room -= len(documents[-1].runbook.text)
             except InputError as error:
                 reports.append(SourceReport.failed(name, error))
         replaced = {document.runbook.id for document in documents}

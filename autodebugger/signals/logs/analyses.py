@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from autodebugger.plaintext import counted, one_line
 from autodebugger.signals.logs.patterns import MAX_PATTERNS, Miner, is_problem
-from autodebugger.signals.logs.requests import Request
+from autodebugger.signals.logs.requests import RequestLine
 from autodebugger.signals.logs.results import (
     ErrorLogs,
     FailingRequest,
@@ -15,14 +15,14 @@ from autodebugger.signals.logs.results import (
     LogRecords,
     LogScan,
 )
-from autodebugger.signals.logs.scan import Query, Scan
+from autodebugger.signals.logs.scan import LogPass, Query
 from autodebugger.signals.logs.tally import Tally
 from autodebugger.signals.times import shown, utc
 
 _NO_SOURCE = "No log is configured: set log_files, loki_url or elasticsearch_url."
 
 
-def find_records(scan: Scan, query: Query, limit: int) -> LogRecords:
+def find_records(scan: LogPass, query: Query, limit: int) -> LogRecords:
     tally = Tally(limit)
     for parsed, size in scan.matches(query):
         tally.add(parsed, size)
@@ -30,11 +30,11 @@ def find_records(scan: Scan, query: Query, limit: int) -> LogRecords:
     return found.model_copy(update={"summary": _summary(found, "record")})
 
 
-def find_errors(scan: Scan, query: Query, limit: int, redact: Callable[[str], str]) -> ErrorLogs:
+def find_errors(scan: LogPass, query: Query, limit: int, redact: Callable[[str], str]) -> ErrorLogs:
     tally = Tally(limit)
     miner = Miner(tally.timeline, redact, None)
     failures: Counter[str] = Counter()
-    examples: dict[str, Request] = {}
+    examples: dict[str, RequestLine] = {}
     for parsed, size in scan.matches(query):
         tally.add(parsed, size)
         miner.add(parsed)
@@ -58,7 +58,7 @@ def find_errors(scan: Scan, query: Query, limit: int, redact: Callable[[str], st
 
 
 def find_patterns(
-    scan: Scan, query: Query, limit: int, redact: Callable[[str], str], split: float | None
+    scan: LogPass, query: Query, limit: int, redact: Callable[[str], str], split: float | None
 ) -> LogPatterns:
     tally = Tally()
     miner = Miner(tally.timeline, redact, split)

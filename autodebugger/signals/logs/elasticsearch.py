@@ -1,6 +1,5 @@
 """The search API that Elasticsearch and OpenSearch share."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,10 +11,11 @@ from urllib.parse import quote
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.settings import Settings
 from autodebugger.signals.logs.entries import json_object
+from autodebugger.signals.logs.exports import document_line
 from autodebugger.signals.logs.lines import Line
-from autodebugger.signals.logs.parsing import LEVEL_KEYS, MESSAGE_KEYS, RANKS, flattened
-from autodebugger.signals.logs.scan import Query, Reading
-from autodebugger.signals.remote import Remote, connect
+from autodebugger.signals.logs.parsing import RANKS, flattened
+from autodebugger.signals.logs.scan import Query, SourceRead
+from autodebugger.signals.remote import SourceServer, connect
 from autodebugger.signals.times import Window
 
 PAGE = 1000
@@ -41,7 +41,7 @@ class Hits:
 
 
 def search(
-    remote: Remote,
+    remote: SourceServer,
     index: str,
     time_field: str,
     filters: list[Mapping[str, Any]],
@@ -112,7 +112,7 @@ class Elasticsearch:
     most: int
     name: str = "elasticsearch"
 
-    def streams(self, reading: Reading) -> list[list[Line]]:
+    def streams(self, reading: SourceRead) -> list[list[Line]]:
         settings, window = self.settings, reading.query.window.closed()
         index, time_field = settings.elasticsearch_index, settings.elasticsearch_time_field
         filters: list[Mapping[str, Any]] = []
@@ -130,16 +130,9 @@ class Elasticsearch:
             reading.clock.notes.add(f"It gave no documents with a {time_field} {window}.")
         streams: defaultdict[str, list[Line]] = defaultdict(list)
         for time, document in reversed(hits.documents):
-            spelled = json.dumps(document, ensure_ascii=False).encode(errors="replace").decode()
-            fields = flattened(json.loads(spelled))
-            fields.pop(time_field.lower(), None)
-            key = next((key for key in MESSAGE_KEYS if isinstance(fields.get(key), str)), None)
+            fields = flattened(document)
             writer = repr([fields.get(name) for name in _WRITER_KEYS])
-            if key and "snapshot" not in document and fields.keys().isdisjoint(LEVEL_KEYS):
-                # A line as the service wrote it, which may be one of a traceback's.
-                streams[writer].append((None, fields.pop(key).rstrip("\r\n"), (time, fields)))
-            else:
-                streams[writer].append((None, spelled, (time, {})))
+            streams[writer].append(document_line(None, document, time))
         return list(streams.values())
 
 

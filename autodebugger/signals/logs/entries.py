@@ -35,7 +35,7 @@ _CHAINED = ("During handling of the above exception", "The above exception was t
 
 
 @dataclass(slots=True)
-class Entry:
+class LogEntry:
     """The text of one event, not yet taken apart."""
 
     number: int | None
@@ -48,9 +48,9 @@ class Entry:
     lines: int = 1
 
 
-def entries(lines: Iterable[Line]) -> Iterator[Entry]:
+def entries(lines: Iterable[Line]) -> Iterator[LogEntry]:
     """Keeps a traceback and any indented lines with the line that they belong to."""
-    entry: Entry | None = None
+    entry: LogEntry | None = None
     rest: list[str] = []
     size = details = 0
     in_frames = chained = traced = False
@@ -112,10 +112,10 @@ def inner_stamp(text: str) -> re.Match[str] | None:
     return stamp
 
 
-def _entry(number: int | None, text: str, envelope: Envelope | None) -> Entry:
+def _entry(number: int | None, text: str, envelope: Envelope | None) -> LogEntry:
     if text[:1] in "{ \t" and text.lstrip().startswith("{"):
         data = json_object(text)
-        return Entry(number, text, envelope, data, known=data is not None)
+        return LogEntry(number, text, envelope, data, known=data is not None)
     known = (
         _starts_a_record(text)
         or (envelope is not None and envelope[0] is not None)
@@ -123,7 +123,7 @@ def _entry(number: int | None, text: str, envelope: Envelope | None) -> Entry:
         or '{"snapshot"' in text
         or TRACEBACK.match(text) is not None
     )
-    return Entry(number, text, envelope, None, known and not text.endswith(CUT))
+    return LogEntry(number, text, envelope, None, known and not text.endswith(CUT))
 
 
 def _starts_a_record(text: str) -> bool:
@@ -136,11 +136,11 @@ def _starts_a_record(text: str) -> bool:
     )
 
 
-def _is_calm(entry: Entry) -> bool:
+def _is_calm(entry: LogEntry) -> bool:
     """A traceback after such an entry was printed by other code."""
     return entry.data is not None or not entry.text or bool(_CALM.search(entry.text, 0, 200))
 
 
-def _whole(entry: Entry, rest: list[str]) -> Entry:
+def _whole(entry: LogEntry, rest: list[str]) -> LogEntry:
     entry.text = "\n".join([entry.text, *rest]).strip("\n")
     return entry

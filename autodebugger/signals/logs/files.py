@@ -1,59 +1,45 @@
 """Log files as a source."""
 
-import os
-import re
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autodebugger.errors import AutoDebuggerError
-from autodebugger.signals.logs.lines import Line, file_lines
-from autodebugger.signals.logs.scan import Reading
+from autodebugger.signals.logs.budget import deadline
+from autodebugger.signals.logs.lines import Line
+from autodebugger.signals.logs.parts import Part, last_part, log_lines, size_of, time_at
+from autodebugger.signals.logs.scan import SourceRead
+from autodebugger.signals.times import Clock
 
 PROGRESS_SECONDS = 2.0
-RAN_OUT = "The time for reading ran out"
-_LOG_NAME = re.compile(
-    r"(?:\.|_|^)(?:log|jsonl|ndjson|out|err|txt|syslog|messages)(?:$|[.-])", re.I
-)
-_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+_END_BYTES = 2**13
 
 
-@contextmanager
-def reading_for(seconds: float) -> Iterator[None]:
-    """After that long, a long read of files stops, and its source is reported as partial."""
-    token = _deadline.set(time.monotonic() + seconds)
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
-
-
-def is_log(path: Path) -> bool:
-    """Tell which files of a folder to read."""
-    return bool(_LOG_NAME.search(path.name))
-
-
-class Progress:
+class ReadProgress:
     """Says how far a long read has come."""
 
-    def __init__(self, paths: Sequence[Path], say: Callable[[str], None]) -> None:
-        self._total = sum(map(size_of, paths))
+    def __init__(self, parts: Mapping[Path, Part], say: Callable[[str], None]) -> None:
+        self._spans = {
+            path: range(part.start, size_of(path) if part.end is None else part.end)
+            for path, part in parts.items()
+        }
+        self._total = sum(map(len, self._spans.values()))
         self._done: dict[Path, int] = {}
         self._say = say
         self._said = time.monotonic()
         self._percent = 0
         # A read that is short anyway is never cut.
-        self._deadline = max(_deadline.get(), self._said + PROGRESS_SECONDS)
+        self._deadline = max(deadline(), self._said + PROGRESS_SECONDS)
 
-    def advance(self, path: Path, done: int) -> None:
-        self._done[path] = done
-        if time.monotonic() > self._deadline and done < (size := size_of(path)):
+    def advance(self, path: Path, position: int) -> None:
+        span = self._spans[path]
+        self._done[path] = position - span.start
+        if time.monotonic() > self._deadline and position in span:
             raise AutoDebuggerError(
-                f"{RAN_OUT} at {100 * done // size}% of it.",
-                "Give a larger --budget, or a shorter file.",
+                f"The time for reading ran out at {100 * self._done[path] // len(span)}% of it.",
+                "Give a larger --budget, or a shorter file that is not compressed.",
             )
         if time.monotonic() - self._said >= PROGRESS_SECONDS:
             done = sum(self._done.values())
@@ -69,22 +55,25 @@ class Progress:
 class LogFile:
     name: str
     path: Path
-    progress: Progress
-    tail: int = 0
-    """Read only this many bytes from the end, where the file allows it."""
+    part: Part
+    progress: ReadProgress
 
-    def streams(self, reading: Reading) -> Iterator[Iterator[Line]]:
-        if os.path.exists(self.path):
-            reading.clock.anchor = self.path.stat().st_mtime
-        if not size_of(self.path):
-            reading.clock.notes.add("It is empty.")
-        if 0 < self.tail < size_of(self.path):
-            reading.clock.notes.add("Only its end was needed, so the counts may be of that part.")
-        yield file_lines(self.path, lambda done: self.progress.advance(self.path, done), self.tail)
+    def streams(self, reading: SourceRead) -> Iterator[Iterator[Line]]:
+        path, part, clock = self.path, self.part, reading.clock
+        with suppress(OSError):
+            clock.anchor = path.stat().st_mtime
+        if not size_of(path):
+            clock.notes.add("It is empty.")
+        if part.gap:
+            reading.gaps.append(part.gap)
+        elif part.start and reading.query.window.is_open:
+            clock.notes.add("Only its end was needed, so the counts may be of that part.")
+        if part.end != 0:
+            self._learn_dates(clock)
+            yield log_lines(path, part, lambda position: self.progress.advance(path, position))
 
-
-def size_of(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
+    def _learn_dates(self, clock: Clock) -> None:
+        """A log that begins on 03/04 may end on 03/14, and its end is nearer to the file's date."""
+        time_at(self.path, 0, start := replace(clock, notes=set()))
+        if start.guessed:
+            time_at(self.path, last_part(self.path, _END_BYTES).start, clock)

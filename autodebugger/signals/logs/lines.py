@@ -1,29 +1,24 @@
-"""The lines of a file of any size: decompressed, decoded, and out of their container's wrapping."""
+"""The lines of a file of any size, decompressed and decoded."""
 
-import bz2
 import codecs
-import gzip
 import json
-import lzma
-import os
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from io import BufferedIOBase, BufferedReader
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
-
-from autodebugger.errors import InputError
-from autodebugger.signals.times import STAMP
+from autodebugger.errors import AutoDebuggerError, InputError
+from autodebugger.signals.packing import first_text, opened, plain_text
 from autodebugger.userfiles import decode, wide_encoding
 
 MAX_LINE = 2**22
 """The most characters of one line that are read. A snapshot can be nearly this long."""
 CUT = "\0…"
 """Ends a line that was longer."""
+SAMPLE = 20
+"""The lines that tell a file's format."""
 
 Envelope = tuple[str | float | None, Mapping[str, Any]]
 """The time and the labels that a container or a server gave a line."""
@@ -31,65 +26,40 @@ Line = tuple[int | None, str, Envelope | None]
 """Its number, its text and its envelope."""
 
 _BLOCK = 2**18
-_PACKED: dict[bytes, Callable[[BufferedReader], BufferedIOBase]] = {
-    b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
-    b"BZh": bz2.BZ2File,
-    b"\xfd7zXZ": lzma.LZMAFile,
-}
-_UNREADABLE = {b"PK\x03\x04": "a zip archive", b"\x28\xb5\x2f\xfd": "packed with zstd"}
-_COLOUR = re.compile(r"\x1b\[[\d;]{0,30}[mK]")
 _SPREAD_JSON = re.compile(r'\s*(?:\[\s*\{\s*"|\{[ \t\r]*\n)')
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
-_WRAPPINGS = tuple(
-    map(
-        re.compile,
-        (
-            r"(?P<time>\d{4}-\S{15,31}) (?P<stream>stdout|stderr) (?P<part>[PF])(?: |$)",
-            r"(?:\[(?P<pod>pod/\S{1,200})\] )?"
-            r"(?P<time>\d{4}-\S{14}\.\d{7,9}(?:Z|[+-]\S{5}))(?: |$)",
-            r"\[(?P<pod>pod/\S{1,200})\] ",
-            r"(?P<container>[a-z][\w.-]{0,80}[-_]\d{1,3}) +\|(?: |$)",
-            rf"(?:<\d+>)?(?P<time>{STAMP}) (?P<host>[a-z\d][\w.-]{{0,80}}) "
-            r"(?P<program>[\w./@-]{1,80})\[\d+\]:(?: |$)",
-        ),
-    )
-)
 
 
-def file_lines(path: Path, advance: Callable[[int], None], tail: int = 0) -> Iterator[Line]:
-    """`advance` hears how many bytes are done. With `tail`, a plain file gives only its end.
+def file_lines(
+    path: Path, advance: Callable[[int], None], start: int = 0, end: int | None = None
+) -> Iterator[Line]:
+    """`advance` hears the position in the file. `start` and `end` need one that is line by line.
 
     A file that cannot be read to its end gives what it can, then raises `InputError`.
     """
-    try:
-        with path.open("rb") as file:
-            start = file.peek(8)
-            if what := next((w for mark, w in _UNREADABLE.items() if start.startswith(mark)), ""):
-                hint = "Unpack it; gzip, bzip2 and xz need not be."
-                if path.suffix.lower() in (".xlsx", ".ods"):
-                    what, hint = "a spreadsheet", "Save it as CSV."
-                raise InputError(f"It is {what}.", hint)
-            unpack = next((f for mark, f in _PACKED.items() if start.startswith(mark)), None)
-            skipped = os.fstat(file.fileno()).st_size - tail if tail else 0
-            if whole := bool(unpack or wide_encoding(start) or skipped <= 0):
-                blocks = _blocks(unpack(file) if unpack else file, lambda: advance(file.tell()))
-            else:
-                file.seek(skipped)
-                file.readline(MAX_LINE)
-                blocks = _blocks(file, lambda: advance(file.tell()))
-            texts = _texts(blocks)
-            first = next(texts, "")
-            split = _objects if whole and _SPREAD_JSON.match(first) else _split
-            yield from _unwrapped(split(chain([first], texts), whole))
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"Reading stopped: {reason}.") from error
+    with opened(path) as (content, file):
+
+        def blocks() -> Iterator[bytes]:
+            while block := content.read1(_BLOCK if end is None else min(_BLOCK, end - file.tell())):
+                advance(file.tell())
+                yield block
+            yield content.readline(MAX_LINE)
+
+        if start:
+            file.seek(start)
+            file.readline(MAX_LINE if end is None else min(MAX_LINE, end - start))
+        texts = _texts(blocks())
+        first = next(texts, "")
+        split = _objects if not start and _SPREAD_JSON.match(first) else _split
+        yield from split(chain([first], texts), not start)
 
 
-def _blocks(stream: BufferedIOBase, advance: Callable[[], None]) -> Iterator[bytes]:
-    while block := stream.read1(_BLOCK):
-        advance()
-        yield block
+def is_line_by_line(path: Path) -> bool:
+    """Whether it can be read from any line on."""
+    with suppress(InputError), opened(path) as (content, file):
+        plain = content is file and not wide_encoding(file.peek(8))
+        return plain and not _SPREAD_JSON.match(first_text(path))
+    return False
 
 
 def _texts(blocks: Iterator[bytes]) -> Iterator[str]:
@@ -128,11 +98,7 @@ def _split(texts: Iterable[str], numbered: bool) -> Iterator[Line]:
         text, after_return = text.removeprefix("\n" * after_return), text.endswith("\r")
         if "\r" in text:
             text = re.sub(r"\r\r?\n|\r", "\n", text)
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)
-        text = text.replace("\N{NO-BREAK SPACE}", " ")  # As copying from a web page leaves them.
-        # Truncating a log in place leaves a hole of zero bytes before the next line.
-        lines = text.replace("\0", "").replace("\ufeff", "").split("\n")
+        lines = plain_text(text).split("\n")
         lines[0] = held if held.endswith(CUT) else held + lines[0]
         if len(lines[0]) > MAX_LINE:
             lines[0] = lines[0][:4000] + CUT
@@ -166,52 +132,16 @@ def _objects(texts: Iterator[str], numbered: bool) -> Iterator[Line]:
         yield number - 1 + (offset or 1), line, None
 
 
-def _unwrapped(lines: Iterator[Line]) -> Iterator[Line]:
+def looking_ahead(lines: Iterator[Line]) -> tuple[list[str], Iterator[Line]]:
+    """The texts of the first lines, and all the lines. A damaged file fails only in its turn."""
     sample: list[Line] = []
+
+    def failing(error: AutoDebuggerError) -> Iterator[Line]:
+        yield from ()
+        raise error
+
     try:
-        sample.extend(islice(lines, 20))
-    except Exception:
-        yield from sample
-        raise
-    lines = chain(sample, lines)
-    if any(_docker(text) for _, text, _ in sample):
-        yield from _joined(lines, _docker)
-    elif wrapping := next((w for w in _WRAPPINGS if any(w.match(t) for _, t, _ in sample)), None):
-        yield from _joined(lines, lambda text: _prefixed(wrapping, text))
-    else:
-        yield from lines
-
-
-_Part = tuple[str, Envelope, bool]
-"""The text inside a wrapping, its envelope, and whether the line ends with it."""
-
-
-def _docker(text: str) -> _Part | None:
-    try:
-        record = from_json(text)
-        inner, envelope = record["log"], (record["time"], {"stream": record["stream"]})
-        return _COLOUR.sub("", inner.rstrip("\r\n")), envelope, inner.endswith("\n")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return None
-
-
-def _prefixed(wrapping: re.Pattern[str], text: str) -> _Part | None:
-    if not (match := wrapping.match(text)):
-        return None
-    labels = {name: value for name, value in match.groupdict().items() if value}
-    stamp, ends = labels.pop("time", None), labels.pop("part", "F") == "F"
-    return text[match.end() :], (stamp, labels), ends
-
-
-def _joined(lines: Iterable[Line], unwrap: Callable[[str], _Part | None]) -> Iterator[Line]:
-    """Container runtimes split a long line into parts."""
-    held, size = [], 0
-    for number, text, _ in lines:
-        inner, envelope, ends = unwrap(text) or (text, None, True)
-        held.append(inner)
-        size += len(inner) + 1
-        if ends or size > MAX_LINE:
-            yield number, "".join(held), envelope
-            held, size = [], 0
-    if held:
-        yield number, "".join(held), envelope
+        sample.extend(islice(lines, SAMPLE))
+    except AutoDebuggerError as error:
+        lines = failing(error)
+    return [text for _, text, _ in sample], chain(sample, lines)

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodebugger.errors import InputError
+from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.settings import Settings
 from autodebugger.signals.logs.lines import Line
 from autodebugger.signals.logs.parsing import RANKS
-from autodebugger.signals.logs.scan import Query, Reading
-from autodebugger.signals.remote import Remote, connect
+from autodebugger.signals.logs.scan import Query, SourceRead
+from autodebugger.signals.packing import plain_text
+from autodebugger.signals.remote import SourceServer, connect
 from autodebugger.signals.times import Window, shown
 
 PAGE = 5000
@@ -21,8 +22,8 @@ _MAX_CHARACTERS = 2**25
 _PER_LINE_LABELS = ("detected_level", "level")
 _PROBLEM_WORDS = r"(?i)warn|err|crit|fatal|panic|exception|traceback|severe|\b5\d\d\b"
 
-_Entry = tuple[int, str, str]
-"""Nanoseconds since 1970, the labels as JSON, and the line."""
+_Entry = tuple[int, str, str, str]
+"""Nanoseconds since 1970, the stream's labels as JSON, the line, and its own labels as JSON."""
 
 
 @dataclass
@@ -37,14 +38,15 @@ class LokiResult:
     def streams(self) -> list[list[Line]]:
         streams: defaultdict[str, list[Line]] = defaultdict(list)
         writers: dict[str, tuple[str, dict[str, str]]] = {}
-        for nanoseconds, spelled, text in reversed(self.entries):
+        for nanoseconds, spelled, text, own in reversed(self.entries):
             if spelled not in writers:
                 labels = json.loads(spelled)
                 # The lines of one traceback may differ in the level that Loki saw in them.
                 writer = repr([pair for pair in labels.items() if pair[0] not in _PER_LINE_LABELS])
                 writers[spelled] = writer, labels
             writer, labels = writers[spelled]
-            streams[writer].append((None, text.rstrip("\r\n"), (nanoseconds / 1e9, labels)))
+            envelope = nanoseconds / 1e9, labels | json.loads(own)
+            streams[writer].append((None, plain_text(text).rstrip("\r\n"), envelope))
         return list(streams.values())
 
     def gaps(self) -> list[str]:
@@ -54,7 +56,9 @@ class LokiResult:
         return [*self.warnings, f"Only the latest {count:,} lines were read, back to {oldest}."]
 
 
-def query_range(remote: Remote, logql: str, window: Window, most: int, step: float) -> LokiResult:
+def query_range(
+    remote: SourceServer, logql: str, window: Window, most: int, step: float
+) -> LokiResult:
     """Page backwards through the window until `most` entries are in hand."""
     result, page, size = LokiResult(), PAGE, 0
     # `end` is exclusive. Floats cannot hold nanoseconds, so the ends are whole microseconds.
@@ -67,11 +71,9 @@ def query_range(remote: Remote, logql: str, window: Window, most: int, step: flo
             answer = remote.ask(
                 "GET", "loki/api/v1/query_range", params={**asked, "direction": "backward"}
             )
-        except InputError as error:
-            allowed = re.search(r"max entries limit.*> (\d+)\)", str(error))
-            if not allowed or not 0 < int(allowed[1]) < limit:
+        except AutoDebuggerError as error:
+            if not 0 < (page := _smaller_page(str(error), limit)) < limit:
                 raise
-            page = int(allowed[1])
             continue
         with remote.reading():
             result.warnings += map(str, answer.get("warnings") or ())
@@ -85,7 +87,7 @@ def query_range(remote: Remote, logql: str, window: Window, most: int, step: flo
                 repeated[entry] -= 1
             else:
                 result.entries.append(entry)
-                size += len(entry[2])
+                size += len(entry[2]) + len(entry[3])
         if len(result.entries) > most or size > _MAX_CHARACTERS:
             result.entries, result.more = result.entries[:most], True
             break
@@ -107,7 +109,7 @@ class Loki:
     most: int
     name: str = "loki"
 
-    def streams(self, reading: Reading) -> list[list[Line]]:
+    def streams(self, reading: SourceRead) -> list[list[Line]]:
         selector, window = self.settings.loki_selector, reading.query.window.closed()
         if not selector:
             raise InputError("No streams are chosen.", 'Set loki_selector, such as {app="shop"}.')
@@ -131,8 +133,18 @@ class Loki:
 def _entries(streams: Any) -> Iterator[_Entry]:
     for stream in streams or ():
         labels = json.dumps(dict(stream["stream"]), sort_keys=True)
-        for nanoseconds, line, *_ in stream["values"]:
-            yield int(nanoseconds), labels, line.encode(errors="replace").decode()
+        for nanoseconds, line, *more in stream["values"]:
+            kinds = more[0] if more else {}
+            own = {**kinds.get("structuredMetadata", {}), **kinds.get("parsed", {})}
+            text = line.encode(errors="replace").decode()
+            yield int(nanoseconds), labels, text, json.dumps(own, sort_keys=True)
+
+
+def _smaller_page(refusal: str, limit: int) -> int:
+    """Loki bounds a page in entries, and in the bytes that its parts may send each other."""
+    if allowed := re.search(r"max entries limit.*> (\d+)\)", refusal):
+        return int(allowed[1])
+    return limit // 4 if re.search(r"larger than (?:the )?max", refusal) else 0
 
 
 def _filters(query: Query) -> str:

@@ -14,26 +14,30 @@ from autodebugger.signals.logs.entries import (
     LEVEL_WORDS,
     LOGFMT,
     TRACEBACK,
-    Entry,
+    LogEntry,
     inner_stamp,
     json_object,
 )
-from autodebugger.signals.logs.requests import Request, request_in
+from autodebugger.signals.logs.requests import RequestLine, request_in
 from autodebugger.signals.logs.results import Frame, Level, LoggedRequest, LogRecord
+from autodebugger.signals.packing import plain_text
 from autodebugger.signals.times import Clock, utc
 
 RANKS: dict[Level, int] = {level: rank for rank, level in enumerate(get_args(Level))}
 TIME_KEYS = ("@timestamp", "timestamp", "time", "ts", "asctime", "@t", "datetime", "date", "t",
-    "created", "time_iso8601", "time_local", "record.time.timestamp",
-    "__realtime_timestamp")  # fmt: skip
+    "created", "time_iso8601", "time_local", "record.time.timestamp", "_time", "time_stamp",
+    "date_time", "__realtime_timestamp")  # fmt: skip
 LEVEL_KEYS = ("level", "levelname", "severity", "log.level", "lvl", "loglevel", "log_level", "@l",
     "severity_text", "severitytext", "record.level.name", "status", "detected_level")  # fmt: skip
 MESSAGE_KEYS = ("message", "msg", "event", "@m", "record.message", "log", "body", "line",
-    "textpayload", "jsonpayload.message", "short_message")  # fmt: skip
+    "textpayload", "jsonpayload.message", "short_message", "@message", "_raw", "content",
+    "body.text")  # fmt: skip
 
 _LOGGER_KEYS = ("logger", "logger_name", "log.logger", "name", "record.name")
 _TRACE_KEYS = ("exc_info", "exception", "traceback", "stack_trace", "stacktrace", "stack",
-    "exc_text", "error.stack_trace", "error.stack", "exception.stacktrace", "text")  # fmt: skip
+    "exc_text", "error.stack_trace", "error.stack", "exception.stacktrace",
+    "exception_stacktrace", "attributes.exception.stacktrace", "text")  # fmt: skip
+_ESSENTIAL = frozenset((*TIME_KEYS, *LEVEL_KEYS, *MESSAGE_KEYS, *_TRACE_KEYS))
 _SPELLINGS: dict[Level, str] = {
     "debug": "debug trace verbose",
     "info": "info information notice success",
@@ -55,6 +59,8 @@ _PINO_NUMBERS = {
 _MAX_MESSAGE, _MAX_TRACEBACK, _MAX_FIELDS, _MAX_VALUE = 4000, 16_000, 100, 1000
 _LEVEL = re.compile(
     rf"\[?\b({LEVEL_WORDS})\b(?:(?:/[\w-]{{1,40}})? *\])?|\[((?ai:{LEVEL_WORDS})) *\]"
+    # In small letters these are words of a message too, unless they stand apart as a column.
+    rf"|(?:^|(?<=[-|] )|(?<=\t))((?ai:{LEVEL_WORDS}))(?=[:;|\t]|  | [-|\[]| [\w.]+: )"
 )
 _PAIR = re.compile(r"""(?<![^\s,(\[])([\w.@-]{1,80})=("(?:[^"\\]|\\.)*+"|'[^']*+'|\S*)""")
 _LOGGER = re.compile(
@@ -65,7 +71,7 @@ _FRAME = re.compile(r'^[ |]*File "(.{1,500}?)", line (\d{1,9}), in (.+)', re.M)
 _EXCEPTION = re.compile(r"^(?:[ |]*\| )?([A-Za-z_][\w.<>]*+(?::.*)?)$", re.M)
 _MAX_DEPTH, _MAX_PAIRS, _MAX_FRAMES = 3, 2**17, 30
 _OPENING = "Traceback (most recent call last)"
-_MARGIN = " -|:\t"
+_MARGIN = " -|:;,\t"
 
 
 @dataclass(slots=True)
@@ -77,7 +83,7 @@ class Parsed:
     message: str = ""
     logger: str = ""
     fields: dict[str, Any] = field(default_factory=dict)
-    request: Request | None = None
+    request: RequestLine | None = None
     traceback: str = ""
     snapshot: dict[str, Any] | None = None
     source: str = ""
@@ -108,7 +114,7 @@ class Parsed:
         )
 
 
-def parse(entry: Entry, clock: Clock) -> Parsed:
+def parse(entry: LogEntry, clock: Clock) -> Parsed:
     parsed = Parsed(line=entry.number)
     if entry.data is not None:
         _from_fields(parsed, entry.data, clock)
@@ -121,6 +127,8 @@ def parse(entry: Entry, clock: Clock) -> Parsed:
         parsed.fields = {**labels, **parsed.fields}
         if parsed.level == "unknown":
             parsed.level = _take_level(parsed.fields)
+        if labels:
+            _take_traceback(parsed, parsed.fields)
     parsed.request = request_in(parsed.message, parsed.fields)
     status = (parsed.request.status or 0) if parsed.request else 0
     if parsed.level != "critical" and status >= 500:
@@ -135,7 +143,10 @@ def parse(entry: Entry, clock: Clock) -> Parsed:
 
 def flattened(data: Mapping[str, Any]) -> dict[str, Any]:
     """Nested keys with dots between them, in lower case."""
-    return dict(islice(_leaves(data, ""), _MAX_FIELDS))
+    fields = dict(islice(_leaves(data, ""), _MAX_FIELDS))
+    if len(fields) == _MAX_FIELDS:  # A pod's many labels must not crowd out the message.
+        fields |= {name: value for name, value in _leaves(data, "") if name in _ESSENTIAL}
+    return fields
 
 
 def _leaves(data: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -153,7 +164,7 @@ def _from_fields(parsed: Parsed, data: Mapping[str, Any], clock: Clock, depth: i
         parsed.message = f"Snapshot of probe {snapshot.probe_id}"
         return
     fields = flattened(data)
-    message = _text(_take(fields, MESSAGE_KEYS))
+    message = plain_text(_text(_take(fields, MESSAGE_KEYS)))
     level = _take_level(fields)
     if depth < _MAX_DEPTH and ((level == "unknown" and message) or '{"snapshot"' in message):
         # A shipper's record, around the service's own line.
@@ -166,13 +177,7 @@ def _from_fields(parsed: Parsed, data: Mapping[str, Any], clock: Clock, depth: i
             parsed.time = time
             del fields[key]
             break
-    for key in _TRACE_KEYS:
-        if key in fields:
-            value = fields[key]
-            trace = "\n".join(map(str, value)) if isinstance(value, list) else str(value)
-            if 'File "' in trace or "Traceback (" in trace:
-                parsed.traceback = trace.strip("\n")
-                del fields[key]
+    _take_traceback(parsed, fields)
     parsed.logger = _text(_take(fields, _LOGGER_KEYS))[:200] or parsed.logger
     if not (parsed.message or parsed.traceback):
         parsed.message = " ".join(f"{name}={_text(value)}" for name, value in fields.items())
@@ -198,7 +203,7 @@ def _from_text(parsed: Parsed, text: str, clock: Clock, depth: int = 0) -> None:
         parsed.time = time
         head = f"{head[: stamp.start()].rstrip(_MARGIN)} {head[stamp.end() :]}".lstrip(_MARGIN)
     if (level := _LEVEL.search(head, 0, 80)) and '"' not in (before := head[: level.start()]):
-        parsed.level = _LEVELS[(level[1] or level[2]).lower()]
+        parsed.level = _LEVELS[level[level.lastindex or 0].lower()]
         # What stands before the level is a logger's name or a process id, unless it is prose.
         if len(names := re.findall(r"[A-Za-z_][\w.]*", before)) <= 2:
             head = head[level.end() :].lstrip(_MARGIN)
@@ -243,10 +248,20 @@ def _take(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
     return ""
 
 
+def _take_traceback(parsed: Parsed, fields: dict[str, Any]) -> None:
+    for key in _TRACE_KEYS:
+        if key in fields:
+            value = fields[key]
+            trace = "\n".join(map(str, value)) if isinstance(value, list) else str(value)
+            if 'File "' in trace or "Traceback (" in trace:
+                parsed.traceback = plain_text(trace).strip("\n")
+                del fields[key]
+
+
 def _take_level(fields: dict[str, Any]) -> Level:
     for key in LEVEL_KEYS:
         if key in fields:
-            word = str(fields[key]).strip().lower()
+            word = plain_text(str(fields[key])).strip().lower().removesuffix(".0")
             if key == "level":
                 word = (_PINO_NUMBERS if "pid" in fields else _PYTHON_NUMBERS).get(word, word)
             if word in _LEVELS:

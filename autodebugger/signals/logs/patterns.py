@@ -10,7 +10,7 @@ from drain3.drain import Drain  # type: ignore[import-untyped]
 
 from autodebugger.signals.logs.parsing import RANKS, Parsed
 from autodebugger.signals.logs.results import Level, LogPattern, PatternTrend
-from autodebugger.signals.logs.tally import Timeline
+from autodebugger.signals.logs.tally import Buckets
 from autodebugger.signals.times import utc
 
 MAX_PATTERNS = 2000
@@ -56,7 +56,7 @@ class _Group:
 class Miner:
     """`redact` comes before masking, which would leave a secret in a shape that nothing knows."""
 
-    def __init__(self, timeline: Timeline, redact: Callable[[str], str], split: float | None):
+    def __init__(self, timeline: Buckets, redact: Callable[[str], str], split: float | None):
         self._timeline, self._redact, self._split = timeline, redact, split
         self._drains: dict[tuple[Level, _Kind, int], Any] = {}
         self._groups: dict[tuple[object, ...], _Group] = {}

@@ -32,7 +32,7 @@ _DURATION_KEYS = {
 }
 
 
-class Request(NamedTuple):
+class RequestLine(NamedTuple):
     method: str
     path: str
     status: int | None
@@ -44,7 +44,7 @@ class Request(NamedTuple):
         return f"{self.method} {_ID.sub('<*>', self.path.partition('?')[0])[:200]}"
 
 
-def request_in(message: str, fields: Mapping[str, Any]) -> Request | None:
+def request_in(message: str, fields: Mapping[str, Any]) -> RequestLine | None:
     text = str(fields.get("request", message))[:4000]
     line = _LINE.search(text) if " /" in text else None
     if not (line or fields):
@@ -52,7 +52,7 @@ def request_in(message: str, fields: Mapping[str, Any]) -> Request | None:
     method, path, status = line.groups() if line else (None, None, None)
     method, path = method or _first(fields, _METHOD_KEYS), path or _first(fields, _PATH_KEYS)
     status = status or _first(fields, _STATUS_KEYS)
-    status = int(status) if re.fullmatch(r"[1-5][0-9][0-9]", status) else None
+    status = int(status[:3]) if re.fullmatch(r"[1-5][0-9][0-9](?:\.0)?", status) else None
     if not (path.startswith(("/", "http")) and (method or status)):
         return None
     seconds = _duration(fields)
@@ -62,7 +62,7 @@ def request_in(message: str, fields: Mapping[str, Any]) -> Request | None:
             seconds = float(amount[1])
         elif amount := _WITH_UNIT.search(after.rpartition('"')[2]):
             seconds = float(amount[1]) * _SECONDS[amount[2]]
-    return Request(method.upper()[:10] or "GET", path[:2000], status, seconds)
+    return RequestLine(method.upper()[:10] or "GET", path[:2000], status, seconds)
 
 
 def _first(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:

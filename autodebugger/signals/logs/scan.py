@@ -8,7 +8,7 @@ import regex
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.plaintext import one_line
-from autodebugger.signals.logs.entries import Entry, entries
+from autodebugger.signals.logs.entries import LogEntry, entries
 from autodebugger.signals.logs.lines import Line
 from autodebugger.signals.logs.parsing import RANKS, Parsed, pairs, parse
 from autodebugger.signals.logs.results import Level, UnreadLine
@@ -46,7 +46,7 @@ class Query:
 
 
 @dataclass
-class Reading:
+class SourceRead:
     """What a source is given to read with, and where it leaves word of what it left out."""
 
     query: Query
@@ -58,11 +58,11 @@ class LogSource(Protocol):
     @property
     def name(self) -> str: ...
 
-    def streams(self, reading: Reading) -> Iterable[Iterable[Line]]:
+    def streams(self, reading: SourceRead) -> Iterable[Iterable[Line]]:
         """The lines of each writer, in order. They may include some that the query leaves out."""
 
 
-class Scan:
+class LogPass:
     def __init__(
         self,
         sources: Iterable[LogSource],
@@ -78,7 +78,7 @@ class Scan:
         """Each record that fits, with the length of its text. A source that fails is reported."""
         wanted = query.matcher() if query.text else None
         for source in self._sources:
-            reading, before = Reading(query, self._clock()), self._lines
+            reading, before = SourceRead(query, self._clock()), self._lines
             try:
                 for stream in source.streams(reading):
                     yield from self._matches(source.name, stream, reading, wanted)
@@ -106,13 +106,14 @@ class Scan:
         self,
         name: str,
         lines: Iterable[Line],
-        reading: Reading,
+        reading: SourceRead,
         wanted: Callable[[str], object] | None,
     ) -> Iterator[tuple[Parsed, int]]:
         clock, window, least = reading.clock, reading.query.window, RANKS[reading.query.level]
         any_time = window.is_open
-        passed: list[Entry] = []
+        passed: list[LogEntry] = []
         time: float | None = None
+        matched = False
         for entry in entries(lines):
             self._lines += entry.lines
             if not entry.known:
@@ -129,7 +130,7 @@ class Scan:
             if parsed.time is None:
                 earlier = (parse(before, clock).time for before in reversed(passed))
                 parsed.time = next(filter(None, earlier), time)
-            time, parsed.source = parsed.time, name
+            time, parsed.source, matched = parsed.time, name, True
             passed.clear()
             if RANKS[parsed.level] < least:
                 continue
@@ -137,8 +138,10 @@ class Scan:
                 clock.notes.add("Records that have no time are included, whatever the window.")
             if any_time or time is None or time in window:
                 yield parsed, len(entry.text)
+        if matched and time is None and not wanted:
+            clock.notes.add("None of its records has a time in a known spelling, such as ISO 8601.")
 
-    def _note_unread(self, name: str, entry: Entry) -> None:
+    def _note_unread(self, name: str, entry: LogEntry) -> None:
         self._unread += entry.lines
         if len(self._examples) < _EXAMPLES:
             text = one_line(entry.text[:1000], 200)
@@ -149,7 +152,7 @@ class _TooSlowError(InputError):
     """The query's fault, and no source's."""
 
 
-def _escaped(entry: Entry, wanted: Callable[[str], object]) -> bool:
+def _escaped(entry: LogEntry, wanted: Callable[[str], object]) -> bool:
     """A text may spell an accent or a quote with a backslash, and a server keeps labels apart."""
     values = []
     if "\\" in entry.text:

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from autodebugger.codebase.files import inside_repo
 from autodebugger.settings import Settings
+from autodebugger.signals.kinds import is_log
+from autodebugger.signals.logs.budget import allowed_bytes
 from autodebugger.signals.logs.elasticsearch import Elasticsearch
-from autodebugger.signals.logs.files import LogFile, Progress, is_log
+from autodebugger.signals.logs.files import LogFile, ReadProgress
 from autodebugger.signals.logs.loki import Loki
-from autodebugger.signals.logs.scan import LogSource, Scan
+from autodebugger.signals.logs.parts import choose_parts, last_part
+from autodebugger.signals.logs.scan import LogPass, LogSource
 from autodebugger.signals.places import find_files, name_of
-from autodebugger.signals.times import Clock
+from autodebugger.signals.times import Clock, Window
 
 _SERVERS: dict[str, Callable[[Settings, int], LogSource]] = {
     "loki": Loki,
@@ -22,11 +25,12 @@ _TAIL_BYTES, _TAIL_LINES = 2**22, 2000
 def open_logs(
     settings: Settings,
     repo: Path,
+    window: Window,
     say: Callable[[str], None],
     only: Sequence[str] = (),
     *,
     tail: bool = False,
-) -> Scan:
+) -> LogPass:
     """`only` holds servers' names, configured files, or files in the repo.
 
     With `tail`, the end of each source is enough.
@@ -38,10 +42,14 @@ def open_logs(
         places = [known.get(n) or inside_repo(repo, n) for n in only if n not in _SERVERS]
         paths, absent = find_files(places, repo, is_log, rotated=True)
         servers = [name for name in _SERVERS if name in only]
-    progress = Progress(paths, say)
+    if tail:
+        parts = {path: last_part(path, _TAIL_BYTES) for path in paths}
+    else:
+        parts = choose_parts(paths, window, Clock.of(settings), allowed_bytes(paths))
+    progress = ReadProgress(parts, say)
     most = min(settings.source_max_lines, _TAIL_LINES) if tail else settings.source_max_lines
     sources: list[LogSource] = [
-        *(LogFile(name_of(path, repo), path, progress, _TAIL_BYTES * tail) for path in paths),
+        *(LogFile(name_of(path, repo), path, part, progress) for path, part in parts.items()),
         *(_SERVERS[name](settings, most) for name in servers),
     ]
-    return Scan(sources, lambda: Clock.of(settings), absent)
+    return LogPass(sources, lambda: Clock.of(settings), absent)

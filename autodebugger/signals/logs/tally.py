@@ -13,7 +13,7 @@ _MAX_BUCKETS = 120
 _MAX_KEPT_CHARACTERS = 2**22
 
 
-class Timeline:
+class Buckets:
     """Counts in buckets of time, which double in width as the span grows."""
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ class Tally:
     """How many records there were and when, and the latest `keep` of them."""
 
     def __init__(self, keep: int = 0) -> None:
-        self.timeline = Timeline()
+        self.timeline = Buckets()
         self.total = 0
         self._levels: Counter[Level] = Counter()
         self._keep = keep

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,38 +14,23 @@ from autodebugger.errors import InputError
 from autodebugger.plaintext import counted
 from autodebugger.signals.logs.entries import json_object
 from autodebugger.signals.metrics.names import Samples, recognised
-from autodebugger.signals.metrics.tables import Column, Row, columns_of
+from autodebugger.signals.metrics.tables import SMALLER, Column, Row, check_cells, columns_of
+from autodebugger.signals.packing import whole_text
 from autodebugger.signals.results import SourceReport
 from autodebugger.signals.times import Clock
-from autodebugger.userfiles import decode, read_text
 
 MAX_BYTES = 32 * 2**20
-_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _DEEPEST = 8
-_LOG_KEY = re.compile(
-    r'(?im)(?:^|[",;\t])(?:message|msg|event|log|line|level|levelname|severity|method|snapshot'
-    r'|streams?|textPayload)(?:"\s*:|"?(?:[,;\t]|\r?$))'
-)
 _SELECTOR = re.compile(r"([^{}]*)\{(.*)\}")
+_SURROGATES = re.compile(r"(?i)(\\ud[89ab]\w\w\\ud[c-f]\w\w|\\\\)|\\ud[89a-f]\w\w")
 _NAME_KEYS = ("metric", "name", "target", "Label", "label", "series")
 _POINT_KEYS = ("values", "points", "datapoints", "Datapoints", "pointlist", "data", "samples")
-
-
-def is_export(path: Path) -> bool:
-    """Tell metrics from logs, which may be CSV or JSON too."""
-    if path.suffix.lower() not in _SUFFIXES:
-        return False
-    try:
-        with path.open("rb") as file:
-            return not _LOG_KEY.search(decode(file.read(8192)))
-    except OSError:
-        return path.suffix.lower() in (".csv", ".tsv")
 
 
 def read_export(
     path: Path, name: str, clock: Clock, mapped: Mapping[str, str]
 ) -> tuple[list[Samples], SourceReport]:
-    text = read_text(path, "export", MAX_BYTES).replace("\0", "").replace("\ufeff", "").strip(" \n")
+    text = whole_text(path, MAX_BYTES, SMALLER).strip(" \n")
     text = re.sub(r"(?m)^(?:```\w*|// .*)$", "", text)  # As pasted from a chat or a ticket.
     clock.anchor = path.stat().st_mtime
     gaps: list[str] = []
@@ -68,6 +54,7 @@ def _from_csv(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
     lines = [line for line in text.split("\n")[:200] if line.strip()]
     body = lines[len(lines) // 3 :]
     delimiter = next((d for d in "\t;|" if 2 * sum(d in line for line in body) > len(body)), ",")
+    check_cells(text.count("\n") + text.count(delimiter))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         table = [[cell.strip() for cell in row] for row in reader if any(map(str.strip, row))]
@@ -83,15 +70,18 @@ def _from_csv(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
         and any(re.match(r"[-+.,]?\d", c) and not trial.read(c) for c in row)
     )
     first = next(data, 1)
+    # A first sample that has a time and no number is no header.
+    while 1 < first < len(table) and _is_like(table[first - 1], table[first], trial):
+        first -= 1
     if len(table) < 2 and first:
         raise InputError("It has no rows.")
     if first == 0:
         raise InputError("It has no header.", "Name its columns in the first row.")
     header = max(reversed(table[:first]), key=lambda row: sum(map(bool, row)))
-    names = [
-        f"{name} {header[:n].count(name) + 1}" if name in header[:n] else name
-        for n, name in enumerate(header)
-    ]
+    names, seen = [], Counter[str]()
+    for name in header:
+        seen[name] += 1
+        names.append(f"{name} {seen[name]}" if seen[name] > 1 else name)
     rows: list[Row] = []
     for row in table[first:]:
         if any(row[len(names) :]):
@@ -103,8 +93,14 @@ def _from_csv(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
     return columns_of(rows, clock, gaps, comma=delimiter == ";")
 
 
+def _is_like(row: list[str], sample: list[str], clock: Clock) -> bool:
+    return any(clock.read(a) and clock.read(b) for a, b in zip(row, sample, strict=False))
+
+
 def _from_json(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
-    text = re.sub(r"\\u[dD][89a-fA-F]\w\w", "?", text)  # Half an emoji cannot be stored.
+    # Half an emoji cannot be stored.
+    text = _SURROGATES.sub(lambda escapes: escapes[1] or "?", text)
+    check_cells(text.count(",") + text.count("{") + text.count("["))
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from autodebugger.errors import AutoDebuggerError
 from autodebugger.settings import Settings
+from autodebugger.signals.kinds import is_export
 from autodebugger.signals.logs.sources import open_logs
 from autodebugger.signals.metrics import prometheus, requests
-from autodebugger.signals.metrics.exports import is_export, read_export
+from autodebugger.signals.metrics.exports import read_export
 from autodebugger.signals.metrics.judging import judge
 from autodebugger.signals.metrics.names import Samples, Wanted, is_of_a_dependency, meaning
 from autodebugger.signals.metrics.process import Watch
@@ -52,7 +53,7 @@ def gather(
     # Logs stand in only for the kinds that nothing else measures, since they are slow to read.
     kinds = {meaning(m)[1] for m in requests.METRICS if wanted.takes(m, meaning(m)[1])}
     if kinds := kinds - {each.kind for each in found if not is_of_a_dependency(each.metric)}:
-        scan = open_logs(settings, repo, say)
+        scan = open_logs(settings, repo, wanted.window, say)
         found += [s for s in requests.read_requests(scan, wanted.window) if s.kind in kinds]
         reports += scan.reports
 

@@ -8,6 +8,7 @@ from autodebugger.signals.metrics.names import LIMIT, Samples
 from autodebugger.signals.metrics.results import Metrics, Series
 from autodebugger.signals.metrics.trends import FEWEST, MAX_POINTS, find_trend, thinned
 from autodebugger.signals.times import shown, utc
+from autodebugger.signals.wording import quantity
 
 MAX_SERIES = 200
 _SATURATED = 0.95
@@ -40,20 +41,6 @@ def judge(found: Sequence[Samples], ceiling: float | None = None) -> Metrics:
         saturated=sum(map(_is_saturated, bounded)) if bounded else None,
         series=tuple(series),
     ).model_copy(update=counts if judged else {})
-
-
-def amount(value: float, unit: str) -> str:
-    """Such as `1.2 GB`, `40 ms` or `3%`."""
-    if unit == "bytes":
-        power = min((max(int(abs(value)), 1).bit_length() - 1) // 10, 4)
-        value, unit = value / 1024**power, ("bytes", "KB", "MB", "GB", "TB")[power]
-    elif unit == "seconds":
-        scales = ((86400, "days"), (3600, "h"), (60, "min"), (0.5, "s"))
-        size, unit = next((pair for pair in scales if abs(value) >= 2 * pair[0]), (1e-3, "ms"))
-        value /= 1 if unit == "s" else size
-    elif unit == "ratio":
-        return f"{value * 100:.3g}%"
-    return f"{value:,.0f} {unit}".strip() if abs(value) >= 100 else f"{value:.3g} {unit}".strip()
 
 
 def _limit(samples: Samples, limits: Sequence[Samples]) -> float | None:
@@ -101,19 +88,19 @@ def _remarks(series: Series) -> list[str]:
     trend, unit, remarks = series.trend, series.unit, []
     if change := trend.change:
         verb = "rose" if change.after > change.before else "fell"
-        levels = f"from {amount(change.before, unit)} to {amount(change.after, unit)}"
+        levels = f"from {quantity(change.before, unit)} to {quantity(change.after, unit)}"
         remarks.append(f"{verb} {levels} at {shown(change.at)}")
         if (last := trend.changes[-1]) != change:
-            remarks.append(f"has been at {amount(last.after, unit)} since {shown(last.at)}")
+            remarks.append(f"has been at {quantity(last.after, unit)} since {shown(last.at)}")
     if leak := trend.leak:
         remarks.append(
-            f"grows by {amount(leak.per_second * 60, unit)} a minute since {shown(leak.since)}"
+            f"grows by {quantity(leak.per_second * 60, unit)} a minute since {shown(leak.since)}"
         )
         if leak.limit and leak.seconds_to_exhaustion:
-            left = amount(leak.seconds_to_exhaustion, "seconds")
-            remarks.append(f"would reach {amount(leak.limit, unit)} in {left}")
+            left = quantity(leak.seconds_to_exhaustion, "seconds")
+            remarks.append(f"would reach {quantity(leak.limit, unit)} in {left}")
     if series.limit and _is_saturated(series):
-        remarks.append(f"reached its limit of {amount(series.limit, unit)}")
+        remarks.append(f"reached its limit of {quantity(series.limit, unit)}")
     return remarks
 
 
@@ -132,7 +119,9 @@ def _summary(series: Sequence[Series], total: int, judged: bool) -> str:
     if len(changed) > _TOLD:
         changed[_TOLD:] = [f"{len(changed) - _TOLD} more changed."]
     if not judged:
-        latest = (f"{_title(each)} is {amount(each.latest or 0, each.unit)}" for each in series[:6])
+        latest = (
+            f"{_title(each)} is {quantity(each.latest or 0, each.unit)}" for each in series[:6]
+        )
         changed.append(f"Too few samples for a trend: {'; '.join(latest)}.")
     spikes = sum(len(each.trend.anomalies) for each in series)
     parts = [

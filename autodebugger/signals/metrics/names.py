@@ -11,8 +11,9 @@ from autodebugger.signals.metrics.results import Kind, Point
 from autodebugger.signals.times import Window
 
 RESOURCES: tuple[Kind, ...] = ("memory", "cpu", "files", "threads", "connections", "disk", "queue")
-ROUTE_LABELS = ("route", "handler", "path", "endpoint", "view", "http_route", "uri")
-STATUS_LABELS = ("status", "code", "status_code", "http_status_code", "http_response_status_code")
+ROUTE_LABELS = ("route", "handler", "path", "endpoint", "view", "http_route", "http.route", "uri")
+STATUS_LABELS = ("status", "code", "status_code", "http_status_code", "http_response_status_code",
+    "http.status_code", "http.response.status_code")  # fmt: skip
 LIMIT = "_limit"
 
 UNITS: dict[str, tuple[str, float]] = {

@@ -1,5 +1,6 @@
 """Prometheus's HTTP API, and the queries for a service whose metrics have the usual names."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from autodebugger.signals.metrics.names import (
     unit_of,
 )
 from autodebugger.signals.metrics.results import Point
-from autodebugger.signals.remote import Remote, connect
+from autodebugger.signals.remote import SourceServer, connect
 from autodebugger.signals.results import SourceReport
 from autodebugger.signals.times import Window
 
@@ -28,11 +29,14 @@ PAGE = 11_000
 
 _MOST_PAGES = 10
 _MOST_NAMES = 3
-_BARE_NAME = re.compile(r"[A-Za-z_:][\w:]*")
+_BARE_NAME = re.compile(r"[A-Za-z_:][\w:]*", re.ASCII)
 _OWN = r"(?!prometheus_|promhttp_|.*client)"
 _HISTOGRAM = rf"{_OWN}.*(?:http|request).*(?:duration|latency).*_bucket"
+# Django's and Flask's exporters also count some kinds of request apart.
+_SOME = r"(?!.*_(?:ajax|unknown|streaming|exceptions|before_middlewares|bytes)_)"
 _REQUESTS = (
-    rf"{_OWN}(?:.*http.*(?:request|response)s?(?:_\w+)?|\w*requests)_total(?:_by_status\w*)?"
+    rf"{_OWN}{_SOME}(?:.*http.*(?:request|response)s?(?:_\w+)?|\w*requests)"
+    r"_total(?:_by_status\w*)?"
 )
 _USUAL = {
     "latency_p99": _HISTOGRAM,
@@ -56,7 +60,7 @@ Labelled = tuple[dict[str, str], list[Point]]
 
 @dataclass
 class Prometheus:
-    remote: Remote
+    remote: SourceServer
     warnings: list[str] = field(default_factory=list)
 
     def instant(self, promql: str, time: float | None) -> list[Labelled]:
@@ -158,7 +162,9 @@ def _choices(
         if not wanted.takes(metric, meaning(metric)[1]):
             continue
         if metric not in mapped:
-            usual = [name for name in names if re.fullmatch(_USUAL[metric], name)]
+            usual = [name for name in names if re.fullmatch(_USUAL[metric], name.replace(".", "_"))]
+            # A counter has the status of an answer more often than a histogram does.
+            usual.sort(key=lambda name: metric == "error_rate" and name.endswith("_count"))
             yield from ((metric, name) for name in usual[:_MOST_NAMES])
         else:
             yield metric, mapped[metric]
@@ -173,19 +179,30 @@ def _promql(
 ) -> tuple[str, str]:
     """The query, and the unit of what it gives."""
     kind = meaning(metric)[1]
-    if not _BARE_NAME.fullmatch(name):
+    name = next((n for n in (f"{name}_bucket", f"{name}_total") if n in names), name)
+    is_bare = bool(_BARE_NAME.fullmatch(name))
+    if not (is_bare or name in names):
         units = {"latency": "seconds", "memory": "bytes", "disk": "bytes", "cpu": "cores"}
         return name, "ratio" if metric == "error_rate" else units.get(kind, "")
-    name = next((n for n in (f"{name}_bucket", f"{name}_total") if n in names), name)
+    # From version 3 on, names may keep OpenTelemetry's dots, and are then written in quotes.
+    statuses, routes = (
+        [
+            f'"{label}"' if "." in label else label
+            for label in labels
+            if "." not in label or not is_bare
+        ]
+        for labels in (STATUS_LABELS, ROUTE_LABELS)
+    )
+    groups = ", ".join(("job", *routes))
 
     def chosen(*more: str) -> str:
-        return f"{name}{{{','.join(filter(None, (selector, *more)))}}}"
+        matchers = ",".join(filter(None, ("" if is_bare else json.dumps(name), selector, *more)))
+        return f"{name if is_bare else ''}{{{matchers}}}"
 
     def by_status(test: str) -> str:
-        rates = " or ".join(f"rate({chosen(label + test)}{span})" for label in STATUS_LABELS)
+        rates = " or ".join(f"rate({chosen(label + test)}{span})" for label in statuses)
         return f"sum by ({groups}) ({rates})"
 
-    groups = ", ".join(("job", *ROUTE_LABELS))
     unit, factor = unit_of(name)
     scaled = f" * {factor!r}" * (factor != 1)
     if name.endswith("_bucket") and (quantile := re.search(r"p(\d\d+)", metric)):

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from autodebugger.signals.logs.scan import Query, Scan
-from autodebugger.signals.logs.tally import Timeline
+from autodebugger.signals.logs.scan import LogPass, Query
+from autodebugger.signals.logs.tally import Buckets
 from autodebugger.signals.metrics.names import Samples, meaning
 from autodebugger.signals.times import Window
 
@@ -22,9 +22,9 @@ _QUANTILES = {"latency_p50": 0.5, "latency_p95": 0.95, "latency_p99": 0.99}
 _ALL = ""
 
 
-def read_requests(scan: Scan, window: Window) -> list[Samples]:
+def read_requests(scan: LogPass, window: Window) -> list[Samples]:
     """Over all requests, and for the busiest routes."""
-    timeline = Timeline()
+    timeline = Buckets()
     routes: Counter[str] = Counter()
     bins: defaultdict[str, set[int]] = defaultdict(set)
     for parsed, _ in scan.matches(Query(window=window)):
@@ -45,7 +45,7 @@ def read_requests(scan: Scan, window: Window) -> list[Samples]:
     return [each for route, _ in busiest for each in _series(timeline, route, sorted(bins[route]))]
 
 
-def _series(timeline: Timeline, route: str, bins: Sequence[int]) -> Iterator[Samples]:
+def _series(timeline: Buckets, route: str, bins: Sequence[int]) -> Iterator[Samples]:
     requests = timeline.counts((route, "all"))
     # Many logs give whole seconds, which narrower samples would show as bursts.
     second = math.ceil(1 / timeline.width) if timeline.first % 1 == timeline.last % 1 == 0 else 1

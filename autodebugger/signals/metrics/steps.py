@@ -15,6 +15,8 @@ _LEAST_STEP = 0.3
 """Of the lower level."""
 _SURE = 5.0
 """Standard deviations from chance. It is high because the cut was chosen to look good."""
+_UNUSUAL = 3.0
+"""How many times higher than its habitual peaks a short level has to be."""
 
 
 def find_steps(points: Sequence[Point], least: float) -> list[ChangePoint]:
@@ -26,12 +28,15 @@ def find_steps(points: Sequence[Point], least: float) -> list[ChangePoint]:
     # Neighbouring samples of a rate overlap, so how far it wanders shows only at a distance.
     lag = max(len(values) // 8, 1)
     wander = median(abs(b - a) for a, b in zip(values, values[lag:], strict=False))
+    # A height that it reaches in each third of its time is one of its habits.
+    thirds = pairwise(len(values) * n // 3 for n in range(4))
+    habit = min(max(smooth[start:end]) for start, end in thirds)
     while len(edges) > 2:
         parts = [values[start:end] for start, end in pairwise(edges)]
         doubtful = [
             (abs(centre(a) - centre(b)) / math.sqrt(1 / len(a) + 1 / len(b)), n)
             for n, (a, b) in enumerate(pairwise(parts), 1)
-            if not _is_step(a, b, least, wander)
+            if not _is_step(a, b, least, wander, habit)
         ]
         if not doubtful:
             break
@@ -85,7 +90,9 @@ def _cuts(values: Sequence[float]) -> list[int]:
     return edges
 
 
-def _is_step(before: Sequence[float], after: Sequence[float], least: float, wander: float) -> bool:
+def _is_step(
+    before: Sequence[float], after: Sequence[float], least: float, wander: float, habit: float
+) -> bool:
     low, high = sorted((before, after), key=_level)
     gap, base = _level(high) - _level(low), min(abs(_level(low)), abs(_level(high)))
     if gap <= max(least, _LEAST_STEP * base):
@@ -97,6 +104,8 @@ def _is_step(before: Sequence[float], after: Sequence[float], least: float, wand
     if len(shorter) >= 8 and _surprise(low, high) > (_SURE if any(low) else _SURE - 1):
         return True
     if apart < 0.85 or (gap <= 5 * wander and gap <= 4 * base):
+        return False
+    if len(high) < len(low) and gap <= _UNUSUAL * (habit - _level(low)):
         return False
     # Noise grows with the level, so the higher side's says little about a large step.
     large = len(low) >= 8 and len(high) >= 5 and gap > max(6 * spread(low), 2 * base)

@@ -17,24 +17,16 @@ from autodebugger.signals.times import Clock
 
 Row = Mapping[str, Any]
 
+MAX_CELLS = 1_000_000
+MAX_COLUMNS = 2000
+SMALLER = "Export a shorter time, a longer step or fewer series."
+
 _NAME_COLUMNS = ("metric", "name", "__name__", "metric_name", "metricname", "series", "target")
 _LABEL_COLUMNS = (*STATUS_LABELS, "pid", "le", "quantile", "port", "worker", "shard", "instance")
-_BLANKS = {
-    "",
-    "-",
-    "\N{EN DASH}",
-    "—",
-    "null",
-    "none",
-    "nan",
-    "n/a",
-    "#n/a",
-    "na",
-    "undefined",
-    "inf",
-    "+inf",
-}
+_BLANKS = {"", "-", "\N{EN DASH}", "—", "null", "none", "nan", "n/a", "#n/a", "na", "undefined",
+    "inf", "+inf"}  # fmt: skip
 _CELL = re.compile(r"([-+]?(?:\d[\d.,' ]*+|[.,]\d++)(?:e[-+]?\d{1,3})?) ?([a-zµ%/]*)")
+_SIMPLE = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
 _DAY_ZERO = datetime(1899, 12, 30)
 _PLAIN = str.maketrans(
     "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{GREEK SMALL LETTER MU}", "-'µ"
@@ -56,11 +48,19 @@ class Column:
     unit: str = ""
 
 
+def check_cells(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"It has more than {MAX_CELLS:,} cells.", SMALLER)
+
+
 def columns_of(
     rows: Sequence[Row], clock: Clock, gaps: list[str], comma: bool = False
 ) -> list[Column]:
     """`comma` says that a number such as 1,234 more likely has a decimal comma."""
     names = list(dict.fromkeys(name for row in rows for name in row))
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"It has more than {MAX_COLUMNS:,} columns.", SMALLER)
+    check_cells(len(names) * len(rows))
     stamps, used = _stamps(rows, names, clock)
     for stamp in stamps:
         clock.learn(str(stamp).strip())
@@ -94,7 +94,8 @@ def columns_of(
             title = (
                 own if own and (len(numeric) == 1 or name.lower() == "value") else f"{own} {name}"
             )
-            column = found.setdefault((title, *labels.values()), Column(title.strip(), labels))
+            if (column := found.get(key := (title, *labels.values()))) is None:
+                column = found[key] = Column(title.strip(), labels)
             column.points.append((time, number[0]))
             column.unit = number[1] or column.unit
     for name, values in unread.items():
@@ -156,7 +157,8 @@ def _is_blank(cell: Any) -> bool:
 
 def _spelled(cells: Sequence[Any]) -> Iterator[str]:
     for cell in cells:
-        if isinstance(cell, str) and (match := _CELL.fullmatch(_plain(cell))):
+        has_mark = isinstance(cell, str) and not cell.isdigit()
+        if has_mark and (match := _CELL.fullmatch(_plain(cell))):
             yield match[1].strip()
 
 
@@ -185,6 +187,8 @@ def _number(cell: Any, mark: str) -> tuple[float, str] | None:
     """Its value in our unit, and that unit, as from `1.5 GiB` or `12,5 %`."""
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return (float(cell), "") if abs(cell) < 1e100 else None
+    if mark == "." and isinstance(cell, str) and _SIMPLE.fullmatch(cell):
+        return float(cell), ""
     if isinstance(cell, str) and (match := _CELL.fullmatch(_plain(cell))):
         digits, suffix = re.sub("[' ]", "", match[1]), match[2]
         other = "," if mark == "." else "."

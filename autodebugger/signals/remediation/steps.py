@@ -14,7 +14,7 @@ from autodebugger.signals.remediation.catalogue import filled, words_of
 
 
 @dataclass(frozen=True)
-class Step:
+class RemedyStep:
     argv: list[str]
     text: str
     """As a person is shown it."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from autodebugger.plaintext import one_line
-from autodebugger.signals.diagnostics.changes import Commit
+from autodebugger.signals.diagnostics.changes import RecentCommit
 from autodebugger.signals.logs.results import LogPattern, LogRecord
 from autodebugger.signals.timeline.results import Signal
-from autodebugger.signals.timeline.wording import clock
+from autodebugger.signals.wording import clock
 
 LOOK_BACK = timedelta(days=2)
 """How long before the sources begin a commit may still be what was deployed in them."""
@@ -46,7 +46,7 @@ def search_for(patterns: Sequence[LogPattern]) -> str:
 
 def change_signals(
     records: Sequence[tuple[LogRecord, str]],
-    commits: Sequence[Commit],
+    commits: Sequence[RecentCommit],
     history: str,
     start: datetime,
 ) -> list[Signal]:
@@ -73,7 +73,7 @@ def change_signals(
 
 
 def _deploys(
-    records: Sequence[tuple[LogRecord, str]], waiting: list[Commit], start: datetime
+    records: Sequence[tuple[LogRecord, str]], waiting: list[RecentCommit], start: datetime
 ) -> Iterator[Signal]:
     """Each deploy takes the commits that it brought out of `waiting`."""
     known, seen = list(waiting), set[object]()
@@ -108,11 +108,11 @@ def _deploys(
         )
 
 
-def _is_called(commit: Commit, name: str) -> bool:
+def _is_called(commit: RecentCommit, name: str) -> bool:
     return (len(name) >= 7 and commit.sha.startswith(name)) or name in commit.tags
 
 
-def commit_named(commit: Commit, *earlier: Commit) -> str:
+def commit_named(commit: RecentCommit, *earlier: RecentCommit) -> str:
     """The subject of the last of several commits would pass for the culprit's."""
     if earlier:
         return f"{commit.sha[:7]} ({len(earlier) + 1} commits)"

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from autodebugger.plaintext import one_line
 from autodebugger.signals.logs.results import Frame
-from autodebugger.signals.timeline.results import Connection
+from autodebugger.signals.timeline.results import Tie
 
 _INERT = re.compile(
     r"(^|/)(docs?|tests?|\.github|runbooks)/|\.(md|rst|png|jpg|svg)$|(^|/)test_[^/]*$"
@@ -50,28 +50,26 @@ def is_inert(file: str) -> bool:
 
 def connect(
     files: Sequence[str], changed: Sequence[Hunk], frames: Sequence[Frame], names: Sequence[str]
-) -> Connection:
+) -> Tie:
     """`frames` are the project's own, innermost last. `names` are the most telling first."""
     if not files:
         unknown = "What it changed is not in the history."
-        return Connection(summary=unknown, changes_behaviour=None, related=None)
+        return Tie(summary=unknown, changes_behaviour=None, related=None)
     acting = [file for file in files if not is_inert(file)]
     listed = ", ".join((acting or files)[:3]) + ", …" * (len(acting or files) > 3)
     if not acting:
         inert = f"It touches only documents and tests: {listed}."
-        return Connection(summary=inert, changes_behaviour=False, related=False)
+        return Tie(summary=inert, changes_behaviour=False, related=False)
     changed = [hunk for hunk in changed if not is_inert(hunk.file)]
     if found := next(_ties(changed, frames, names), None):
         return found
     if frames or names:
         apart = f"It changes {listed}, and nothing there that the failure names or passes through."
-        return Connection(summary=apart, changes_behaviour=True, related=False)
-    return Connection(summary=f"It changes {listed}.", changes_behaviour=True, related=None)
+        return Tie(summary=apart, changes_behaviour=True, related=False)
+    return Tie(summary=f"It changes {listed}.", changes_behaviour=True, related=None)
 
 
-def _ties(
-    changed: Sequence[Hunk], frames: Sequence[Frame], names: Sequence[str]
-) -> Iterator[Connection]:
+def _ties(changed: Sequence[Hunk], frames: Sequence[Frame], names: Sequence[str]) -> Iterator[Tie]:
     for name in names:
         word = re.compile(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", re.IGNORECASE)
         for hunk in changed:
@@ -90,16 +88,14 @@ def _ties(
                     yield _tie(hunk, near, hunk.removed, "is where the traceback leads")
 
 
-def _tie(
-    hunk: Hunk, added: Sequence[tuple[int, str]], removed: Sequence[str], why: str
-) -> Connection:
+def _tie(hunk: Hunk, added: Sequence[tuple[int, str]], removed: Sequence[str], why: str) -> Tie:
     new = tuple(one_line(text, 200) for _, text in added if text.strip())[:_SHOWN]
     old = tuple(one_line(text, 200) for text in removed if text.strip())[:_SHOWN]
     if old and new:
         what = f"changes `{old[0]}` to `{new[0]}`"
     else:
         what = "removes " * bool(old) + "adds " * bool(new) + ", ".join(f"`{t}`" for t in old + new)
-    return Connection(
+    return Tie(
         summary=f"Its change to {hunk.file} {why}: it {what.strip() or 'moves blank lines'}.",
         changes_behaviour=True,
         related=True,

@@ -1,7 +1,7 @@
 """Whether one signal's timing lets it be the cause of another."""
 
 from autodebugger.signals.timeline.results import Alignment, Signal, Timeline
-from autodebugger.signals.timeline.wording import duration
+from autodebugger.signals.wording import duration
 
 _SOON = 0.15
 """Of the time that the sources cover, how long a sudden cause may take to show."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from autodebugger.plaintext import counted, one_line
 from autodebugger.signals.logs.results import LogPattern, LogPatterns, LogRecord
 from autodebugger.signals.timeline.results import ALL_ERRORS, Signal
-from autodebugger.signals.timeline.wording import clock
+from autodebugger.signals.wording import clock
 
 ERROR_LEVELS = ("error", "critical")
 REQUESTS = "requests"

@@ -91,7 +91,7 @@ class Alignment(BaseModel, frozen=True):
     """By how much the cause came first."""
 
 
-class Connection(BaseModel, frozen=True):
+class Tie(BaseModel, frozen=True):
     """What a change's diff has to do with a signal."""
 
     summary: str

@@ -1,14 +1,15 @@
 """When a metric left its usual level, and whether it came back."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from itertools import pairwise
 from statistics import median
 from typing import Any
 
 from autodebugger.signals.metrics.results import ChangePoint, Leak, Metrics, Point, Series
+from autodebugger.signals.metrics.trends import FEWEST
 from autodebugger.signals.timeline.results import Signal
-from autodebugger.signals.timeline.wording import clock, duration, quantity
+from autodebugger.signals.times import utc
+from autodebugger.signals.wording import clock, duration, quantity
 
 _STEP = 1.5
 _GROWTH = 1.25
@@ -19,7 +20,7 @@ _MOST = 40
 
 
 def metric_signals(metrics: Metrics, evidence: str) -> list[Signal]:
-    signals = [_signal(series, evidence) for series in metrics.series if series.points]
+    signals = [_signal(series, evidence) for series in metrics.series if series.samples >= FEWEST]
     return sorted(signals, key=lambda signal: signal.course == "steady")[:_MOST]
 
 
@@ -65,7 +66,7 @@ def _growth(series: Series, leak: Leak, full: bool) -> dict[str, Any] | None:
         # A line fitted to a curve meets the level before it too early.
         foot = max(n for n, (_, value) in enumerate(points) if value <= low + (high - low) / 20)
         foot = min(foot + 1, len(points) - 1)
-    began = _time(points[foot][0])
+    began = utc(points[foot][0])
     text = (
         f"grew from {quantity(low, unit)} to {quantity(high, unit)} since {clock(began)}, "
         f"by {quantity(leak.per_second * 60, unit)} a minute"
@@ -104,8 +105,8 @@ def _step(series: Series, full: bool) -> dict[str, Any] | None:
     # It has ended if the last samples are back, as a rule, from some point on.
     away = [median(map(progress, range(n - 1, n + 2))) > 0.3 for n in range(at, len(points) - 1)]
     back = at + max((n + 1 for n, is_away in enumerate(away) if is_away), default=len(away))
-    began = _time(points[at][0])
-    ended = _time(points[back][0]) if len(points) - back >= 3 else None
+    began = utc(points[at][0])
+    ended = utc(points[back][0]) if len(points) - back >= 3 else None
     course = "rose" if sign > 0 else "fell"
     unit = series.unit
     text = f"{course} from {quantity(before, unit)} to {quantity(after, unit)} at {clock(began)}"
@@ -126,13 +127,9 @@ def _rush(points: Sequence[Point]) -> ChangePoint | None:
     for n in range(1, len(points) - _RUSH_SAMPLES):
         peak = [value for _, value in points[n : n + _RUSH_SAMPLES]]
         if min(peak) > usual * _STEP:
-            return ChangePoint(at=_time(points[n][0]), before=usual, after=median(peak))
+            return ChangePoint(at=utc(points[n][0]), before=usual, after=median(peak))
     return None
 
 
 def _interval(points: Sequence[Point]) -> float:
     return median(later - earlier for (earlier, _), (later, _) in pairwise(points))
-
-
-def _time(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

@@ -14,7 +14,7 @@ from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
 from autodebugger.settings import Settings
-from autodebugger.signals.logs import files, lines
+from autodebugger.signals.logs import budget, files, lines
 from autodebugger.tools.run import User
 from autodebugger.tools.timeline import latest_timeline
 from tests.support.outages import END, Outage, at, diagnosed, opened_run, rejected
@@ -317,12 +317,30 @@ def test_a_log_that_the_budget_cut_short_clears_nothing(outage, monkeypatch):
     monkeypatch.setattr(files, "PROGRESS_SECONDS", 0)
     monkeypatch.setattr(lines, "_BLOCK", 1000)
     ticks = count()
-    monkeypatch.setattr(files, "time", SimpleNamespace(monotonic=lambda: 15 * next(ticks)))
+    for module in (files, budget):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 15 * next(ticks)))
 
     result = outage.logs("ERROR", "No space left on device", start=110).diagnose("Errors")
 
     assert result.outcome == "inconclusive"
     assert "larger --budget" in result.incident.sources[0].detail
+
+
+def test_of_a_log_too_large_for_the_budget_the_end_explains_the_trouble(outage, monkeypatch):
+    monkeypatch.setattr(budget, "BYTES_A_SECOND", 0)
+    monkeypatch.setattr(budget, "LEAST_BYTES", 30_000)
+
+    result = outage.logs("ERROR", "No space left on device", start=110).diagnose("Errors")
+
+    assert "No space left" in result.root_cause.summary
+    assert "Only the latest" in result.incident.sources[0].detail
+
+
+def test_two_samples_do_not_show_that_all_is_well(tmp_path):
+    (tmp_path / "m.csv").write_text(f"time,p99_ms\n{at(0)},40\n{at(1)},900\n")
+    opened = open_incident(tmp_path, files=[str(tmp_path / "m.csv")])
+
+    assert diagnosed(opened_run(tmp_path, "Slow", opened, Settings())).outcome == "inconclusive"
 
 
 def test_a_window_that_misses_the_sources_is_named(outage):

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from autodebugger.cli.staging import staging
 from autodebugger.investigation.incident.opening import open_incident
+from autodebugger.jobs.staging import staging
 from autodebugger.settings import Settings
 from tests.support.outages import diagnosed, opened_run, rejected
 from tests.support.postgres import new_database

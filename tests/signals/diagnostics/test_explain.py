@@ -5,7 +5,7 @@ import pytest
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.signals.diagnostics.databases import choose_database
-from autodebugger.signals.diagnostics.sql import Query, reading_query
+from autodebugger.signals.diagnostics.sql import CheckedQuery, reading_query
 from tests.support.gate import Operator
 from tests.support.postgres import new_database, sql
 from tests.support.servers import free_port
@@ -164,7 +164,7 @@ def test_the_database_itself_refuses_a_second_statement_that_the_guard_missed(op
     urls = operator.run.settings.databases
     database = choose_database("live", urls, tmp_path)
     engine = postgres if database.engine == "postgresql" else sqlite
-    missed = Query("SELECT 1; COMMIT; DELETE FROM orders", (), frozenset(), {})
+    missed = CheckedQuery("SELECT 1; COMMIT; DELETE FROM orders", (), frozenset(), {})
     with pytest.raises(InputError, match=r"multiple commands|one statement"):
         engine.explain(database, missed, None, 60)
     assert count(urls["live"]) == 5000
