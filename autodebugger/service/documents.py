@@ -58,9 +58,10 @@ class _JsonLoader(yaml.SafeLoader):
         return number
 
 
-for _tag in ("binary", "timestamp", "set", "omap", "pairs"):
-    _JsonLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _JsonLoader.construct_undefined)
 _JsonLoader.add_constructor("tag:yaml.org,2002:float", _JsonLoader.construct_decimal)
+# That gave the loader a table of its own, where the types that JSON lacks can go.
+for _tag in ("binary", "timestamp", "set", "omap", "pairs"):
+    del _JsonLoader.yaml_constructors[f"tag:yaml.org,2002:{_tag}"]
 for _tag, _pattern in {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",

@@ -1,5 +1,6 @@
 """The runs that the page can show, and what each one's journal says of its state."""
 
+import json
 import logging
 import os
 import threading
@@ -63,7 +64,7 @@ class Followed:
 
     def catch_up(self) -> Findings:
         with self._lock:
-            new = self.shelf.store.events(self.id, after=len(self.events))
+            new = [*map(_as_unicode, self.shelf.store.events(self.id, after=len(self.events)))]
             self.frames += (f"id: {e.id}\ndata: {e.model_dump_json()}\n\n".encode() for e in new)
             self.events += new
             if new or self._found is None:
@@ -145,6 +146,14 @@ class Archive:
                 if run_id not in runs or first.payload.get("repo") == str(repo):
                     runs[run_id] = self._shelves[repo], [first, *rest]
         return runs, faults
+
+
+def _as_unicode(event: Event) -> Event:
+    """The journal keeps a byte that was not UTF-8, as in a file's name. No JSON answer can."""
+    text = json.dumps(event.payload, ensure_ascii=False)
+    if text.isascii():
+        return event
+    return event.model_copy(update={"payload": json.loads(text.encode(errors="replace"))})
 
 
 def status_in_journal(events: Sequence[Event], repo: Path) -> Status:

@@ -47,10 +47,11 @@ class Desk:
         self._lock = threading.RLock()
 
     def search(self, query: str, limit: int) -> RunList:
-        runs = [self._listed(shelf, outline) for shelf, outline in self.archive.outlines()]
-        words = query.casefold().split()
+        outlines, words = self.archive.outlines(), query.casefold().split()
+        # Each summary costs a query, and the page asks every few seconds.
+        runs = [self._listed(*outline) for outline in outlines[: None if words else limit]]
         found = [run for run in runs if all(word in _haystack(run) for word in words)]
-        return RunList(total=len(found), runs=found[:limit])
+        return RunList(total=len(found if words else outlines), runs=found[:limit])
 
     def describe(self, run: Followed) -> RunDetail:
         # The process is asked first, so that a run is never "finished" without its last events.
@@ -182,7 +183,7 @@ def _summary(shelf: Shelf, found: Findings, status: Status) -> RunSummary:
     spent, finished = found.spending, found.finished
     return RunSummary(
         id=found.run_id,
-        title=found.title,
+        title=found.title.encode(errors="replace").decode(),
         command=found.started.command,
         status=status,
         outcome=finished.outcome if finished else None,

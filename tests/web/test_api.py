@@ -13,7 +13,7 @@ from autodebugger.errors import InputError
 from autodebugger.home import state_path
 from autodebugger.investigation.result import finish_run
 from autodebugger.jobs.pastruns import note_repo
-from autodebugger.journal.facts import ModelCall, Progress, RunStarted
+from autodebugger.journal.facts import ModelCall, Progress, RunStarted, ToolCall
 from autodebugger.settings import Settings
 from autodebugger.tools.run import User
 from autodebugger.tools.runs import start_run
@@ -66,6 +66,16 @@ def every_path():
     for path, methods in openapi_document()["paths"].items():
         yield from ((method, re.sub(r"\{\w+\}", "1", path)) for method in methods)
     yield "get", "/api/openapi.json"
+
+
+def test_a_run_with_bytes_that_are_not_utf_8_and_with_nan_is_shown(repo, api):
+    arguments = {"name": "caf\udce9", "mean": float("nan")}
+    call = ToolCall(tool="send_request", plugin="SendHTTPRequest", arguments=arguments)
+    run = finished(repo, call, objective="caf\udce9 fails")
+    assert api.get("/runs", params={"limit": 1}).json()["runs"][0]["title"] == "caf? fails"
+    assert '{"name":"caf?","mean":null}' in api.get(f"/runs/{run.id}/events").text
+    page = api.get(f"/runs/{run.id}/report", params={"format": "html"}).text
+    assert '{"name": "caf?", "mean": null}' in page
 
 
 @pytest.mark.parametrize("token", [None, "Bearer ", f"Bearer {TOKEN}x", TOKEN, "Bearer é"])
