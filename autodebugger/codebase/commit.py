@@ -1,6 +1,9 @@
 """A patch as a commit on a new branch. The user's branch, index and working tree stay put."""
 
-import tempfile
+import os
+import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,10 +12,12 @@ from pathlib import Path
 
 from autodebugger.codebase.apply import apply_patch
 from autodebugger.codebase.files import inside_repo
-from autodebugger.codebase.git import MAX_OUTPUT, run_git, try_git
+from autodebugger.codebase.git import MAX_OUTPUT, TIMEOUT, run_git, try_git
 from autodebugger.codebase.merge import carry_over
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import CommitError, InputError, UnreachableError
+from autodebugger.locks import lock
+from autodebugger.scratch import scratch_folder
 
 __all__ = [
     "NewCommit",
@@ -23,6 +28,8 @@ __all__ = [
     "patch_on_head",
 ]
 
+_TREE = "autodebugger-commit"
+_UNDO = (sys.executable, "-I", "-S", str(Path(__file__).with_name("undo.py")))
 _BY_HAND = "Write the patch into the working tree with --apply, and commit it yourself."
 
 
@@ -72,10 +79,14 @@ def commit_patch(repo: Path, patch: Patch, branch: str, message: str) -> NewComm
         raise CommitError(f"Nothing was committed: the patch changes {what}.", _BY_HAND)
     if all(change.before == change.after for change in moved.changes):
         raise CommitError("Nothing was committed: the patch changes nothing.")
-    branch = _free_branch(repo, branch)
+    # Two debuggers must not choose the same name, nor take each other's worktree for abandoned.
+    common = repo / run_git(repo, "rev-parse", "--git-common-dir").text
     try:
-        with _scratch_worktree(repo, branch, head) as tree:
-            return NewCommit(branch, _commit(repo, tree, moved, message))
+        with lock(common, wait=TIMEOUT), scratch_folder() as folder:
+            _remove_abandoned(repo)
+            branch = _free_branch(repo, branch)
+            with _scratch_worktree(repo, tree := folder / _TREE, branch, head):
+                return NewCommit(branch, _commit(repo, tree, moved, message))
     except OSError as error:
         raise CommitError(
             f"Nothing was committed: {error}.", "Check that the temporary folder has room."
@@ -141,20 +152,34 @@ def _free_branch(repo: Path, wanted: str) -> str:
 
 
 @contextmanager
-def _scratch_worktree(repo: Path, branch: str, head: str) -> Iterator[Path]:
+def _scratch_worktree(repo: Path, tree: Path, branch: str, head: str) -> Iterator[None]:
     """An empty worktree on a new branch. The branch stays only if the block succeeds."""
-    with tempfile.TemporaryDirectory(prefix="autodebugger-", ignore_cleanup_errors=True) as folder:
-        tree = Path(folder) / "autodebugger-commit"
-        run_git(repo, "branch", "--no-track", branch, head)
-        committed = False
+    with subprocess.Popen(
+        [*_UNDO, repo, tree, branch, head],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as undoer:
+        assert undoer.stdin and undoer.stdout
         try:
-            run_git(repo, "worktree", "add", "--no-checkout", str(tree), branch)
-            yield tree
-            committed = True
+            if (complaint := undoer.stdout.readline()) != b"\n":
+                raise UnreachableError(f"git failed in {repo}: {os.fsdecode(complaint).strip()}")
+            yield
+            undoer.stdin.write(b"k")
         finally:
-            try_git(repo, "worktree", "remove", "--force", "--force", str(tree))
-            if not committed:
-                try_git(repo, "update-ref", "-d", f"refs/heads/{branch}")
+            undoer.stdin.close()
+            undoer.wait()  # On Ctrl-C, Popen would not.
+
+
+def _remove_abandoned(repo: Path) -> None:
+    """A power cut or a stopped container leaves nobody to undo a worktree."""
+    listing = run_git(repo, "worktree", "list", "--porcelain").text
+    entry = rf"^worktree (.*/{_TREE})\nHEAD .*\nbranch refs/heads/(.*)$"
+    for tree, branch in re.findall(entry, listing, re.MULTILINE):
+        if not os.path.exists(tree):
+            try_git(repo, "worktree", "remove", "--force", "--force", tree)
+            try_git(repo, "branch", "--delete", branch)  # Refused if it has a commit of its own.
 
 
 def _commit(repo: Path, tree: Path, patch: Patch, message: str) -> str:

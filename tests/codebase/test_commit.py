@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -150,6 +151,20 @@ def test_a_hook_that_rewrites_files_is_reported_and_leaves_nothing(repo, script)
 
 
 @pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="signing needs ssh-keygen")
+def test_two_commits_at_once_get_a_branch_each(repo):
+    with ThreadPoolExecutor() as pool:
+        made = list(pool.map(lambda _: commit_patch(repo, fix(repo), "fix", "Fix"), range(2)))
+    assert {commit.branch for commit in made} == {"fix", "fix-2"} < set(branches(repo))
+
+
+def test_a_worktree_that_a_power_cut_left_goes_at_the_next_commit(repo, tmp_path):
+    before, tree = users_side(repo), tmp_path / "gone" / "autodebugger-commit"
+    git(repo, "worktree", "add", "--quiet", "-b", "left", tree)
+    shutil.rmtree(tree.parent)
+    commit_patch(repo, fix(repo), "fix", "Fix")
+    assert (users_side(repo), branches(repo)) == (before, ["fix", "main"])
+
+
 def test_the_commit_is_signed_when_the_repo_says_so(repo, tmp_path):
     key = tmp_path / "signing"
     git(repo, "config", "commit.gpgSign", "true")
