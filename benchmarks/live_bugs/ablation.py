@@ -20,11 +20,11 @@ from score import Span, fault_places, first_hit, function_at, problem_of, statem
 from stage import Case, load_case, stage
 from verify import HOST, send, serve
 
-from autodebugger.cli.place import open_workspace
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.ranking import Clue, rank
 from autodebugger.investigation.playbook import investigate
 from autodebugger.investigation.problem import problem_from_flags
+from autodebugger.jobs.place import open_workspace
 from autodebugger.journal.facts import RunStarted
 from autodebugger.tools import evidence
 from autodebugger.tools.run import Run, User
@@ -82,7 +82,7 @@ def investigated(case_dir: Path, budget: float, bare: bool) -> Iterator[Run]:
             for request in case["setup"]:
                 send(port, request)
             problem = problem_from_flags(f"http://{HOST}:{port}", problem_file=file)
-            settings, workspace = open_workspace(repo, ask=False)
+            settings, workspace = open_workspace(repo)
             started = RunStarted(command="debug", repo=str(repo), url=problem.url)
             user, redactor = User(yes=True), redactor_for(settings)
             with start_run(workspace, settings, started, user, problem.scenario, redactor) as run:
