@@ -160,8 +160,9 @@ def test_a_shell_call_does_not_inherit_what_an_earlier_one_was_allowed(tmp_path,
     make_repo(tmp_path, {})
     uptime = ["tool", "run_local_command", "--args", '{"command": "uptime"}']
     allowing = {"AD_ALLOWED_TOOLS": "run_local_command"}
-    autodebugger("tool", "get_available_remediations", cwd=tmp_path, env=allowing)
+    first = autodebugger("tool", "get_available_remediations", cwd=tmp_path, env=allowing)
     try:
+        assert first.returncode == 0, first.stderr
         assert Note.read(Workspace.of(tmp_path)).pid
         assert "nobody to ask" in command(*uptime, cwd=tmp_path).stderr
         assert command(*uptime, cwd=tmp_path, env=allowing).returncode == 0

@@ -201,6 +201,11 @@ def test_a_metric_that_no_source_has_is_unknown_and_the_others_are_listed(trends
             "9,000 cells",
         ),
         ("wide.json", json.dumps([dict.fromkeys(range(2001), 1)]), "2,000 columns"),
+        (
+            "many.csv",
+            "time,name,value\n" + "".join(f"{START},m{n},1\n" for n in range(2001)),
+            "2,000",
+        ),
     ],
     ids=lambda value: value[:12],
 )

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,15 @@ from autodebugger.errors import InputError
 from autodebugger.plaintext import counted
 from autodebugger.signals.logs.entries import json_object
 from autodebugger.signals.metrics.names import Samples, recognised
-from autodebugger.signals.metrics.tables import SMALLER, Column, Row, check_cells, columns_of
+from autodebugger.signals.metrics.tables import (
+    MAX_COLUMNS,
+    SMALLER,
+    Column,
+    Row,
+    check_cells,
+    check_columns,
+    columns_of,
+)
 from autodebugger.signals.packing import whole_text
 from autodebugger.signals.results import SourceReport
 from autodebugger.signals.times import Clock
@@ -37,6 +46,7 @@ def read_export(
     columns = (_from_json if re.match(r"\s*[{\[]", text) else _from_csv)(text, clock, gaps)
     if not any(column.points for column in columns):
         raise InputError("It holds no numbers with times.")
+    check_columns(len(columns))
     found = []
     for column in columns:
         title, labels = column.name, column.labels
@@ -110,6 +120,8 @@ def _from_json(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
             raise InputError(f"It is not JSON: {error}.") from error
         if broken := len(lines) - len(document):
             gaps.append(f"Left out {counted(broken, 'line')} that JSON does not allow.")
+    tables = list(islice(_tables(document, "", {}, clock, 0), MAX_COLUMNS + 1))
+    check_columns(len(tables))
     return [
         Column(
             f"{name} {column.name}".strip() if column.name.lower() != "value" else name,
@@ -117,7 +129,7 @@ def _from_json(text: str, clock: Clock, gaps: list[str]) -> list[Column]:
             column.points,
             column.unit,
         )
-        for name, labels, rows in _tables(document, "", {}, clock, 0)
+        for name, labels, rows in tables
         for column in columns_of(rows, clock, gaps)
     ]
 

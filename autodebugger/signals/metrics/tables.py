@@ -53,13 +53,17 @@ def check_cells(cells: int) -> None:
         raise InputError(f"It has more than {MAX_CELLS:,} cells.", SMALLER)
 
 
+def check_columns(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"It has more than {MAX_COLUMNS:,} columns or series.", SMALLER)
+
+
 def columns_of(
     rows: Sequence[Row], clock: Clock, gaps: list[str], comma: bool = False
 ) -> list[Column]:
     """`comma` says that a number such as 1,234 more likely has a decimal comma."""
     names = list(dict.fromkeys(name for row in rows for name in row))
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"It has more than {MAX_COLUMNS:,} columns.", SMALLER)
+    check_columns(len(names))
     check_cells(len(names) * len(rows))
     stamps, used = _stamps(rows, names, clock)
     for stamp in stamps:
@@ -96,6 +100,7 @@ def columns_of(
             )
             if (column := found.get(key := (title, *labels.values()))) is None:
                 column = found[key] = Column(title.strip(), labels)
+                check_columns(len(found))
             column.points.append((time, number[0]))
             column.unit = number[1] or column.unit
     for name, values in unread.items():
