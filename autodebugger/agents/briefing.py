@@ -32,19 +32,23 @@ _OF_A_HYPOTHESIS = ("id", "statement", "state", "probability", "evidence")
 
 def brief(run: Run, agent: str) -> Event:
     """Journal the task. Each piece of evidence is a parent of it, and has its handle in it."""
-    events = run.journal.events
-    found = Findings.of(events)
-    stated = [e.id for e in events if e.event_type in (RunStarted.TYPE, ProblemSet.TYPE)]
-    width, (lines, sources) = result_width(run.settings.context_tokens), evidence(run)
-    problem = {"objective": found.title, **(found.started.problem or {})}
+    (shown, stated), (lines, sources) = problem(run), evidence(run)
     text = prompt(
         "task",
-        problem=bounded(problem, stated[-1], width // 2),
-        outcome=found.outcome,
+        problem=shown,
+        outcome=Findings.of(run.journal.events).outcome,
         evidence=lines,
         commit=prompt("commit" if "write" in run.user.allowed else "no-commit"),
     )
     return run.record(Brief(to=agent, text=text), [*stated, *sources])
+
+
+def problem(run: Run) -> tuple[str, list[str]]:
+    """The problem as it stands, and the events that stated it."""
+    found, kinds = Findings.of(run.journal.events), (RunStarted.TYPE, ProblemSet.TYPE)
+    stated = [event.id for event in run.journal.events if event.event_type in kinds]
+    whole = {"objective": found.title, **(found.started.problem or {})}
+    return bounded(whole, stated[-1], result_width(run.settings.context_tokens) // 2), stated
 
 
 def evidence(run: Run) -> tuple[str, list[str]]:

@@ -87,7 +87,7 @@ class AgentHistory:
             if not views:
                 raise LimitReached(
                     f"The task and the tools alone do not fit in {self.limit:,} tokens.",
-                    "Raise --context-tokens, or try --specialists.",
+                    "Raise AD_CONTEXT_TOKENS, or try --specialists.",
                 )
             # Free half of the room at once: each compression costs the provider's cache.
             spare, leaving = (room - _tokens([head])) // 2, 1

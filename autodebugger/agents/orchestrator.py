@@ -14,7 +14,6 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.agents.specialists import SPECIALISTS, specialist
 from autodebugger.errors import AutoDebuggerError, ReplicaError
 from autodebugger.investigation.memory import tools as memory
-from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
@@ -55,11 +54,6 @@ class Orchestrator:
     model: Model
     budget: float
     on_text: Callable[[str], None]
-
-    def investigate(
-        self, problem: Problem, playbook: Callable[[Run, Problem, float], None]
-    ) -> None:
-        self.lead(lambda seconds: playbook(self.run, problem, seconds))
 
     def lead(self, playbook: Callable[[float], None]) -> None:
         """The first turn."""

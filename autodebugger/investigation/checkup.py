@@ -222,5 +222,3 @@ CHECKS: dict[str, Check] = {
     "probes": _probes,
     "replica": _replica,
 }
-
-Finding = CheckupLine

@@ -94,6 +94,3 @@ class Guest:
         finally:
             result = finish_run(run)
         return result
-
-
-Outcome = GuestAnswer

@@ -29,6 +29,10 @@ def block(text: str, language: str = "") -> str:
     return f"{ticks}{language}\n{plain(text).rstrip()}\n{ticks}"
 
 
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines if line)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A table of cells that are Markdown already; empty when there are no rows."""
     body = [[cell.replace("|", r"\|") for cell in row] for row in rows]

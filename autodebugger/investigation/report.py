@@ -7,7 +7,7 @@ from autodebugger.investigation import debate
 from autodebugger.investigation.changes import views as changes
 from autodebugger.investigation.failing import views as failing
 from autodebugger.investigation.incident import views as incident
-from autodebugger.investigation.markdown import block, code, prose, table
+from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.protocol import sections as protocol
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolResult
@@ -72,7 +72,7 @@ def _problem(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         status = seen.status.replace("_", " ")
         yield f"The symptom's reproduction: **{status}**. {prose(seen.detail)}"
     if len(symptoms := found.ledger.symptoms) > 1:
-        yield protocol.bullets(prose(f"{name}: {text}") for name, text in symptoms.items())
+        yield bullets(prose(f"{name}: {text}") for name, text in symptoms.items())
 
 
 def _cause(found: Findings, events: Sequence[Event]) -> Iterator[str]:
@@ -139,7 +139,7 @@ def _rejected(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 def _warnings(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     said = dict.fromkeys(line.text for _, line in facts(events, Progress) if line.warning)
     flags = [] if protocol.post_mortem(found) else found.ledger.stuck
-    yield protocol.bullets(map(prose, [*said, *(f"Stuck: {flag.detail}" for flag in flags)]))
+    yield bullets(map(prose, [*said, *(f"Stuck: {flag.detail}" for flag in flags)]))
 
 
 def _live_requests(found: Findings, events: Sequence[Event]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.plaintext import one_line, plain
 
+FORMAT = 1
 WIDTH = 120
 
 
@@ -31,6 +32,7 @@ def transcript(events: Sequence[Event]) -> str:
         f"Started:   {found.began.astimezone():%Y-%m-%d %H:%M:%S %Z}",
         f"Duration:  {found.seconds:.1f} s",
         f"Outcome:   {found.outcome}",
+        f"Format:    {FORMAT}",
     ]
     lines = [
         *map(one_line, head),

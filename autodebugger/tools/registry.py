@@ -70,7 +70,7 @@ def tools_in(*modules: ModuleType) -> dict[str, Tool]:
     return {
         each.name: each
         for module in modules
-        for function, each in _TOOLS.items()
+        for function, each in list(_TOOLS.items())
         if function.__module__ == module.__name__
     }
 
@@ -85,12 +85,8 @@ def basic_tools() -> Mapping[str, Tool]:
 
 def find_tool(name: str, among: Mapping[str, Tool] | None = None) -> Tool:
     """Raises `InputError` with the nearest names. `among` defaults to the basic tools."""
-    tools = all_tools() if among is None else among
+    tools = basic_tools() if among is None else among
     if name in tools:
         return tools[name]
     near = difflib.get_close_matches(name[:100], tools, cutoff=0.4) or sorted(tools)
     raise InputError(f"There is no tool {name[:100]!r}.", f"Try: {', '.join(near)}.")
-
-
-def all_tools() -> Any:
-    return importlib.import_module("autodebugger.investigation.toolbox").all_tools()

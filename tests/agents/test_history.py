@@ -86,7 +86,7 @@ def test_a_model_with_a_smaller_window_than_configured_gets_a_shorter_request(be
 def test_a_limit_too_small_for_the_tools_sends_nothing(bench):
     at = bench([], context_tokens=200)
 
-    with pytest.raises(LimitReached, match="--context-tokens"):
+    with pytest.raises(LimitReached, match="AD_CONTEXT_TOKENS"):
         at.turn()
 
 

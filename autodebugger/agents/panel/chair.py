@@ -13,7 +13,6 @@ from autodebugger.agents.panel.debate import Debate
 from autodebugger.agents.panel.roles import PANEL, kind_of
 from autodebugger.agents.panel.table import Table
 from autodebugger.investigation.memory.writer import keep_files
-from autodebugger.investigation.problem import Problem
 from autodebugger.journal.facts import Message
 from autodebugger.journal.facts.panel import PanelRose, PanelSeated, Ruling
 from autodebugger.journal.findings import Findings
@@ -33,11 +32,6 @@ class Panel:
     on_text: Callable[[str, str], None] = lambda text, role: None
     pause: Callable[[str], str | None] | None = None
     """Asked between rounds. It gives the user's evidence, or `None` to stop until a resume."""
-
-    def investigate(
-        self, problem: Problem, playbook: Callable[[Run, Problem, float], None]
-    ) -> None:
-        self.lead(lambda seconds: playbook(self.run, problem, seconds))
 
     def lead(self, playbook: Callable[[float], None]) -> None:
         """The playbook's evidence first, then the debate."""

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autodebugger.agents import briefing
-from autodebugger.agents.history import result_width
 from autodebugger.agents.incident.supervisor import gathered
 from autodebugger.agents.panel.debate import Debate, Round
 from autodebugger.agents.panel.roles import PANEL, ROLE_OF
 from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.protocol.stuck import OWN_TOOLS
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import Brief, Compressed, ProblemSet, RunStarted
-from autodebugger.journal.findings import Findings
+from autodebugger.journal.facts import Brief, Compressed
 from autodebugger.journal.log import facts
 from autodebugger.plaintext import one_line
-from autodebugger.tools.results import as_text, bounded
+from autodebugger.tools.results import as_text
 from autodebugger.tools.run import Run
 
 _KEPT_IN_SHORT = ("test_ran", "panel_review", "panel_ruling")
@@ -33,11 +31,8 @@ class Minutes:
 
     def open_step(self, role: str, parents: list[str]) -> Event:
         """Journal a fresh context for `role`, and return its first `Brief`, the task."""
-        events = self.run.journal.events
-        found, debate = Findings.of(events), Debate.of(events)
-        stated = [e.id for e in events if e.event_type in (RunStarted.TYPE, ProblemSet.TYPE)]
-        problem = {"objective": found.title, **(found.started.problem or {})}
-        shown = bounded(problem, stated[-1], result_width(self.run.settings.context_tokens) // 2)
+        debate = Debate.of(self.run.journal.events)
+        shown, stated = briefing.problem(self.run)
         evidence, cited = briefing.evidence(self.run)
         used = [*parents, *stated, *cited]
         task = self.tell(role, "task", used, problem=shown, evidence=evidence)

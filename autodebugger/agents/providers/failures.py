@@ -59,7 +59,7 @@ def understand(error: Exception, model: Model, *, begun: bool) -> Setback:
     is_rate = status == 429 or (status < 300 and _RATE_LIMIT.search(clues))
     if status == 413 or (_NEVER_IN_TIME if is_rate else _TOO_LONG).search(clues):
         problem = f"The request is too long for {model}: {said}."
-        return Setback(problem, "Lower --context-tokens, or use a larger model.", "shorten")
+        return Setback(problem, "Lower AD_CONTEXT_TOKENS, or use a larger model.", "shorten")
     if status == 402 or _NO_CREDIT.search(clues):
         return Setback(f"The account at {host} has no credit: {said}.", "Check its billing.")
     headers = getattr(getattr(error, "response", None), "headers", {})

@@ -20,7 +20,9 @@ class MessagesConnector(Streaming, AnthropicChatCompletion):
 
     def __init__(self, name: str, client: AsyncAnthropic, reply_tokens: int) -> None:
         # Left alone, the connector reads the `.env` of whatever folder it is started in.
-        super().__init__(name, api_key="unused", async_client=client, env_file_path=os.devnull)
+        AnthropicChatCompletion.__init__(
+            self, name, api_key="unused", async_client=client, env_file_path=os.devnull
+        )
         self.reply_tokens = reply_tokens
 
     async def stream(

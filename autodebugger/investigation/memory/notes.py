@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from autodebugger.investigation.markdown import block, code, prose, table
+from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.memory.trees import Branch, patterns, tree
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.memory import Lesson, Signs
@@ -81,7 +81,7 @@ def _note(lessons: Lessons) -> str:
         if lesson.fix:
             parts += [f"The patch ({lesson.outcome}):", block("\n".join(lesson.fix), "diff")]
         if lesson.ruled_out:
-            parts += ["Ruled out:", "\n".join(f"- {prose(each)}" for each in lesson.ruled_out)]
+            parts += ["Ruled out:", bullets(map(prose, lesson.ruled_out))]
     return "\n\n".join(parts)
 
 

@@ -1,9 +1,9 @@
 """A run's planning files, as pure views of its events."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from autodebugger.investigation.markdown import code, prose, table
+from autodebugger.investigation.markdown import bullets, code, prose, table
 from autodebugger.investigation.memory.actions import next_actions
 from autodebugger.investigation.memory.lessons import description
 from autodebugger.investigation.memory.trees import patterns, patterns_in
@@ -54,17 +54,17 @@ def plan(events: Sequence[Event], found: Findings) -> str:
     common = [patterns()[name] for name in patterns_in(description(found))]
     return _document(
         f"Plan: {prose(found.title)}",
-        ("Phases", _list(f"[{'x' if done else ' '}] {name}" for name, done in phases.items())),
+        ("Phases", bullets(f"[{'x' if done else ' '}] {name}" for name, done in phases.items())),
         ("Approach", "".join(prose(text) for _, text in written(events, PLAN)[-1:])),
         ("Hypotheses", table(("Id", "State", "Probability", "Statement"), hypotheses)),
-        ("Recalled from past runs, to be tested", _list(recalled)),
+        ("Recalled from past runs, to be tested", bullets(recalled)),
         *((f"Common pattern: {each.title.lower()}", each.markdown) for each in common),
     )
 
 
 def todo(events: Sequence[Event], found: Findings) -> str:
     planned = [action for _, actions in written(events, TODO)[-1:] for action in actions]
-    return _list(f"[ ] {prose(action)}" for action in next_actions(found, planned))
+    return bullets(f"[ ] {prose(action)}" for action in next_actions(found, planned))
 
 
 def _findings(events: Sequence[Event], found: Findings) -> str:
@@ -83,17 +83,11 @@ def _findings(events: Sequence[Event], found: Findings) -> str:
     return _document(
         "Findings",
         ("Cause", f"{prose(cause.summary)} Confidence {cause.confidence:.2f}." if cause else ""),
-        (
-            "Reproduction",
-            prose(f"{shown.status}: {shown.detail}") if shown else "",
-        ),
-        ("Hypotheses", _list(tested)),
-        ("Recorded by agents, in their own words", _list(noted)),
-        ("Suspects", _list(suspects)),
-        (
-            "Patches that failed",
-            _list(failed),
-        ),
+        ("Reproduction", prose(f"{shown.status}: {shown.detail}") if shown else ""),
+        ("Hypotheses", bullets(tested)),
+        ("Recorded by agents, in their own words", bullets(noted)),
+        ("Suspects", bullets(suspects)),
+        ("Patches that failed", bullets(failed)),
     )
 
 
@@ -106,7 +100,7 @@ def _progress(events: Sequence[Event]) -> str:
     ]
     earlier = len(steps) - len(lines)
     left_out = f"The transcript has the {earlier:,} steps before these.\n\n" * bool(earlier)
-    return f"# Progress\n\n{left_out}{_list(lines)}"
+    return f"# Progress\n\n{left_out}{bullets(lines)}"
 
 
 def _step(event: Event) -> str:
@@ -136,10 +130,6 @@ def _step(event: Event) -> str:
             how = "was interrupted" if fields["interrupted"] else "ended"
             return f"{how}: {fields['outcome'].replace('_', ' ')}"
     return ""
-
-
-def _list(items: Iterable[str]) -> str:
-    return "\n".join(f"- {item}" for item in items)
 
 
 def _document(title: str, *sections: tuple[str, str]) -> str:

@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from autodebugger.investigation.markdown import code, prose, table
+from autodebugger.investigation.markdown import bullets, code, prose, table
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.protocol import Calibration, Reading, Remedy
 from autodebugger.journal.findings import Findings
@@ -14,10 +14,6 @@ from autodebugger.plaintext import counted, one_line
 
 _SHOWN = 200
 _UNCHECKED = " (the model's words, unchecked)"
-
-
-def bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines if line)
 
 
 def hypotheses(found: Findings, events: Sequence[Event]) -> Iterator[str]:

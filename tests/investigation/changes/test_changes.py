@@ -23,8 +23,9 @@ from autodebugger.tools.patches import verifier
 from autodebugger.tools.run import User
 from autodebugger.tools.runs import start_run
 from autodebugger.workspace import Workspace
+from tests.support.command import command
 from tests.support.repos import git, make_repo, make_run, write_files
-from tests.support.servers import autodebugger, free_port, serve
+from tests.support.servers import free_port, serve
 from tests.support.shop import edit
 
 PRICES = """
@@ -111,7 +112,7 @@ def test_bisect_finds_a_planted_commit_among_200_and_leaves_the_checkout(tmp_pat
     before = everything_in(repo)
     with served(repo) as server:
         flags = ("--expect-json", "220", "--bisect", "HEAD~200", "--budget", "0.01", "--yes")
-        done = autodebugger("debug", f"{server.url}/gross", *flags, "--format", "json", cwd=repo)
+        done = command("debug", f"{server.url}/gross", *flags, "--format", "json", cwd=repo)
     result = json.loads(done.stdout)
 
     assert everything_in(repo) == before

@@ -14,8 +14,8 @@ from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
 from autodebugger.service.suite.running import as_service
+from tests.support.command import command
 from tests.support.repos import git, make_repo, make_run
-from tests.support.servers import autodebugger
 
 PYTEST = (sys.executable, "-m", "pytest", "-q")
 SHOP = {
@@ -72,7 +72,7 @@ def fixed(repo, *argv, model=None):
 def test_two_independent_faults_are_mended_in_one_commit(tmp_path):
     repo = make_repo(tmp_path / "my shöp", SHOP)
     flags = ("--commit", "--budget", "3000", "--format", "json")
-    done = autodebugger("fix-tests", *flags, "--", *PYTEST, "-x", cwd=repo)
+    done = command("fix-tests", *flags, "--", *PYTEST, "-x", cwd=repo)
     result = json.loads(done.stdout)
 
     assert (done.returncode, result["outcome"]) == (0, "fixed"), done.stderr
