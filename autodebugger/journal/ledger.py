@@ -23,7 +23,7 @@ MOST_LIVE = 5
 MOST_UNDER_TEST = 3
 
 
-class Change(BaseModel, frozen=True):
+class Revision(BaseModel, frozen=True):
     """One line of a hypothesis's log."""
 
     event: str
@@ -38,7 +38,7 @@ class Change(BaseModel, frozen=True):
 class Held(Hypothesis, frozen=True):
     """A hypothesis as it stands, and how it came to."""
 
-    log: tuple[Change, ...]
+    log: tuple[Revision, ...]
 
     @property
     def event(self) -> str:
@@ -77,7 +77,7 @@ class Ledger:
     def of(cls, events: Sequence[Event]) -> Self:
         held: dict[str, Held] = {}
         for event, now in facts(events, Hypothesis):
-            change = Change(
+            change = Revision(
                 event=event.id,
                 by=event.agent_id,
                 at=event.timestamp,

@@ -74,6 +74,10 @@ class Journal:
         with self.lock:
             self._take(self._store.events(self.run_id, after=len(self.events)))
 
+    def close(self) -> None:
+        """Let go of the store's files and connections, until the next event."""
+        self._store.close()
+
     def _take(self, events: Sequence[Event]) -> None:
         self.events.extend(events)
         for event in events:

@@ -29,14 +29,14 @@ _PATIENCE = 2.0
 restart_after_fork = True
 """Set to False before a fork whose child should have no thread and no status file."""
 
-_agent: Agent | None = None
+_agent: Runtime | None = None
 _busy = native.RLock()
 """Held for a tick, and across a fork, so that no child inherits half of a change."""
 _forking: list[bool] = []
 _hooked = False
 
 
-class Agent:
+class Runtime:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._control = Control(config)
@@ -46,7 +46,6 @@ class Agent:
         self._states: list[Any] = []
         self._complaints: set[str] = set()
         self._fault = ""
-        self._visiting = False
         self._looked_at = float("-inf")
         self._running = True
         self._sleep = native.Lock()
@@ -119,8 +118,8 @@ class Agent:
 
     def _look_for_debuggers(self) -> None:
         """Undo what killed ones left. A runtime that they attached leaves after the last."""
-        self._visiting = self._control.is_visiting()
-        alone = locks.take(self.config.control, shared=False) if self._visiting else None
+        visiting = self._control.is_visiting()
+        alone = locks.take(self.config.control, shared=False) if visiting else None
         try:
             if self._probes:
                 self._probes.remove_abandoned()
@@ -176,7 +175,6 @@ class Agent:
         problems = (self._fault, self._folder.problem, probes.outbox.problem if probes else "")
         return {
             "problems": [*filter(None, problems)],
-            "visiting": self._visiting,
             "refuses_probes": bool(self._folder.problem),
             "probes": probes.status() if probes else [],
         }
@@ -195,7 +193,7 @@ def start(settings: Mapping[str, Any] | None = None) -> None:
     with _busy:
         if _agent is not None:
             return
-        agent = Agent(Config(settings))
+        agent = Runtime(Config(settings))
         if not _hooked:
             _hooked = True
             atexit.register(_at_exit)

@@ -73,6 +73,7 @@ class Control:
             "host": host(),
             "python": ".".join(map(str, sys.version_info[:3])),
             "started": native.now(),
+            "attached_pid": config.attached_pid,
             "repo": config.repo,
             "probe_folder": config.probes,
             "snapshot_folder": config.snapshots,

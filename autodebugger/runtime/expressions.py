@@ -27,9 +27,10 @@ FIELD_WIDTH = 255
 Variables = Mapping[str, Any]
 
 _SPECIAL = "_at_sign_"
-_STRING_OR_SPECIAL = re.compile(
-    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|@(return|exception|duration)\b"""
-)
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_STRING_OR_SPECIAL = re.compile(_STRING + r"|@(return|exception|duration)\b")
+_STRING_OR_ODD_SPACE = re.compile(_STRING + r"|([^\S\0-\x7f])")
+"""Text that is pasted from a page or a chat often has no-break spaces."""
 _COMPARISONS = {
     ast.Eq: ("eq", "=="),
     ast.NotEq: ("ne", "!="),
@@ -118,6 +119,7 @@ def _parse(source: str) -> ast.expr:
     if len(source) > LONGEST:
         raise ExpressionError(f"An expression may have at most {LONGEST:,} characters.")
     text = _STRING_OR_SPECIAL.sub(lambda m: _SPECIAL + m[1] if m[1] else m[0], source.strip())
+    text = _STRING_OR_ODD_SPACE.sub(lambda m: " " if m[1] else m[0], text)
     # Brackets nested this deep can overflow the parser's stack in a thread.
     if re.search(r"(?:[(\[{~+-]\s*){50}", text):
         raise ExpressionError("The expression is nested too deeply.")

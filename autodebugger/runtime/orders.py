@@ -63,7 +63,7 @@ class Orders:
             self._answer(order, "ready", _failure(error))
 
     def _start(self, name: str, order: dict[str, Any]) -> dict[str, Any]:
-        from . import intercept, weaver
+        from . import heap, intercept
 
         if self._open:
             raise RuntimeError("another debugger is recording in this process; try again")
@@ -77,7 +77,7 @@ class Orders:
 
             taker = Fork(self._config, order)
         self._open[name] = order, taker
-        intercept.arm(order["secret"], taker, weaver.loaded_modules(self._config.repo).values())
+        intercept.arm(order["secret"], taker, heap.loaded_modules(self._config.repo).values())
         return dict(taker.report)
 
     def _finish(self, name: str) -> dict[str, Any]:

@@ -42,6 +42,9 @@ def functions_of(code: CodeType, prefix: str = "") -> Iterator[tuple[str, CodeTy
 def functions_from(function: FunctionType) -> Iterator[tuple[str, CodeType]]:
     """A live function's own code and the code inside it, each with its qualified name."""
     code = function.__code__
+    if code.co_name == "<module>":  # Since 3.11, a script that is still running has one too.
+        yield from functions_of(code)
+        return
     name = getattr(code, "co_qualname", function.__qualname__).replace(".<locals>", "")
     if name.rpartition(".")[2] != code.co_name:
         name = code.co_name  # A wrapper that has taken the name of what it wraps.
@@ -106,7 +109,6 @@ class Finder:
 
     def _function(self, name: str, path: str) -> Place:
         wanted = name.replace(".<locals>", "").split(".")
-        known: dict[str, str] = {}
         # What is loaded comes first: every file read hands the interpreter to a busy thread.
         sweeps = [self._loaded(library=False), self._unloaded(wanted[-1], path)]
         if path or len(wanted) > 1:
@@ -125,6 +127,7 @@ class Finder:
                 return Place(*(exact or list(matches))[0])
             if matches:
                 raise ProbeError(_ambiguous(name, matches.values()))
+        known: dict[str, str] = {}
         for filename, _, function in (
             *self._loaded(library=False),
             *self._unloaded(wanted[-1], ""),

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Callable
 
-from . import tape, weaver
+from . import heap, tape, weaver
 from .config import Config
 from .instrument import Instrumenter
 
@@ -24,7 +24,7 @@ class Recorder:
         self._layer = f"recording-{order['id']}"
         self._tape = tape.Tape(config.redaction)
         self._taken = False
-        loaded = weaver.loaded_modules(config.repo)
+        loaded = heap.loaded_modules(config.repo)
         paths = {name: os.path.realpath(os.path.join(config.repo, name)) for name in loaded}
         chosen = _within_limit(paths, order.get("files") or ())
         self.report: dict[str, Any] = {

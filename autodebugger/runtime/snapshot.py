@@ -55,6 +55,11 @@ class Draft:
         self.errors.append({"expr": source, "message": describe_failure(error)})
 
 
+def parameters_of(code: CodeType) -> tuple[str, ...]:
+    starred = bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+
+
 def checked(kind: Any, source: str, config: Config) -> Any:
     """An Expression or a Template, or ProbeError if it could have a side effect."""
     try:
@@ -104,13 +109,10 @@ class Composer:
         """The members of one capture point. `evaluate` adds the watches and the message."""
         parts = []
         if self._spec.capture_snapshot:
-            code = frame.f_code
-            count = code.co_argcount + code.co_kwonlyargcount
-            count += bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
             others = variables.copy()
             others.pop("@duration", None)
             others.pop("@exception", None)
-            arguments = {n: others.pop(n) for n in code.co_varnames[:count] if n in others}
+            arguments = {n: others.pop(n) for n in parameters_of(frame.f_code) if n in others}
             parts.append(f'"arguments":{self._capturer.variables(arguments, draft.secrets)}')
             parts.append(f'"locals":{self._capturer.variables(others, draft.secrets)}')
         if draft.error is not None:

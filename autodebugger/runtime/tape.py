@@ -27,6 +27,8 @@ MAX_IMPORT_EVENTS = 20_000
 RARE_HITS = 50
 MAX_VALUES = 400_000
 MAX_TEXT = 2000
+MAX_CHARACTERS = 64_000_000
+"""Of all the values together: the tape is in the service's memory."""
 
 ON, ENTER, VALUE, INNER, RESULT, ERROR = (
     f"__autodebugger_{name}__" for name in ("on", "enter", "value", "inner", "result", "error")
@@ -92,6 +94,7 @@ class Tape:
         self._errors: dict[int, tuple[int, str]] = {}
         self._hits: defaultdict[int, int] = defaultdict(int)
         self._spent: defaultdict[int, float] = defaultdict(float)
+        self._characters = 0
         self._limit = MAX_EVENTS
         self._dropped = {"events": 0, "events of the import": 0, "values": 0}
         self._clock = perf_counter()
@@ -129,7 +132,12 @@ class Tape:
         else:
             key = (_TYPE_NAME(kind), brief(value, self.rules), id(value))
         values = self._values
-        if len(values) >= MAX_VALUES and key not in values:
+        if (known := values.get(key)) is not None:
+            return known
+        size = len(key[1]) if type(key[1]) is str else 0
+        if len(values) < MAX_VALUES and self._characters + size <= MAX_CHARACTERS:
+            self._characters += size
+        else:
             self._dropped["values"] += 1
             key = (key[0], f"<{key[0]}, not kept>", 0)
         return values.setdefault(key, len(values))

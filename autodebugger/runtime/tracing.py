@@ -12,9 +12,7 @@ from . import imports
 from .places import Finder, Place, functions_from, functions_of
 from .probe import ACTIVE, Probe
 from .probe_file import ProbeError
-from .snapshot import Draft, Variables
-
-_VARARGS, _VARKEYWORDS = 0x04, 0x08
+from .snapshot import Draft, Variables, parameters_of
 
 
 class Watch:
@@ -78,9 +76,7 @@ class FrameEngine:
             probe.switch_off("error", str(error))
             return
         name, code, line = found[0]
-        count = code.co_argcount + code.co_kwonlyargcount
-        count += bool(code.co_flags & _VARARGS) + bool(code.co_flags & _VARKEYWORDS)
-        later = {*code.co_varnames, *code.co_cellvars} - {*code.co_varnames[:count]}
+        later = {*code.co_varnames, *code.co_cellvars} - {*parameters_of(code)}
         probe.bind(place.path, name, line or code.co_firstlineno, later)
         known = {(id(code), line) for code, line in self._code[probe]}
         self._code[probe] += [(c, line) for _, c, line in found if (id(c), line) not in known]

@@ -10,7 +10,6 @@ from __future__ import annotations
 from types import CodeType
 
 from . import heap, imports, native, sources
-from .heap import live_functions, loaded_modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,16 +19,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     Rewrite = Callable[[ast.Module], None]
-
-__all__ = [
-    "WeaveError",
-    "live_functions",
-    "loaded_modules",
-    "unweave",
-    "unweave_layer",
-    "weave",
-    "weave_many",
-]
 
 _SECOND_LOOKS = (0.25, 2.0)
 """Seconds after a swap. A frame that was running then may since have made closures of old code."""
@@ -90,19 +79,12 @@ _files: dict[str, _File] = {}
 _lock = native.RLock()
 
 
-def weave(path: str, layer: str, rewrite: Rewrite) -> int:
-    """Put a layer on the file at this real path. Returns how many live functions now differ.
-
-    `rewrite` edits the tree in place. `tree.compiled` is the code of the file as it was.
-    """
-    outcome = weave_many({path: rewrite}, layer)[path]
-    if isinstance(outcome, WeaveError):
-        raise outcome
-    return outcome
-
-
 def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, int | WeaveError]:
-    """`weave` for many files, with one scan of the heap. `None` takes the layer off."""
+    """Put a layer on the files at these real paths, or with `None` take it off.
+
+    A rewrite edits the tree in place; `tree.compiled` is the code of the file as it was. Returns
+    for each file how many live functions now differ.
+    """
     outcomes: dict[str, int | WeaveError] = {}
     if not rewrites:
         return outcomes
@@ -129,12 +111,6 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
             if not file.layers:
                 del _files[path]
     return outcomes
-
-
-def unweave(path: str, layer: str) -> None:
-    with _lock:
-        if path in _files:
-            weave_many({path: None}, layer)
 
 
 def unweave_layer(layer: str) -> None:

@@ -112,9 +112,10 @@ def remove_probes(workspace: Workspace, probe_ids: Iterable[str], *, strict: boo
     files, wanted = probe_files(workspace), set(probe_ids)
     if strict and (unknown := wanted - files.keys()):
         raise unknown_probe(min(unknown), files)
-    for probe_id in wanted & files.keys():
+    # A file that was copied has the id of its original.
+    for path in (path for path in _paths(workspace) if _id_of(path) in wanted):
         try:
-            files[probe_id].unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
         except OSError as error:
             raise UnreachableError(f"Cannot delete {error.filename}: {error.strerror}.") from error
 
@@ -126,7 +127,7 @@ def remove_probes(workspace: Workspace, probe_ids: Iterable[str], *, strict: boo
 
 def remove_abandoned(workspace: Workspace) -> None:
     """Delete the probes of debuggers that were killed while no runtime was there to notice."""
-    for path in probe_files(workspace).values():
+    for path in _paths(workspace):
         if _read(path).get("heldby") == socket.gethostname():
             with lock(path, shared=True) as grip, suppress(OSError):
                 if grip == "held":
@@ -135,12 +136,19 @@ def remove_abandoned(workspace: Workspace) -> None:
 
 def probe_files(workspace: Workspace) -> dict[str, Path]:
     """The probe files by id, which is the file's stem unless the file gives another."""
+    return {_id_of(path): path for path in _paths(workspace)}
+
+
+def _paths(workspace: Workspace) -> list[Path]:
     try:
         paths = sorted(workspace.probes.iterdir())
     except OSError:
-        return {}
-    paths = [p for p in paths if p.suffix.lower() == ".json" and p.name[0] != "." and p.is_file()]
-    return {str(_read(path).get("id") or "").strip() or path.stem: path for path in paths}
+        return []
+    return [p for p in paths if p.suffix.lower() == ".json" and p.name[0] != "." and p.is_file()]
+
+
+def _id_of(path: Path) -> str:
+    return str(_read(path).get("id") or "").strip() or path.stem
 
 
 def unknown_probe(probe_id: str, known: Iterable[str]) -> InputError:
@@ -195,7 +203,7 @@ def _where(workspace: Workspace, target: str) -> dict[str, Any]:
 def _write(
     workspace: Workspace, probe_id: str, document: dict[str, Any], hold: ExitStack | None
 ) -> None:
-    if len(probe_files(workspace)) >= MAX_PROBES:
+    if len(_paths(workspace)) >= MAX_PROBES:
         raise InputError(
             f"There are {MAX_PROBES} probes already, which is the most.",
             "Remove some with `autodebugger probe remove`.",

@@ -56,8 +56,8 @@ class RuntimeStatus(BaseModel, frozen=True):
     problems: tuple[str, ...] = ()
     refuses_probes: bool = False
     """Whether it will not, or cannot, read the probe folder. `problems` says why."""
-    visiting: bool = False
-    """Whether runs attached it, so that it leaves with the last of them."""
+    attached_pid: int | None = None
+    """The process that a debugger attached to: this one, or one that forked it."""
     repo: str = ""
     probe_folder: str = ""
     snapshot_folder: str = ""

@@ -27,6 +27,7 @@ MAX_BYTES = 4 * 2**20
 _RESCAN = 0.5
 """Some file systems send no events, and the system may have run out of watches."""
 _CLOCK_SLACK_MS = 20
+_COPYING_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +47,9 @@ class Snapshot:
         try:
             data = document["snapshot"]
             refuse_newer(document, FORMAT, "A snapshot")
-            if isinstance(data["captures"], dict):
-                return cls(
-                    str(data["id"]), str(data["probe"]["id"]), float(data["timestamp"]), data
-                )
+            moment, stack = float(data["timestamp"]), data.get("stack", [])
+            if isinstance(data["captures"], dict) and type(stack) is list and 0 <= moment < 2e14:
+                return cls(str(data["id"]), str(data["probe"]["id"]), moment, data)
         except InputError as newer:
             log.warning("%s", newer)
         except (TypeError, KeyError, ValueError, OverflowError):
@@ -92,14 +92,22 @@ class SnapshotReader(Handler):
         self._read &= names
         found = []
         for name in names - self._read:
-            # The runtime renames whole files in. One that is being copied in is tried again.
-            with suppress(InputError, ValueError, RecursionError):
-                document = json.loads(read_text(self._folder / name, "snapshot", MAX_BYTES))
-                self._read.add(name)
-                snapshot = Snapshot.of(document)
-                if snapshot and (not self._probe_ids or snapshot.probe_id in self._probe_ids):
-                    found.append(snapshot)
+            snapshot = self._load(self._folder / name)
+            if snapshot and (not self._probe_ids or snapshot.probe_id in self._probe_ids):
+                found.append(snapshot)
         return sorted(found, key=lambda snapshot: (snapshot.timestamp, snapshot.id))
+
+    def _load(self, path: Path) -> Snapshot | None:
+        try:
+            document = json.loads(read_text(path, "snapshot", MAX_BYTES))
+        except (InputError, ValueError, RecursionError) as error:
+            # The runtime renames whole files in. One that is being copied in is tried again.
+            if 0 < _changed_at(path) < (time.time() - _COPYING_SECONDS) * 1000:
+                self._read.add(path.name)
+                log.warning("The snapshot %s is left out. %s", path.name, error)
+            return None
+        self._read.add(path.name)
+        return Snapshot.of(document)
 
     def pause(self, most: float = _RESCAN) -> None:
         with suppress(queue.Empty):

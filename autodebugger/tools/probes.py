@@ -32,7 +32,7 @@ class Probe(BaseModel, frozen=True):
         return cls.model_validate(report.model_dump())
 
 
-class Probes(BaseModel, frozen=True):
+class ProbeList(BaseModel, frozen=True):
     probes: list[Probe]
 
 
@@ -107,7 +107,7 @@ def set_probe(
 @tool("SendLog")
 def remove_probe(
     run: Run, probe_id: Annotated[str, Field(description="The id that set_probe gave.")]
-) -> Probes:
+) -> ProbeList:
     """Remove a probe that this run set, and restore the code. Returns the probes that remain."""
     own = own_probes(run)
     if probe_id not in own:
@@ -120,6 +120,6 @@ def remove_probe(
 
 
 @tool("SendLog", default=False)
-def list_probes(run: Run) -> Probes:
+def list_probes(run: Run) -> ProbeList:
     """List the probes in the live service, with their states and how often they were hit."""
-    return Probes(probes=[Probe.of(report) for report in probes.list_probes(run.workspace)])
+    return ProbeList(probes=[Probe.of(report) for report in probes.list_probes(run.workspace)])

@@ -19,7 +19,7 @@ VALUES_SHOWN = 6
 _VALUED = ("name", "attribute", "item", "call", "method", "value", "store", "test")
 
 
-class Seen(Suspect, frozen=True):
+class SeenSuspect(Suspect, frozen=True):
     values: dict[str, str]
     """Each expression of the line, at its run nearest to the symptom."""
 
@@ -30,13 +30,13 @@ class Recorded(BaseModel, frozen=True):
     symptom: str
     chain: tuple[Link, ...]
     """From where the bad value was made to the symptom."""
-    suspects: tuple[Seen, ...]
+    suspects: tuple[SeenSuspect, ...]
     statements: int
     """How many different statements ran."""
     dropped: tuple[str, ...]
 
 
-class Origin(BaseModel, frozen=True):
+class ValueOrigin(BaseModel, frozen=True):
     chain: tuple[Link, ...]
     """From where the value was made to where it was asked about."""
     branches: tuple[Link, ...]
@@ -73,7 +73,9 @@ def record_request(
         shows_symptom=not run.need_scenario().expect.met_by(study.response),
         symptom=study.symptom.summary,
         chain=evidence.links(study.chain_to_symptom()),
-        suspects=tuple(Seen(**dict(s), values=_values(study, Place(s.file, s.line))) for s in best),
+        suspects=tuple(
+            SeenSuspect(**dict(s), values=_values(study, Place(s.file, s.line))) for s in best
+        ),
         statements=len(study.observed.statements),
         dropped=tuple(study.flow.recording.dropped),
     )
@@ -87,7 +89,7 @@ def why(
     expression: Annotated[
         str | None, Field(description="A part of that line. By default, the line's result.")
     ] = None,
-) -> Origin:
+) -> ValueOrigin:
     """Where did this value come from? Follows a recorded value back through assignments, calls
     and containers to where it was made, and names the branches that chose it."""
     study = evidence.study(run)
@@ -101,7 +103,7 @@ def why(
     path = origin_of(flow, event, study.symptom) if event is not None else []
     steps = study.chain_to_symptom() if file is None else chain(flow, path)
     branches = [step for test in steering(flow, path) for step in chain(flow, [test])]
-    return Origin(chain=evidence.links(steps), branches=evidence.links(branches))
+    return ValueOrigin(chain=evidence.links(steps), branches=evidence.links(branches))
 
 
 def _event_of(study: Study, place: Place, expression: str | None) -> int:

@@ -9,7 +9,7 @@ from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import Journal
 from autodebugger.journal.presence import note_presence
-from autodebugger.journal.store import Away, Store
+from autodebugger.journal.store import Away
 from autodebugger.journal.stores import open_store
 from autodebugger.redaction import Redactor
 from autodebugger.scratch import sweep
@@ -46,7 +46,7 @@ def start_run(
         while store.events(run_id := new_run_id()):
             pass
     redactor = redactor or redactor_for(settings)
-    run = _open(workspace, settings, store, Journal(store, run_id, redactor, new=True), user)
+    run = _open(workspace, settings, Journal(store, run_id, redactor, new=True), user)
     _take_problem(run, started, scenario)
     run.record(started)
     return run
@@ -55,7 +55,7 @@ def start_run(
 def reopen_run(workspace: Workspace, settings: Settings, run_id: str, user: User) -> Run:
     """Go on with a run, also one that another process is working on."""
     store = open_store(workspace, settings, create=True)
-    run = _open(workspace, settings, store, Journal(store, run_id, redactor_for(settings)), user)
+    run = _open(workspace, settings, Journal(store, run_id, redactor_for(settings)), user)
     if not run.journal.events:
         run.close()
         raise InputError(
@@ -65,20 +65,17 @@ def reopen_run(workspace: Workspace, settings: Settings, run_id: str, user: User
     return run
 
 
-def _open(
-    workspace: Workspace,
-    settings: Settings,
-    store: Store,
-    journal: Journal,
-    user: User,
-) -> Run:
-    @per_run
-    def hold_store(run: Run) -> Iterator[None]:
+@per_run
+def _hold_journal(run: Run) -> Iterator[None]:
+    try:
         yield
-        store.close()
+    finally:
+        run.journal.close()
 
+
+def _open(workspace: Workspace, settings: Settings, journal: Journal, user: User) -> Run:
     run = Run(settings, workspace, journal, journal.redactor, user)
-    hold_store(run)
+    _hold_journal(run)
     note_presence(workspace.repo, run.id)
     # What debuggers that were killed have left.
     remove_abandoned(workspace)

@@ -1,12 +1,21 @@
 """Graphs that other programs wrote: what is read, what is refused, and what `validate` finds."""
 
 import json
+import os
+import random
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from autodebugger.errors import InputError
+from autodebugger.journal.graph import Graph
+from autodebugger.journal.trace.graphfile import read_graph
+from autodebugger.journal.trace.mermaid import events_chart
+from autodebugger.journal.trace.queries import agents
+from autodebugger.journal.trace.replay import replay
+from autodebugger.journal.trace.validation import shape_faults, validate
 from autodebugger.recorder import Recorder
 from tests.support.journals import answer, command
 
@@ -155,3 +164,32 @@ def test_an_export_reads_back_the_same_and_an_edit_in_it_is_named(path, tmp_path
     assert command("trace", "validate", "--fixture", copy, status=1).startswith("edited at e36")
     verified = command("trace", "reconstruct", "A", "--verify", "--fixture", copy, status=1)
     assert "Not verified. A at 36" in verified
+
+
+PLANNER = (Path(__file__).parents[2] / "examples" / "planner.json").read_text(encoding="utf-8")
+JUNK = [None, True, -1, 1e400, 10**30, "", "e1", "e2.output[", "\ud800", [], [[]], {}, {"": {}}]
+
+
+def slots(data):
+    """Every place in JSON data, as its container and its key."""
+    for key in list(data) if isinstance(data, dict) else range(len(data)):
+        yield data, key
+        if isinstance(data[key], dict | list):
+            yield from slots(data[key])
+
+
+def test_any_value_anywhere_in_a_graph_gives_an_answer_or_a_clear_error(path):
+    dice, answered = random.Random(1), 0
+    for _ in range(int(os.environ.get("AD_TEST_EXAMPLES", "40"))):
+        graph = json.loads(PLANNER)
+        holder, key = dice.choice(list(slots(graph)))
+        holder[key] = dice.choice(JUNK)
+        path.write_text(json.dumps(graph))
+        with suppress(InputError):
+            store, run_id = read_graph(path)
+            graph = Graph(store.events(run_id))
+            assert all(map(str, validate(graph)))
+            if not shape_faults(graph):
+                answered += replay(store, run_id).events > 0
+                assert events_chart(graph.events) and agents(graph)
+    assert answered

@@ -1,6 +1,5 @@
 """`trace` and `replay` on what real investigations journal."""
 
-import json
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from autodebugger.cli.pastruns import store_of
+from autodebugger.jobs.pastruns import store_of
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import Reference
@@ -17,7 +16,7 @@ from autodebugger.tools.causal import read_memory, spawn, write_memory
 from tests.support.graphs import assert_valid
 from tests.support.journals import answer, command
 from tests.support.repos import make_repo, make_run
-from tests.support.servers import AUTODEBUGGER, autodebugger, serve, wait_for
+from tests.support.servers import AUTODEBUGGER, serve, wait_for
 
 APP = """
     import json
@@ -40,7 +39,7 @@ APP = """
     if __name__ == "__main__":
         make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
 """
-FLAGS = ["--yes", "--replica-unconfined", "--budget", "240", "--format", "json"]
+FLAGS = ["--yes", "--replica-unconfined", "--budget", "240"]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +51,7 @@ def shop(tmp_path_factory):
 
 def test_a_verdict_leads_to_its_snapshot_and_experiment_and_to_no_other_probe(shop, tmp_path):
     repo, debug = shop
-    result = json.loads(autodebugger(*debug, cwd=repo).stdout)
+    result = answer(*debug)
     assert result["outcome"] == "fixed"
     fault, trace = "app.py:{line}".format(**result["root_cause"]), ("trace", "--repo", repo)
 
@@ -99,7 +98,7 @@ def test_a_run_that_is_killed_opens_validates_and_resumes(shop):
         process.wait()
     assert answer("runs", "--repo", repo)["runs"][0]["state"] == "unfinished"
     assert answer("trace", "validate", "--repo", repo)["valid"]
-    resumed = json.loads(autodebugger("resume", run, *FLAGS, cwd=repo).stdout)
+    resumed = answer("resume", run, *FLAGS, "--repo", repo)
     assert (resumed["run"], resumed["outcome"]) == (run, "fixed")
     assert answer("trace", "validate", "--repo", repo)["valid"]
     assert answer("replay", run, "--repo", repo)["same"]

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from autodebugger.cli.pastruns import note_repo
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal import team
 from autodebugger.journal.facts import Progress, RunStarted
 from autodebugger.journal.trace.replay import replay
@@ -33,6 +33,8 @@ class Cable(socketserver.ThreadingTCPServer):
         self.direct, self.port = direct, urlsplit(direct).port
         self.url = direct.replace(f":{self.port}/", f":{self.server_address[1]}/")
         self.plugged = True
+        self.frozen = False
+        """Whether statements vanish, while connections are still made."""
         self.pull_after = None
         """A word from the database that never arrives: the cable is pulled instead."""
 
@@ -48,7 +50,8 @@ class Cable(socketserver.ThreadingTCPServer):
                         self.plugged, self.pull_after = False, None
                     if not data or not self.plugged:
                         return
-                    other[end].sendall(data)
+                    if not (self.frozen and data[:1] in b"QP"):
+                        other[end].sendall(data)
 
 
 @pytest.fixture
@@ -119,6 +122,18 @@ def test_a_run_outlives_an_outage_and_catches_up(cable, repo, caplog):
     assert said(cable, run.id) == ["before", *map(str, range(35)), "after", "again"]
     assert answer("replay")["saved_states"] == 1
     assert caplog.text.count("and sent later") == 1
+
+
+def test_a_database_that_takes_packets_and_never_answers_holds_no_run(cable, repo, monkeypatch):
+    with begin(repo) as run:
+        with monkeypatch.context() as impatient:
+            impatient.setattr("autodebugger.journal.postgres.ANSWER_SECONDS", 0.2)
+            cable.frozen = True
+            run.say("frozen")
+        assert unsent(repo)
+        cable.frozen = False
+        run.say("thawed")
+    assert said(cable, run.id) == ["frozen", "thawed"]
 
 
 def test_a_run_made_and_resumed_in_an_outage_is_sent_by_the_next_command(cable, repo):

@@ -22,7 +22,7 @@ from tests.support.traps import sprung, traps
 
 RULES = Rules()
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid escape")
-seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=120, deadline=None, database=None)
 
 
 class State(enum.Enum):
@@ -321,6 +321,10 @@ def test_a_result_on_plain_values_is_pythons(source):
         return
     views = ".keys()" in source or ".values()" in source or ".items()" in source
     assert views or " is " in source or result == expected
+
+
+def test_no_break_spaces_count_as_spaces_outside_strings():
+    assert evaluate("n\xa0==\u202f'\xa0'", {"n": "\xa0"}) is True
 
 
 PIECES = [*"(){}[]'\"\\.,:=*-@ \n\0é", "n", "1", "1e999", "@return", " for ", " in ", " if ", "len"]

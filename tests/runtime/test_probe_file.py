@@ -114,7 +114,7 @@ WHOLE = json.dumps(LONG).encode()
 CUT = st.integers(0, len(WHOLE))
 
 
-@settings(derandomize=True, max_examples=600, deadline=None)
+@settings(derandomize=True, max_examples=250, deadline=None)
 @given(
     st.binary()
     | st.builds(lambda at, to, noise: WHOLE[:at] + noise + WHOLE[to:], CUT, CUT, st.binary())

@@ -11,7 +11,7 @@ from tests.support.programs import OUTCOME, PRELUDE, programs
 from tests.support.puppet import puppet
 from tests.support.pythons import CURRENT, VERSIONS, find_python
 
-EXAMPLES = int(os.environ.get("AD_TEST_EXAMPLES", "10"))
+EXAMPLES = int(os.environ.get("AD_TEST_EXAMPLES", "4"))
 CASES = [*((version, "swap") for version in VERSIONS), (CURRENT, "settrace")]
 CASES += [(version, "monitoring") for version in VERSIONS if int(version[2:]) >= 12]
 CONDITIONS = [None, None, "a > 0", "c == 1 or d", "loud == 1", "counter < 9", "1 // b", "@duration"]

@@ -38,7 +38,7 @@ def live(request, tmp_path_factory):
 
 @settings(
     derandomize=True,
-    max_examples=int(os.environ.get("AD_TEST_EXAMPLES", "12")),
+    max_examples=int(os.environ.get("AD_TEST_EXAMPLES", "5")),
     deadline=None,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),

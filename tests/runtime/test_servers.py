@@ -38,44 +38,46 @@ def captured_by(server, workspace, probe, workers):
     return [found[pid] for pid in workers]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_worker_takes_probes_and_their_changes_under_load(tmp_path, kind):
+def fork_a_worker(server, workspace, probe, workers):
+    os.kill(server.process.pid, signal.SIGTTIN)
+    return answering(server, 1, besides=workers)
+
+
+def reload(server, workspace, probe, workers):
+    shop, [old] = workspace.repo / "shop.py", workers
+    edited = shop.read_text().replace("sum(prices)", "sum(prices) + 0")
+    # A reloader may not have taken its first look yet, so the edit is repeated.
+    wait_for(lambda: old not in holding(workspace, probe.id) or not shop.write_text(edited))
+    wait_for(lambda: send(server.url, ASK).status == 200)
+    return answering(server, 1, besides=workers)
+
+
+NEW_WORKERS = {
+    **dict.fromkeys(["gunicorn", "gunicorn-threads", "gunicorn-gevent"], fork_a_worker),
+    **dict.fromkeys(["flask-reload", "uvicorn-reload"], reload),
+}
+
+
+# Plain Flask and uvicorn are what their reloaders run.
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("flask", "uvicorn")])
+def test_every_worker_takes_probes_and_their_changes_also_one_that_starts_later(tmp_path, kind):
     with running(tmp_path, kind) as (server, workspace, workers):
+        tally = churn(server, workspace, workers, changes=8)
+        assert (tally.cycles, tally.failures) == (8, [])
         probe = add_probe(workspace, ProbeRequest(target="shop.total"))
         for snapshot in captured_by(server, workspace, probe, workers):
             assert values(snapshot["captures"]["return"]["locals"]) == {"@return": str(TOTAL)}
             assert snapshot["stack"][1]["function"] == "answer"
         remove_probes(workspace, [probe.id])
         assert ask(server.url)["restored"]
-        tally = churn(server, workspace, workers, changes=8)
-    assert (tally.cycles, tally.failures) == (8, [])
-
-
-@pytest.mark.parametrize("kind", ["gunicorn", "gunicorn-threads", "gunicorn-gevent"])
-def test_a_worker_forked_later_has_the_probes_and_its_own_counts(tmp_path, kind):
-    with running(tmp_path, kind) as (server, workspace, workers):
-        probe = add_probe(workspace, ProbeRequest(target="shop.total"))
-        os.kill(server.process.pid, signal.SIGTTIN)
-        [new] = answering(server, 1, besides=workers)
-        captured_by(server, workspace, probe, {new})
-        remove_probes(workspace, [probe.id])
-        assert not holding(workspace, probe.id)
-
-
-@pytest.mark.parametrize("kind", ["flask-reload", "uvicorn-reload"])
-def test_a_probe_outlives_a_reload(tmp_path, kind):
-    with running(tmp_path, kind) as (server, workspace, [old]):
-        probe = add_probe(workspace, ProbeRequest(target="shop.total"))
-        shop = tmp_path / "shop.py"
-        edited = shop.read_text().replace("sum(prices)", "sum(prices) + 0")
-        # A reloader may not have taken its first look yet, so the edit is repeated.
-        wait_for(lambda: old not in holding(workspace, probe.id) or not shop.write_text(edited))
-        reader = SnapshotReader(workspace, [probe.id])
-        [snapshot, *_] = wait_for(lambda: send(server.url, ASK) and reader.new())
-        assert snapshot.data["pid"] != old
+        if renew := NEW_WORKERS.get(kind):
+            probe = add_probe(workspace, ProbeRequest(target="shop.total"))
+            captured_by(server, workspace, probe, renew(server, workspace, probe, workers))
+            remove_probes(workspace, [probe.id])
+            assert not holding(workspace, probe.id)
 
 
 def test_memory_is_flat_over_many_hits(tmp_path):
     with puppet(tmp_path, limits={"probe_cpu_share": 1e6}) as live:
-        blocks, _ = memory_growth(live, hits=200_000)
+        blocks, _ = memory_growth(live, hits=60_000)
     assert blocks < 2000

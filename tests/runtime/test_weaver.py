@@ -6,7 +6,7 @@ from tests.support.servers import wait_for
 
 TOOLS = """
     import ast, copy, gc, os, threading, weakref
-    from _autodebugger_runtime import weaver
+    from _autodebugger_runtime import heap, weaver
 
     def appending(text):
         def rewrite(tree):
@@ -21,8 +21,8 @@ TOOLS = """
         appending("-first")(first), appending("-last")(last)
         outer.body = [ast.If(ast.Name("FIRST", ast.Load()), first.body, last.body)]
 
-    def path():
-        return os.path.realpath(m.__file__)
+    def weave(layer, rewrite):
+        return weaver.weave_many({os.path.realpath(m.__file__): rewrite}, layer).popitem()[1]
 """
 SOURCE = """
     FIRST = False
@@ -43,10 +43,10 @@ def live(request, tmp_path_factory):
 
 def test_layers_compose_by_name_and_come_off_one_by_one(live):
     live.module(SOURCE)
-    assert live("weaver.weave(path(), 'b', appending('B'))") == 4
-    live("weaver.weave(path(), 'a', appending('A'))")
+    assert live("weave('b', appending('B'))") == 4
+    live("weave('a', appending('A'))")
     assert live("[f() for f in m.made]") == ["vAB", "vaAB", 1, "vbAB"]
-    live("weaver.unweave(path(), 'b')")
+    live("weave('b', None)")
     assert live("[f() for f in m.outer()]") == ["vA", "vaA", 1, "vbA"]
     live("weaver.unweave_layer('a')")
     assert live("[f() for f in m.made]") == ["v", "va", 1, "vb"]
@@ -54,7 +54,7 @@ def test_layers_compose_by_name_and_come_off_one_by_one(live):
 
 def test_a_live_closure_gets_the_last_copy_and_every_copy_is_restored(live):
     live.module(SOURCE)
-    live.run("weaver.weave(path(), 'a', doubling); m.FIRST = True; during = m.outer()")
+    live.run("weave('a', doubling); m.FIRST = True; during = m.outer()")
     assert live("[f() for f in m.made]") == ["v-last", "va-last", 1, "vb-last"]
     assert live("during[0]()") == "v-first"
     live("weaver.unweave_layer('a')")
@@ -63,15 +63,15 @@ def test_a_live_closure_gets_the_last_copy_and_every_copy_is_restored(live):
 
 def test_a_rewrite_that_fails_changes_nothing(live):
     live.module(SOURCE)
-    live("weaver.weave(path(), 'a', appending('A'))")
-    outcome = "weaver.weave_many({path(): lambda tree: 1 / 0}, 'b')[path()]"
+    live("weave('a', appending('A'))")
+    outcome = "weave('b', lambda tree: 1 / 0)"
     assert "ZeroDivisionError" in live(f"str({outcome})")
     assert live("m.made[0]()") == "vA"
 
 
 def test_a_layer_follows_its_module_through_an_edit_and_a_reload(live):
     name = live.module(SOURCE)
-    live("weaver.weave(path(), 'a', appending('A'))")
+    live("weave('a', appending('A'))")
     (live.repo / f"{name}.py").write_text("def fresh():\n    return 'v2'\n")
     assert live("__import__('importlib').reload(m).fresh()") == "v2A"
 
@@ -86,7 +86,7 @@ def test_functions_that_a_loading_module_has_yet_to_define_are_caught_up(live):
         loading = threading.Thread(target=__import__, args=["{name}"])
         loading.start(), gate.reached.wait()
         m = sys.modules["{name}"]
-        weaver.weave(path(), "a", appending("A"))
+        weave("a", appending("A"))
         gate.opened.set(), loading.join()
     """)
     wait_for(lambda: live("m.late()") == "vA")
@@ -105,7 +105,7 @@ def test_a_scan_holds_no_object_that_another_thread_is_building_or_has_dropped(l
         builder, dropped = threading.Thread(target=build), threading.Event()
         builder.start()
         for _ in range(10):
-            weaver.live_functions()
+            heap.live_functions()
         done.set(), builder.join()
         dropped = weakref.ref(dropped)
         gc.enable()
@@ -115,5 +115,5 @@ def test_a_scan_holds_no_object_that_another_thread_is_building_or_has_dropped(l
 
 def test_frozen_functions_are_found(live):
     live.module(SOURCE + "    routes = {'/': [made[0]]}\n    del made\n")
-    live.run("gc.freeze(); weaver.weave(path(), 'a', appending('A')); gc.unfreeze()")
+    live.run("gc.freeze(); weave('a', appending('A')); gc.unfreeze()")
     assert live("m.routes['/'][0]()") == "vA"

@@ -3,6 +3,8 @@ import threading
 import time
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from autodebugger.service.snapshots import (
     SnapshotReader,
@@ -55,6 +57,22 @@ def test_half_a_file_is_read_only_once_it_is_whole_and_other_files_never(workspa
     assert (ids(reader.new()), reader.new()) == (["a"], [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_that_an_editor_saved_again_is_the_same_snapshot(workspace, encoding):
+    document = json.loads(text_of("é"))
+    text = json.dumps(document, indent="\t", ensure_ascii=False)
+    (workspace.snapshots / "a.json").write_text(text, encoding, newline="\r\n")
+    assert [each.data for each in SnapshotReader(workspace).new()] == [document["snapshot"]]
+
+
+def test_a_file_that_stays_damaged_is_named_once(workspace, monkeypatch, caplog):
+    monkeypatch.setattr("autodebugger.service.snapshots._COPYING_SECONDS", -1)
+    (workspace.snapshots / "a.json").write_text(text_of("a")[:40])
+    reader = SnapshotReader(workspace)
+    assert reader.new() == reader.new() == []
+    assert caplog.text.count("a.json is left out") == 1
+
+
 def test_with_no_runtime_that_is_the_reason(workspace):
     assert "No process has the runtime" in why_none(workspace, ["p"])["p"]
 
@@ -95,3 +113,20 @@ WHEN = "2030-01-01T00:00:00Z"
 def test_snapshots_are_found_in_the_usual_log_formats(lines):
     noise = ["GET / 200", '{"level": "info"}', '{"snapshot": 3}', "{"]
     assert ids(snapshots_in_log([*noise, *lines, *noise])) == ["a"]
+
+
+PIECES = [LINE, LINE[:30], LINE[30:], '{"snapshot"', '{"log":', "1 stdout P ", "1 stdout F "]
+PIECES += [
+    *'{}[]":,\0 ',
+    "NaN",
+    '"stream":1',
+    LINE.replace('"timestamp": ', '"timestamp": 1e99,"":'),
+]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=5).map("".join), max_size=4))
+def test_no_log_gives_a_false_snapshot_or_hides_the_later_ones(lines):
+    found = list(snapshots_in_log([*lines, text_of("b"), text_of("last")]))
+    assert ids(found)[-1] == "last"
+    assert all(time.gmtime(snapshot.timestamp / 1000) for snapshot in found)

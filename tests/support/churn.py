@@ -1,11 +1,14 @@
 """One app in each framework and under each server, and probe changes while it takes requests."""
 
 import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from autodebugger.service.launch import runtime_environment
 from autodebugger.service.runtimes import runtimes
+from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
 from tests.support import services
 from tests.support.servers import serve, wait_for
@@ -57,11 +60,14 @@ PROBES = [
 
 @contextmanager
 def running(folder, name):
-    """Serve the shop under `autodebugger run`. Gives the server, its workspace and its workers."""
+    """Serve the shop with the runtime inside. Gives the server, its workspace and its workers."""
     repo = make_shop(folder, FILES)
     command = KINDS[name].command.replace("{bin}/", "{python} -m ").split()
-    with serve(repo, command) as server:
-        yield server, Workspace.of(repo), answering(server, KINDS[name].workers)
+    workspace = Workspace.of(repo).create()
+    hidden = {"PYTHONPATH": str(repo / "untitled")} if name == "flask-reload" else {}
+    env = runtime_environment(workspace, Settings(), os.environ | hidden)
+    with serve(repo, command, runtime=False, env=env) as server:
+        yield server, workspace, answering(server, KINDS[name].workers)
 
 
 def answering(server, count, besides=()):

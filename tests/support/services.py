@@ -80,6 +80,8 @@ FILES = {
     """,
     # gunicorn renames its processes whenever it can import this.
     "untitled/setproctitle.py": "raise ImportError",
+    # With this, Flask's reloader takes seconds to watch every folder of every installed package.
+    "untitled/watchdog.py": "raise ImportError",
 }
 TOTAL = 9950.0
 ASK = Request("GET", "/")

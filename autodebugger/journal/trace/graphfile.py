@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from autodebugger.errors import InputError
+from autodebugger.formats import refuse_newer
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import ID
@@ -27,7 +28,7 @@ _SEE = "docs/graphs.md describes the format."
 Name = Annotated[str, Field(min_length=1)]
 
 
-class _Entry(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+class _StoredEvent(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     """An unknown key is refused: a misspelt `causal_parent_ids` would silently lose edges."""
 
     id: Name
@@ -43,9 +44,9 @@ class _Entry(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     run_id: str = ""
 
 
-class _File(BaseModel):
+class _GraphFile(BaseModel):
     run_id: Name = "graph"
-    events: list[_Entry]
+    events: list[_StoredEvent]
     states: list[Saved] = []
 
 
@@ -56,7 +57,7 @@ def export(store: Store, run_id: str) -> dict[str, Any]:
 
 
 def event_json(event: Event) -> dict[str, Any]:
-    fields = {name: getattr(event, name) for name in _Entry.model_fields if name != "run_id"}
+    fields = {name: getattr(event, name) for name in _StoredEvent.model_fields if name != "run_id"}
     parents, time = list(event.causal_parent_ids), event.timestamp.isoformat()
     return fields | {"causal_parent_ids": parents, "timestamp": time}
 
@@ -65,7 +66,7 @@ def read_graph(path: Path) -> tuple[MemoryStore, str]:
     """A store that holds the file's run, and the run's id. The graph is not yet validated."""
     data = _parsed(path)
     try:
-        file = _File.model_validate(data)
+        file = _GraphFile.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -99,11 +100,7 @@ def _parsed(path: Path) -> dict[str, Any]:
     version = data.get("format") if isinstance(data, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f'The graph {path} needs to be an object with "format": {FORMAT}.', _SEE)
-    if version > FORMAT:
-        raise InputError(
-            f"The graph {path} has format {version}; this version reads up to {FORMAT}.",
-            "Upgrade autodebugger.",
-        )
+    refuse_newer(data, FORMAT, f"The graph {path}")
     level: list[Any] = [data]
     for _ in range(DEEPEST):
         inner = (each.values() if isinstance(each, dict) else each for each in level)

@@ -56,10 +56,18 @@ class Visit:
             return
         with lock(workspace.control, wait=_GLANCE_SECONDS) as grip:
             if grip == "held":
-                left = detach(workspace, [s.pid for s in runtimes(workspace) if s.visiting])
-                for mark in workspace.control.glob(f"{VISITED}*"):
-                    with suppress(OSError, ValueError):
-                        pid = int(mark.name.removeprefix(VISITED))
-                        # One that could not report, on a full disk, needs its mark to leave.
-                        if pid in left or not is_running(pid):
-                            mark.unlink()
+                _detach_marked(workspace)
+
+
+def _detach_marked(workspace: Workspace) -> None:
+    marks = {
+        int(digits): mark
+        for mark in workspace.control.glob(f"{VISITED}*")
+        if (digits := mark.name.removeprefix(VISITED)).isdecimal()
+    }
+    left = detach(workspace, [s.pid for s in runtimes(workspace) if s.attached_pid in marks])
+    for pid, mark in marks.items():
+        # A runtime that could not report, on a full disk, needs its mark to leave.
+        if pid in left or not is_running(pid):
+            with suppress(OSError):
+                mark.unlink()

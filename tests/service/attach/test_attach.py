@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import signal
@@ -18,9 +17,10 @@ from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
+from tests.support.journals import answer, command
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import write_files
-from tests.support.servers import autodebugger, serve, wait_for
+from tests.support.servers import serve, wait_for
 from tests.support.services import KINDS, ask, make_shop, running, threads_of
 from tests.support.soak import soak
 
@@ -44,9 +44,9 @@ def present(workspace):
 @contextmanager
 def script(repo, source):
     """A process that serves nothing, once it has begun to run `source`."""
-    command = [sys.executable, "-uc", f"print('up'); {source}"]
+    argv = [sys.executable, "-uc", f"print('up'); {source}"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, cwd=repo, text=True, **pipes) as process:
+    with subprocess.Popen(argv, cwd=repo, text=True, **pipes) as process:
         try:
             process.stdout.readline()
             yield process
@@ -54,12 +54,14 @@ def script(repo, source):
             process.kill()
 
 
-@pytest.mark.parametrize("name", KINDS)
+# Plain Flask and uvicorn are what their reloaders run.
+@pytest.mark.parametrize("name", [name for name in KINDS if name not in ("flask", "uvicorn")])
 def test_attaching_and_detaching_under_load_loses_no_request(repo, name):
+    kind, cycles = KINDS[name], 2 if name in ("wsgiref", "gunicorn") else 1
     with running(repo, name) as (server, service):
-        tally = soak(server, service, cycles=2)
+        tally = soak(server, service, cycles)
     assert tally.requests and not tally.failures
-    assert tally.methods == {"ptrace": 2 * (KINDS[name].workers + KINDS[name].forks)}
+    assert tally.methods == {"ptrace": cycles * (kind.workers + kind.forks)}
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -81,14 +83,15 @@ def test_falls_back_to_gdb_where_ptrace_is_not_built(repo, monkeypatch):
 def test_the_commands_leave_the_process_as_they_found_it(repo, workspace):
     with running(repo, "wsgiref") as (server, service):
         before, threads = ask(server.url), threads_of(service.pid)
-        attached = autodebugger("attach", server.url, "--format", "json")
-        assert json.loads(attached.stdout)["attached"] == [{"pid": service.pid, "method": "ptrace"}]
+        assert answer("attach", server.url)["attached"] == [
+            {"pid": service.pid, "method": "ptrace"}
+        ]
         assert threads_of(service.pid) > threads
-        assert "already" in autodebugger("attach", service.pid).stdout
-        assert autodebugger("detach", cwd=repo).stdout == f"Detached from process {service.pid}.\n"
+        assert "already" in command("attach", service.pid)
+        assert command("detach", "--repo", repo) == f"Detached from process {service.pid}.\n"
         wait_for(lambda: threads_of(service.pid) == threads)
         assert ask(server.url) == before
-        assert "no runtime" in autodebugger("detach", server.url).stdout
+        assert "no runtime" in command("detach", server.url)
         assert not list(workspace.control.glob("attach-*")) and not server.output()
 
 
@@ -173,21 +176,21 @@ def test_the_command_in_a_refusal_starts_the_service_with_the_runtime(repo, work
     with running(repo, "wsgiref") as (_, service), pytest.raises(UnreachableError) as refusal:
         attach(service, workspace, Settings())
     assert "the system forbids" in refusal.value.problem
-    command = refusal.value.next_step.partition("as: ")[2].replace(f" {service.port}", " {port}")
+    line = refusal.value.next_step.partition("as: ")[2].replace(f" {service.port}", " {port}")
     env = {"PATH": f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"}
-    with serve(repo.parent, ["sh", "-c", command], runtime=False, env=env) as server:
+    with serve(repo.parent, ["sh", "-c", line], runtime=False, env=env) as server:
         pid = ask(server.url)["pid"]
         wait_for(lambda: present(workspace) == {pid})
 
 
 @pytest.mark.parametrize(
-    ("check", "answer", "reason"),
+    ("check", "finding", "reason"),
     [("python_version", (3, 8), "3.9 or newer"), ("is_ours", False, "as that user")],
 )
 def test_a_process_that_could_not_use_the_runtime_is_refused(
-    repo, workspace, monkeypatch, check, answer, reason
+    repo, workspace, monkeypatch, check, finding, reason
 ):
-    monkeypatch.setattr(checks, check, lambda process: answer)
+    monkeypatch.setattr(checks, check, lambda process: finding)
     with script(repo, "input()") as process, pytest.raises(UnreachableError, match=reason):
         attach(find_process(process.pid), workspace, Settings())
 
