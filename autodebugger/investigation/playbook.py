@@ -61,6 +61,7 @@ class _Playbook:
         self._trials: dict[str, Examination | None] = {}
         """The test of the search's trials for each hypothesis, until it has been read."""
         self._first: list[str] = []
+        self._was_accepted = False
 
     def play(self) -> None:
         run, suspect = self._run, list(self._problem.suspects)
@@ -76,6 +77,7 @@ class _Playbook:
         if not shows_symptom(run, self._problem.objective, recorded):
             return
         study = evidence.study(run)
+        self._was_accepted = study.response.status < 400
         run.say(f"Symptom: {study.symptom.summary}.")
         if study.about_time:
             propose_first(run, recorded)
@@ -115,7 +117,9 @@ class _Playbook:
 
     def _probe(self, hypotheses: Sequence[Held], recorded: Answer[Recorded]) -> None:
         new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
-        if self._may_send:
+        # A write that went through has changed the data, and a second one would change more.
+        wrote = self._run.need_scenario().repro.may_change_data and self._was_accepted
+        if self._may_send and not wrote:
             self._probed |= new.keys()
             self._seen |= probe(self._run, new, recorded.event)
 

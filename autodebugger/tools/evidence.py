@@ -12,6 +12,7 @@ from autodebugger.evidence.origin import Step
 from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey, contrast
+from autodebugger.evidence.wording import likely_files
 from autodebugger.journal.facts import Link, Ranking, Suspect
 from autodebugger.service.client import timed_out
 from autodebugger.service.exchange import Response, Scenario
@@ -111,7 +112,8 @@ def _files_that_run(run: Run) -> list[str]:
     try:
         return Lab.scout(blueprint(run), (*scenario.setup, scenario.repro))
     except ReplicaError:
-        return []
+        run.say("No replica could tell, so the files that use the request's words are recorded.")
+        return likely_files(run.workspace.repo, scenario.repro)
 
 
 def lab(run: Run) -> Lab:

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 
 from autodebugger.evidence.answers import differences, distance
 from autodebugger.evidence.neighbours import MAX_NEIGHBOURS, neighbours, shrink
+from autodebugger.evidence.wording import likely_files
 from autodebugger.investigation.asking import expectation_from
 from autodebugger.service.exchange import Expectation, Request, Response
+from tests.support.repos import make_repo
 
 JSON = (("Content-Type", "application/json"),)
 DATA = st.recursive(
@@ -66,6 +68,12 @@ def test_a_difference_is_found_far_into_a_long_answer_and_inside_a_page():
     page = Response(200, "<br>" * 100_000 + "<p>1 rows affected</p>")
     (found,) = differences(page, Expectation(text="1 row affected"))
     assert found.fragments() == [("rows", "row")]
+
+
+def test_with_no_replica_the_files_that_use_the_requests_words_come_first(tmp_path):
+    files = {"a.py": "import orders\n", "b.py": "class InvoiceLines: orders\n", "c.py": "x = 1\n"}
+    repo = make_repo(tmp_path, files | {"test_b.py": "invoice_line = orders\n"})
+    assert likely_files(repo, Request("GET", "/orders/7/invoice-line")) == ["b.py", "a.py", "c.py"]
 
 
 def test_what_a_person_says_is_wrong_becomes_the_right_answer():

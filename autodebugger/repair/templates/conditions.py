@@ -28,7 +28,10 @@ _NONE = m.Name("None")
 @template(cst.ComparisonTarget)
 def comparison(node: cst.ComparisonTarget, scene: Scene) -> Iterator[Change]:
     """The comparison is the wrong one."""
+    ordered = scene.types(node.comparator) - {"str", "bool", "NoneType"}
     for relation, weight in _RELATIONS[" ".join(scene.text(node.operator).split())].items():
+        if relation[0] in "<>" and not ordered and scene.text(node.operator)[0] not in "<>":
+            weight = 0.2  # Texts that were told apart are seldom meant to be put in order.
         if _suits(relation, node.comparator):
             yield weight, scene.replace(node.operator, relation)
 

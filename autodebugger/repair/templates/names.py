@@ -80,7 +80,8 @@ def variable(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Change]:
     """It uses the wrong variable."""
     text, types = scene.text(node), scene.types(node)
     if text in ("True", "False"):
-        yield 0.55, "False" if text == "True" else "True"
+        stored = isinstance(scene.parent(node), cst.Arg | cst.DictElement | None)
+        yield 0.7 if stored else 0.55, "False" if text == "True" else "True"
     if scene.is_callee(node) or text == "self":
         return
     unknown = not types or "NoneType" in types or scene.crashed
