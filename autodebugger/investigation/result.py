@@ -75,7 +75,7 @@ class Result(BaseModel, frozen=True):
     calibration: Calibration | None
     incident: incident_views.Incident | None
     first_bad_commit: str | None
-    changes: change_views.Changes
+    changes: change_views.WhatChanged
     tests: test_views.Tests | None
 
     @classmethod

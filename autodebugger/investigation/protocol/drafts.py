@@ -48,7 +48,7 @@ class Board(Citing):
     advice: tuple[str, ...]
 
 
-class Tested(Board):
+class AfterTest(Board):
     test: str
     readings: tuple[Reading, ...]
     handle: str
@@ -102,10 +102,10 @@ def board_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Boar
     )
 
 
-def result_of(run: Run, done: Examination) -> Tested:
+def result_of(run: Run, done: Examination) -> AfterTest:
     assert done.ran
     now = board_of(run, advice=stuck.review(run))
-    return Tested(
+    return AfterTest(
         **dict(now) | {"cites": (done.ran_event, *now.cites)},
         test=done.plan.id,
         readings=done.readings,

@@ -11,9 +11,9 @@ from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import board, gates, stuck, testing
 from autodebugger.investigation.protocol.drafts import (
+    AfterTest,
     Board,
     DraftedTest,
-    Tested,
     as_planned,
     board_of,
     result_of,
@@ -98,7 +98,7 @@ def note_symptom(
 @tool(PLUGIN, default=False)
 def run_test(
     run: Run, candidates: Annotated[list[DraftedTest], Field(min_length=1, max_length=3)]
-) -> Tested:
+) -> AfterTest:
     """Call a tool that observes (snapshots, a request, an experiment, a query), saying beforehand
     what it will show. Support raises a hypothesis, and a refutation rejects it. Of several
     candidates, the one that best splits the active hypotheses is run."""
@@ -115,7 +115,7 @@ def reproduce_cause(
     value: str | None = None,
     expression: str | None = None,
     only: Annotated[int | None, Field(ge=1)] = None,
-) -> Tested:
+) -> AfterTest:
     """run_experiment at a hypothesis's line, as its minimal reproduction. It is confirmed if the
     symptom goes and the passing requests answer as before. Otherwise it loses 0.2."""
     held = board.held(run, hypothesis)
