@@ -75,7 +75,7 @@ class Result(BaseModel, frozen=True):
     calibration: Calibration | None
     incident: incident_views.Incident | None
     first_bad_commit: str | None
-    changes: change_views.WhatChanged
+    changes: change_views.Changes
     tests: test_views.Tests | None
 
     @classmethod

@@ -15,7 +15,7 @@ from autodebugger.plaintext import counted
 _RUNS_SHOWN = 10
 
 
-class WhatChanged(BaseModel, frozen=True):
+class Changes(BaseModel, frozen=True):
     """Each is null unless it was asked for, or there was a failure to have a history."""
 
     history: History | None
@@ -24,8 +24,8 @@ class WhatChanged(BaseModel, frozen=True):
     repeat: Repeated | None
 
 
-def field(events: Sequence[Event]) -> WhatChanged:
-    return WhatChanged(
+def field(events: Sequence[Event]) -> Changes:
+    return Changes(
         history=latest(events, History),
         bisect=latest(events, Bisected),
         against=latest(events, Compared),
