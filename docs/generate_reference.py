@@ -68,6 +68,7 @@ def _spelled(parameter: Any) -> str:
 
 
 def settings() -> Iterator[str]:
+    notes = _all_notes(Settings)
     yield "# Settings"
     yield "[Settings](../settings.md) says where they are written, and how consent works."
     yield table(
@@ -77,7 +78,7 @@ def settings() -> Iterator[str]:
                 f"`{variable(name)}`",
                 f"`{name}`",
                 _default(field.get_default(call_default_factory=True)),
-                _line(field.description),
+                notes[name],
                 risk_of(name).can,
             )
             for name, field in Settings.model_fields.items()
@@ -153,7 +154,7 @@ def events() -> Iterator[str]:
 
 def _model(title: str, model: type[BaseModel], parts: dict[str, type[BaseModel]]) -> Iterator[str]:
     """Describe a model, and add the models that its fields hold to `parts`."""
-    notes = {name: note for base in model.__mro__[::-1] for name, note in _notes(base)}
+    notes = _all_notes(model)
     for field in model.model_fields.values():
         parts.update((inner.__name__, inner) for inner in _models_in(field.annotation))
     yield title
@@ -168,6 +169,10 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for inner in getattr(annotation, "__args__", ()):
         yield from _models_in(inner)
+
+
+def _all_notes(model: type) -> dict[str, str]:
+    return {name: note for base in model.__mro__[::-1] for name, note in _notes(base)}
 
 
 def _notes(model: type) -> Iterator[tuple[str, str]]:

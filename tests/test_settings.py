@@ -2,9 +2,11 @@ import codecs
 import os
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from autodebugger.errors import InputError
-from autodebugger.settings import Settings, configured_repo, load_settings
+from autodebugger.settings import Settings, configured_repo, journal_settings, load_settings
 from autodebugger.workspace import Workspace
 from tests.support.repos import git, make_repo, write_files
 
@@ -51,6 +53,10 @@ def test_the_environment_beats_dotenv_which_beats_toml(repo, monkeypatch):
     [
         (".env", "AD_RESULT_PATH=résultats\n# ours\n\n"),
         (".env", 'export ad_result_path = "résultats"  # ours\nnot a line\nAD_DOMAIN=corp\n'),
+        (".env", '$env:AD_RESULT_PATH = "résultats"\n'),
+        (".env", "ad_result_path=old\nSET AD_RESULT_PATH=résultats\n"),
+        ("pyproject.toml", '[Tool.AutoDebugger]\nresult_path = "résultats"\n'),
+        ("autodebugger.toml", 'result_path = "résultats"\n[tool.autodebugger]\nbudget = 1\n'),
         ("autodebugger.toml", 'result_path = "résultats"\n'),
         ("autodebugger.toml", '[tool.autodebugger]\n\tResult-Path = "résultats"\n'),
         ("autodebugger.toml", '[autodebugger]\nAD_RESULT_PATH = "résultats"\n'),
@@ -139,6 +145,16 @@ def test_lists_are_written_plainly_or_as_json(monkeypatch):
         ("autodebugger.toml", "#" * 2**21, "larger than 1 MB"),
         ("pyproject.toml", "[tool]\nautodebugger = 1", "not a table"),
         (".env", "A=1\n\nAD_MODEL: x", "Line 3 of"),
+        (".env", 'A=1\nB="open\nAD_MODEL="x"', "Line 2 of"),
+        (".env", "AD_MODEL=\u201copenai/x\u201d", "typographic quotes"),
+        (".env", r'AD_BC_PATH="C:\tools\bc.exe"', "read as an escape.*single quotes"),
+        ("autodebugger.toml", r'log_files = ["C:\temp"]', "read as an escape.*single quotes"),
+        ("autodebugger.toml", r'bc_path = "C:\Users\ann"', "not valid TOML.*single quotes"),
+        ("autodebugger.toml", "budget = " + "9" * 5000, "not valid TOML"),
+        ("autodebugger.toml", "budget = " + "[" * 5000, "not valid TOML"),
+        (".env", "AD_MODEL=ab\n" + "AD_MODEL=${AD_MODEL}${AD_MODEL}\n" * 20, "longer than 65,536"),
+        (".env", "A=ab\n" + "A=${A}${A}\n" * 5000, "larger than 4 MB once filled in"),
+        (".env", "A=" + "${" * 200_000 + "\nAD_MODEL=" + "${" * 65, "more than 64 variables"),
         (".env", "AD_BUDGET=-1", "AD_BUDGET in .*env is wrong"),
     ],
     ids=lambda value: value[:20],
@@ -153,6 +169,50 @@ def test_a_misspelt_key_gets_a_suggestion(repo, caplog):
     write_files(repo, {"autodebugger.toml": "budgit = 3"})
     assert load_settings(repo) == Settings()
     assert "Did you mean budget?" in caplog.text
+
+
+def test_a_misspelt_variable_gets_one_too_and_another_programs_does_not(repo, caplog):
+    write_files(repo, {".env": "AD_OPENAI_MODLE=x\nAD_DOMAIN=corp\nAD_USER=ann\nAD_PASSWORD=x"})
+    assert load_settings(repo) == Settings()
+    (warning,) = caplog.messages
+    assert "Did you mean AD_OPENAI_MODEL?" in warning
+
+
+def test_reading_one_setting_does_not_call_the_others_unknown(repo, caplog):
+    write_files(repo, {"autodebugger.toml": "budget = 3"})
+    assert journal_settings(repo) == Settings()
+    assert not caplog.messages
+
+
+def test_a_line_that_powershell_appended_counts_in_any_letter_case(repo):
+    appended = "AD_MODE=Automated\r\n".encode("utf-16-le")
+    write_files(repo, {".env": b"AD_BUDGET=3\r\n" + appended})
+    assert load_settings(repo) == Settings(budget=3, mode="automated")
+
+
+PIECES = st.sampled_from(
+    [*"\"'\\=#[]{}$,.-~/:\n\r\t\0 1é", "${A}", "export ", "1e999", "nan", "true", "http://", "[::"]
+)
+VALUES = st.lists(PIECES, max_size=8).map("".join)
+
+
+@settings(
+    max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+@given(
+    name=st.sampled_from(sorted(Settings.model_fields)),
+    value=VALUES,
+    line=st.sampled_from(["AD_{}={}", 'AD_{}="{}"', "{} = {}", "{} = '{}'", "{} = ['{}']"]),
+)
+def test_any_file_gives_settings_or_a_message_that_names_it(tmp_path, name, value, line):
+    file = tmp_path / (".env" if line.startswith("AD_") else "autodebugger.toml")
+    file.write_bytes(line.format(name, value).encode())
+    try:
+        assert isinstance(load_settings(tmp_path, lambda question: False), Settings)
+    except InputError as error:
+        assert str(file) in str(error)
+    finally:
+        file.unlink()
 
 
 def test_files_that_are_not_ours_do_not_get_in_the_way(repo):

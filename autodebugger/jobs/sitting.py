@@ -12,6 +12,7 @@ from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.failures import exit_status, explain, understood
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.findings import Findings
+from autodebugger.journal.presence import withdraw_presence
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.run import Permission, Run
 
@@ -60,7 +61,11 @@ class Sitting:
         except BaseException as stop:  # Ctrl-C, or the `sys.exit` of a host's signal handler.
             self._failure = stop
         with undisturbed():
-            ending = self._close()
+            try:
+                ending = self._close()
+            finally:  # The process may be a host's, which lives on.
+                withdraw_presence(run.workspace.repo, run.id)
+                run.journal.close()
         audience.sum_up(run, ending)
         return ending
 

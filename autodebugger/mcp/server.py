@@ -5,6 +5,7 @@ or the client's going away interrupts them as Ctrl-C would, so that they clean u
 """
 
 import asyncio
+import io
 import os
 import queue
 import signal
@@ -32,6 +33,8 @@ from autodebugger.tools.schemas import input_schema
 Confirm = Callable[[str], bool]
 Perform = Callable[[str, Mapping[str, Any], Confirm | None], GuestAnswer]
 """Makes one call. It gets a way to ask the user where the client has one."""
+
+MAX_MESSAGE = 16 * 2**20
 
 _QUESTION = {
     "type": "object",
@@ -107,7 +110,8 @@ def _asking(server: Server) -> Confirm | None:
     """Ask the client's user, and never its model, by elicitation."""
     context, loop = server.request_context, asyncio.get_running_loop()
     client = context.session.client_params
-    if client is None or client.capabilities.elicitation is None:
+    ways = client.capabilities.elicitation if client else None
+    if ways is None or (ways.url and not ways.form):  # One that names no way has forms.
         return None
 
     def confirm(question: str) -> bool:
@@ -127,9 +131,20 @@ def _result(outcome: GuestAnswer) -> types.CallToolResult:
     return types.CallToolResult(content=[content], isError=bool(outcome.error))
 
 
+class _Messages(io.TextIOWrapper):
+    """The SDK reads a line of any length. One that is too long reaches it as a broken message."""
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        line = rest = super().readline(MAX_MESSAGE)
+        while len(rest) == MAX_MESSAGE and not rest.endswith("\n"):
+            line = f"A message is longer than {MAX_MESSAGE:,} characters.\n"
+            rest = super().readline(MAX_MESSAGE)
+        return line
+
+
 def _take_standard_streams() -> tuple[TextIO, TextIO]:
     """Keep the protocol's pipes from whatever else reads or prints, such as a git hook."""
-    reader = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+    reader = _Messages(os.fdopen(os.dup(0), "rb"), encoding="utf-8", errors="replace")
     writer = os.fdopen(os.dup(1), "w", encoding="utf-8")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)

@@ -27,9 +27,7 @@ _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*
 log = logging.getLogger(__name__)
 
 
-class Settings(
-    DiagnosticSettings, SourceSettings, PanelSettings, frozen=True, use_attribute_docstrings=True
-):
+class Settings(DiagnosticSettings, SourceSettings, PanelSettings, frozen=True, defer_build=False):
     """Each field is the variable `AD_<FIELD>`, and the key `<field>` in TOML."""
 
     repository_path: Annotated[Path | None, PLACE] = None
@@ -85,7 +83,7 @@ class Settings(
     specialists: Annotated[bool, HARMLESS] = False
     """Give each plugin an agent of its own, as `--specialists` does."""
     max_steps: Annotated[int, Field(gt=0), SPENDS] = 100
-    """The most requests to the model."""
+    """The most requests to the model in a turn."""
     max_tokens: Annotated[int, Field(gt=0), SPENDS] = 2_000_000
     """The most tokens to spend."""
     max_cost: Annotated[float, Field(gt=0), SPENDS] = 5.0
@@ -98,6 +96,11 @@ class Settings(
     """More names whose values are secret: a list, or names with commas between them."""
     redact_patterns: Annotated[tuple[str, ...], HARMLESS] = ()
     """More shapes of secret values: a list of regular expressions, or a single one."""
+
+    @field_validator("mode", "openai_api", "problem_kind", "date_order", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
 
     @field_validator("redact_patterns", mode="before")
     @classmethod
@@ -146,8 +149,8 @@ def risk_of(name: str) -> Risk:
 
 def _load(names: Collection[str], repo: Path | None, consent: Consent | None) -> Settings:
     chosen: dict[str, Any] = {}
-    for entry in entries(names, repo):
-        if entry.name not in chosen:
+    for entry in entries(Settings.model_fields, repo):
+        if entry.name in names and entry.name not in chosen:
             value = _value(entry)
             if _is_harmless(entry, value) or entry.is_own or _agreed(entry, value, consent):
                 chosen[entry.name] = value
@@ -155,6 +158,7 @@ def _load(names: Collection[str], repo: Path | None, consent: Consent | None) ->
 
 
 def _value(entry: Entry) -> Any:
+    entry.check_spelling()
     try:
         value = getattr(Settings.model_validate({entry.name: entry.value}), entry.name)
     except ValidationError as error:
@@ -191,7 +195,7 @@ def _is_harmless(entry: Entry, value: Any) -> bool:
             and ".git" not in map(str.lower, place.relative_to(home).parts)
             for place in places
         )
-    return risk is HARMLESS or (entry.name, value) == ("model", "none")
+    return risk is HARMLESS or (entry.name, str(value).lower()) == ("model", "none")
 
 
 def _agreed(entry: Entry, value: Any, consent: Consent | None) -> bool:

@@ -33,7 +33,7 @@ Command = str | tuple[str, ...]
 """Words, or one text that is split as a shell would split it. No shell runs it."""
 
 
-class _Table(BaseModel, frozen=True, extra="forbid"):
+class _Table(BaseModel, frozen=True, extra="forbid", defer_build=True):
     def __repr__(self) -> str:
         """As it was written, for the question of consent."""
         return repr(self.model_dump(mode="json", exclude_unset=True))
@@ -77,7 +77,7 @@ class Remediation(_Table, frozen=True):
     """The seconds that the symptom may take to go."""
 
 
-class DiagnosticSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
+class DiagnosticSettings(BaseModel, frozen=True, defer_build=True):
     tool_approval_required: Annotated[bool, _UNASKED] = True
     """Whether SSH, kubectl, database and local commands wait for approval. Remediations always
     do."""

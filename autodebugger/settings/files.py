@@ -10,16 +10,17 @@ import tomllib
 from collections import ChainMap
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from autodebugger.errors import InputError
+from autodebugger.formats import refuse_newer
 from autodebugger.userfiles import read_text
 
+FORMAT = 1
 MAX_BYTES = 2**20
-# A `.env` whose variables name each other could otherwise grow without end.
-MAX_PARTS, MAX_VALUE = 64, 2**14
+MAX_VALUE = 2**16
+MAX_FILLED_IN = 64
 PREFIX = "AD_"
 ALSO_UNPREFIXED = frozenset(
     {
@@ -31,6 +32,13 @@ ALSO_UNPREFIXED = frozenset(
         "tool_approval_required",
     }
 )
+
+_WINDOWS_EXPORT = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)", re.I | re.M)
+_FIRST_WORD = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)", re.M)
+_CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019\u00ab"
+_EATEN_BACKSLASH = re.compile(r"\A(?:[A-Za-z]:.*?|\.\.?)[\a\b\t\n\v\f\r]")
+"""What is left of a path such as `C:\\tools\\new` that stood in double quotes."""
+_USE_SINGLE_QUOTES = "Put a path with backslashes in single quotes."
 
 log = logging.getLogger(__name__)
 
@@ -54,15 +62,23 @@ class Entry:
         """Whether the user wrote it, rather than whoever made the repo."""
         return self.file is None or (self.file.name == ".env" and _untracked(self.file))
 
+    def check_spelling(self) -> None:
+        """Refuse what would be read as something other than was meant."""
+        for text in self.value if isinstance(self.value, list) else [self.value]:
+            if not isinstance(text, str):
+                continue
+            if len(text) > MAX_VALUE:
+                raise InputError(f"{self} is longer than {MAX_VALUE:,} characters.")
+            if text.startswith(tuple(_CURLY_QUOTES)):
+                raise InputError(f"{self} is in typographic quotes.", 'Use " or none.')
+            if _EATEN_BACKSLASH.match(text):
+                raise InputError(
+                    f"{self} has a backslash that was read as an escape.", _USE_SINGLE_QUOTES
+                )
+
 
 def variable(name: str) -> str:
     return f"{PREFIX}{name.upper()}"
-
-
-def _variables(names: Collection[str]) -> dict[str, str]:
-    """The setting that each variable gives, the prefixed spellings first."""
-    bare = {name.upper(): name for name in names if name in ALSO_UNPREFIXED}
-    return {variable(name): name for name in names} | bare
 
 
 def entries(names: Collection[str], repo: Path | None) -> Iterator[Entry]:
@@ -77,61 +93,98 @@ def entries(names: Collection[str], repo: Path | None) -> Iterator[Entry]:
         yield from _toml(names, repo / "pyproject.toml")
 
 
+def _variables(names: Collection[str]) -> dict[str, str]:
+    """The setting that each variable gives, the prefixed spellings first."""
+    bare = {name.upper(): name for name in names if name in ALSO_UNPREFIXED}
+    return {variable(name): name for name in names} | bare
+
+
 def _dotenv(names: Collection[str], path: Path) -> Iterator[Entry]:
     if not os.path.isfile(path):  # A virtual environment often has this name.
         return
-    from dotenv.parser import parse_stream
-    from dotenv.variables import parse_variables
-
     try:
         text = read_text(path, "settings file", MAX_BYTES)
     except InputError as error:  # It is mostly the service's file, and may be its secret.
         log.warning("%s Going on without it.", error)
         return
     by_variable = _variables(names)
+    assigned = _assignments(text, path, by_variable)
+    for spelling, name in by_variable.items():
+        value, written = assigned.get(spelling, ("", ""))
+        if value.strip():
+            yield Entry(name, value.strip(), path, written * (value != written))
+    for key in assigned:
+        # Active Directory's variables begin with AD_ too, so only a near miss is remarked on.
+        if key.startswith(PREFIX) and key not in by_variable:
+            for near in difflib.get_close_matches(key, by_variable, 1, cutoff=0.87):
+                log.warning("%s has an unknown setting, %s. Did you mean %s?", path, key, near)
+
+
+def _assignments(text: str, path: Path, ours: Collection[str]) -> dict[str, tuple[str, str]]:
+    """By the name in upper case: the last value, filled in and as it was written."""
+    from dotenv.parser import parse_stream  # Most folders have no `.env`.
+    from dotenv.variables import parse_variables
+
+    # PowerShell's `>>` appends UTF-16 to any file, and `cat a b` leaves a mark in the middle.
+    text = _WINDOWS_EXPORT.sub("", re.sub("[\0\ufeff]", "", text))
+    room = 4 * MAX_BYTES
     values: dict[str, str] = {}
-    templates: dict[str, str] = {}
+    assigned: dict[str, tuple[str, str]] = {}
     for line in parse_stream(io.StringIO(text)):
-        written = line.original.string
-        if line.error and by_variable.keys() & set(re.findall(r"\w+", written.upper())[:2]):
-            number = line.original.line + written[: -len(written.lstrip())].count("\n")
-            raise InputError(
-                f"Line {number} of {path} is not NAME=VALUE.", "Check its = and its quotes."
-            )
-        if line.key and line.value is not None:
-            known = ChainMap(os.environ, values)
-            parts = (atom.resolve(known) for atom in parse_variables(line.value))
-            value = values[line.key] = "".join(islice(parts, MAX_PARTS))[:MAX_VALUE]
-            templates[line.key] = line.value if value != line.value else ""
-    for key, value in values.items():
-        if key.upper() in by_variable and value.strip():
-            yield Entry(by_variable[key.upper()], value.strip(), path, templates[key])
+        if line.error:
+            # A quote that is left open takes the next lines with it.
+            written, number = line.original.string, line.original.line
+            if any(word.upper() in ours for word in _FIRST_WORD.findall(written)):
+                number += written[: -len(written.lstrip())].count("\n")
+                raise InputError(
+                    f"Line {number} of {path} is not NAME=VALUE.", "Check its = and its quotes."
+                )
+        elif line.value and line.value.count("${") > MAX_FILLED_IN:
+            if str(line.key).upper() in ours:  # dotenv's search for them takes quadratic time.
+                raise InputError(f"{line.key} in {path} names more than {MAX_FILLED_IN} variables.")
+        elif line.key and line.value is not None:
+            known, value = ChainMap(os.environ, values), ""
+            for atom in parse_variables(line.value):
+                value += atom.resolve(known)[: MAX_VALUE + 1 - len(value)]
+            if (room := room - len(value)) < 0:
+                raise InputError(f"The variables of {path} are larger than 4 MB once filled in.")
+            values[line.key] = value
+            assigned[line.key.upper()] = value, line.value
+    return assigned
 
 
 def _toml(names: Collection[str], path: Path) -> Iterator[Entry]:
-    if not os.path.isfile(path):
-        return
-    shared = path.name == "pyproject.toml"
-    text = read_text(path, "settings file", MAX_BYTES)
-    if shared and "autodebugger" not in text:
-        return
-    try:
-        table: Any = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.", "Correct it.") from error
-    for key in ("tool", "autodebugger"):
-        if isinstance(table, dict):
-            table = table.get(key, {} if shared else table)
-    if not isinstance(table, dict):
-        raise InputError(f"The settings in {path} are not a table.", "Use [tool.autodebugger].")
-    for key, value in table.items():
+    for key, value in _table(path).items():
         name = key.lower().replace("-", "_").removeprefix(PREFIX.lower())
-        if name not in names:
+        if name == "format":
+            refuse_newer({"format": value}, FORMAT, str(path))
+        elif name not in names:
             near = difflib.get_close_matches(name, names, 1)
             hint = f" Did you mean {near[0]}?" if near else ""
-            log.warning("%s has an unknown setting, %r.%s", path, key, hint)
+            log.warning("%s has an unknown setting, %r.%s", path, key[:80], hint)
         elif value != "":
             yield Entry(name, value, path)
+
+
+def _table(path: Path) -> dict[str, Any]:
+    """Our keys in a TOML file. In our own file they need no heading."""
+    shared = path.name == "pyproject.toml"
+    text = read_text(path, "settings file", MAX_BYTES) if os.path.isfile(path) else ""
+    if shared and "autodebugger" not in text.lower():
+        return {}
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        escapes = re.search("hex value|Unescaped '.'", str(error))
+        advice = _USE_SINGLE_QUOTES if escapes else "Correct it."
+        raise InputError(f"{path} is not valid TOML: {error}.", advice) from error
+    for heading in ("tool", "autodebugger"):
+        key = next((key for key in table if key.lower() == heading), heading)
+        inner = table.pop(key, {})
+        if not isinstance(inner, dict):
+            raise InputError(f"The settings in {path} are not a table.", "Use [tool.autodebugger].")
+        table = inner if shared else table | inner
+    return table
 
 
 def _untracked(path: Path) -> bool:

@@ -11,7 +11,7 @@ _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "espanol": "es
 ProblemKind = Literal["error", "performance", "data", "security"]
 
 
-class PanelSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
+class PanelSettings(BaseModel, frozen=True, defer_build=True):
     diagnostic_model: str | None = None
     """The panel's diagnostician, as `provider/name`. Default: the run's model."""
     skeptic_model: str | None = None

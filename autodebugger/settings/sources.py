@@ -35,7 +35,7 @@ Places = Annotated[tuple[Path, ...], BeforeValidator(_paths), PLACE]
 Address = Annotated[str, AfterValidator(_address)]
 
 
-class SourceSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
+class SourceSettings(BaseModel, frozen=True, defer_build=True):
     log_files: Places = ()
     """Log files, folders or globs: a list, or paths with commas between them."""
     metric_files: Places = ()
@@ -46,7 +46,7 @@ class SourceSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """The zone of times that name none, such as `Europe/Paris`. Default: this machine's."""
     date_order: Annotated[Literal["dmy", "mdy"] | None, HARMLESS] = None
     """How to read a date such as 01/02/2026 in a log or an export."""
-    metric_names: Annotated[dict[str, str], AS_JSON, _READS] = Field(default_factory=dict)
+    metric_names: Annotated[dict[str, str], AS_JSON, _READS] = {}
     """From our name for a metric to yours: a column, a Prometheus name, or a PromQL query."""
     source_timeout: Annotated[float, Field(gt=0, le=3600), HARMLESS] = 30.0
     """The seconds to wait for one answer from Prometheus, Loki or Elasticsearch."""

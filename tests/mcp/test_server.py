@@ -1,5 +1,6 @@
 """The official client against `autodebugger mcp`, on the example service."""
 
+import io
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
+from autodebugger.mcp import server as mcp_server
 from autodebugger.workspace import Workspace
 from tests.support import example
 from tests.support.command import command
@@ -73,6 +75,13 @@ def test_the_official_client_fixes_a_demo_fault_step_by_step(rooms, tmp_path):
     result = json.loads(command("show", "last", "--format", "json", cwd=repo).stdout)
     assert result["outcome"] == "fixed"
     assert (result["root_cause"]["file"], result["root_cause"]["line"]) == example.fault()
+
+
+def test_a_message_that_is_too_long_is_dropped_and_the_next_is_read(monkeypatch):
+    monkeypatch.setattr(mcp_server, "MAX_MESSAGE", 8)
+    messages = mcp_server._Messages(io.BytesIO(b"1234567\n" + b"x" * 99 + b"\nlast"))
+    lines = list(iter(messages.readline, ""))
+    assert lines == ["1234567\n", "A message is longer than 8 characters.\n", "last"]
 
 
 def test_a_wrong_call_says_what_would_work_and_a_new_live_request_is_put_to_the_user(rooms):

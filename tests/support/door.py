@@ -8,7 +8,7 @@ from tests.support.servers import serve
 APP = """
     import json
     import sys
-    from wsgiref.simple_server import make_server
+    from wsgiref.simple_server import ServerHandler, make_server
 
 
     def is_adult(age):
@@ -22,14 +22,30 @@ APP = """
 
 
     if __name__ == "__main__":
+        ServerHandler.os_environ = {}  # Or each request would hold all of the environment.
         make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
 """
+MIRROR = """
+    import sys
+    from wsgiref.simple_server import make_server
+
+
+    def app(environ, start_response):
+        body = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"] or 0)).decode()
+        sent = [environ.get(name, "-") for name in ("REQUEST_METHOD", "HTTP_X_TAG", "HTTP_COOKIE")]
+        start_response("200 OK", [])
+        return [" ".join([*sent, body]).encode()]
+
+
+    make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
+"""
+"""In place of `APP`: answers with the method, the header X-Tag, the cookies and the body."""
 SERVER = ["{python}", "app.py", "{port}"]
 
 
 @contextmanager
-def door_service(folder):
+def door_service(folder, source=APP):
     """Gives the repo and the service's URL."""
-    repo = make_repo(folder, {"app.py": APP})
+    repo = make_repo(folder, {"app.py": source})
     with serve(repo, SERVER) as server:
         yield repo, server.url

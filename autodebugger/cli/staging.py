@@ -1,1 +1,0 @@
-from autodebugger.jobs.staging import staging as staging
