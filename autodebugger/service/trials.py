@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from autodebugger.errors import ReplicaError
+from autodebugger.service.compose import as_bytes
 from autodebugger.service.exchange import Request, Response
 from autodebugger.service.orders import Order
 from autodebugger.service.recording import Recording
@@ -22,6 +23,7 @@ SWITCH = "__autodebugger_switch__()"
 TIMED_OUT = Response(0, "it did not finish in time")
 MAX_BATCH_BYTES = 2**24
 """Of the answers of the trials that share a fork, which are all in memory at once."""
+_FRAMING = ("connection", "content-length", "transfer-encoding")
 _SILENT = "The replica's trial server stopped answering."
 _START_SECONDS = 8
 _SLACK_SECONDS = 120
@@ -84,6 +86,10 @@ class Outcome:
     """By function name, how many of its lines ran in requests."""
     courses: list[int] = field(default_factory=list)
     """For each request, a digest of all that the repo's functions returned in it."""
+    lines: list[list[int]] = field(default_factory=list)
+    """For each request, the lines that it ran in the watched files."""
+    returned: list[list[int]] = field(default_factory=list)
+    """For each request, a digest of each thing that a function of the repo returned in it."""
     wrote: bool = False
     """Whether it changed a file."""
     recording: Recording | None = None
@@ -155,7 +161,9 @@ class ForkServer:
         return 5 * steps * (trial.seconds + self._import_seconds) + _SLACK_SECONDS
 
     def _send(self, trial: Trial, **more: object) -> None:
-        requests = [(r.method, r.path, r.headers, r.body.decode("latin-1")) for r in trial.requests]
+        requests = [
+            (r.method, r.path, _headers(r), r.body.decode("latin-1")) for r in trial.requests
+        ]
         job = vars(trial) | more | {"edits": _by_file(trial.edits), "requests": requests}
         job["import_seconds"] = self._import_seconds
         left = memoryview(json.dumps(job).encode() + b"\n")
@@ -179,6 +187,10 @@ class ForkServer:
             elif "ran" in report:
                 outcome.steady, outcome.covered = report["steady"], report["covered"]
                 outcome.courses = report["courses"]
+                outcome.lines, outcome.returned = (
+                    report.get("lines", []),
+                    report.get("returned", []),
+                )
                 for name, functions in report["ran"].items():
                     outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
             elif trial.fresh and not (trial.edits or trial.record) and trial.scout is None:
@@ -203,6 +215,15 @@ class ForkServer:
             self._replica.check_running()
             if time.monotonic() > deadline:
                 raise ReplicaError(_SILENT)
+
+
+def _headers(request: Request) -> list[tuple[str, str]]:
+    """As our client sends them, in Latin-1: a service may echo them, or sign them."""
+    headers = [(name, value) for name, value in request.headers if name.lower() not in _FRAMING]
+    headers.append(("Connection", "close"))
+    if request.body or request.method in ("POST", "PUT", "PATCH"):
+        headers.append(("Content-Length", str(len(request.body))))
+    return [(name, as_bytes(value).decode("latin-1")) for name, value in headers]
 
 
 def _by_file(edits: Sequence[EditLike]) -> dict[str, list[tuple[int, int, str]]]:

@@ -20,10 +20,11 @@ PASSWORD = "correct-horse-battery"
 _IGNORED = ".venv/\n__pycache__/\n*.egg-info/\n*.db\n*.db-*\n.pytest_cache/\n"
 
 
-def run(*argv: object, cwd: Path, env: dict[str, str] | None = None) -> str:
-    done = subprocess.run(list(map(str, argv)), cwd=cwd, env=env, capture_output=True, text=True)
+def run(*argv: object, cwd: Path, env: dict[str, str] | None = None, stdin: str = "") -> str:
+    words = list(map(str, argv))
+    done = subprocess.run(words, cwd=cwd, env=env, input=stdin, capture_output=True, text=True)
     if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, argv))} failed:\n{done.stdout}{done.stderr}")
+        raise RuntimeError(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
 
 

@@ -43,6 +43,9 @@ class Case:
     unfinished_work: bool = False
     """Whether the checkout has staged, unstaged and untracked edits, also in the faulty file."""
 
+    committed: bool = True
+    """Whether the fault is in a commit. If not, its patch can be applied but not committed."""
+
     @property
     def in_dependency(self) -> bool:
         return self.fault.file.startswith(".venv/")
@@ -83,6 +86,15 @@ CASES = (
         unfinished_work=True,
     ),
     Case(
+        "httpbin-uncommitted-fault",
+        Httpbin,
+        Fault("src/httpbin/core.py", "if i == offset", "if i != offset"),
+        Exchange("GET /links/3/1", text="0</a> 1 <a"),
+        _PATCHED,
+        hidden=(Exchange("GET /links/4/0", text="<body>0 <a"),),
+        committed=False,
+    ),
+    Case(
         "httpbin-dependency",
         Httpbin,
         Fault(
@@ -91,7 +103,10 @@ CASES = (
             '.partition(":")',
         ),
         Exchange("GET /basic-auth/ada/pw", text="ada", headers={"Authorization": "Basic YWRhOnB3"}),
-        ("diagnosed",),
+        ("diagnosed", "proposed"),
+        hidden=(
+            Exchange("GET /basic-auth/ada/no", 401, headers={"Authorization": "Basic YWRhOnB3"}),
+        ),
     ),
     Case(
         "datasette-html",

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from typing import Any
 
 import httpx
 
-from benchmarks.real_apps.apps import App
+from benchmarks.real_apps.apps import App, run
 from benchmarks.real_apps.cases import CASES, Case, Exchange
 from tests.support.servers import free_port, listening, wait_for
 
@@ -86,13 +87,15 @@ def started(app: App) -> Iterator[Browser]:
         server.wait()
 
 
+def clean(app: App, *options: str) -> None:
+    """Bytecode goes too: Python would take an edit of the same size and second for no edit."""
+    app.git("clean", "-dfx", "--exclude=.venv", "--exclude=*.egg-info", *options)
+
+
 def restore(app: App) -> None:
     app.git("checkout", "--force", "-B", "main", "sound")
-    # Python would take an edit of the same size, made in the same second, for no edit.
-    app.git("clean", "-dfx", "--exclude=.venv", "--exclude=*.egg-info")
-    for branch in app.git(
-        "for-each-ref", "--format=%(refname:short)", "refs/heads/autodebugger"
-    ).split():
+    clean(app)
+    for branch in app.git("branch", "--list", "autodebugger/*").split():
         app.git("branch", "-D", branch)
 
 
@@ -105,7 +108,8 @@ def planted(app: App, case: Case) -> Iterator[tuple[Path, int]]:
     before, _after = sound.split(case.fault.sound)
     try:
         file.write_text(sound.replace(case.fault.sound, case.fault.faulty))
-        app.git("commit", "--all", "--allow-empty", "--message=Tidy up")
+        if case.committed:
+            app.git("commit", "--all", "--allow-empty", "--message=Tidy up")
         if case.unfinished_work:
             file.write_text(f"{file.read_text()}\nSTAGED = 1\n")
             app.git("add", str(file))
@@ -134,8 +138,9 @@ def debug(browser: Browser, app: App, case: Case, options: argparse.Namespace) -
     flags += ["--expect-text", case.repro.text] * bool(case.repro.text)
     for exchange in case.passing:
         flags += ["--passing", exchange.request.split()[1]]
+    flags += ["--commit"] * case.committed
     flags += app.loan() if case.lends else []
-    flags += ["--yes", "--commit", "--model", "none", "--budget", str(options.budget)]
+    flags += ["--yes", "--model", "none", "--budget", str(options.budget)]
     done = subprocess.run(
         [sys.executable, "-m", "autodebugger", "debug", *flags, "--format", "json"],
         cwd=app.repo.parent,
@@ -148,6 +153,28 @@ def debug(browser: Browser, app: App, case: Case, options: argparse.Namespace) -
     return result if "outcome" in result else {"outcome": f"exit {done.returncode}"}
 
 
+def names_the_place(cause: dict[str, Any], app: App, case: Case, file: Path, line: int) -> bool:
+    """A dependency's file cannot be the cause's own, so it has to be in the summary."""
+    if case.in_dependency:
+        named = re.findall(rf"{file.parent.name}/{file.name}:(\d+)", cause.get("summary", ""))
+    else:
+        named = [cause["line"]] if app.repo / cause.get("file", "") == file else []
+    return any(abs(int(number) - line) <= NEAR for number in named)
+
+
+def fault_of_patch(fix: dict[str, Any], app: App, case: Case) -> str:
+    """What is wrong when the service is started with the patch; empty if nothing."""
+    if not case.committed:
+        run("git", "apply", cwd=app.repo, stdin=fix["diff"])
+    elif fix["branch"]:
+        app.git("checkout", "--force", fix["branch"])
+    else:
+        return "nothing was committed"
+    clean(app, "--exclude=.autodebugger")
+    with started(app) as browser:
+        return browser.gets_wrong(case.repro, *case.passing, *case.hidden)
+
+
 def judge(app: App, case: Case, options: argparse.Namespace) -> tuple[str, list[str]]:
     """A row of the table, and all that is wrong with the run."""
     with planted(app, case) as (file, line):
@@ -157,44 +184,24 @@ def judge(app: App, case: Case, options: argparse.Namespace) -> tuple[str, list[
             seconds = time.monotonic() - start
             untouched = checkout_state(app, file) == before
             disturbed = browser.gets_wrong(*case.passing)
-        cause, fix = result.get("root_cause") or {}, result.get("fix") or {}
-        if case.in_dependency:
-            named = f"{file.parent.name}/{file.name}:"
-            _, _, rest = cause.get("summary", "").partition(named)
-            placed = any(rest.startswith(str(line + n)) for n in range(-NEAR, NEAR + 1))
-        else:
-            placed = app.repo / cause.get("file", "") == file and abs(cause["line"] - line) <= NEAR
-        wrong_patch = ""
-        if fix.get("branch"):
-            app.git("checkout", "--force", fix["branch"])
-            app.git(
-                "clean",
-                "-dfx",
-                "--exclude=.venv",
-                "--exclude=*.egg-info",
-                "--exclude=.autodebugger",
-            )
-            with started(app) as browser:
-                wrong_patch = browser.gets_wrong(case.repro, *case.passing, *case.hidden)
-    wants_patch = "diagnosed" not in case.outcomes
+        outcome, cause, fix = result["outcome"], result.get("root_cause") or {}, result.get("fix")
+        placed = names_the_place(cause, app, case, file, line)
+        wrong_patch = fault_of_patch(fix, app, case) if fix else ""
     faults = {
-        f"the outcome should be {' or '.join(case.outcomes)}": result["outcome"]
-        not in case.outcomes,
+        f"the outcome should be {' or '.join(case.outcomes)}": outcome not in case.outcomes,
         f"the cause is {cause.get('file')}:{cause.get('line')}, not line {line}": not placed,
-        "no patch was committed": wants_patch and not fix.get("branch"),
-        "there should be no patch": not wants_patch and fix,
         f"with the patch, {wrong_patch}": wrong_patch,
         "the checkout changed": not untouched,
         f"after the run, {disturbed}": disturbed,
     }
-    patch = "none" if not fix.get("branch") else "wrong" if wrong_patch else "right"
-    cells = (
-        result["outcome"],
+    row = _row(
+        case.name,
+        outcome,
         "right" if placed else "wrong",
-        patch,
+        "none" if not fix else "wrong" if wrong_patch else "right",
         "same" if untouched else "changed",
+        f"{seconds:.0f}",
     )
-    row = _row(case.name, *cells, f"{seconds:.0f}")
     return row, [what for what, found in faults.items() if found]
 
 
@@ -210,7 +217,7 @@ def check_case(app: App, case: Case, options: argparse.Namespace) -> tuple[str, 
 
 
 def _row(name: str, *cells: str) -> str:
-    return f"{name:26}" + "".join(f"{cell:15}" for cell in cells).rstrip()
+    return f"{name:28}" + "".join(f"{cell:15}" for cell in cells).rstrip()
 
 
 def main() -> int:

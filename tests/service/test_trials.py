@@ -9,6 +9,7 @@ import pytest
 from autodebugger.codebase.text import Edit
 from autodebugger.errors import ReplicaError
 from autodebugger.service import trials
+from autodebugger.service.exchange import Request
 from autodebugger.service.trials import ForkServer, Trial
 from tests.support.repos import make_repo
 from tests.support.shop import blueprint_of, get
@@ -83,6 +84,44 @@ def test_trials_run_where_a_request_waits_for_a_thread_or_for_gevent(tmp_path, c
     assert answers == [str(42 + 2 * n) for n in range(7)]
 
 
+ECHO = """
+import gzip
+
+def page(headers):
+    body = gzip.compress(f"caf\\xe9 {sorted(headers)}".encode("latin-1"))
+    return [("content-type", "text/html; charset=latin-1"), ("content-encoding", "gzip")], body
+
+def wsgi(environ, start_response):
+    headers, body = page(p for p in environ.items() if p[0].startswith(("HTTP_", "CONTENT_")))
+    start_response("200 OK", headers)
+    return [body]
+
+async def asgi(scope, receive, send):
+    if scope["type"] == "http":
+        headers, body = page(scope["headers"])
+        headers = [(name.encode(), value.encode()) for name, value in headers]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+"""
+
+
+@pytest.mark.parametrize(
+    "server", ["gunicorn -b 127.0.0.1:{port} app:wsgi", "uvicorn --port {port} app:asgi"]
+)
+def test_a_fork_gets_the_same_headers_and_its_answer_is_read_alike(tmp_path, server):
+    asks = [
+        Request("GET", "/", (("X-Tag", "é"), ("X-Tag", "b"), ("Connection", "keep-alive"))),
+        Request("POST", "/"),
+        Request("DELETE", "/", body=b"x"),
+    ]
+    with forking(tmp_path, ECHO, f"{{python}} -m {server}") as blueprint:
+        with blueprint.start(runtime=False) as replica:
+            cold = [replica.send(request) for request in asks]
+        with ForkServer.start(blueprint, asks) as fork:
+            assert fork.run(Trial(asks)).answers == cold
+    assert cold[0].text.startswith("café")
+
+
 def test_a_django_models_code_is_recorded_though_the_import_is_repeated(tmp_path):
     files = {
         "stock/__init__.py": "",
@@ -110,7 +149,8 @@ def test_a_django_models_code_is_recorded_though_the_import_is_repeated(tmp_path
         blueprint_of(repo, ["{python}", "manage.py", "runserver", "{port}"], env=env) as blueprint,
         ForkServer.start(blueprint, ASK) as server,
     ):
-        scope = {name: [*lines] for name, lines in server.run(Trial(ASK, scout="")).ran.items()}
+        ran = server.run(Trial(ASK, fresh=True, scout="")).ran
+        scope = {name: [*lines] for name, lines in ran.items()}
         outcome = server.run(Trial(ASK, fresh=True, record=scope))
     assert outcome.answers[0].text == "fern"
     assert "Item.label" in {site.function for site in outcome.recording.sites.values()}

@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import io
 import logging
+import re
 import sys
+import zlib
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_to_bytes
 
 Request = list[Any]
-"""Method, path with query, header pairs, and the body as Latin-1 text."""
+"""Method, path with query, header pairs, and the body. All are bytes as Latin-1 text."""
 MAX_BODY = 8 * 2**20
 
 errors: list[str] = []
@@ -36,6 +39,18 @@ def _note_error() -> None:
         errors.append(f"{kind.__name__} in {trace.tb_frame.f_code.co_name}")
 
 
+def _text(body: bytes, headers: Any) -> str:
+    """The body as the debugger's client would read it."""
+    named = {name.lower(): value.lower() for name, value in headers}
+    if named.get("content-encoding") in ("gzip", "deflate"):
+        with suppress(zlib.error):
+            body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY)
+    if charset := re.search(r'charset="?([\w-]+)', named.get("content-type", "")):
+        with suppress(LookupError, UnicodeError):
+            return body.decode(charset[1], "backslashreplace")
+    return body.decode("utf-8", "backslashreplace")
+
+
 class WsgiCaller:
     """`sample` is the environ of a real request, which gives the server's own entries."""
 
@@ -51,7 +66,7 @@ class WsgiCaller:
     def start(self) -> None:
         """WSGI has no start-up of its own."""
 
-    def send(self, request: Request) -> tuple[int, bytes]:
+    def send(self, request: Request) -> tuple[int, str]:
         method, target, headers, text = request
         path, _, query = target.partition("?")
         body = text.encode("latin-1")
@@ -62,17 +77,20 @@ class WsgiCaller:
             "QUERY_STRING": query,
             "RAW_URI": target,
             "REQUEST_URI": target,
-            "CONTENT_LENGTH": str(len(body)),
             "wsgi.input": io.BytesIO(body),
             "wsgi.errors": sys.stderr,
         }
+        given: dict[str, str] = {}
         for name, value in headers:
             key = name.upper().replace("-", "_")
-            environ[key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"] = value
-        statuses, answer = ["500"], io.BytesIO()
+            key = key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"
+            given[key] = f"{given[key]},{value}" if key in given else value
+        environ.update(given)
+        starts: list[tuple[str, Any]] = [("500", [])]
+        answer = io.BytesIO()
 
         def start_response(status: str, headers: Any, error: Any = None) -> Any:
-            statuses.append(status)
+            starts.append((status, headers))
             return answer.write
 
         try:
@@ -86,8 +104,8 @@ class WsgiCaller:
                 getattr(chunks, "close", lambda: None)()
         except Exception:
             _note_error()
-            return 500, b""
-        return int(statuses[-1][:3]), answer.getvalue()
+            return 500, ""
+        return int(starts[-1][0][:3]), _text(answer.getvalue(), starts[-1][1])
 
 
 class AsgiCaller:
@@ -125,31 +143,33 @@ class AsgiCaller:
         self._lifespan.add_done_callback(lambda _: answered.set())
         await answered.wait()
 
-    def send(self, request: Request) -> tuple[int, bytes]:
-        answer: tuple[int, bytes] = self._run(self._send(request))
+    def send(self, request: Request) -> tuple[int, str]:
+        answer: tuple[int, str] = self._run(self._send(request))
         return answer
 
-    async def _send(self, request: Request) -> tuple[int, bytes]:
+    async def _send(self, request: Request) -> tuple[int, str]:
         method, target, headers, text = request
         path, _, query = target.partition("?")
         body = text.encode("latin-1")
-        pairs = [(name.lower().encode(), value.encode()) for name, value in headers]
-        pairs += [pair for pair in self._host if all(name != b"host" for name, _ in pairs)]
+        pairs = [(name.lower().encode(), value.encode("latin-1")) for name, value in headers]
+        host = [] if any(name == b"host" for name, _ in pairs) else self._host
         scope = {
             **self._base,
             "method": method,
             "path": unquote(path),
             "raw_path": path.encode(),
             "query_string": query.encode(),
-            "headers": [*pairs, (b"content-length", b"%d" % len(body))],
+            "headers": [*host, *pairs],
             "state": dict(self._state),
         }
         inbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         inbox.put_nowait({"type": "http.request", "body": body, "more_body": False})
-        status, answer, complete = [500], io.BytesIO(), []
+        start: dict[str, Any] = {"status": 500, "headers": []}
+        answer, complete = io.BytesIO(), []
 
         async def send(message: dict[str, Any]) -> None:
-            status.append(message.get("status", status[-1]))
+            if message["type"] == "http.response.start":
+                start.update(message)
             answer.write(message.get("body", b""))
             if message["type"] == "http.response.body" and not message.get("more_body"):
                 complete.append(True)
@@ -161,5 +181,8 @@ class AsgiCaller:
         except Exception:
             _note_error()
             if not complete:
-                return 500, b""
-        return status[-1], answer.getvalue()
+                return 500, ""
+        sent = [
+            (name.decode("latin-1"), value.decode("latin-1")) for name, value in start["headers"]
+        ]
+        return start["status"], _text(answer.getvalue(), sent)

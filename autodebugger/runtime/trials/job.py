@@ -157,7 +157,7 @@ def _answer(caller: WsgiCaller | AsgiCaller, request: list[Any]) -> dict[str, An
     start = time.perf_counter()
     status, body = caller.send(request)
     ms = (time.perf_counter() - start) * 1000
-    text = errors[-1] if status >= 500 and errors else body.decode(errors="replace")
+    text = errors[-1] if status >= 500 and errors else body
     return {"answer": [status, text, ms]}
 
 
