@@ -31,7 +31,7 @@ class Recorder:
             "left_out": {
                 name: "over the size limit"
                 for name in order.get("files") or paths
-                if name not in chosen
+                if name in paths and name not in chosen
             },
             "too_large": len(chosen) < len(paths) and order.get("files") is None,
         }

@@ -62,6 +62,9 @@ def is_committing(process):
 
 @contextmanager
 def interrupt_debugger(scene, debugger, dice):
+    # Until the interpreter has started, no program can keep it from printing a traceback.
+    with suppress(psutil.Error):
+        wait_for(lambda: sum(psutil.Process(debugger.process.pid).cpu_times()[:2]) > 0.1)
     debugger.process.send_signal(dice.choice([signal.SIGINT, signal.SIGTERM, signal.SIGHUP]))
     yield
 

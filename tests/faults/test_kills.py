@@ -12,6 +12,7 @@ import tempfile
 import pytest
 
 from autodebugger.errors import UnreachableError
+from autodebugger.locks import lock
 from autodebugger.scratch import scratch_folder, sweep
 from autodebugger.service.attach import attach
 from autodebugger.service.client import send
@@ -23,9 +24,11 @@ from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.live import need_runtime
+from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
 from tests.support.faults import open_run, stage
 from tests.support.servers import wait_for
+from tests.support.services import ask, make_shop, running
 
 pytestmark = needs_ptrace
 
@@ -119,6 +122,17 @@ def test_the_runtime_stays_until_the_last_of_two_debuggers_leaves():
             assert dispatch(second, "get_snapshots", {"timeout": 60}).value.snapshots
         assert not runtimes(scene.workspace)
         assert scene.leftovers() == []
+
+
+def test_a_master_and_its_workers_all_leave_also_one_that_was_forked_since(tmp_path):
+    workspace = Workspace.of(make_shop(tmp_path)).create()
+    with running(tmp_path, "gunicorn") as (server, service):
+        with lock(workspace.control, shared=True):  # All that a kill lets go of.
+            attach(service, workspace, Settings(), visiting=True)
+            os.kill(service.pid, signal.SIGTTIN)
+            wait_for(lambda: len(runtimes(workspace)) == 4)
+        wait_for(lambda: not runtimes(workspace))
+        assert ask(server.url)["restored"]
 
 
 def test_what_a_person_attached_or_probed_outlasts_a_run():
