@@ -67,7 +67,11 @@ CASES = (
         "httpbin-form",
         Httpbin,
         Fault("src/httpbin/helpers.py", "len(v) == 1", "len(v) >= 1"),
-        Exchange("POST /post", text="onion", form={"size": "large", "topping": ["ham", "onion"]}),
+        Exchange(
+            "POST /post",
+            text='"ham",\n      "onion"',
+            form={"size": "large", "topping": ["ham", "onion"]},
+        ),
         _PATCHED,
         passing=(Exchange("GET /get?size=small"),),
         hidden=(

@@ -45,7 +45,8 @@ class Browser:
         """The first request with a wrong answer; empty if there is none."""
         for exchange in exchanges:
             answer = self.client.send(self.request(exchange))
-            if answer.status_code != exchange.status or exchange.text not in answer.text:
+            text, wanted = ("".join(each.split()) for each in (answer.text, exchange.text))
+            if answer.status_code != exchange.status or wanted not in text:
                 return f"{exchange.request} answers {answer.status_code} {answer.text[:200]!r}"
         return ""
 

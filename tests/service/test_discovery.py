@@ -24,8 +24,12 @@ def repo(tmp_path):
     return make_shop(tmp_path / "my shöp")
 
 
-@pytest.mark.parametrize("name", KINDS)
-def test_finds_the_processes_command_and_repo_under_every_server(repo, name):
+# The others differ from these only in how a worker serves, which the attach tests cover.
+SHAPES = [name for name in KINDS if name not in ("flask", "gunicorn-gevent", "uvicorn")]
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_finds_the_processes_command_and_repo_under_each_shape_of_server(repo, name):
     kind = KINDS[name]
     with running(repo, name, env={"SHOP_MODE": "a b=é"}) as (server, service):
         assert service.pid == server.process.pid
