@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.plaintext import one_line, plain
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ def understood(error: Exception) -> Exception:
     if isinstance(error, OSError) and error.errno in _ADVICE:
         problem = f"Cannot use {error.filename or 'a file'}: {error.strerror}."
         return UnreachableError(problem, _ADVICE[error.errno])
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return InputError(f"The path {one_line(str(error.filename), 80)} is too long.")
     if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
         return UnreachableError(f"{error.strerror}.", _MAKE_ROOM)
     return error

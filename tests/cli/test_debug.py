@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -83,3 +84,27 @@ def test_help_loads_none_of_the_libraries_that_are_slow_to_import():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"pydantic", "rich", "sqlalchemy", "httpx", "git", "psutil", "jedi"}
+
+
+def test_each_flag_becomes_the_choice_of_its_name(monkeypatch):
+    def job(problem, repo, choices):
+        chosen.update(vars(choices))
+        return SimpleNamespace(status=1)
+
+    chosen = {}
+    monkeypatch.setattr("autodebugger.jobs.debugging.debug_service", job)
+    values = {"budget": 1, "calibrate": 2, "repeat": 3, "max_steps": 4, "max_tokens": 5}
+    values |= {"max_cost": 6, "model": "m", "mode": "hybrid", "bisect": "v1", "against": "b"}
+    switches = ["apply", "push", "yes", "specialists", "panel", "pause"]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+    flags += [f"--{name}" for name in switches]
+    flags += ["--replica-env=A=b=c", "--replica-allow=127.0.0.1:5433", "--replica-unconfined"]
+
+    assert command("debug", f"127.0.0.1:{free_port()}/", *flags).returncode == 1
+
+    del chosen["audience"]
+    assert chosen == values | dict.fromkeys([*switches, "commit"], True) | {
+        "replica_env": (("A", "b=c"),),
+        "replica_allow": ("127.0.0.1:5433",),
+        "allowed": {"unconfined"},
+    }

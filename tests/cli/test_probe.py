@@ -66,6 +66,8 @@ def test_following_streams_snapshots_until_ctrl_c(live):
         (["probe", "add", "cart.py"], "neither a line nor a function"),
         (["probe", "add", "total", "--when", "prices.clear()"], "clear"),
         (["probe", "add", "total", "--expires", "soon"], "90s, 15m"),
+        (["probe", "add", "total", "--rate", "nan", "--no-wait"], "--rate cannot be nan"),
+        (["probe", "list", "--repo", "x" * 5000], "is too long"),
         (["probe", "remove", "p0"], "There is no probe 'p0'"),
         (["snapshots", "--probe", "p0"], "There is no probe 'p0'"),
         (["snapshots", "--file", "missing.log"], "Cannot read the log"),

@@ -59,10 +59,11 @@ def test_a_signal_reaches_the_service(repo):
         assert process.wait() == 9
 
 
-def test_a_command_that_does_not_exist_gets_one_message(repo):
-    done = autodebugger("run", "--", "no-such-server", cwd=repo)
+@pytest.mark.parametrize("program", ["no-such-server", ""])
+def test_a_command_that_does_not_exist_gets_one_message(repo, program):
+    done = autodebugger("run", "--", program, cwd=repo)
     assert done.returncode == 2
-    assert done.stderr.startswith("error: Cannot start 'no-such-server'")
+    assert done.stderr.startswith(f"error: Cannot start {program!r}")
 
 
 def test_a_python_that_ignores_its_environment_is_warned_of(repo):

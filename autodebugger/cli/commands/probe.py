@@ -1,5 +1,6 @@
 """`probe add`, `probe list` and `probe remove`."""
 
+import math
 import re
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -55,13 +56,13 @@ def add(
         ),
     ] = None,
     depth: Annotated[
-        int | None, typer.Option(metavar="N", help="Levels of objects to open. Default: 3.")
+        int | None, typer.Option(metavar="N", min=0, help="Levels of objects to open. Default: 3.")
     ] = None,
     rate: Annotated[
         float | None, typer.Option(metavar="N", help="Snapshots a second. Default: 10.")
     ] = None,
     hit_limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop after N snapshots in each process.")
+        int | None, typer.Option(metavar="N", min=1, help="Stop after N snapshots in each process.")
     ] = None,
     expires: Annotated[
         str, typer.Option(metavar="TIME", help="How long it lasts: 90s, 15m, 2h or 1d.")
@@ -82,6 +83,8 @@ def add(
     from autodebugger.jobs.place import open_workspace
     from autodebugger.service.probes import ProbeRequest, add_probe
 
+    if rate is not None and not 0 < rate < math.inf:
+        raise InputError(f"--rate cannot be {rate:g}.", "Give snapshots a second, above 0.")
     request = ProbeRequest(
         target=target,
         when=when,

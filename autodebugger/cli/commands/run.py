@@ -46,9 +46,9 @@ def run(
         )
     try:
         _become(command, env)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot start {command[0]!r}: {error.strerror}.",
+            f"Cannot start {command[0]!r}: {getattr(error, 'strerror', error)}.",
             "Give the command that starts the service, as in: autodebugger run -- python app.py",
         ) from error
 

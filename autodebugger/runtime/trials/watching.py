@@ -23,6 +23,8 @@ class Scout:
         """`only` is how the paths of the files to watch begin, inside the repo."""
         self._repo = repo
         self._only = os.path.join(repo, only)
+        self._loaded = [*heap.loaded_modules(repo)]
+        """A new import may pass some of these by, while their old functions still run."""
         self._phases: list[Counter[tuple[CodeType, int]]] = [Counter()]
         self._courses = [0]
         threading.settrace(self._on_call)
@@ -55,7 +57,8 @@ class Scout:
         `courses`: for each request, a digest of all that the repo's functions returned in it.
         """
         sys.settrace(None)
-        names = {os.path.join(self._repo, n): n for n in heap.loaded_modules(self._repo)}
+        loaded = [*self._loaded, *heap.loaded_modules(self._repo)]
+        names = {os.path.join(self._repo, name): name for name in loaded}
         ran: dict[str, dict[int, bool]] = {name: {} for name in names.values()}
         steady: dict[str, list[int]] = {name: [] for name in names.values()}
         for number, phase in enumerate(self._phases):
