@@ -4,13 +4,13 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from autodebugger.codebase.repo import find_repo
 from autodebugger.console.asking import consent
 from autodebugger.errors import UnreachableError
 from autodebugger.interrupts import interruptible, undisturbed
 from autodebugger.jobs import example
 from autodebugger.jobs.pastruns import repos_in_reach
 from autodebugger.jobs.place import named_repo, open_workspace
+from autodebugger.repos import find_repo
 from autodebugger.settings import Settings, load_settings
 from autodebugger.web.archive import Archive
 from autodebugger.web.desk import Desk

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from autodebugger.codebase.apply import apply_patch
 from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.git import MAX_OUTPUT, TIMEOUT, run_git, try_git
 from autodebugger.codebase.merge import carry_over
@@ -18,15 +17,6 @@ from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import CommitError, InputError, UnreachableError
 from autodebugger.locks import lock
 from autodebugger.scratch import scratch_folder
-
-__all__ = [
-    "NewCommit",
-    "apply_patch",
-    "check_ready",
-    "commit_patch",
-    "has_uncommitted_edits",
-    "patch_on_head",
-]
 
 _TREE = "autodebugger-commit"
 _UNDO = (sys.executable, "-I", "-S", str(Path(__file__).with_name("undo.py")))

@@ -5,14 +5,17 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from autodebugger.codebase.git import list_files
 from autodebugger.codebase.text import SourceFile
 from autodebugger.errors import InputError, RefusedError
+from autodebugger.repos import listed_files, working_tree
 from autodebugger.userfiles import decode
 
 MAX_FILE_BYTES = 2 * 2**20
+MAX_WALKED = 20_000
+_IS_WALKED = re.compile(r"(?!\.|node_modules$|__pycache__$).*")
 
 _PRIVATE_FOLDERS = frozenset({".git", ".autodebugger"})
 _LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages", "node_modules", "__pycache__"})
@@ -162,7 +165,7 @@ def _own_files(repo: Path, ending: str, prefix: str = "") -> Iterator[str]:
             and not any(os.path.exists(f"{root}/{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)
         )
 
-    for entry in list_files(Path(root)):
+    for entry in _entries(Path(root)):
         path = entry.rstrip("/")
         full = f"{root}/{path}"
         if not is_own(path.rpartition("/")[0]) or os.path.islink(full):
@@ -173,3 +176,18 @@ def _own_files(repo: Path, ending: str, prefix: str = "") -> Iterator[str]:
                 yield prefix + path
         elif os.path.exists(f"{full}/.git") and is_own(path):
             yield from _own_files(repo, ending, f"{prefix}{path}/")
+
+
+def _entries(folder: Path) -> list[str]:
+    """What git tracks or would add."""
+    if working_tree(folder):
+        return listed_files(folder, "--cached", "--others", "--exclude-standard")
+    return list(islice(_walk(folder), MAX_WALKED))
+
+
+def _walk(root: Path) -> Iterator[str]:
+    """For a folder that has no git: all but what is hidden or installed."""
+    for folder, folders, names in os.walk(root):
+        installed = "pyvenv.cfg" in names
+        folders[:] = [] if installed else sorted(filter(_IS_WALKED.fullmatch, folders))
+        yield from (Path(folder, name).relative_to(root).as_posix() for name in sorted(names))

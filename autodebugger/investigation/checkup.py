@@ -12,13 +12,13 @@ from typing import Literal
 import psutil
 
 from autodebugger.codebase.commit import check_ready
-from autodebugger.codebase.repo import find_repo
 from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.investigation.problem import load_problem
 from autodebugger.plaintext import counted
+from autodebugger.repos import NoRepoError, find_repo
 from autodebugger.service.attach import run_command, way_in, without_runtime
 from autodebugger.service.attach.checks import python_version
-from autodebugger.service.discovery import NoRepoError, find_service
+from autodebugger.service.discovery import find_service
 from autodebugger.service.probes import list_probes, probe_files
 from autodebugger.service.process import Service
 from autodebugger.service.replica import gaps

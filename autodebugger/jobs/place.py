@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from autodebugger.codebase.repo import find_repo
 from autodebugger.errors import UnreachableError
+from autodebugger.repos import find_repo
 from autodebugger.settings import Consent, Settings, configured_repo, load_settings
 from autodebugger.workspace import Workspace
 

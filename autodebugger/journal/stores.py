@@ -1,13 +1,12 @@
 """Which journal a repo has: its own SQLite file, or the team's PostgreSQL."""
 
 import os
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from autodebugger.errors import InputError
-from autodebugger.journal.sqlite import SqliteStore
+from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.store import MemoryStore, Store
+from autodebugger.repos import git_output
 from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
 
@@ -19,6 +18,8 @@ def open_store(workspace: Workspace, settings: Settings, *, create: bool = False
     if settings.database_url:
         return _team_store(workspace, settings.database_url.get_secret_value())
     if create or os.path.isfile(workspace.journal):
+        from autodebugger.journal.sqlite import SqliteStore  # SQLAlchemy is slow to import.
+
         return SqliteStore(workspace.journal)
     return MemoryStore()
 
@@ -46,7 +47,6 @@ def _team_store(workspace: Workspace, url: str) -> Store:
 
 def _project(repo: Path) -> str:
     """The first commit, which every full clone shares; the path of a repo that has none."""
-    with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "-C", str(repo), "rev-list", "--first-parent", "--max-parents=0", "HEAD"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    with suppress(UnreachableError):
+        return git_output(repo, "rev-list", "--first-parent", "--max-parents=0", "HEAD").strip()
     return ascii(str(repo))

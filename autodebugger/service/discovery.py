@@ -9,7 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.errors import InputError, UnreachableError
+from autodebugger.errors import UnreachableError
+from autodebugger.repos import NoRepoError, find_repo, working_tree
 from autodebugger.service.address import host_and_port, split_url
 from autodebugger.service.command import Invocation, command_of, is_python
 from autodebugger.service.process import Service
@@ -17,10 +18,6 @@ from autodebugger.service.tree import Family, family_of, listener_of, listening_
 
 _WILDCARDS = ("0.0.0.0", "::")
 _FORWARDERS = ("docker", "com.docker", "rootless", "podman", "pasta", "slirp", "ssh", "kubectl")
-
-
-class NoRepoError(UnreachableError):
-    """The service was found, but its repo was not."""
 
 
 def find_service(url: str, repo: Path | None = None) -> Service:
@@ -143,31 +140,18 @@ def _describe(family: Family, base_url: str, port: int, repo: Path | None) -> Se
         python=Path(command.argv[0]),
         argv=command.argv,
         cwd=command.cwd,
-        repo=_named_repo(repo) if repo else _repo_of(command, Path(top.cwd())),
+        repo=find_repo(repo) if repo else _repo_of(command, Path(top.cwd())),
         started=top.create_time(),
         env=command.env,
         forks=family.forks,
     )
 
 
-def _working_tree(path: Path) -> Path | None:
-    path = path.resolve()
-    return next((each for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
-
-
-def _named_repo(repo: Path) -> Path:
-    if not repo.is_dir():
-        raise InputError(f"{repo} is not a folder.", "Name the service's repo with --repo.")
-    if found := _working_tree(repo):
-        return found
-    raise _no_repo(f"{repo.resolve()} is not in a git repo.")
-
-
 def _repo_of(command: Invocation, cwd: Path) -> Path:
     for place in _places(command, cwd):
-        if os.path.exists(place) and (found := _working_tree(place)):
+        if os.path.exists(place) and (found := working_tree(place)):
             return found
-    raise _no_repo(f"The service runs in {cwd}, which is not in a git repo.")
+    raise NoRepoError(f"The service runs in {cwd}, which is not in a git repo.")
 
 
 def _places(command: Invocation, cwd: Path) -> Iterator[Path]:
@@ -179,9 +163,3 @@ def _places(command: Invocation, cwd: Path) -> Iterator[Path]:
             yield command.cwd / value.partition(":")[0]
     yield cwd
     yield from (cwd / each for each in command.env.get("PYTHONPATH", "").split(os.pathsep))
-
-
-def _no_repo(problem: str) -> NoRepoError:
-    return NoRepoError(
-        problem, "Name the service's repo with --repo, or run `git init` there and commit the code."
-    )

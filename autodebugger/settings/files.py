@@ -5,7 +5,6 @@ import io
 import logging
 import os
 import re
-import subprocess
 import tomllib
 from collections import ChainMap
 from collections.abc import Collection, Iterator
@@ -13,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autodebugger.errors import InputError
+from autodebugger.errors import InputError, UnreachableError
 from autodebugger.formats import refuse_newer
+from autodebugger.repos import listed_files, working_tree
 from autodebugger.userfiles import read_text
 
 FORMAT = 1
@@ -189,12 +189,9 @@ def _table(path: Path) -> dict[str, Any]:
 
 def _untracked(path: Path) -> bool:
     """A file that git does not track did not come with a clone."""
-    folder = path.parent
-    if not any((above / ".git").exists() for above in (folder, *folder.parents)):
+    if not working_tree(path.parent):
         return True
-    argv = ["git", "-c", "core.fsmonitor=false", "ls-files", "--", f":(icase){path.name}"]
     try:
-        listed = subprocess.run(argv, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
-    except OSError:
+        return not listed_files(path.parent, "--", f":(icase){path.name}")
+    except UnreachableError:
         return False
-    return listed.returncode == 0 and not listed.stdout

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,10 +13,14 @@ from autodebugger.codebase.commit import (
     has_uncommitted_edits,
     patch_on_head,
 )
+from autodebugger.codebase.git import try_git
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.errors import CommitError, InputError, RefusedError, UnreachableError
+from autodebugger.interrupts import interruptible
+from autodebugger.service.tree import is_running
 from tests.support.repos import git, make_repo, write_files
+from tests.support.servers import wait_for
 
 APP = b"def total(prices):\n    # caf\xc3\xa9\n    result = sum(prices) - 1\n    return result\n"
 FIXED = APP.replace(b"- 1", b"+ 0")
@@ -151,6 +156,31 @@ def test_a_hook_that_rewrites_files_is_reported_and_leaves_nothing(repo, script)
 
 
 @pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="signing needs ssh-keygen")
+def test_a_hook_has_the_users_locale(repo, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    add_hook(repo, "pre-commit", 'echo "in $LC_ALL"; exit 1')
+    with pytest.raises(CommitError, match=r"in C\.UTF-8"):
+        commit_patch(repo, fix(repo), "fix", "Fix")
+
+
+def test_an_interrupt_during_a_hook_leaves_no_hook_and_no_thread_to_wait_for(repo, tmp_path):
+    noted = tmp_path / "hook.pid"
+    add_hook(repo, "pre-commit", f"echo $$ > {noted}; kill -TERM {os.getpid()}; exec sleep 600")
+    threads, before = set(threading.enumerate()), branches(repo)
+
+    with pytest.raises(KeyboardInterrupt), interruptible():
+        commit_patch(repo, fix(repo), "fix", "Fix")
+
+    assert set(threading.enumerate()) <= threads
+    assert branches(repo) == before
+    wait_for(lambda: not is_running(int(noted.read_text())))
+
+
+def test_git_does_not_fall_back_on_the_current_repo(repo, monkeypatch):
+    monkeypatch.chdir(repo)
+    assert not try_git(repo / "gone", "rev-parse", "HEAD").ok
+
+
 def test_two_commits_at_once_get_a_branch_each(repo):
     with ThreadPoolExecutor() as pool:
         made = list(pool.map(lambda _: commit_patch(repo, fix(repo), "fix", "Fix"), range(2)))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from autodebugger.codebase.git import run_git
 from autodebugger.errors import RefusedError, UnreachableError
 from autodebugger.evidence.stored import FILE as RECORDING
 from autodebugger.investigation.memory import planning
@@ -18,6 +17,7 @@ from autodebugger.investigation.result import REPORT
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.presence import is_attended
 from autodebugger.journal.stores import open_store
+from autodebugger.repos import listed_files
 from autodebugger.service.snapshots import SnapshotReader
 from autodebugger.settings import Settings
 from autodebugger.tools import artifacts
@@ -90,7 +90,7 @@ def take_inventory(workspace: Workspace, settings: Settings) -> Inventory:
         raise UnreachableError(f"Cannot read {error.filename}: {error.strerror}.") from error
     names: list[str] = []
     if os.path.lexists(workspace.repo / ".git"):  # An incident needs no repo.
-        names = os.fsdecode(run_git(workspace.repo, "ls-files", "-z").data).split("\0")
+        names = listed_files(workspace.repo)
     tracked = {workspace.repo / name for name in names}
     files = {
         group: [p for p in paths if p.is_file() and not p.is_symlink() and p not in tracked]

@@ -14,7 +14,8 @@ from typing import Protocol, Self
 
 import psutil
 
-from autodebugger.errors import InputError, ReplicaError
+from autodebugger.errors import InputError, ReplicaError, UnreachableError
+from autodebugger.repos import git_output, listed_files
 from autodebugger.scratch import scratch_folder
 from autodebugger.service.launch import runtime_environment
 from autodebugger.service.process import Service
@@ -32,18 +33,18 @@ MEMORY_HEADROOM = 4 * 2**30
 """How much more memory than the live service's largest process each of a replica's may take."""
 
 
-class Change(Protocol):
+class ChangeLike(Protocol):
     @property
     def path(self) -> str: ...
     @property
     def after(self) -> bytes | None: ...
 
 
-class Changes(Protocol):
+class PatchLike(Protocol):
     """What a replica needs to know of a patch."""
 
     @property
-    def changes(self) -> Sequence[Change]: ...
+    def changes(self) -> Sequence[ChangeLike]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,7 @@ class Blueprint:
             (tree / name).unlink()
         return replace(self, tree=tree, contents=replace(self.contents, data=[]))
 
-    def patched(self, patch: Changes) -> Self:
+    def patched(self, patch: PatchLike) -> Self:
         """The same data, with `patch` in the code."""
         tree = self._branch()
         for change in patch.changes:
@@ -117,14 +118,14 @@ class Blueprint:
         """The same data and ignored files, with the code of a commit."""
         tree, repo = self._branch(), self.origin.repo
         with _copying(repo):
-            submodules = trees.git_output(repo, "ls-files", "-z", "--stage").split("\0")
+            submodules = listed_files(repo, "--stage")
             kept = tuple(f"{e.partition(chr(9))[2]}/" for e in submodules if e[:6] == "160000")
             for name in self.contents.code:
                 if not name.startswith(kept):
                     (tree / name).unlink()
             index = {"GIT_INDEX_FILE": str(tree.with_name("index"))}
-            trees.git_output(repo, "read-tree", commit, env=index)
-            trees.git_output(repo, "checkout-index", "-af", f"--prefix={tree}/", env=index)
+            git_output(repo, "read-tree", commit, env=index)
+            git_output(repo, "checkout-index", "-af", f"--prefix={tree}/", env=index)
             # A database that is tracked is still data: it must be in the live service's state.
             for name in self.contents.code:
                 if trees.is_database(self.tree / name) and (tree / name).is_file():
@@ -132,7 +133,7 @@ class Blueprint:
         return replace(self, tree=tree)
 
     @contextmanager
-    def sandbox(self, patch: Changes | None = None) -> Iterator[Sandbox]:
+    def sandbox(self, patch: PatchLike | None = None) -> Iterator[Sandbox]:
         """A fresh copy with `patch` applied, in which commands run confined."""
         with ExitStack() as cleanup:
             with _copying(self.origin.repo):
@@ -146,7 +147,7 @@ class Blueprint:
             yield sandbox
 
     @contextmanager
-    def start(self, patch: Changes | None = None, *, runtime: bool = True) -> Iterator[Replica]:
+    def start(self, patch: PatchLike | None = None, *, runtime: bool = True) -> Iterator[Replica]:
         """Start the service cold in a fresh copy, with our runtime inside unless told otherwise."""
         command = self.origin.command
         with self.sandbox(patch) as sandbox:
@@ -195,6 +196,8 @@ def _copying(repo: Path) -> Iterator[None]:
             f"Cannot copy {repo} for a replica: {str(error)[:300]}.",
             f"Check that {tempfile.gettempdir()} has room, or name another folder in TMPDIR.",
         ) from error
+    except UnreachableError as error:
+        raise ReplicaError(error.problem, error.next_step) from error
 
 
 @contextmanager

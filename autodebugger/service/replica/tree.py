@@ -3,14 +3,14 @@
 import os
 import shutil
 import sqlite3
-import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodebugger.errors import ReplicaError
+from autodebugger.repos import git_output, listed_files
 from autodebugger.workspace import FOLDER
 
 MB = 2**20
@@ -25,7 +25,6 @@ LOCK_SECONDS = 10
 NEVER_COPIED = frozenset(
     {".git", FOLDER, "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"}
 )
-_OTHER_REPO = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _CODE_AND_SETTINGS = (".py", ".so", ".pyd", ".toml", ".ini", ".cfg", ".yaml", ".yml", ".env")
 
@@ -43,16 +42,6 @@ class Contents:
     environments: list[str] = field(default_factory=list)
     commit: str = ""
     """The commit that the code is; empty when it has uncommitted edits."""
-
-
-def git_output(repo: Path, *args: str, env: Mapping[str, str] | None = None) -> str:
-    # A repo may be someone else's, and `core.fsmonitor` names a program to run.
-    command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", "-C", str(repo), *args]
-    inherited = {name: value for name, value in os.environ.items() if name not in _OTHER_REPO}
-    done = subprocess.run(command, capture_output=True, env={**inherited, **(env or {})})
-    if done.returncode:
-        raise ReplicaError(f"git {args[0]} failed in {repo}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout)
 
 
 def is_database(path: Path) -> bool:
@@ -115,8 +104,7 @@ def clean_commit(repo: Path) -> str:
 
 
 def _listed(repo: Path, *options: str) -> list[str]:
-    names = git_output(repo, "ls-files", "-z", *options).split("\0")
-    return [name.rstrip("/") for name in names if name]
+    return [name.rstrip("/") for name in listed_files(repo, *options)]
 
 
 class _Copier:

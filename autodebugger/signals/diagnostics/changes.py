@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from autodebugger.codebase.git import run_git, try_git
 from autodebugger.errors import InputError
+from autodebugger.repos import GIT
 from autodebugger.signals.diagnostics.running import run_program
 
 MAX_FILES = 100
@@ -91,7 +92,7 @@ def _commit(record: str) -> RecentCommit:
 
 def _diff(repo: Path, sha: str, paths: Sequence[str]) -> str:
     """Each file gets a share, so that a lock file does not crowd out the line that matters."""
-    git = ("git", "--literal-pathspecs", "-c", "core.quotepath=false", "-c", "core.fsmonitor=false")
+    git = (*GIT, "--literal-pathspecs", "-c", "core.quotepath=false")
     show = ("show", *_PLAIN, *_MAIN_LINE, "--format=", "--src-prefix=a/", "--dst-prefix=b/")
     shown = run_program([*git, *show, sha, "--", *paths], timeout=60, folder=repo)
     files = re.split(r"(?m)^(?=diff --git )", shown.stdout)
