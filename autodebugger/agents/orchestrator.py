@@ -38,7 +38,7 @@ def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
     except Exception as error:
         if isinstance(error, AutoDebuggerError) and not isinstance(error, ReplicaError):
             raise  # The service or the input is at fault, and a model would fare no better.
-        run.say(f"The playbook stopped early: {error or type(error).__name__}", warning=True)
+        run.say(f"The playbook stopped early: {str(error) or type(error).__name__}", warning=True)
     finally:
         run.leader = leader
     return max(clock.seconds_left, budget * (1 - PLAYBOOK_SHARE))

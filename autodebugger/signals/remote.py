@@ -71,7 +71,8 @@ class SourceServer:
         body = bytearray()
         try:
             left = max(deadline - time.monotonic(), 0.05)
-            with self.client.stream(method, path, timeout=left, **request) as answer:
+            # Without the slash, httpx takes the `eu:` of `eu:logs/_search` for a scheme.
+            with self.client.stream(method, f"/{path}", timeout=left, **request) as answer:
                 for chunk in answer.iter_bytes():
                     body += chunk
                     if len(body) > MAX_BYTES:
@@ -106,7 +107,7 @@ class SourceServer:
             )
         if status in (400, 413, 414, 422):
             return InputError(f"{self} refused the query with {said}")
-        if answer.is_redirect:
+        if answer.has_redirect_location:
             # Following it would take the credentials to a place that the user did not name.
             target = one_line(answer.headers["location"], 200)
             return UnreachableError(f"{self} redirects to {target}.", f"Correct {system}_url.")

@@ -59,6 +59,7 @@ def test_a_server_that_hangs_is_given_up_on(tmp_path, system):
         ((200, {}, "<html>Sign in</html>"), "login page"),
         ((200, {}, {"data": [], "hits": 3}), "not one of that system's API"),
         ((302, {"Location": "/login"}, ""), "redirects to /login"),
+        ((300, {}, "Choose"), "answered 300: Choose"),
         ((500, {}, "oh\x1b[2J no"), r"answered 500: oh\\x1b\[2J no"),
         ((503, {"Retry-After": "0"}, {"error": "query timed out"}), "503: query timed out"),
     ],
@@ -80,6 +81,15 @@ def test_a_busy_server_is_asked_again_under_its_prefix_and_its_warnings_are_show
 
     assert paths == ["/prom/api/v1/query"] * 2
     assert "A store is away." in found.summary
+
+
+def test_an_index_of_another_cluster_keeps_that_clusters_name(tmp_path):
+    answer, paths = {"hits": {"total": 0, "hits": []}, "_shards": {"total": 1}}, []
+
+    with answering(lambda request: paths.append(request.path) or (200, {}, answer)) as url:
+        query(tmp_path, "elasticsearch", url, elasticsearch_index="eu:logs-*")
+
+    assert paths == ["/eu:logs-*/_search"]
 
 
 @pytest.mark.parametrize("system", SYSTEMS)

@@ -62,7 +62,16 @@ _DOWN = re.compile(
     r"connection to the server .* was refused|Unable to connect to the server|must be logged in"
 )
 _COPY_OF_THE_OBJECT = "kubectl.kubernetes.io/last-applied-configuration"
-_DESCRIBED_ENTRY = re.compile(r"^(\S+):\n----\n(?s:.*?)(?=\n\n\S+:\n----\n|\n+BinaryData|\Z)", re.M)
+# Before 1.31, kubectl puts no blank line between the entries of a config map.
+_DESCRIBED_ENTRY = re.compile(r"^(\S+):\n----\n(?s:.*?)(?=\n+\S+:\n----\n|\n+BinaryData|\Z)", re.M)
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """kubectl writes the texts `=` and `<<` bare, and PyYAML takes them for types that it lacks."""
+
+
+for _tag in ("value", "merge"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
 
 
 @dataclass(frozen=True)
@@ -168,7 +177,7 @@ def without_secrets(output: CommandOutput, form: str | None, redactor: Redactor)
     elif form == "json":
         text = json.dumps(redactor.data(_trimmed(json.loads(output.stdout))), indent=1)
     else:
-        data = yaml.load(output.stdout, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        data = yaml.load(output.stdout, _Loader)
         text = yaml.safe_dump(redactor.data(_trimmed(data)), sort_keys=False, allow_unicode=True)
     return output.model_copy(update={"stdout": text})
 

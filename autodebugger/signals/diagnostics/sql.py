@@ -29,6 +29,7 @@ _ENDS_A_VALUE = frozenset(
 _PLACEHOLDER = re.compile(
     r"[$?](?P<number>\d{1,9})|\?|%s\b|%\((?P<keyed>\w+)\)s|:(?P<name>[^\W\d]\w*)"
 )
+_SQLITE_PLACEHOLDER = re.compile(_PLACEHOLDER.pattern.replace("|:(", "|[:@$]("))
 _ONLY = "Give one SELECT or WITH that only reads. It is planned, and never run."
 
 # It warns of what it cannot read, which we refuse in our own words.
@@ -56,7 +57,7 @@ def reading_query(query: str, engine: Engine) -> CheckedQuery:
     dialect = _DIALECTS[engine]
     try:
         tokens = _one_statement(sqlglot.tokenize(query, read=dialect))
-        text, parameters = _numbered(query, tokens, "$" if engine == "postgresql" else ":p")
+        text, parameters = _numbered(query, tokens, engine)
         tree = sqlglot.parse_one(text, read=dialect)
     except (SqlglotError, RecursionError) as error:
         fault = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
@@ -108,16 +109,21 @@ def _check_reads(tree: exp.Expr) -> None:
         raise RefusedError(f"The query holds {other.key.upper()}.", _ONLY)
 
 
-def _numbered(query: str, tokens: Sequence[Token], mark: str) -> tuple[str, tuple[str, ...]]:
+def _numbered(query: str, tokens: Sequence[Token], engine: Engine) -> tuple[str, tuple[str, ...]]:
     """Respell the placeholders of every driver, since a query is often taken from a log."""
+    mark, pattern = ("$", _PLACEHOLDER) if engine == "postgresql" else (":p", _SQLITE_PLACEHOLDER)
     names: dict[int, str] = {}
     pieces, position, previous = [], 0, tokens[0]
     for token in tokens:
         if token.start < position:
             continue
-        after_value = previous.token_type in _ENDS_A_VALUE
+        # sqlglot takes the last word of AT TIME ZONE for a name.
+        after_value = previous.token_type in _ENDS_A_VALUE and previous.text.upper() != "ZONE"
         is_operator = after_value and query[token.start] in "?%:"
-        if not is_operator and (match := _PLACEHOLDER.match(query, token.start)):
+        if query.startswith("%%", token.start):  # Where `%s` is a placeholder, this is `%`.
+            pieces.append(query[position : token.start + 1])
+            position = token.start + 2
+        elif not is_operator and (match := pattern.match(query, token.start)):
             name = match["name"] or match["keyed"] or ""
             known = next((n for n, given in names.items() if name and given == name), 0)
             number = int(match["number"] or 0) or known or max(names, default=0) + 1

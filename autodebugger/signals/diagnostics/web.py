@@ -129,7 +129,8 @@ def _get(
                     raise httpx.ReadTimeout("the body never ended")
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         failure = "timeout" if isinstance(error, httpx.TimeoutException) else _failure(error)
-        detail = f"{url.netloc.decode()} gave no whole answer: {error or type(error).__name__}."
+        why = str(error) or type(error).__name__
+        detail = f"{url.netloc.decode()} gave no whole answer: {why}."
         return Fetched(url=str(url), failure=failure, detail=detail), None
     fetched = Fetched(
         url=str(url),

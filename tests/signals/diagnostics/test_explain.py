@@ -170,6 +170,19 @@ def test_the_database_itself_refuses_a_second_statement_that_the_guard_missed(op
     assert count(urls["live"]) == 5000
 
 
+@pytest.mark.parametrize(
+    ("engine", "given", "sent"),
+    [
+        ("postgresql", "at AT TIME ZONE %s > %s", "at AT TIME ZONE $1 > $2"),
+        ("postgresql", "id %% %s = 1 AND note LIKE '%%'", "id % $1 = 1 AND note LIKE '%%'"),
+        ("sqlite", "id = @id OR id = $other", "id = :p1 OR id = :p2"),
+    ],
+)
+def test_a_query_is_read_as_its_driver_spells_it(engine, given, sent):
+    start = "SELECT * FROM orders WHERE "
+    assert reading_query(start + given, engine).text == start + sent
+
+
 def test_json_operators_and_casts_are_not_placeholders():
     query = "SELECT a[1:n], b::text FROM t WHERE data ? 'k' AND c->'x' ? 'y' AND d = %s"
     assert reading_query(query, "postgresql").text == query.replace("%s", "$1")

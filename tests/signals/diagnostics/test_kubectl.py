@@ -4,6 +4,9 @@ import pytest
 import yaml
 
 from autodebugger.errors import RefusedError, UnreachableError
+from autodebugger.redaction import Redactor
+from autodebugger.signals.diagnostics.kubectl import without_secrets
+from autodebugger.signals.diagnostics.running import CommandOutput
 from tests.support.gate import Operator
 from tests.support.kubernetes import kubernetes
 
@@ -192,3 +195,22 @@ def test_the_shipped_restart_of_pods_changes_the_deployment_only_when_run(tmp_pa
     )
     assert done["outcome"] == "resolved"
     assert versions(cluster) != before
+
+
+def shown(stdout, form=None):
+    output = CommandOutput(command="kubectl", exit_status=0, stdout=stdout, stderr="")
+    return without_secrets(output, form, Redactor()).stdout
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"], ids=["before 1.31", "since 1.31"])
+def test_a_described_config_map_loses_its_secrets_and_no_more(gap):
+    entries = ["pool:\n----\nsmall", f"DB_PASSWORD:\n----\n{PASSWORD}", "zone:\n----\nnorth"]
+
+    text = shown(f"Data\n====\n{gap.join(entries)}{gap}\nBinaryData\n====\n")
+
+    assert (PASSWORD in text, "small" in text, "north" in text) == (False, True, True)
+
+
+def test_texts_that_yaml_once_gave_a_meaning_stay_texts():
+    text = shown("data:\n  match: =\n  shift: <<\n", "yaml")
+    assert yaml.safe_load(text) == {"data": {"match": "=", "shift": "<<"}}
