@@ -93,13 +93,12 @@ def contenders(
     for survivor, (_, traced) in zip(likeliest, planned, strict=True):
         answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
         place, (before, again) = survivor.candidate.place, controls[traced.scout, traced.fresh]
-        function = study.function_at(place).rpartition(".")[2]
         pairs = list(zip(survey.answers, answers, strict=True))
         if any(new.crashed and not old.crashed for old, new in pairs):
             continue
         changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
         mended = [not new.crashed for old, new in pairs if crashes_alike(old, lab)]
-        disables = now.covered.get(function, 0) < before.covered.get(function, 0)
+        disables = _disables(survivor.candidate, study, before, now)
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
         disturbed = _disturbed(before, again, now)
         found.append(Contender(survivor, answers, *shares, disables, disturbed, lab.answer.crashed))
@@ -120,15 +119,35 @@ def _likeliest(survivors: Sequence[Survivor]) -> list[Survivor]:
     return chosen[:MAX_CONTENDERS]
 
 
+def _disables(candidate: Candidate, study: Study, before: Outcome, now: Outcome) -> bool:
+    """Whether a line of the patched function that requests reached is now reached by none."""
+    statement = study.code.statement(candidate.place)
+    if statement is None or statement.function is None:
+        return False
+    source, function = study.code.module(candidate.place.file).source, statement.function.node
+    kept = set(chain(*before.lines)) & {*range(function.lineno, (function.end_lineno or 0) + 1)}
+    moved = dict.fromkeys(kept, 0)
+    for edit in candidate.edits:
+        old = source.text[edit.start : edit.end]
+        for line in list(moved):
+            if source.offset(line) >= edit.end:
+                moved[line] += edit.new.count("\n") - old.count("\n")
+            elif source.offset(line + 1) > edit.start:
+                del moved[line]
+    return not {line + by for line, by in moved.items()} <= set(chain(*now.lines))
+
+
 def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
     """A patch that passes by luck changes values in sound requests too, and those get masked."""
     runs = zip(
-        before.answers, now.answers, before.courses, again.courses, now.courses, strict=False
+        before.answers, now.answers, before.returned, again.returned, now.returned, strict=False
     )
-    differs = [
-        new != old for was, answer, old, twice, new in runs if old == twice and answer.same_as(was)
+    lost = [
+        not set(old) & set(twice) <= set(new)
+        for was, answer, old, twice, new in runs
+        if answer.same_as(was)
     ]
-    return sum(differs) / max(1, len(differs))
+    return sum(lost) / max(1, len(lost))
 
 
 def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:

@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self
 
 from autodebugger.errors import ReplicaError
 from autodebugger.service.compose import as_bytes
-from autodebugger.service.exchange import Request, Response
+from autodebugger.service.exchange import FRAMING, Request, Response
 from autodebugger.service.orders import Order
 from autodebugger.service.recording import Recording
 from autodebugger.service.replica import Blueprint, Replica
@@ -23,7 +23,6 @@ SWITCH = "__autodebugger_switch__()"
 TIMED_OUT = Response(0, "it did not finish in time")
 MAX_BATCH_BYTES = 2**24
 """Of the answers of the trials that share a fork, which are all in memory at once."""
-_FRAMING = ("connection", "content-length", "transfer-encoding")
 _SILENT = "The replica's trial server stopped answering."
 _START_SECONDS = 8
 _SLACK_SECONDS = 120
@@ -82,10 +81,6 @@ class Outcome:
     """By file and first line, whether a function ran in a request, rather than only at import."""
     steady: dict[str, list[int]] = field(default_factory=dict)
     """By file, the lines that the last two requests ran equally often."""
-    covered: dict[str, int] = field(default_factory=dict)
-    """By function name, how many of its lines ran in requests."""
-    courses: list[int] = field(default_factory=list)
-    """For each request, a digest of all that the repo's functions returned in it."""
     lines: list[list[int]] = field(default_factory=list)
     """For each request, the lines that it ran in the watched files."""
     returned: list[list[int]] = field(default_factory=list)
@@ -185,12 +180,8 @@ class ForkServer:
             elif "rows" in report:
                 outcome.rows, outcome.count = report["rows"], report["count"]
             elif "ran" in report:
-                outcome.steady, outcome.covered = report["steady"], report["covered"]
-                outcome.courses = report["courses"]
-                outcome.lines, outcome.returned = (
-                    report.get("lines", []),
-                    report.get("returned", []),
-                )
+                outcome.steady = report["steady"]
+                outcome.lines, outcome.returned = report["lines"], report["returned"]
                 for name, functions in report["ran"].items():
                     outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
             elif trial.fresh and not (trial.edits or trial.record) and trial.scout is None:
@@ -219,7 +210,7 @@ class ForkServer:
 
 def _headers(request: Request) -> list[tuple[str, str]]:
     """As our client sends them, in Latin-1: a service may echo them, or sign them."""
-    headers = [(name, value) for name, value in request.headers if name.lower() not in _FRAMING]
+    headers = [(name, value) for name, value in request.headers if name.lower() not in FRAMING]
     headers.append(("Connection", "close"))
     if request.body or request.method in ("POST", "PUT", "PATCH"):
         headers.append(("Content-Length", str(len(request.body))))

@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import heap
 
+_MAX_RETURNS = 20_000
 _real_path = lru_cache(None)(os.path.realpath)
 
 
@@ -26,13 +27,13 @@ class Scout:
         self._loaded = [*heap.loaded_modules(repo)]
         """A new import may pass some of these by, while their old functions still run."""
         self._phases: list[Counter[tuple[CodeType, int]]] = [Counter()]
-        self._courses = [0]
+        self._returned: list[set[int]] = [set()]
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 
     def next_request(self) -> None:
         self._phases.append(Counter())
-        self._courses.append(0)
+        self._returned.append(set())
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         path = _real_path(frame.f_code.co_filename)
@@ -46,15 +47,17 @@ class Scout:
         if event == "line":
             self._phases[-1][frame.f_code, frame.f_lineno] += 1
         elif event == "return" and not frame.f_code.co_name.startswith("<"):
-            self._courses[-1] += zlib.crc32(f"{frame.f_code.co_name}{_plain(argument)}".encode())
+            if len(self._returned[-1]) < _MAX_RETURNS:
+                result = f"{frame.f_code.co_name}{_plain(argument)}"
+                self._returned[-1].add(zlib.crc32(result.encode()))
         return self._on_line
 
     def report(self) -> dict[str, Any]:
         """`ran`: by file and first line, whether a function ran in a request, or only at import.
 
         `steady`: by file, the lines that the last two requests ran equally often.
-        `covered`: by function name, how many of its lines any request ran.
-        `courses`: for each request, a digest of all that the repo's functions returned in it.
+        `lines`: for each request, the lines that it ran in the watched files.
+        `returned`: for each request, a digest of each thing that the repo's functions returned.
         """
         sys.settrace(None)
         loaded = [*self._loaded, *heap.loaded_modules(self._repo)]
@@ -67,9 +70,9 @@ class Scout:
                     ran[name][code.co_firstlineno] = number > 0
                     if phase is self._phases[-1] and self._phases[-2][code, line] == count:
                         steady[name].append(line)
-        lines = {(code.co_name, line) for phase in self._phases[1:] for code, line in phase if line}
-        covered = Counter(name for name, _ in lines)
-        return {"ran": ran, "steady": steady, "covered": covered, "courses": self._courses[1:]}
+        lines = [sorted({line for _, line in phase if line}) for phase in self._phases[1:]]
+        returned = [sorted(digests) for digests in self._returned[1:]]
+        return {"ran": ran, "steady": steady, "lines": lines, "returned": returned}
 
 
 def _plain(value: Any, depth: int = 2) -> str:
