@@ -92,7 +92,7 @@ def contenders(
     found = []
     for survivor, (_, traced) in zip(likeliest, planned, strict=True):
         answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
-        place, (before, again) = survivor.candidate.place, controls[traced.scout, traced.fresh]
+        before, again = controls[traced.scout, traced.fresh]
         pairs = list(zip(survey.answers, answers, strict=True))
         if any(new.crashed and not old.crashed for old, new in pairs):
             continue
