@@ -136,7 +136,7 @@ def routes() -> Iterator[str]:
 
 def events() -> Iterator[str]:
     yield "# Events and the result"
-    yield "[Runs](../runs.md) says how they are stored and shown."
+    yield "[Reviewing runs](../guides/runs.md) says how they are shown."
     for module in pkgutil.iter_modules(facts.__path__):
         importlib.import_module(f"{facts.__name__}.{module.name}")
     parts: dict[str, type[BaseModel]] = {}

@@ -1,4 +1,4 @@
-"""Measures our probes beside ddtrace, debugpy and PySnooper. docs/performance.md has the method.
+"""Measures our probes beside ddtrace, debugpy and PySnooper. docs/measurements.md has the method.
 
     uv run python -m benchmarks.probes.run [--python 3.11 --python 3.12] [--blocks 5]
 
