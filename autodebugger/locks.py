@@ -2,6 +2,7 @@
 
 They tell what is in use from what a killed debugger left behind. `runtime/locks.py` is the other
 end. Windows and some network file systems have none: there nothing counts as abandoned.
+filelock, which is used where turns must be taken on every system, locks only a file of its own.
 """
 
 import os

@@ -26,6 +26,7 @@ from autodebugger.journal.rules import find_rule, rule
 from autodebugger.journal.store import MemoryStore
 from autodebugger.journal.trace.graphfile import export
 from autodebugger.redaction import Redactor
+from autodebugger.userfiles import write_whole
 
 __all__ = ["Agent", "Recorder", "Value", "rule"]
 
@@ -73,11 +74,9 @@ class Recorder:
     def save(self) -> None:
         """Write the graph so far. The file is replaced in one step."""
         with self._lock:
-            partial = self._path.with_name(f"{self._path.name}.{os.getpid()}.partial")
             text = json.dumps(export(self._store, self._run_id), indent=2)
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(f"{text}\n", encoding="utf-8")
-            partial.replace(self._path)
+            write_whole(self._path, f"{text}\n".encode())
 
     def __enter__(self) -> Self:
         return self

@@ -54,15 +54,18 @@ def read_text(path: Path, what: str, max_bytes: int = MAX_BYTES) -> str:
     return decode(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace a file in one step, and keep its owner and mode. Raises `OSError`.
 
-    No reader sees half of it, and a full disk leaves the old one.
+    No reader sees half of it, and a full disk leaves the old one. A `private` file is ours
+    alone, whatever it replaces.
     """
     draft = path.with_name(f".{os.urandom(4).hex()}.tmp")
+    inherits = not private and path.is_file()
     try:
+        draft.touch(0o600 if private or inherits else 0o666, exist_ok=False)
         draft.write_bytes(data)
-        if path.is_file():
+        if inherits:
             if sys.platform != "win32":
                 with suppress(PermissionError):
                     os.chown(draft, path.stat().st_uid, path.stat().st_gid)

@@ -32,10 +32,11 @@ from autodebugger.plaintext import plain
 from autodebugger.settings import Settings
 from autodebugger.settings.diagnostics import DiagnosticSettings
 from autodebugger.settings.sources import SourceSettings
+from autodebugger.userfiles import write_whole
 from autodebugger.workspace import Workspace
 
 if TYPE_CHECKING:
-    from autodebugger.investigation.guest import Guest
+    from autodebugger.jobs.guest import Guest
     from autodebugger.journal.events import Event
     from autodebugger.tools.run import User
 
@@ -65,10 +66,7 @@ class Note(BaseModel):
             return cls()
 
     def write(self, workspace: Workspace) -> None:
-        draft = self.path(workspace).with_suffix(f".{secrets.token_hex(4)}")
-        with open(draft, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(self.model_dump_json())
-        draft.replace(self.path(workspace))
+        write_whole(self.path(workspace), self.model_dump_json().encode(), private=True)
 
 
 def ask(workspace: Workspace, request: dict[str, Any], user: "User | None") -> dict[str, Any]:
@@ -175,7 +173,7 @@ def _receive(connection: Connection) -> dict[str, Any]:
 
 def keep(repo: Path) -> None:
     """Serve calls until the run ends, nothing is held, no call comes, or the workspace goes."""
-    from autodebugger.investigation.guest import Guest
+    from autodebugger.jobs.guest import Guest
 
     settings, workspace = open_workspace(repo)
     guest = Guest(workspace, settings, "tool", "Shell", Note.read(workspace).run)
@@ -229,7 +227,7 @@ def _next_caller(
 
 
 def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
-    from autodebugger.investigation.guest import GuestAnswer
+    from autodebugger.jobs.guest import GuestAnswer
     from autodebugger.tools.run import User
 
     def confirm(question: str) -> bool:

@@ -44,7 +44,7 @@ class CheckupLine:
 
 
 @dataclass
-class Setup:
+class Examined:
     """What the user named, and what the checks so far have learnt."""
 
     url: str | None = None
@@ -56,11 +56,11 @@ class Setup:
     no_repo: AutoDebuggerError | None = None
 
 
-Check = Callable[[Setup], str | CheckupLine | None]
+Check = Callable[[Examined], str | CheckupLine | None]
 """Returns what it saw, a whole finding, or nothing when it does not apply. Raises on a failure."""
 
 
-def examine(setup: Setup, more: dict[str, Check] | None = None) -> Iterator[CheckupLine]:
+def examine(setup: Examined, more: dict[str, Check] | None = None) -> Iterator[CheckupLine]:
     """Run every check, then `more`. One that fails does not keep the others from running."""
     for name, check in {**CHECKS, **(more or {})}.items():
         try:
@@ -78,7 +78,7 @@ def examine(setup: Setup, more: dict[str, Check] | None = None) -> Iterator[Chec
         )
 
 
-def _problem(setup: Setup) -> str | None:
+def _problem(setup: Examined) -> str | None:
     if not setup.problem:
         return None
     problem = load_problem(setup.problem, setup.url)
@@ -86,7 +86,7 @@ def _problem(setup: Setup) -> str | None:
     return f"{scenario.repro}, with {counted(len(scenario.passing), 'passing request')}"
 
 
-def _service(setup: Setup) -> str | CheckupLine:
+def _service(setup: Examined) -> str | CheckupLine:
     if not setup.url:
         return CheckupLine(
             "service", "skipped", "No URL was given.", "Try: autodebugger doctor URL"
@@ -103,7 +103,7 @@ def _service(setup: Setup) -> str | CheckupLine:
     return f"Process {service.pid}{under}, on {python} ({service.python})"
 
 
-def _repo(setup: Setup) -> str | CheckupLine:
+def _repo(setup: Examined) -> str | CheckupLine:
     if setup.no_repo:
         raise setup.no_repo
     if setup.url and not setup.service and not setup.named_repo:
@@ -113,7 +113,7 @@ def _repo(setup: Setup) -> str | CheckupLine:
     return str(repo)
 
 
-def _git(setup: Setup) -> str | None:
+def _git(setup: Examined) -> str | None:
     if not shutil.which("git"):
         raise UnreachableError("git is not installed.", "Install it, and put it on the PATH.")
     if not setup.workspace:
@@ -122,7 +122,7 @@ def _git(setup: Setup) -> str | None:
     return "The repo has a commit, and git knows who you are."
 
 
-def _settings(setup: Setup) -> str:
+def _settings(setup: Examined) -> str:
     setup.settings = load_settings(setup.workspace.repo if setup.workspace else None)
     if setup.workspace:
         setup.workspace = Workspace.of(setup.workspace.repo, setup.settings)
@@ -130,7 +130,7 @@ def _settings(setup: Setup) -> str:
     return f"Set: {', '.join(changed)}" if changed else "The defaults"
 
 
-def _workspace(setup: Setup) -> str | CheckupLine | None:
+def _workspace(setup: Examined) -> str | CheckupLine | None:
     if not (workspace := setup.workspace):
         return None
     for folder in (workspace.control, workspace.probes, workspace.snapshots, workspace.results):
@@ -153,7 +153,7 @@ def _workspace(setup: Setup) -> str | CheckupLine | None:
     return f"{workspace.root}{'' if workspace.root.exists() else ' will be made at first use'}"
 
 
-def _runtime(setup: Setup) -> str | CheckupLine | None:
+def _runtime(setup: Examined) -> str | CheckupLine | None:
     if not (service := setup.service) or not (workspace := setup.workspace):
         return None
     if missing := without_runtime(service, workspace):
@@ -184,7 +184,7 @@ def _runtime(setup: Setup) -> str | CheckupLine | None:
     return f"Loaded in {counted(len(service.workers), 'worker')}"
 
 
-def _probes(setup: Setup) -> str | None:
+def _probes(setup: Examined) -> str | None:
     if not setup.workspace or not (files := probe_files(setup.workspace)):
         return None
     for report in list_probes(setup.workspace):
@@ -200,7 +200,7 @@ def _probes(setup: Setup) -> str | None:
     return counted(len(files), "probe file")
 
 
-def _replica(setup: Setup) -> str | CheckupLine:
+def _replica(setup: Examined) -> str | CheckupLine:
     if open_ways := gaps():
         return CheckupLine(
             "replica",

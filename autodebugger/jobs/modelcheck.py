@@ -1,10 +1,10 @@
 """`doctor`'s check of the model."""
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.investigation.checkup import CheckupLine, Setup
+from autodebugger.investigation.checkup import CheckupLine, Examined
 
 
-def check_model(setup: Setup, flag: str | None) -> str | CheckupLine:
+def check_model(setup: Examined, flag: str | None) -> str | CheckupLine:
     model = choose_model(setup.settings, flag)
     if model is None:
         return CheckupLine(

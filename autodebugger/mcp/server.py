@@ -24,7 +24,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from autodebugger.interrupts import signal_main_thread
-from autodebugger.investigation.guest import READING_PLUGINS, GuestAnswer
+from autodebugger.jobs.guest import READING_PLUGINS, GuestAnswer
 from autodebugger.plaintext import plain
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import bounded

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.interrupts import interruptible, undisturbed
-from autodebugger.investigation.guest import Guest, GuestAnswer
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.jobs.failures import explain
+from autodebugger.jobs.guest import Guest, GuestAnswer
 from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.mcp.server import Confirm, serve
 from autodebugger.service.address import split_url

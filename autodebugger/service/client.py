@@ -5,12 +5,9 @@ from functools import cache
 
 import httpx
 
-from autodebugger.service.exchange import Request, Response
+from autodebugger.service.exchange import FRAMING, Request, Response
 
 MAX_BODY_BYTES = 16 * 2**20
-
-# These describe one connection's framing, which is ours to choose.
-_FRAMING = frozenset({"connection", "content-length", "transfer-encoding"})
 
 
 @cache
@@ -53,7 +50,7 @@ def _outgoing(base_url: str, request: Request, timeout: float) -> httpx.Request:
     headers = [
         (name.encode(), value.encode(errors="surrogateescape"))
         for name, value in request.headers
-        if name.lower() not in _FRAMING
+        if name.lower() not in FRAMING
     ]
     return httpx.Request(
         request.method,

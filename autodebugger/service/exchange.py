@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+FRAMING = frozenset({"connection", "content-length", "transfer-encoding"})
+"""The headers that describe one connection's framing, which is the sender's to choose."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from autodebugger.settings import Settings
+from autodebugger.settings import STANDARD_OUTPUT, Settings
 from autodebugger.workspace import Workspace
 
 RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
@@ -61,7 +61,7 @@ def bootstrap_source(workspace: Workspace, settings: Settings) -> str:
 
 
 def _runtime_settings(workspace: Workspace, settings: Settings) -> dict[str, Any]:
-    to_output = str(settings.snapshot_path) == "-"
+    to_output = settings.snapshot_path == STANDARD_OUTPUT
     return {
         "repo": str(workspace.repo),
         "probes": str(workspace.probes),

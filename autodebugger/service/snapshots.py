@@ -19,7 +19,7 @@ from autodebugger.errors import InputError
 from autodebugger.formats import refuse_newer
 from autodebugger.service.probes import NO_RUNTIME, ProbeReport, list_probes, probe_files
 from autodebugger.service.runtimes import runtimes
-from autodebugger.userfiles import read_text
+from autodebugger.userfiles import read_text, write_whole
 from autodebugger.workspace import Workspace
 
 FORMAT = 1
@@ -150,11 +150,9 @@ def rewrite_snapshots(
         changed = change(snapshot.data)
         path = workspace.snapshots / f"{Path(snapshot.id).name}.json"
         if changed != snapshot.data and path.is_file():
-            partial = path.with_name(f".{path.name}.part")
+            text = json.dumps({"snapshot": changed, "format": FORMAT})
             with suppress(OSError):
-                partial.touch(0o600)
-                partial.write_text(json.dumps({"snapshot": changed, "format": FORMAT}) + "\n")
-                partial.replace(path)
+                write_whole(path, f"{text}\n".encode())
 
 
 def why_none(workspace: Workspace, probe_ids: Iterable[str]) -> dict[str, str]:

@@ -36,13 +36,13 @@ def doctor(
     from rich.text import Text
 
     from autodebugger.console.styles import MARKS, prose
-    from autodebugger.investigation.checkup import CHECKS, Setup, examine
+    from autodebugger.investigation.checkup import CHECKS, Examined, examine
     from autodebugger.jobs.modelcheck import check_model
     from autodebugger.jobs.place import named_repo
 
     console, width = terminal(), max(map(len, CHECKS))
     findings = []
-    setup = Setup(url, named_repo(repo, consent()), problem)
+    setup = Examined(url, named_repo(repo, consent()), problem)
     for finding in examine(setup, {"model": lambda setup: check_model(setup, model)}):
         findings.append(finding)
         if format is Format.JSON:

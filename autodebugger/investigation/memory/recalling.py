@@ -24,14 +24,14 @@ _ALIKE_WITH_A_PLACE = 0.25
 _LATEST = 500
 
 
-class Memory(NamedTuple):
+class Recollection(NamedTuple):
     statement: str
     probability: float
     event: str
     place: Place | None
 
 
-def recall(run: Run, parents: Iterable[str] = (), study: Study | None = None) -> list[Memory]:
+def recall(run: Run, parents: Iterable[str] = (), study: Study | None = None) -> list[Recollection]:
     """Best first. With no `study`, a cause in the code is looked for among the run's suspects."""
     if not run.settings.memory:
         return []
@@ -50,7 +50,9 @@ def recall(run: Run, parents: Iterable[str] = (), study: Study | None = None) ->
         for each in found:
             run.say(f"Run {each.run} looked like this one, so its cause is put to the test.")
     return [
-        Memory(r.statement, r.probability, event.id, Place(r.file, r.line) if r.line else None)
+        Recollection(
+            r.statement, r.probability, event.id, Place(r.file, r.line) if r.line else None
+        )
         for event, r in known
     ]
 

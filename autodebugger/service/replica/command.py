@@ -78,7 +78,6 @@ class Paths:
         self, spellings: Iterable[str], environments: Sequence[str], outside: Mapping[str, str]
     ) -> None:
         self._outside = outside
-        self._environments = environments
         repo = "|".join(re.escape(path) for path in sorted(spellings, key=len, reverse=True))
         installed = "".join(rf"(?![/\\]{re.escape(name)}(?![\w.-]))" for name in environments)
         self._repo = re.compile(rf"(?<![\w.-])(?:{repo})(?![\w.-]){installed}")

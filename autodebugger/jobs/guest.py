@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autodebugger.errors import AutoDebuggerError, InputError
+from autodebugger.errors import InputError
 from autodebugger.investigation.result import Result, finish_run
 from autodebugger.investigation.toolbox import all_tools
+from autodebugger.jobs.failures import exit_status, explain
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunStarted, Verdict
 from autodebugger.journal.log import latest
+from autodebugger.journal.presence import withdraw_presence
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.run import Run, User
@@ -75,11 +77,9 @@ class Guest:
         run.journal.listeners.append(listener)
         try:
             answer = dispatch(run, name, arguments, among=all_tools())
-        except AutoDebuggerError as error:
-            return GuestAnswer(error=run.redactor.text(str(error)), status=error.exit_status)
         except Exception as error:
-            fault = f"{name} hit a fault of its own ({type(error).__name__}: {error})."
-            return GuestAnswer(error=run.redactor.text(fault), status=1)
+            told = run.redactor.text(explain(error, run.redactor))
+            return GuestAnswer(error=told, status=exit_status(error))
         finally:
             run.journal.listeners.remove(listener)
         return GuestAnswer(answer.output, answer.event)
@@ -92,5 +92,9 @@ class Guest:
         try:
             run.close()
         finally:
-            result = finish_run(run)
+            try:
+                result = finish_run(run)
+            finally:  # An MCP server lives on, and its past runs may be resumed or deleted.
+                withdraw_presence(run.workspace.repo, run.id)
+                run.journal.close()
         return result
