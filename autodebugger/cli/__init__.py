@@ -7,23 +7,23 @@ import atexit
 import gc
 import importlib
 import logging
-import os
 import pkgutil
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from autodebugger.cli import commands
 from autodebugger.cli.help import Documented
+from autodebugger.console.output import leave_closed_pipe
 from autodebugger.jobs.failures import INTERRUPTED, exit_status, explain
 from autodebugger.plaintext import one_line
 
 if TYPE_CHECKING:
     from autodebugger.jobs.audience import Audience
 
-BROKEN_PIPE = 141
 _FIRST = ("demo", "debug", "run", "attach", "detach", "runs", "show", "resume")
 """The commands that `--help` lists first, in the order that a new user needs them."""
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -31,6 +31,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         help="From a URL that shows a bug in a running Python service to a verified commit.",
         epilog="Start with `autodebugger demo`, then `autodebugger debug URL` on your own service.",
         no_args_is_help=True,
@@ -61,12 +62,8 @@ def execute(words: Sequence[str] | None, audience: "Audience | None" = None) -> 
         build_app()(words, prog_name="autodebugger", obj=audience)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(BROKEN_PIPE)
     except Exception as error:
-        print(f"error: {explain(error)}", file=sys.stderr)
-        sys.exit(exit_status(error))
+        _fail(error)
 
 
 def prepare_process() -> None:
@@ -80,6 +77,34 @@ def prepare_process() -> None:
             reconfigure(errors="backslashreplace")
     logger = logging.getLogger("autodebugger")
     logger.handlers, logger.propagate = [_Warnings()], False
+
+
+class _Commands(TyperGroup):
+    """Keeps from typer the two errors that it would turn into a bare exit status of 1."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            leave_closed_pipe(sys.stdout)
+        except EOFError as error:
+            _fail(error)
+        finally:
+            _flush()
+
+
+def _flush() -> None:
+    try:
+        print(end="", flush=True)
+    except BrokenPipeError:
+        leave_closed_pipe(sys.stdout)
+    except OSError:
+        pass  # Python tries again as it exits, and reports that.
+
+
+def _fail(error: Exception) -> NoReturn:
+    print(f"error: {explain(error)}", file=sys.stderr)
+    sys.exit(exit_status(error))
 
 
 class _Warnings(logging.Handler):

@@ -1,9 +1,11 @@
 """Printing. Text from services, repos and models is shown as text, and steers no terminal."""
 
 import json
+import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NoReturn
 
+from autodebugger.jobs.failures import BROKEN_PIPE
 from autodebugger.plaintext import plain
 
 if TYPE_CHECKING:
@@ -14,7 +16,17 @@ def terminal(*, stderr: bool = False) -> "Console":
     """A console that reads no markup in what it prints."""
     from rich.console import Console  # Commands that print only plain text or JSON do without.
 
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    class Piped(Console):
+        def on_broken_pipe(self) -> None:
+            leave_closed_pipe(self.file)
+
+    return Piped(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def leave_closed_pipe(stream: IO[str]) -> NoReturn:
+    """The reader has gone. rich and typer would exit with 1, which means a run with no fix."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(BROKEN_PIPE)
 
 
 def print_text(text: str, *, stderr: bool = False) -> None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from autodebugger.redaction import Redactor
 
 INTERRUPTED = 130
+BROKEN_PIPE = 141
 UNEXPECTED = 70
 """Not 1, so that a script can tell a fault of ours from a run that found no fix."""
 
@@ -35,6 +36,8 @@ def understood(error: Exception) -> Exception:
 
 
 def exit_status(failure: BaseException) -> int:
+    if isinstance(failure, SystemExit) and failure.code == BROKEN_PIPE:
+        return BROKEN_PIPE
     if not isinstance(failure, Exception):
         return INTERRUPTED
     known = understood(failure)
