@@ -6,7 +6,6 @@ import warnings
 from functools import lru_cache
 from typing import Any
 
-from autodebugger.codebase.inference import parsed
 from autodebugger.codebase.scopes import Scope, Symbol
 from autodebugger.codebase.text import SourceFile
 from autodebugger.errors import InputError
@@ -32,6 +31,8 @@ def module_name(path: str) -> str:
 @lru_cache(maxsize=256)
 def outline(source: SourceFile) -> Scope:
     """The scope of a module. Raises `UnparsableError`."""
+    from autodebugger.codebase.inference import parsed  # jedi is slow to import.
+
     try:
         tree = _checked(source)
         with parsed(source) as script:

@@ -11,7 +11,6 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from autodebugger.codebase.files import is_test_file, read_file
-from autodebugger.codebase.inference import inferring
 from autodebugger.codebase.outline import UnparsableError
 from autodebugger.codebase.symbols import Definition, Symbols
 from autodebugger.codebase.text import SourceFile
@@ -73,6 +72,8 @@ class UsageSearch:
         return sorted(found.values(), key=lambda u: (is_test_file(u.file), u.found_by == "text"))
 
     def _add_target(self, definition: Definition) -> None:
+        from autodebugger.codebase.inference import inferring  # jedi is slow to import.
+
         file = self.symbols.repo / definition.file
         if definition.kind == "module":
             self._targets[file, 0, ""] = definition.name
@@ -122,6 +123,8 @@ class UsageSearch:
         return [(line, None) for line in lines]
 
     def _asking_jedi(self, source: SourceFile, word: str) -> Iterator[tuple[int, str | None]]:
+        from autodebugger.codebase.inference import inferring
+
         file = self.symbols.repo / source.path
         related = [definition.file for definition in self.definitions]
         members_only = all(d.kind in ("method", "attribute") for d in self.definitions)

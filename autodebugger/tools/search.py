@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
@@ -11,21 +11,16 @@ from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey
 from autodebugger.journal.facts import Message
-from autodebugger.repair.rivals import (
-    Contender,
-    Dispute,
-    contenders,
-    dispute,
-    patch_clues,
-    thin_evidence,
-)
-from autodebugger.repair.search import Search
-from autodebugger.repair.tidy import tidy_patch
 from autodebugger.tools import evidence
 from autodebugger.tools.live import spelled_out
 from autodebugger.tools.patches import keep_patch
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
+
+# These bring libcst, which is slow to import, and every use of any tool loads this module.
+if TYPE_CHECKING:
+    from autodebugger.repair.rivals import Contender, Dispute
+    from autodebugger.repair.search import Search
 
 PATCHES_GIVEN = 4
 _MAX_QUESTIONS = 2
@@ -62,7 +57,7 @@ class Searched(BaseModel, frozen=True):
 
 
 @per_run
-def _searches(run: Run) -> Iterator[dict[Study, Search]]:
+def _searches(run: Run) -> Iterator[dict[Study, "Search"]]:
     yield {}
 
 
@@ -76,6 +71,9 @@ def search_patches(
 ) -> Searched:
     """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
     and return those that give the right answer. Calling it again goes on from where it stopped."""
+    from autodebugger.repair.rivals import contenders
+    from autodebugger.repair.search import Search
+
     deadline = time.monotonic() + seconds
     lab, study = evidence.lab(run), evidence.replica_study(run)
     if study not in _searches(run):
@@ -116,9 +114,12 @@ def search_patches(
 
 
 def _chosen(
-    run: Run, lab: Lab, study: Study, ranked: list[Contender], survey: Survey, hurried: set[Place]
+    run: Run, lab: Lab, study: Study, ranked: list["Contender"], survey: Survey, hurried: set[Place]
 ) -> tuple[Found, ...]:
     """`hurried` are the places that were tried sooner than their rank deserves."""
+    from autodebugger.repair.rivals import dispute, patch_clues, thin_evidence
+    from autodebugger.repair.tidy import tidy_patch
+
     settled = False
     for _ in range(_MAX_QUESTIONS):
         disputed = dispute(ranked, survey)
@@ -151,7 +152,7 @@ def _chosen(
     return tuple(found)
 
 
-def _in_words(disputed: Dispute) -> str:
+def _in_words(disputed: "Dispute") -> str:
     own, other = disputed.answers[:2]
     return (
         f"Rival patches pass too. To {spelled_out(disputed.request)} this one answers {own}, "
@@ -159,7 +160,7 @@ def _in_words(disputed: Dispute) -> str:
     )
 
 
-def _ask(run: Run, disputed: Dispute) -> int | None:
+def _ask(run: Run, disputed: "Dispute") -> int | None:
     """Which answer is right; `None` when nobody is there, or they do not know."""
     if run.user.ask is None or run.user.yes:
         return None

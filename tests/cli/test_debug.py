@@ -86,6 +86,14 @@ def test_help_loads_none_of_the_libraries_that_are_slow_to_import():
     assert not loaded & {"pydantic", "rich", "sqlalchemy", "httpx", "git", "psutil", "jedi"}
 
 
+def test_listing_the_tools_loads_no_parser_and_no_database():
+    argv = [sys.executable, "-X", "importtime", *AUTODEBUGGER[1:], "tool"]
+    done = subprocess.run(argv, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pydantic" in loaded
+    assert not loaded & {"libcst", "jedi", "sqlalchemy", "sqlglot", "semantic_kernel"}
+
+
 def test_each_flag_becomes_the_choice_of_its_name(monkeypatch):
     def job(problem, repo, choices):
         chosen.update(vars(choices))

@@ -5,8 +5,6 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from filelock import FileLock
-
 from autodebugger.errors import AutoDebuggerError
 from autodebugger.investigation.memory.lessons import standing
 from autodebugger.investigation.memory.notes import shared_files
@@ -60,6 +58,8 @@ class _Writer:
 
     def _share(self, folder: Path) -> None:
         """Under a lock, so that the last of two runs that end together writes both."""
+        from filelock import FileLock  # The commands that only show runs load this module too.
+
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder / LOCK, timeout=_LOCK_SECONDS):
             lessons = standing(self._run.journal.across(Lesson.TYPE))
