@@ -16,7 +16,7 @@ from autodebugger.errors import InputError
 from autodebugger.scratch import scratch_folder
 from autodebugger.service.process import Service
 from autodebugger.service.replica import Blueprint
-from autodebugger.service.replica.blueprint import Changes
+from autodebugger.service.replica.blueprint import PatchLike
 from autodebugger.service.replica.command import REPO, Command
 from autodebugger.service.replica.sandbox import WARDEN, Process
 from autodebugger.service.replica.server import advice
@@ -127,7 +127,7 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
 
 
 def run_in_copy(
-    blueprint: Blueprint, command: Command, patch: Changes | None, abandoned: Event
+    blueprint: Blueprint, command: Command, patch: PatchLike | None, abandoned: Event
 ) -> CommandRun:
     with blueprint.sandbox(patch) as sandbox:
         root, notes, start = sandbox.root, sandbox.folder / "tests", time.time()
