@@ -14,7 +14,7 @@ from autodebugger.investigation.incident.leads import (
 )
 from autodebugger.investigation.incident.mechanisms import Mechanism, test_mechanism
 from autodebugger.investigation.incident.triggers import Trigger, find_trigger
-from autodebugger.investigation.memory.recalling import Memory
+from autodebugger.investigation.memory.recalling import Recollection
 from autodebugger.investigation.protocol import board
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.signals.timeline.order import align, comes_first
@@ -40,7 +40,7 @@ class Diagnosis:
         return self.mechanism.kind or self.lead.failure.kind
 
 
-def diagnose(inquiry: IncidentInquiry, memories: Sequence[Memory]) -> Diagnosis | None:
+def diagnose(inquiry: IncidentInquiry, memories: Sequence[Recollection]) -> Diagnosis | None:
     timeline, symptom = inquiry.timeline, inquiry.symptom
     leads = in_order(find_leads(timeline, symptom), symptom, timeline)
     changes = [lead for lead in leads if lead.rank == Rank.CHANGE][:_FIRST_CANDIDATES]
@@ -74,14 +74,14 @@ def diagnose(inquiry: IncidentInquiry, memories: Sequence[Memory]) -> Diagnosis 
     return found
 
 
-def _recalling(lead: Lead, memories: Sequence[Memory]) -> list[Memory]:
+def _recalling(lead: Lead, memories: Sequence[Recollection]) -> list[Recollection]:
     opening = lead.statement.partition(":")[0]
     is_named = lead.failure.statement or lead.failure.test
     return [memory for memory in memories if is_named and opening in memory.statement]
 
 
 def _propose(
-    inquiry: IncidentInquiry, lead: Lead, prior: float, memories: Sequence[Memory]
+    inquiry: IncidentInquiry, lead: Lead, prior: float, memories: Sequence[Recollection]
 ) -> str | None:
     """A cause that a past run had is marked as recalled. It meets the same tests."""
     recalled = _recalling(lead, memories)
