@@ -95,3 +95,11 @@ def test_snapshots_are_read_from_a_log_outside_any_repo(tmp_path, pack):
     (tmp_path / "web.log").write_bytes(pack(text))
     done = command("snapshots", "--file", "web.log", "--format", "json", cwd=tmp_path)
     assert json.loads(done.stdout) == {"format": 1, "snapshots": [snapshot], "earlier": 0}
+
+
+def test_hits_that_gave_no_snapshot_are_shown_as_drops(live):
+    probe_id = ok(live, "probe", "add", "cart.py:3", "--rate", "0.001").stdout.strip()
+    live("[cart.total([n]) for n in range(5)]")
+    listed = " ".join(ok(live, "probe", "list").stdout.split())
+    ok(live, "probe", "remove", probe_id)
+    assert "hits 5 drops 4" in listed
