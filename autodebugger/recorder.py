@@ -86,7 +86,10 @@ class Recorder:
 
 
 class Agent:
-    """Each method records one event. `uses` are the values that it really depended on."""
+    """Made by `Recorder.agent` or `spawn`.
+
+    Each method records one event. `uses` are the values that it really depended on.
+    """
 
     def __init__(self, recorder: Recorder, name: str, spawn: Value | None = None) -> None:
         if not name:

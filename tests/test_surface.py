@@ -34,7 +34,9 @@ def python_names():
             elif value is autodebugger.Result:
                 yield full, fields(value.model_json_schema())
             else:
-                yield full, [name for name in parameters(value) if not name.startswith("_")]
+                # An agent comes from `Recorder.agent` or `spawn`; nobody else makes one.
+                made_from = [] if value is recorder.Agent else parameters(value)
+                yield full, [name for name in made_from if not name.startswith("_")]
                 for method, function in inspect.getmembers(value, inspect.isfunction):
                     if not method.startswith("_"):
                         yield f"{full}.{method}", parameters(function)[1:]
