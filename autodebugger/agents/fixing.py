@@ -9,13 +9,14 @@ from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance, LimitReached
-from autodebugger.agents.orchestrator import NAME, Orchestrator
+from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import prompt
 from autodebugger.errors import ReplicaError
 from autodebugger.investigation.failing.referee import Referee
 from autodebugger.investigation.failing.searching import Target, aimed_at, can_be_searched
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
+from autodebugger.journal.agent_names import ORCHESTRATOR
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
@@ -77,7 +78,7 @@ def ask_model(
                 parents.append(recorded.event)
         task = _brief(run, referee, evidence, parents)
         connection = stack.enter_context(connect(run, model))
-        agent = Agent(NAME, prompt("fixing"), _reading_and(*names), connection)
+        agent = Agent(ORCHESTRATOR, prompt("fixing"), _reading_and(*names), connection)
         try:
             Assignment(run, agent, task, on_text).turn(Allowance(run.settings, seconds))
         except (LimitReached, Looping) as stop:
@@ -94,7 +95,7 @@ def _kept(run: Run, diff: str) -> str:
 
 def _brief(run: Run, referee: Referee, evidence: dict[str, Any], parents: list[str]) -> str:
     """Tell the model how things stand, and return the event that its history begins with."""
-    earlier = [event for event, told in facts(run.journal.events, Brief) if told.to == NAME]
+    earlier = [event for event, told in facts(run.journal.events, Brief) if told.to == ORCHESTRATOR]
     again, patch = any(parents[0] in e.causal_parent_ids for e in earlier), referee.standing.patch
     width = result_width(run.settings.context_tokens)
     text = prompt(
@@ -108,5 +109,7 @@ def _brief(run: Run, referee: Referee, evidence: dict[str, Any], parents: list[s
             for (name, data), parent in zip(evidence.items(), parents, strict=True)
         ),
     )
-    told = run.record(Brief(to=NAME, text=prompt("fixing-again") if again else text), parents)
+    told = run.record(
+        Brief(to=ORCHESTRATOR, text=prompt("fixing-again") if again else text), parents
+    )
     return [*earlier, told][0].id

@@ -15,6 +15,7 @@ from autodebugger.agents.specialists import SPECIALISTS, specialist
 from autodebugger.errors import AutoDebuggerError, ReplicaError
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
+from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
 from autodebugger.journal.log import facts
@@ -23,7 +24,6 @@ from autodebugger.tools.diagnostics import unconfigured_tools
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
 
-NAME = "Orchestrator"
 PLAYBOOK_SHARE = 1 / 3
 _WITHHELD = {"set_problem"}
 """The user says what is wrong and what is right. A model that could would always be right."""
@@ -32,7 +32,7 @@ _WITHHELD = {"set_problem"}
 def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
     """Run the playbook. Returns the model's seconds: it keeps its share however long that took."""
     clock = Allowance(run.settings, budget)
-    leader, run.leader = run.leader, "Playbook"
+    leader, run.leader = run.leader, PLAYBOOK
     try:
         play(budget * PLAYBOOK_SHARE)
     except Exception as error:
@@ -48,7 +48,7 @@ def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
 class Orchestrator:
     """Keeps nothing between turns: a follow-up and a resumed run both start from the journal."""
 
-    name: ClassVar[str] = NAME
+    name: ClassVar[str] = ORCHESTRATOR
 
     run: Run
     model: Model
@@ -63,7 +63,7 @@ class Orchestrator:
     def follow_up(self, text: str) -> None:
         task = self._task()
         said = Message(role="user", text=text, to=self.name)
-        self.run.journal.record(said, "User", [event.id for event in self._events()[-1:]])
+        self.run.journal.record(said, USER, [event.id for event in self._events()[-1:]])
         self._turn(task, self.budget)
 
     def go_on(self) -> None:

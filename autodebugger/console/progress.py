@@ -15,6 +15,7 @@ from rich.text import Text
 from autodebugger.console import asking
 from autodebugger.console.styles import MARKS, Trimmed, prose, status
 from autodebugger.investigation.protocol.checks import as_text, name_of
+from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Hypothesis,
@@ -75,7 +76,7 @@ class Watcher:
     def __call__(self, event: Event) -> None:
         line = self._describe(event)
         error = event.payload.get("error") if event.event_type == ToolResult.TYPE else None
-        if line and error and event.agent_id == "Playbook":
+        if line and error and event.agent_id == PLAYBOOK:
             # Held back, since it may be what ends the run, which then says it in full.
             self._failures.setdefault(error, line)
             return
@@ -184,7 +185,7 @@ class Watcher:
         """The playbook's usual steps, and its quick repeats of a tool, would bury its findings."""
         known = result.tool in self._called
         self._called.add(result.tool)
-        repeat = known and event.agent_id == "Playbook" and result.ms < 1000
+        repeat = known and event.agent_id == PLAYBOOK and result.ms < 1000
         return not result.error and (repeat or bool(_step(event, result.tool)))
 
     def _request(self, request: LiveRequest) -> tuple[Text, Text] | None:
@@ -247,7 +248,7 @@ def watching(console: Console, journal: Journal, *, brief: bool = False) -> Iter
 
 
 def _step(event: Event, tool: str) -> str:
-    return _STEPS.get(tool, "") if event.agent_id == "Playbook" else ""
+    return _STEPS.get(tool, "") if event.agent_id == PLAYBOOK else ""
 
 
 def _glance(arguments: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from autodebugger.investigation.failing import views as failing
 from autodebugger.investigation.incident import views as incident
 from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.protocol import sections as protocol
+from autodebugger.journal.agent_names import ORCHESTRATOR, SUPERVISOR
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolResult
 from autodebugger.journal.findings import MEANINGS, Findings
@@ -19,7 +20,7 @@ from autodebugger.plaintext import counted
 SUSPECTS_SHOWN = 10
 BODY_SHOWN = 2000
 
-_LEADERS = ("Orchestrator", "Supervisor")
+_LEADERS = (ORCHESTRATOR, SUPERVISOR)
 _RIGHT = (
     ("status", "the status"),
     ("json_text", "the body"),

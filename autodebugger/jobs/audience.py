@@ -8,9 +8,6 @@ if TYPE_CHECKING:
     from autodebugger.jobs.sitting import Ending
     from autodebugger.tools.run import Run
 
-USER = "User"
-"""The agent whose events are what a person typed or pressed, and the calls that it led to."""
-
 Converse = Callable[[str], None]
 """Gives a follow-up to the run's model, and returns when it has answered."""
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.agents.panel.roles import MODERATOR, PANEL, choose_models
+from autodebugger.agents.panel.roles import MODERATOR, choose_models
 from autodebugger.errors import InputError
 from autodebugger.interrupts import Terminated
 from autodebugger.jobs.audience import Audience
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.journal.agent_names import ORCHESTRATOR, PANEL, PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelSeated
 from autodebugger.journal.facts.protocol import Seeded
@@ -49,7 +50,7 @@ def _members(settings: Settings, choices: Choices, events: Sequence[Event]) -> d
 class Conversation:
     """It imports the agents at its first turn, because Semantic Kernel takes seconds to load."""
 
-    AGENT = "Orchestrator"
+    AGENT = ORCHESTRATOR
     """Who leads, unless a panel does."""
 
     def __init__(self, run: Run, model: Model, choices: Choices) -> None:
@@ -64,7 +65,7 @@ class Conversation:
 
     @classmethod
     def leader(cls, model: Model | None, choices: Choices) -> str:
-        return "Playbook" if model is None else PANEL if choices.panel else cls.AGENT
+        return PLAYBOOK if model is None else PANEL if choices.panel else cls.AGENT
 
     def hold(self, work: Callable[[], None]) -> Ending:
         """Do the first turn and take follow-ups. With no fix, a model that failed is the end."""

@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from autodebugger.agents.choice import Model
-from autodebugger.agents.incident import SUPERVISOR
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.investigation.incident.opening import with_sources
 from autodebugger.investigation.incident.playbook import investigate_incident
@@ -15,6 +14,7 @@ from autodebugger.jobs.conversation import Conversation, leading_model
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with, reopen
 from autodebugger.jobs.place import find_project, named_repo
 from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.journal.agent_names import PLAYBOOK, SUPERVISOR
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.findings import Findings
@@ -110,7 +110,7 @@ def resume_incident(
     if model:
         conversation = _Supervised(run, model, choices)
         return conversation.hold(lambda: conversation.resume(play, message))
-    run.leader = "Playbook"
+    run.leader = PLAYBOOK
     return Sitting(run, choices).hold(look_again)
 
 

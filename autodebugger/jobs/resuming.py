@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from autodebugger.agents.panel.roles import PANEL
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.problem import problem_from_data
 from autodebugger.jobs import example
@@ -16,6 +15,7 @@ from autodebugger.jobs.opening import reopen
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.jobs.place import workspace_at
 from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.journal.agent_names import PANEL, PLAYBOOK
 from autodebugger.journal.facts import ModelCall, ProblemSet
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.panel import PanelSeated
@@ -81,7 +81,7 @@ def resume_run(
             if choices.panel and not seated and not message and not found.ending:
                 return conversation.hold(conversation.debate)
             return conversation.hold(lambda: conversation.resume(partial(_play, run), message))
-        run.leader = "Playbook"
+        run.leader = PLAYBOOK
         return Sitting(run, choices).hold(lambda: _search_again(run, found, choices))
 
 

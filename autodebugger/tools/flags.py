@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from autodebugger.journal.agent_names import PLAYBOOK, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Message, ProblemSet, RootCause
 from autodebugger.journal.facts.incident import IncidentOpened
@@ -33,9 +34,9 @@ def flag(run: Run, rule: StuckRule, about: str, detail: str, parents: Sequence[s
     last, event = events[-1], run.record(new, parents)
     # A playbook that a model will take over from has somebody to turn to already.
     has_model = start_of(events).model != "none"
-    if (has_model and run.leader == "Playbook") or (rule == "failing_tool" and not has_model):
+    if (has_model and run.leader == PLAYBOOK) or (rule == "failing_tool" and not has_model):
         return new.advice
-    if last.agent_id == "User" and not last.payload.get("text"):
+    if last.agent_id == USER and not last.payload.get("text"):
         return new.advice  # They have just been asked, and had nothing to add.
     reply = _ask_for_help(run, new, event.id)
     return f"{new.advice} The user says: {reply}" if reply else new.advice
@@ -69,5 +70,5 @@ def _ask_for_help(run: Run, stuck: Stuck, parent: str) -> str:
     else:
         return ""
     asked = run.journal.record(Message(role="assistant", text=question), "Protocol", [parent])
-    run.journal.record(Message(role="user", text=reply), "User", [asked.id])
+    run.journal.record(Message(role="user", text=reply), USER, [asked.id])
     return reply

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from autodebugger.errors import InputError
+from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Approval, Fact, Progress
 from autodebugger.journal.log import Journal
@@ -77,7 +78,7 @@ class Run:
     journal: Journal
     redactor: Redactor
     user: User = field(default_factory=User)
-    leader: str = "Playbook"
+    leader: str = PLAYBOOK
     url: str | None = None
     """The base URL of the service under debug."""
     scenario: Scenario | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.errors import InputError
+from autodebugger.journal.agent_names import PANEL, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Message, RunFinished
 from autodebugger.journal.findings import Findings
@@ -19,8 +20,6 @@ from autodebugger.web.shapes import Delivery, NewRun, RunDetail, RunList, RunSum
 from autodebugger.web.sitter import Sitter
 
 WORKING: tuple[Status, ...] = ("running", "waiting")
-_USER = "User"
-_PANEL = "Panel"
 
 
 class Desk:
@@ -121,7 +120,7 @@ class Desk:
             self.resume(run, text)
         else:
             journal = Journal(run.shelf.store, run.id, redactor_for(run.shelf.settings))
-            journal.record(Message(role="user", text=text), _USER)
+            journal.record(Message(role="user", text=text), USER)
             return Delivery(taken_as="note")
         return Delivery(taken_as="follow_up")
 
@@ -198,7 +197,7 @@ def _summary(shelf: Shelf, found: Findings, status: Status) -> RunSummary:
 
 
 def _has_rounds(found: Findings) -> bool:
-    return found.started.leader == _PANEL
+    return found.started.leader == PANEL
 
 
 def _haystack(run: RunSummary) -> str:

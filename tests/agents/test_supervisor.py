@@ -6,10 +6,10 @@ import re
 import pytest
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.agents.incident import SUPERVISOR
 from autodebugger.agents.incident.supervisor import Supervisor
 from autodebugger.investigation.incident.playbook import investigate_incident
 from autodebugger.investigation.result import finish_run
+from autodebugger.journal.agent_names import SUPERVISOR
 from tests.support.model_server import Turn, call, model_server, say
 from tests.support.outages import Outage
 

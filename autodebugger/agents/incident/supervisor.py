@@ -6,13 +6,13 @@ from typing import ClassVar
 from autodebugger.agents import briefing
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.history import result_width
-from autodebugger.agents.incident import SUPERVISOR
 from autodebugger.agents.incident.collectors import COLLECTORS, collector
 from autodebugger.agents.limits import Allowance
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
+from autodebugger.journal.agent_names import SUPERVISOR
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened, Surveyed

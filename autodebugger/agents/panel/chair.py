@@ -10,9 +10,10 @@ from autodebugger.agents.choice import Model
 from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.orchestrator import first_look
 from autodebugger.agents.panel.debate import Debate
-from autodebugger.agents.panel.roles import PANEL, kind_of
+from autodebugger.agents.panel.roles import kind_of
 from autodebugger.agents.panel.table import Table
 from autodebugger.investigation.memory.writer import keep_files
+from autodebugger.journal.agent_names import PANEL, USER
 from autodebugger.journal.facts import Message
 from autodebugger.journal.facts.panel import PanelRose, PanelSeated, Ruling
 from autodebugger.journal.findings import Findings
@@ -136,4 +137,4 @@ class Panel:
     def _hear(self, text: str) -> None:
         events = self.run.journal.events
         after = [event.id for event, _ in facts(events, Ruling)][-1:] or [events[0].id]
-        self.run.journal.record(Message(role="user", text=text, to=PANEL), "User", after)
+        self.run.journal.record(Message(role="user", text=text, to=PANEL), USER, after)

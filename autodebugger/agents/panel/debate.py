@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from autodebugger.agents.panel.roles import PANEL
 from autodebugger.errors import RefusedError
+from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Hypothesis, Message, RootCause
 from autodebugger.journal.facts.panel import (

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from autodebugger.agents import briefing
 from autodebugger.agents.incident.supervisor import gathered
 from autodebugger.agents.panel.debate import Debate, Round
-from autodebugger.agents.panel.roles import PANEL, ROLE_OF
+from autodebugger.agents.panel.roles import ROLE_OF
 from autodebugger.agents.prompts import prompt
 from autodebugger.investigation.protocol.stuck import OWN_TOOLS
+from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed
 from autodebugger.journal.log import facts

@@ -12,7 +12,6 @@ from autodebugger.journal.findings import Findings
 from autodebugger.settings import Settings
 from autodebugger.settings.panel import ProblemKind
 
-PANEL = "Panel"
 DIAGNOSTICIAN, SKEPTIC, MODERATOR = "Diagnostician", "Skeptic", "Moderator"
 ROLE_OF: dict[StepName, str] = {
     "propose": DIAGNOSTICIAN,

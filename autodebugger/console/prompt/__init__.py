@@ -10,8 +10,9 @@ from autodebugger.console.prompt.desk import Desk
 from autodebugger.console.prompt.editor import line_editor
 from autodebugger.errors import InputError
 from autodebugger.interrupts import Terminated
-from autodebugger.jobs.audience import USER, Converse
+from autodebugger.jobs.audience import Converse
 from autodebugger.jobs.failures import explain
+from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
 from autodebugger.tools.run import Run
 

@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 
 from autodebugger.console.progress import watching
-from autodebugger.jobs.audience import USER
+from autodebugger.journal.agent_names import USER
 from autodebugger.journal.findings import Findings
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.run import Run

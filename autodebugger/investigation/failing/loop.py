@@ -16,6 +16,7 @@ from autodebugger.investigation.failing.searching import (
     is_assertion,
     search,
 )
+from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.facts.changes import CommandRan, Cycle, Escalated, Failure
 from autodebugger.journal.findings import best_verdict
@@ -57,7 +58,7 @@ def fix_tests(
 ) -> "Loop | None":
     """All that it finds is journalled. It starts no attempt after `budget` seconds of trying."""
     if reproduced := reproduce(run, command, budget):
-        leader, run.leader = run.leader, "Playbook"
+        leader, run.leader = run.leader, PLAYBOOK
         try:
             loop = Loop(run, reproduced, budget, model)
             loop.play()

@@ -4,6 +4,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
+from autodebugger.journal.agent_names import PLAYBOOK
+
 Outcome = Literal["fixed", "proposed", "diagnosed", "inconclusive", "not_reproduced"]
 
 
@@ -17,7 +19,7 @@ class RunStarted(Fact, frozen=True):
     TYPE = "run_started"
     command: str
     repo: str
-    leader: str = "Playbook"
+    leader: str = PLAYBOOK
     model: str = "none"
     specialists: bool = False
     objective: str = ""

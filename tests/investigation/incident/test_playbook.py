@@ -9,7 +9,7 @@ import pytest
 from autodebugger.investigation.incident import playbook
 from autodebugger.investigation.incident.opening import open_incident
 from autodebugger.investigation.incident.playbook import investigate_incident
-from autodebugger.investigation.memory.recalling import Memory
+from autodebugger.investigation.memory.recalling import Recollection
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
@@ -362,7 +362,7 @@ def test_a_lead_just_an_hour_late_raises_the_question_of_time_zones(outage):
 
 
 def test_a_recalled_cause_that_does_not_fit_is_tested_first_and_falls(outage, monkeypatch):
-    past = Memory("As in run 1: A disk is full.", 0.4, "e1", None)
+    past = Recollection("As in run 1: A disk is full.", 0.4, "e1", None)
     monkeypatch.setattr(playbook, "recall", lambda *_: [past])
     outage.logs("ERROR", "No space left on device", start=90)
     run = outage.logs("ERROR", "deadlock detected", start=40, every=0.1).run("Checkout errors")
