@@ -20,7 +20,7 @@ from autodebugger.scratch import scratch_folder
 from autodebugger.service.launch import runtime_environment
 from autodebugger.service.process import Service
 from autodebugger.service.replica import tree as trees
-from autodebugger.service.replica.command import REPO, Command, Paths
+from autodebugger.service.replica.command import Command, Paths
 from autodebugger.service.replica.confinement import Loan
 from autodebugger.service.replica.sandbox import WARDEN, Origin, Sandbox
 from autodebugger.service.replica.server import Replica
@@ -169,7 +169,7 @@ class Blueprint:
             for file in folder.glob(".*env*") if folder.is_relative_to(sandbox.root) else ():
                 if file.is_file() and not file.is_symlink():
                     text = os.fsdecode(file.read_bytes())
-                    aimed = self.paths.portable(text).replace(REPO, str(sandbox.root))
+                    aimed = self.paths.portable(text, str(sandbox.root))
                     if aimed != text:
                         _write(folder, file.name, os.fsencode(aimed))
 

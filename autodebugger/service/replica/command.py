@@ -47,11 +47,14 @@ class Command:
     arguments: tuple[str, ...]
     cwd: str
     env: Mapping[str, str] = field(repr=False)
+    literal: frozenset[str] = frozenset()
+    """The variables in which such a placeholder is the service's own, as in a URL's template."""
 
     @classmethod
     def of(cls, service: Service, lent: Iterable[tuple[str, str]], paths: "Paths") -> Self:
         arguments, env = _reading_our_environment(service.argv[1:], service.env)
         env = {name: value for name, value in env.items() if not _DROPPED_VARIABLES.fullmatch(name)}
+        literal = frozenset(name for name, value in env.items() if REPO in value or PORT in value)
         if "WEB_CONCURRENCY" in env:
             env["WEB_CONCURRENCY"] = "1"
         for name in filter(_ADDRESS_VARIABLES.search, env):
@@ -61,14 +64,24 @@ class Command:
             paths.portable(_without_port(paths.anchored(word, service.cwd), service.port))
             for word in _as_one_process(arguments, server)
         ]
-        if not any(PORT in text for text in (*arguments, *env.values())):
+        ours = (value for name, value in env.items() if name not in literal)
+        if not any(PORT in text for text in (*arguments, *ours)):
             arguments += _PORT_OPTIONS.get(server, ())
+        aimed = {name: paths.portable(value) for name, value in (env | dict(lent)).items()}
         return cls(
             python=str(service.cwd / service.python),
             arguments=tuple(arguments),
             cwd=paths.portable(os.path.realpath(service.cwd)),
-            env={name: paths.portable(value) for name, value in (env | dict(lent)).items()},
+            env=aimed,
+            literal=frozenset(name for name in literal if aimed[name] == service.env[name]),
         )
+
+    def environment(self, repo: Path, port: int) -> dict[str, str]:
+        """`env`, aimed at one copy."""
+        return {
+            name: value if name in self.literal else fill(value, repo, port)
+            for name, value in self.env.items()
+        }
 
 
 class Paths:
@@ -82,10 +95,11 @@ class Paths:
         installed = "".join(rf"(?![/\\]{re.escape(name)}(?![\w.-]))" for name in environments)
         self._repo = re.compile(rf"(?<![\w.-])(?:{repo})(?![\w.-]){installed}")
 
-    def portable(self, text: str) -> str:
+    def portable(self, text: str, root: str = REPO) -> str:
+        root = root.replace("\\", r"\\")
         for path, copy in self._outside.items():
-            text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", f"{REPO}/{copy}", text)
-        return self._repo.sub(REPO, text)
+            text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", f"{root}/{copy}", text)
+        return self._repo.sub(root, text)
 
     def anchored(self, word: str, cwd: Path) -> str:
         """Make a relative path absolute if it crosses the edge of the copy, either way."""

@@ -142,7 +142,7 @@ class Sandbox:
 
     def environment(self) -> dict[str, str]:
         """The service's environment, aimed at this copy."""
-        return {name: self.fill(value) for name, value in self.origin.command.env.items()}
+        return self.origin.command.environment(self.root, self.ports[0])
 
     @contextmanager
     def run(

@@ -135,7 +135,7 @@ def run_in_copy(
             with suppress(OSError):
                 (root / name).symlink_to(blueprint.origin.repo / name)
         words = [command.python, *(_report_inside(word) for word in command.arguments)]
-        env = {name: sandbox.fill(value) for name, value in command.env.items()}
+        env = command.environment(root, sandbox.ports[0])
         argv = [*map(sandbox.fill, words)]
         with sandbox.run(argv, _reporting(env, root, notes), command.cwd) as process:
             status = process.finish(blueprint.settings.test_timeout, abandoned)

@@ -58,3 +58,10 @@ def test_the_environment_is_aimed_at_the_copy_and_at_what_was_lent():
         "QUEUE": "amqp://scratch",
         "WEB_CONCURRENCY": "1",
     }
+
+
+def test_a_template_of_the_services_own_is_not_filled_in():
+    live = {"LINK": "https://code.example:{port}/{owner}/{repo}", "DB": "/srv/shop/x.db"}
+    command = command_of("-m uvicorn a:b", live)
+    assert command.environment(Path("/copy"), 9000) == live | {"DB": "/copy/x.db"}
+    assert command.arguments[-2:] == ("--port", "{port}")
