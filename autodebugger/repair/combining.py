@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from autodebugger.codebase.text import Edit
 from autodebugger.evidence.code import COMPOUND
+from autodebugger.evidence.experiments import whole_lines
 from autodebugger.repair.scene import Scene
 from autodebugger.repair.templates import Candidate
 
@@ -24,16 +25,11 @@ def combined(one: Candidate, other: Candidate) -> Candidate | None:
 
 
 def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
-    """The same edit wherever the file has the same expression around it."""
+    """The same edit wherever the file has the same expression, or else the same statement."""
     if len(candidate.edits) > 1 or candidate.weight < _LEAST_WEIGHT:
         return None
     edit, module = candidate.edits[0], scene.module
-    spans = [module.span(n) for n in ast.walk(scene.statement.node) if isinstance(n, COMPOUND)]
-    around = [(start, end) for start, end in spans if start <= edit.start and edit.end <= end]
-    if not around:
-        return None
-    start, end = min(around, key=lambda span: span[1] - span[0])
-    twins = module.expressions.get(module.source.text[start:end], [])
+    start, twins = _twins(edit, scene)
     if not 1 < len(twins) <= _MAX_SIBLINGS:
         return None
     edits = tuple(
@@ -46,3 +42,19 @@ def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
     return replace(
         candidate, edits=edits, weight=share * candidate.weight, template=f"{candidate.template}*"
     )
+
+
+def _twins(edit: Edit, scene: Scene) -> tuple[int, list[int]]:
+    """Where the text around an edit begins, and where each of its copies does."""
+    module, statement = scene.module, scene.statement
+    spans = [module.span(n) for n in ast.walk(statement.node) if isinstance(n, COMPOUND)]
+    if around := [(start, end) for start, end in spans if start <= edit.start and edit.end <= end]:
+        start, end = min(around, key=lambda span: span[1] - span[0])
+        return start, module.expressions.get(module.source.text[start:end], [])
+    start, end = whole_lines(module, statement.node)
+    if not (scene.crashed and start <= edit.start and edit.end <= end):
+        return start, []
+    alike = (s for s in module.statements.values() if type(s.node) is type(statement.node))
+    copies = {whole_lines(module, each.node) for each in alike}
+    text = module.source.text
+    return start, [at for at, to in copies if text[at:to] == text[start:end]]

@@ -118,9 +118,7 @@ class Search:
             return
         scene = self._scenes[place] = Scene(self._study, statement)
         for candidate in sorted(candidates(scene), key=lambda candidate: -candidate.weight):
-            self._propose(candidate)
-            if everywhere := at_sibling_sites(candidate, scene):
-                self._propose(everywhere)
+            self._propose_with_siblings(candidate)
         bench = Bench(self._study.observed, statement, self._study.crash_operands(place))
         for intervention in bench.every(scene.crashed) if not self._lab.cold else ():
             for number, chosen in enumerate(intervention.choices(scene.crashed)):
@@ -131,6 +129,11 @@ class Search:
 
     def _trial(self, edits: Iterable[Edit], chosen: Sequence[int] | None = None) -> Trial:
         return Trial(self._lab.failing, [*map(runnable, edits)], self._lab.seconds, chosen=chosen)
+
+    def _propose_with_siblings(self, candidate: Candidate) -> None:
+        self._propose(candidate)
+        if everywhere := at_sibling_sites(candidate, self._scenes[candidate.place]):
+            self._propose(everywhere)
 
     def _propose(self, candidate: Candidate) -> None:
         if candidate.edits in self._known:
@@ -261,7 +264,9 @@ class Search:
                 guard.weight * intervention.weight * share,
                 f"guarded_{intervention.kind}",
             )
-            self._propose(Candidate(intervention.place, (edit,), weight, name, _UNHANDLED))
+            self._propose_with_siblings(
+                Candidate(intervention.place, (edit,), weight, name, _UNHANDLED)
+            )
 
 
 def _promises(study: Study) -> dict[Place, float]:

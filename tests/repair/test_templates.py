@@ -264,6 +264,21 @@ CASES = [
         [1, 3],
         "[min(x[0]), min(x[1])]",
     ),
+    case(
+        "missing_alternative",
+        "import re\nBIG = re.compile(r'(elephant|whale)s')\n"
+        "def f(x):\n    return BIG.sub('giants', x)\n",
+        "f('rhinos')",
+        "giants",
+        "(elephant|whale|rhino)s",
+    ),
+    case(
+        "pattern",
+        "import re\nreturn bool(re.match(str('%s+' % 'a') + 'b', x))",
+        "f('b')",
+        True,
+        "'%s*'",
+    ),
     case("unset_variable", "if x:\n    n = 1\nreturn n", "f(0)", 0, "n = 0\n    if x:"),
     case(
         "repeated_row",

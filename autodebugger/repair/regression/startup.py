@@ -69,7 +69,8 @@ def startup_of(start: Start, redactor: Redactor, credentials: Credentials) -> St
         secret = redactor.is_secret(name) or redactor.text(value) != value
         names_a_host = _OTHER_SERVICE.search(name) and PORT not in value
         elsewhere = _is_url(value) or _is_local_path(value) or names_a_host or name in lent
-        if value and (secret or (elsewhere and REPO not in value)):
+        # The test fills in placeholders, so a value that has one of its own is not written down.
+        if value and (secret or name in command.literal or (elsewhere and REPO not in value)):
             startup.required[name] = value
         else:
             startup.env[name] = _data_in_copy(value)

@@ -17,13 +17,13 @@ from autodebugger.repair.baseline import Baseline
 from autodebugger.repair.regression.spelling import WIDTH, Verbatim, call, spell
 from autodebugger.repair.regression.startup import SCRIPTS, startup_of
 from autodebugger.service.credentials import PLACEHOLDER, Credentials
-from autodebugger.service.exchange import Expectation, Request, Response, Scenario
+from autodebugger.service.exchange import FRAMING, Expectation, Request, Response, Scenario
 from autodebugger.service.problem_file import store_scenario
 from autodebugger.service.replica import Blueprint
 
 _TEMPLATE = Path(__file__).with_name("test.py.txt")
 # The test's own client chooses these. It does not decompress, so it must not ask for that.
-_LEFT_OUT = frozenset({"accept-encoding", "connection", "content-length", "transfer-encoding"})
+_LEFT_OUT = FRAMING | {"accept-encoding"}
 _MOST_DATA_NAMES = 8
 
 

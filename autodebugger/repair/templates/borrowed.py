@@ -79,10 +79,10 @@ def _functions_of_one_value(scene: Scene) -> Iterator[str]:
                 and node.name[:2] != "__"
             ):
                 yield prefix + node.name
-    for node in scene.module.tree.body:
-        if isinstance(node, ast.ClassDef) and node.name in free_names(scene.function or node):
-            yield node.name
-        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+    for top in scene.module.tree.body:
+        if isinstance(top, ast.ClassDef) and top.name in free_names(scene.function or top):
+            yield top.name
+        for alias in top.names if isinstance(top, ast.ImportFrom) else ():
             name = alias.asname or alias.name
             if name.islower() and name in donors_of(scene.module).expressions:
                 yield name

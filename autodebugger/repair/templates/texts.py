@@ -17,6 +17,8 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LOOKS_LIKE_A_PATTERN = re.compile(r"\\[dwsbDWS]|\[\^?\w-\w|\[\^|\(\?|[.\])][*+?]|^\^|\$$")
+_A_REPEATED_PIECE = re.compile(r"(?:%s|\{\w*\})[*+?]")
+_CHOICE = re.compile(r"\((?:\?:|\?P<\w+>)?(?P<words>\w+(?:\|\w+)+)\)(?P<tail>\w*)")
 _REPEATS = {
     "*": ("+", "*?", "?"),
     "+": ("*", "+?", ""),
@@ -44,7 +46,8 @@ def pattern(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
     call = scene.parent(scene.parent(node) or node)
     in_call = isinstance(call, cst.Call) and scene.text(call.func).startswith("re.")
     in_call = in_call and isinstance(call, cst.Call) and call.args[0].value is node
-    if not in_call and not _LOOKS_LIKE_A_PATTERN.search(node.raw_value):
+    a_piece = _A_REPEATED_PIECE.search(node.raw_value) and "re." in scene.module.source.text
+    if not (in_call or a_piece or _LOOKS_LIKE_A_PATTERN.search(node.raw_value)):
         return
     if "r" not in node.prefix and "\\" in node.raw_value:
         return
@@ -52,6 +55,30 @@ def pattern(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
     for weight, new in _patterns(node.raw_value, _input_marks(scene, node.quote[0])):
         kept = prefix if "\\" in new else node.prefix
         yield weight, f"{kept}{node.quote}{new}{node.quote}"
+
+
+@template(cst.SimpleString)
+def missing_alternative(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
+    """A list of words in a regular expression lacks one."""
+    choices = [*_CHOICE.finditer(node.value)]
+    for choice in choices if choices and "re." in scene.module.source.text else ():
+        end, tail = scene.span(node)[0] + choice.end("words"), choice["tail"]
+        known = choice["words"].split("|")
+        words = (word.removesuffix(tail) for word in _input_words(scene) if word.endswith(tail))
+        for word in islice((word for word in words if word and word not in known), 4):
+            yield 0.75 if tail else 0.4, Edit(scene.place.file, end, end, f"|{word}")
+
+
+def _input_words(scene: Scene) -> list[str]:
+    """Those in the wrong part of the answer that the request's code also had by themselves."""
+    symptom, values = scene.study.symptom, scene.study.flow.recording.values
+    differing = " ".join(f"{each.got} {each.wanted}" for each in symptom.differences)
+    texts = (v.plain for v in values if isinstance(v.plain, str) and v.plain.isidentifier())
+    return sorted({text for text in texts if len(text) > 1 and text in differing}, key=_longest)
+
+
+def _longest(text: str) -> tuple[int, str]:
+    return -len(text), text
 
 
 def _patterns(text: str, marks: list[str]) -> Iterator[tuple[float, str]]:
