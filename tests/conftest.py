@@ -1,15 +1,36 @@
+import gc
 import os
 import signal
+import sys
+from collections import Counter
 
 import pytest
 
 from tests.support.graphs import breaks_journals, every_run_is_valid, journals_written  # noqa: F401
+from tests.support.verdicts import no_regression_test  # noqa: F401
 
 # A shell that starts us in the background ignores these, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for _name in ("SIGHUP", "SIGQUIT", "SIGTERM"):
     if hasattr(signal, _name):
         signal.signal(getattr(signal, _name), signal.SIG_DFL)
+
+# The tests start Python thousands of times, and without bytecode each start is three times slower.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# As the command does: the collector would spend much of the time on imported libraries.
+gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files with few tests hold the long ones, so they start first and no worker ends alone."""
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (sizes[item.path], item.path))
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ from tests.support.command import command
 from tests.support.door import APP, MIRROR, SERVER, door_service
 from tests.support.echo import echo_service
 from tests.support.repos import git, make_repo
-from tests.support.servers import free_port, serve, wait_for
+from tests.support.servers import AUTODEBUGGER, free_port, serve, wait_for
 
 FOLDERS = {
     "AD_PROBES_PATH": "my probes",
@@ -45,12 +45,13 @@ def door(tmp_path_factory):
         assert done.returncode == (is_a_job and document["outcome"] != "fixed"), done.stderr
         return document
 
-    with serve(repo, SERVER, env=env) as server:
+    launch = [*AUTODEBUGGER, "run", "--repo", repo, "--", *SERVER]
+    with serve(repo, launch, runtime=False, env=env) as server:
         yield SimpleNamespace(top=top, repo=repo, url=server.url, env=env, answer=answer)
 
 
 @pytest.fixture
-def result(door):
+def result(door, no_regression_test):
     """Of one `debug`, made at the first use: the settings of a module's fixture are not clean."""
     if not hasattr(door, "result"):
         flags = ["--curl", f"curl '{door.url}/?18' -H 'Accept: */*'", "--objective", "18 is adult"]

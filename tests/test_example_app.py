@@ -82,9 +82,8 @@ def test_a_fault_goes_when_its_own_fix_is_among_those_applied(tmp_path, bit):
     assert mended == fixes
 
 
-@pytest.mark.parametrize("fixes", [[], list(FIXES)], ids=["faulty", "mended"])
-def test_its_own_tests_pass(tmp_path, fixes):
-    repo = fixed_example(tmp_path, fixes)
+def test_its_own_tests_pass_in_spite_of_the_faults(tmp_path):
+    repo = make_example(tmp_path)
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"]
     done = subprocess.run(command, cwd=repo, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

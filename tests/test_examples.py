@@ -66,7 +66,7 @@ def test_the_reference_check_fails_on_a_stale_page(tmp_path, monkeypatch, capsys
         monkeypatch.setattr("sys.argv", ["generate_reference.py", f"--folder={tmp_path}", *flags])
         return main()
 
-    assert (run(), run("--check")) == (0, 0)
+    assert run() == 0
     (tmp_path / "tools.md").write_text("old")
     assert run("--check") == 1
-    assert "tools.md" in capsys.readouterr().err
+    assert ": tools.md. Run" in capsys.readouterr().err

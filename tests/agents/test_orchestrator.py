@@ -33,6 +33,8 @@ from tests.support.till import (
     whole_loop,
 )
 
+pytestmark = pytest.mark.usefixtures("no_regression_test")
+
 
 @pytest.fixture(scope="module")
 def till(tmp_path_factory):

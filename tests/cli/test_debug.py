@@ -23,6 +23,7 @@ def door(tmp_path_factory):
         yield service
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
     repo, url = door
     before = git(repo, "status", "--porcelain=v2", "--branch")

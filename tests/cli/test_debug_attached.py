@@ -1,24 +1,26 @@
 import json
 
+import pytest
+
 from autodebugger.service.client import send
+from autodebugger.service.exchange import Request
 from autodebugger.service.runtimes import runtimes
 from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
 from tests.support.command import command
-from tests.support.example import PROBLEMS, SERVER, make_example, scenario
-from tests.support.repos import git
+from tests.support.door import SERVER
+from tests.support.faults import APP
+from tests.support.repos import git, make_repo
 from tests.support.servers import serve
 
 
 @needs_ptrace
-def test_debug_fixes_a_demo_fault_in_a_service_started_without_run(tmp_path):
-    repo, bug = make_example(tmp_path / "rooms"), scenario("unbook")
-    expected = json.dumps(PROBLEMS["unbook"]["expect"]["json"])
+@pytest.mark.usefixtures("no_regression_test")
+def test_debug_fixes_a_service_started_without_run_and_takes_its_runtime_away(tmp_path):
+    repo, path = make_repo(tmp_path / "shop", {"app.py": APP}), "/total?2,3"
     with serve(repo, SERVER, runtime=False) as server:
-        for request in bug.setup:
-            send(server.url, request)
-        flags = ["--expect-json", expected, "--commit", "--yes", "--format", "json"]
-        done = command("debug", server.url + bug.repro.path, *flags, cwd=tmp_path)
+        flags = ["--expect-json", '{"cents": 10}', "--commit", "--yes", "--format", "json"]
+        done = command("debug", server.url + path, *flags, "--budget=600", cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         assert server.process.poll() is None and not runtimes(Workspace.of(repo))
     result = json.loads(done.stdout)
@@ -27,6 +29,4 @@ def test_debug_fixes_a_demo_fault_in_a_service_started_without_run(tmp_path):
 
     git(repo, "worktree", "add", "--detach", tmp_path / "fixed", result["fix"]["commit"])
     with serve(tmp_path / "fixed", SERVER, runtime=False) as fixed:
-        for request in bug.setup:
-            send(fixed.url, request)
-        assert bug.expect.met_by(send(fixed.url, bug.repro))
+        assert send(fixed.url, Request("GET", path)).content() == {"cents": 10}

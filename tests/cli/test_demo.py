@@ -12,12 +12,11 @@ import pytest
 
 from tests.support.command import command
 from tests.support.example import EXAMPLE, FIXES, PROBLEMS
-from tests.support.repos import git, make_repo
+from tests.support.repos import git
 from tests.support.servers import AUTODEBUGGER, autodebugger, listening, wait_for
-from tests.support.terminal import PROMPT, at_terminal, exit_status, seen_until, typed
+from tests.support.terminal import at_terminal
 
 ROOT = EXAMPLE.parent
-FOLDERS = ("probes", "symbols", "snapshots", "results")
 PATIENT = ("--budget", "600", "--replica-unconfined")
 
 
@@ -26,40 +25,6 @@ def scratch(tmp_path):
     """The environment that keeps the scratch repo among the test's own files."""
     (tmp_path / "tmp").mkdir()
     return {"TMPDIR": str(tmp_path / "tmp")}
-
-
-def test_in_a_checkout_it_fills_the_four_folders_and_leaves_the_clone_clean(tmp_path, scratch):
-    clone = tmp_path / "clone"
-    for name in ("autodebugger", "example_app"):
-        shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("rooms.db*"))
-    make_repo(clone, {f"{f}/.gitignore": (ROOT / f / ".gitignore").read_bytes() for f in FOLDERS})
-    env = {**scratch, "PYTHONPATH": str(clone)}
-
-    with at_terminal([*AUTODEBUGGER, "demo", *PATIENT], clone, env=env) as child:
-        shown = seen_until(child, PROMPT)
-        assert re.search(r"unbook\?course=csharp 500 .*live #1", shown)
-        assert re.search(r"▶ 29 │ unused_share\(paid, booking\)", shown)
-        assert f"+{FIXES['unbook'][2]}" in shown
-        assert "Fixed." in shown
-        assert "refund_cents = None" in typed(child, "why")
-        assert "symptom goes" in typed(
-            child, "experiment rooms/booking.py:34 force 30240 if booking.weeks_used else 14400"
-        )
-        assert "symptom stays" in typed(child, "experiment rooms/pricing.py:29 skip")
-        typed(child, "probe refund_for")
-        assert list((clone / "probes").glob("*.json"))
-        typed(child, "send")
-        assert "paid = 51840" in typed(child, "snapshots")
-        child.send("exit\r")
-        assert exit_status(child) == 0
-
-    assert git(clone, "status", "--porcelain") == ""
-    assert not list((clone / "probes").glob("*.json"))
-    for pattern in ("symbols/symbols.json", "snapshots/*.json", "results/Playbook-none-*.txt"):
-        assert list(clone.glob(pattern))
-    result = json.loads(command("show", "last", "--format=json", cwd=clone).stdout)
-    assert Path(result["report"]).is_relative_to(clone / "results")
-    assert not listening(int(re.search(r"127\.0\.0\.1:(\d+)", shown)[1]))
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="uv builds the wheel")

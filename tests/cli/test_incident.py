@@ -101,6 +101,7 @@ def test_bad_input_is_refused_before_a_run_starts(tmp_path, monkeypatch, argumen
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_a_failing_request_in_the_log_is_mended_on_a_replica_alone(tmp_path):
     repo = make_repo(tmp_path, {"tips.py": TIPS, ".gitignore": "__pycache__/\n*.log\n"})
     with serve(repo, ["{python}", "tips.py", "{port}"], runtime=False) as server:

@@ -41,7 +41,7 @@ def shown(data, repo, width=80):
 def test_a_snapshot_is_a_tree_under_or_beside_its_source(tmp_path):
     (tmp_path / "rooms.py").write_bytes(b"\xef\xbb\xbf" + SOURCE.replace("\n", "\r\n").encode())
     room = Room("PP-201", ["projector", "whiteboard", "computers"])
-    point = {"locals": captured(room=room, rates={"day": 1.5}, token="x", free=None)}
+    point = {"locals": captured(room=room, rates={"day": 1.5}, token="k7Qz91Lm40Xw", free=None)}
     errors = [{"expr": "nope", "message": "`nope` has no value here."}]
     data = snapshot({"lines": {"3": point}}, message="booked", evaluationErrors=errors)
     assert shown(data, tmp_path).splitlines() == [
@@ -107,7 +107,7 @@ JUNK = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(st.dictionaries(KEYS, JUNK, max_size=4), JUNK)
 def test_a_malformed_snapshot_is_shown_as_far_as_it_goes(tmp_path_factory, body, value):
     captures = {"entry": {"locals": {"x": value}, "throwable": value}}

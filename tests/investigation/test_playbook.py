@@ -25,6 +25,8 @@ FLASK = ["{python}", "-m", "flask", "--app", "app", "run", "--port", "{port}"]
 HEAD = "from flask import Flask, jsonify, request\n\napp = Flask(__name__)\n"
 YES = User(yes=True)
 
+pytestmark = pytest.mark.usefixtures("no_regression_test")
+
 
 @contextmanager
 def debugged(repo, server, data, user=YES, settings=None, repeats=0):
@@ -57,10 +59,10 @@ def added(found):
     return [line[1:].strip() for line in lines if line.startswith("+")]
 
 
-@pytest.mark.parametrize("name", example.PROBLEMS)
-def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
-    repo = example.make_example(tmp_path)
-    with debugged(repo, example.SERVER, example.PROBLEMS[name]) as (run, found):
+@contextmanager
+def example_fixed(folder, name, user=YES):
+    repo = example.make_example(folder)
+    with debugged(repo, example.SERVER, example.PROBLEMS[name], user) as (run, found):
         assert found.outcome == "fixed", found.verdict
         assert (found.cause.file, found.cause.line) == example.fault(name)
         assert (found.suspects[0].file, found.suspects[0].line) == example.fault(name)
@@ -70,8 +72,24 @@ def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
         assert [h.state for h in found.hypotheses].count("confirmed") == 1
         assert found.ledger.reproduction.status == "confirmed"
         assert not found.ledger.stuck
-        assert len(found.live_requests) <= 3
         assert not list(run.workspace.probes.iterdir())
+        yield run, found
+
+
+# The README's tests fix the first, and the next test the one with a database.
+@pytest.mark.parametrize(
+    "name", [n for n in example.PROBLEMS if n not in ("unbook", "back-to-back")]
+)
+def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
+    with example_fixed(tmp_path, name) as (_, found):
+        assert len(found.live_requests) <= 3
+
+
+def test_trials_that_write_to_a_database_leave_the_users_data_alone(tmp_path):
+    with example_fixed(tmp_path, "back-to-back", User()) as (run, found):
+        assert len(found.live_requests) == 1
+        again = send(run.url, run.scenario.repro)
+        assert again.status == found.live_requests[0].status == 409
 
 
 def test_a_pattern_that_was_compiled_at_import_is_mended(tmp_path):
@@ -157,9 +175,15 @@ def test_rival_patches_leave_it_proposed_until_a_person_settles_them(tmp_path):
 
 
 def test_with_no_right_answer_a_vanished_crash_is_only_proposed(tmp_path):
-    repo = example.make_example(tmp_path)
-    data = {"repro": example.PROBLEMS["unbook"]["repro"]}
-    with debugged(repo, example.SERVER, data) as (_, found):
+    source = """
+        def double(n):
+            n * 2
+
+        @app.get("/grow/<int:n>")
+        def grow(n):
+            return jsonify(double(n) + 1)
+    """
+    with debugged(flask(tmp_path, source), FLASK, problem("/grow/4")) as (_, found):
         assert found.outcome == "proposed"
 
 
@@ -198,7 +222,7 @@ def test_checks_that_ran_reject_and_confirm_and_repeats_leave_the_service_alone(
         assert [repeat.seed for repeat in done.repeats] == [1, 2]
         assert done.agreement >= 0.5
         assert done.mean > 0
-        assert len(found.live_requests) == 2
+        assert len(found.live_requests) == 1
         reports = [path.read_text() for path in run.folder.glob("calibration/*/report.md")]
         assert ["Live requests" in text for text in reports] == [False, False]
 
@@ -286,12 +310,3 @@ def test_a_hang_gives_the_stack_where_it_waits(tmp_path):
         debugged(repo, FLASK, problem("/stock"), YES, settings),
     ):
         pass
-
-
-def test_trials_that_write_to_a_database_leave_the_users_data_alone(tmp_path):
-    repo = example.make_example(tmp_path)
-    data = example.PROBLEMS["back-to-back"]
-    with debugged(repo, example.SERVER, data, User()) as (run, found):
-        assert (found.outcome, len(found.live_requests)) == ("fixed", 1)
-        again = send(run.url, run.scenario.repro)
-        assert again.status == found.live_requests[0].status == 409

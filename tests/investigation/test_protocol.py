@@ -26,6 +26,8 @@ WORKS = PROBLEM["passing"][0]["request"]
 ROUNDING = {"statement": "Floor division rounds down.", "file": "till/prices.py", "line": 7}
 NOBODY = User(yes=True, allowed=frozenset({"unconfined"}))
 
+pytestmark = pytest.mark.usefixtures("no_regression_test")
+
 
 @pytest.fixture(scope="module")
 def till(tmp_path_factory):

@@ -19,6 +19,8 @@ from tests.support.till import FILES, PLANTED, PROBLEM, SERVER, SERVICE_ENV, who
 UNCONFINED = "--replica-unconfined"
 LONG = "I am thinking aloud, at such length that the reply is still coming when it is stopped. " * 2
 
+pytestmark = pytest.mark.usefixtures("no_regression_test")
+
 
 @pytest.fixture
 def till(tmp_path, monkeypatch):

@@ -50,6 +50,8 @@ FIX = [
 PROBE = ["set_probe", {"target": "prices.py:3"}]
 REPLICA = ["send_request", {"to": "replica"}]
 
+pytestmark = pytest.mark.usefixtures("no_regression_test")
+
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):

@@ -41,6 +41,8 @@ APP = """
 """
 FLAGS = ["--yes", "--replica-unconfined", "--budget", "240"]
 
+pytestmark = pytest.mark.usefixtures("no_regression_test")
+
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):

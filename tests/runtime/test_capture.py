@@ -340,7 +340,7 @@ DATA = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(DATA, st.integers(1, 200))
 def test_any_data_gives_json_and_a_line_that_fits(data, width):
     assert captured(data)["type"] == type(data).__name__

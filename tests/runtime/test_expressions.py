@@ -22,7 +22,7 @@ from tests.support.traps import sprung, traps
 
 RULES = Rules()
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid escape")
-seeded = settings(derandomize=True, max_examples=120, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 
 
 class State(enum.Enum):

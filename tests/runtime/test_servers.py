@@ -21,6 +21,7 @@ from tests.support.churn import (
 from tests.support.puppet import puppet, values
 from tests.support.servers import wait_for
 from tests.support.services import ASK, TOTAL, ask
+from tests.support.soak import LIGHT
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="gunicorn and uvloop need POSIX")
 
@@ -62,7 +63,7 @@ NEW_WORKERS = {
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("flask", "uvicorn")])
 def test_every_worker_takes_probes_and_their_changes_also_one_that_starts_later(tmp_path, kind):
     with running(tmp_path, kind) as (server, workspace, workers):
-        tally = churn(server, workspace, workers, changes=8)
+        tally = churn(server, workspace, workers, changes=8, pause=LIGHT)
         assert (tally.cycles, tally.failures) == (8, [])
         probe = add_probe(workspace, ProbeRequest(target="shop.total"))
         for snapshot in captured_by(server, workspace, probe, workers):

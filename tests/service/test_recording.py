@@ -15,7 +15,7 @@ from autodebugger.service.recording import record
 from autodebugger.service.runtimes import runtimes
 from autodebugger.workspace import Workspace
 from tests.support.churn import running
-from tests.support.repos import make_repo
+from tests.support.repos import git, make_repo
 from tests.support.servers import serve, wait_for
 from tests.support.services import ASK, ask
 
@@ -76,9 +76,9 @@ def test_the_marked_request_is_recorded_and_the_code_restored(tmp_path, kind):
         assert not list((workspace.control / "orders").iterdir())
 
 
-@pytest.fixture
-def busy(tmp_path):
-    repo = make_repo(tmp_path, {"busy.py": BUSY})
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    repo = make_repo(tmp_path_factory.mktemp("busy"), {"busy.py": BUSY})
     with serve(repo, ["{python}", "-m", "uvicorn", "busy:app", "--port", "{port}"]) as server:
         workspace = Workspace.of(repo)
         yield server.url, workspace, [s.pid for s in wait_for(lambda: runtimes(workspace))]
@@ -124,6 +124,9 @@ def test_a_second_debugger_waits_its_turn_but_not_for_ever(busy, monkeypatch):
 def test_a_file_that_changed_on_disk_is_named_as_left_out(busy):
     url, workspace, pids = busy
     (workspace.repo / "busy.py").write_text("def in_a_pool(name):\n    return 1\n")
-    _, recording = record(workspace, pids, marked(url, ASK), list)
+    try:
+        _, recording = record(workspace, pids, marked(url, ASK), list)
+    finally:
+        git(workspace.repo, "restore", "busy.py")
     assert "busy.py" in recording.dropped[0]
     assert "changed on disk" in recording.dropped[0]

@@ -13,7 +13,7 @@ from autodebugger.workspace import Workspace
 from tests.support import services
 from tests.support.servers import serve, wait_for
 from tests.support.services import Kind, ask, make_shop
-from tests.support.soak import Tally, under_load
+from tests.support.soak import PAUSE, Tally, under_load
 
 FILES = {
     "fastapi_site.py": """
@@ -92,10 +92,10 @@ def holding(workspace, probe_id):
     }
 
 
-def churn(server, workspace, workers, changes):
+def churn(server, workspace, workers, changes, pause=PAUSE):
     """Add and remove probes under load. Each change waits until every worker has followed."""
     tally, printed = Tally(), len(server.output())
-    with under_load(server.url, tally):
+    with under_load(server.url, tally, pause):
         for number in range(changes // 2):
             probe_id = f"churn{number}"
             partial = workspace.probes / ".part"

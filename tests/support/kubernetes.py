@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.outside import need_program, running, self_signed
+from tests.support.outside import need_server, running, self_signed
 from tests.support.pythons import CACHE
 from tests.support.servers import free_port, listening
 
@@ -31,7 +31,7 @@ class Cluster:
 @contextmanager
 def kubernetes(folder):
     """While it runs, the `kubectl` on PATH is its own, and knows of no other cluster."""
-    etcd, apiserver, _ = (need_program(n, PROGRAMS) for n in ("etcd", "kube-apiserver", "kubectl"))
+    etcd, apiserver, _ = (need_server(n, PROGRAMS) for n in ("etcd", "kube-apiserver", "kubectl"))
     (key, certificate), token = self_signed(folder), secrets.token_hex(16)
     (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
     store, peers, port = free_port(), free_port(), free_port()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.outside import need_program, running
+from tests.support.outside import need_server, running
 from tests.support.pythons import CACHE
 from tests.support.servers import free_port
 
@@ -23,7 +23,7 @@ _JAVA = "-Xms256m -Xmx256m -XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch"
 def opensearch():
     """Yields its URL."""
     installed = CACHE / "opensearch"
-    need_program("opensearch", installed / "bin")
+    need_server("opensearch", installed / "bin")
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
     with tempfile.TemporaryDirectory() as name:
         # It refuses to be root, and no other user can enter root's home, so it gets a copy.

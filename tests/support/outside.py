@@ -22,6 +22,13 @@ def need_program(name, *folders):
     return give_up(f"{name} is not installed; .ci/install-servers would do it")
 
 
+def need_server(name, *folders):
+    """`need_program` for a server or a browser. `AD_TEST_NO_SERVERS=1` leaves their tests out."""
+    if os.environ.get("AD_TEST_NO_SERVERS"):
+        pytest.skip("AD_TEST_NO_SERVERS is set")
+    return need_program(name, *folders)
+
+
 def give_up(reason):
     """Skip the test, but fail it in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from tests.support.outside import need_program, running
+from tests.support.outside import need_server, running
 from tests.support.servers import free_port
 
 _numbers = itertools.count(1)
@@ -42,7 +42,7 @@ def _server():
     import pwd
 
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    programs = Path(need_program("initdb", *debian, os.environ["PATH"])).resolve().parent
+    programs = Path(need_server("initdb", *debian, os.environ["PATH"])).resolve().parent
     cleanup = ExitStack()
     atexit.register(cleanup.close)
     # Not under pytest's folder, which another account may not enter.

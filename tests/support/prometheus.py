@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.support.outside import need_program, running
+from tests.support.outside import need_server, running
 from tests.support.servers import free_port
 
 USER, PASSWORD = "reader", "scrape-me-gently"
@@ -16,7 +16,7 @@ _BCRYPT = "$2b$04$L.E9Vc0J18BsLUmPrOg4EuSAFsSJXkLVqQbZAWuNyxi2o2cULDCc6"
 @contextmanager
 def prometheus(folder, series):
     """`series` maps a name with its labels to (time, value) pairs. Yields the settings for it."""
-    server, promtool, openssl = map(need_program, ("prometheus", "promtool", "openssl"))
+    server, promtool, openssl = map(need_server, ("prometheus", "promtool", "openssl"))
     lines = [f"{name} {v} {t}\n" for name, points in series.items() for t, v in points]
     (folder / "past.txt").write_text("".join(lines) + "# EOF\n")
     (folder / "prometheus.yml").write_text("global: {}\n")

@@ -7,8 +7,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
+from unittest import mock
+
+from autodebugger.jobs.place import open_workspace
+from autodebugger.service.launch import runtime_environment
 
 AUTODEBUGGER = [sys.executable, "-m", "autodebugger"]
 
@@ -49,18 +53,20 @@ class Server:
 
 @contextmanager
 def serve(repo, command, *, runtime=True, env=None):
-    """Run `command`, with `{python}` and `{port}` filled in, until the block ends."""
+    """Run `command`, with `{python}` and `{port}` filled in, until the block ends.
+
+    With `runtime` it gets the environment that `autodebugger run` gives, which is slow to start.
+    """
     port = free_port()
     argv = [
         str(w).replace("{python}", sys.executable).replace("{port}", str(port)) for w in command
     ]
-    if runtime:
-        argv = [*AUTODEBUGGER, "run", "--repo", str(repo), "--", *argv]
+    env = _with_runtime(repo, argv, env or {}) if runtime else {**os.environ, **(env or {})}
     with tempfile.TemporaryFile("ab+") as log:
         process = subprocess.Popen(
             argv,
             cwd=repo,
-            env={**os.environ, **(env or {})},
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -75,6 +81,12 @@ def serve(repo, command, *, runtime=True, env=None):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def _with_runtime(repo, argv, env):
+    with chdir(repo), mock.patch.dict(os.environ, env):
+        settings, workspace = open_workspace(repo)
+        return runtime_environment(workspace.create(), settings, os.environ, command=argv)
 
 
 def autodebugger(*args, cwd=None, env=None):

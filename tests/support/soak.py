@@ -15,6 +15,9 @@ from tests.support.services import ask
 
 CLIENTS = 2
 PAUSE = 0.002
+"""Between a client's requests, in the benchmarks."""
+LIGHT = 0.02
+"""The pause in the tests, which share the cores."""
 
 
 @dataclass
@@ -26,12 +29,12 @@ class Tally:
 
 
 @contextmanager
-def under_load(url, tally):
+def under_load(url, tally, pause):
     """Clients ask in a loop. Any wrong, missing or late answer is a failure."""
     done, lock = threading.Event(), threading.Lock()
 
     def client():
-        while not done.wait(PAUSE):
+        while not done.wait(pause):
             try:
                 ask(url)
             except (AssertionError, ValueError) as error:
@@ -50,13 +53,13 @@ def under_load(url, tally):
             thread.join()
 
 
-def soak(server, service, cycles, methods=METHODS):
+def soak(server, service, cycles, methods=METHODS, pause=PAUSE):
     """Each cycle attaches, waits for a probe's first hit, detaches, and sees the code restored."""
     workspace, tally = Workspace.of(service.repo).create(), Tally()
     probe = workspace.probes / "total.json"
     probe.write_text('{"typeName": "shop", "methodName": "total"}')
     printed = len(server.output())
-    with under_load(server.url, tally):
+    with under_load(server.url, tally, pause):
         for _ in range(cycles):
             attached = attach(service, workspace, Settings(), methods=methods)
             assert {each.pid for each in attached} >= set(service.workers)

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.outside import need_program, running
+from tests.support.outside import need_program, need_server, running
 from tests.support.servers import free_port, listening
 
 
@@ -16,7 +16,7 @@ def sshd(folder):
 
     `web` works, `stranger` has no known host key, `locked` refuses our key, and `gone` is down.
     """
-    program = need_program("sshd", "/usr/sbin", os.environ["PATH"])
+    program = need_server("sshd", "/usr/sbin", os.environ["PATH"])
     for key in ("host", "user", "other"):
         keygen = [need_program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key]
         subprocess.run(keygen, check=True)

@@ -18,7 +18,7 @@ from autodebugger.tools.run import new_run_id
 from autodebugger.web.assets import assets
 from autodebugger.web.server import listen, make_server
 from autodebugger.workspace import Workspace
-from tests.support.outside import give_up, need_program
+from tests.support.outside import give_up, need_server
 from tests.support.servers import wait_for
 
 TOKEN = "token-of-the-tests"
@@ -86,7 +86,7 @@ def frames(lines):
 def chromium():
     from playwright.sync_api import expect, sync_playwright
 
-    program = need_program("chromium")
+    program = need_server("chromium")
     expect.set_options(timeout=PATIENCE * 1000)
     loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:

@@ -108,6 +108,7 @@ def test_nothing_is_committed_without_leave(tmp_path):
             commit(run, patch=patch)
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_uncommitted_edits_stay_out_of_the_commit_which_is_replayed_without_them(tmp_path):
     repo = make_shop(tmp_path / "shop")
     prices = repo / "prices.py"

@@ -7,8 +7,8 @@ from autodebugger.errors import InputError
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.log import latest
-from autodebugger.repair import baseline, verifier
-from autodebugger.repair.rungs import Check, outcome_of
+from autodebugger.repair import baseline
+from autodebugger.repair.rungs import outcome_of
 from autodebugger.service.exchange import Expectation, Passing, Response, Scenario
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
@@ -65,14 +65,6 @@ def run(tmp_path_factory):
     files = {"tests/test_prices.py": TESTS, "unused.py": "x = 1\n"}
     with debugging(make_shop(tmp_path_factory.mktemp("shop"), files)) as run:
         yield run
-
-
-@pytest.fixture
-def no_regression_test(monkeypatch):
-    """For tests of the other rungs: this one starts pytest and the service twice."""
-    skipped = Check.REGRESSION_TEST.skipped("Not wanted here.")
-    monkeypatch.setattr(verifier.Verifier, "prepare", lambda self: None)
-    monkeypatch.setattr(verifier.Verifier, "_regression", lambda *_: (skipped, None))
 
 
 @pytest.fixture

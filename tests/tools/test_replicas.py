@@ -85,6 +85,7 @@ def test_a_crash_that_confinement_caused_is_not_the_bug_until_the_service_is_len
 
 
 @pytest.mark.parametrize("agrees", [True, False])
+@pytest.mark.usefixtures("no_regression_test")
 def test_where_the_kernel_cannot_confine_the_user_is_told_and_asked(tmp_path, monkeypatch, agrees):
     monkeypatch.setattr(landlock, "abi", lambda: 0)
     asked = []

@@ -22,6 +22,7 @@ from tests.support.model_server import Turn, call, model_server, say
 from tests.support.repos import make_repo, make_run
 from tests.support.servers import serve
 from tests.support.till import EDITS, FILES, PROBLEM, SERVER, SERVICE_ENV
+from tests.support.verdicts import without_regression_tests
 
 ROUNDED_UP = "-(-cents * (100 - percent) // 100)"
 READ = ("read_source", {"target": "discounted"})
@@ -106,7 +107,7 @@ def moderator():
 def debated(tmp_path_factory):
     """Three rounds and a repair, with a provider for each role."""
     repo = make_repo(tmp_path_factory.mktemp("till") / "repo", FILES)
-    with ExitStack() as stack:
+    with without_regression_tests(), ExitStack() as stack:
         live = stack.enter_context(serve(repo, SERVER, env=SERVICE_ENV))
         scripts = {"diagnostic": diagnostician, "skeptic": skeptic, "moderator": moderator}
         servers, chosen = {}, {}

@@ -104,6 +104,7 @@ def everything_in(repo):
     return {f: (f.read_bytes(), f.stat().st_mtime_ns) for f in files if not ours & set(f.parts)}
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_bisect_finds_a_planted_commit_among_200_and_leaves_the_checkout(tmp_path):
     repo = make_repo(tmp_path, FILES)
     add_commits(repo, 200, {95: "does not parse\n", 106: PRICES, 137: BROKEN})
@@ -209,6 +210,7 @@ def test_against_an_address_where_nothing_answers(tmp_path):
         pass
 
 
+@pytest.mark.usefixtures("no_regression_test")
 def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
     repo, share = make_repo(tmp_path, FILES), Request("GET", "/share")
     then = datetime.now(UTC).replace(microsecond=0) - timedelta(days=3)

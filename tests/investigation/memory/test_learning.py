@@ -10,12 +10,17 @@ from tests.support import couriers
 from tests.support.graphs import assert_valid
 from tests.support.repos import make_repo
 from tests.support.servers import serve
+from tests.support.verdicts import without_regression_tests
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     repo = make_repo(tmp_path_factory.mktemp("couriers"), couriers.FILES)
-    with serve(repo, couriers.SERVER) as live, pytest.MonkeyPatch.context() as patch:
+    with (
+        serve(repo, couriers.SERVER) as live,
+        without_regression_tests(),
+        pytest.MonkeyPatch.context() as patch,
+    ):
         # So that the counts of trials do not depend on how fast the machine is.
         patch.setattr("autodebugger.repair.search._RIVAL_SECONDS", 1000)
         problems = (couriers.PARCEL, couriers.PALLET, couriers.EXPRESS)

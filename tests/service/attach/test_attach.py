@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,11 +17,12 @@ from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
 from tests.support.journals import answer, command
+from tests.support.outside import need_program
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import write_files
 from tests.support.servers import serve, wait_for
 from tests.support.services import KINDS, ask, make_shop, running, threads_of
-from tests.support.soak import soak
+from tests.support.soak import LIGHT, soak
 
 pytestmark = needs_ptrace
 
@@ -59,7 +59,7 @@ def script(repo, source):
 def test_attaching_and_detaching_under_load_loses_no_request(repo, name):
     kind, cycles = KINDS[name], 2 if name in ("wsgiref", "gunicorn") else 1
     with running(repo, name) as (server, service):
-        tally = soak(server, service, cycles)
+        tally = soak(server, service, cycles, pause=LIGHT)
     assert tally.requests and not tally.failures
     assert tally.methods == {"ptrace": cycles * (kind.workers + kind.forks)}
 
@@ -67,16 +67,16 @@ def test_attaching_and_detaching_under_load_loses_no_request(repo, name):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_attaches_to_every_python_by_its_best_way(repo, version):
     with running(repo, "wsgiref", find_python(version)) as (server, service):
-        tally = soak(server, service, cycles=1)
+        tally = soak(server, service, cycles=1, pause=LIGHT)
     assert not tally.failures
     assert tally.methods == {"remote_exec" if version == "3.14" else "ptrace": 1}
 
 
-@pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
 def test_falls_back_to_gdb_where_ptrace_is_not_built(repo, monkeypatch):
+    need_program("gdb")
     monkeypatch.setattr(ptrace, "is_built_for_this_machine", lambda: False)
     with running(repo, "wsgiref") as (server, service):
-        tally = soak(server, service, cycles=1)
+        tally = soak(server, service, cycles=1, pause=LIGHT)
     assert (tally.methods, tally.failures) == ({"gdb": 1}, [])
 
 
