@@ -46,9 +46,10 @@ class Scout:
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
             self._phases[-1][frame.f_code, frame.f_lineno] += 1
-        elif event == "return" and not frame.f_code.co_name.startswith("<"):
-            if len(self._returned[-1]) < _MAX_RETURNS:
-                result = f"{frame.f_code.co_name}{_plain(argument)}"
+        elif event == "return" and len(self._returned[-1]) < _MAX_RETURNS:
+            name = frame.f_code.co_name
+            if not name.startswith("<"):
+                result = f"{name}{_plain(argument)}"
                 self._returned[-1].add(zlib.crc32(result.encode()))
         return self._on_line
 
