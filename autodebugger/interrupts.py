@@ -49,8 +49,11 @@ def signal_main_thread(number: int) -> None:
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
-    """Let a clean-up finish. Outside `interruptible` the signals are a host's, and stay so."""
+def undisturbed() -> Iterator[list[int]]:
+    """Let a clean-up finish, and list the signals that came.
+
+    Outside `interruptible` the signals are a host's, and stay so.
+    """
     came: list[int] = []
 
     def defer(number: int, frame: FrameType | None) -> None:
@@ -61,7 +64,16 @@ def undisturbed() -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     are_ours = is_main and signal.getsignal(signal.SIGINT) is _stop
     with _handled_by(defer) if are_ours else nullcontext():
+        yield came
+
+
+@contextmanager
+def in_one_piece() -> Iterator[None]:
+    """A signal that comes inside the block acts after it."""
+    with undisturbed() as came:
         yield
+    if came:
+        _stop(came[-1], None)
 
 
 def _stop(number: int, frame: FrameType | None) -> None:

@@ -2,11 +2,14 @@
 
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine
 
 from autodebugger.errors import UnreachableError
+from autodebugger.interrupts import in_one_piece
 from autodebugger.journal.sql import SqlStore
 
 LOCK_WAIT_SECONDS = 30
@@ -18,6 +21,13 @@ class SqliteStore(SqlStore):
         url = URL.create("sqlite", database=str(path))
         super().__init__(create_engine(url, creator=self._open), str(path))
         self.prepare()
+
+    @contextmanager
+    def _transaction(self, lock: str | None = None) -> Iterator[Connection]:
+        # A connection that is dropped with a cursor open keeps its lock, and so would keep out
+        # the event that says that the run was interrupted.
+        with in_one_piece(), super()._transaction(lock) as connection:
+            yield connection
 
     def _begin(self, connection: Connection, lock: str | None) -> None:
         connection.exec_driver_sql("BEGIN" if lock is None else "BEGIN IMMEDIATE")
