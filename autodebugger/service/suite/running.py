@@ -135,7 +135,7 @@ def run_in_copy(
             with suppress(OSError):
                 (root / name).symlink_to(blueprint.origin.repo / name)
         words = [command.python, *(_report_inside(word) for word in command.arguments)]
-        env = command.environment(root, sandbox.ports[0])
+        env = _options_inside(command).environment(root, sandbox.ports[0])
         argv = [*map(sandbox.fill, words)]
         with sandbox.run(argv, _reporting(env, root, notes), command.cwd) as process:
             status = process.finish(blueprint.settings.test_timeout, abandoned)
@@ -150,6 +150,14 @@ def run_in_copy(
 
 def _reporting(env: Mapping[str, str], root: Path, notes: Path) -> dict[str, str]:
     return with_plugins(env, str(root)) | {"AUTODEBUGGER_TESTS_REPORT": str(notes)}
+
+
+def _options_inside(command: Command) -> Command:
+    """pytest also takes its options from a variable."""
+    given = command.env.get("PYTEST_ADDOPTS", "")
+    inside = re.sub(r"\S+", lambda word: _report_inside(word[0]), given).replace(REPO, f"'{REPO}'")
+    moved = {"PYTEST_ADDOPTS": inside} if REPO in inside and REPO not in given else {}
+    return replace(command, env={**command.env, **moved})
 
 
 def _report_inside(word: str) -> str:

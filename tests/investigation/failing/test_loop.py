@@ -69,7 +69,8 @@ def fixed(repo, *argv, model=None):
     return Findings.of(run.journal.events), views.field(run.journal.events)
 
 
-def test_two_independent_faults_are_mended_in_one_commit(tmp_path):
+def test_two_independent_faults_are_mended_in_one_commit(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", f"--junitxml={tmp_path}/outside-the-repo.xml")
     repo = make_repo(tmp_path / "my shöp", SHOP)
     flags = ("--commit", "--budget", "3000", "--format", "json")
     done = command("fix-tests", *flags, "--", *PYTEST, "-x", cwd=repo)
