@@ -12,6 +12,7 @@ from autodebugger.service.exchange import Expectation, Response, same_json
 MISSING: Any = object()
 _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)
 _MAX_WORDS = 2000
+_EXACT_WORDS = 400
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ def _changes(left: list[str], right: list[str]) -> Iterator[tuple[int, int, int,
     left, right = left[head:], right[head:]
     tail = _shared_start(left[::-1], right[::-1])
     left, right = (side[: len(side) - tail][:_MAX_WORDS] for side in (left, right))
-    for op, a, b, c, d in difflib.SequenceMatcher(None, left, right).get_opcodes():
+    # Passing over the common words is much quicker, and less exact.
+    matcher = difflib.SequenceMatcher(None, left, right, autojunk=len(right) > _EXACT_WORDS)
+    for op, a, b, c, d in matcher.get_opcodes():
         if op != "equal":
             yield head + a, head + b, head + c, head + d
 

@@ -129,6 +129,19 @@ def contrasts(flow: Flow, peculiar: Mapping[Trait, float]) -> Iterator[Clue]:
             yield Clue(statement.place, "peculiar", strength, reason)
 
 
+def beside_the_peculiar(observed: Observations, contrasted: Iterable[Clue]) -> Iterator[Clue]:
+    """A fault is most often a case that its function does not allow for, on whichever line."""
+    strongest: dict[tuple[str, str], Clue] = {}
+    for clue in sorted(contrasted, key=lambda clue: clue.strength):
+        if clue.kind == "peculiar" and (seen := observed.statements.get(clue.place)):
+            strongest[clue.place.file, seen.site.function] = clue
+    for place, seen in observed.statements.items():
+        if seen.hits and (best := strongest.get((place.file, seen.site.function))):
+            elsewhere = f"line {best.place.line} meets a case that passing requests do not"
+            reason = best.reason if place == best.place else elsewhere
+            yield Clue(place, "beside", best.strength, reason)
+
+
 def named(observed: Observations, name: str) -> Iterator[Clue]:
     for place, seen in observed.statements.items():
         module = place.file.removesuffix(".py").replace("/", ".")

@@ -182,3 +182,6 @@ def _other(value: Any) -> Iterator[Any]:
                     value[:-1],
                     "",
                 )
+                for number in numbers[:2]:
+                    head, tail = value[: number.start()], value[number.end() :]
+                    yield from (head + new + tail for new in ("", "x", f"{number[0]}.5"))

@@ -10,14 +10,15 @@ WEIGHTS: Mapping[str, float] = {
     "ran": 0.05,
     "traceback": 1.3,
     "flow": 0.7,
-    "origin": 0.8,
+    "origin": 0.4,
     "contrast": 1.2,
     "peculiar": 0.5,
+    "beside": 2.0,
     "state": 0.6,
-    "experiment": 2.5,
-    "patch": 5.0,
-    "time": 8.0,
-    "named": 0.6,
+    "experiment": 4.0,
+    "patch": 4.5,
+    "time": 10.0,
+    "named": 1.0,
 }
 _HALF = 2.0
 """The sum of weights that scores 0.5."""
@@ -53,6 +54,7 @@ def rank(clues: Iterable[Clue], weights: Mapping[str, float] = WEIGHTS) -> list[
             ((weights[k] * c.strength, c.reason) for k, c in kinds.items()), reverse=True
         )
         total = sum(weight for weight, _ in weighed)
-        reasons = tuple(why for weight, why in weighed if why and weight >= 0.12 * total)
+        telling = (why for weight, why in weighed if why and weight >= 0.1 * total)
+        reasons = tuple(dict.fromkeys(telling))
         suspects.append(Suspect(place, total / (total + _HALF), reasons or ("it ran",)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.place))

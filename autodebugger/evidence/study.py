@@ -63,7 +63,8 @@ class Study:
 
     def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
         own = traits(self.flow.recording, self.flow.recording.request)
-        self.clues += clues.contrasts(self.flow, peculiar([own, *failing], passing))
+        found = list(clues.contrasts(self.flow, peculiar([own, *failing], passing)))
+        self.clues += [*found, *clues.beside_the_peculiar(self.observed, found)]
 
     def suspect(self, name: str) -> bool:
         """Take the user's word against a class or function. Returns whether it ran."""

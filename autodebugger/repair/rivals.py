@@ -21,9 +21,12 @@ _PER_PLACE = 6
 _TRACED = 18
 _CLOSE_RIVAL = 0.6
 """A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
+_CLOSE_FOR_A_CRASH = 0.7
+"""Many edits make a crash go, each with an answer of its own, so there a rival must be closer."""
 _ELSEWHERE = 0.75
 """One with this share in another function leaves the place of the fault in doubt."""
 _USUAL = 0.5
+_BY_LUCK = 0.5
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,8 @@ def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
 
 def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
     """The shortest request on which the close rivals split most, if there is one."""
-    close = [each for each in ranked if each.merit >= _CLOSE_RIVAL * ranked[0].merit]
+    share = _CLOSE_FOR_A_CRASH if ranked and ranked[0].of_crash else _CLOSE_RIVAL
+    close = [each for each in ranked if each.merit >= share * ranked[0].merit]
     disputes = []
     for index, request in enumerate(survey.requests):
         answers: list[Response] = []
@@ -176,11 +180,12 @@ def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
 
 
 def _is_another_cause(other: Candidate, best: Candidate, study: Study) -> bool:
-    """The same kind of edit a step away is not, nor is handling an exception further out."""
+    """Not an unusual edit, the same kind a step away, or handling an exception further out."""
     owners = {(each.place.file, study.function_at(each.place)) for each in (other, best)}
     frames = [*map(study.flow.place, study.symptom.traceback)] if study.symptom.exception else []
     further_out = frames[:1] == [best.place] and other.place in frames
-    return len(owners) > 1 and other.why != best.why and not further_out
+    outdone = other.weight < _USUAL and other.weight < _ELSEWHERE * best.weight
+    return len(owners) > 1 and other.why != best.why and not (further_out or outdone)
 
 
 def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> str:
@@ -191,10 +196,18 @@ def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> s
     for other in close:
         if _is_another_cause(other, candidate, study):
             return f"Another patch at {other.place} does as well, so the fault may be there."
-    if candidate.weight < _USUAL or best.disables:
+    # The end of a crash is evidence of its own, which an answer that merely fits does not have.
+    unusual = candidate.weight < _USUAL if best.of_crash else candidate.weight <= _USUAL
+    # Mending state that requests share changes values in the sound ones too.
+    lucky = best.disturbed > _BY_LUCK and not study.flow.recording.starts[1:]
+    if unusual or lucky or best.disables:
         return "The edit is an unusual one, so it may fit only these requests."
+    if best.of_crash and best.changed:
+        return "It also changes the answers to similar requests that did not crash."
     if not best.answers and not passing:
         return "There is no other request to try it on; --passing gives one."
     if any(answer.crashed and answer.text.endswith(f" in {function}") for answer in best.answers):
         return f"Similar requests still crash in {function}, so it may be only half of the fix."
+    if best.mended < 1:
+        return "Some similar requests still crash alike, so it may be only half of the fix."
     return ""

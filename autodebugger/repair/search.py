@@ -30,6 +30,8 @@ MAX_SURVIVORS = 80
 _RIVAL_SHARE = 0.3
 """Once a sure patch passes, the search goes on down to this urgency; after a weaker one, lower."""
 _RIVAL_SECONDS = 8.0
+_RIVAL_TRIALS = 150
+"""However slow a service is, rivals get this many."""
 _SURE = 0.85
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
@@ -91,12 +93,16 @@ class Search:
         """Search until `deadline` on the monotonic clock. It can be called again to go on."""
         running: dict[Future[list[Outcome | None]], list[Work]] = {}
         agenda, known = self._agenda, len(self.survivors)
+        rivals_until = rival_trials = math.inf
         try:
             while time.monotonic() < deadline and len(self.survivors) < known + MAX_SURVIVORS:
                 best = max((survivor.promise for survivor in self.survivors[known:]), default=0.0)
                 if best:
                     more = _RIVAL_SECONDS / (5 if best >= _SURE else 1)
-                    deadline = min(deadline, time.monotonic() + more)
+                    rivals_until = min(rivals_until, time.monotonic() + more)
+                    rival_trials = min(rival_trials, self._lab.trials + _RIVAL_TRIALS)
+                if time.monotonic() > rivals_until and self._lab.trials >= rival_trials:
+                    break
                 while len(running) < 2 * self._lab.lanes and (
                     batches := agenda.take(_RIVAL_SHARE * best**2)
                 ):

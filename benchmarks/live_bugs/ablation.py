@@ -34,7 +34,7 @@ TRIALS = {"experiment", "patch"}
 LEFT_OUT = {
     "All": set(),
     "Without patches": {"patch"},
-    "Without contrast": {"contrast", "peculiar"},
+    "Without contrast": {"contrast", "peculiar", "beside"},
     "Without the traceback": {"traceback"},
     "Without flow": {"flow"},
     "Without origins": {"origin"},

@@ -1,6 +1,7 @@
 """Slips in conditions."""
 
 import builtins
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -84,15 +85,24 @@ def truth_for_none(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
         yield 1.0, scene.replace(node.args[0].value, "lambda item: item is not None")
     if scene.types(node) <= {"bool"}:
         return
+    weight = 1.0 if _may_be_none(node, scene) else 0.45
     if isinstance(parent, cst.UnaryOperation) and isinstance(parent.operator, cst.Not):
-        yield 1.0, scene.replace(parent, f"{text} is None")
+        yield weight, scene.replace(parent, f"{text} is None")
     elif scene.is_test(node):
-        yield 1.0, f"{text} is not None"
+        yield weight, f"{text} is not None"
     elif m.matches(parent or node, m.BooleanOperation(operator=m.Or())):
         assert isinstance(parent, cst.BooleanOperation)
         if parent.left is node:
             new = f"{text} if {text} is not None else {scene.operand(parent.right)}"
-            yield 0.95, scene.replace(parent, new)
+            yield 0.95 * weight, scene.replace(parent, new)
+
+
+def _may_be_none(node: cst.BaseExpression, scene: Scene) -> bool:
+    """Of a variable that never is, `is None` only switches the test off."""
+    if not isinstance(node, cst.Name) or scene.types(node) & (NUMBERS | {"NoneType"}):
+        return True
+    hint = rf"\b{node.value}\b.*(None|Optional|\.get\w*\()"
+    return bool(re.search(hint, scene.module.source.text))
 
 
 @template(cst.Comparison)
@@ -101,7 +111,8 @@ def none_for_truth(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
     target = node.comparisons[0]
     if m.matches(target.comparator, _NONE):
         negated = isinstance(target.operator, cst.Is | cst.Equal)
-        yield 0.85, "not " * negated + scene.operand(node.left)
+        three_valued = "bool" in scene.types(node.left)  # There, None is told apart on purpose.
+        yield 0.45 if three_valued else 0.85, "not " * negated + scene.operand(node.left)
 
 
 @template(cst.Comparison)
