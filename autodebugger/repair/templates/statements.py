@@ -129,9 +129,8 @@ def missing_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
         and parent
         and isinstance(parent.node, ast.If | ast.Try)
     ):
-        jumps = {"break": 0.55, "continue": 0.55} if _in_loop(scene) else {}
-        for jump, weight in (jumps | {"return": 0.4}).items():
-            yield weight, scene.insert(f"{scene.indent}{jump}\n", after=node)
+        for jump in ("break", "continue") if _in_loop(scene) else ():
+            yield 0.55, scene.insert(f"{scene.indent}{jump}\n", after=node)
 
 
 @template(ast.Expr)
