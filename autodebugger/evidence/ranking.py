@@ -15,8 +15,8 @@ WEIGHTS: Mapping[str, float] = {
     "peculiar": 0.5,
     "beside": 2.0,
     "state": 0.6,
-    "experiment": 4.0,
-    "patch": 4.5,
+    "experiment": 2.5,
+    "patch": 5.0,
     "time": 10.0,
     "named": 1.0,
 }

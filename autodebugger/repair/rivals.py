@@ -180,11 +180,11 @@ def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
 
 
 def _is_another_cause(other: Candidate, best: Candidate, study: Study) -> bool:
-    """Not an unusual edit, the same kind a step away, or handling an exception further out."""
+    """Not a far rarer edit, the same kind a step away, or handling an exception further out."""
     owners = {(each.place.file, study.function_at(each.place)) for each in (other, best)}
     frames = [*map(study.flow.place, study.symptom.traceback)] if study.symptom.exception else []
     further_out = frames[:1] == [best.place] and other.place in frames
-    outdone = other.weight < _USUAL and other.weight < _ELSEWHERE * best.weight
+    outdone = other.weight < _ELSEWHERE * best.weight
     return len(owners) > 1 and other.why != best.why and not (further_out or outdone)
 
 
@@ -196,11 +196,9 @@ def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> s
     for other in close:
         if _is_another_cause(other, candidate, study):
             return f"Another patch at {other.place} does as well, so the fault may be there."
-    # The end of a crash is evidence of its own, which an answer that merely fits does not have.
-    unusual = candidate.weight < _USUAL if best.of_crash else candidate.weight <= _USUAL
     # Mending state that requests share changes values in the sound ones too.
     lucky = best.disturbed > _BY_LUCK and not study.flow.recording.starts[1:]
-    if unusual or lucky or best.disables:
+    if candidate.weight <= _USUAL or lucky or best.disables:
         return "The edit is an unusual one, so it may fit only these requests."
     if best.of_crash and best.changed:
         return "It also changes the answers to similar requests that did not crash."

@@ -33,18 +33,17 @@ def contender(study, line, weight, **conduct):
 
 
 @pytest.mark.parametrize(
-    ("weight", "conduct", "doubt"),
+    ("conduct", "doubt"),
     [
-        (0.8, {"mended": 0.9}, "still crash alike"),
-        (0.8, {"changed": 0.05}, "also changes the answers"),
-        (0.8, {"disturbed": 0.7}, "unusual"),
-        (0.8, {"disables": True}, "unusual"),
-        (0.5, {"of_crash": False}, "unusual"),
+        ({"mended": 0.9}, "still crash alike"),
+        ({"changed": 0.05}, "also changes the answers"),
+        ({"disturbed": 0.7}, "unusual"),
+        ({"disables": True}, "unusual"),
     ],
 )
-def test_a_patch_that_leaves_a_doubt_says_which(study, weight, conduct, doubt):
-    assert not thin_evidence([contender(study, "total /", weight)], study, passing=True)
-    doubtful = contender(study, "total /", weight, **conduct)
+def test_a_patch_that_leaves_a_doubt_says_which(study, conduct, doubt):
+    assert not thin_evidence([contender(study, "total /", 0.8)], study, passing=True)
+    doubtful = contender(study, "total /", 0.8, **conduct)
     assert doubt in thin_evidence([doubtful], study, passing=True)
 
 

@@ -77,14 +77,14 @@ def indentation(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 def sequence(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     """The statement comes too early or too late."""
     block, index = scene.statement.block, scene.statement.index
-    for distance in (1, 2, 3) if scene.whole else ():
+    for distance in (1, 2, 3) if scene.whole and not isinstance(node, _JUMPS) else ():
         weight = 0.5 / distance**0.5
-        if index + distance < len(block) and not isinstance(node, _JUMPS):
+        if index + distance < len(block) and not isinstance(block[index + distance], _JUMPS):
             yield (
                 weight,
                 [removal(scene), scene.insert(scene.lines(), after=block[index + distance])],
             )
-        if distance > 1 and index >= distance and not isinstance(node, _JUMPS):
+        if distance > 1 and index >= distance:
             yield (
                 weight,
                 [removal(scene), scene.insert(scene.lines(), before=block[index - distance])],
