@@ -169,7 +169,10 @@ class Stage:
         return found
 
     def _leftovers(self, scratch):
-        now, serving = self._checkout(), self.service.poll() is None
+        try:
+            now, serving = self._checkout(), self.service.poll() is None
+        except FileNotFoundError as error:  # It was cleared away while being read.
+            return [f"The checkout is changing: {error.filename}"]
         changed = [key for key in {*now, *self._before} if now.get(key) != self._before.get(key)]
         found = [f"The checkout changed: {key}" for key in changed]
         found += [f"A process is left: {each.info['cmdline']}" for each in self.strays()]

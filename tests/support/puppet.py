@@ -18,11 +18,11 @@ from tests.support.repos import write_files
 from tests.support.servers import wait_for
 
 LOOP = """
-import importlib, json, sys, traceback
+import json, sys, traceback
 sys.dont_write_bytecode = True
 names = {"__name__": "puppet"}
 for line in sys.stdin:
-    importlib.invalidate_caches()
+    sys.path_importer_cache.clear()  # `invalidate_caches` would import modules of its own.
     source, mode = json.loads(line)
     try:
         answer = json.dumps({"value": eval(compile(source, "<puppet>", mode), names)})
