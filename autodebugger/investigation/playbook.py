@@ -239,13 +239,7 @@ class _Playbook:
 
     def _conclude(self, held: Held, why: str, chain: Sequence[Link] = ()) -> bool:
         run, place = self._run, Place(held.file, held.line)
-        study = evidence.study(run)
-        chain = chain or evidence.links(study.chain_from(place))
-        if study.symptom.dependency:
-            why += (
-                f" The exception is raised in a dependency, at {study.symptom.dependency}."
-                " The fault is there or in what it is given, and a dependency is never patched."
-            )
+        chain = chain or evidence.links(evidence.study(run).chain_from(place))
         try:
             gates.conclude(run, held.id, self._summary(place, why), chain=chain)
         except RefusedError as refusal:
@@ -255,4 +249,9 @@ class _Playbook:
 
     def _summary(self, place: Place, why: str) -> str:
         study = evidence.study(self._run)
+        if study.symptom.dependency:
+            why += (
+                f" The exception is raised in a dependency, at {study.symptom.dependency}."
+                " The fault is there or in what it is given, and a dependency is never patched."
+            )
         return f"In {study.function_at(place)}, `{one_line(study.code.line(place), 80)}`. {why}"

@@ -12,7 +12,7 @@ from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey, crashes_alike
 from autodebugger.repair.search import Survivor
-from autodebugger.repair.templates import Candidate
+from autodebugger.repair.templates import USUAL, Candidate
 from autodebugger.service.exchange import Request, Response
 from autodebugger.service.trials import Outcome, Trial
 
@@ -25,7 +25,6 @@ _CLOSE_FOR_A_CRASH = 0.7
 """Many edits make a crash go, each with an answer of its own, so there a rival must be closer."""
 _ELSEWHERE = 0.75
 """One with this share in another function leaves the place of the fault in doubt."""
-_USUAL = 0.5
 _BY_LUCK = 0.5
 
 
@@ -175,7 +174,7 @@ def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
 def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
     for each in ranked:
         candidate = each.survivor.candidate
-        strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / _USUAL) ** 0.5
+        strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / USUAL) ** 0.5
         yield Clue(candidate.place, "patch", strength, "a patch here passes")
 
 
@@ -198,7 +197,7 @@ def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> s
             return f"Another patch at {other.place} does as well, so the fault may be there."
     # Mending state that requests share changes values in the sound ones too.
     lucky = best.disturbed > _BY_LUCK and not study.flow.recording.starts[1:]
-    if candidate.weight <= _USUAL or lucky or best.disables:
+    if candidate.weight <= USUAL or lucky or best.disables:
         return "The edit is an unusual one, so it may fit only these requests."
     if best.of_crash and best.changed:
         return "It also changes the answers to similar requests that did not crash."

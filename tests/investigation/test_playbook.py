@@ -310,3 +310,22 @@ def test_a_hang_gives_the_stack_where_it_waits(tmp_path):
         debugged(repo, FLASK, problem("/stock"), YES, settings),
     ):
         pass
+
+
+def test_a_check_that_always_crashes_in_a_dependency_is_named_and_not_bypassed(tmp_path):
+    source = """
+        from werkzeug.security import check_password_hash
+
+        def knows(word):
+            return check_password_hash("nothing$a$b", word)
+
+        @app.get("/vault")
+        def vault():
+            word = request.args.get("word", "")
+            if not knows(word):
+                return "", 401
+            return jsonify("open")
+    """
+    with debugged(flask(tmp_path, source), FLASK, problem("/vault?word=ab", "open")) as (_, found):
+        assert "werkzeug/security.py" in found.cause.summary
+        assert found.outcome == "diagnosed", found.verdict.diff

@@ -13,7 +13,7 @@ from autodebugger.repair.templates import all_templates, candidates
 from autodebugger.repair.tidy import tidy_patch
 from autodebugger.service.exchange import Expectation
 from tests.support.programs import programs
-from tests.support.studies import answer, study_of
+from tests.support.studies import answer, place_of, study_of
 
 
 def case(template, source, calls, expected, reads):
@@ -335,3 +335,20 @@ def test_every_template_has_a_case_and_says_what_was_wrong():
     functions = [function for _, function in all_templates()]
     assert {function.__name__ for function in functions} == {each.values[0] for each in CASES}
     assert all(function.__doc__.partition("\n")[0].endswith(".") for function in functions)
+
+
+def test_no_handler_answers_with_an_object_that_the_statement_merely_used(tmp_path):
+    source = """
+        class Visit:
+            pass
+
+        def f(visit, text):
+            allowed = int(visit) + len(text)
+            return allowed
+    """
+    study = study_of(tmp_path, source, "f(Visit(), 'a')")
+    scene = Scene(study, study.code.statement(place_of(study, "int(")))
+    handlers = (each for each in candidates(scene) if each.template == "unhandled_error")
+    answers = {each.edits[0].new.split()[-1] for each in handlers}
+    assert "text" in answers
+    assert "visit" not in answers

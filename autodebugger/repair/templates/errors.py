@@ -11,7 +11,7 @@ from autodebugger.codebase.text import Edit
 from autodebugger.evidence.experiments import grouped, step_of
 from autodebugger.repair.donors import free_names
 from autodebugger.repair.handlers import is_a_conversion
-from autodebugger.repair.scene import Scene
+from autodebugger.repair.scene import CONTAINERS, NUMBERS, Scene
 from autodebugger.repair.templates import Change, template
 
 
@@ -60,7 +60,9 @@ def unhandled_error(node: ast.Assign | ast.Return, scene: Scene) -> Iterator[Cha
         n.value for n in ast.walk(scene.function) if isinstance(n, ast.Return) and n is not node
     )
     others = [scene.module.text(n) for n in returns if n and n.lineno == n.end_lineno]
-    inputs = sorted(free_names(node) & scene.terms.keys() - {"self"})
+    # Any other object would pass for a result only by being true, as in a check of access.
+    plain = {term for term, seen in scene.terms.items() if seen.types <= NUMBERS | CONTAINERS}
+    inputs = sorted(free_names(node) & plain)
     fallbacks = {f"return {value}": 0.55 for value in ("None", *others[:3], *inputs[:2])}
     if isinstance(node, ast.Assign):
         target = scene.module.text(node.targets[0])

@@ -130,7 +130,7 @@ def missing_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
         and isinstance(parent.node, ast.If | ast.Try)
     ):
         for jump in ("break", "continue") if _in_loop(scene) else ():
-            yield 0.55, scene.insert(f"{scene.indent}{jump}\n", after=node)
+            yield 0.3, scene.insert(f"{scene.indent}{jump}\n", after=node)
 
 
 @template(ast.Expr)
