@@ -85,24 +85,23 @@ def truth_for_none(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
         yield 1.0, scene.replace(node.args[0].value, "lambda item: item is not None")
     if scene.types(node) <= {"bool"}:
         return
-    weight = 1.0 if _may_be_none(node, scene) else 0.45
     if isinstance(parent, cst.UnaryOperation) and isinstance(parent.operator, cst.Not):
-        yield weight, scene.replace(parent, f"{text} is None")
+        yield _chance_of_none(node, scene), scene.replace(parent, f"{text} is None")
     elif scene.is_test(node):
-        yield weight, f"{text} is not None"
+        yield _chance_of_none(node, scene), f"{text} is not None"
     elif m.matches(parent or node, m.BooleanOperation(operator=m.Or())):
         assert isinstance(parent, cst.BooleanOperation)
         if parent.left is node:
             new = f"{text} if {text} is not None else {scene.operand(parent.right)}"
-            yield 0.95 * weight, scene.replace(parent, new)
+            yield 0.95 * _chance_of_none(node, scene), scene.replace(parent, new)
 
 
-def _may_be_none(node: cst.BaseExpression, scene: Scene) -> bool:
+def _chance_of_none(node: cst.BaseExpression, scene: Scene) -> float:
     """Of a variable that never is, `is None` only switches the test off."""
     if not isinstance(node, cst.Name) or scene.types(node) & (NUMBERS | {"NoneType"}):
-        return True
+        return 1.0
     hint = rf"\b{node.value}\b.*(None|Optional|\.get\w*\()"
-    return bool(re.search(hint, scene.module.source.text))
+    return 1.0 if re.search(hint, scene.module.source.text) else 0.45
 
 
 @template(cst.Comparison)
