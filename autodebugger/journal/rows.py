@@ -5,11 +5,19 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, and_, cast, insert, literal, select
+from sqlalchemy import ColumnElement, Connection, and_, insert, select, text
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.schema import edges, events, states
 from autodebugger.journal.state import Saved, State, blank, canonical, fold
+
+# Given a plain join, either planner may read all of the run's edges for each event that it finds.
+_PARENTS = {
+    "sqlite": "SELECT parent_id FROM found CROSS JOIN edges "
+    "WHERE run_id = :run AND child_id = found.id",
+    "postgresql": "SELECT parent_id FROM found, LATERAL "
+    "(SELECT parent_id FROM edges WHERE run_id = :run AND child_id = found.id OFFSET 0) AS parents",
+}
 
 
 def insert_events(connection: Connection, new: Sequence[Event], first: int) -> None:
@@ -58,13 +66,12 @@ def select_events(connection: Connection, *conditions: ColumnElement[bool]) -> l
 
 def ancestors(connection: Connection, run_id: str, event_id: str) -> list[str]:
     """The ids of an event and of its ancestors. UNION visits each once, even in a cycle."""
-    found = select(cast(literal(event_id), Text).label("id")).cte("found", recursive=True)
-    step = select(edges.c.parent_id).where(edges.c.run_id == run_id, edges.c.child_id == found.c.id)
-    if connection.dialect.name == "postgresql":
-        # As a plain join, the planner may read all of the run's edges at every step.
-        parents = step.correlate(found).offset(0).lateral()
-        step = select(parents.c.parent_id).select_from(found.join(parents, literal(True)))
-    return list(connection.scalars(select(found.union(step).c.id)))
+    query = text(
+        "WITH RECURSIVE found(id) AS "
+        f"(SELECT CAST(:event AS TEXT) UNION {_PARENTS[connection.dialect.name]}) "
+        "SELECT id FROM found"
+    )
+    return list(connection.scalars(query, {"run": run_id, "event": event_id}))
 
 
 def select_state(connection: Connection, run_id: str, agent: str, logical_seq: int) -> State:

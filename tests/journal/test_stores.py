@@ -15,6 +15,7 @@ from alembic.migration import MigrationContext
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import create_engine
+from sqlalchemy.event import listens_for
 
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.facts import Progress, ToolResult
@@ -277,3 +278,29 @@ def test_a_file_that_is_no_journal_gets_a_clear_error(tmp_path):
     (path := tmp_path / "journal.sqlite").write_text("not a database " * 100)
     with pytest.raises(UnreachableError, match=r"not a database.*Move the file away"):
         SqliteStore(path)
+
+
+def test_sqlite_does_no_more_work_for_an_event_when_its_run_is_long(tmp_path):
+    """Counted in steps of SQLite's virtual machine, since a new release may plan otherwise."""
+
+    def steps(bystanders):
+        run, counted = MemoryStore(), itertools.count()
+        for _ in range(bystanders):
+            run.append(draft("run", "Other", "message", ["e1"] if run.events("run") else []))
+        parents = []
+        for _ in range(10):
+            parents = [run.append(draft("run", "A", "message", parents)).id]
+        with closing(SqliteStore(tmp_path / f"{bystanders}.sqlite")) as store:
+            store.receive(run.events("run"))
+
+            @listens_for(store._engine, "before_cursor_execute")
+            def count(_, cursor, *rest):
+                cursor.connection.set_progress_handler(lambda: next(counted) < 0, 1)
+
+            assert len(store.slice("run", parents[0])) == 10
+            assert len(store.events("run", after=bystanders)) == 10
+            assert store.state("run", "A", 10)["logical_seq"] == 10
+            store.append(draft("run", "A", "message", parents))
+        return next(counted)
+
+    assert 0 < steps(300) < 1.2 * steps(30)
