@@ -15,6 +15,7 @@ _CONVERSIONS = frozenset(dir(builtins)) | {
     *("Decimal", "Fraction", "UUID", "date", "datetime", "fromisoformat", "loads", "strptime"),
     *("decode", "encode", "get", "index", "lower", "pop", "remove", "split", "strip"),
 }
+_OPERATIONS = frozenset({ast.AugAssign, ast.BinOp, ast.Call, ast.Compare, ast.Subscript})
 _REPORTS = frozenset({"print", "debug", "info", "warn", "warning", "error", "exception", "log"})
 
 
@@ -55,13 +56,20 @@ def _lost_by(handler: ast.ExceptHandler, tried: list[ast.stmt]) -> Iterator[str]
         return
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     acts = [statement for statement in handler.body if not _does_nothing(statement)]
-    one_step = len(tried) == 1 and is_a_conversion(tried[0])
     gives_up = all(_is_constant_result(statement) for statement in acts)
     for name in (_name(kind) if kind else "BaseException" for kind in kinds):
+        one_step = len(tried) == 1 and _is_its_own_error(tried[0], name)
         # `int(None)` raises TypeError where `int("x")` raises ValueError, so they go together.
         mistake = name in _MISTAKES and ((gives_up and len(kinds) == 1) or not one_step)
         if name in _BROAD or not acts or mistake or (gives_up and not one_step):
             yield name
+
+
+def _is_its_own_error(statement: ast.stmt, name: str) -> bool:
+    """To read an attribute raises AttributeError. Any other error is from the code behind it."""
+    kinds = {type(node) for node in ast.walk(statement)}
+    only_reads = ast.Attribute in kinds and not kinds & _OPERATIONS
+    return is_a_conversion(statement) and (name == "AttributeError" or not only_reads)
 
 
 def _always_raises(body: list[ast.stmt]) -> bool:
