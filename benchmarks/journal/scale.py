@@ -25,9 +25,11 @@ RUN, AGENT = "run", "Subject"
 OWN = 255
 """The events in the slice. The state after them is 31 events past a saved one, the farthest."""
 ROUNDS = 40
+AT_ONCE = 50_000
+"""The store gives up on a statement that takes PostgreSQL more than a few seconds."""
 
 # Bystanders are written in SQL: folding a million states would take minutes, and none is read.
-NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {size}) "
+NUMBERS = "WITH RECURSIVE n(i) AS (SELECT {first} UNION ALL SELECT i + 1 FROM n WHERE i < {last}) "
 OTHERS = " FROM n WHERE i - i / {gap} * {gap} <> 0 OR i > {gap} * {own}"
 FILL = [
     "INSERT INTO events SELECT 'run', i, 'e' || i, 'Other' || (i & 7), i / 8 + 1, 'progress', "
@@ -48,7 +50,9 @@ def fill(store, size):
         if connection.exec_driver_sql("SELECT count(*) FROM events").scalar():
             sys.exit(f"{store.name} is not empty.")
         for statement in [*(each + OTHERS for each in FILL), FILL_STATES]:
-            connection.exec_driver_sql((NUMBERS + statement).format(size=size, gap=gap, own=OWN))
+            for done in range(0, size, AT_ONCE):
+                part = {"first": done + 1, "last": min(done + AT_ONCE, size)}
+                connection.exec_driver_sql((NUMBERS + statement).format(**part, gap=gap, own=OWN))
         for position in range(gap, gap * OWN + 1, gap):
             draft = Draft(
                 run_id=RUN,
