@@ -1,6 +1,5 @@
 """The search for a patch: edits and experiments at the suspects, on all cores."""
 
-import ast
 import math
 import re
 import time
@@ -24,7 +23,7 @@ from autodebugger.repair.agenda import Agenda, Work
 from autodebugger.repair.cheats import cheats
 from autodebugger.repair.combining import at_sibling_sites, combined
 from autodebugger.repair.scene import Scene
-from autodebugger.repair.templates import USUAL, Candidate, candidates
+from autodebugger.repair.templates import Candidate, candidates
 from autodebugger.service.trials import Outcome, Trial
 
 MAX_SURVIVORS = 80
@@ -143,7 +142,7 @@ class Search:
             self._propose(everywhere)
 
     def _propose(self, candidate: Candidate) -> None:
-        if candidate.edits in self._known or self._may_be_a_bypass(candidate):
+        if candidate.edits in self._known:
             return
         self._known.add(candidate.edits)
         place = candidate.place
@@ -153,14 +152,6 @@ class Search:
         weight = candidate.weight * (candidate.weight * 0.8 if fresh else 1.0)
         then = partial(self._tried, candidate, trial)
         self._agenda.add(place, weight, trial, then, place in self._lab.steady and not fresh)
-
-    def _may_be_a_bypass(self, candidate: Candidate) -> bool:
-        """If a dependency raises and no request works, any way round the call would pass."""
-        if not self._study.symptom.dependency or self._working or self._scenario.passing:
-            return False
-        node = self._scenes[candidate.place].statement.node
-        steers = isinstance(node, ast.If) or candidate.template.startswith("guarded")
-        return steers or candidate.weight < USUAL
 
     def _gain(self, place: Place, outcome: Outcome) -> float:
         """1 for the right answer, less for a closer one, and else 0."""

@@ -62,6 +62,8 @@ class Trial:
     """Evaluated wherever `SWITCH` is."""
     scout: str | None = None
     """Find out which functions and lines run, in the files whose paths begin so."""
+    exits: tuple[str, int, int] | None = None
+    """Instead, watch the calls that leave the repo from a file, between a first and a last line."""
     record: Scope | None = None
     outline: bool = False
     """Record no import, and of objects only their types."""
@@ -85,6 +87,8 @@ class Outcome:
     """For each request, the lines that it ran in the watched files."""
     returned: list[list[int]] = field(default_factory=list)
     """For each request, a digest of each thing that a function of the repo returned in it."""
+    exits: dict[str, bool] = field(default_factory=dict)
+    """For each function that the watched lines called, whether it ever returned."""
     wrote: bool = False
     """Whether it changed a file."""
     recording: Recording | None = None
@@ -179,6 +183,8 @@ class ForkServer:
                 outcome.recording = Recording.read(report["tape"])
             elif "rows" in report:
                 outcome.rows, outcome.count = report["rows"], report["count"]
+            elif "exits" in report:
+                outcome.exits = report["exits"]
             elif "ran" in report:
                 outcome.steady = report["steady"]
                 outcome.lines, outcome.returned = report["lines"], report["returned"]

@@ -71,6 +71,7 @@ def search_patches(
 ) -> Searched:
     """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
     and return those that give the right answer. Calling it again goes on from where it stopped."""
+    from autodebugger.repair.bypasses import raising_call, without_bypasses
     from autodebugger.repair.rivals import contenders
     from autodebugger.repair.search import Search
 
@@ -92,11 +93,19 @@ def search_patches(
             run.say(f"{lab.trials - trials:,} trials so far, at {len(search.tried)} statements.")
 
     ranked: list[Contender] = []
-    survey = evidence.survey(run)
+    survey, bypasses = evidence.survey(run), 0
     while not ranked and not search.exhausted and time.monotonic() < deadline:
         known = len(search.survivors)
         search.run(deadline, tick)
-        ranked = contenders(lab, study, search.survivors[known:], survey)
+        honest = without_bypasses(lab, study, search.survivors[known:], survey)
+        bypasses += len(search.survivors) - known - len(honest)
+        ranked = contenders(lab, study, honest, survey)
+    if bypasses and not ranked:
+        run.say(
+            f"Edits that pass only by avoiding the call at {raising_call(lab, study)} were left "
+            "out. If a request gets through that call, give it with --passing.",
+            warning=True,
+        )
     patches = _chosen(run, lab, study, ranked, survey, hurried)
     evidence.publish_ranking(run, study)
     order = {suspect.place: n for n, suspect in enumerate(study.suspects())}

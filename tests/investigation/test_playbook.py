@@ -312,8 +312,7 @@ def test_a_hang_gives_the_stack_where_it_waits(tmp_path):
         pass
 
 
-def test_a_check_that_always_crashes_in_a_dependency_is_named_and_not_bypassed(tmp_path):
-    source = """
+VAULT = """
         from werkzeug.security import check_password_hash
 
         def knows(word):
@@ -322,10 +321,53 @@ def test_a_check_that_always_crashes_in_a_dependency_is_named_and_not_bypassed(t
         @app.get("/vault")
         def vault():
             word = request.args.get("word", "")
-            if not knows(word):
+            if not {check}:
+                return "", 401
+            return jsonify("open")
+
+        @app.get("/hall")
+        def hall():
+            return jsonify("empty")
+"""
+
+
+@pytest.mark.parametrize("check", ["knows(word)", 'check_password_hash("nothing$a$b", word)'])
+def test_a_check_that_always_crashes_in_a_dependency_is_named_and_not_bypassed(tmp_path, check):
+    source = VAULT.format(check=check)
+    data = problem("/vault?word=ab", "open", "/hall")
+    with debugged(flask(tmp_path, source), FLASK, data) as (run, found):
+        assert "werkzeug/security.py" in found.cause.summary
+        assert found.outcome == "diagnosed", found.verdict.diff
+        said = [each.text for _, each in facts(run.journal.events, Progress)]
+        assert any("only by avoiding the call at app.py" in text for text in said)
+
+
+def test_what_a_dependency_is_given_is_mended_though_no_request_gets_through_it(tmp_path):
+    source = """
+        from werkzeug.security import check_password_hash, generate_password_hash
+
+        @app.get("/vault")
+        def vault():
+            word = request.args.get("word", "")
+            stored = generate_password_hash("ab", "pbkdf2:sha256:1")
+            sample = "nothing$a$b"
+            if not check_password_hash(sample, word):
                 return "", 401
             return jsonify("open")
     """
     with debugged(flask(tmp_path, source), FLASK, problem("/vault?word=ab", "open")) as (_, found):
-        assert "werkzeug/security.py" in found.cause.summary
-        assert found.outcome == "diagnosed", found.verdict.diff
+        assert added(found) == ["if not check_password_hash(stored, word):"]
+
+
+def test_a_refusal_that_a_framework_raises_is_no_crash_and_its_condition_is_mended(tmp_path):
+    source = """
+        from flask import abort
+
+        @app.get("/seats/<int:wanted>")
+        def seats(wanted):
+            if wanted >= 4:
+                abort(409)
+            return jsonify(4 - wanted)
+    """
+    with debugged(flask(tmp_path, source), FLASK, problem("/seats/4", 0)) as (_, found):
+        assert added(found) == ["if wanted > 4:"]

@@ -21,7 +21,7 @@ from autodebugger.repair.scene import Scene
 Change = tuple[float, str | cst.CSTNode | Edit | list[Edit]]
 """How usual such a fix is, up to 1; and the node's replacement, or any edits."""
 USUAL = 0.5
-"""The weight that parts the common kinds of fix from the rare ones."""
+"""The common kinds of fix weigh more than this."""
 Template = TypeVar("Template", bound=Callable[..., Iterator[Change]])
 
 

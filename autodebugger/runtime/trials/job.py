@@ -14,6 +14,7 @@ from .. import tape, weaver
 from ..config import Config
 from ..recorder import carry_into_pools
 from .caller import AsgiCaller, WsgiCaller, errors
+from .exits import Exits
 from .reimport import Importer, runs_django
 from .swap import Swapper
 from .switch import Switch
@@ -63,9 +64,9 @@ class Job:
             return
         if order["scout"] is not None:
             self._scout = Scout(self._rig.config.repo, order["scout"])
+        exits = order["exits"] and Exits(self._rig.config.repo, *order["exits"])
         yield from self._requests(switch)
-        if self._scout:
-            yield self._scout.report()
+        yield from (watcher.report() for watcher in (self._scout, exits) if watcher)
         if order.get("warm_up"):
             yield {"warmth": warmth()}
         yield {"rows": switch.rows, "count": switch.count}

@@ -14,7 +14,7 @@ from typing import Any
 from .. import heap
 
 _MAX_RETURNS = 20_000
-_real_path = lru_cache(None)(os.path.realpath)
+real_path = lru_cache(None)(os.path.realpath)
 
 
 class Scout:
@@ -36,7 +36,7 @@ class Scout:
         self._returned.append(set())
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        path = _real_path(frame.f_code.co_filename)
+        path = real_path(frame.f_code.co_filename)
         if not path.startswith(self._only):
             frame.f_trace_lines = False
             return self._on_line if len(self._phases) > 1 and path.startswith(self._repo) else None
@@ -67,7 +67,7 @@ class Scout:
         steady: dict[str, list[int]] = {name: [] for name in names.values()}
         for number, phase in enumerate(self._phases):
             for (code, line), count in list(phase.items()):
-                if name := names.get(_real_path(code.co_filename)):
+                if name := names.get(real_path(code.co_filename)):
                     ran[name][code.co_firstlineno] = number > 0
                     if phase is self._phases[-1] and self._phases[-2][code, line] == count:
                         steady[name].append(line)
