@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from bisect import insort
 from functools import lru_cache
 from typing import Any
 
@@ -69,7 +70,9 @@ class _Outliner:
         self.annotations: dict[tuple[int, str], ast.expr] = {}
         self.spans: dict[int, tuple[int, int]] = {}
         self.of_lambdas: set[tuple[int, str]] = set()
+        self.missed: list[tuple[int, str]] = []
         for node in ast.walk(tree) if tree else ():
+            self.missed += _beyond_jedi(node)
             if isinstance(node, ast.Lambda):
                 parameters = (p for p in ast.walk(node.args) if isinstance(p, ast.arg))
                 self.of_lambdas.update((p.lineno, p.arg) for p in parameters)
@@ -96,6 +99,8 @@ class _Outliner:
                 self._add_scope(name, line)
             else:
                 self._add_variable(name)
+        for line, missed in sorted(self.missed):
+            self._add_missed(missed, line)
         return self.open[0]
 
     def _scope(self, kind: Any, name: str, start: int, end: int) -> Scope:
@@ -136,6 +141,29 @@ class _Outliner:
             written = ast.unparse(annotation) if annotation else None
             symbol = Symbol(name=name.name, type=written, symbol_type=kind, line=name.line)
             scope.symbols.append(symbol)
+
+    def _add_missed(self, name: str, line: int) -> None:
+        scope = self.open[0]
+        while inner := next((s for s in scope.scopes if s.start_line <= line <= s.end_line), None):
+            scope = inner
+        if (id(scope), name) not in self.seen:
+            self.seen.add((id(scope), name))
+            kind: Any = "STATIC_FIELD" if scope.scope_type in ("MODULE", "CLASS") else "LOCAL"
+            symbol = Symbol(name=name, symbol_type=kind, line=line)
+            insort(scope.symbols, symbol, key=lambda each: each.line)
+
+
+def _beyond_jedi(node: ast.AST) -> list[tuple[int, str]]:
+    """jedi cannot parse a `case`, an `except*` or a `with` in brackets, which all bind names."""
+    match node:
+        case ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+            return [(node.lineno, name)]
+        case ast.MatchMapping(rest=str(name)) | ast.ExceptHandler(name=str(name)):
+            return [(node.lineno, name)]
+        case ast.withitem(optional_vars=ast.expr() as target):
+            names = (part for part in ast.walk(target) if isinstance(part, ast.Name))
+            return [(each.lineno, each.id) for each in names if isinstance(each.ctx, ast.Store)]
+    return []
 
 
 def _in_comprehension(source: SourceFile, name: Any) -> bool:

@@ -164,3 +164,29 @@ def test_look_ups_use_a_given_graph_for_the_files_that_have_not_changed(repo, fi
             assert call(run, find_symbol, name="f").value.symbols[0].start_line == 1
         write_files(repo, {"a.py": b"\ndef f(): pass\n"})
         assert call(run, find_symbol, name="f").value.symbols[0].start_line == 2
+
+
+def test_patterns_exception_groups_and_bracketed_withs_bind_names(tmp_path, file):
+    source = """
+with (open("a") as one, open("b") as (two, box.lid)):
+    pass
+
+def run(order):
+    match order:
+        case [first, *rest] | {"id": first, **rest}:
+            total = 1
+        case Box(size=order) as whole:
+            pass
+    try:
+        pass
+    except* ValueError as group:
+        pass
+"""
+    (module,) = export_graph(make_repo(tmp_path / "new", {"a.py": source}), file).graph.scopes
+    assert [(s.name, s.symbol_type) for s in module.symbols] == [
+        ("one", "STATIC_FIELD"),
+        ("two", "STATIC_FIELD"),
+    ]
+    lines = {symbol.name: symbol.line for symbol in module.scopes[0].symbols}
+    assert lines == {"order": 4, "first": 6, "rest": 6, "total": 7, "whole": 8, "group": 12}
+    assert list(lines.values()) == sorted(lines.values())
