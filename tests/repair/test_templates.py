@@ -352,3 +352,24 @@ def test_no_handler_answers_with_an_object_that_the_statement_merely_used(tmp_pa
     answers = {each.edits[0].new.split()[-1] for each in handlers}
     assert "text" in answers
     assert "visit" not in answers
+
+
+def test_no_return_is_indented_into_the_loop_before_it(tmp_path):
+    source = """
+        def f(rows):
+            for row in rows:
+                total = row
+            total += 1
+            for row in rows:
+                total += row
+            return total
+    """
+    study = study_of(tmp_path, source, "f([1, 2])")
+
+    def is_indented(text):
+        scene = Scene(study, study.code.statement(place_of(study, text)))
+        moves = (each.edits for each in candidates(scene) if each.template == "indentation")
+        return any(edits[0].new.strip() == text for edits in moves)
+
+    assert is_indented("total += 1")
+    assert not is_indented("return total")

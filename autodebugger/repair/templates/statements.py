@@ -66,7 +66,8 @@ def indentation(node: ast.stmt, scene: Scene) -> Iterator[Change]:
         if isinstance(node, _ACTIONS) and not scene.module.text(parent.node).startswith("elif"):
             yield 0.45, [removal(scene), scene.insert(moved, before=parent.node)]
     inner = indented(scene.lines(), scene.indent + step_of(scene.indent))
-    if isinstance(statement.previous, (*_LOOPS, ast.If)):
+    # With a jump as its last statement, a loop would never go round.
+    if isinstance(statement.previous, ast.If if isinstance(node, _JUMPS) else (*_LOOPS, ast.If)):
         yield 0.55, scene.replace_lines(inner)
     later = statement.block[statement.index + 1 : statement.index + 4]
     for loop in (n for n in later if isinstance(n, _LOOPS) and isinstance(node, ast.Assign)):
