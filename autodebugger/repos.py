@@ -14,8 +14,12 @@ from autodebugger.errors import InputError, UnreachableError
 # A repo may be someone else's, and `core.fsmonitor` names a program to run. Without optional
 # locks, `git status` leaves the user's index as it is.
 GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
-REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-"""Inherited from a git hook or alias, these would aim our commands at the user's own index."""
+REDIRECTS = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
+    *(f"GIT_{kind}_PATHSPECS" for kind in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
+)
+"""Inherited from a git hook or alias, these would aim our commands at the user's own index, or
+change which files a path stands for."""
 
 
 class NoRepoError(UnreachableError):

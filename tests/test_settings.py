@@ -111,6 +111,13 @@ def test_a_dotenv_is_the_users_own_until_git_tracks_it(repo, monkeypatch, caplog
     assert "k-123456" not in caplog.text
 
 
+def test_a_tracked_env_file_is_known_as_such_under_literal_pathspecs(repo, monkeypatch):
+    write_files(repo, {".env": "AD_OPENAI_BASE_URL=http://127.0.0.1:9/"})
+    git(repo, "add", ".env")
+    monkeypatch.setenv("GIT_LITERAL_PATHSPECS", "1")
+    assert load_settings(repo).openai_base_url is None
+
+
 def test_nobody_is_asked_about_a_setting_that_is_overridden_or_harmless(repo, monkeypatch):
     text = 'bc_path = "theirs"\nmodel = "none"\nredact_names = ["pin"]\nprobes_path = "p"'
     write_files(repo, {"autodebugger.toml": text})

@@ -16,6 +16,7 @@ from autodebugger.codebase.merge import carry_over
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import CommitError, InputError, UnreachableError
 from autodebugger.locks import lock
+from autodebugger.repos import REDIRECTS
 from autodebugger.scratch import scratch_folder
 
 _TREE = "autodebugger-commit"
@@ -146,6 +147,7 @@ def _scratch_worktree(repo: Path, tree: Path, branch: str, head: str) -> Iterato
     """An empty worktree on a new branch. The branch stays only if the block succeeds."""
     with subprocess.Popen(
         [*_UNDO, repo, tree, branch, head],
+        env={name: value for name, value in os.environ.items() if name not in REDIRECTS},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -176,8 +178,9 @@ def _commit(repo: Path, tree: Path, patch: Patch, message: str) -> str:
     # A relative `core.hooksPath` means the user's working tree, where ignored hooks are too.
     hooks = (repo / run_git(repo, "rev-parse", "--git-path", "hooks").text).resolve()
     # With `core.safecrlf`, git would refuse a new test file for not having this system's endings.
-    settings = (f"core.hooksPath={hooks}", "core.sparseCheckout=false", "core.safecrlf=false")
-    options = [word for setting in settings for word in ("-c", setting)]
+    # With `core.ignoreStat`, it would not notice that we write to a file that it checked out.
+    off = ("core.sparseCheckout=false", "core.safecrlf=false", "core.ignoreStat=false")
+    options = [word for setting in (f"core.hooksPath={hooks}", *off) for word in ("-c", setting)]
     paths = [change.path for change in patch.changes]
 
     run_git(tree, *options, "read-tree", "HEAD")
@@ -205,7 +208,7 @@ def _commit(repo: Path, tree: Path, patch: Patch, message: str) -> str:
     compare = ("--literal-pathspecs", "diff", "--no-ext-diff", "--no-color", verified)
     rewritten = run_git(tree, *compare, "--", *paths).text
     if done.ok and not rewritten:
-        rewritten = run_git(tree, *compare, "HEAD").text
+        rewritten = run_git(tree, *compare, "HEAD", "--").text
     if rewritten:
         raise CommitError(
             "Nothing was committed: a commit hook changed files, so the commit would not be "

@@ -32,9 +32,6 @@ class GitAnswer:
 
 def try_git(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> GitAnswer:
     """Run a git command that may fail."""
-    # GitPython can add variables to a command's environment, but cannot take any out.
-    for name in REDIRECTS:
-        os.environ.pop(name, None)
     try:
         # GitPython is slow to import, and refuses to where there is no git.
         from git import Git, GitCommandNotFound
@@ -42,10 +39,14 @@ def try_git(folder: Path, *arguments: str, env: dict[str, str] | None = None) ->
         raise no_git(folder) from error
     # It would give the user's hooks the C locale. Its LANGUAGE keeps git's own messages English.
     env = {"LC_ALL": os.environ.get("LC_ALL", ""), **(env or {})}
+    command = [*GIT, "-C", str(folder), *arguments]
+    # GitPython can add variables to a command's environment, but cannot take any out.
+    if inherited := [name for name in REDIRECTS if name in os.environ and name not in env]:
+        command = ["env", *(word for name in inherited for word in ("-u", name)), *command]
     try:
         # Given a folder that is gone, it would run in the current one. And after Ctrl-C, the thread
         # of its `kill_after_timeout` would keep us from exiting until that time is up.
-        started = Git().execute([*GIT, "-C", str(folder), *arguments], as_process=True, env=env)
+        started = Git().execute(command, as_process=True, env=env)
     except GitCommandNotFound as error:
         raise no_git(folder) from error
     assert started.proc

@@ -322,6 +322,37 @@ def test_variables_left_by_a_git_hook_do_not_redirect_the_commit(repo, monkeypat
     assert (users_side(repo), blob(repo, "fix:app.py")) == (before, FIXED)
 
 
+def test_variables_that_name_another_repo_stay_set_and_reach_no_git(repo, tmp_path, monkeypatch):
+    other = make_repo(tmp_path / "other", {})
+    before = users_side(other)
+    theirs = {
+        "GIT_DIR": str(other / ".git"),
+        "GIT_COMMON_DIR": str(other / ".git"),
+        "GIT_WORK_TREE": str(other),
+        "GIT_INDEX_FILE": str(other / ".git/index"),
+        "GIT_ICASE_PATHSPECS": "1",
+    }
+    with monkeypatch.context() as host:
+        for name, value in theirs.items():
+            host.setenv(name, value)
+        commit_patch(repo, fix(repo), "fix", "Mend")
+        assert {name: os.environ.get(name) for name in theirs} == theirs
+    assert (users_side(other), blob(repo, "fix:app.py")) == (before, FIXED)
+    assert git(other, "branch", "--list", "fix") == ""
+
+
+def test_the_fix_is_committed_where_git_assumes_files_unchanged(repo):
+    git(repo, "config", "core.ignoreStat", "true")
+    patch = Patch((*fix(repo).changes, FileChange("test_it.py", None, b"pass\n")))
+    commit_patch(repo, patch, "fix", "Mend")
+    assert blob(repo, "fix:app.py") == FIXED
+
+
+def test_a_file_called_head_is_not_taken_for_the_commit(repo):
+    commit_patch(repo, Patch((FileChange("HEAD", None, b"x\n"),)), "fix", "Mend")
+    assert blob(repo, "fix:HEAD") == b"x\n"
+
+
 def test_a_repo_with_no_commit_says_so(tmp_path):
     git(tmp_path, "init")
     with pytest.raises(UnreachableError, match=r"no commit yet.*git commit"):
