@@ -1,5 +1,6 @@
 """Questions to a repo's history. None of them changes a file, a ref or the index."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -34,12 +35,17 @@ def described(repo: Path, commits: Sequence[str]) -> list[LoggedCommit]:
 
 
 def latest_changes(repo: Path, file: str, most: int) -> list[LoggedCommit]:
-    return _log(repo, f"--max-count={most}", "--no-merges", "--", f":(literal){file}")
+    # With `log.follow`, `log.showRoot` decides whether the first commit is listed.
+    return _log(repo, f"--max-count={most}", "--no-merges", "--root", "--", f":(literal){file}")
 
 
 def last_change(repo: Path, file: str, line: int) -> str | None:
     """The commit that a line of the working tree comes from; empty if none, `None` if unknown."""
-    blamed = try_git(repo, "blame", "--no-textconv", "--porcelain", f"-L{line},+1", "--", file)
+    asked = ("--no-textconv", "--porcelain", f"-L{line},+1", "--", file)
+    blamed = try_git(repo, "blame", *asked)
+    # A global `blame.ignoreRevsFile` names a file that many repos lack.
+    if not blamed.ok and "object name list" in blamed.errors:
+        blamed = try_git(repo, "blame", "--no-ignore-revs-file", *asked)
     if not blamed.ok:
         return "" if "no such path" in blamed.errors else None
     commit = blamed.text.partition(" ")[0]
@@ -48,8 +54,8 @@ def last_change(repo: Path, file: str, line: int) -> str | None:
 
 def changed_files(repo: Path, commit: str) -> list[str]:
     """For a merge, against its first parent."""
-    listed = try_git(repo, "diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)
-    return [name for name in listed.text.split("\0") if name]
+    listed = try_git(repo, "diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit, "--")
+    return [name for name in os.fsdecode(listed.data).split("\0") if name]
 
 
 def commits_after(repo: Path, good: str) -> dict[str, list[str]]:

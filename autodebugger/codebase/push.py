@@ -48,7 +48,8 @@ def push_branch(repo: Path, branch: str, settings: Settings, remote: str | None 
 
 def _choose_remote(repo: Path, named: str | None) -> str:
     remotes = run_git(repo, "remote").text.split()
-    current = try_git(repo, "symbolic-ref", "--quiet", "--short", "HEAD").text
+    # `--short` would give `heads/main` where a tag is called `main` too.
+    current = try_git(repo, "symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/")
     keys = (f"branch.{current}.pushRemote", "remote.pushDefault", f"branch.{current}.remote")
     usual = [*(try_git(repo, "config", "--get", key).text for key in keys), "origin"]
     for choice in [named] if named else [*usual, *(remotes if len(remotes) == 1 else ())]:

@@ -65,7 +65,7 @@ class Spool:
     def take(self, path: Path) -> Path | None:
         """Make a file ours, unless a process is still writing to it or took it first."""
         owner = path.name.partition("-")[0]
-        if owner.isdecimal() and int(owner) != _NOBODY and psutil.pid_exists(int(owner)):
+        if owner.isdecimal() and _NOBODY < int(owner) < 2**31 and psutil.pid_exists(int(owner)):
             return None
         with suppress(OSError):
             return path.replace(self._name(os.getpid()))

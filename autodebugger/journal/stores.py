@@ -48,5 +48,6 @@ def _team_store(workspace: Workspace, url: str) -> Store:
 def _project(repo: Path) -> str:
     """The first commit, which every full clone shares; the path of a repo that has none."""
     with suppress(UnreachableError):
-        return git_output(repo, "rev-list", "--first-parent", "--max-parents=0", "HEAD").strip()
+        first = git_output(repo, "rev-list", "--first-parent", "--max-parents=0", "HEAD", "--")
+        return first.strip()
     return ascii(str(repo))

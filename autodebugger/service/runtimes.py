@@ -148,7 +148,7 @@ def _alive(status: RuntimeStatus) -> bool:
         process = psutil.Process(status.pid)
         reused = process.create_time() > status.started + _CLOCK_SLACK
         return not reused and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
+    except (psutil.NoSuchProcess, ValueError):  # The latter for a negative pid.
         return False
     except psutil.AccessDenied:
         return True

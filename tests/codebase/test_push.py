@@ -131,3 +131,11 @@ def test_a_missing_or_unclear_remote_is_named(repo):
         push_branch(repo, "fix", Settings())
     git(repo, "config", "remote.pushDefault", "two")
     assert push_branch(repo, "fix", Settings()) == "two"
+
+
+def test_the_branchs_remote_is_found_beside_a_tag_of_the_same_name(repo):
+    for name in ("origin", "fork"):
+        git(repo, "remote", "add", name, str(repo.parent / "remote.git"))
+    git(repo, "config", "branch.main.pushRemote", "fork")
+    git(repo, "tag", "main")
+    assert push_branch(repo, "fix", Settings()) == "fork"

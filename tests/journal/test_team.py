@@ -13,6 +13,7 @@ from autodebugger.errors import InputError, UnreachableError
 from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal import team
 from autodebugger.journal.facts import Progress, RunStarted
+from autodebugger.journal.spool import SUFFIX, Spool
 from autodebugger.journal.trace.replay import replay
 from autodebugger.settings import Settings, load_settings
 from autodebugger.tools.run import User
@@ -104,6 +105,19 @@ def test_every_clone_sees_a_projects_runs_and_no_other_project_does(cable, repo,
     assert answer("trace", "validate", "--repo", tmp_path / "clone")["events"] == 2
     assert listed("--repo", tmp_path / "other") == []
     assert not Workspace.of(repo).journal.exists()
+
+
+def test_a_file_called_head_does_not_make_it_another_project(cable, repo):
+    with begin(repo) as run:
+        run.say("hello")
+    (repo / "HEAD").touch()
+    assert listed() == [run.id]
+
+
+def test_an_unsent_file_whose_number_is_no_pid_is_taken(tmp_path):
+    (stray := tmp_path / f"20260301120000-copy{SUFFIX}").touch()
+    spool = Spool(tmp_path)
+    assert [spool.take(stray)] == spool.files() != [stray]
 
 
 def test_a_run_outlives_an_outage_and_catches_up(cable, repo, caplog):

@@ -1,15 +1,18 @@
 import hashlib
 import os
 import py_compile
+import socket
 
 import psutil
 import pytest
 
 from autodebugger.service.launch import bootstrap_source
-from autodebugger.service.runtimes import loaded_code, runtimes, stop_runtimes
+from autodebugger.service.runtimes import RuntimeStatus, loaded_code, runtimes, stop_runtimes
 from autodebugger.settings import Settings
+from autodebugger.workspace import Workspace
 from tests.support.puppet import puppet
 from tests.support.pythons import CURRENT, VERSIONS, find_python
+from tests.support.repos import write_files
 from tests.support.servers import wait_for
 
 SOURCE = "LIMIT = 1\ndef f():\n    return LIMIT\n"
@@ -30,6 +33,13 @@ def test_a_killed_process_is_no_longer_listed(tmp_path):
         assert (status.pid, status.python.startswith(CURRENT)) == (live.process.pid, True)
         live.process.kill()
         wait_for(lambda: not runtimes(live.workspace))
+
+
+def test_a_status_with_an_impossible_pid_is_not_listed(tmp_path):
+    workspace = Workspace.of(tmp_path).create()
+    status = RuntimeStatus(pid=-1, host=socket.gethostname(), python="3.11", started=0)
+    write_files(workspace.control, {"processes/1.json": status.model_dump_json()})
+    assert runtimes(workspace) == []
 
 
 def test_the_hash_is_of_what_was_loaded_whatever_the_disk_holds_now(tmp_path):

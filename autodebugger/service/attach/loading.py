@@ -74,9 +74,12 @@ def without_runtime(service: Service, workspace: Workspace) -> list[int]:
 def way_in(service: Service, workspace: Workspace, pids: Sequence[int]) -> str:
     """The way that `attach` would try first, or its refusal. No process is touched."""
     _refuse_early(service, workspace, pids)
-    process = psutil.Process(service.pid)
-    if is_ours(process) and (python_version(process) or (0, 0)) >= remote_exec.SINCE:
-        return "remote_exec"
+    try:
+        process = psutil.Process(service.pid)
+        if is_ours(process) and (python_version(process) or (0, 0)) >= remote_exec.SINCE:
+            return "remote_exec"
+    except psutil.NoSuchProcess as error:
+        raise UnreachableError("The service has ended.", "Start it, and try again.") from error
     if ptrace.is_built_for_this_machine():
         return "ptrace"
     if shutil.which("gdb"):

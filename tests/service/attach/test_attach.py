@@ -207,3 +207,10 @@ def test_a_process_that_switched_remote_debugging_off_is_left_alone(repo, worksp
         with pytest.raises(UnreachableError, match="remote debugging switched off"):
             attach(service, workspace, Settings())
         assert not present(workspace)
+
+
+def test_asking_for_the_way_into_a_service_that_has_ended_says_so(repo, workspace):
+    with script(repo, "input()") as process:
+        service = find_process(process.pid)
+    with pytest.raises(UnreachableError, match="has ended"):
+        loading.way_in(service, workspace, service.workers)
