@@ -183,6 +183,7 @@ def _reason(document: Any) -> str:
     error = (document.get("error") or document.get("message")) if isinstance(document, dict) else ""
     if isinstance(error, dict):
         causes = error.get("root_cause")
-        cause = causes[0] if isinstance(causes, list) and causes else error
+        # A search that fails while the shards' answers are merged has no root cause.
+        cause = causes[0] if isinstance(causes, list) and causes else error.get("caused_by", error)
         return f"{cause.get('type')}: {cause.get('reason')}" if isinstance(cause, dict) else ""
     return str(error or "")

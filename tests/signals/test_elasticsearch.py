@@ -8,6 +8,7 @@ import pytest
 from autodebugger.errors import InputError, UnreachableError
 from tests.support.loki import answering
 from tests.support.opensearch import add_documents, opensearch
+from tests.support.servers import free_port
 from tests.support.signals import TRACEBACK, asking
 
 NOW = int(time.time())
@@ -120,6 +121,58 @@ def test_the_server_filters_what_is_too_much_to_read_and_that_is_said(url, tmp_p
     found = ask("search_logs", query="pool exhausted", **WINDOW)
     assert (found.total, found.sources[0].state) == (3, "partial")
     assert "latest 100 of 2,503 documents" in ask("analyze_log_patterns", **WINDOW).summary
+
+
+def put(url, path, **body):
+    httpx.put(f"{url}/{path}", json=body, trust_env=False, timeout=120).raise_for_status()
+
+
+def test_the_newest_come_first_from_indices_of_milliseconds_and_of_nanoseconds(url, tmp_path):
+    put(url, "mixed-fine", mappings={"properties": {"@timestamp": {"type": "date_nanos"}}})
+    fine = [{"@timestamp": at(900).replace("Z", f".{n:06}Z"), "n": n} for n in range(2500)]
+    add_documents(url, "mixed-fine", reversed(fine))
+    add_documents(url, "mixed-coarse", [{"@timestamp": at(800), "n": 2500}])
+    add_documents(url, "mixed-old", [{"@timestamp": at(9000), "n": -1}])
+
+    found = asking(tmp_path, elasticsearch_url=url)(
+        "query_elasticsearch", index="mixed-*", limit=5000, **WINDOW
+    )
+
+    assert [document["n"] for document in found.documents] == list(range(2500, -1, -1))
+    assert found.sources[0].state != "partial"
+
+
+def test_a_shard_that_no_node_holds_makes_the_answer_partial(url, tmp_path):
+    nowhere = {"index.routing.allocation.require._name": "absent"}
+    put(url, "lost?wait_for_active_shards=0", settings=nowhere)
+
+    found = asking(tmp_path, elasticsearch_url=url)(
+        "query_elasticsearch", index="logs-shop,lost", **WINDOW
+    )
+
+    assert (found.total, found.sources[0].state) == (2503, "partial")
+    assert "1 of 2 shards could not be searched" in found.summary
+
+
+def test_a_remote_cluster_that_was_skipped_is_not_taken_for_an_empty_one(url, tmp_path):
+    down = {"seeds": [f"127.0.0.1:{free_port()}"], "skip_unavailable": True}
+    put(url, "_cluster/settings", persistent={"cluster.remote.eu": down})
+    ask = asking(tmp_path, elasticsearch_url=url)
+
+    found = ask("query_elasticsearch", index="logs-*,eu:logs-*", **WINDOW)
+
+    assert (found.total, found.sources[0].state) == (2503, "partial")
+    assert "skipped 1 of 2 clusters" in found.summary
+    with pytest.raises(UnreachableError, match="skipped the remote cluster"):
+        ask("query_elasticsearch", index="eu:logs-*", **WINDOW)
+
+
+def test_an_aggregation_with_too_many_buckets_is_explained(url, tmp_path):
+    each = {"date_histogram": {"field": "@timestamp", "fixed_interval": "1ms"}}
+    with pytest.raises((InputError, UnreachableError), match="too many buckets"):
+        asking(tmp_path, elasticsearch_url=url)(
+            "query_elasticsearch", aggregations={"each": each}, **WINDOW
+        )
 
 
 def test_an_api_key_is_sent_and_a_search_that_failed_in_part_says_so(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from autodebugger.errors import AutoDebuggerError, InputError
+from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.settings import Settings
 from autodebugger.signals.logs.entries import json_object
 from autodebugger.signals.logs.exports import document_line
@@ -54,10 +54,16 @@ def search(
         raise InputError(f"{index!r} is not an index.", "Give a name, or a pattern such as logs-*.")
     span = {"gte": math.floor(window.since * 1000), "lte": math.ceil(window.until * 1000)}
     within = {"range": {time_field: {**span, "format": "epoch_millis"}}}
+    newest = {"order": "desc", "unmapped_type": "date"}
     body = {
         "size": min(most, PAGE),
         "query": {"bool": {"filter": [within, *filters]}},
-        "sort": [{time_field: {"order": "desc", "unmapped_type": "date"}}, {"_doc": "desc"}],
+        "sort": [
+            # Indices may differ in their unit, so milliseconds decide before each one's own.
+            {time_field: {**newest, "numeric_type": "date"}},
+            {time_field: newest},
+            {"_doc": "desc"},
+        ],
         "track_total_hits": True,
         "timeout": f"{math.ceil(remote.timeout * 900)}ms",
         **({"aggs": aggregations} if aggregations else {}),
@@ -73,12 +79,17 @@ def search(
             hits.total = int(total["value"] if isinstance(total, dict) else total)
             hits.aggregations = dict(answer.get("aggregations", {}))
             if answer["_shards"]["total"] == 0:
+                if answer.get("_clusters", {}).get("skipped"):
+                    raise UnreachableError(
+                        f"{remote} skipped the remote cluster of {index!r}.",
+                        "Check that it is connected, and has that index.",
+                    )
                 raise InputError(f"{remote} has no index that matches {index!r}.")
             while True:
                 scroll = answer.get("_scroll_id", scroll)
                 hits.warnings += _warnings(answer)
                 page = answer["hits"]["hits"]
-                hits.documents += [(hit["sort"][0], dict(hit.get("_source", {}))) for hit in page]
+                hits.documents += [(hit["sort"][1], dict(hit.get("_source", {}))) for hit in page]
                 size += len(str(page))
                 enough = len(hits.documents) >= min(most, hits.total) or size > _MAX_CHARACTERS
                 if enough or not (page and scroll):
@@ -143,6 +154,13 @@ def _warnings(answer: Mapping[str, Any]) -> list[str]:
     if shards.get("failed"):
         reason = (shards.get("failures") or [{}])[0].get("reason", {}).get("reason", "no reason")
         warnings.append(f"{shards['failed']} of {shards['total']} shards failed: {reason}.")
+    # OpenSearch counts a shard that no node holds as neither successful nor failed.
+    absent = shards["total"] - shards.get("successful", shards["total"]) - shards.get("failed", 0)
+    if absent > 0:
+        warnings.append(f"{absent} of {shards['total']} shards could not be searched.")
+    clusters = answer.get("_clusters", {})
+    if clusters.get("skipped"):
+        warnings.append(f"It skipped {clusters['skipped']} of {clusters['total']} clusters.")
     return warnings
 
 
