@@ -99,8 +99,14 @@ def _plan(
             ask(f"PREPARE {name} AS {query.text}")
             given = values or [None] * len(query.parameters)
             target = f"EXECUTE {name}({', '.join(sql.quote(v, connection) for v in given)})"
+        as_json = f"EXPLAIN (FORMAT JSON, VERBOSE) {target}"
+        root = ask(as_json)[0][0]["Plan"]
+        if query.parameters and not values and any(map(_lost_every_partition, _nodes(root))):
+            # The NULL that stands for an unknown value matches no partition.
+            ask("SET LOCAL enable_partition_pruning = off")
+            ask("DISCARD PLANS")
+            root = ask(as_json)[0][0]["Plan"]
         text = "\n".join(ask(f"EXPLAIN (FORMAT TEXT) {target}"))
-        root = ask(f"EXPLAIN (FORMAT JSON, VERBOSE) {target}")[0][0]["Plan"]
         reads = [node for node in _nodes(root) if "Relation Name" in node]
         indexes: dict[str, tuple[str, ...]] = {}
         for schema, table in dict.fromkeys((n.get("Schema"), n["Relation Name"]) for n in reads):
@@ -126,11 +132,21 @@ def _nodes(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from _nodes(child)
 
 
+def _children(node: dict[str, Any], relationship: str) -> list[dict[str, Any]]:
+    return [n for n in node.get("Plans", ()) if n["Parent Relationship"] == relationship]
+
+
+def _lost_every_partition(node: dict[str, Any]) -> bool:
+    return bool(node.get("Subplans Removed")) and not _children(node, "Member")
+
+
 def _scan(node: dict[str, Any]) -> Scan:
     index = node.get("Index Name")
     if node["Node Type"] == "Bitmap Heap Scan":
-        bitmaps = (n for n in _nodes(node) if n["Node Type"] == "Bitmap Index Scan")
-        index = next(bitmaps)["Index Name"]
+        bitmap = _children(node, "Outer")[0]  # The plans of its subqueries are children too.
+        while "Index Name" not in bitmap:
+            bitmap = _children(bitmap, "Member")[0]
+        index = bitmap["Index Name"]
     narrowed = {"Index Cond", "Recheck Cond", "TID Cond"} & node.keys()
     return Scan(
         table=node["Relation Name"],

@@ -102,6 +102,43 @@ def test_an_index_that_only_orders_the_rows_is_a_full_scan(operator):
     assert scans(explain(operator, query, "before")) == [("orders", "full", "by_customer")]
 
 
+@pytest.mark.parametrize("more", ["", "OR shop = 4"])
+def test_a_bitmap_scan_names_its_own_index_and_not_that_of_a_subquery(tmp_path, more):
+    url = new_database(
+        *(f"CREATE TABLE {name} (shop integer, n integer)" for name in ("sales", "stock")),
+        *(f"CREATE INDEX {name}_by_shop ON {name} (shop)" for name in ("sales", "stock")),
+    )
+    query = f"SELECT * FROM sales WHERE shop = (SELECT max(n) FROM stock WHERE shop = 3) {more}"
+
+    plan = explain(Operator(tmp_path, databases={"live": url}), query)
+
+    assert "Bitmap Heap Scan on sales" in plan["text"]
+    assert scans(plan) == [("sales", "index", "sales_by_shop"), ("stock", "index", "stock_by_shop")]
+
+
+@pytest.mark.parametrize(
+    ("condition", "parameters", "tables"),
+    [
+        ("year = $1", [], ["old", "new"]),
+        ("year = $1", [1999], ["old"]),
+        ("year = 1999 AND n = $1", [], ["old"]),
+        ("year = date_part('year', now())::integer AND n = $1", [], ["new"]),
+    ],
+)
+def test_an_unknown_value_may_be_in_any_partition(tmp_path, condition, parameters, tables):
+    url = new_database(
+        "CREATE TABLE visits (year integer, n integer) PARTITION BY RANGE (year)",
+        "CREATE TABLE old PARTITION OF visits FOR VALUES FROM (0) TO (2000)",
+        "CREATE TABLE new PARTITION OF visits FOR VALUES FROM (2000) TO (9999)",
+    )
+    operator = Operator(tmp_path, databases={"live": url})
+
+    plan = explain(operator, f"SELECT * FROM visits WHERE {condition}", parameters=parameters)
+
+    assert scans(plan) == [(table, "full", None) for table in tables]
+    assert all(f"Seq Scan on {table}" in plan["text"] for table in tables)
+
+
 def test_values_are_shown_and_stay_values(operator):
     query, note = "SELECT * FROM orders WHERE note = :note", "'); DELETE FROM orders; -- \\"
     assert scans(explain(operator, query, parameters={"note": note})) == [("orders", "full", None)]
