@@ -36,7 +36,11 @@ _VERBS = {
             "-l --selector": _TEXT,
         },
     ),
-    "events": _SELECTION | _OUTPUT | Options(valued={"--for --types": r"\w[\w.,/-]*"}),
+    "events": _NAMESPACE
+    | Options(
+        "-A --all-namespaces --no-headers",
+        {"-o --output": "name|json|yaml", "--for --types": r"\w[\w.,/-]*"},
+    ),
     "top": _SELECTION | _SORTING | Options("--containers --no-headers"),
     "rollout status": _NAMESPACE,
     "rollout history": _NAMESPACE | Options(valued={"--revision": _NUMBER}),
@@ -44,7 +48,7 @@ _VERBS = {
     "api-resources": _OUTPUT,
     "api-versions": Options(),
     "cluster-info": Options(),
-    "version": _OUTPUT,
+    "version": Options(valued={"-o --output": "json|yaml"}),
 }
 _NAMING_RESOURCES = ("get", "describe", "top", "rollout status", "rollout history")
 _TAKING_NO_OPERAND = ("events", "api-resources", "api-versions", "cluster-info", "version")

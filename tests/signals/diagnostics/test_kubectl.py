@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -154,6 +155,25 @@ def test_a_write_or_a_secret_in_disguise_is_refused(tmp_path, cluster, command):
     assert operator.questions == []
     assert versions(cluster) == before
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["events -l app=web", "events -o wide", "version -o name", "version --no-headers"]
+)
+def test_an_option_that_the_verb_lacks_is_refused_before_anyone_is_asked(operator, command):
+    own = subprocess.run(["kubectl", *command.split()], capture_output=True, timeout=300)
+    assert own.returncode == 1
+
+    with pytest.raises(RefusedError, match="not allowed"):
+        kubectl(operator, command)
+    assert operator.questions == []
+
+
+@pytest.mark.parametrize(
+    "command", ["events -A --no-headers --types=Warning", "events -o yaml", "version -o json"]
+)
+def test_events_and_the_version_take_their_own_options(operator, command):
+    assert kubectl(operator, command)["exit_status"] == 0
 
 
 def test_settings_add_a_kind_of_resource(tmp_path, cluster):
