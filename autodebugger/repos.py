@@ -47,15 +47,19 @@ def find_repo(folder: Path) -> Path:
     raise NoRepoError(f"{folder.resolve()} is not in a git repo.")
 
 
+def unredirected_environment() -> dict[str, str]:
+    """Ours, for a program that may run git in a folder of our choice."""
+    return {name: value for name, value in os.environ.items() if name not in REDIRECTS}
+
+
 def git_output(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str:
     """What a git command prints. Raises `UnreachableError` if it fails."""
-    inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
     try:
         done = subprocess.run(
             [*GIT, "-C", folder, *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env={**inherited, **(env or {})},
+            env={**unredirected_environment(), **(env or {})},
         )
     except OSError as error:
         raise no_git(folder) from error

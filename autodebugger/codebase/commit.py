@@ -16,7 +16,7 @@ from autodebugger.codebase.merge import carry_over
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import CommitError, InputError, UnreachableError
 from autodebugger.locks import lock
-from autodebugger.repos import REDIRECTS
+from autodebugger.repos import unredirected_environment
 from autodebugger.scratch import scratch_folder
 
 _TREE = "autodebugger-commit"
@@ -147,7 +147,7 @@ def _scratch_worktree(repo: Path, tree: Path, branch: str, head: str) -> Iterato
     """An empty worktree on a new branch. The branch stays only if the block succeeds."""
     with subprocess.Popen(
         [*_UNDO, repo, tree, branch, head],
-        env={name: value for name, value in os.environ.items() if name not in REDIRECTS},
+        env=unredirected_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -96,7 +96,10 @@ def _service(setup: Examined) -> str | CheckupLine:
     except NoRepoError as error:
         setup.no_repo = error
         return "A Python process listens there."
-    version = python_version(psutil.Process(service.pid))
+    try:
+        version = python_version(psutil.Process(service.pid))
+    except psutil.NoSuchProcess as error:
+        raise UnreachableError("The service has ended.", "Start it, and try again.") from error
     python = "Python {}.{}".format(*version) if version else "Python"
     workers = ", ".join(map(str, service.workers))
     under = f" with workers {workers}" if service.workers != (service.pid,) else ""

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from autodebugger.codebase.git import run_git
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.interrupts import undisturbed
+from autodebugger.repos import unredirected_environment
 from autodebugger.service.launch import runtime_environment
 from autodebugger.settings import Consent, Settings, load_settings
 from autodebugger.workspace import Workspace
@@ -152,7 +153,7 @@ def serving(repo: Path, settings: Settings) -> Iterator[Stage]:
         process = subprocess.Popen(
             argv,
             cwd=repo,
-            env=runtime_environment(workspace, settings, os.environ),
+            env=runtime_environment(workspace, settings, unredirected_environment()),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -13,6 +13,7 @@ from typing import Any
 
 from autodebugger.errors import UnreachableError
 from autodebugger.jobs import example
+from autodebugger.repos import unredirected_environment
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ def staging(
     argv = [sys.executable, "-B", str(script), name, str(repo), f"--seed={seed}"]
     argv += ["--databases", *databases] if databases else []
     with subprocess.Popen(
-        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        argv,
+        env=unredirected_environment(),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
     ) as stage:
         try:
             if not (told := stage.stdout and stage.stdout.readline()):

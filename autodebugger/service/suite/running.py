@@ -13,6 +13,7 @@ from pathlib import Path
 from threading import Event
 
 from autodebugger.errors import InputError
+from autodebugger.repos import unredirected_environment
 from autodebugger.scratch import scratch_folder
 from autodebugger.service.process import Service
 from autodebugger.service.replica import Blueprint
@@ -56,7 +57,7 @@ def as_service(argv: Sequence[str], repo: Path, cwd: Path) -> Service:
         cwd=cwd,
         repo=repo,
         started=time.time(),
-        env=dict(os.environ),
+        env=unredirected_environment(),
     )
 
 

@@ -19,6 +19,7 @@ MAX_FILE_DIFF, MAX_DIFF = 4000, 20_000
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-show-signature", "--no-color", "--no-renames")
 # A merge counts as one change, made when it was merged.
 _MAIN_LINE = ("--first-parent", "-m", "--root")
+_OPTIONS = ("--literal-pathspecs", "-c", "log.diffMerges=separate", "-c", "core.quotepath=false")
 
 
 class RecentCommit(BaseModel, frozen=True):
@@ -61,10 +62,11 @@ def recent_changes(
     ]
     listed = run_git(
         repo,
-        *("--literal-pathspecs", "log", *_PLAIN, *_MAIN_LINE, *window, f"--max-count={limit + 1}"),
+        *(*_OPTIONS, "log", *_PLAIN, *_MAIN_LINE, *window, f"--max-count={limit + 1}"),
         *(
             "--format=%x00%x00%H%x00%cI%x00%an%x00 %D%x00 %s",
             "--decorate=short",
+            "--decorate-refs=refs/tags",
             "--encoding=UTF-8",
         ),
         *("--name-only", "-z", "HEAD", "--", *paths),
@@ -92,9 +94,8 @@ def _commit(record: str) -> RecentCommit:
 
 def _diff(repo: Path, sha: str, paths: Sequence[str]) -> str:
     """Each file gets a share, so that a lock file does not crowd out the line that matters."""
-    git = (*GIT, "--literal-pathspecs", "-c", "core.quotepath=false")
     show = ("show", *_PLAIN, *_MAIN_LINE, "--format=", "--src-prefix=a/", "--dst-prefix=b/")
-    shown = run_program([*git, *show, sha, "--", *paths], timeout=60, folder=repo)
+    shown = run_program([*GIT, *_OPTIONS, *show, sha, "--", *paths], timeout=60, folder=repo)
     files = re.split(r"(?m)^(?=diff --git )", shown.stdout)
     diff = _cut("".join(_cut(file, MAX_FILE_DIFF) for file in files), MAX_DIFF)
     return diff if shown.exit_status == 0 else f"{diff}… (git did not give the whole diff)\n"

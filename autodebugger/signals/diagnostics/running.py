@@ -16,6 +16,7 @@ from typing import IO
 from pydantic import BaseModel
 
 from autodebugger.errors import UnreachableError
+from autodebugger.repos import unredirected_environment
 from autodebugger.settings.files import PREFIX
 
 MAX_BYTES = 2**20
@@ -60,6 +61,7 @@ def run_program(
 ) -> CommandOutput:
     """Run `argv`. Unless `to_the_end`, it is stopped once it has printed more than we keep."""
     program = find_program(argv[0], folder)
+    env = {k: v for k, v in unredirected_environment().items() if not k.startswith(PREFIX)}
     start = time.monotonic()
     # Files rather than pipes, which a daemon that the program starts would hold open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -67,7 +69,7 @@ def run_program(
             process = subprocess.Popen(
                 [program, *argv[1:]],
                 cwd=folder,
-                env={k: v for k, v in os.environ.items() if not k.startswith(PREFIX)},
+                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,

@@ -39,6 +39,19 @@ def test_a_merge_is_one_change_at_the_time_that_it_was_merged(operator):
     assert "schema.sql" in first["files"]
 
 
+def test_neither_the_users_settings_nor_a_hooks_variables_change_it(
+    operator, tmp_path, tmp_path_factory, monkeypatch
+):
+    plain = operator("git_recent_changes", response_format="detailed")
+    assert "-CREATE INDEX" in plain["commits"][0]["diff"]
+    git(tmp_path, "config", "log.diffMerges", "off")
+    git(tmp_path, "config", "log.excludeDecoration", "refs/tags")
+    monkeypatch.setenv(
+        "GIT_DIR", str(make_repo(tmp_path_factory.mktemp("other"), {"a": ""}) / ".git")
+    )
+    assert operator("git_recent_changes", response_format="detailed") == plain
+
+
 def test_times_paths_and_the_limit_narrow_it(operator):
     def subjects(**arguments):
         changes = operator("git_recent_changes", **arguments)
