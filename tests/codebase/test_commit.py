@@ -19,6 +19,7 @@ from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.errors import CommitError, InputError, RefusedError, UnreachableError
 from autodebugger.interrupts import interruptible
 from autodebugger.service.tree import is_running
+from tests.support.outside import need_program
 from tests.support.repos import git, make_repo, write_files
 from tests.support.servers import wait_for
 
@@ -155,7 +156,6 @@ def test_a_hook_that_rewrites_files_is_reported_and_leaves_nothing(repo, script)
     assert (branches(repo), users_side(repo)) == (["main"], before)
 
 
-@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="signing needs ssh-keygen")
 def test_a_hook_has_the_users_locale(repo, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     add_hook(repo, "pre-commit", 'echo "in $LC_ALL"; exit 1')
@@ -196,6 +196,7 @@ def test_a_worktree_that_a_power_cut_left_goes_at_the_next_commit(repo, tmp_path
 
 
 def test_the_commit_is_signed_when_the_repo_says_so(repo, tmp_path):
+    need_program("ssh-keygen")
     key = tmp_path / "signing"
     git(repo, "config", "commit.gpgSign", "true")
     git(repo, "config", "gpg.format", "ssh")

@@ -147,7 +147,7 @@ MERGES = f"a: &a {dict.fromkeys(range(1500), 0)}\nb: {{<<: [{'*a, ' * 700}]}}"
     ("text", "reason"),
     [
         ("", "is empty"),
-        ('{"repro": "/a",\n}', "as JSON: line 2, column 1"),
+        ('{"repro": "/a",\n]', "as JSON: line 2, column 1"),
         ("repro:\n\tpath: /a", "as YAML: line 2.*not tabs"),
         ("repro: /a\nrepro: /b", "'repro' appears twice"),
         ("[1]", "should be a mapping"),

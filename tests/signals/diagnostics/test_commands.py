@@ -13,6 +13,7 @@ from autodebugger.signals.diagnostics.commands import reading_command
 from autodebugger.signals.diagnostics.programs import PROGRAMS
 from autodebugger.signals.diagnostics.running import MAX_BYTES, run_program
 from tests.support.gate import Operator
+from tests.support.outside import need_program
 from tests.support.repos import write_files
 from tests.support.servers import wait_for
 
@@ -47,6 +48,7 @@ def test_a_command_that_fails_or_finds_nothing_is_a_result(operator, logs):
 
 
 def test_the_usual_looks_at_a_process_work_as_respelled(operator):
+    need_program("ps")
     for command in ("ps -ef", "ps aux --sort=-%mem", f"ps -o pid,rss -p {os.getpid()}"):
         assert f"{os.getpid()} " in operator("run_local_command", command=command)["stdout"]
 
