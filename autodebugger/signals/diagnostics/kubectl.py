@@ -111,6 +111,8 @@ def reading_kubectl(command: str, settings: Settings) -> KubectlCall:
         added = ["--watch=false"]
     elif verb == "logs" and not parsed.has("--tail"):
         added = [f"--tail={LOG_LINES}"]
+    elif verb == "get" and not parsed.has("-o", "--output"):
+        added = ["--output="]  # A kuberc file may name a form, and secrets are hidden by the form.
     words = [*verb.split(), *parsed.operands, *parsed.option_words, *added]
     return KubectlCall(words, parsed.value("-o", "--output"))
 

@@ -88,6 +88,21 @@ def test_secrets_written_into_other_resources_are_hidden(operator, command):
         assert len(yaml.safe_load(text)["items"]) == 2
 
 
+def test_a_form_from_the_users_preferences_lets_no_secret_out(operator, tmp_path, monkeypatch):
+    defaults = [{"command": "get", "options": [{"name": "output", "default": "yaml"}]}]
+    kind = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/kuberc").write_text(yaml.safe_dump(kind | {"defaults": defaults}))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBERC")
+    words = ["kubectl", "get", "po/web-1", "-n", "shop"]
+    assert PASSWORD in subprocess.check_output(words, text=True, timeout=300)
+
+    text = kubectl(operator, " ".join(words))["stdout"]
+    assert "CrashLoopBackOff" in text
+    assert PASSWORD not in text
+
+
 def test_nothing_found_and_a_missing_object_are_results(operator):
     empty = kubectl(operator, "get jobs.batch -n shop")
     missing = kubectl(operator, "get pod absent -n shop -o json")
