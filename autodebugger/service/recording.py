@@ -132,7 +132,8 @@ def record(
     if not tapes:
         raise UnreachableError(
             f"The request got {response}, but reached no WSGI or ASGI application that we can see.",
-            "Check that no proxy or cache answered it. If the application is your own function, "
+            "If the service was still starting, try again. Else check that no proxy or cache "
+            "answered it. If the application is your own function, "
             "name its parameters (environ, start_response) or (scope, receive, send).",
         )
     recording = Recording.read(tapes[0])
