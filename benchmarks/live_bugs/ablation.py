@@ -79,6 +79,8 @@ def investigated(case_dir: Path, budget: float, bare: bool) -> Iterator[Run]:
         file.write_text(json.dumps(problem_of(case, bare)), encoding="utf-8")
         command = [sys.executable, "-m", "autodebugger", "run", "--repo", str(repo), "--"]
         with serve(repo, [*command, *server]) as port:
+            # gunicorn listens before its worker has loaded the application.
+            send(port, {"method": "GET", "path": "/no-such-page"}, timeout=60)
             for request in case["setup"]:
                 send(port, request)
             problem = problem_from_flags(f"http://{HOST}:{port}", problem_file=file)
