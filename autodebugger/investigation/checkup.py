@@ -17,7 +17,7 @@ from autodebugger.investigation.problem import load_problem
 from autodebugger.plaintext import counted
 from autodebugger.repos import NoRepoError, find_repo
 from autodebugger.service.attach import run_command, way_in, without_runtime
-from autodebugger.service.attach.checks import python_version
+from autodebugger.service.attach.checks import python_version, service_ended
 from autodebugger.service.discovery import find_service
 from autodebugger.service.probes import list_probes, probe_files
 from autodebugger.service.process import Service
@@ -99,7 +99,7 @@ def _service(setup: Examined) -> str | CheckupLine:
     try:
         version = python_version(psutil.Process(service.pid))
     except psutil.NoSuchProcess as error:
-        raise UnreachableError("The service has ended.", "Start it, and try again.") from error
+        raise service_ended() from error
     python = "Python {}.{}".format(*version) if version else "Python"
     workers = ", ".join(map(str, service.workers))
     under = f" with workers {workers}" if service.workers != (service.pid,) else ""

@@ -68,3 +68,7 @@ def obstacle(process: psutil.Process) -> str:
 def _owns_the_workspace(process: psutil.Process, workspace: Workspace) -> bool:
     control = workspace.control
     return control.exists() and control.stat().st_uid == process.uids().effective
+
+
+def service_ended() -> UnreachableError:
+    return UnreachableError("The service has ended.", "Start it, and try again.")

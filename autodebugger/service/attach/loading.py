@@ -17,7 +17,13 @@ import psutil
 from autodebugger.errors import UnreachableError
 from autodebugger.service.address import host_and_port
 from autodebugger.service.attach import gdb, ptrace, remote_exec
-from autodebugger.service.attach.checks import check_suitable, is_ours, obstacle, python_version
+from autodebugger.service.attach.checks import (
+    check_suitable,
+    is_ours,
+    obstacle,
+    python_version,
+    service_ended,
+)
 from autodebugger.service.attach.errand import DONE, Errand
 from autodebugger.service.attach.refusal import Forbidden, Unavailable
 from autodebugger.service.control import until
@@ -79,7 +85,7 @@ def way_in(service: Service, workspace: Workspace, pids: Sequence[int]) -> str:
         if is_ours(process) and (python_version(process) or (0, 0)) >= remote_exec.SINCE:
             return "remote_exec"
     except psutil.NoSuchProcess as error:
-        raise UnreachableError("The service has ended.", "Start it, and try again.") from error
+        raise service_ended() from error
     if ptrace.is_built_for_this_machine():
         return "ptrace"
     if shutil.which("gdb"):
@@ -130,7 +136,7 @@ def attach(
         for errand in errands.values():
             errand.clear()
     if pids and not any(map(is_running, (service.pid, *pids))):
-        raise UnreachableError("The service has ended.", "Start it, and try again.")
+        raise service_ended()
     return [each for each in attached if is_running(each.pid)]
 
 
