@@ -31,10 +31,7 @@ def find_trend(points: Sequence[Point], limit: float | None = None, least: float
         full = next((n for n, (_, value) in enumerate(points) if value >= limit), 0)
         if full >= FEWEST and median(value for _, value in points[full:]) >= 0.9 * limit:
             leak = _leak(points[: full + 1], limit, least)
-    changes = find_steps(points, least)
-    if leak:
-        # A slope can always be cut into steps.
-        changes = [change for change in changes if change.at <= leak.since and not leak.restarts]
+    changes = _steps_before(leak, points, least) if leak else find_steps(points, least)
     return Trend(
         change=_chief(changes),
         changes=tuple(changes),
@@ -56,6 +53,16 @@ def _groups(points: Sequence[Point], most: int) -> list[Sequence[Point]]:
 def _distance_from(group: Sequence[Point]) -> Callable[[Point], tuple[float, float]]:
     middle = median(value for _, value in group)
     return lambda point: (round(abs(point[1] - middle), 12), point[1])
+
+
+def _steps_before(leak: Leak, points: Sequence[Point], least: float) -> list[ChangePoint]:
+    """A slope can always be cut into steps, and a steep one dwarfs those before it."""
+    if leak.restarts:
+        return []
+    earlier = [point for point in points if point[0] < leak.since.timestamp()]
+    if len(earlier) >= FEWEST and (steps := find_steps(earlier, least)):
+        return steps
+    return [change for change in find_steps(points, least) if change.at <= leak.since]
 
 
 def _chief(changes: Sequence[ChangePoint]) -> ChangePoint | None:

@@ -14,6 +14,8 @@ from autodebugger.signals.wording import clock, duration, quantity
 _STEP = 1.5
 _GROWTH = 1.25
 """The factors from which a step, and steady growth, are more than a service's daily life."""
+_FIRST_STEP = 3.0
+"""The factor from which a step before a slope is where the trouble began."""
 _RUSH_SAMPLES = 4
 _NEAR_LIMIT = 0.9
 _MOST = 40
@@ -46,7 +48,7 @@ def _signal(series: Series, evidence: str) -> Signal:
     )
     full = signal.share >= _NEAR_LIMIT
     leak = series.trend.leak
-    found = (leak and _growth(series, leak, full)) or _step(series, full)
+    found = (leak and _growth(series, leak, full)) or _step(series, series.trend.change, full)
     if not found:
         return signal
     if series.limit and full and found["course"] != "fell":
@@ -77,12 +79,25 @@ def _growth(series: Series, leak: Leak, full: bool) -> dict[str, Any] | None:
         text += f", and runs out in {duration(leak.seconds_to_exhaustion)}"
     # The foot of a slope is harder to place than a step.
     blur = 2 * _interval(points) + (points[-1][0] - points[foot][0]) / 10
+    if step := _step_before(series, foot):
+        return step | {"text": f"{step['text']}, then {text}", "after": high}
     levels = {"before": low, "after": high}
     return {"course": "grows", "text": text, "began": began, "blur": blur, **levels}
 
 
-def _step(series: Series, full: bool) -> dict[str, Any] | None:
-    change = series.trend.change
+def _step_before(series: Series, foot: int) -> dict[str, Any] | None:
+    """A rise of latency or errors that lasted until the slope began."""
+    if series.kind not in ("latency", "errors"):
+        return None
+    shorter = series.model_copy(update={"points": series.points[:foot]})
+    for change in series.trend.changes:
+        step = _step(shorter, change, full=False)
+        if step and not step["ended"] and step["after"] >= step["before"] * _FIRST_STEP:
+            return step
+    return None
+
+
+def _step(series: Series, change: ChangePoint | None, full: bool) -> dict[str, Any] | None:
     if series.kind == "traffic" and not (change and change.after > change.before):
         change = _rush(series.points) or change
     if not change:

@@ -160,6 +160,18 @@ def test_with_nothing_logged_a_deploy_is_the_cause_only_just_before(outage, minu
     assert "2.4.0" in (result.root_cause.summary if blamed else rejected(result))
 
 
+def test_a_slowness_that_worsens_after_a_later_deploy_began_with_its_first_step(outage):
+    outage.logs("WARNING", "Slow query took {n} ms: SELECT * FROM items WHERE cart = ?", start=40)
+    outage.log(80, "INFO", "Deployed version 2.4.0")
+    outage.metric("p99_ms", 20, lambda minutes: 200 + 300 * max(minutes - 41, 0), start=40)
+
+    result = outage.diagnose("It is slow since the last deploy")
+
+    assert (result.root_cause.kind, result.incident.onset) == ("slow-query", at(40))
+    assert "2.4.0" in rejected(result)
+    assert "then grew" in result.incident.symptoms[0]
+
+
 def test_of_two_commits_that_fit_equally_neither_is_blamed(outage):
     outage.commit(50, "Greet", {"shop/mail.py": "GREETING = 'Hi'\n"})
     outage.commit(55, "Count", {"shop/count.py": "COUNT = 1\n"})
