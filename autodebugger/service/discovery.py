@@ -71,6 +71,11 @@ def _listener(host: str, port: int) -> psutil.Process:
             f"Port {port} is open on {on_port[0][0]}, but not on {host}.",
             "Use that address in the URL.",
         )
+    if not reached and _accepts(host, port):
+        raise UnreachableError(
+            f"Port {port} is open, but no process that this user can see listens on it.",
+            "Run autodebugger as the service's user, and in its container if it has one.",
+        )
     if not reached:
         raise UnreachableError(
             f"Nothing is listening on port {port}.", "Start the service, or check the URL's port."
@@ -96,6 +101,13 @@ def _listening() -> list[tuple[str, int, int | None]]:
             sockets = process.net_connections("tcp")
             own += [(s.laddr.ip, s.laddr.port, process.pid) for s in sockets if _listens(s.status)]
     return own
+
+
+def _accepts(host: str, port: int) -> bool:
+    """`hidepid` and macOS hide other users' sockets, and a firewall's forward has none."""
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
 
 
 def _listens(status: str) -> bool:

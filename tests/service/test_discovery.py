@@ -127,6 +127,15 @@ def test_a_closed_port_is_named():
         find_service(f"http://127.0.0.1:{port}")
 
 
+def test_a_port_whose_process_is_hidden_is_not_called_closed(monkeypatch):
+    monkeypatch.setattr(psutil, "net_connections", lambda kind: [])
+    with (
+        socket.create_server(("127.0.0.1", 0)) as hidden,
+        pytest.raises(UnreachableError, match="is open, but no process that this user can see"),
+    ):
+        find_service(f"http://127.0.0.1:{hidden.getsockname()[1]}")
+
+
 def test_a_host_that_is_another_machine_is_refused(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", ("192.0.2.7", 0))])
     with pytest.raises(UnreachableError, match="is not this machine"):

@@ -20,7 +20,7 @@ pytestmark = needs_ptrace
 
 ECHO = """
     import signal, sys
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+    signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR2])
     print("up")
     for line in sys.stdin:
         print(line.strip())
