@@ -11,12 +11,13 @@ import psutil
 import pytest
 
 from tests.support.command import command
-from tests.support.example import EXAMPLE, FIXES, PROBLEMS
-from tests.support.repos import git
+from tests.support.example import EXAMPLE, FIXES, PROBLEMS, fault
+from tests.support.repos import git, make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger, listening, wait_for
 from tests.support.terminal import at_terminal
 
 ROOT = EXAMPLE.parent
+FAULT = "suitable-rooms"
 PATIENT = ("--budget", "600", "--replica-unconfined")
 
 
@@ -40,8 +41,12 @@ def test_from_a_wheel_it_is_resumed_and_commits_with_no_git_identity_or_model(tm
     env = {**scratch, "PYTHONPATH": str(tmp_path / "site")}
     env |= {"PYTHONPROFILEIMPORTTIME": "1", "OPENAI_API_KEY": "another-tools"}
     env |= {"PYTHONDONTWRITEBYTECODE": ""}
+    # As under a git hook.
+    other = make_repo(tmp_path / "other", {"notes.txt": "Mine"})
+    env |= {"GIT_DIR": str(other / ".git")}
+    refs = git(other, "show-ref")
 
-    first = autodebugger("demo", "--budget=0.001", "--replica-unconfined", cwd=here, env=env)
+    first = autodebugger("demo", FAULT, "--budget=0.001", "--replica-unconfined", cwd=here, env=env)
     done = autodebugger("resume", *PATIENT, "--commit", "--format=json", cwd=here, env=env)
 
     assert (first.returncode, done.returncode) == (1, 0), done.stderr[-2000:]
@@ -49,12 +54,14 @@ def test_from_a_wheel_it_is_resumed_and_commits_with_no_git_identity_or_model(tm
     assert "autodebugger" in imported
     assert not imported & {"semantic_kernel", "openai", "anthropic", "genai_prices", "mcp"}
     result = json.loads(done.stdout)
-    repo, (file, _, fixed) = Path(result["repo"]), FIXES["unbook"]
+    repo, (file, _, fixed) = Path(result["repo"]), FIXES[FAULT]
     assert str(repo) in first.stderr
+    assert (result["root_cause"]["file"], result["root_cause"]["line"]) == fault(FAULT)
     assert fixed in git(repo, "show", f"{result['fix']['commit']}:{file}")
     assert git(repo, "status", "--porcelain", "--branch") == "## main"
     assert json.loads(command("show", "--format=json", cwd=here).stdout) == result
     assert list(here.iterdir()) == []
+    assert (git(other, "show-ref"), git(other, "status", "--porcelain")) == (refs, "")
 
 
 def test_a_demo_that_is_killed_leaves_no_service(tmp_path, scratch):

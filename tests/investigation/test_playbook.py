@@ -76,10 +76,11 @@ def example_fixed(folder, name, user=YES):
         yield run, found
 
 
-# The README's tests fix the first, and the next test the one with a database.
-@pytest.mark.parametrize(
-    "name", [n for n in example.PROBLEMS if n not in ("unbook", "back-to-back")]
-)
+# The README's tests, the wheel's and the next one each fix one of these.
+ELSEWHERE = ("unbook", "suitable-rooms", "back-to-back")
+
+
+@pytest.mark.parametrize("name", [name for name in example.PROBLEMS if name not in ELSEWHERE])
 def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
     with example_fixed(tmp_path, name) as (_, found):
         assert len(found.live_requests) <= 3
