@@ -52,12 +52,23 @@ def _looking_at(subject: str) -> Iterator[None]:
     except psutil.AccessDenied as error:
         raise UnreachableError(
             f"{subject} cannot be inspected by this user.",
-            "Run autodebugger as the user who runs the service.",
+            "/proc is mounted with hidepid=1, so no process's children can be listed. "
+            "Run autodebugger as root, or mount it with hidepid=2."
+            if _listing_is_denied()
+            else "Run autodebugger as the user who runs the service.",
         ) from error
     except psutil.NoSuchProcess as error:
         raise UnreachableError(
             f"{subject} has just ended.", "Try again once the service is running."
         ) from error
+
+
+def _listing_is_denied() -> bool:
+    try:
+        psutil.Process().children()
+    except psutil.AccessDenied:
+        return psutil.LINUX
+    return False
 
 
 def _listener(host: str, port: int) -> psutil.Process:
@@ -104,7 +115,7 @@ def _listening() -> list[tuple[str, int, int | None]]:
 
 
 def _accepts(host: str, port: int) -> bool:
-    """`hidepid` and macOS hide other users' sockets, and a firewall's forward has none."""
+    """macOS hides other users' sockets, and a port that a firewall forwards has none."""
     with suppress(OSError), socket.create_connection((host, port), timeout=1):
         return True
     return False

@@ -136,6 +136,16 @@ def test_a_port_whose_process_is_hidden_is_not_called_closed(monkeypatch):
         find_service(f"http://127.0.0.1:{hidden.getsockname()[1]}")
 
 
+@linux_only
+def test_where_no_children_can_be_listed_the_mount_option_is_named(monkeypatch):
+    def denied(process, recursive=False):
+        raise psutil.AccessDenied(1)
+
+    monkeypatch.setattr(psutil.Process, "children", denied)
+    with pytest.raises(UnreachableError, match="hidepid=1"):
+        find_process(os.getpid())
+
+
 def test_a_host_that_is_another_machine_is_refused(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", ("192.0.2.7", 0))])
     with pytest.raises(UnreachableError, match="is not this machine"):
