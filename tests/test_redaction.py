@@ -1,4 +1,4 @@
-"""The debugger's redactor and the runtime's rules, which must agree."""
+"""The debugger's redactor and the runtime's rules, on which it builds."""
 
 import json
 import time

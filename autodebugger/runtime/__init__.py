@@ -1,4 +1,5 @@
 """Runs inside the service: probes, capture, recording.
 
-Standard library only, Python 3.9 and newer. The rest reaches it only through files.
+Standard library only, Python 3.9 and newer. The rest reaches it through files, and imports only
+its rules of redaction.
 """

@@ -1,14 +1,18 @@
-"""What counts as a secret inside the service: the rules of redaction.json, and the user's own."""
+"""What counts as a secret: the rules of redaction.json, and the user's own.
+
+The debugger imports this module too, so it stays pure.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property, lru_cache, partial
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
+from urllib.parse import unquote
 
 MARK = "[redacted]"
 
@@ -83,15 +87,25 @@ class Rules:
             text = self._without_named_values(text)
         return text
 
-    def held_in(self, environment: Mapping[str, str]) -> frozenset[str]:
-        """The values under secret names, and the passwords in addresses."""
+    def held_in(self, named: Iterable[tuple[str, str]]) -> set[str]:
+        """The secrets in headers, parameters or an environment that are worth seeking elsewhere."""
         found = set()
-        for name, value in environment.items():
+        for name, value in named:
             if self.is_secret(name):
                 found.add(value)
-            elif password := _compiled(_ADDRESS_PASSWORD).match(value):
-                found.add(password[1])
-        return frozenset(secret for secret in found if not _is_common(secret))
+                if "cookie" in name.lower():
+                    found.update(self._in_cookies(value))
+                elif "authorization" in name.lower():
+                    found.add(value.rpartition(" ")[2])
+            if "@" in value and (password := _compiled(_ADDRESS_PASSWORD).match(value)):
+                found.update((password[1], unquote(password[1])))
+        return {secret for secret in found if not _is_common(secret)}
+
+    def _in_cookies(self, header: str) -> Iterable[str]:
+        for cookie in header.split(";"):
+            name, _, value = cookie.strip().partition("=")
+            if len(value) >= 16 or self.is_secret(name) or "sess" in name.lower():
+                yield value.strip('"')
 
     def beginning(self, text: str, length: int) -> str:
         """The first `length` characters, redacted, at a cost that does not grow with `text`."""
@@ -151,8 +165,14 @@ def _without(secret: str, shown: re.Match[str]) -> str:
     return shown[1] + quoted(json.loads(shown[2]).replace(secret, MARK))
 
 
+def is_placeholder(text: str) -> bool:
+    """Tell whether this only stands for a secret, as `${TOKEN}` does."""
+    return bool(_compiled(_built_in()["placeholder"]).fullmatch(text))
+
+
 def _is_common(secret: str) -> bool:
-    return secret in MARK or bool(_compiled(_built_in()["common"]["pattern"]).fullmatch(secret))
+    common = _compiled(_built_in()["common"]["pattern"])
+    return secret in MARK or bool(common.fullmatch(secret)) or is_placeholder(secret)
 
 
 def _words(name: str) -> str:
@@ -167,6 +187,6 @@ def _masked(match: re.Match[str]) -> str:
     """The match with its `value` group hidden, or all of it where it has none."""
     start, end = match.span("value" if match.groupdict().get("value") is not None else 0)
     text = match.string
-    if start == end or _compiled(_built_in()["placeholder"]).fullmatch(text, start, end):
+    if start == end or is_placeholder(text[start:end]):
         return match[0]
     return text[match.start() : start] + MARK + text[end : match.end()]

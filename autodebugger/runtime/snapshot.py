@@ -82,7 +82,7 @@ class Composer:
         self._rules = config.redaction
         # As far as a capture would show them, so that one that was cut short is found too.
         shown = limits.characters
-        held = [secret[:shown] for secret in self._rules.held_in(os.environ.copy())]
+        held = [secret[:shown] for secret in self._rules.held_in(os.environ.copy().items())]
         self._known = [(secret, quoted(secret)[1:-1]) for secret in held]
 
     def place(self, path: str, function: str, version: int) -> None:
