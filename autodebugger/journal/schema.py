@@ -1,6 +1,6 @@
 """The journal's tables, in types that SQLite and PostgreSQL share.
 
-A change to them is a new `FORMAT`, with a step in `migrations.py`. A new type of event is not.
+A change to them is a new `FORMAT`, and needs a migration. A new type of event is not.
 """
 
 from sqlalchemy import Column, Index, Integer, MetaData, Table, Text

@@ -7,21 +7,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, Engine, func, insert, select
+from sqlalchemy import Connection, Engine, func, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.journal import rows
 from autodebugger.journal.events import Draft, Event
 from autodebugger.journal.graph import no_event
-from autodebugger.journal.migrations import format_of, migrate
-from autodebugger.journal.schema import FORMAT, events, runs
+from autodebugger.journal.schema import FORMAT, events, journal_format, metadata, runs
 from autodebugger.journal.state import Saved, State, blank
 from autodebugger.journal.store import MemoryStore, seal, to_save
 
 _LARGEST = 2**31 - 1
 _IDS_AT_ONCE = 500
 _AGENTS_REMEMBERED = 256
+
+
+def _format_of(connection: Connection) -> int:
+    """0 for a database with no journal in it."""
+    if not inspect(connection).has_table(journal_format.name):
+        return 0
+    return connection.scalar(select(func.max(journal_format.c.version))) or 0
 
 
 class SqlStore(ABC):
@@ -43,17 +49,23 @@ class SqlStore(ABC):
         """What to tell the user about an error of the driver."""
 
     def prepare(self) -> None:
-        """Make or migrate the tables. A newer format is refused, and left as it is."""
+        """Make the tables. Another format is refused, and left as it is."""
         with self._transaction() as connection:
-            found = format_of(connection)
-        if found < FORMAT:
+            found = _format_of(connection)
+        if not found:
             with self._transaction(lock="") as connection:
-                migrate(connection)
-        elif found > FORMAT:
+                if not (found := _format_of(connection)):  # Another process may have come first.
+                    # With no check, so that someone else's table is an error, and never written to.
+                    metadata.create_all(connection, checkfirst=False)
+                    connection.execute(insert(journal_format), {"version": FORMAT})
+                    return
+        if found != FORMAT:
             self.close()
             raise InputError(
-                f"The journal {self.name} has format {found}; this version reads up to {FORMAT}.",
-                "Upgrade autodebugger, or use another journal.",
+                f"The journal {self.name} has format {found}; this version reads {FORMAT}.",
+                "Upgrade autodebugger, or use another journal."
+                if found > FORMAT
+                else "Use another journal.",
             )
 
     def append(self, draft: Draft) -> Event:

@@ -10,17 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import create_engine
 from sqlalchemy.event import listens_for
 
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.facts import Progress, ToolResult
 from autodebugger.journal.log import Journal
-from autodebugger.journal.schema import FORMAT, metadata
+from autodebugger.journal.schema import FORMAT
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.state import blank, fold, sha256
 from autodebugger.journal.store import MemoryStore
@@ -48,19 +45,6 @@ journal, parents = Journal(store, "run", Redactor()), []
 for n in range(int(count)):
     parents = [journal.record(Progress(text=f"{name} {n}"), "Shell", parents).id]
     print(parents[0], flush=True)
-"""
-
-FORMAT_1 = """
-CREATE TABLE journal_format (version INTEGER NOT NULL PRIMARY KEY);
-INSERT INTO journal_format VALUES (1);
-CREATE TABLE events (run_id TEXT NOT NULL, position INTEGER NOT NULL, id TEXT NOT NULL,
-    agent_id TEXT NOT NULL, logical_seq INTEGER NOT NULL, event_type TEXT NOT NULL,
-    timestamp TEXT NOT NULL, payload TEXT NOT NULL, PRIMARY KEY (run_id, position));
-CREATE UNIQUE INDEX events_by_id ON events (run_id, id);
-CREATE UNIQUE INDEX events_by_agent ON events (run_id, agent_id, logical_seq);
-CREATE INDEX events_by_type ON events (event_type, run_id, position);
-CREATE TABLE edges (run_id TEXT NOT NULL, child_id TEXT NOT NULL, ordinal INTEGER NOT NULL,
-    parent_id TEXT NOT NULL, PRIMARY KEY (run_id, child_id, ordinal))
 """
 
 
@@ -230,34 +214,13 @@ def test_each_kind_of_edit_is_detected_where_it_was_made(place, opened):
         store.events("a")
 
 
-def test_an_older_journal_is_migrated_with_its_events(place, opened):
-    memory = MemoryStore()
-    rows = [
-        f"('run', {n}, 'e{n}', 'A', {n}, 'message', '{event.timestamp.isoformat()}', '{{}}')"
-        for n in range(1, 34)
-        for event in [memory.append(draft())]
-    ]
-    sql(place, *FORMAT_1.split(";"), f"INSERT INTO events VALUES {', '.join(rows)}")
-    store = opened()
-    assert store.events_of_type("message") == memory.events("run")
-    assert store.saved("run") == memory.saved("run") != []
-    assert store.append(draft()) == memory.append(draft())
-    assert sql(place, "SELECT version FROM journal_format ORDER BY 1") == [(1,), (2,)]
-    if isinstance(place, str):
-        engine = create_engine(place.replace("://", "+psycopg://"))
-    else:
-        engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(place))
-    with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-    engine.dispose()
-
-
-def test_a_newer_format_is_refused_and_left_alone(place, opened):
+@pytest.mark.parametrize(("found", "advice"), [(FORMAT + 1, "Upgrade"), (1, "Use another")])
+def test_another_format_is_refused_and_left_alone(place, opened, found, advice):
     opened().close()
-    sql(place, "UPDATE journal_format SET version = version + 1")
-    with pytest.raises(InputError, match=f"format {FORMAT + 1}.*Upgrade"):
+    sql(place, f"UPDATE journal_format SET version = {found}")
+    with pytest.raises(InputError, match=f"format {found}.*{advice}"):
         opened()
-    assert sql(place, "SELECT version FROM journal_format") == [(FORMAT + 1,)]
+    assert sql(place, "SELECT version FROM journal_format") == [(found,)]
 
 
 def test_a_table_of_another_program_is_left_alone(place):
