@@ -36,8 +36,9 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def no_settings_from_outside(monkeypatch, tmp_path_factory):
     """Keep the developer's own settings and git configuration out of every test."""
+    read = ("AD_", "GIT_", "OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_GEMINI_")
     for name in list(os.environ):
-        if name.startswith(("AD_", "GIT_")) and not name.startswith("AD_TEST_"):
+        if name.startswith(read) and not name.startswith("AD_TEST_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

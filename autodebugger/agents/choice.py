@@ -19,10 +19,20 @@ class Provider:
     address_setting: str = ""
     key_setting: str = ""
     usual_key: str = ""
-    """The variable that the provider's own tools read. Its value goes to the provider alone."""
+    """The variable that the provider's own tools read. Its value goes where they send it."""
+    gateway_variables: tuple[str, ...] = ()
+    """The variables that point those tools at another address, such as a company's gateway."""
     domains: tuple[str, ...] = ()
     price_list: str = ""
     """The provider's id in genai-prices."""
+
+    @property
+    def gateway_variable(self) -> str:
+        """The first of `gateway_variables` that is set."""
+        return next((v for v in self.gateway_variables if os.environ.get(v, "").strip()), "")
+
+    def owns(self, address: str) -> bool:
+        return f".{urlsplit(address).hostname}".endswith(self.domains)
 
 
 PROVIDERS = {
@@ -32,6 +42,7 @@ PROVIDERS = {
         address_setting="openai_base_url",
         key_setting="openai_key",
         usual_key="OPENAI_API_KEY",
+        gateway_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
         domains=(".api.openai.com",),
         price_list="openai",
     ),
@@ -40,6 +51,7 @@ PROVIDERS = {
         address_setting="azure_endpoint",
         key_setting="azure_key",
         usual_key="AZURE_OPENAI_API_KEY",
+        gateway_variables=("AZURE_OPENAI_ENDPOINT",),
         domains=(".openai.azure.com", ".services.ai.azure.com", ".cognitiveservices.azure.com"),
         price_list="azure",
     ),
@@ -49,6 +61,7 @@ PROVIDERS = {
         address_setting="anthropic_base_url",
         key_setting="anthropic_key",
         usual_key="ANTHROPIC_API_KEY",
+        gateway_variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
         domains=(".api.anthropic.com",),
         price_list="anthropic",
     ),
@@ -57,6 +70,7 @@ PROVIDERS = {
         address="https://generativelanguage.googleapis.com/v1beta/openai",
         key_setting="gemini_key",
         usual_key="GEMINI_API_KEY",
+        gateway_variables=("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
         domains=(".generativelanguage.googleapis.com",),
         price_list="google",
     ),
@@ -75,6 +89,7 @@ class Model:
     key: str = field(default="", repr=False)
     key_variable: str = ""
     """Where the key came from, or where it should be put."""
+    address_variable: str = ""
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"
@@ -95,7 +110,7 @@ def choose_model(settings: Settings, flag: str | None = None) -> Model | None:
     prefix, slash, name = named.strip().partition("/")
     if slash and prefix.lower() in PROVIDERS:
         prefix = prefix.lower()
-    elif not slash or settings.openai_base_url:
+    elif not slash or settings.openai_base_url or PROVIDERS["openai"].gateway_variable:
         prefix, name = "openai", named.strip()
     else:
         raise InputError(
@@ -109,8 +124,11 @@ def choose_model(settings: Settings, flag: str | None = None) -> Model | None:
 
 def _model(settings: Settings, prefix: str, name: str) -> Model:
     provider = PROVIDERS[prefix]
-    address = _address(settings, prefix)
-    at_home = f".{urlsplit(address).hostname}".endswith(provider.domains)
+    source, theirs = _variable(provider.address_setting), provider.gateway_variable
+    if not (address := getattr(settings, provider.address_setting, None)):
+        address, source = (os.environ[theirs], theirs) if theirs else (provider.address, source)
+    address = _address(prefix, address, source)
+    at_home = provider.owns(address)
     api = provider.api
     if prefix in ("openai", "azure"):
         # Compatible servers speak Chat Completions; OpenAI's newest models call no tools there.
@@ -118,23 +136,32 @@ def _model(settings: Settings, prefix: str, name: str) -> Model:
 
     secret = getattr(settings, provider.key_setting, None)
     key, variable = secret.get_secret_value() if secret else "", _variable(provider.key_setting)
+    if not key and _takes_usual_key(prefix, address):
+        key = os.environ.get(provider.usual_key, "")
+        variable = provider.usual_key if key else variable
     if not key and at_home:
-        if not (key := os.environ.get(provider.usual_key, "")):
-            raise InputError(
-                f"There is no key for {prefix}/{name}.",
-                f"Set {variable} or {provider.usual_key}, or name another provider/model.",
-            )
-        variable = provider.usual_key
+        usual = f" or {provider.usual_key}" if _takes_usual_key(prefix, address) else ""
+        raise InputError(
+            f"There is no key for {prefix}/{name}.",
+            f"Set {variable}{usual}, or name another provider/model.",
+        )
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds a character that no key has.", "Copy the key again.")
-    return Model(prefix, name, api, address, key, variable)
+    return Model(prefix, name, api, address, key, variable, source)
 
 
-def _address(settings: Settings, prefix: str) -> str:
+def _takes_usual_key(prefix: str, address: str) -> bool:
+    """Whether the provider's own tools would send their key there."""
     provider = PROVIDERS[prefix]
-    variable = _variable(provider.address_setting)
-    address: str = getattr(settings, provider.address_setting, None) or provider.address
+    if theirs := provider.gateway_variable:
+        gateway = _address(prefix, os.environ[theirs], theirs)
+        if not provider.owns(gateway):
+            return urlsplit(gateway)[:2] == urlsplit(address)[:2]
+    return provider.owns(address)
+
+
+def _address(prefix: str, address: str, variable: str) -> str:
     if not address:
         raise InputError(
             "Azure OpenAI needs the address of your resource.",
@@ -153,6 +180,9 @@ def _address(settings: Settings, prefix: str) -> str:
         return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/openai')[0]}/openai/v1"
     if prefix == "anthropic":
         return address.removesuffix("/v1")
+    if prefix == "gemini":
+        # Google's own tools are given the root, and add the version.
+        return f"{address.partition('/v1beta')[0]}/v1beta/openai"
     if prefix == "ollama" and not parts.path:
         return f"{address}/v1"
     return address.removesuffix("/chat/completions")

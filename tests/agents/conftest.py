@@ -65,9 +65,19 @@ def bench(tmp_path, monkeypatch):
     monkeypatch.setattr("autodebugger.agents.agent.FIRST_WAIT_SECONDS", 0.01)
     with ExitStack() as stack:
 
-        def make(script, provider="openai", task="Find the {{$bug}}.", server=None, **settings):
+        def make(
+            script,
+            provider="openai",
+            task="Find the {{$bug}}.",
+            server=None,
+            gateway="",
+            **settings,
+        ):
             server = stack.enter_context(model_server(script, **(server or {})))
-            chosen = Settings(**{**server.settings(provider), **settings})
+            given = {**server.settings(provider), **settings}
+            if gateway:
+                monkeypatch.setenv(gateway, given.pop(gateway.lower()))
+            chosen = Settings(**given)
             run = stack.enter_context(make_run(tmp_path, chosen))
             connection = stack.enter_context(Connection(choose_model(chosen), 1000))
             tools = [Tool(echo, "Toys", True), Tool(crash, "Toys", True), find_tool("read_result")]

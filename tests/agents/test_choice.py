@@ -73,3 +73,47 @@ def test_a_missing_key_names_both_variables(monkeypatch):
 
     with pytest.raises(InputError, match="AD_ANTHROPIC_KEY or ANTHROPIC_API_KEY"):
         choose_model(Settings(), "anthropic/m")
+
+
+GATEWAY = "https://llm.corp.example"
+
+
+@pytest.mark.parametrize(
+    ("provider", "variable", "given", "path"),
+    [
+        ("openai", "OPENAI_BASE_URL", "/v1/", "/v1"),
+        ("openai", "OPENAI_API_BASE", "/v1", "/v1"),
+        ("anthropic", "ANTHROPIC_BASE_URL", "/claude", "/claude"),
+        ("anthropic", "ANTHROPIC_API_URL", "", ""),
+        ("anthropic", "ANTHROPIC_API_BASE", "/v1", ""),
+        ("azure", "AZURE_OPENAI_ENDPOINT", "/", "/openai/v1"),
+        ("gemini", "GOOGLE_GEMINI_BASE_URL", "/google", "/google/v1beta/openai"),
+        ("gemini", "GEMINI_API_BASE", "/v1beta", "/v1beta/openai"),
+    ],
+)
+def test_a_gateway_set_for_other_tools_is_ours_too(monkeypatch, provider, variable, given, path):
+    monkeypatch.setenv(variable, GATEWAY + given)
+
+    usual = choose_model(Settings(), f"{provider}/m")
+    own = choose_model(Settings(**{f"{provider}_key": "own"}), f"{provider}/m")
+
+    assert (usual.address, usual.key) == (GATEWAY + path, f"usual-{provider}")
+    assert (own.address, own.key) == (GATEWAY + path, "own")
+
+
+def test_a_gateways_key_goes_to_no_other_address(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", GATEWAY)
+
+    assert choose_model(Settings(openai_base_url=f"{GATEWAY}/team"), "m").key == "usual-openai"
+    for other in (PROXY, GATEWAY.replace("https", "http"), f"{GATEWAY}:8443"):
+        assert choose_model(Settings(openai_base_url=other), "m").key == ""
+    with pytest.raises(InputError, match="Set AD_OPENAI_KEY, or"):
+        choose_model(Settings(openai_base_url=PROVIDERS["openai"].address), "m")
+
+
+def test_a_misspelt_gateway_is_refused_and_an_empty_one_is_none(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "llm.corp.example")
+    with pytest.raises(InputError, match=r"^ANTHROPIC_BASE_URL is not an address"):
+        choose_model(Settings(), "anthropic/m")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", " ")
+    assert choose_model(Settings(), "anthropic/m").address == PROVIDERS["anthropic"].address

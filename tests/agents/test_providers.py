@@ -5,8 +5,9 @@ import json
 import pytest
 
 from autodebugger.agents.agent import ModelError
+from autodebugger.agents.choice import choose_model
 from autodebugger.journal.facts import Progress, ToolCall
-from tests.support.model_server import PROVIDERS, Fail, Turn, call, say
+from tests.support.model_server import KEY, PROVIDERS, Fail, Turn, call, say
 
 every_wire = pytest.mark.parametrize("provider", PROVIDERS)
 SIGNED = {"google": {"thought_signature": "sealed"}}
@@ -163,3 +164,18 @@ def test_what_was_set_for_another_tool_is_not_sent(bench, provider, monkeypatch)
     at.turn()
 
     assert "of-another-tool" not in str(at.server.requests[0].headers)
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_the_gateway_of_other_tools_gets_the_request_and_their_key(bench, provider, monkeypatch):
+    prefix = provider.upper()
+    monkeypatch.setenv(f"{prefix}_API_KEY", KEY)
+    monkeypatch.setenv(f"{prefix}_CUSTOM_HEADERS", "X-Team: payments")
+    at = bench([say("Done.")], provider, gateway=f"{prefix}_BASE_URL", **{f"{provider}_key": None})
+    # Before anything is sent, so that a wrong choice cannot reach a public host.
+    assert choose_model(at.run.settings).host == f"127.0.0.1:{at.server.server_port}"
+
+    assert at.turn() == "Done."
+
+    headers = str(at.server.requests[0].headers)
+    assert KEY in headers and "payments" in headers

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from autodebugger.agents.choice import PROVIDERS, Model
+from autodebugger.agents.choice import Model
 from autodebugger.plaintext import one_line
 
 _TOO_LONG = re.compile(
@@ -52,8 +52,7 @@ def understand(error: Exception, model: Model, *, begun: bool) -> Setback:
     said = _words(body) or str(error.__cause__ or "") or str(error) or type(error).__name__
     said = one_line(said.replace(model.key, "[redacted]") if model.key else said, 240).rstrip(".")
     clues, host = f"{said} {body}", model.host
-    setting = PROVIDERS[model.provider].address_setting
-    address = f"AD_{setting.upper()}" if setting else "the network"
+    address = model.address_variable or "the network"
 
     # An error inside a stream has the status of the stream, so its words have to tell.
     is_rate = status == 429 or (status < 300 and _RATE_LIMIT.search(clues))
