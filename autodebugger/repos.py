@@ -1,25 +1,37 @@
-"""Finding the git repo that a folder is in, and asking git about it without GitPython.
-
-History and commits go through `codebase/git.py`. This is for the layers below that, and for the
-paths on which GitPython's import would be felt.
-"""
+"""Finding the git repo that a folder is in, and running git there."""
 
 import os
 import subprocess
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.programs import GIT_REDIRECTS, end_tree, environment
 
 # A repo may be someone else's, and `core.fsmonitor` names a program to run. Without optional
 # locks, `git status` leaves the user's index as it is.
 GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
-REDIRECTS = (
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
-    *(f"GIT_{kind}_PATHSPECS" for kind in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
-)
-"""Inherited from a git hook or alias, these would aim our commands at the user's own index, or
-change which files a path stands for."""
+unredirected_environment = environment
+TIMEOUT = 600
+MAX_OUTPUT = 4000
+
+
+@dataclass(frozen=True)
+class GitAnswer:
+    ok: bool
+    data: bytes
+    errors: str
+
+    @property
+    def text(self) -> str:
+        return os.fsdecode(self.data).strip()
+
+    @property
+    def output(self) -> str:
+        """The end of all that git and its hooks printed."""
+        output = f"{self.data.decode(errors='replace').strip()}\n{self.errors}".strip()
+        return output if len(output) <= MAX_OUTPUT else f"…{output[-MAX_OUTPUT:]}"
 
 
 class NoRepoError(UnreachableError):
@@ -47,25 +59,50 @@ def find_repo(folder: Path) -> Path:
     raise NoRepoError(f"{folder.resolve()} is not in a git repo.")
 
 
-def unredirected_environment() -> dict[str, str]:
-    """Ours, for a program that may run git in a folder of our choice."""
-    return {name: value for name, value in os.environ.items() if name not in REDIRECTS}
+def try_git(
+    folder: Path, *arguments: str, env: Mapping[str, str] | None = None, terminal: bool = True
+) -> GitAnswer:
+    """Run a git command that may fail. Without the `terminal`, nothing below it can ask there."""
+    try:
+        # GitPython is slow to import, and refuses to where there is no git.
+        from git import Git, GitCommandNotFound
+    except ImportError as error:
+        raise _no_git(folder) from error
+    # It would give the user's hooks the C locale. Its LANGUAGE keeps git's own messages English.
+    env = {"LC_ALL": os.environ.get("LC_ALL", ""), **(env or {})}
+    command = [*GIT, "-C", str(folder), *arguments]
+    # GitPython can add variables to a command's environment, but cannot take any out.
+    if inherited := [name for name in GIT_REDIRECTS if name in os.environ and name not in env]:
+        command = ["env", *(word for name in inherited for word in ("-u", name)), *command]
+    try:
+        # Given a folder that is gone, it would run in the current one. And after Ctrl-C, the thread
+        # of its `kill_after_timeout` would keep us from exiting until that time is up.
+        started = Git().execute(command, as_process=True, env=env, start_new_session=not terminal)
+    except GitCommandNotFound as error:
+        raise _no_git(folder) from error
+    assert started.proc
+    with started.proc as process:
+        try:
+            data, errors = process.communicate(timeout=TIMEOUT)
+        except subprocess.TimeoutExpired:
+            return GitAnswer(False, b"", f"It did not finish in {TIMEOUT} s.")
+        finally:
+            if process.poll() is None:
+                end_tree(process)
+    return GitAnswer(process.returncode == 0, data, errors.decode(errors="replace").strip())
+
+
+def run_git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> GitAnswer:
+    """Run a git command that should succeed."""
+    answer = try_git(folder, *arguments, env=env)
+    if not answer.ok:
+        raise UnreachableError(f"git failed in {folder}: {answer.output}")
+    return answer
 
 
 def git_output(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-    """What a git command prints. Raises `UnreachableError` if it fails."""
-    try:
-        done = subprocess.run(
-            [*GIT, "-C", folder, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env={**unredirected_environment(), **(env or {})},
-        )
-    except OSError as error:
-        raise no_git(folder) from error
-    if done.returncode:
-        raise UnreachableError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout)
+    """All that a git command prints, with the spaces at its ends."""
+    return os.fsdecode(run_git(folder, *arguments, env=env).data)
 
 
 def listed_files(folder: Path, *options: str) -> list[str]:
@@ -73,5 +110,5 @@ def listed_files(folder: Path, *options: str) -> list[str]:
     return git_output(folder, "ls-files", "-z", *options).split("\0")[:-1]
 
 
-def no_git(folder: Path) -> UnreachableError:
+def _no_git(folder: Path) -> UnreachableError:
     return UnreachableError(f"Cannot run git in {folder}.", "Install git, and put it on PATH.")

@@ -34,6 +34,7 @@ def door(tmp_path_factory):
     repo = make_repo(top / "door", {"app.py": APP})
     git(top, "init", "--quiet", "--bare", "remote.git")
     git(repo, "remote", "add", "origin", str(top / "remote.git"))
+    git(repo, "push", "origin", "main")
     env = {name: str(top / folder) for name, folder in FOLDERS.items()}
     env["AD_MODEL"] = "nobody/none-such"
 

@@ -11,12 +11,12 @@ from itertools import count
 from pathlib import Path
 
 from autodebugger.codebase.files import inside_repo
-from autodebugger.codebase.git import MAX_OUTPUT, TIMEOUT, run_git, try_git
 from autodebugger.codebase.merge import carry_over
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import CommitError, InputError, UnreachableError
 from autodebugger.locks import lock
-from autodebugger.repos import unredirected_environment
+from autodebugger.programs import start
+from autodebugger.repos import MAX_OUTPUT, TIMEOUT, run_git, try_git
 from autodebugger.scratch import scratch_folder
 
 _TREE = "autodebugger-commit"
@@ -145,13 +145,11 @@ def _free_branch(repo: Path, wanted: str) -> str:
 @contextmanager
 def _scratch_worktree(repo: Path, tree: Path, branch: str, head: str) -> Iterator[None]:
     """An empty worktree on a new branch. The branch stays only if the block succeeds."""
-    with subprocess.Popen(
+    with start(
         [*_UNDO, repo, tree, branch, head],
-        env=unredirected_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
     ) as undoer:
         assert undoer.stdin and undoer.stdout
         try:

@@ -17,10 +17,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autodebugger.codebase.git import run_git
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.interrupts import undisturbed
-from autodebugger.repos import unredirected_environment
+from autodebugger.programs import end_tree, start
+from autodebugger.repos import run_git
 from autodebugger.service.launch import runtime_environment
 from autodebugger.settings import Consent, Settings, load_settings
 from autodebugger.workspace import Workspace
@@ -150,23 +150,20 @@ def serving(repo: Path, settings: Settings) -> Iterator[Stage]:
         port = probe.getsockname()[1]
     argv = [word.format(python=sys.executable, port=port) for word in _manifest()["server"]]
     with _log(workspace).open("wb") as log:
-        process = subprocess.Popen(
+        # Ctrl-C is for us: the service has to outlive our probes.
+        process = start(
             argv,
             cwd=repo,
-            env=runtime_environment(workspace, settings, unredirected_environment()),
-            stdin=subprocess.DEVNULL,
+            env=runtime_environment(workspace, settings, os.environ),
             stdout=log,
             stderr=log,
-            # Ctrl-C is for us: the service has to outlive our probes.
-            start_new_session=True,
             preexec_fn=_ending_with_us(),
         )
         try:
             yield Stage(settings, workspace, port, process)
         finally:
             with undisturbed():
-                process.kill()
-                process.wait()
+                end_tree(process)
 
 
 def example_folder() -> Path:

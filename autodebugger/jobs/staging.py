@@ -1,19 +1,17 @@
 """An incident of the example service, made to happen in a scratch repo."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from autodebugger.errors import UnreachableError
 from autodebugger.jobs import example
-from autodebugger.repos import unredirected_environment
+from autodebugger.programs import end_tree, start
 
 
 @dataclass(frozen=True)
@@ -34,20 +32,10 @@ def staging(
     script = example.example_folder() / example.INCIDENTS / "stage.py"
     argv = [sys.executable, "-B", str(script), name, str(repo), f"--seed={seed}"]
     argv += ["--databases", *databases] if databases else []
-    with subprocess.Popen(
-        argv,
-        env=unredirected_environment(),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
-    ) as stage:
+    with start(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stage:
         try:
             if not (told := stage.stdout and stage.stdout.readline()):
                 raise UnreachableError(f"The scenario {name} could not be staged in {repo}.")
             yield Staged(**json.loads(told))
         finally:
-            with suppress(ProcessLookupError):
-                if sys.platform == "win32":
-                    stage.kill()
-                else:
-                    os.killpg(stage.pid, signal.SIGKILL)
+            end_tree(stage)

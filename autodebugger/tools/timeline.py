@@ -203,7 +203,7 @@ def _results(run: Run, *tools: str) -> list[Event]:
 
 def _is_first(run: Run, sha: str) -> bool:
     """The commit that adds everything names everything, and changed nothing."""
-    from autodebugger.codebase.git import try_git
+    from autodebugger.repos import try_git
 
     return not try_git(run.workspace.repo, "rev-parse", "--verify", "--quiet", f"{sha}^").ok
 

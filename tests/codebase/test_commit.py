@@ -13,11 +13,11 @@ from autodebugger.codebase.commit import (
     has_uncommitted_edits,
     patch_on_head,
 )
-from autodebugger.codebase.git import try_git
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.errors import CommitError, InputError, RefusedError, UnreachableError
 from autodebugger.interrupts import interruptible
+from autodebugger.repos import try_git
 from autodebugger.service.tree import is_running
 from tests.support.outside import need_program
 from tests.support.repos import git, make_repo, write_files

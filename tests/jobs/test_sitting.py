@@ -142,6 +142,7 @@ def test_commit_apply_and_push_act_when_their_flags_say_so(own_shop, tmp_path, s
     repo, url = own_shop
     git(tmp_path, "init", "--quiet", "--bare", "remote.git")
     git(repo, "remote", "add", "origin", str(tmp_path / "remote.git"))
+    git(repo, "push", "origin", "main")
     flags = {"commit": True, "apply": True, "push": True, "format": "json"}
     status, out, errors = sit(repo, url, [FIX], **flags)
     assert status == 0, errors

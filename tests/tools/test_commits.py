@@ -67,11 +67,15 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
                 dispatch(fixed, tool, {})
     assert (git(repo, "status", "--porcelain"), branches(tmp_path)) == ("", [])
 
+    with fixed.allowing("push"), pytest.raises(RefusedError, match="would also publish 1 other"):
+        dispatch(fixed, "push_branch", {})
+    git(repo, "push", "origin", "main")
+
     with fixed.allowing("apply", "push"):
         dispatch(fixed, "apply_patch", {})
         dispatch(fixed, "push_branch", {})
     assert HONEST in (repo / "prices.py").read_text()
-    assert branches(tmp_path) == [made.branch]
+    assert branches(tmp_path) == [made.branch, "main"]
     git(repo, "stash", "--include-untracked")
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from autodebugger.codebase.git import run_git, try_git
 from autodebugger.errors import InputError
-from autodebugger.repos import GIT
+from autodebugger.repos import GIT, run_git, try_git
 from autodebugger.signals.diagnostics.running import run_program
 
 MAX_FILES = 100

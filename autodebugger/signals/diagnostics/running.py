@@ -3,9 +3,7 @@
 import os
 import shlex
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -15,8 +13,8 @@ from typing import IO
 
 from pydantic import BaseModel
 
+from autodebugger import programs
 from autodebugger.errors import UnreachableError
-from autodebugger.repos import unredirected_environment
 from autodebugger.settings.files import PREFIX
 
 MAX_BYTES = 2**20
@@ -61,20 +59,12 @@ def run_program(
 ) -> CommandOutput:
     """Run `argv`. Unless `to_the_end`, it is stopped once it has printed more than we keep."""
     program = find_program(argv[0], folder)
-    env = {k: v for k, v in unredirected_environment().items() if not k.startswith(PREFIX)}
+    env = {k: v for k, v in os.environ.items() if not k.startswith(PREFIX)} | programs.NO_ASKPASS
     start = time.monotonic()
     # Files rather than pipes, which a daemon that the program starts would hold open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
-            process = subprocess.Popen(
-                [program, *argv[1:]],
-                cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
-            )
+            process = programs.start([program, *argv[1:]], env, cwd=folder, stdout=out, stderr=err)
         except (OSError, ValueError) as error:
             raise UnreachableError(f"Cannot start {program}: {error}.") from error
         timed_out = False
@@ -86,7 +76,8 @@ def run_program(
                     process.wait(0.05)
             status = process.returncode
         finally:
-            _end(process)
+            if process.returncode is None:
+                programs.end_tree(process)
         return CommandOutput(
             command=shlex.join(argv),
             exit_status=status,
@@ -96,17 +87,6 @@ def run_program(
             timed_out=timed_out,
             ms=round((time.monotonic() - start) * 1000, 1),
         )
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
-        with suppress(subprocess.TimeoutExpired):  # One that waits for a dead disk cannot die.
-            process.wait(5)
 
 
 def _too_long(*files: IO[bytes]) -> bool:
