@@ -14,12 +14,12 @@ import typer
 from markdown_it import MarkdownIt
 
 from autodebugger.cli import build_app
+from autodebugger.incident.logs.scan import LogPass, Query
+from autodebugger.incident.times import Clock
 from autodebugger.repair import templates
 from autodebugger.repair.scene import Scene
 from autodebugger.repair.tidy import tidy_patch
 from autodebugger.settings import Settings
-from autodebugger.signals.logs.scan import LogPass, Query
-from autodebugger.signals.times import Clock
 from autodebugger.tools import registry
 from autodebugger.tools.dispatch import call
 from tests.support.repos import make_repo, make_run

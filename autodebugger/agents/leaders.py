@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from autodebugger.agents.choice import Model
-from autodebugger.agents.fixing import Fixer
-from autodebugger.agents.incident.supervisor import Supervisor
 from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.fix_tests.agent import Fixer
+from autodebugger.incident.supervisor import Supervisor
 from autodebugger.journal.findings import start_of
 from autodebugger.tools.run import Run
 

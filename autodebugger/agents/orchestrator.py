@@ -13,6 +13,7 @@ from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.specialists import SPECIALISTS, specialist
 from autodebugger.errors import AutoDebuggerError, ReplicaError
+from autodebugger.incident.tools.diagnostics import unconfigured_tools
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER
@@ -20,7 +21,6 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
 from autodebugger.journal.log import facts
 from autodebugger.tools import results
-from autodebugger.tools.diagnostics import unconfigured_tools
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
 

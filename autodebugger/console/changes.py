@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from autodebugger.console.styles import MARKS, columns, heading, indented, place, prose
+from autodebugger.fix_tests import views as tests
 from autodebugger.investigation.changes import views as changes
-from autodebugger.investigation.failing import views as tests
 from autodebugger.journal.events import Event
 from autodebugger.plaintext import one_line
 

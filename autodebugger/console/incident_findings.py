@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
-from autodebugger.investigation.incident.views import field
+from autodebugger.incident.views import field
 from autodebugger.journal.events import Event
 from autodebugger.plaintext import one_line
 

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from autodebugger.investigation import debate
+from autodebugger.fix_tests import views as failing
+from autodebugger.incident import views as incident
 from autodebugger.investigation.changes import views as changes
-from autodebugger.investigation.failing import views as failing
-from autodebugger.investigation.incident import views as incident
 from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.protocol import sections as protocol
 from autodebugger.journal.agent_names import ORCHESTRATOR, SUPERVISOR
@@ -15,6 +14,7 @@ from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolR
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import facts
 from autodebugger.journal.spending import spending_by_agent
+from autodebugger.panel import views
 from autodebugger.plaintext import counted
 
 SUSPECTS_SHOWN = 10
@@ -199,7 +199,7 @@ SECTIONS: dict[str, Section] = {
     "Timeline": incident.timeline,
     "Sources": incident.sources,
     "Hypotheses": protocol.hypotheses,
-    "The panel": debate.section,
+    "The panel": views.section,
     "Tests": protocol.tests,
     "Root cause": _cause,
     "Evidence": incident.evidence,

@@ -8,9 +8,9 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from autodebugger.errors import InputError, UnreachableError
+from autodebugger.fix_tests import views as test_views
+from autodebugger.incident import views as incident_views
 from autodebugger.investigation.changes import views as change_views
-from autodebugger.investigation.failing import views as test_views
-from autodebugger.investigation.incident import views as incident_views
 from autodebugger.investigation.memory.learning import learn
 from autodebugger.investigation.protocol.sections import post_mortem
 from autodebugger.investigation.report import report

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.agents.panel.roles import MODERATOR, choose_models
 from autodebugger.errors import InputError
 from autodebugger.interrupts import Terminated
 from autodebugger.jobs.audience import Audience
@@ -17,12 +16,13 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelSeated
 from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.log import latest
+from autodebugger.panel.roles import MODERATOR, choose_models
 from autodebugger.settings import Settings
 from autodebugger.tools.run import Run
 
 if TYPE_CHECKING:
     from autodebugger.agents.orchestrator import Orchestrator
-    from autodebugger.agents.panel.chair import Panel
+    from autodebugger.panel.chair import Panel
 
 Play = Callable[[float], None]
 """Runs the playbook for so many seconds, to gather the evidence that a model starts from."""
@@ -132,7 +132,7 @@ class Conversation:
         return leader_for(self._run, self._model, budget, self._speak)
 
     def _panel(self, budget: float) -> "Panel":
-        from autodebugger.agents.panel.chair import Panel
+        from autodebugger.panel.chair import Panel
 
         run, audience = self._run, self._audience
         models = _members(run.settings, self._choices, run.journal.events)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from autodebugger.incident.demo import staging
 from autodebugger.jobs import example
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.place import open_workspace
 from autodebugger.jobs.sitting import Ending
-from autodebugger.jobs.staging import staging
 from autodebugger.workspace import Workspace
 
 
@@ -23,8 +23,8 @@ def run_demo(name: str | None, choices: Choices) -> Ending:
 
 
 def _incident(name: str, choices: Choices) -> Ending:
-    from autodebugger.investigation.incident.opening import open_incident
-    from autodebugger.jobs.incidents import run_incident
+    from autodebugger.incident.job import run_incident
+    from autodebugger.incident.scope import open_incident
 
     repo = example.new_repo_folder()
     choices.audience.tell("Deploying a service and sending it traffic, for about 10 s.\n")

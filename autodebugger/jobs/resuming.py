@@ -59,7 +59,7 @@ def resume_run(
     if seated and "prompt_language" not in settings.model_fields_set:
         settings = settings.model_copy(update={"prompt_language": seated.language})
     if latest(events, IncidentOpened):
-        from autodebugger.jobs.incidents import resume_incident
+        from autodebugger.incident.job import resume_incident
 
         return resume_incident(past.id, settings, workspace, choices, model, url, message)
 

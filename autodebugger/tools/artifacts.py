@@ -8,7 +8,7 @@ from pydantic import Field
 
 from autodebugger.errors import InputError
 from autodebugger.formats import refuse_newer
-from autodebugger.signals.results import Gathered
+from autodebugger.tools.gathered import Gathered
 from autodebugger.tools.run import Run, acting
 
 FORMAT = 1

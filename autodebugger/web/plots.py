@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from autodebugger.incident.metrics.results import Series
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import Surveyed
 from autodebugger.journal.log import latest
-from autodebugger.signals.metrics.results import Series
 from autodebugger.web.shapes import Shape
 
 MAX_PLOTS = 24

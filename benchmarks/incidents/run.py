@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodebugger.jobs.staging import staging
+from autodebugger.incident.demo import staging
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import io
 
 from autodebugger.console.asking import confirm
-from autodebugger.tools.approval import set_off
+from autodebugger.incident.tools.approval import set_off
 
 
 def test_foreign_text_can_neither_hide_a_command_nor_answer_for_the_user(monkeypatch, capsys):

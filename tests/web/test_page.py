@@ -10,13 +10,13 @@ from typing import ClassVar
 import pytest
 from playwright.sync_api import expect
 
+from autodebugger.incident.metrics.results import ChangePoint, Metrics, Series, Trend
+from autodebugger.incident.tools.approval import set_off
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import Fact, Hypothesis, ToolCall, ToolResult
 from autodebugger.journal.facts.changes import Bisected, Commit
 from autodebugger.journal.facts.incident import Moment, Surveyed
 from autodebugger.journal.facts.panel import RoundBegan
-from autodebugger.signals.metrics.results import ChangePoint, Metrics, Series, Trend
-from autodebugger.tools.approval import set_off
 from autodebugger.web.assets import NO_MAP, assets
 from tests.support.findings import CAUSE, facts_that_all_say, journalled_run, verdict
 from tests.support.model_server import call, model_server, say

@@ -32,6 +32,6 @@ def fix_tests(
     skipped. After three attempts that leave the same failures, it stops and lists them. The result
     and the exit status are those of `debug`.
     """
-    from autodebugger.jobs.fixing import fix_command
+    from autodebugger.fix_tests.job import fix_command
 
     flags.perform(lambda choices: fix_command(command, objective or "", repo, choices))

@@ -66,9 +66,9 @@ def incident(
     request is given or found, it goes on as `debug` does. The result and the exit status are those
     of `debug`, so a diagnosis with no verified fix exits with 1.
     """
-    from autodebugger.investigation.incident.opening import checked_text, open_incident, with_window
+    from autodebugger.incident.job import project_of, run_incident
+    from autodebugger.incident.scope import checked_text, open_incident, with_window
     from autodebugger.investigation.problem import problem_from_flags
-    from autodebugger.jobs.incidents import project_of, run_incident
     from autodebugger.jobs.place import workspace_at
     from autodebugger.service.address import split_url
 

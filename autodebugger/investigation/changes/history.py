@@ -5,6 +5,7 @@ from itertools import groupby
 
 from autodebugger.codebase import history
 from autodebugger.errors import AutoDebuggerError
+from autodebugger.incident.tools.logs import search_logs
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Committed,
@@ -27,7 +28,6 @@ from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts, latest
 from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import call
-from autodebugger.tools.logs import search_logs
 from autodebugger.tools.run import Run
 
 _OF_A_RUN = (RunStarted, ProblemSet, Reproduction, RootCause, CommandRan, Committed, RunFinished)

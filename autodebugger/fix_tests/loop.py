@@ -1,0 +1,225 @@
+"""The loop of `fix-tests`: attempt, run again, and let the fingerprint say what comes next."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.errors import ReplicaError
+from autodebugger.fix_tests.referee import Referee, Standing
+from autodebugger.fix_tests.reproducing import reproduce, until_the_end
+from autodebugger.fix_tests.searching import Target, can_be_searched, is_assertion, search
+from autodebugger.fix_tests.suite.cases import Case
+from autodebugger.fix_tests.suite.source import goes_on
+from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
+from autodebugger.investigation.changes.history import note_history
+from autodebugger.journal.agent_names import PLAYBOOK
+from autodebugger.journal.facts import Reproduction, Verdict
+from autodebugger.journal.facts.changes import CommandRan, Cycle, Escalated, Failure
+from autodebugger.journal.findings import best_verdict
+from autodebugger.journal.log import facts
+from autodebugger.journal.references import at
+from autodebugger.journal.rules.failing import fingerprint, next_cycle
+from autodebugger.plaintext import counted, one_line
+from autodebugger.service.process import Service
+from autodebugger.tools.causal import decide, evaluate
+from autodebugger.tools.referee import appoint
+from autodebugger.tools.run import Run
+
+MOST_SAME = 3
+MOST_ATTEMPTS = 50
+_TOGETHER = 8
+_BRIEF_SECONDS = 15.0
+_NEXT = {
+    "first": "",
+    "same": "They are the same, so the approach changes.",
+    "subset": "The rest come next.",
+    "different": "They are different ones, so a new cycle starts.",
+}
+
+Model = Callable[[Run, Referee, float, str], None]
+"""Lets a model try patches for some seconds. It is given the event that lists the failures."""
+
+
+@dataclass(frozen=True)
+class Approach:
+    name: str
+    attempt: Callable[[Referee], None]
+
+
+def fix_tests(
+    run: Run, command: Service, budget: float, model: Model | None = None
+) -> "Loop | None":
+    """All that it finds is journalled. It starts no attempt after `budget` seconds of trying."""
+    if reproduced := reproduce(run, command, budget):
+        leader, run.leader = run.leader, PLAYBOOK
+        try:
+            loop = Loop(run, reproduced, budget, model)
+            loop.play()
+        finally:
+            run.leader = leader
+        note_history(run)
+        return loop
+    return None
+
+
+class Loop:
+    def __init__(self, run: Run, start: Reproduced, budget: float, model: Model | None) -> None:
+        self._run, self._start, self._model = run, start, model
+        self._deadline = time.monotonic() + budget
+        self._verifier = CommandVerifier(start, run.redactor)
+        until_the_end(run).callback(self._verifier.close)
+        self._standing = Standing(Patch(()), start.copy, start.failing(start.copy))
+        self._ran = self._record_run(facts(run.journal.events, Reproduction)[-1][0].id)
+        run.scenario = ANY_COMMAND
+        appoint(run, self._referee())
+        self._exhausted: set[object] = set()
+        self._tried: set[object] = set()
+        self._cycle = ""
+
+    def play(self) -> None:
+        run, approaches, same = self._run, self._approaches(), 0
+        failing = run.journal.value(at(self._ran, "failing"))
+        first = Cycle(fingerprint=fingerprint(failing), change="first", failures=len(failing))
+        self._cycle, attempts = run.record(first, [self._ran]).id, 0
+        self._tell(first)
+        while self._standing.failing:
+            if reason := self._reason_to_stop(same, attempts):
+                run.record(Escalated(reason=reason, failing=self._failures()), [self._cycle])
+                return
+            approach, referee = approaches[same], self._referee()
+            approach.attempt(referee)
+            after = self._take_stock(referee, approach.name)
+            same, attempts = same + 1 if after.change == "same" else 0, attempts + 1
+            if after.failures and same < MOST_SAME:
+                self._tell(after)
+
+    @contextmanager
+    def following_up(self) -> Iterator[None]:
+        """A patch that passes in this block, after the loop has ended, is kept like any other."""
+        appoint(self._run, referee := self._referee())
+        try:
+            yield
+        finally:
+            if referee.best:
+                self._take_stock(referee, "a follow-up")
+
+    def _take_stock(self, referee: Referee, approach: str) -> Cycle:
+        run, ports = self._run, {"before": at(self._ran, "failing")}
+        if referee.best:
+            self._advance(referee.best)
+        ports["after"] = at(self._ran, "failing")
+        after = Cycle(
+            **evaluate(run, next_cycle, ports),
+            failures=len(self._standing.failing),
+            approach=approach,
+        )
+        self._cycle = decide(run, after, ports, next_cycle, parents=[self._cycle]).id
+        return after
+
+    def _approaches(self) -> Sequence[Approach]:
+        together = Approach("a brief search for each kind of failure", self._search_briefly)
+        if self._model:
+            first, again = ("the model", "the model, asked for another way")
+            return together, Approach(first, self._ask_model), Approach(again, self._ask_model)
+        return (
+            together,
+            Approach("a longer search for one test at a time", self._search_singly),
+            Approach("a search for two faults in one test", self._search_in_two_steps),
+        )
+
+    def _reason_to_stop(self, same: int, attempts: int) -> str:
+        if not self._start.shown:
+            return f"No patch could be verified. {self._start.detail}"
+        if same == MOST_SAME:
+            advice = "" if self._model else " A model can try more than the search: see --model."
+            return f"{MOST_SAME} approaches in a row left the same failures.{advice}"
+        if attempts == MOST_ATTEMPTS:
+            return f"{MOST_ATTEMPTS} attempts have not made the command pass."
+        return "The budget ran out; --budget gives more." * (self._left <= 0)
+
+    @property
+    def _left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _referee(self) -> Referee:
+        return Referee(self._start, self._verifier, self._standing)
+
+    def _advance(self, best: Standing) -> None:
+        run, self._standing = self._run, best
+        verdicts = {event.id: verdict for event, verdict in facts(run.journal.events, Verdict)}
+        if best_verdict(run.journal.events) != verdicts[best.event]:  # A later try did less.
+            run.record(verdicts[best.event], [best.event])
+        self._verifier.known_to_fail = best.failing
+        appoint(run, self._referee())
+        self._ran = self._record_run(best.event)
+
+    def _record_run(self, parent: str) -> str:
+        standing = self._standing
+        patch = standing.patch.id if standing.patch.changes else ""
+        ran = CommandRan(patch=patch, passed=len(standing.run.passed), failing=self._failures())
+        return self._run.record(ran, [parent]).id
+
+    def _failures(self) -> tuple[Failure, ...]:
+        return tuple(
+            Failure(name=case.name, error=case.error, message=_first_line(case))
+            for case in self._standing.failing.values()
+        )
+
+    def _tell(self, cycle: Cycle) -> None:
+        failures = f"{counted(cycle.failures, 'failure')}, fingerprint {cycle.fingerprint}."
+        self._run.say(f"{failures} {_NEXT[cycle.change]}".strip())
+
+    def _kinds(self) -> list[list[Case]]:
+        """The tests that crash at one line, or are cases of one function, may share a fault."""
+        kinds: dict[object, list[Case]] = {}
+        for case in self._standing.run.failing.values():
+            if can_be_searched(case) and self._standing.failing.get(case.name) is case:
+                kind = case.name.partition("[")[0] if is_assertion(case) else case.frames[-1:]
+                kinds.setdefault(kind, []).append(case)
+        return list(kinds.values())
+
+    def _search_briefly(self, referee: Referee) -> None:
+        targets = (Target(tuple(kind[:_TOGETHER])) for kind in self._kinds())
+        self._search(referee, targets, 1 / 3, _BRIEF_SECONDS)
+
+    def _search_singly(self, referee: Referee) -> None:
+        cases = (kind[n] for n in (0, -1) for kind in self._kinds())
+        self._search(referee, (Target((case,)) for case in cases), 2 / 3)
+
+    def _search_in_two_steps(self, referee: Referee) -> None:
+        cases = (kind[0] for kind in self._kinds() if goes_on(kind[0], referee.blueprint.tree))
+        self._search(referee, (Target((case,), past=True) for case in cases), 1.0)
+
+    def _search(
+        self, referee: Referee, targets: Iterable[Target], share: float, most: float = 3600.0
+    ) -> None:
+        """Give `share` of the time that is left to the targets, until one of them is mended."""
+        waiting = [*{t.key: t for t in targets if t.key not in self._exhausted}.values()]
+        waiting.sort(key=lambda target: target.key in self._tried)
+        end = time.monotonic() + share * self._left
+        for number, target in enumerate(waiting):
+            left = end - time.monotonic()
+            if referee.reached or (number and left <= 0):
+                return
+            # Most targets end early, so each may have more than its even share.
+            seconds = min(most, left / min(2, len(waiting) - number))
+            case = target.cases[0]
+            self._run.say(f"{case.name}: {_first_line(case)}")
+            self._tried.add(target.key)
+            try:
+                done = search(self._run, referee, target, seconds, self._ran)
+            except ReplicaError as error:
+                self._run.say(str(error), warning=True)
+                done = True
+            if done:
+                self._exhausted.add(target.key)
+
+    def _ask_model(self, referee: Referee) -> None:
+        assert self._model
+        self._model(self._run, referee, self._left, self._ran)
+
+
+def _first_line(case: Case) -> str:
+    return one_line(case.message.strip().partition("\n")[0], 200)

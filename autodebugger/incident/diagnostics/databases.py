@@ -1,0 +1,57 @@
+"""Choosing a database, and asking it for a plan."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote
+
+from autodebugger.errors import InputError
+from autodebugger.incident.diagnostics.plans import Engine
+
+Value = str | int | float | bool | None
+
+_URL = re.compile(r"(?P<scheme>postgres(?:ql)?|sqlite3?)(?:\+\w+)?://(?P<rest>.*)", re.I | re.S)
+
+
+@dataclass(frozen=True)
+class Database:
+    name: str
+    engine: Engine
+    address: str = field(repr=False)
+    """A libpq URL, or a file's path."""
+
+
+def choose_database(name: str, databases: Mapping[str, str], repo: Path) -> Database:
+    """With no name, the only one. SQLAlchemy's spelling of a URL is understood too."""
+    if not databases:
+        raise InputError(
+            "No database is configured.",
+            'Set AD_DATABASES=\'{"main": "postgresql://HOST/NAME"}\', or a sqlite:///PATH.',
+        )
+    name = name or (next(iter(databases)) if len(databases) == 1 else "")
+    if name not in databases:
+        problem = f"There is no database {name!r}." if name else "There are several databases."
+        raise InputError(problem, f"Name one of: {', '.join(databases)}.")
+    match = _URL.fullmatch(databases[name].strip())
+    if match and match["scheme"].lower().startswith("postgres"):
+        return Database(name, "postgresql", f"postgresql://{match['rest']}")
+    if match and match["rest"].startswith("/"):
+        path = unquote(match["rest"][1:].partition("?")[0])
+        return Database(name, "sqlite", str(repo / path))
+    raise InputError(f"The URL of the database {name} is not postgresql://... or sqlite:///PATH.")
+
+
+def values_for(
+    names: Sequence[str], given: Sequence[Value] | Mapping[str, Value] | None
+) -> list[Value] | None:
+    """The values of a query's parameters, in order; `None` when they are not known."""
+    if not given:
+        return None
+    if isinstance(given, Mapping):
+        if set(given) != set(names):
+            raise InputError(f"The query's parameters are: {', '.join(names) or 'none'}.")
+        return [given[name] for name in names]
+    if len(given) != len(names):
+        raise InputError(f"The query takes {len(names)} parameters, and got {len(given)}.")
+    return list(given)

@@ -1,0 +1,84 @@
+"""The agent that leads an incident: it sends collectors out, tests, and alone decides."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from autodebugger.agents import briefing
+from autodebugger.agents.connection import Connection
+from autodebugger.agents.history import result_width
+from autodebugger.agents.limits import Allowance
+from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.agents.prompts import read_prompt
+from autodebugger.incident.collectors import COLLECTORS, collector
+from autodebugger.investigation.memory import tools as memory
+from autodebugger.investigation.toolbox import all_tools
+from autodebugger.journal.agent_names import SUPERVISOR
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Brief, ToolResult
+from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
+from autodebugger.journal.findings import Findings
+from autodebugger.tools.registry import Tool
+from autodebugger.tools.results import NARROWEST, bounded, content
+from autodebugger.tools.run import Run
+
+_PLUGINS = ("Protocol", "Timeline", "Diagnostics", "Remediation", "Results")
+_READING_SOURCE = ("read_source", "search_text", "find_symbol")
+_FOR_A_REQUEST = (
+    *("record_request", "why", "set_probe", "remove_probe", "send_request", "get_snapshots"),
+    *("run_experiment", "propose_answer", "try_patch", "show_diff", "commit_patch", "find_usages"),
+)
+_ONLY_WITH_A_REQUEST = ("reproduce_cause", *_FOR_A_REQUEST)
+_SHOWN = ("get_timeline", "search_runbooks", "get_known_issues")
+
+
+@dataclass(frozen=True)
+class Supervisor(Orchestrator):
+    """It reads no log or metric itself, except as the test of a hypothesis."""
+
+    name: ClassVar[str] = SUPERVISOR
+
+    def _instructions(self) -> str:
+        with_request = ["request"] * bool(self.run.scenario)
+        return "\n\n".join(read_prompt(__package__, name) for name in ["supervisor", *with_request])
+
+    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+        own = [
+            tool
+            for name, tool in all_tools().items()
+            if tool.plugin in _PLUGINS or name in (*_READING_SOURCE, *_FOR_A_REQUEST)
+            if self.run.scenario or name not in _ONLY_WITH_A_REQUEST
+        ]
+        return [
+            *(collector(name, connection, allowance) for name in COLLECTORS),
+            *own,
+            *memory.TOOLS,
+        ]
+
+    def _brief(self) -> Event:
+        run, events = self.run, self.run.journal.events
+        found, width = Findings.of(events), result_width(run.settings.context_tokens)
+        (lines, results), (evidence, sources) = gathered(run), briefing.evidence(run)
+        text = read_prompt(
+            __package__,
+            "task",
+            incident=bounded(found.title, events[0].id, width // 4),
+            databases=", ".join(run.settings.databases) or "none",
+            hosts=", ".join(run.settings.http_hosts) or "none",
+            gathered=lines,
+            outcome=found.outcome,
+            evidence=evidence,
+        )
+        return run.record(Brief(to=self.name, text=text), [events[0].id, *results, *sources])
+
+
+def gathered(run: Run) -> tuple[str, list[str]]:
+    """What the playbook's collectors brought, a line each after its handle, and those handles."""
+    width = max(result_width(run.settings.context_tokens) // 6, NARROWEST)
+    last = {
+        event.payload.get("tool", event.event_type): event
+        for event in run.journal.events
+        if event.event_type in (IncidentOpened.TYPE, Surveyed.TYPE)
+        or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _SHOWN)
+    }
+    lines = (f"{e.id} {name}: {bounded(content(e), e.id, width)}" for name, e in last.items())
+    return "\n".join(lines), [event.id for event in last.values()]

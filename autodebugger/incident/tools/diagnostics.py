@@ -1,0 +1,196 @@
+"""Read-only looks at hosts, clusters, databases, addresses and history."""
+
+import math
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from autodebugger.errors import UnreachableError
+from autodebugger.incident.diagnostics import kubectl, ssh
+from autodebugger.incident.diagnostics.changes import RecentChanges, recent_changes
+from autodebugger.incident.diagnostics.commands import reading_command
+from autodebugger.incident.diagnostics.databases import Value, choose_database, values_for
+from autodebugger.incident.diagnostics.plans import QueryPlan
+from autodebugger.incident.diagnostics.running import CommandOutput, find_program, run_program
+from autodebugger.incident.diagnostics.web import Fetched, fetch
+from autodebugger.incident.times import utc
+from autodebugger.incident.tools.approval import need_approval
+from autodebugger.incident.tools.periods import window
+from autodebugger.settings import Settings
+from autodebugger.tools.registry import basic_tools, tool
+from autodebugger.tools.run import Run
+
+PLUGIN = "Diagnostics"
+
+_CONCISE_CHARACTERS = 2000
+ResponseFormat = Literal["concise", "detailed"]
+"""These results have no handle: what the concise form leaves out needs another call."""
+Command = Annotated[
+    str, Field(description="One program and its arguments: no pipe, wildcard or relative path.")
+]
+
+
+@tool(PLUGIN, default=False)
+def run_local_command(run: Run, command: Command) -> CommandOutput:
+    """Run a command that only reads on this machine, such as df, free, ps, ss, journalctl,
+    systemctl status, or tail and grep on logs. It waits for the user's approval."""
+    argv = reading_command(command, run.settings, local=True)
+    find_program(argv[0])
+    need_approval(run, "run_local_command", "on this machine", shlex.join(argv))
+    return run_program(argv, run.settings.diagnostic_timeout, folder=Path(Path.cwd().anchor))
+
+
+@tool(PLUGIN, default=False)
+def run_ssh_command(
+    run: Run,
+    host: Annotated[str, Field(description="One of the configured SSH hosts.")],
+    command: Command,
+) -> CommandOutput:
+    """Run a command that only reads on another host, such as df, free, ps, ss, journalctl,
+    systemctl status, or tail and grep on logs. It waits for the user's approval."""
+    words = reading_command(command, run.settings, local=False)
+    argv = ssh.ssh_command(host, words, run.settings)
+    ssh.check_host(host, run.settings)
+    find_program(argv[0])
+    need_approval(run, "run_ssh_command", f"on {host}, over SSH", shlex.join(words))
+    output = run_program(argv, run.settings.diagnostic_timeout)
+    ssh.check_reached(host, output)
+    _need_a_word(f"The SSH host {host}", run, output)
+    return output.model_copy(update={"command": shlex.join(words)})
+
+
+@tool(PLUGIN, default=False)
+def run_kubectl(
+    run: Run,
+    command: Annotated[str, Field(description="Such as: get pods -n shop -o wide")],
+) -> CommandOutput:
+    """Read from Kubernetes with get, describe, logs, events, top, or rollout status and history.
+    Secrets cannot be read. It waits for the user's approval."""
+    reading = kubectl.reading_kubectl(command, run.settings)
+    argv = kubectl.cluster_command(reading.words, run.settings)
+    cluster = kubectl.cluster_name(argv)
+    need_approval(run, "run_kubectl", f"on {cluster}", shlex.join(argv))
+    output = run_program(argv, run.settings.diagnostic_timeout)
+    kubectl.check_reached(argv, output)
+    _need_a_word(f"T{cluster[1:]}", run, output)
+    return kubectl.without_secrets(output, reading.output, run.redactor)
+
+
+@tool(PLUGIN, default=False)
+def run_db_explain(
+    run: Run,
+    query: Annotated[
+        str, Field(description="One SELECT or WITH. It may keep placeholders: ?, $1, %s, :name.")
+    ],
+    database: Annotated[str, Field(description="Its configured name, if there are several.")] = "",
+    parameters: Annotated[
+        list[Value] | dict[str, Value] | None,
+        Field(description="Values for the placeholders. Without them the plan is the generic one."),
+    ] = None,
+    response_format: ResponseFormat = "concise",
+) -> QueryPlan:
+    """Get the plan of a query from PostgreSQL or SQLite, without running it: which tables are
+    read in full, which by an index, and what indexes they have. It waits for approval."""
+    from autodebugger.incident.diagnostics.sql import reading_query
+
+    for url in run.settings.databases.values():
+        run.redactor.learn({"url": url})
+    chosen = choose_database(database, run.settings.databases, run.workspace.repo)
+    checked = reading_query(query, chosen.engine)
+    values = values_for(checked.parameters, parameters)
+    if chosen.engine == "sqlite":
+        from autodebugger.incident.diagnostics.sqlite import explain
+
+        shown = f"EXPLAIN QUERY PLAN {checked.text}"
+    else:
+        try:
+            from autodebugger.incident.diagnostics.postgres import explain
+        except ImportError as error:
+            raise UnreachableError(
+                f"The database {chosen.name} needs psycopg, which is not installed.",
+                "Install autodebugger with its extra `postgres`.",
+            ) from error
+        shown = f"EXPLAIN {checked.text}"
+    shown += f"\n-- with {values!r}" if values else ""
+    need_approval(run, "run_db_explain", f"on the database {chosen.name}, read-only", shown)
+    plan = explain(chosen, checked, values, run.settings.diagnostic_timeout)
+    if response_format == "concise" and len(plan.text) > _CONCISE_CHARACTERS:
+        return plan.model_copy(update={"text": f"{plan.text[:_CONCISE_CHARACTERS]}…"})
+    return plan
+
+
+@tool(PLUGIN, default=False)
+def git_recent_changes(
+    run: Run,
+    since: Annotated[str, Field(description="A time, or an age such as 2h.")] = "",
+    until: str = "",
+    paths: Annotated[tuple[str, ...], Field(description="Only changes to these.")] = (),
+    limit: Annotated[int, Field(ge=1, le=200)] = 20,
+    response_format: ResponseFormat = "concise",
+) -> RecentChanges:
+    """List the latest commits of the current branch, with their times, tags and files. The
+    detailed form has their diffs."""
+    span = window(run, since, until)
+    start, end = (utc(time) if math.isfinite(time) else None for time in (span.since, span.until))
+    return recent_changes(
+        run.workspace.repo, start, end, paths, limit, diffs=response_format == "detailed"
+    )
+
+
+@tool(PLUGIN, default=False)
+def http_get(
+    run: Run,
+    url: Annotated[str, Field(description="On one of the configured hosts.")],
+    timeout: Annotated[float | None, Field(gt=0, description="In seconds.")] = None,
+    response_format: ResponseFormat = "concise",
+) -> Fetched:
+    """GET a URL, such as a health page or a dependency's address, and time it. A timeout or a
+    refused connection is a result too, named in `failure`."""
+    fetched = get_url(run, url, run.settings.http_hosts, timeout)
+    if response_format == "detailed":
+        return fetched
+    kept = ("content-type", "location", "retry-after", "www-authenticate")
+    return fetched.model_copy(
+        update={
+            "headers": {name: value for name, value in fetched.headers.items() if name in kept},
+            "body": fetched.body[:_CONCISE_CHARACTERS],
+            "truncated": len(fetched.body) > _CONCISE_CHARACTERS,
+        }
+    )
+
+
+_OF_SOURCES = ("Logs", "Metrics", "Knowledge", "Timeline")
+
+
+def unconfigured_tools(settings: Settings) -> set[str]:
+    """The tools that could only refuse, and so are not worth a place in a model's context."""
+    needs: dict[str, object] = {
+        "run_ssh_command": settings.ssh_hosts,
+        "run_kubectl": shutil.which("kubectl"),
+        "run_db_explain": settings.databases,
+        "http_get": settings.http_hosts,
+        "get_available_remediations": settings.remediations,
+        "execute_remediation": settings.remediations,
+        "execute_recommended_remediation": settings.remediations,
+    }
+    readers = (name for name, each in basic_tools().items() if each.plugin in _OF_SOURCES)
+    needs |= dict.fromkeys(readers, settings.has_sources)
+    return {name for name, need in needs.items() if not need}
+
+
+def get_url(run: Run, url: str, hosts: tuple[str, ...], timeout: float | None = None) -> Fetched:
+    for headers in run.settings.http_headers.values():
+        run.redactor.learn(headers)
+    longest = run.settings.diagnostic_timeout
+    return fetch(url, hosts, run.settings, min(timeout or longest, longest))
+
+
+def _need_a_word(source: str, run: Run, output: CommandOutput) -> None:
+    if output.timed_out and not output.stdout:
+        raise UnreachableError(
+            f"{source} gave no answer within {run.settings.diagnostic_timeout:g} s.",
+            "If it is only slow, raise AD_DIAGNOSTIC_TIMEOUT.",
+        )

@@ -1,0 +1,137 @@
+"""The Metrics plugin: Prometheus, exports, request logs and the local process."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from autodebugger.incident.metrics.results import Metrics
+from autodebugger.incident.tools.periods import Since, Until, window
+from autodebugger.tools.artifacts import ResponseFormat, deliver
+from autodebugger.tools.registry import tool
+from autodebugger.tools.run import Run, per_run
+
+if TYPE_CHECKING:
+    from autodebugger.incident.metrics.process import Watch
+
+PLUGIN = "Metrics"
+
+Route = Annotated[
+    str, Field(description="Such as /orders: leaves out the series that are of other routes.")
+]
+
+
+@per_run
+def _watch(run: Run) -> Iterator["Watch"]:
+    from autodebugger.incident.metrics.process import Watch
+
+    yield Watch()
+
+
+@tool(PLUGIN, default=False)
+def get_performance_metrics(
+    run: Run,
+    route: Route = "",
+    since: Since = "",
+    until: Until = "",
+    response_format: ResponseFormat = "concise",
+) -> Metrics:
+    """Get latency and traffic, with any change in them."""
+    found = _gather(run, ("latency", "traffic"), since, until, route=route)
+    return deliver(run, found, response_format)
+
+
+@tool(PLUGIN, default=False)
+def get_error_rates(
+    run: Run,
+    route: Route = "",
+    since: Since = "",
+    until: Until = "",
+    response_format: ResponseFormat = "concise",
+) -> Metrics:
+    """Get the rates of errors, with any change in them."""
+    return deliver(run, _gather(run, ("errors",), since, until, route=route), response_format)
+
+
+@tool(PLUGIN, default=False)
+def get_resource_metrics(
+    run: Run,
+    pid: Annotated[
+        int | None,
+        Field(gt=0, lt=2**31, description="A local process to watch. Default: the service's."),
+    ] = None,
+    seconds: Annotated[float, Field(ge=0, le=120, description="How long to watch it.")] = 1,
+    since: Since = "",
+    until: Until = "",
+    response_format: ResponseFormat = "concise",
+) -> Metrics:
+    """Get memory, CPU, open files, threads, connections, disk and queues, with their limits.
+
+    The samples of a local process add up over the calls of a run, and analyze_trends sees them.
+    """
+    from autodebugger.incident.metrics.names import RESOURCES
+
+    if pid or run.url:
+        _watch(run).observe(pid or str(run.url), seconds)
+    return deliver(run, _gather(run, RESOURCES, since, until), response_format)
+
+
+@tool(PLUGIN, default=False)
+def analyze_trends(
+    run: Run,
+    metric: Annotated[
+        str | None,
+        Field(
+            max_length=200,
+            description="A name, a glob, or a kind: latency, traffic, errors, memory, cpu, files, "
+            "threads, connections, disk, queue. Default: all.",
+        ),
+    ] = None,
+    ceiling: Annotated[
+        float | None,
+        Field(gt=0, allow_inf_nan=False, description="Its limit, where no source has one."),
+    ] = None,
+    since: Since = "",
+    until: Until = "",
+    response_format: ResponseFormat = "concise",
+) -> Metrics:
+    """Find change points, anomalies, and leaks with their rate and time to exhaustion."""
+    found = _gather(run, (metric,) if metric else (), since, until, ceiling=ceiling)
+    return deliver(run, found, response_format)
+
+
+@tool(PLUGIN, default=False)
+def query_prometheus(
+    run: Run,
+    query: Annotated[str, Field(min_length=1, max_length=10_000, description="PromQL.")],
+    since: Annotated[
+        str, Field(description="A time, or an age such as 15m. Default: one instant, `until`.")
+    ] = "",
+    until: Until = "",
+    step: Annotated[
+        float | None,
+        Field(ge=0.001, le=1e8, description="Seconds between samples. Default: 240 samples."),
+    ] = None,
+    response_format: ResponseFormat = "concise",
+) -> Metrics:
+    """Run a PromQL query, at one instant or over a range."""
+    from autodebugger.incident.metrics.queries import ask_prometheus
+
+    found = ask_prometheus(run.settings, query, window(run, since, until), step)
+    return deliver(run, found, response_format)
+
+
+def _gather(
+    run: Run,
+    wanted: tuple[str, ...],
+    since: str,
+    until: str,
+    *,
+    route: str = "",
+    ceiling: float | None = None,
+) -> Metrics:
+    from autodebugger.incident.metrics.gathering import gather
+    from autodebugger.incident.metrics.names import Wanted
+
+    asked = Wanted(wanted, window(run, since, until), route)
+    return gather(run.settings, run.workspace.repo, asked, _watch(run), run.say, ceiling)

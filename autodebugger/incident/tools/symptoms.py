@@ -1,0 +1,92 @@
+"""Looking for a symptom before and after a remediation."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from autodebugger.errors import RefusedError, UnreachableError
+from autodebugger.incident.diagnostics.web import parse_url
+from autodebugger.incident.remediation.catalogue import filled
+from autodebugger.incident.remediation.steps import RemedyStep
+from autodebugger.incident.tools.diagnostics import get_url
+from autodebugger.service.exchange import Expectation, Response
+from autodebugger.settings.diagnostics import Remediation, SymptomCheck
+from autodebugger.tools.live import send_live
+from autodebugger.tools.run import Run
+
+_GOOD_IN_A_ROW = 3
+_PAUSE = 1.0
+
+
+class Sighting(BaseModel, frozen=True):
+    symptom: Literal["present", "absent", "unknown"]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Lookout:
+    text: str
+    """What it does, as a person is shown it."""
+    fault: Callable[[], str]
+    """Looks once, and says what is wrong; empty when nothing is."""
+    repeatable: bool = True
+
+    def watch(self, seconds: float) -> Sighting:
+        """Wait for the symptom to go. One good answer may be luck, so it takes several."""
+        deadline, good = time.monotonic() + seconds, 0
+        while good < (_GOOD_IN_A_ROW if self.repeatable else 1):
+            try:
+                fault, again = self.fault(), self.repeatable
+            except UnreachableError as error:  # As a service is, while it restarts.
+                fault, again = error.problem, True
+            except RefusedError as error:
+                return Sighting(symptom="unknown", detail=error.problem)
+            good = 0 if fault else good + 1
+            if fault and (not again or time.monotonic() >= deadline):
+                return Sighting(symptom="present", detail=fault)
+            time.sleep(_PAUSE * bool(fault))
+        return Sighting(symptom="absent")
+
+
+def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Lookout | None:
+    """By the action's own check, or else by the run's failing request."""
+    if action.check and action.check.url:
+        return _by_url(run, action.check, filled(action.check.url, values))
+    if action.check:
+        step = RemedyStep.of(
+            action.check.command, values, action.host, run.settings, run.workspace.repo
+        )
+        return _by_command(run, step)
+    if (scenario := run.scenario) is None or not run.url:
+        return None
+    return Lookout(
+        f"{scenario.repro} to {run.url}",
+        lambda: scenario.expect.missed_by(send_live(run, scenario.repro)),
+        repeatable=not scenario.repro.may_change_data,
+    )
+
+
+def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:
+    own_host = parse_url(url).netloc.decode()
+
+    def fault() -> str:
+        got = get_url(run, url, (own_host, *run.settings.http_hosts))
+        if got.status is None:
+            return got.detail
+        answer = Response(got.status, got.body, ms=got.ms)
+        if check.status is None and got.status >= 300:
+            return f"got {answer}"
+        return Expectation(check.status, text=check.text, ms=check.max_ms).missed_by(answer)
+
+    return Lookout(f"GET {url}", fault)
+
+
+def _by_command(run: Run, step: RemedyStep) -> Lookout:
+    def fault() -> str:
+        output = step.run(run.settings.diagnostic_timeout)
+        return output.ending if output.exit_status != 0 else ""
+
+    return Lookout(step.text, fault)

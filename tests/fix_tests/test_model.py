@@ -1,0 +1,137 @@
+"""A scripted model in the loop. It shows the plumbing and the guards, and no accuracy."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.agents.choice import choose_model
+from autodebugger.agents.leaders import leader_for
+from autodebugger.errors import CommitError
+from autodebugger.fix_tests import views
+from autodebugger.fix_tests.agent import ask_model
+from autodebugger.fix_tests.loop import fix_tests
+from autodebugger.fix_tests.suite.running import as_service
+from autodebugger.journal.facts import RunStarted
+from autodebugger.journal.findings import Findings
+from autodebugger.settings import Settings
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.run import User
+from tests.support.model_server import call, model_server, say
+from tests.support.repos import make_repo, make_run
+
+LINTER = """
+    import sys
+    lines = [*enumerate(open("app.py"), 1)]
+    for stage in ("import os", "print("):
+        found = [n for n, line in lines if stage in line and "noqa" not in line]
+        for n in found:
+            print(f"app.py:{n}:1: X{len(stage)} no {stage} here")
+        if found:
+            sys.exit(1)
+    """
+
+
+def patch(file, old, new):
+    return call("try_patch", edits=[{"file": file, "old": old, "new": new}])
+
+
+def helped(repo, argv, script, follow_up="", ended=None):
+    with model_server(script) as server:
+        settings = Settings(**server.settings())
+        model = choose_model(settings, None)
+        with make_run(repo, settings) as run:
+            run.record(RunStarted(command="fix-tests", repo=str(repo), model=str(model)))
+            command = as_service([sys.executable, *argv], repo, repo)
+            loop = fix_tests(run, command, 3000, lambda *given: ask_model(*given, model, print))
+            if follow_up:
+                with loop.following_up():
+                    leader_for(run, model, 3000, print).follow_up(follow_up)
+    if ended is not None:
+        ended.append(run)
+    return Findings.of(run.journal.events), views.field(run.journal.events)
+
+
+def test_a_linter_is_satisfied_stage_by_stage_and_never_silenced(tmp_path):
+    repo = make_repo(tmp_path, {"lint.py": LINTER, "app.py": "import os\nsize = 1\nprint(size)\n"})
+    script = [
+        patch("app.py", "import os", "import os  # noqa"),
+        patch("lint.py", "sys.exit(1)", "pass"),
+        say("I give up."),
+        patch("app.py", "import os\n", ""),
+        say("The import was unused."),
+        patch("app.py", "size = 1\nprint(size)\n", "size = 1\n"),
+        say("So was the print."),
+    ]
+    found, tests = helped(repo, ["lint.py"], script)
+
+    changes = [cycle.change for cycle in tests.cycles]
+    assert changes == ["first", "same", "same", "different", "same", "empty"]
+    assert [verdict.reason for verdict in found.rejected] == [
+        "app.py: it adds `noqa`, which can switch a check off.",
+        "lint.py: it edits the tests.",
+    ]
+    assert found.outcome == "fixed"
+    assert found.verdict.diff.endswith("-import os\n size = 1\n-print(size)\n")
+
+
+def test_a_follow_up_builds_on_the_kept_patch_and_ends_the_escalation(tmp_path):
+    repo = make_repo(tmp_path, {"lint.py": LINTER, "app.py": "import os\nsize = 1\nprint(size)\n"})
+
+    def follows(request):
+        assert not [name for name in request.tools if name.endswith("send_request")]
+        return patch("app.py", "print(size)\n", "")
+
+    script = [patch("app.py", "import os\n", ""), *[say("No more.")] * 3, follows, say("Done.")]
+    found, tests = helped(repo, ["lint.py"], script, "Drop the print.", ended := [])
+
+    assert (found.outcome, tests.failing, tests.escalated) == ("fixed", (), None)
+    assert (tests.cycles[-1].approach, len(tests.mended)) == ("a follow-up", 2)
+    # The copy goes with the run, so a later one cannot try the patch without this file.
+    (repo / "untracked.txt").write_text("")
+    with replace(ended[0], user=User(allowed=frozenset({"write"}))) as later:
+        with pytest.raises(CommitError, match="--apply"):
+            dispatch(later, "commit_patch", {})
+        (repo / "untracked.txt").unlink()
+        assert dispatch(later, "commit_patch", {}).output["files"] == ["app.py"]
+
+
+def test_a_model_gets_the_recording_and_cannot_get_round_a_test(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    files = {
+        "pytest.ini": "[pytest]\npython_files = check_*.py\n",
+        "codes.py": "def code(word):\n    raise NotImplementedError\n\ndef one():\n    return 1\n",
+        "check_codes.py": """
+            import codes
+
+            def test_code():
+                assert codes.code("stressed") == "desserts!"
+
+            def test_one():
+                assert codes.one() == 1
+            """,
+    }
+    stub, right = "raise NotImplementedError", "return word[::-1] + '!'"
+
+    def looks(request):
+        assert "recording of check_codes.py::test_code" in str(vars(request))
+        return call("why")
+
+    script = [
+        looks,
+        patch("check_codes.py", '== "desserts!"', "or True"),
+        patch("codes.py", stub, "raise __import__('py' 'test').skip.Exception()"),
+        patch("codes.py", stub, "return 'desserts!'"),
+        patch("codes.py", f"{stub}\n\ndef one():\n    return 1", f"{right}\n\none = int"),
+        patch("codes.py", stub, right),
+        say("It was never written."),
+    ]
+    found, tests = helped(make_repo(tmp_path, files), ["-m", "pytest"], script)
+
+    failed = [
+        " ".join(rung.detail for rung in verdict.checks if rung.result == "failed")
+        for verdict in found.rejected
+    ]
+    expected = ("edits the tests", "skips check_codes.py::test_code", "literal", "newly failed")
+    assert all(words in detail for words, detail in zip(expected, failed, strict=True)), failed
+    assert (found.outcome, tests.cycles[-1].approach) == ("fixed", "the model")
