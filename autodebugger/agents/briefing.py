@@ -18,6 +18,7 @@ from autodebugger.journal.facts import (
     ToolResult,
     Verdict,
 )
+from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
 from autodebugger.journal.facts.protocol import MinimalReproduction, Seeded, Stuck
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import latest
@@ -28,6 +29,7 @@ from autodebugger.tools.run import Run
 _SUSPECTS = 8
 _OF_EACH_KIND = 6
 _OF_A_HYPOTHESIS = ("id", "statement", "state", "probability", "evidence")
+_OF_AN_INCIDENT = ("get_timeline", "search_runbooks", "get_known_issues")
 
 
 def brief(run: Run, agent: str) -> Event:
@@ -97,3 +99,16 @@ def _pieces(events: list[Event]) -> list[tuple[Event, str, Any]]:
                 continue
         standing.setdefault(name, {})[about] = event, name, data
     return [item for kind in standing.values() for item in [*kind.values()][-_OF_EACH_KIND:]]
+
+
+def gathered(run: Run) -> tuple[str, list[str]]:
+    """What the playbook's collectors brought, a line each after its handle, and those handles."""
+    width = max(result_width(run.settings.context_tokens) // 6, NARROWEST)
+    last = {
+        event.payload.get("tool", event.event_type): event
+        for event in run.journal.events
+        if event.event_type in (IncidentOpened.TYPE, Surveyed.TYPE)
+        or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _OF_AN_INCIDENT)
+    }
+    lines = (f"{e.id} {name}: {bounded(content(e), e.id, width)}" for name, e in last.items())
+    return "\n".join(lines), [event.id for event in last.values()]

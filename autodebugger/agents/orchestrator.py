@@ -13,9 +13,8 @@ from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.specialists import SPECIALISTS, specialist
 from autodebugger.errors import AutoDebuggerError, ReplicaError
-from autodebugger.incident.tools.diagnostics import unconfigured_tools
 from autodebugger.investigation.memory import tools as memory
-from autodebugger.investigation.toolbox import all_tools
+from autodebugger.investigation.toolbox import usable_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
@@ -118,8 +117,7 @@ class Orchestrator:
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
         settings = self.run.settings
-        withheld = {*_WITHHELD, *unconfigured_tools(settings)}
-        tools = [tool for name, tool in all_tools().items() if name not in withheld]
+        tools = [tool for name, tool in usable_tools(settings).items() if name not in _WITHHELD]
         tools = [*tools, *memory.TOOLS]
         if not settings.specialists:
             return tools

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from autodebugger.console.styles import MARKS, columns, heading, indented, place, prose
-from autodebugger.fix_tests import views as tests
 from autodebugger.investigation.changes import views as changes
+from autodebugger.investigation.result import Tests, feature_field
 from autodebugger.journal.events import Event
 from autodebugger.plaintext import one_line
 
@@ -16,7 +16,7 @@ _SHOWN = 15
 
 def show(console: Console, events: Sequence[Event]) -> None:
     _show_changes(console, changes.field(events))
-    if found := tests.field(events):
+    if found := feature_field(events, "tests"):
         _show_tests(console, found)
 
 
@@ -57,7 +57,7 @@ def _show_changes(console: Console, found: changes.Changes) -> None:
         _note(console, recurrence)
 
 
-def _show_tests(console: Console, found: tests.Tests) -> None:
+def _show_tests(console: Console, found: Tests) -> None:
     if found.causes[1:]:
         console.print(heading("Faults"))
         _rows(console, ((place(f"{c.file}:{c.line}"), c.summary) for c in found.causes))

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
-from autodebugger.incident.views import field
+from autodebugger.investigation.result import Incident, feature_field
 from autodebugger.journal.events import Event
 from autodebugger.plaintext import one_line
 
@@ -16,7 +16,8 @@ _LONGEST = 300
 
 def show(console: Console, events: Sequence[Event]) -> None:
     """Nothing for a run of another kind."""
-    if not (incident := field(events)):
+    incident: Incident | None = feature_field(events, "incident")
+    if not incident:
         return
     if incident.evidence:
         console.print(heading("Evidence"))

@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from autodebugger.agents.choice import choose_model
+from autodebugger.agents.choice import Model, choose_model
 from autodebugger.fix_tests.loop import Loop, fix_tests
 from autodebugger.fix_tests.referee import Referee
 from autodebugger.fix_tests.suite.running import as_service
 from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.conversation import Conversation
+from autodebugger.jobs.conversation import Conversation, Driver, Leader, speech
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
 from autodebugger.jobs.place import open_workspace
+from autodebugger.jobs.resuming import take_up
 from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import RunStarted
+from autodebugger.settings import Settings
 from autodebugger.tools.run import Run
 from autodebugger.tools.runs import start_run
+from autodebugger.workspace import Workspace
 
 
 def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices: Choices) -> Ending:
@@ -51,9 +55,35 @@ def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices:
     return (helped or Sitting(run, choices)).hold(work)
 
 
+def resume(
+    run_id: str,
+    settings: Settings,
+    workspace: Workspace,
+    choices: Choices,
+    model: Model | None,
+    url: str | None,
+    message: str | None,
+) -> Ending:
+    """The loop is not taken up again. The run can still be committed, and its model asked."""
+    run = take_up(run_id, settings, workspace, choices, url)
+    if model and message:
+        helped = _Helped(run, model, choices)
+        return helped.hold(lambda: helped.follow_up(message))
+    run.leader = PLAYBOOK
+    return Sitting(run, choices).hold(lambda: None)
+
+
+class _FixerDriver(Driver):
+    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+        from autodebugger.fix_tests.agent import Fixer
+
+        return Fixer(run, model, budget, speech(choices, model))
+
+
 class _Helped(Conversation):
     """A sitting in which the loop leads, and gives the model a turn where the search fails."""
 
+    DRIVER = _FixerDriver()
     loop: Loop | None = None
 
     def follow_up(self, text: str) -> None:
@@ -64,4 +94,6 @@ class _Helped(Conversation):
         from autodebugger.fix_tests.agent import ask_model
 
         with self._turn():
-            ask_model(run, referee, seconds, failures, self._model, self._speak)
+            ask_model(
+                run, referee, seconds, failures, self._model, speech(self._choices, self._model)
+            )

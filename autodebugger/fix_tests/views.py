@@ -2,27 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from pydantic import BaseModel
-
 from autodebugger.investigation.markdown import code, prose, table
+from autodebugger.investigation.report import Views
+from autodebugger.investigation.result import Tests
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RootCause
-from autodebugger.journal.facts.changes import CommandRan, Cycle, Escalated, Failure
+from autodebugger.journal.facts.changes import CommandRan, Cycle, Escalated
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts, latest
 
 FAILURES_SHOWN = 50
-
-
-class Tests(BaseModel, frozen=True):
-    mended: tuple[Failure, ...]
-    failing: tuple[Failure, ...]
-    """With the patch, if there is one."""
-    escalated: str | None
-    """Why the loop stopped with failures left."""
-    cycles: tuple[Cycle, ...]
-    causes: tuple[RootCause, ...]
-    """One for each patch that passed, in order."""
 
 
 def field(events: Sequence[Event]) -> Tests | None:
@@ -67,3 +56,6 @@ def section(found: Findings, events: Sequence[Event]) -> Iterator[str]:
             ("Fault at", "Cause"),
             ((code(f"{each.file}:{each.line}"), prose(each.summary)) for each in tests.causes),
         )
+
+
+VIEWS = Views({"Problem": {"Failing tests": section}}, {"tests": field})

@@ -1,4 +1,5 @@
-"""What the systems around a service say: logs, metrics, runbooks, clusters and databases.
+"""`incident`: from logs, metrics, runbooks and history to a cause.
 
-May import service, codebase, journal and what lies below them.
+`job.py` starts a run, which `playbook/` or the `supervisor` leads. Both call `tools/`, thin
+wrappers of the other folders, which read the sources.
 """

@@ -14,12 +14,10 @@ from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.agent_names import SUPERVISOR
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import Brief, ToolResult
-from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
+from autodebugger.journal.facts import Brief
 from autodebugger.journal.findings import Findings
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.results import NARROWEST, bounded, content
-from autodebugger.tools.run import Run
+from autodebugger.tools.results import bounded
 
 _PLUGINS = ("Protocol", "Timeline", "Diagnostics", "Remediation", "Results")
 _READING_SOURCE = ("read_source", "search_text", "find_symbol")
@@ -28,7 +26,6 @@ _FOR_A_REQUEST = (
     *("run_experiment", "propose_answer", "try_patch", "show_diff", "commit_patch", "find_usages"),
 )
 _ONLY_WITH_A_REQUEST = ("reproduce_cause", *_FOR_A_REQUEST)
-_SHOWN = ("get_timeline", "search_runbooks", "get_known_issues")
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class Supervisor(Orchestrator):
     def _brief(self) -> Event:
         run, events = self.run, self.run.journal.events
         found, width = Findings.of(events), result_width(run.settings.context_tokens)
-        (lines, results), (evidence, sources) = gathered(run), briefing.evidence(run)
+        (lines, results), (evidence, sources) = briefing.gathered(run), briefing.evidence(run)
         text = read_prompt(
             __package__,
             "task",
@@ -69,16 +66,3 @@ class Supervisor(Orchestrator):
             evidence=evidence,
         )
         return run.record(Brief(to=self.name, text=text), [events[0].id, *results, *sources])
-
-
-def gathered(run: Run) -> tuple[str, list[str]]:
-    """What the playbook's collectors brought, a line each after its handle, and those handles."""
-    width = max(result_width(run.settings.context_tokens) // 6, NARROWEST)
-    last = {
-        event.payload.get("tool", event.event_type): event
-        for event in run.journal.events
-        if event.event_type in (IncidentOpened.TYPE, Surveyed.TYPE)
-        or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _SHOWN)
-    }
-    lines = (f"{e.id} {name}: {bounded(content(e), e.id, width)}" for name, e in last.items())
-    return "\n".join(lines), [event.id for event in last.values()]

@@ -1,35 +1,20 @@
 """An incident's part of the result and of the report."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-
-from pydantic import BaseModel
 
 from autodebugger.investigation.markdown import prose
+from autodebugger.investigation.report import Views
+from autodebugger.investigation.result import Incident
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.incident import (
     Cited,
     IncidentExplained,
     IncidentOpened,
-    Moment,
-    Source,
     Surveyed,
 )
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.ledger import Ledger
 from autodebugger.journal.log import latest
-
-
-class Incident(BaseModel, frozen=True):
-    onset: datetime | None
-    symptoms: tuple[str, ...]
-    timeline: tuple[Moment, ...]
-    sources: tuple[Source, ...]
-    evidence: tuple[Cited, ...]
-    """For the root cause."""
-    commit: str | None
-    """The one that brought the cause, if a test tied one to it."""
-    runbook: str | None
 
 
 def field(events: Sequence[Event]) -> Incident | None:
@@ -77,3 +62,9 @@ def evidence(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         yield "\n".join(f"- {prose(each.text)} ({each.evidence})" for each in incident.evidence)
         if incident.runbook:
             yield f"The runbook that fits best: {prose(incident.runbook)}"
+
+
+VIEWS = Views(
+    {"Problem": {"Timeline": timeline, "Sources": sources}, "Root cause": {"Evidence": evidence}},
+    {"incident": field},
+)

@@ -1,10 +1,10 @@
 """The Markdown report: a view of the journal, to paste into a pull request or a post-mortem."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from autodebugger.fix_tests import views as failing
-from autodebugger.incident import views as incident
+from autodebugger import features
 from autodebugger.investigation.changes import views as changes
 from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.protocol import sections as protocol
@@ -14,7 +14,6 @@ from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolR
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import facts
 from autodebugger.journal.spending import spending_by_agent
-from autodebugger.panel import views
 from autodebugger.plaintext import counted
 
 SUSPECTS_SHOWN = 10
@@ -32,10 +31,28 @@ Section = Callable[[Findings, Sequence[Event]], Iterator[str]]
 """Gives the paragraphs of one section. A section with none is left out."""
 
 
+@dataclass(frozen=True)
+class Views:
+    """What a side feature adds to the report and to the result."""
+
+    sections: Mapping[str, Mapping[str, Section]]
+    """By title, under the title of the core's section that they follow."""
+    fields: Mapping[str, Callable[[Sequence[Event]], object]] = field(default_factory=dict)
+
+
+def feature_views(events: Sequence[Event]) -> list[Views]:
+    return [features.load(name, "views").VIEWS for name in features.features_of(events)]
+
+
 def report(events: Sequence[Event]) -> str:
-    found = Findings.of(events)
-    paragraphs = list(_summary(found))
+    found, added = Findings.of(events), feature_views(events)
+    sections: dict[str, Section] = {}
     for title, section in SECTIONS.items():
+        sections[title] = section
+        for views in added:
+            sections |= views.sections.get(title, {})
+    paragraphs = list(_summary(found))
+    for title, section in sections.items():
         if body := [paragraph for paragraph in section(found, events) if paragraph]:
             paragraphs += [f"## {title}", *body]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
@@ -195,14 +212,9 @@ def _cost(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 SECTIONS: dict[str, Section] = {
     "Problem": _problem,
-    "Failing tests": failing.section,
-    "Timeline": incident.timeline,
-    "Sources": incident.sources,
     "Hypotheses": protocol.hypotheses,
-    "The panel": views.section,
     "Tests": protocol.tests,
     "Root cause": _cause,
-    "Evidence": incident.evidence,
     "What changed": changes.section,
     "Calibration": protocol.calibration,
     "Ruled out": protocol.ruled_out,

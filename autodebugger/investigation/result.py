@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
 from autodebugger.errors import InputError, UnreachableError
-from autodebugger.fix_tests import views as test_views
-from autodebugger.incident import views as incident_views
 from autodebugger.investigation.changes import views as change_views
 from autodebugger.investigation.memory.learning import learn
 from autodebugger.investigation.protocol.sections import post_mortem
-from autodebugger.investigation.report import report
+from autodebugger.investigation.report import feature_views, report
 from autodebugger.investigation.transcript import claim_transcript, transcript
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
@@ -24,6 +23,8 @@ from autodebugger.journal.facts import (
     Rung,
     Suspect,
 )
+from autodebugger.journal.facts.changes import Cycle, Failure
+from autodebugger.journal.facts.incident import Cited, Moment, Source
 from autodebugger.journal.facts.protocol import Calibration, Seeded
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.ledger import Held
@@ -51,6 +52,29 @@ class Fix(BaseModel, frozen=True):
     """The patch and its regression test, as a file for `git apply`."""
 
 
+class Incident(BaseModel, frozen=True):
+    onset: datetime | None
+    symptoms: tuple[str, ...]
+    timeline: tuple[Moment, ...]
+    sources: tuple[Source, ...]
+    evidence: tuple[Cited, ...]
+    """For the root cause."""
+    commit: str | None
+    """The one that brought the cause, if a test tied one to it."""
+    runbook: str | None
+
+
+class Tests(BaseModel, frozen=True):
+    mended: tuple[Failure, ...]
+    failing: tuple[Failure, ...]
+    """With the patch, if there is one."""
+    escalated: str | None
+    """Why the loop stopped with failures left."""
+    cycles: tuple[Cycle, ...]
+    causes: tuple[RootCause, ...]
+    """One for each patch that passed, in order."""
+
+
 class Result(BaseModel, frozen=True):
     """People script against these names."""
 
@@ -73,10 +97,10 @@ class Result(BaseModel, frozen=True):
     post_mortem: tuple[str, ...]
     """Why a run that got stuck found no cause."""
     calibration: Calibration | None
-    incident: incident_views.Incident | None
+    incident: Incident | None
     first_bad_commit: str | None
     changes: change_views.Changes
-    tests: test_views.Tests | None
+    tests: Tests | None
 
     @classmethod
     def of(cls, events: Sequence[Event], transcript: Path, report: Path) -> Self:
@@ -108,11 +132,16 @@ class Result(BaseModel, frozen=True):
             error=(found.finished.error or None) if found.finished else None,
             post_mortem=tuple(post_mortem(found)),
             calibration=latest(events, Calibration),
-            incident=incident_views.field(events),
+            incident=feature_field(events, "incident"),
             first_bad_commit=change_views.first_bad_commit(events),
             changes=change_views.field(events),
-            tests=test_views.field(events),
+            tests=feature_field(events, "tests"),
         )
+
+
+def feature_field(events: Sequence[Event], name: Literal["incident", "tests"]) -> Any:
+    """A field of the result that a side feature fills; `None` in a run of another kind."""
+    return next((v.fields[name](events) for v in feature_views(events) if name in v.fields), None)
 
 
 def _reproduction_status(found: Findings) -> Status:

@@ -3,55 +3,87 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from autodebugger import features
 from autodebugger.agents.choice import Model, choose_model
 from autodebugger.errors import InputError
 from autodebugger.interrupts import Terminated
 from autodebugger.jobs.audience import Audience
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.sitting import Ending, Sitting
-from autodebugger.journal.agent_names import ORCHESTRATOR, PANEL, PLAYBOOK
+from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts.panel import PanelSeated
+from autodebugger.journal.facts import ModelCall
 from autodebugger.journal.facts.protocol import Seeded
+from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import latest
-from autodebugger.panel.roles import MODERATOR, choose_models
 from autodebugger.settings import Settings
 from autodebugger.tools.run import Run
-
-if TYPE_CHECKING:
-    from autodebugger.agents.orchestrator import Orchestrator
-    from autodebugger.panel.chair import Panel
 
 Play = Callable[[float], None]
 """Runs the playbook for so many seconds, to gather the evidence that a model starts from."""
 
 
+class Leader(Protocol):
+    """The orchestrator, or what a side feature puts in its place."""
+
+    @property
+    def has_begun(self) -> bool: ...
+
+    @property
+    def has_answered(self) -> bool: ...
+
+    def lead(self, playbook: Play) -> None: ...
+
+    def follow_up(self, text: str) -> None: ...
+
+    def go_on(self) -> None: ...
+
+
+class Driver:
+    """How a model leads a run: as the orchestrator, unless a side feature overrides that."""
+
+    name = ORCHESTRATOR
+
+    def model(self, settings: Settings, choices: Choices, events: Sequence[Event]) -> Model | None:
+        return choose_model(settings, choices.model)
+
+    def restore(
+        self, settings: Settings, choices: Choices, events: Sequence[Event]
+    ) -> tuple[Settings, Choices]:
+        """What a resumed run goes on with, where the user has not said otherwise."""
+        had = (latest(events, ModelCall) or start_of(events)).model
+        return settings, replace(choices, model=choices.model or had)
+
+    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+        """Import the agents only here, because Semantic Kernel takes seconds to load."""
+        from autodebugger.agents.orchestrator import Orchestrator
+
+        return Orchestrator(run, model, budget, speech(choices, model))
+
+
+def speech(choices: Choices, model: Model) -> Callable[[str], None]:
+    return lambda text: choices.audience.speak(text, model.name)
+
+
+def driver_for(choices: Choices, own: Driver | None = None) -> Driver:
+    """The panel can lead any job, in place of the job's `own` driver."""
+    return features.load("panel", "job").DRIVER if choices.panel else own or Driver()
+
+
 def leading_model(
     settings: Settings, choices: Choices, events: Sequence[Event] = ()
 ) -> Model | None:
-    """The orchestrator's model, or the moderator's. It refuses a panel that cannot sit."""
     if choices.pause and not choices.panel:
         raise InputError("--pause waits between the rounds of a panel.", "Add --panel.")
-    if not choices.panel:
-        return choose_model(settings, choices.model)
-    return _members(settings, choices, events)[MODERATOR]
-
-
-def _members(settings: Settings, choices: Choices, events: Sequence[Event]) -> dict[str, Model]:
-    default = choose_model(settings, choices.model)
-    if choices.model and default is None:
-        raise InputError("--panel needs a model, and --model none allows none.", "Leave one out.")
-    seated = None if choices.model else latest(events, PanelSeated)
-    return choose_models(settings, default, seated.models if seated else None)
+    return driver_for(choices).model(settings, choices, events)
 
 
 class Conversation:
-    """It imports the agents at its first turn, because Semantic Kernel takes seconds to load."""
+    """A model's turns in one sitting."""
 
-    AGENT = ORCHESTRATOR
-    """Who leads, unless a panel does."""
+    DRIVER = Driver()
 
     def __init__(self, run: Run, model: Model, choices: Choices) -> None:
         run.leader = self.leader(model, choices)
@@ -65,7 +97,7 @@ class Conversation:
 
     @classmethod
     def leader(cls, model: Model | None, choices: Choices) -> str:
-        return PLAYBOOK if model is None else PANEL if choices.panel else cls.AGENT
+        return PLAYBOOK if model is None else driver_for(choices, cls.DRIVER).name
 
     def hold(self, work: Callable[[], None]) -> Ending:
         """Do the first turn and take follow-ups. With no fix, a model that failed is the end."""
@@ -78,16 +110,12 @@ class Conversation:
         with self._turn() as leader:
             leader.lead(play)
 
-    def debate(self) -> None:
-        """Let the panel take up a run that somebody else has led."""
-        with self._turn() as leader:
-            leader.go_on()
-
-    def resume(self, play: Play, message: str | None) -> None:
+    def resume(self, play: Play | None, message: str | None) -> None:
+        """With no `play`, a leader that is new to the run starts from what the journal holds."""
         with self._turn() as leader:
             if message:
                 leader.follow_up(message)
-            elif not leader.has_begun:
+            elif play and not leader.has_begun:
                 leader.lead(play)
             elif not leader.has_answered:
                 leader.go_on()
@@ -97,7 +125,7 @@ class Conversation:
             leader.follow_up(text)
 
     @contextmanager
-    def _turn(self) -> Iterator["Orchestrator | Panel"]:
+    def _turn(self) -> Iterator[Leader]:
         """A turn that fails or is stopped leaves the run, and what it has found, as they are."""
         from autodebugger.agents.agent import ModelError
 
@@ -109,7 +137,10 @@ class Conversation:
         self._outage = None
         try:
             budget = choices.seconds(run.settings, with_model=True)
-            yield self._panel(budget) if choices.panel else self._agent(budget)
+            heard = replace(
+                choices, audience=self._audience, pause=choices.pause and not self._is_repeat
+            )
+            yield driver_for(choices, self.DRIVER).leader(run, self._model, heard, budget)
         except ModelError as error:
             if self._is_repeat:
                 raise
@@ -122,23 +153,3 @@ class Conversation:
         finally:
             self._audience.end_speech()
             run.journal.listeners.remove(end_speech)
-
-    def _speak(self, text: str) -> None:
-        self._audience.speak(text, self._model.name)
-
-    def _agent(self, budget: float) -> "Orchestrator":
-        from autodebugger.agents.leaders import leader_for
-
-        return leader_for(self._run, self._model, budget, self._speak)
-
-    def _panel(self, budget: float) -> "Panel":
-        from autodebugger.panel.chair import Panel
-
-        run, audience = self._run, self._audience
-        models = _members(run.settings, self._choices, run.journal.events)
-
-        def speak(text: str, role: str) -> None:
-            audience.speak(text, f"{role} ({models[role].name})")
-
-        pauses = self._choices.pause and not self._is_repeat
-        return Panel(run, models, budget, speak, audience.ask_between_rounds if pauses else None)

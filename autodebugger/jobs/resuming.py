@@ -5,25 +5,25 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from autodebugger import features
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.problem import problem_from_data
 from autodebugger.jobs import example
 from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.conversation import Conversation, leading_model
+from autodebugger.jobs.conversation import Conversation, driver_for, leading_model
 from autodebugger.jobs.debugging import play
 from autodebugger.jobs.opening import reopen
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.jobs.place import workspace_at
 from autodebugger.jobs.sitting import Ending, Sitting
-from autodebugger.journal.agent_names import PANEL, PLAYBOOK
-from autodebugger.journal.facts import ModelCall, ProblemSet
-from autodebugger.journal.facts.incident import IncidentOpened
-from autodebugger.journal.facts.panel import PanelSeated
+from autodebugger.journal.agent_names import PLAYBOOK
+from autodebugger.journal.facts import ProblemSet
 from autodebugger.journal.findings import Findings, start_of
-from autodebugger.journal.log import latest
 from autodebugger.journal.presence import is_attended
 from autodebugger.service.address import split_url
+from autodebugger.settings import Settings
 from autodebugger.tools.run import Run
+from autodebugger.workspace import Workspace
 
 _COMMANDS_THAT_LEAD = ("debug", "demo", "fix-tests", "incident")
 """The run of an MCP client or of `tool` is open to other processes while it lasts."""
@@ -41,14 +41,10 @@ def resume_run(
             f"Wait for it or stop it. `autodebugger show {past.id}` shows how far it is.",
         )
     settings, workspace = workspace_at(past.repo, choices.consent)
-    seated = latest(events, PanelSeated)
-    if (seated or started.leader == PANEL) and (choices.model or "").strip().lower() != "none":
+    used = features.features_of(events)
+    if "panel" in used and (choices.model or "").strip().lower() != "none":
         choices = replace(choices, panel=True)
-    if not choices.model and not seated:
-        had = (latest(events, ModelCall) or started).model
-        # A panel that has yet to sit takes its models from the settings, where they name any.
-        named = choices.panel and (had == "none" or settings.model)
-        choices = replace(choices, model=None if named else had)
+    settings, choices = driver_for(choices).restore(settings, choices, events)
     model = leading_model(settings, choices, events)
     if message and not model:
         raise InputError("This run has no model to give a message to.", "Name one with --model.")
@@ -56,12 +52,10 @@ def resume_run(
         choices = replace(choices, specialists=True)
     choices, settings = choices.settled(settings)
     url = split_url(url)[0] if url else None
-    if seated and "prompt_language" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"prompt_language": seated.language})
-    if latest(events, IncidentOpened):
-        from autodebugger.incident.job import resume_incident
-
-        return resume_incident(past.id, settings, workspace, choices, model, url, message)
+    for kind in used:
+        if resume := getattr(features.load(kind, "job"), "resume", None):
+            ending: Ending = resume(past.id, settings, workspace, choices, model, url, message)
+            return ending
 
     with ExitStack() as stack:
         if started.command == "demo" and not url and example.is_scratch(past.repo):
@@ -69,20 +63,28 @@ def resume_run(
             url = stage.wake(started.problem).url
             settings, workspace = stage.settings, stage.workspace
             choices = replace(choices, allowed=choices.allowed | example.ALLOWED)
-        run = reopen(past.id, settings, workspace, choices)
+        run = take_up(past.id, settings, workspace, choices, url)
         found = Findings.of(run.journal.events)
-        if url and url != run.url:
-            run.url = url
-            run.record(ProblemSet(url=url, problem=found.started.problem))
-        choices.audience.introduce(run, f"Resuming {run.id}: {found.title}")
-
-        if model and (message or started.command != "fix-tests"):
+        if model:
             conversation = Conversation(run, model, choices)
-            if choices.panel and not seated and not message and not found.ending:
-                return conversation.hold(conversation.debate)
-            return conversation.hold(lambda: conversation.resume(partial(_play, run), message))
+            # The panel debates what a finished run has found, and gathers nothing first.
+            first = None if choices.panel and not found.ending else partial(_play, run)
+            return conversation.hold(lambda: conversation.resume(first, message))
         run.leader = PLAYBOOK
         return Sitting(run, choices).hold(lambda: _search_again(run, found, choices))
+
+
+def take_up(
+    run_id: str, settings: Settings, workspace: Workspace, choices: Choices, url: str | None
+) -> Run:
+    """Reopen a run, and introduce it. `url` is where its service is now."""
+    run = reopen(run_id, settings, workspace, choices)
+    found = Findings.of(run.journal.events)
+    if url and url != run.url:
+        run.url = url
+        run.record(ProblemSet(url=url, problem=found.started.problem))
+    choices.audience.introduce(run, f"Resuming {run.id}: {found.title}")
+    return run
 
 
 def _search_again(run: Run, found: Findings, choices: Choices) -> None:

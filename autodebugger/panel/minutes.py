@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from autodebugger.agents import briefing
 from autodebugger.agents.prompts import read_prompt
-from autodebugger.incident.supervisor import gathered
 from autodebugger.investigation.protocol.stuck import OWN_TOOLS
 from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
@@ -37,7 +36,7 @@ class Minutes:
         evidence, cited = briefing.evidence(self.run)
         used = [*parents, *stated, *cited]
         task = self.tell(role, "task", used, problem=shown, evidence=evidence)
-        collected, handles = gathered(self.run)
+        collected, handles = briefing.gathered(self.run)
         if collected:
             self.tell(role, "gathered", handles, lines=collected)
         for each in debate.rounds:

@@ -5,10 +5,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from autodebugger.errors import InputError, RefusedError
-from autodebugger.incident.tools.diagnostics import unconfigured_tools
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.protocol import board
-from autodebugger.investigation.toolbox import all_tools
+from autodebugger.investigation.toolbox import usable_tools
 from autodebugger.journal.facts.causal import Merge
 from autodebugger.journal.facts.panel import Choice, Objection, Review, Ruling, StepName
 from autodebugger.journal.log import facts
@@ -41,12 +40,11 @@ class Heard(BaseModel):
 
 
 def tools_for(run: Run, step: StepName, *, is_last: bool, can_ask: bool) -> list[Tool]:
-    offered = {**all_tools(), **{tool.name: tool for tool in memory.TOOLS}}
-    useless = unconfigured_tools(run.settings)
+    offered = {**usable_tools(run.settings), **{tool.name: tool for tool in memory.TOOLS}}
     tools = [
         tool
         for name, tool in sorted(offered.items())
-        if tool.plugin not in _WITHHELD_PLUGINS and name not in useless
+        if tool.plugin not in _WITHHELD_PLUGINS
         if step in _RESERVED.get(name, (step,))
     ]
     if step == "challenge":

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from autodebugger.investigation.markdown import code, prose, table
+from autodebugger.investigation.report import Views
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelSeated, Review, Ruling, StepTaken
 from autodebugger.journal.findings import Findings
@@ -28,3 +29,6 @@ def section(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     ]
     if rows:
         yield table(("Round", "Steps", "Objections", "Decision", "Reason"), rows)
+
+
+VIEWS = Views({"Hypotheses": {"The panel": section}})

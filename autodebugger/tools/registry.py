@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 
+from autodebugger import features
 from autodebugger.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., BaseModel])
@@ -76,16 +77,22 @@ def tools_in(*modules: ModuleType) -> dict[str, Tool]:
 
 
 @cache
-def basic_tools() -> Mapping[str, Tool]:
-    """The tools of every module in this package."""
-    package = sys.modules[__package__]
+def tools_of(package: ModuleType) -> Mapping[str, Tool]:
+    """The tools of every module in a package."""
     names = (f"{package.__name__}.{each.name}" for each in pkgutil.iter_modules(package.__path__))
     return tools_in(*map(importlib.import_module, names))
 
 
+def basic_tools() -> Mapping[str, Tool]:
+    """This package's, and those of incidents, which this loads."""
+    return {**tools_of(sys.modules[__package__]), **tools_of(features.load("incident", "tools"))}
+
+
 def find_tool(name: str, among: Mapping[str, Tool] | None = None) -> Tool:
     """Raises `InputError` with the nearest names. `among` defaults to the basic tools."""
-    tools = basic_tools() if among is None else among
+    tools = tools_of(sys.modules[__package__]) if among is None else among
+    if name not in tools and among is None:
+        tools = basic_tools()
     if name in tools:
         return tools[name]
     near = difflib.get_close_matches(name[:100], tools, cutoff=0.4) or sorted(tools)

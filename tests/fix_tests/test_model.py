@@ -6,10 +6,9 @@ from dataclasses import replace
 import pytest
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.agents.leaders import leader_for
 from autodebugger.errors import CommitError
 from autodebugger.fix_tests import views
-from autodebugger.fix_tests.agent import ask_model
+from autodebugger.fix_tests.agent import Fixer, ask_model
 from autodebugger.fix_tests.loop import fix_tests
 from autodebugger.fix_tests.suite.running import as_service
 from autodebugger.journal.facts import RunStarted
@@ -46,7 +45,7 @@ def helped(repo, argv, script, follow_up="", ended=None):
             loop = fix_tests(run, command, 3000, lambda *given: ask_model(*given, model, print))
             if follow_up:
                 with loop.following_up():
-                    leader_for(run, model, 3000, print).follow_up(follow_up)
+                    Fixer(run, model, 3000, print).follow_up(follow_up)
     if ended is not None:
         ended.append(run)
     return Findings.of(run.journal.events), views.field(run.journal.events)

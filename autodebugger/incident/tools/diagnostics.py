@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,8 +18,7 @@ from autodebugger.incident.diagnostics.web import Fetched, fetch
 from autodebugger.incident.times import utc
 from autodebugger.incident.tools.approval import need_approval
 from autodebugger.incident.tools.periods import window
-from autodebugger.settings import Settings
-from autodebugger.tools.registry import basic_tools, tool
+from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
 PLUGIN = "Diagnostics"
@@ -160,25 +158,6 @@ def http_get(
             "truncated": len(fetched.body) > _CONCISE_CHARACTERS,
         }
     )
-
-
-_OF_SOURCES = ("Logs", "Metrics", "Knowledge", "Timeline")
-
-
-def unconfigured_tools(settings: Settings) -> set[str]:
-    """The tools that could only refuse, and so are not worth a place in a model's context."""
-    needs: dict[str, object] = {
-        "run_ssh_command": settings.ssh_hosts,
-        "run_kubectl": shutil.which("kubectl"),
-        "run_db_explain": settings.databases,
-        "http_get": settings.http_hosts,
-        "get_available_remediations": settings.remediations,
-        "execute_remediation": settings.remediations,
-        "execute_recommended_remediation": settings.remediations,
-    }
-    readers = (name for name, each in basic_tools().items() if each.plugin in _OF_SOURCES)
-    needs |= dict.fromkeys(readers, settings.has_sources)
-    return {name for name, need in needs.items() if not need}
 
 
 def get_url(run: Run, url: str, hosts: tuple[str, ...], timeout: float | None = None) -> Fetched:

@@ -5,7 +5,6 @@ from itertools import groupby
 
 from autodebugger.codebase import history
 from autodebugger.errors import AutoDebuggerError
-from autodebugger.incident.tools.logs import search_logs
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Committed,
@@ -27,7 +26,7 @@ from autodebugger.journal.facts.changes import (
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts, latest
 from autodebugger.tools import evidence
-from autodebugger.tools.dispatch import call
+from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.run import Run
 
 _OF_A_RUN = (RunStarted, ProblemSet, Reproduction, RootCause, CommandRan, Committed, RunFinished)
@@ -97,14 +96,15 @@ def _logged(run: Run) -> tuple[Logged | None, list[str]]:
     query = f'{study.symptom.exception} "in {function}"'
     period = {"since": _LOGS_SINCE, "until": start.timestamp.isoformat()}
     try:
-        found = call(run, search_logs, start.id, query=query, limit=1, **period)
+        found = dispatch(
+            run, "search_logs", {"query": query, "limit": 1, **period}, parents=[start.id]
+        )
     except AutoDebuggerError as error:
         run.say(f"The logs were not searched for earlier occurrences. {error}", warning=True)
         return None, []
-    scan = found.value
-    return Logged(query=query, count=scan.total or 0, first=scan.first, last=scan.last), [
-        found.event
-    ]
+    scan = dict(found.value)
+    logged = Logged(query=query, count=scan["total"] or 0, first=scan["first"], last=scan["last"])
+    return logged, [found.event]
 
 
 def _commits(run: Run) -> tuple[list[Commit], list[str]]:

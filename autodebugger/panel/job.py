@@ -1,0 +1,56 @@
+"""The panel as the driver of a job: its models, and what a resumed run keeps."""
+
+from collections.abc import Sequence
+
+from autodebugger.agents.choice import Model, choose_model
+from autodebugger.errors import InputError
+from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.conversation import Driver, Leader
+from autodebugger.journal.agent_names import PANEL
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts.panel import PanelSeated
+from autodebugger.journal.log import latest
+from autodebugger.panel.roles import MODERATOR, choose_models
+from autodebugger.settings import Settings
+from autodebugger.tools.run import Run
+
+
+class PanelDriver(Driver):
+    name = PANEL
+
+    def model(self, settings: Settings, choices: Choices, events: Sequence[Event]) -> Model:
+        """The moderator's. A panel that lacks a model for any role is refused here."""
+        return _members(settings, choices, events)[MODERATOR]
+
+    def restore(
+        self, settings: Settings, choices: Choices, events: Sequence[Event]
+    ) -> tuple[Settings, Choices]:
+        if seated := latest(events, PanelSeated):
+            if "prompt_language" not in settings.model_fields_set:
+                settings = settings.model_copy(update={"prompt_language": seated.language})
+            return settings, choices
+        restored = super().restore(settings, choices, events)[1]
+        # A panel that is new to the run takes its models from the settings, where they name any.
+        return settings, choices if restored.model == "none" or settings.model else restored
+
+    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+        from autodebugger.panel.chair import Panel
+
+        models, audience = _members(run.settings, choices, run.journal.events), choices.audience
+
+        def speak(text: str, role: str) -> None:
+            audience.speak(text, f"{role} ({models[role].name})")
+
+        pause = audience.ask_between_rounds if choices.pause else None
+        return Panel(run, models, budget, speak, pause)
+
+
+def _members(settings: Settings, choices: Choices, events: Sequence[Event]) -> dict[str, Model]:
+    default = choose_model(settings, choices.model)
+    if choices.model and default is None:
+        raise InputError("--panel needs a model, and --model none allows none.", "Leave one out.")
+    seated = None if choices.model else latest(events, PanelSeated)
+    return choose_models(settings, default, seated.models if seated else None)
+
+
+DRIVER = PanelDriver()
