@@ -14,9 +14,11 @@ from pathlib import Path
 
 import psutil
 
+from autodebugger.deadline import check
 from autodebugger.errors import UnreachableError
 from autodebugger.service.address import host_and_port
 from autodebugger.service.attach import gdb, ptrace, remote_exec
+from autodebugger.service.attach.callers import idles_in_select
 from autodebugger.service.attach.checks import (
     check_suitable,
     is_ours,
@@ -215,6 +217,7 @@ def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, E
 
     _nudge(asleep())
     while not until(lambda: not asleep(), _KNOCK_EVERY):
+        check()
         for pid in asleep():
             errands[pid].check_room()
             if time.time() > errands[pid].deadline:
@@ -237,10 +240,13 @@ def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, E
 
 
 def _nudge(pids: Iterable[int]) -> None:
-    """An idle gunicorn worker sleeps for 15 s. It ignores this signal, but wakes to do so."""
+    """An idle gunicorn worker sleeps for 15 s. It ignores this signal, but wakes to do so.
+
+    A busy one gets none, since it may be in C code that fails with EINTR.
+    """
     for pid in pids:
         with suppress(psutil.Error, OSError):
-            if is_gunicorn_worker(psutil.Process(pid)):
+            if is_gunicorn_worker(psutil.Process(pid)) and idles_in_select(pid):
                 os.kill(pid, signal.SIGWINCH)
 
 

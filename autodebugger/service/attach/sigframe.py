@@ -28,8 +28,7 @@ _TILE_DATA, _TILE_DATA_BYTES = 1 << 18, 8192
 
 # What the kernel leaves in rax for a system call that was interrupted.
 _ERESTARTSYS, _ERESTARTNOINTR, _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = -512, -513, -514, -516
-_SYS_FUTEX, _SYS_RESTART = 202, 219
-_FUTEX_WAIT_BITSET, _ANY_BIT = 9, 0xFFFFFFFF
+_SYS_CLOSE = 3
 _SYSCALL_BYTES = 2
 
 
@@ -68,37 +67,35 @@ def calling(registers: Registers, frame: int, function: int, *arguments: int) ->
     return call
 
 
-def _resumed(registers: Registers) -> Registers:
-    """Settle an interrupted system call now, since `rt_sigreturn` will not.
-
-    It starts again or fails with EINTR, as after a handler with SA_RESTART, but for locks.
-    """
+def restartable(registers: Registers) -> Registers:
+    """Have the kernel start again a call that it fails at any stop, such as `epoll_wait`."""
     saved = registers.copy()
-    if not saved.in_system_call:
-        return saved
-    restart = saved.rax in (_ERESTARTSYS, _ERESTARTNOINTR)
-    interrupt = saved.rax in (_ERESTARTNOHAND, _ERESTART_RESTARTBLOCK)
-    if _waits_on_a_lock(saved) and saved.rax == _ERESTART_RESTARTBLOCK:
-        # Its deadline is absolute, so starting again is exact. After EINTR, some versions of
-        # SimpleQueue.get wait for ever if the deadline has passed, which stalls a gunicorn master.
-        restart, saved.orig_rax = True, _SYS_FUTEX
-    elif _waits_on_a_lock(saved) and saved.rax == _ERESTARTSYS:
-        # With no deadline, only EINTR makes Python run the pending call; it then waits on.
-        restart, interrupt = False, True
-    if restart:
-        saved.rax, saved.rip = saved.orig_rax, saved.rip - _SYSCALL_BYTES
-    elif interrupt:
+    if saved.in_system_call and saved.rax == -errno.EINTR and saved.orig_rax != _SYS_CLOSE:
+        saved.rax = _ERESTARTNOHAND
+    return saved
+
+
+def interrupted(registers: Registers, *, any_call: bool) -> Registers:
+    """Fail a wait with EINTR. Unless `any_call`, only one that SA_RESTART would not restart."""
+    saved = registers.copy()
+    codes = (_ERESTARTNOHAND, _ERESTART_RESTARTBLOCK)
+    if saved.in_system_call and (saved.rax in codes or (any_call and saved.rax == _ERESTARTSYS)):
         saved.rax = -errno.EINTR
     return saved
 
 
-def _waits_on_a_lock(registers: Registers) -> bool:
-    """A wait that was stopped once before goes on as `restart_syscall`, with the same arguments."""
-    return bool(
-        registers.orig_rax in (_SYS_FUTEX, _SYS_RESTART)
-        and registers.rsi & 0x7F == _FUTEX_WAIT_BITSET
-        and registers.r9 & _ANY_BIT == _ANY_BIT
-    )
+def has_deadline(registers: Registers) -> bool:
+    """Whether the kernel has noted when the interrupted wait is to end."""
+    return bool(registers.rax == _ERESTART_RESTARTBLOCK)
+
+
+def _resumed(registers: Registers) -> Registers:
+    """Start an interrupted system call afresh: `rt_sigreturn` forgets how far it had come."""
+    saved = registers.copy()
+    codes = (_ERESTARTSYS, _ERESTARTNOINTR, _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK)
+    if saved.in_system_call and saved.rax in codes:
+        saved.rax, saved.rip = saved.orig_rax, saved.rip - _SYSCALL_BYTES
+    return saved
 
 
 def _with_signature(xstate: bytes) -> bytes:

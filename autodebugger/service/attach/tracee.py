@@ -11,7 +11,7 @@ from typing import Any, Self
 from autodebugger.service.attach.sigframe import Registers
 
 _CONT, _GETREGS, _SETREGS, _DETACH, _SYSCALL = 7, 12, 13, 17, 24
-_GETREGSET, _SEIZE, _INTERRUPT, _GETSIGMASK = 0x4204, 0x4206, 0x4207, 0x420A
+_GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT, _GETSIGMASK = 0x4204, 0x4205, 0x4206, 0x4207, 0x420A
 # Marks system-call stops, so that one left behind by our death is not delivered as a SIGTRAP.
 _TRACESYSGOOD = 1
 _NT_X86_XSTATE = 0x202
@@ -55,10 +55,10 @@ class Tracee:
             self._request(_DETACH, 0, self._signal)
 
     def stop(self) -> None:
-        """Stop the thread where it is, letting any signal through first."""
-        if self._stopped:
-            return
+        """Stop the thread before it runs more code, letting any signal through first."""
         self._request(_INTERRUPT)
+        if self._stopped:
+            self.resume()
         while self._wait() != "interrupt":
             self._request(_INTERRUPT)
             self.resume()
@@ -87,6 +87,11 @@ class Tracee:
         buffer = _Buffer(ctypes.addressof(room), _XSTATE_ROOM)
         self._request(_GETREGSET, _NT_X86_XSTATE, ctypes.byref(buffer))
         return room.raw[: buffer.size]
+
+    def set_extended_state(self, state: bytes) -> None:
+        room = ctypes.create_string_buffer(state, len(state))
+        buffer = _Buffer(ctypes.addressof(room), len(state))
+        self._request(_SETREGSET, _NT_X86_XSTATE, ctypes.byref(buffer))
 
     def signal_mask(self) -> int:
         mask = ctypes.c_uint64()

@@ -4,16 +4,19 @@ import struct
 import subprocess
 import sys
 import textwrap
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 
-from autodebugger.service.attach import ptrace, tracee
+from autodebugger.service.attach import ptrace
+from autodebugger.service.attach.callers import idles_in_select
 from autodebugger.service.attach.tracee import Tracee
 from autodebugger.service.memory import C_LIBRARIES, Memory, find_symbol
 from tests.support.attaching import needs_ptrace
+from tests.support.pythons import CURRENT, VERSIONS, find_python
 from tests.support.servers import wait_for
 
 pytestmark = needs_ptrace
@@ -25,13 +28,12 @@ ECHO = """
     for line in sys.stdin:
         print(line.strip())
 """
-_SETREGSET = 0x4205
 _XMM, _YMM_UPPER = slice(160, 416), slice(576, 832)
 
 
 @contextmanager
-def started(source):
-    command = [sys.executable, "-uc", textwrap.dedent(source)]
+def started(source, version=CURRENT):
+    command = [find_python(version), "-uc", textwrap.dedent(source)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, text=True, bufsize=1, **pipes) as process:
         try:
@@ -53,13 +55,8 @@ def echoes(process):
     return "".join(lines)
 
 
-def set_extended_state(thread, state):
-    room = tracee.ctypes.create_string_buffer(bytes(state), len(state))
-    buffer = tracee._Buffer(tracee.ctypes.addressof(room), len(state))
-    thread._request(_SETREGSET, tracee._NT_X86_XSTATE, tracee.ctypes.byref(buffer))
-
-
-def test_every_register_and_the_signal_mask_come_back():
+@pytest.mark.parametrize("given_back", [True, False])
+def test_every_register_and_the_signal_mask_come_back(given_back):
     with started(ECHO) as process, Memory(process.pid, writable=True) as memory:
         wait_until_reading(process.pid)
         addresses = ptrace.find_addresses(memory)
@@ -71,13 +68,16 @@ def test_every_register_and_the_signal_mask_come_back():
             parts = [_XMM, _YMM_UPPER] if features & 0b100 else [_XMM]
             for part in parts:
                 state[part] = range(256)
-            set_extended_state(thread, state)
+            thread.set_extended_state(bytes(state))
             before = bytes(thread.registers()), thread.extended_state(), thread.signal_mask()
-            ptrace.make_calls(thread, memory, addresses, b"pass\0")
+            borrowed = ptrace.Borrowed(thread, memory, addresses)
+            borrowed.queue(b"pass\0")
             # Whatever the call does to the vector registers must not last.
             for part in parts:
                 state[part] = b"\xee" * 256
-            set_extended_state(thread, state)
+            thread.set_extended_state(bytes(state))
+            if given_back:
+                borrowed.give_back()
         wait_until_reading(process.pid)
         with Tracee(process.pid) as thread:
             thread.stop()
@@ -119,6 +119,81 @@ def test_an_interrupted_wait_is_not_cut_short(call):
         assert (process.stdout.read(), process.wait()) == ("", 0)
 
 
+C_CALLER = """
+    import ctypes, os, select, socket, struct, threading, time
+    c = ctypes.CDLL(None, use_errno=True)
+    ours, theirs = socket.socketpair()
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 600, 0))
+    events, room = select.epoll(), ctypes.create_string_buffer(256)
+    events.register(ours, select.EPOLLIN)
+    one = ctypes.create_string_buffer(struct.pack("ihh", ours.fileno(), select.POLLIN, 0))
+    many = ctypes.create_string_buffer(struct.pack("Q120x", 1 << ours.fileno()))
+    long = ctypes.create_string_buffer(struct.pack("ll", 600, 0))
+    semaphore = ctypes.create_string_buffer(32)
+    c.sem_init(semaphore, 0, 0)
+    def wake():
+        input()
+        theirs.send(b"x")
+        c.sem_post(semaphore)
+    threading.Thread(target=wake, daemon=True).start()
+    runs = []
+    print("up")
+    result = {call}
+    while len(runs) < 2:
+        time.sleep(0.001)
+    print(result if result >= 0 else os.strerror(ctypes.get_errno()))
+"""
+
+
+def wait_until_asleep(pid):
+    """Until the main thread has stayed in one system call for a while."""
+
+    def unmoved():
+        before = Path(f"/proc/{pid}/syscall").read_text()
+        time.sleep(0.05)
+        return before[0].isdigit() and Path(f"/proc/{pid}/syscall").read_text() == before
+
+    wait_for(unmoved)
+
+
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        ("c.poll(one, 1, -1)", 1),
+        ("c.poll(one, 1, 600_000)", 1),
+        ("c.ppoll(one, 1, long, room)", 1),
+        ("c.select(64, many, None, None, long)", 1),
+        ("c.epoll_wait(events.fileno(), room, 1, 600_000)", 1),
+        ("c.recv(ours.fileno(), room, 1, 0)", 1),
+        ("c.sem_wait(semaphore)", 0),
+        ("c.usleep(700_000)", 0),
+    ],
+)
+def test_a_wait_in_c_code_does_not_fail_however_often_it_is_interrupted(call, result):
+    with started(C_CALLER.format(call=call)) as process:
+        for _ in range(2):
+            wait_until_asleep(process.pid)
+            assert not idles_in_select(process.pid)
+            ptrace.queue(process.pid, "runs.append(1)")
+        print(file=process.stdin)
+        assert process.stdout.read() == f"{result}\n"
+
+
+def test_a_timed_wait_in_c_code_keeps_its_deadline():
+    with started(C_CALLER.format(call="c.poll(one, 1, 600_000)")) as process:
+        wait_until_asleep(process.pid)
+        ptrace.queue(process.pid, "pass")
+        wait_until_asleep(process.pid)
+        restart_syscall = "219"
+        assert Path(f"/proc/{process.pid}/syscall").read_text().split()[0] == restart_syscall
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_pythons_own_select_is_known_to_bear_a_signal(version):
+    with started("import select; print('up'); select.select([], [], [])", version) as process:
+        wait_for(lambda: idles_in_select(process.pid))
+
+
 def waits_on_a_lock(pid):
     return Path(f"/proc/{pid}/syscall").read_text().startswith("202 ")
 
@@ -140,7 +215,8 @@ def test_a_timed_wait_on_a_queue_still_ends_when_the_call_outlasts_it():
         assert process.wait(30) == 0
 
 
-def test_a_thread_that_waits_on_a_lock_without_end_runs_the_call():
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_thread_that_waits_on_a_lock_without_end_runs_the_call(version):
     source = """
         import threading
         lock = threading.Lock()
@@ -148,18 +224,25 @@ def test_a_thread_that_waits_on_a_lock_without_end_runs_the_call():
         print("up")
         lock.acquire()
     """
-    with started(source) as process:
+    with started(source, version) as process:
         wait_for(lambda: waits_on_a_lock(process.pid))
         ptrace.queue(process.pid, "lock.release()")
         assert process.wait(30) == 0
 
 
-def test_a_signal_that_arrives_meanwhile_is_delivered():
+def test_a_signal_that_arrives_meanwhile_is_delivered_and_ends_the_wait():
     source = """
         import signal, time
         seen = []
-        signal.signal(signal.SIGUSR1, lambda *_: seen.append("signal"))
+        def handle(*_):
+            seen.append("signal")
+            raise TimeoutError
+        signal.signal(signal.SIGUSR1, handle)
         print("up")
+        try:
+            time.sleep(600)
+        except TimeoutError:
+            pass
         while len(seen) < 2:
             time.sleep(0.01)
         print(*sorted(seen))
@@ -171,8 +254,11 @@ def test_a_signal_that_arrives_meanwhile_is_delivered():
             return super().signal_mask()
 
     with started(source) as process, Memory(process.pid, writable=True) as memory:
+        wait_until_asleep(process.pid)
         with Signalled(process.pid) as thread:
-            ptrace.make_calls(thread, memory, ptrace.find_addresses(memory), b"seen += ['call']\0")
+            borrowed = ptrace.Borrowed(thread, memory, ptrace.find_addresses(memory))
+            borrowed.queue(b"seen += ['call']\0")
+            borrowed.give_back()
         assert process.stdout.read() == "call signal\n"
 
 
