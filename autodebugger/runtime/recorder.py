@@ -22,7 +22,7 @@ class Recorder:
 
     def __init__(self, config: Config, order: dict[str, Any]) -> None:
         self._layer = f"recording-{order['id']}"
-        self._tape = tape.Tape(config.redaction)
+        self._tape = tape.LiveTape(config.redaction)
         self._taken = False
         loaded = heap.loaded_modules(config.repo)
         paths = {name: os.path.realpath(os.path.join(config.repo, name)) for name in loaded}
@@ -66,6 +66,7 @@ class Recorder:
         try:
             return {"tape": self._tape.dump()} if self._taken else {}
         finally:
+            self._tape.erase()
             self._stop_carrying()
             weaver.unweave_layer(self._layer)
 

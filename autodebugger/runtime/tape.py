@@ -13,6 +13,7 @@ import sys
 from array import array
 from collections import defaultdict
 from contextvars import ContextVar
+from itertools import repeat
 from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -28,7 +29,12 @@ RARE_HITS = 50
 MAX_VALUES = 400_000
 MAX_TEXT = 2000
 MAX_CHARACTERS = 64_000_000
-"""Of all the values together: the tape is in the service's memory."""
+"""Of all the values together."""
+LIVE_SECONDS = 0.3
+"""How much a recording may slow a request in the live service, where others may wait for it."""
+LIVE_CHARACTERS = 4_000_000
+LAST_EVENTS = 2000
+"""What the calls that are under way may still report once that time is spent."""
 
 ON, ENTER, VALUE, INNER, RESULT, ERROR = (
     f"__autodebugger_{name}__" for name in ("on", "enter", "value", "inner", "result", "error")
@@ -39,6 +45,10 @@ PASSED_IN = -2
 _TYPE_NAME = type.__dict__["__name__"].__get__
 _CONTAINERS = frozenset(map(id, (list, tuple, dict, set, bytes)))
 _SHORTEST_SECRET = 6
+_LONGEST_GAP = 10e-6
+"""Between two events, this much time is put down to the hooks, and the rest to the service."""
+_LARGEST_CHARGE = 0.002
+"""Another thread's turn, or a collection of the service's garbage, may fall inside a hook."""
 
 
 class Site(NamedTuple):
@@ -84,6 +94,7 @@ class Tape:
         self._outline = outline
         self.rules = rules
         self.open = True
+        self.cut_short = False
         self.events = array("i")
         self.marks: list[tuple[str, int]] = []
         self._values: dict[Any, int] = {None: 0}
@@ -94,7 +105,7 @@ class Tape:
         self._errors: dict[int, tuple[int, str]] = {}
         self._hits: defaultdict[int, int] = defaultdict(int)
         self._spent: defaultdict[int, float] = defaultdict(float)
-        self._characters = 0
+        self._room = MAX_CHARACTERS
         self._limit = MAX_EVENTS
         self._dropped = {"events": 0, "events of the import": 0, "values": 0}
         self._clock = perf_counter()
@@ -135,8 +146,8 @@ class Tape:
         if (known := values.get(key)) is not None:
             return known
         size = len(key[1]) if type(key[1]) is str else 0
-        if len(values) < MAX_VALUES and self._characters + size <= MAX_CHARACTERS:
-            self._characters += size
+        if len(values) < MAX_VALUES and size <= self._room:
+            self._room -= size
         else:
             self._dropped["values"] += 1
             key = (key[0], f"<{key[0]}, not kept>", 0)
@@ -197,7 +208,15 @@ class Tape:
             "seconds": {s: round(t, 6) for s, t in dict(self._spent).items() if t > 1e-4},
             "waiting": perf_counter() - self._clock,
             "dropped": self._dropped,
+            "cut_short": self.cut_short,
         }
+
+    def erase(self) -> None:
+        """Free the memory. A task or a connection that copied the context keeps the tape alive."""
+        self.open = False
+        del self.events[:]
+        for part in (self._values, self._calls, self._frames, self._receivers, self._errors):
+            part.clear()
 
     def _shown(self, events: array[int], used: set[int], raw: bool) -> list[list[Any]]:
         """Format the values. One seen under a secret name is hidden wherever else it turns up."""
@@ -229,9 +248,68 @@ class Tape:
         return [name for name in names if name and self.rules.is_secret(name)]
 
 
+class LiveTape(Tape):
+    """A tape with a budget of time.
+
+    Once that is spent, new calls and further rounds of a loop run their own code. The calls under
+    way report their remaining statements, which shows how the request ends or where it hangs.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        outline: bool = False,
+        seconds: float = LIVE_SECONDS,
+        characters: int = LIVE_CHARACTERS,
+    ) -> None:
+        super().__init__(rules, outline)
+        self._room = characters
+        self._seconds = self._seconds_left = seconds
+        self._events_left = LAST_EVENTS
+        self._last_site = -1
+
+    def mark(self, label: str) -> None:
+        """Each import or request has the whole budget."""
+        super().mark(label)
+        if self._seconds_left < 0:
+            self.open = True
+            install_hooks()
+        self._seconds_left, self._events_left = self._seconds, LAST_EVENTS
+
+    def add(self, site: int, call: int, value: Any) -> int:
+        before, began = self._clock, perf_counter()
+        if self._seconds_left < 0:
+            self._wind_down(site, began)
+        number = Tape.add(self, site, call, value)
+        self._last_site = site
+        if self._seconds_left >= 0:
+            gap, own = began - before, self._clock - began
+            self._seconds_left -= min(gap, _LONGEST_GAP) + min(own, _LARGEST_CHARGE)
+            if self._seconds_left < 0:
+                self.cut_short = True
+                vars(builtins).update({ON: _NEVER, INNER: _PASS_ON})
+        return number
+
+    def dump(self, raw: bool = False) -> dict[str, Any]:
+        """A request that no longer reports may be busy, so its silence does not count as a wait."""
+        return {**super().dump(raw), **({"waiting": 0.0} if self._seconds_left < 0 else {})}
+
+    def _wind_down(self, site: int, now: float) -> None:
+        if SITES[site].kind == "line":  # What ran unseen before it belongs to the last statement.
+            self._spent[self._last_site] += now - self._clock
+            self._clock = now
+        self._events_left -= 1
+        if self._events_left < 0:
+            vars(builtins).update({VALUE: _PASS_ON, RESULT: _PASS_ON})
+            self.open = False
+
+
 current: ContextVar[Tape | None] = ContextVar("autodebugger_tape", default=None)
 _tape = current.get
 _caller = sys._getframe
+# Stand-ins for the hooks. They are written in C, which makes them several times cheaper to call.
+_NEVER = repeat(None).__next__
+_PASS_ON = dict[int, Any]().get
 
 # A fault of ours, even a lack of stack or memory, costs an event and never reaches the request.
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from autodebugger.deadline import check, left
 from autodebugger.errors import UnreachableError
 from autodebugger.locks import lock
 from autodebugger.service.control import hand_over, make_folder, reaching, read_answer
@@ -29,8 +30,9 @@ def turn(workspace: Workspace) -> Iterator[bool]:
     folder = _folder(workspace)
     with reaching(folder):
         make_folder(folder)
-    with lock(folder, wait=TURN_SECONDS) as grip:
+    with lock(folder, wait=min(TURN_SECONDS, left())) as grip:
         if grip == "busy":
+            check()
             raise UnreachableError(
                 f"Another debugger has been recording this service for {TURN_SECONDS} s.",
                 "Try again when it has finished.",
@@ -88,6 +90,7 @@ class Order:
         answers: dict[int, dict[str, Any]] = {}
         deadline = time.monotonic() + PREPARE_SECONDS
         while waiting := [pid for pid in self._pids if pid not in answers and is_running(pid)]:
+            check()
             if time.monotonic() > deadline:
                 raise UnreachableError(
                     f"The runtime in process {waiting[0]} did not answer in {PREPARE_SECONDS} s.",

@@ -64,12 +64,19 @@ class Recording:
     waiting: float
     """The seconds from the last event to the end of the recording."""
     dropped: list[str] = field(default_factory=list)
+    cut_short: bool = False
+    """Whether it ran out of time. From there on, it lacks new calls and the rounds of loops."""
 
     @classmethod
     def read(cls, tape: Mapping[str, Any]) -> Self:
         events = array("i", base64.b64decode(tape["events"]))
         lost = tape["dropped"]
         dropped = [f"{lost[what]:,} {what} past the limit" for what in lost if lost[what]]
+        if cut_short := tape.get("cut_short", False):
+            dropped.append(
+                "the later calls and loops of this request, since recording them would hold up "
+                "the live service; a recording on a replica has them"
+            )
         return cls(
             sites={int(number): Site(*site) for number, site in tape["sites"].items()},
             values=[Value(*value) for value in tape["values"]],
@@ -84,6 +91,7 @@ class Recording:
             seconds=_numbered(tape["seconds"]),
             waiting=tape["waiting"],
             dropped=dropped,
+            cut_short=cut_short,
         )
 
     def __len__(self) -> int:

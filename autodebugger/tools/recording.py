@@ -34,6 +34,8 @@ class Recorded(BaseModel, frozen=True):
     statements: int
     """How many different statements ran."""
     dropped: tuple[str, ...]
+    cut_short: bool = False
+    """Whether a live recording stopped early, to spare the service. A replica's does not."""
 
 
 class ValueOrigin(BaseModel, frozen=True):
@@ -78,6 +80,7 @@ def record_request(
         ),
         statements=len(study.observed.statements),
         dropped=tuple(study.flow.recording.dropped),
+        cut_short=study.flow.recording.cut_short,
     )
 
 

@@ -45,6 +45,17 @@ BUSY = """
         twice = await asyncio.create_task(in_a_task(name))
         return StreamingResponse(part for part in (loud, twice, *request.headers.keys()))
 
+    def double(n):
+        return 2 * n
+
+    @app.get("/heavy/{rounds}")
+    async def heavy(rounds: int):
+        total = 0
+        for n in range(rounds):
+            total += double(n)
+        last = "after the loop"
+        return total
+
     @app.get("/other/{name}")
     async def other(name: str):
         await arrived.wait()
@@ -101,6 +112,17 @@ def test_tasks_pools_and_streams_are_followed_and_strangers_are_left_out(busy):
     assert functions(recording) == ["wait", "in_a_pool", "in_a_task"]
     assert "stranger" not in " ".join(v.text for v in recording.values if v.type == "str").lower()
     assert "part" in {site.name for site in recording.sites.values()}
+
+
+def test_a_heavy_request_is_recorded_only_in_part_and_the_next_one_whole(busy):
+    url, workspace, pids = busy
+    response, heavy = record(workspace, pids, marked(url, Request("GET", "/heavy/1000000")), list)
+    assert response.text == str(1_000_000 * 999_999)
+    assert heavy.cut_short and "a replica" in heavy.dropped[0]
+    assert len(heavy) < 1_000_000 and heavy.hits[heavy.calls[1][0]] < 100_000
+    _, light = record(workspace, pids, marked(url, Request("GET", "/heavy/3")), list)
+    assert (light.cut_short, light.dropped) == (False, [])
+    assert functions(light) == ["heavy", "double", "double", "double"]
 
 
 def test_a_request_without_the_secret_starts_no_recording(busy):
