@@ -150,7 +150,7 @@ class Runtime:
         """With no status file to say it in, say each thing once in the service's own log."""
         complaints = {*status["problems"], self._control.problem} - {""}
         for probe in status["probes"]:
-            if probe["state"] not in ("waiting", "installed"):
+            if probe["state"] not in ("waiting", "installed") or probe.get("failures"):
                 complaints.add(f"Probe {probe['id']}: {probe['state']}. {probe['detail']}")
         for complaint in sorted(complaints - self._complaints):
             with suppress(OSError):

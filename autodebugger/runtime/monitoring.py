@@ -7,9 +7,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .snapshot import Variables
-from .tracing import FrameEngine, Watch
-
-_READS_ITS_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
+from .tracing import FrameEngine, Watch, shares_its_locals
 
 
 class MonitoringEngine(FrameEngine):
@@ -66,7 +64,7 @@ class MonitoringEngine(FrameEngine):
 
     def _variables(self, frame: FrameType) -> Variables:
         variables = super()._variables(frame)
-        if sys.version_info < (3, 13) and _READS_ITS_LOCALS.isdisjoint(frame.f_code.co_names):
+        if sys.version_info < (3, 13) and not shares_its_locals(frame.f_code):
             # It is a copy, which would keep alive whatever the function deletes from here on.
             frame.f_locals.clear()
         return variables

@@ -128,7 +128,7 @@ class Operations(Access):
         if name in ("max", "min", "sorted", "sum") and len(arguments) == 1:
             arguments = (self.elements(first),)
         values = [_short(self.plain(argument)) for argument in arguments]
-        if name == "round" and len(values) == 2 and abs(values[1]) > 100:
+        if name == "round" and len(values) == 2 and abs(values[1] or 0) > 100:
             raise ExpressionError("round() takes at most 100 digits.")
         return _isolated(_ON_PLAIN_VALUES[name], *values)
 

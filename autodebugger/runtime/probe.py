@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from .config import Config
-from .expressions import Expression
+from .expressions import Expression, describe_failure
 from .native import cpu_time, monotonic, now
 from .outbox import Outbox, Rate
 from .probe_file import Spec
@@ -39,6 +39,8 @@ class Probe:
         self.state, self.detail, self.engine = "waiting", "", ""
         self.path, self.function, self.line = "", "", 0
         self.decides_at_entry = True
+        self.fell_back = False
+        """Whether it has an engine that nobody asked for."""
         self.calls: dict[int, Draft] = {}
         """The calls that have begun and not ended, by the id of their frame."""
         self._composer = Composer(spec, config, outbox)
@@ -50,7 +52,8 @@ class Probe:
 
     def forget(self) -> None:
         """Count from nothing, as a forked child must."""
-        self.taken = self.limited = self.lost = self.written = 0
+        self.taken = self.limited = self.lost = self.written = self.failures = 0
+        self._failure = ""
         self._tickets = count(1)
 
     def bind(self, path: str, function: str, line: int, later: set[str]) -> None:
@@ -83,7 +86,7 @@ class Probe:
             "id": self.spec.id,
             "version": self.version,
             "state": self.state,
-            "detail": self.detail,
+            "detail": f"{self.detail} {self._failure}".strip(),
             "engine": self.engine,
             "file": self._composer.shown(self.path),
             "function": self.function,
@@ -91,6 +94,7 @@ class Probe:
             "hits": self.taken + self.limited,
             "snapshots": self.written,
             "drops": self.limited + self.lost,
+            "failures": self.failures,
         }
 
     def timed_test(self, values: tuple[Any, ...]) -> tuple[bool, bool]:
@@ -122,8 +126,8 @@ class Probe:
         """A probed line is about to run. Unless `admitted`, the decision is still to be made."""
         began = cpu_time()
         try:
-            draft = Draft()
-            if admitted or self._wants(draft, frame, variables):
+            if admitted or self._wants(frame, variables):
+                draft = Draft()
                 point = self._composer.point(draft, frame, variables, True)
                 draft.points.append(f'"lines":{{"{line}":{{{point}}}}}')
                 self._outbox.put(self, *self._composer.compose(draft, frame))
@@ -135,8 +139,8 @@ class Probe:
         """A call begins, and the probe decides at entry."""
         began = cpu_time()
         try:
-            draft = Draft()
-            if admitted or self._wants(draft, frame, variables):
+            if admitted or self._wants(frame, variables):
+                draft = Draft()
                 evaluate = self.spec.evaluate_at == "entry"
                 point = self._composer.point(draft, frame, variables, evaluate)
                 draft.points.append(f'"entry":{{{point}}}')
@@ -180,7 +184,7 @@ class Probe:
                 "@duration": duration * 1000,
             }
             decided = self.decides_at_entry or not self.condition
-            if decided or self._wants(draft, frame, variables):
+            if decided or self._wants(frame, variables):
                 evaluate = self.spec.evaluate_at != "entry"
                 point = self._composer.point(draft, frame, variables, evaluate)
                 draft.points.append(f'"return":{{{point}}}')
@@ -189,14 +193,19 @@ class Probe:
             self._failed(error)
         self._charge(began)
 
-    def _wants(self, draft: Draft, frame: FrameType, variables: Variables) -> bool:
-        """A condition that fails counts as true, so that its snapshot can show why."""
+    def _wants(self, frame: FrameType, variables: Variables) -> bool:
+        """A condition that fails counts as false. The status gives the first failure."""
         if self.condition:
             try:
                 if not self.condition.holds(variables, frame.f_globals):
                     return False
             except Exception as error:
-                draft.failed(self.condition.source, error)
+                self.failures += 1
+                self._failure = self._failure or (
+                    "Its condition failed, which counts as false: "
+                    f"{describe_failure(error).rstrip('.')}."
+                )
+                return False
         return self.admit()
 
     def _charge(self, began: float) -> float:

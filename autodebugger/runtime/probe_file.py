@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import codecs
 import json
+import os
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from . import datadog
 
 MAX_BYTES = 64 * 1024
 MAX_WATCHES = 10
@@ -23,8 +27,10 @@ _KEYS = (
     *_WHERE,
     *("format", "id", "where", "when", "template", "watch", "evaluate_at", "capture", "sampling"),
     *("capture_snapshot", "hit_limit", "expires_at", "engine", "held_by"),
+    *("type", "tags", "segments", "captureExpressions"),
 )
 _IGNORED = ("type", "language", "tags", "version", "segments", "signature", "description")
+_DATADOG_CAPTURE = dict(zip(_CAPTURE, (2, 100, 255, 20)))
 _ID = re.compile(r"[^\x00-\x1f\x7f/\\]{1,100}")
 _ZONE = re.compile(r"([+-]\d\d):?(\d\d)$")
 _MARKS = (
@@ -68,9 +74,14 @@ def parse(data: bytes, stem: str) -> Spec:
         document = json.loads(_decode(data), strict=False)
     except (ValueError, RecursionError) as error:
         raise ProbeError(f"The file is not valid JSON: {error}.") from None
+    _check_type(document)
     top = _fields(document, "The probe", _KEYS)
     if top.get("format", 1) != 1:
         raise ProbeError("The probe's format is not 1. A newer Auto Debugger may read it.")
+    if top.get("captureExpressions"):
+        raise ProbeError("Datadog's captureExpressions is not supported. Use watch.")
+    if "type" in top:
+        top = _as_datadog_means_it(top)
     where = {**top, **_fields(top.get("where", {}), "where", _WHERE)}
     sampling = _fields(top.get("sampling", {}), "sampling", ("snapshots_per_second",))
     capture = _fields(top.get("capture", {}), "capture", tuple(_CAPTURE))
@@ -112,6 +123,54 @@ def parse(data: bytes, stem: str) -> Spec:
     if spec.lines and spec.evaluate_at == "exception":
         raise ProbeError("Only a function's probe can wait for an exception. Name the function.")
     return spec
+
+
+def _check_type(document: Any) -> None:
+    """Before the keys are checked, since the other types have keys of their own."""
+    for key, kind in document.items() if isinstance(document, dict) else ():
+        if _plain(key) == "type" and kind not in (None, "LOG_PROBE"):
+            raise ProbeError(
+                f"The type {str(kind)[:40]!r} is not supported. Of Datadog's, only LOG_PROBE is."
+            )
+
+
+def _as_datadog_means_it(top: dict[str, Any]) -> dict[str, Any]:
+    """A file with a `type` has the defaults and the message that dd-trace-py gives it."""
+    for tag in _list(top, "tags", 1000):
+        name, _, value = str(tag).partition(":")
+        if name in ("env", "version") and os.environ.get(f"DD_{name.upper()}") != value:
+            raise ProbeError(
+                f"The tag {tag[:80]!r} keeps the probe to services with that DD_{name.upper()}. "
+                "Remove the tag to use it in this one."
+            )
+    where = _fields(top.get("where", {}), "where", (*_WHERE, "type", "method"))
+    for short, key in (("type", "typeName"), ("method", "methodName")):
+        if short in where:
+            where[key] = where.pop(short)
+    if lines := _list(where, "lines", 50):
+        where["lines"] = lines[:1]
+    snapshots = top.get("capture_snapshot", False)
+    sampling = _fields(top.get("sampling", {}), "sampling", ("snapshots_per_second",))
+    capture = _fields(top.get("capture", {}), "capture", tuple(_CAPTURE))
+    message = _translated(datadog.template, _list(top, "segments", 100), "segments")
+    return {
+        **top,
+        "where": where,
+        "template": message or top.get("template", ""),
+        "evaluate_at": _choice(top, "evaluate_at", MOMENTS) or ("" if lines else "exit"),
+        "capture_snapshot": snapshots,
+        "sampling": {"snapshots_per_second": 1 if snapshots else 5000, **sampling},
+        "capture": {**_DATADOG_CAPTURE, **capture},
+    }
+
+
+def _translated(translate: Callable[[Any], str], tree: Any, key: str) -> str:
+    try:
+        return translate(tree)
+    except ValueError as error:
+        raise ProbeError(f"{key} cannot be used: {error}.") from None
+    except RecursionError:
+        raise ProbeError(f"{key} is nested too deeply.") from None
 
 
 def _decode(data: bytes) -> str:
@@ -156,7 +215,14 @@ def _text(fields: dict[str, Any], key: str) -> str:
 
 
 def _expression(value: Any, key: str) -> str:
-    return _text({key: value.get("dsl") if isinstance(value, dict) else value}, key)
+    """Where Datadog gives both, it evaluates `json`, and `dsl` is only the label."""
+    if not isinstance(value, dict):
+        return _text({key: value}, key)
+    if value.get("json") not in (None, {}):
+        return _translated(datadog.expression, value["json"], key)
+    if not (source := _text({key: value.get("dsl") or ""}, key)):
+        raise ProbeError(f"{key} has neither a `json` nor a `dsl`.")
+    return source
 
 
 def _flag(fields: dict[str, Any], key: str) -> bool:

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from .probe_folder import ProbeFolder, Version
 
 _RETRY_EVERY = 1.0
-_FALLBACK = "monitoring" if sys.version_info >= (3, 12) else "settrace"
+_NO_FALLBACK = (
+    "Restart the service from its current source. The engine settrace could probe it now, but it "
+    "slows every call and may undo another thread's write to a closure, so you must ask for it."
+)
 
 
 class Engine(Protocol):
@@ -161,8 +164,11 @@ class Probes:
                 if probe not in declined:
                     self._installed[probe], probe.engine = engine, name
                 elif chosen[probe] == "auto" and finder.functions_in(places[probe].path):
-                    chosen[probe] = _FALLBACK
                     probe.detail = f"Not swapped in: {declined[probe]}."
+                    if sys.version_info >= (3, 12):
+                        chosen[probe], probe.fell_back = "monitoring", True
+                    else:
+                        probe.switch_off("error", f"{probe.detail} {_NO_FALLBACK}")
                 else:
                     reason = declined[probe].rstrip(".")
                     probe.switch_off("error", f"{probe.detail} {reason}.".strip())

@@ -14,6 +14,8 @@ from .probe import ACTIVE, Probe
 from .probe_file import ProbeError
 from .snapshot import Draft, Variables, parameters_of
 
+_READS_ITS_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
+
 
 class Watch:
     """The probes on one code object."""
@@ -72,6 +74,11 @@ class FrameEngine:
                 found = [(name, code, 0) for name, code in named if name == place.function]
                 if not found:
                     raise ProbeError(f"The code that is running has no function {place.function}.")
+            if probe.fell_back and any(shares_its_locals(code) for _, code, _ in found):
+                raise ProbeError(
+                    f"{probe.detail} Tracing could change the dict that this function gets from "
+                    "locals(). Restart the service from its current source, or ask for an engine."
+                )
         except ProbeError as error:
             probe.switch_off("error", str(error))
             return
@@ -128,6 +135,11 @@ class FrameEngine:
                 draft.raised(error)
                 if probe.ending(frame):
                     probe.leave(frame, self._variables(frame))
+
+
+def shares_its_locals(code: CodeType) -> bool:
+    """Before 3.13, reading `f_locals` refreshes the very dict that `locals()` gave out."""
+    return sys.version_info < (3, 13) and not _READS_ITS_LOCALS.isdisjoint(code.co_names)
 
 
 def _on_line(named: list[tuple[str, CodeType]], line: int) -> list[tuple[str, CodeType, int]]:

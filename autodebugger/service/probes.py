@@ -253,7 +253,7 @@ def _report(probe_id: str, path: Path | None, statuses: Sequence[RuntimeStatus])
         for probe in status.probes
         if probe.id == probe_id
     )
-    best = min(processes, key=lambda process: _MOST_TELLING.index(process.state), default=None)
+    best = min(processes, key=lambda p: (_MOST_TELLING.index(p.state), -p.failures), default=None)
     if best is None:
         problems = dict.fromkeys(problem for status in statuses for problem in status.problems)
         silent = "No process has answered." if statuses else "No process has the runtime."
@@ -269,7 +269,9 @@ def _report(probe_id: str, path: Path | None, statuses: Sequence[RuntimeStatus])
         else _asked_place(document),
         state=best.state if best else "waiting",
         detail=detail,
-        when=str(when.get("dsl", "") if isinstance(when, dict) else when),
+        when=str(
+            when.get("dsl") or json.dumps(when.get("json")) if isinstance(when, dict) else when
+        ),
         hits=sum(process.hits for process in processes),
         drops=sum(process.drops for process in processes),
         processes=processes,

@@ -43,6 +43,8 @@ class ProbeStatus(BaseModel, frozen=True):
     snapshots: int = 0
     drops: int = 0
     """Hits with no snapshot, because of a rate limit, a full queue or a failed write."""
+    failures: int = 0
+    """How often its condition raised. `detail` has the first cause."""
     version: int = 0
     """The modification time, in nanoseconds, of the probe file that this is about."""
 

@@ -2,11 +2,12 @@ import collections
 import datetime
 import decimal
 import enum
+import re
 import types
 import uuid
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from autodebugger.runtime.capture import Capturer
@@ -307,20 +308,31 @@ def test_nothing_shown_depends_on_a_secret(source):
     ],
 )
 def test_a_secret_cannot_be_taken_apart(source):
+    assert everything_shown("field", holding("zZ9zzz"))[2] is True
     shown = everything_shown(source, holding("zZ9zzz"))
     assert shown == everything_shown(source, holding("0aaaaa"))
 
 
+DIFFERENT = re.compile(r" [*%] |type\(")
+"""What may be refused though Python allows it: repeating or formatting text, a class's methods."""
+VIEWS = re.compile(r"\.(keys|values|items)\(\)")
+
+
 @seeded
 @given(expressions(list(PLAIN)))
+@example("round(x, no) + len(items)")
 def test_a_result_on_plain_values_is_pythons(source):
     try:
         expected = eval(compile(source, "<test>", "eval"), dict(PLAIN))
-        result = evaluate(source, PLAIN)
     except Exception:
         return
-    views = ".keys()" in source or ".values()" in source or ".items()" in source
-    assert views or " is " in source or result == expected
+    if VIEWS.search(source) or " is " in source:
+        return
+    try:
+        assert evaluate(source, PLAIN) == expected
+    except ExpressionError:
+        if not DIFFERENT.search(source):
+            raise
 
 
 def test_no_break_spaces_count_as_spaces_outside_strings():

@@ -40,16 +40,33 @@ def test_code_whose_source_has_changed_or_is_missing_is_traced_as_it_was_loaded(
     live.run(f"import {changed}, {compiled}")
     for name, why in ((changed, "changed on disk"), (compiled, "cannot be read")):
         line, function = live.probe(name, [3]), live.probe(name, "double")
+        assert why in line.detail
+        if live.fallback == "settrace":
+            assert (line.state, function.state) == ("error", "error")
+            assert "you must ask for it" in line.detail
+            assert live(f"[{name}.double(4), __import__('sys').gettrace() is None]") == [8, True]
+            line, function = (live.probe(name, at, engine="settrace") for at in ([3], "double"))
         assert (line.engine, line.state, function.engine) == (
             live.fallback,
             "installed",
             line.engine,
         )
-        assert why in line.detail
         assert live(f"{name}.double(4)") == 8
         [snapshot] = live.snapshots(line)
         assert values(snapshot["captures"]["lines"]["3"]["locals"]) == {"twice": "8"}
         assert len(live.snapshots(function)) == 1
+        live.clear()
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_no_engine_is_chosen_that_would_change_what_locals_gave_out(tmp_path, version):
+    source = "def names(a):\n    given = locals()\n    b = 1\n    return sorted(given)\n"
+    with puppet(tmp_path, find_python(version)) as live:
+        name = live.module(source)
+        (live.repo / f"{name}.py").write_text("# Edited.\n" + source.replace("1", "2"))
+        probe = live.probe(name, [4])
+        assert probe.state == ("installed" if int(version[2:]) >= 13 else "error")
+        assert live("m.names(1)") == ["a"]
 
 
 def test_a_traced_probe_reaches_a_loop_that_is_already_running(live):

@@ -1,11 +1,14 @@
 import json
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autodebugger.runtime.expressions import Expression
 from autodebugger.runtime.probe_file import MAX_BYTES, ProbeError, Spec, parse
+from autodebugger.runtime.secrets import Rules
 
 SHORT = {"typeName": "rooms.booking.Room", "methodName": "unbook"}
 LONG = {
@@ -57,9 +60,53 @@ def test_datadogs_own_spelling_is_read():
         "evaluateAt": "EXIT",
         "captureSnapshot": False,
     }
-    assert parsed(document) == Spec(
-        "stem", file="a.py", lines=(7,), when="x > 1", evaluate_at="exit", capture_snapshot=False
-    )
+    spec = parsed(document)
+    assert (spec.file, spec.lines, spec.when) == ("a.py", (7,), "x > 1")
+
+
+DATADOG = {"type": "LOG_PROBE", "where": {"type": "shop", "method": "pay"}}
+
+
+def test_a_file_with_a_type_has_datadogs_defaults():
+    log, snapshot = parsed(DATADOG), parsed({**DATADOG, "captureSnapshot": True})
+    assert (log.name, log.evaluate_at) == ("shop.pay", "exit")
+    assert (log.capture_snapshot, log.per_second) == (False, 5000)
+    assert (snapshot.capture_snapshot, snapshot.per_second) == (True, 1)
+    assert dict(snapshot.limits) == {"depth": 2, "items": 100, "characters": 255, "fields": 20}
+
+
+def test_a_datadog_probe_keeps_to_the_environment_that_it_is_tagged_for(monkeypatch):
+    monkeypatch.setenv("DD_ENV", "staging")
+    assert parsed({**DATADOG, "tags": ["env:staging", "team:a"]}) == parsed(DATADOG)
+    with pytest.raises(ProbeError, match="env:prod"):
+        parsed({**DATADOG, "tags": ["env:prod"]})
+
+
+N, NAME, ROWS, IT = ({"ref": name} for name in ("n", "name", "rows", "@it"))
+
+
+@pytest.mark.parametrize(
+    ("tree", "value"),
+    [
+        ({"and": [{"ge": [N, 3]}, {"not": {"eq": [NAME, None]}}]}, True),
+        ({"or": [{"lt": [N, -1]}, False]}, False),
+        ({"contains": [NAME, "d"]}, True),
+        ({"startsWith": [NAME, "' or '"]}, False),
+        ({"substring": [NAME, 1, 3]}, "da"),
+        ({"index": [ROWS, 1]}, 5),
+        ({"getmember": [{"ref": "@return"}, "size"]}, 4),
+        ({"isEmpty": ROWS}, False),
+        ({"all": [ROWS, {"gt": [IT, N]}]}, False),
+        ({"count": {"filter": [ROWS, {"gt": [IT, N]}]}}, 1),
+        ({"any": [{"ref": "table"}, {"eq": [{"ref": "@value"}, 1]}]}, True),
+        ({"any": [{"ref": "table"}, {"eq": [{"ref": "@key"}, 1]}]}, False),
+    ],
+)
+def test_an_expression_given_as_json_means_what_it_does_at_datadog(tree, value):
+    source = parsed({**DATADOG, "when": {"dsl": "only && a label", "json": tree}}).when
+    variables = {"n": 3, "name": "Ada", "rows": [1, 5], "table": {"a": 1}}
+    variables["@return"] = SimpleNamespace(size=4)
+    assert Expression(source, Rules()).evaluate(variables, {}) == value
 
 
 @pytest.mark.parametrize(
@@ -96,6 +143,13 @@ def test_an_expiry_may_be_spelt_in_the_usual_ways(moment):
         ({**SHORT, "watch": ["x"] * 11}, "at most 10"),
         ({**SHORT, "expires_at": "tomorrow"}, "such as"),
         ({**LONG, "evaluate_at": "exception"}, "Name the function"),
+        ({**DATADOG, "type": "METRIC_PROBE"}, "'METRIC_PROBE' is not supported"),
+        ({**DATADOG, "type": "METRIC_PROBE", "metricName": "m"}, "'METRIC_PROBE' is not"),
+        ({**DATADOG, "type": "SPAN_PROBE"}, "'SPAN_PROBE' is not supported"),
+        ({**DATADOG, "captureExpressions": [{}]}, "captureExpressions is not supported"),
+        ({**DATADOG, "when": {"json": {"matches": [NAME, "a"]}}}, "'matches' is not supported"),
+        ({**DATADOG, "when": {"json": {"ref": "a or b"}}}, "is not a name"),
+        ({**SHORT, "when": {"dsl": ""}}, "neither"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -104,7 +158,8 @@ def test_a_broken_file_is_refused_with_its_cause(data, reason):
         parse(data if isinstance(data, bytes) else json.dumps(data).encode(), "stem")
 
 
-KEYS = st.sampled_from([*SHORT, *LONG, *LONG["where"], *LONG["capture"], *LONG["sampling"], "dsl"])
+TREE = ("dsl", "json", "str", "ref", "any", "eq", "getmember", "type", "tags", "segments")
+KEYS = st.sampled_from([*SHORT, *LONG, *LONG["where"], *LONG["capture"], *LONG["sampling"], *TREE])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.datetimes().map(str),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
@@ -120,6 +175,7 @@ CUT = st.integers(0, len(WHOLE))
     | st.builds(lambda at, to, noise: WHOLE[:at] + noise + WHOLE[to:], CUT, CUT, st.binary())
     | st.builds(lambda key, value: json.dumps({**LONG, key: value}).encode(), KEYS, JSON)
     | st.builds(lambda key, value: json.dumps({**SHORT, key: value}).encode(), KEYS, JSON)
+    | st.builds(lambda key, value: json.dumps({**DATADOG, key: value}).encode(), KEYS, JSON)
 )
 def test_any_bytes_give_a_usable_probe_or_a_refusal(data):
     with suppress(ProbeError):

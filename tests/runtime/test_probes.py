@@ -86,12 +86,34 @@ def test_a_condition_picks_its_calls(live, place, when):
 
 def test_templates_and_watches_are_evaluated_and_their_failures_only_reported(live):
     fields = {"template": "{seats} cost {total}", "watch": ["total + 1", "seats.missing"]}
-    probe = live.probe(live.module(PRICE), [5], when="unknown > 1", **fields)
+    probe = live.probe(live.module(PRICE), [5], **fields)
     assert live("m.price(3)") == 7
     [snapshot] = live.snapshots(probe)
     assert snapshot["message"] == "3 cost 6"
     assert values(snapshot["captures"]["lines"]["5"]["watches"]) == {"total + 1": "7"}
-    assert [e["expr"] for e in snapshot["evaluationErrors"]] == ["unknown > 1", "seats.missing"]
+    assert [e["expr"] for e in snapshot["evaluationErrors"]] == ["seats.missing"]
+
+
+@pytest.mark.parametrize(
+    ("place", "at"), [([5], None), ("price", None), ("price", "entry"), ("price", "exit")]
+)
+def test_a_condition_that_raises_counts_as_false_and_is_reported(live, place, at):
+    probe = live.probe(live.module(PRICE), place, when="seats == 2 or saets > 1", evaluate_at=at)
+    assert live("[m.price(n) for n in (1, 2, 3)]") == [3, 5, 7]
+    status = live.status(probe)
+    assert (len(live.snapshots(probe)), status.hits, status.failures) == (1, 1, 2)
+    assert status.state == "installed"
+    assert "counts as false: `saets` has no value here." in status.detail
+
+
+def test_a_datadog_log_probe_logs_where_its_condition_holds_and_captures_nothing(live):
+    total = {"dsl": "total", "json": {"ref": "total"}}
+    when = {"dsl": "", "json": {"eq": [{"ref": "seats"}, 3]}}
+    fields = {"type": "LOG_PROBE", "when": when, "segments": [{"str": "{cost} "}, total]}
+    probe = live.probe(live.module(PRICE), "price", **fields)
+    live("[m.price(n) for n in range(9)]")
+    [snapshot] = live.snapshots(probe)
+    assert (snapshot["message"], snapshot["captures"]) == ("{cost} 6", {"return": {}})
 
 
 def test_every_kind_of_function_can_be_probed(live):
