@@ -1,6 +1,5 @@
 """People's files: reading them whatever an editor did to them, and never leaving half of one."""
 
-import codecs
 import os
 import shutil
 import sys
@@ -10,35 +9,25 @@ from pathlib import Path
 from autodebugger.errors import InputError
 
 MAX_BYTES = 16 * 2**20
-
-# UTF-32's marks begin with UTF-16's, so they come first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """UTF-16 or UTF-32, if a file that begins with these bytes is in one of them."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    if start[:2].count(0) == 1:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    return None
+def encoding_of(data: bytes) -> str:
+    """One of Unicode's, or Windows-1252. What is no text at all counts as UTF-8."""
+    from chardet import detect  # Slow to import, and many commands read no file.
+
+    found = detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES, compat_names=False)
+    return found["encoding"] or "utf-8"
+
+
+def stream_encoding(start: bytes) -> str:
+    """The start of a log cannot vouch for the rest, so all but a wide one is taken as UTF-8."""
+    encoding = encoding_of(start[:4096])
+    return encoding if encoding.startswith(("utf-16", "utf-32")) else "utf-8-sig"
 
 
 def decode(data: bytes) -> str:
-    """Decode by the byte order mark, else as UTF-16 or UTF-8 where it fits, else Windows-1252."""
-    if encoding := wide_encoding(data):
-        return data.decode(encoding, errors="replace")
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return data.decode(encoding_of(data), errors="replace")
 
 
 def read_text(path: Path, what: str, max_bytes: int = MAX_BYTES) -> str:

@@ -25,7 +25,7 @@ from autodebugger.service.snapshots import (
     why_none,
 )
 from autodebugger.settings import Settings
-from autodebugger.userfiles import wide_encoding
+from autodebugger.userfiles import stream_encoding
 from autodebugger.workspace import Workspace
 
 
@@ -109,7 +109,7 @@ def _log_lines(path: Path, follow: bool) -> Iterator[str]:
         piped = str(path) == "-"
         with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as raw:
             data = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            encoding = wide_encoding(data.peek(4)[:4]) or "utf-8-sig"
+            encoding = stream_encoding(data.peek(4096))
             text = io.TextIOWrapper(data, encoding, errors="replace")
             line = ""
             while (more := text.readline(MAX_BYTES)) or (follow and raw.seekable()):

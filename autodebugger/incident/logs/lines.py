@@ -11,7 +11,7 @@ from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.packing import first_text, opened, plain_text
-from autodebugger.userfiles import decode, wide_encoding
+from autodebugger.userfiles import stream_encoding
 
 MAX_LINE = 2**22
 """The most characters of one line that are read. A snapshot can be nearly this long."""
@@ -19,6 +19,8 @@ CUT = "\0…"
 """Ends a line that was longer."""
 SAMPLE = 20
 """The lines that tell a file's format."""
+STRAY = "autodebugger.stray"
+"""The error handler for a log, which may have several writers: the bytes are Windows-1252."""
 
 Envelope = tuple[str | float | None, Mapping[str, Any]]
 """The time and the labels that a container or a server gave a line."""
@@ -28,6 +30,14 @@ Line = tuple[int | None, str, Envelope | None]
 _BLOCK = 2**18
 _SPREAD_JSON = re.compile(r'\s*(?:\[\s*\{\s*"|\{[ \t\r]*\n)')
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+
+
+def _stray(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(STRAY, _stray)
 
 
 def file_lines(
@@ -48,7 +58,9 @@ def file_lines(
         if start:
             file.seek(start)
             file.readline(MAX_LINE if end is None else min(MAX_LINE, end - start))
-        texts = _texts(blocks())
+        head = next(data := blocks())
+        encoding = "utf-8-sig" if start else stream_encoding(head)
+        texts = codecs.iterdecode(chain([head], data), encoding, STRAY)
         first = next(texts, "")
         split = _objects if not start and _SPREAD_JSON.match(first) else _split
         yield from split(chain([first], texts), not start)
@@ -57,37 +69,9 @@ def file_lines(
 def is_line_by_line(path: Path) -> bool:
     """Whether it can be read from any line on."""
     with suppress(InputError), opened(path) as (content, file):
-        plain = content is file and not wide_encoding(file.peek(8))
+        plain = content is file and stream_encoding(file.peek()) == "utf-8-sig"
         return plain and not _SPREAD_JSON.match(first_text(path))
     return False
-
-
-def _texts(blocks: Iterator[bytes]) -> Iterator[str]:
-    first = next(blocks, b"")
-    if encoding := wide_encoding(first):
-        yield from codecs.iterdecode(chain([first], blocks), encoding, "replace")
-        return
-    held = b""
-    for block in chain([first], blocks):
-        block = held + block
-        end = block.rfind(b"\n") + 1 or _last_character(block)
-        held = block[end:]
-        yield _decoded(block[:end])
-    yield _decoded(held)
-
-
-def _last_character(block: bytes) -> int:
-    """Where it starts in UTF-8: the next block may hold the rest of it."""
-    starts = (n for n in range(len(block) - 1, max(len(block) - 5, -1), -1) if block[n] >> 6 != 2)
-    return next(starts, len(block))
-
-
-def _decoded(data: bytes) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # Line by line, since one stray byte says nothing about the lines around it.
-        return "".join(decode(b"  " + line)[2:] for line in data.splitlines(keepends=True))
 
 
 def _split(texts: Iterable[str], numbered: bool) -> Iterator[Line]:
