@@ -5,24 +5,33 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from contextlib import contextmanager
-from itertools import chain, compress, repeat, starmap
+from collections import deque
+from contextlib import contextmanager, suppress
+from itertools import chain, compress, islice, repeat, starmap
 from operator import is_
 from types import CodeType, FunctionType, ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
 RUNTIME = os.path.dirname(os.path.realpath(__file__)) + os.sep
 LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages", "__pypackages__", "node_modules"})
 
+code_of: Callable[[FunctionType], CodeType] = vars(FunctionType)["__code__"].__get__
+"""The code that a function runs. Its `__code__` shows the original of rewritten code."""
+namespace_of = vars(ModuleType)["__dict__"].__get__
+
 _STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _FROZEN_BY_PYTHON = 1000
 """Some versions freeze a few hundred objects by themselves."""
-_NAMESPACE_DEPTH = 8
-_namespace = vars(ModuleType)["__dict__"].__get__
+_SCANNED_BLOCKS = 3_000_000
+"""A scan of the whole heap stops every thread, for about 0.2 s at this size."""
+_WALKED_OBJECTS = 100_000
+"""Of a larger heap, how much data is searched, besides all modules, classes and functions."""
+_WALKED_ITEMS = 10_000
+_CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, deque)
 _real: dict[str, str] = {}
 _shared: list[list[FunctionType]] = []
 
@@ -58,7 +67,7 @@ def modules() -> Iterator[tuple[str, str, ModuleType, dict[str, Any]]]:
     """The name, file name, module and namespace of all that was loaded from Python files."""
     for name, module in sys.modules.copy().items():
         if issubclass(type(module), ModuleType):
-            namespace = _namespace(module) or {}
+            namespace = namespace_of(module) or {}
             filename = namespace.get("__file__")
             if type(filename) is str and not filename.endswith((".so", ".pyd")):
                 yield name, filename, module, namespace
@@ -89,9 +98,11 @@ def loaded_modules(repo: str) -> dict[str, ModuleType]:
 
 
 def live_functions() -> list[FunctionType]:
-    """Every Python function in the process."""
+    """Every Python function in the process; in a large heap, those that modules lead to."""
     if _shared:
         return _shared[0]
+    if sys.getallocatedblocks() > _SCANNED_BLOCKS:
+        return list(_reachable_functions())
     functions = list(_tracked_functions())
     if gc.get_freeze_count() > _FROZEN_BY_PYTHON:
         functions = list({id(f): f for f in chain(functions, _reachable_functions())}.values())
@@ -114,7 +125,7 @@ def functions_in(paths: Iterable[str]) -> dict[str, list[FunctionType]]:
     names = {os.path.basename(path) for path in found}
     lists: dict[str, list[FunctionType] | None] = {}
     for function in live_functions():
-        filename = function.__code__.co_filename
+        filename = code_of(function).co_filename
         if filename not in lists:
             # Resolving a path is a system call, and each hands the interpreter to a busy thread.
             likely = os.path.basename(filename) in names or not is_library(filename)
@@ -147,11 +158,41 @@ def _tracked_functions() -> Iterator[Any]:
 
 
 def _reachable_functions() -> Iterator[FunctionType]:
-    """What the service's own namespaces lead to: `gc.freeze()` hides it from the collector."""
-    level: list[Any] = [_namespace(module) for module in own_modules().values()]
-    seen = {id(namespace) for _, _, _, namespace in modules()} | {id(sys.modules)}
-    for _ in range(_NAMESPACE_DEPTH):
-        fresh = {id(o): o for o in filter(gc.is_tracked, gc.get_referents(*level))}
-        level = [o for key, o in fresh.items() if key not in seen]
-        seen.update(fresh)
-        yield from (o for o in level if type(o) is FunctionType)
+    """What modules lead to, in steps between which other threads run. It sees past `gc.freeze()`.
+
+    Small containers near a module, class or function are opened first: that is where functions
+    are kept, while the bulk of a large heap is data.
+    """
+    from heapq import heappop, heappush
+
+    waiting: list[tuple[int, int, list[Any]]] = [(0, 0, [module for _, _, module, _ in modules()])]
+    seen: set[int] = set()
+    room = _WALKED_OBJECTS
+    while waiting and room > 0:
+        distance, _, objects = heappop(waiting)
+        for found in objects:
+            if id(found) in seen:
+                continue
+            seen.add(id(found))
+            inside = list(filter(gc.is_tracked, _referents(found)))
+            further = distance + len(inside).bit_length()
+            if type(found) is FunctionType:
+                yield found
+                further = 0
+            elif issubclass(type(found), (type, ModuleType)):
+                further = 0
+            elif distance:
+                room -= 1
+            if inside:
+                heappush(waiting, (further, len(seen), inside))
+
+
+def _referents(holder: Any) -> list[Any]:
+    if issubclass(type(holder), _CONTAINERS):
+        base = next(base for base in _CONTAINERS if issubclass(type(holder), base))
+        if base.__len__(holder) > _WALKED_ITEMS:
+            items = dict.values(holder) if base is dict else base.__iter__(holder)
+            with suppress(RuntimeError):  # Another thread has resized it.
+                return list(islice(items, _WALKED_ITEMS))
+            return []
+    return gc.get_referents(holder)

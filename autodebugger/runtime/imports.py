@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 imported: dict[str, tuple[str, CodeType]] = {}
 """By real path: the file's SHA-256 when it was imported, and the code that the import got."""
 
-rewriter: Callable[[str, CodeType], CodeType] | None = None
-"""Given a real path and its code, returns the code to run."""
+rewriter: Callable[[str, CodeType, Any], CodeType] | None = None
+"""Given a real path, its code and its loader, returns the code to run."""
 
 observers: dict[str, Callable[[str, CodeType], None]] = {}
 """By owner. Each is told the real path and the code of a module that is about to run."""
@@ -47,7 +47,7 @@ def watch() -> None:
         code = inherited(loader, fullname)
         if _watching and code is not None:
             try:
-                return _seen(code)
+                return _seen(code, loader)
             except Exception:
                 return code
         return code
@@ -71,7 +71,7 @@ def unwatch() -> None:
             SourceFileLoader.get_code = hook.before  # type: ignore[method-assign]
 
 
-def _seen(code: CodeType) -> CodeType:
+def _seen(code: CodeType, loader: Any) -> CodeType:
     if heap.is_ours_or_pythons(code.co_filename):
         return code
     if rewriter is None and not observers and heap.is_installed(code.co_filename):
@@ -80,7 +80,7 @@ def _seen(code: CodeType) -> CodeType:
     if not heap.is_library(path):
         with open(path, "rb") as file:
             imported[path] = (sha256(file.read()), code)
-    code = rewriter(path, code) if rewriter else code
+    code = rewriter(path, code, loader) if rewriter else code
     announce(path, code)
     return code
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, Union
 from .places import functions_of
 from .probe import Probe
 from .probe_file import ProbeError
+from .sources import BLOCKS
 
 HOOKS = "__autodebugger_probes__"
 
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.Lambda)
-_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _ASYNC_GENERATOR = 0x200
 
 
@@ -87,7 +87,7 @@ def _is_ours(node: ast.AST) -> bool:
 def _scopes(
     node: ast.AST, compiled: dict[tuple[str, int], tuple[str, CodeType]], outer: tuple[Scope, ...]
 ) -> Iterator[Scope]:
-    for child in (inner for field in _BLOCKS for inner in getattr(node, field, ())):
+    for child in (inner for field in BLOCKS for inner in getattr(node, field, ())):
         if isinstance(child, _FUNCTIONS):
             found = compiled.get((child.name, _first_line(child)))
             if found:  # The compiler drops a function that can never be defined.
@@ -149,10 +149,12 @@ def _variables(scope: Scope) -> list[str]:
     targets = [n for c in nodes if isinstance(c, ast.comprehension) for n in ast.walk(c.target)]
     hidden = {node.id for node in targets if isinstance(node, ast.Name)}
     for node in nodes:
-        if isinstance(node, ast.arg):
-            hidden.discard(node.arg)
-        elif isinstance(node, ast.Name) and type(node.ctx) is ast.Store and node not in targets:
-            hidden.discard(node.id)
+        if isinstance(node, ast.ImportFrom) and _is_ours(node):  # A type checker added it.
+            hidden.update(alias.asname or alias.name for alias in node.names)
+    stored = [n for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
+    hidden.update(node.id for node in stored if _is_ours(node))
+    hidden -= {node.id for node in stored if node not in targets and not _is_ours(node)}
+    hidden -= {node.arg for node in nodes if isinstance(node, ast.arg)}
     own = [name for name in (*code.co_varnames, *code.co_cellvars) if name not in hidden]
     names = dict.fromkeys((*own, *code.co_freevars))
     return [name for name in names if name.isidentifier() and not name.startswith("__class")]
@@ -199,7 +201,8 @@ def _statement(text: str, at: ast.AST) -> Any:
         if "lineno" in node._attributes:
             line = vars(at)["lineno"]
             vars(node).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
-    vars(statement)["injected"] = True
+        if isinstance(node, ast.stmt):
+            vars(node)["injected"] = True
     return statement
 
 

@@ -11,6 +11,7 @@ import ast
 import pickle
 from typing import Any, Callable, TypeVar, Union
 
+from . import decompilers, weaver
 from . import tape as hooks
 from .tape import Site
 
@@ -38,18 +39,23 @@ class Instrumenter:
         self._owner = -1
         self._inner = 0
         self._bound: dict[str, int] = {}
+        decompilers.install_hooks()
 
-    def functions(self, tree: ast.AST) -> None:
+    def functions(self, _: ast.Module) -> Callable[[ast.AST], None]:
+        """The weaver's layer. A tree grows tenfold, so it is rewritten a part at a time."""
+        return self._functions
+
+    def _functions(self, tree: ast.AST) -> None:
         """Give every function under `tree` its second body."""
         for node in ast.iter_child_nodes(tree):
             if isinstance(node, _FUNCTIONS):
                 self._function(node)
             elif isinstance(node, ast.ClassDef):
                 self._names.append(node.name)
-                self.functions(node)
+                self._functions(node)
                 self._names.pop()
             elif not isinstance(node, ast.expr):
-                self.functions(node)
+                self._functions(node)
 
     def module(self, tree: ast.Module) -> None:
         """Make the module's own statements report too, for a recorded import."""
@@ -68,14 +74,13 @@ class Instrumenter:
             head, body = _split_head(node.body)
             self._owner = -1
             self._owner, self._inner, self._bound = self._site("enter", node, node.name), 0, {}
-            copy = pickle.loads(pickle.dumps(body))  # Several times quicker than deepcopy.
-            reporting = self._reporting_body(node, copy)
-            self.functions(node)
-            guard = _at(ast.Call(_name(hooks.ON, node), [], []), node)
+            reporting = self._reporting_body(node, _copy(body))
+            self._functions(node)
+            guard = _call(hooks.ON, node)
             choice = ast.fix_missing_locations(_at(ast.If(guard, reporting, body), node))
             node.body = [*head, *declarations, choice]
         else:
-            self.functions(node)
+            self._functions(node)
         self._names.pop()
         self._owner, self._inner, self._bound = outside
 
@@ -96,7 +101,7 @@ class Instrumenter:
 
     def _report(self, site: int, value: ast.expr, hook: str = hooks.VALUE) -> ast.expr:
         hook = hooks.INNER if self._inner else hook
-        return _at(ast.Call(_name(hook, value), [_at(ast.Constant(site), value), value], []), value)
+        return _call(hook, value, _at(ast.Constant(site), value), value)
 
     def _note(self, kind: str, node: Any, name: str = "") -> ast.stmt:
         nothing = _at(ast.Constant(None), node)
@@ -116,10 +121,9 @@ class Instrumenter:
         return block
 
     def _injected(self, node: ast.stmt, block: list[ast.stmt]) -> None:
-        """A probe's own statement reports nothing, but it may enclose the user's."""
+        """A probe's or a type checker's statement reports nothing, but may enclose the user's."""
         for field in ("body", "orelse", "finalbody"):
-            inside = getattr(node, field, [])
-            if any(_holds_user_code(statement) for statement in inside):
+            if inside := getattr(node, field, None):
                 setattr(node, field, self._block(inside))
         block.append(node)
 
@@ -225,7 +229,11 @@ class Instrumenter:
             return self._report(
                 self._site("name", node, node.id, self._bound.get(node.id, -1)), node
             )
-        if isinstance(node, (ast.Lambda, *_COMPREHENSIONS)):
+        if isinstance(node, ast.Lambda):
+            return self._report(*self._lambda(node))
+        if isinstance(node, ast.GeneratorExp) and not node.generators[0].is_async:
+            return self._report(*self._generator(node))
+        if isinstance(node, _COMPREHENSIONS):
             self._inner_scope(node)
         elif not _is_table(node):
             self._parts(node)
@@ -253,6 +261,21 @@ class Instrumenter:
             self._parts(node)  # Wrapped, it would ask an operand for its truth twice.
             return node
         return self._value(node) if isinstance(node, (ast.expr, ast.keyword)) else node
+
+    def _lambda(self, node: ast.Lambda) -> tuple[int, ast.expr]:
+        plain = _copy(node)
+        plain.args.defaults, plain.args.kw_defaults = [], [None] * len(plain.args.kwonlyargs)
+        self._inner_scope(node)
+        return self._site("value", node), _call(decompilers.LAMBDA, node, node, plain)
+
+    def _generator(self, node: ast.GeneratorExp) -> tuple[int, ast.expr]:
+        plain = _copy(node)
+        self._inner_scope(node)
+        first = node.generators[0].iter
+        for each in (node, plain):
+            each.generators[0].iter = _call(decompilers.TAKE, first)
+        may_report = _call(decompilers.HOLD, first, _call(decompilers.ITER, first, first))
+        return self._site("value", node), _at(ast.IfExp(may_report, node, plain), node)
 
     def _inner_scope(self, node: Any) -> None:
         """Lambdas and comprehensions report as a part of the function that holds them."""
@@ -300,11 +323,6 @@ def _is_table(node: ast.expr) -> bool:
     return any(count > _TABLE_NODES for count, _ in enumerate(ast.walk(node)))
 
 
-def _holds_user_code(node: ast.stmt) -> bool:
-    names = (n.id for n in ast.walk(node) if isinstance(n, ast.Name))
-    return hasattr(node, "body") or not any(name.startswith("__autodebugger") for name in names)
-
-
 def _split_head(body: list[ast.stmt]) -> tuple[list[ast.stmt], list[ast.stmt]]:
     """Split off what has to stay first: a docstring and `__future__` imports."""
     first = getattr(body[0], "value", None) if body and isinstance(body[0], ast.Expr) else None
@@ -337,6 +355,21 @@ def _name(name: str, place: Any) -> Any:
     return _at(ast.Name(name, ast.Load()), place)
 
 
+def _call(hook: str, place: Any, *arguments: ast.expr) -> ast.expr:
+    return _at(ast.Call(_name(hook, place), list(arguments), []), place)
+
+
 def _say(hook: str, site: int, place: Any) -> Any:
-    call = ast.Call(_name(hook, place), [_at(ast.Constant(site), place)], [])
-    return _at(ast.Expr(_at(call, place)), place)
+    return _at(ast.Expr(_call(hook, place, _at(ast.Constant(site), place))), place)
+
+
+def _copy(nodes: Any) -> Any:
+    return pickle.loads(pickle.dumps(nodes))  # Several times quicker than deepcopy.
+
+
+def _forget_sites() -> None:
+    """A large recording has tens of megabytes of them."""
+    hooks.SITES = hooks.Sites()
+
+
+weaver.when_restored.append(_forget_sites)

@@ -41,7 +41,7 @@ def functions_of(code: CodeType, prefix: str = "") -> Iterator[tuple[str, CodeTy
 
 def functions_from(function: FunctionType) -> Iterator[tuple[str, CodeType]]:
     """A live function's own code and the code inside it, each with its qualified name."""
-    code = function.__code__
+    code = heap.code_of(function)
     if code.co_name == "<module>":  # Since 3.11, a script that is still running has one too.
         yield from functions_of(code)
         return
@@ -69,7 +69,7 @@ class Finder:
         """The live functions, by the file name in their code."""
         found: dict[str, list[FunctionType]] = {}
         for function in heap.live_functions():
-            found.setdefault(function.__code__.co_filename, []).append(function)
+            found.setdefault(heap.code_of(function).co_filename, []).append(function)
         return found
 
     def functions_in(self, path: str) -> list[FunctionType]:
@@ -147,7 +147,7 @@ class Finder:
             if heap.is_ours_or_pythons(filename) or filename.startswith("<frozen"):
                 continue
             if (heap.is_installed(filename) or filename.startswith("<")) == library:
-                for function in {id(f.__code__): f for f in functions}.values():
+                for function in {id(heap.code_of(f)): f for f in functions}.values():
                     module = dict.get(function.__globals__, "__name__")
                     for name, _ in functions_from(function):
                         yield filename, module if type(module) is str else "", name

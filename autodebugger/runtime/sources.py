@@ -6,28 +6,27 @@ import _imp
 import os
 import re
 import warnings
-import weakref
 from contextlib import suppress
 from types import CodeType
 
-from . import heap, imports
+from . import heap, imports, originals, recompilers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterator
     from types import FunctionType
     from typing import Any
 
 MAX_BYTES = 4 * 2**20
+BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+"""The fields in which a node holds statements."""
 
 _NAME = "<autodebugger>"
 _QUIET = ("ignore", None, Warning, re.compile(re.escape(_NAME)), 0)
-_ONLY_AST = 0x400
-_originals: dict[int, tuple[Any, CodeType]] = {}
 
 
 def parse(source: bytes) -> Any:
-    return _compile(source, _ONLY_AST)
+    return _compile(source, recompilers.ONLY_AST)
 
 
 def compile_module(source: Any, filename: str) -> CodeType:
@@ -48,24 +47,87 @@ def _compile(source: Any, flags: int) -> Any:
             filters.remove(_QUIET)
 
 
-def remember_original(rewritten: CodeType, original: CodeType) -> None:
-    """Kept by identity for as long as `rewritten` lives: equal code may have another origin."""
-    key, forget = id(rewritten), _originals.pop
-    _originals[key] = (weakref.ref(rewritten, lambda _: forget(key, None)), original)
+class Source:
+    """A file's text, and what the process makes of it, with any library that recompiles it."""
+
+    def __init__(self, text: bytes, filename: str, loader: Any) -> None:
+        self.text = text
+        self.filename = filename
+        self._loader = loader if recompilers.transforms(loader) else None
+        self._checked: dict[tuple[int, int], bytes] = {}
+        """By the place of a `def`: its node as `@typechecked` left it, pickled."""
+        self._recompiled: set[tuple[Any, ...]] = set()
+        self.module = compile_module(self.tree() if self._loader else text, filename)
+        """What an import runs."""
+        self.running = self.module
+        """The same, with the functions that have been recompiled since in their places."""
+
+    def tree(self) -> Any:
+        """A new tree, which compiles to `running`."""
+        tree = parse(self.text)
+        if self._loader:
+            tree = recompilers.loaders_tree(self._loader, self.text, tree, self.filename) or tree
+        if self._checked:
+            import pickle
+
+            for block, index in _definitions(tree):
+                if node := self._checked.get((block[index].lineno, block[index].col_offset)):
+                    block[index] = pickle.loads(node)
+        return tree
+
+    def is_running(self, path: str, functions: list[FunctionType]) -> bool:
+        """Tell whether this text, just read from `path`, is what the process loaded."""
+        if path in imports.imported:
+            self.adopt(functions)
+            return imports.imported[path][1] == self.module
+        return not self._strangers(functions) or (
+            self.adopt(functions) and not self._strangers(functions)
+        )
+
+    def adopt(self, functions: list[FunctionType]) -> bool:
+        """Take in those that `@typechecked` made of this text, and tell whether there were any."""
+        if not recompilers.has_typeguard():
+            return False
+        import pickle
+
+        before = len(self._recompiled)
+        for essence, function in self._strangers(functions).items():
+            # Without the decorator, the function's first line may be a later one.
+            name, first = function.__code__.co_name, function.__code__.co_firstlineno
+            lines = [c.co_firstlineno for c in heap.nested_code(self.module) if c.co_name == name]
+            line = max((line for line in lines if line <= first), default=first)
+            with suppress(Exception):  # It is the library's private class, on any text.
+                tree = parse(self.text)
+                node = recompilers.typechecked(tree, function.__qualname__, line)
+                made = set(map(_essence, heap.nested_code(compile_module(tree, self.filename))))
+                if node and essence in made:
+                    self._recompiled |= made
+                    if "<locals>" not in function.__qualname__:
+                        self._checked[node.lineno, node.col_offset] = pickle.dumps(node)
+        if len(self._recompiled) == before:
+            return False
+        self.running = compile_module(self.tree(), self.filename)
+        return True
+
+    def _strangers(self, functions: list[FunctionType]) -> dict[tuple[Any, ...], FunctionType]:
+        # A decorator may give a function's code another name or other flags, so those don't count.
+        known = {*map(_essence, heap.nested_code(self.module)), *self._recompiled}
+        running = {_essence(originals.original_of(heap.code_of(f))): f for f in functions}
+        return {essence: f for essence, f in running.items() if essence not in known}
 
 
-def original_of(code: CodeType) -> CodeType:
-    entry = _originals.get(id(code))
-    return entry[1] if entry else code
+def loader_of(namespaces: list[dict[str, Any]]) -> Any:
+    return dict.get(namespaces[0], "__loader__") if namespaces else None
 
 
-def is_running(path: str, module: CodeType, functions: Iterable[FunctionType]) -> bool:
-    """Tell whether `module`, just compiled from `path`, is what the process loaded."""
-    if path in imports.imported:
-        return imports.imported[path][1] == module
-    # A decorator may give a function's code another name or other flags, so those don't count.
-    compiled = {_essence(code) for code in heap.nested_code(module)}
-    return all(_essence(original_of(f.__code__)) in compiled for f in functions)
+def _definitions(node: Any) -> Iterator[tuple[list[Any], int]]:
+    """Where each function that is in no other stands."""
+    for field in BLOCKS:
+        for index, child in enumerate(getattr(node, field, ())):
+            if type(child).__name__.endswith("FunctionDef"):
+                yield getattr(node, field), index
+            else:
+                yield from _definitions(child)
 
 
 def _essence(code: CodeType) -> tuple[Any, ...]:
@@ -80,13 +142,15 @@ def loaded_files() -> dict[str, dict[str, Any]]:
     compared. The hash is empty where the loaded source is not known, as with a stale `.pyc`.
     """
     report = {}
-    paths = [path for path in heap.own_modules() if os.path.splitext(path)[1] != ".pyc"]
+    modules = heap.own_modules()
+    paths = [path for path in modules if os.path.splitext(path)[1] != ".pyc"]
     for path, functions in heap.functions_in({*paths, *imports.imported}).items():
         on_disk, running = "", False
         with suppress(OSError, SyntaxError, ValueError, RecursionError), open(path, "rb") as file:
-            source = file.read()
-            on_disk = imports.sha256(source)
-            running = is_running(path, compile_module(source, path), functions)
+            text = file.read()
+            on_disk = imports.sha256(text)
+            loader = loader_of([heap.namespace_of(modules[path])] if path in modules else [])
+            running = Source(text, path, loader).is_running(path, functions)
         digest = imports.imported[path][0] if path in imports.imported else on_disk
         if digest == on_disk and not running:
             digest = ""

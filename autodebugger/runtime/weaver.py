@@ -1,27 +1,32 @@
 """Rewrites a file's syntax tree, and swaps the result into its live functions.
 
-The whole module is compiled twice, as it is and as the layers rewrote it, and neither is executed.
-Code objects are paired by where they nest, and each live function whose code equals an original
-gets that original's pair. A frame that has started keeps the code that it started with.
+The module is compiled as it is, and again as the layers rewrote it, and neither is executed. The
+second time it is compiled in parts, since no other thread runs while the compiler does. Code
+objects are paired by where they nest, and each live function whose code equals an original gets
+that original's pair. A frame that has started keeps the code that it started with.
 """
 
 from __future__ import annotations
 
 from types import CodeType
 
-from . import heap, imports, native, sources
+from . import heap, imports, native, originals, recompilers, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ast
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
     from types import FunctionType
     from typing import Any
 
-    Rewrite = Callable[[ast.Module], None]
+    Rewrite = Callable[[ast.Module], Callable[[ast.Module], None] | None]
 
 _SECOND_LOOKS = (0.25, 2.0)
 """Seconds after a swap. A frame that was running then may since have made closures of old code."""
+_LOOKS_FOR_LEFTOVERS = (0.25, 2.0, 10.0, 60.0)
+"""Seconds after a restore, for as long as something holds rewritten code."""
+_PART_LINES = 300
+_OPTIMIZED = 0x01
 
 
 class WeaveError(Exception):
@@ -29,12 +34,12 @@ class WeaveError(Exception):
 
 
 class _File:
-    def __init__(self, path: str, source: bytes, filename: str) -> None:
-        self.source = source
-        self.filename = filename
+    def __init__(self, path: str, filename: str, loader: Any) -> None:
         try:
-            self.original = self.woven = sources.compile_module(source, filename)
-        except (SyntaxError, ValueError, RecursionError) as error:
+            self.source = sources.Source(_text(path), filename, loader)
+        except WeaveError:
+            raise
+        except Exception as error:
             raise WeaveError(f"{path} does not compile: {error}") from None
         self.layers: dict[str, Rewrite] = {}
         self.pairs: dict[CodeType, CodeType] = {}
@@ -45,45 +50,46 @@ class _File:
         self.looks: list[float] = []
 
     def rewrite(self, layers: dict[str, Rewrite]) -> None:
-        woven = self.original
         pairs: dict[CodeType, CodeType] = {}
         if layers:
+            source = self.source
             try:
-                tree = sources.parse(self.source)
-                tree.compiled = self.original
-                for name in sorted(layers):
-                    layers[name](tree)
-                woven = _compiled(tree, self.filename)
+                tree = source.tree()
+                tree.compiled = source.running
+                finishes = [layers[name](tree) for name in sorted(layers)]
+                places = _children(source.running)
+                for part in _parts(tree):
+                    for finish in filter(None, finishes):
+                        finish(part)
+                    _pair(places, _compiled(part, source.filename), pairs)
             except WeaveError:
                 raise
             except Exception as error:
-                raise WeaveError(f"{self.filename} cannot be rewritten: {error!r}") from error
-            _pair(self.original, woven, pairs)
-        self.layers, self.woven, self.pairs = layers, woven, pairs
+                raise WeaveError(f"{source.filename} cannot be rewritten: {error!r}") from error
+        self.layers, self.pairs = layers, pairs
 
-    def swap(self, functions: Iterable[FunctionType]) -> int:
-        swapped = 0
-        for function in functions:
-            self.loaded = True
-            original = sources.original_of(function.__code__)
-            code = self.pairs.get(original, original)
-            if code is not original:
-                sources.remember_original(code, original)
-                swapped += 1
-            if function.__code__ is not code:
-                function.__code__ = code
-        return swapped
+    def woven(self) -> CodeType:
+        """The code for an import to run."""
+        return _grafted(self.source.module, self.pairs)
+
+    def swap(self, functions: list[FunctionType]) -> int:
+        self.loaded = self.loaded or bool(functions)
+        return _swap(functions, self.pairs)
 
 
 _files: dict[str, _File] = {}
+_leftover_looks: list[float] = []
 _lock = native.RLock()
+when_restored: list[Callable[[], None]] = []
+"""Each is called once no rewritten code is left in the process."""
 
 
 def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, int | WeaveError]:
     """Put a layer on the files at these real paths, or with `None` take it off.
 
-    A rewrite edits the tree in place; `tree.compiled` is the code of the file as it was. Returns
-    for each file how many live functions now differ.
+    A rewrite edits the functions of the tree in place; `tree.compiled` is the code of the file as
+    it was. One that makes the tree much larger returns a function instead, which is given a few
+    definitions at a time. Returns for each file how many live functions now differ.
     """
     outcomes: dict[str, int | WeaveError] = {}
     if not rewrites:
@@ -94,7 +100,7 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
         namespaces = _namespaces(rewrites)
         for path, functions in heap.functions_in(rewrites).items():
             try:
-                file = _files.get(path) or _read(path, functions)
+                file = _files.get(path) or _read(path, functions, namespaces.get(path, []))
                 layers = {name: other for name, other in file.layers.items() if name != layer}
                 rewrite = rewrites[path]
                 file.rewrite({**layers, layer: rewrite} if rewrite else layers)
@@ -105,11 +111,12 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
             file.namespaces = namespaces.get(path, [])
             file.names = sum(map(len, file.namespaces))
             file.looks = [native.monotonic() + delay for delay in _SECOND_LOOKS]
-            if functions and file.layers:
-                imports.announce(path, file.woven)
+            if functions and file.layers and imports.observers:
+                imports.announce(path, file.woven())
             outcomes[path] = file.swap(functions)
             if not file.layers:
                 del _files[path]
+                _leftover_looks[:] = [native.monotonic() + s for s in _LOOKS_FOR_LEFTOVERS]
     return outcomes
 
 
@@ -123,12 +130,13 @@ def unweave_all() -> None:
         for layer in {name for file in _files.values() for name in file.layers}:
             unweave_layer(layer)
         imports.rewriter = None
+        _restore_leftovers()
 
 
 def source_of(path: str) -> bytes | None:
     """The source that a woven file was loaded from, whatever the disk holds by now."""
     file = _files.get(path)
-    return file.source if file else None
+    return file.source.text if file else None
 
 
 def is_loaded(path: str) -> bool:
@@ -151,7 +159,18 @@ def catch_up(*, now: bool = False) -> None:
             due[path] = file
         if due:
             for path, functions in heap.functions_in(due).items():
+                if due[path].source.adopt(functions):
+                    due[path].rewrite(due[path].layers)
                 due[path].swap(functions)
+        if _leftover_looks and _leftover_looks[0] <= native.monotonic():
+            del _leftover_looks[0]
+            _restore_leftovers()
+
+
+def pair(original: CodeType, rewritten: CodeType) -> None:
+    """For a module that was rewritten whole: let its functions show their original code."""
+    originals.remember(rewritten, original)
+    _pair(_children(original), rewritten, {})
 
 
 def after_fork() -> None:
@@ -160,7 +179,31 @@ def after_fork() -> None:
     _lock = native.RLock()
 
 
-def _on_import(path: str, code: CodeType) -> CodeType:
+def _swap(functions: list[FunctionType], pairs: dict[CodeType, CodeType]) -> int:
+    swapped = 0
+    for function in functions:
+        original = originals.original_of(heap.code_of(function))
+        code = pairs.get(original, original)
+        if code is not original:
+            originals.remember(code, original)
+            swapped += 1
+        if heap.code_of(function) is not code:
+            function.__code__ = code
+    return swapped
+
+
+def _restore_leftovers() -> None:
+    """Restore the closures that frames of rewritten code have made since their file was."""
+    if paths := {heap.real_path(name) for name in originals.files_left()} - _files.keys():
+        for functions in heap.functions_in(paths).values():
+            _swap(functions, {})
+    if not _files and originals.unmask():
+        _leftover_looks.clear()
+        for release in when_restored:
+            release()
+
+
+def _on_import(path: str, code: CodeType, loader: Any) -> CodeType:
     # Looked up before locking: an import must not wait for work on other files.
     if path not in _files:
         return code
@@ -168,19 +211,21 @@ def _on_import(path: str, code: CodeType) -> CodeType:
         file = _files.get(path)
         if file is None:
             return code
-        if file.original != code or file.filename != code.co_filename:
+        if file.source.module != code or file.source.filename != code.co_filename:
             layers = _files.pop(path).layers
-            file = _File(path, _source(path), code.co_filename)
-            if file.original != code:
+            file = _File(path, code.co_filename, loader)
+            if file.source.module != code:
                 return code
             file.rewrite(layers)
             _files[path] = file
         file.loaded = True
-        file.looks = []
-        return file.woven
+        # `@typechecked` compiles the source again, so its functions are swapped afterwards.
+        checked = recompilers.has_typeguard() or b"typeguard" in file.source.text
+        file.looks = [native.monotonic() + delay for delay in _SECOND_LOOKS if checked]
+        return file.woven()
 
 
-def _source(path: str) -> bytes:
+def _text(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             source = file.read(sources.MAX_BYTES + 1)
@@ -191,9 +236,10 @@ def _source(path: str) -> bytes:
     return source
 
 
-def _read(path: str, functions: list[FunctionType]) -> _File:
-    file = _File(path, _source(path), functions[0].__code__.co_filename if functions else path)
-    if functions and not sources.is_running(path, file.original, functions):
+def _read(path: str, functions: list[FunctionType], namespaces: list[dict[str, Any]]) -> _File:
+    filename = heap.code_of(functions[0]).co_filename if functions else path
+    file = _File(path, filename, sources.loader_of(namespaces))
+    if functions and not file.source.is_running(path, functions):
         raise WeaveError(f"{path} has changed on disk since the service loaded it")
     return file
 
@@ -205,6 +251,44 @@ def _namespaces(paths: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         if filename.endswith(endings):
             found.setdefault(heap.real_path(filename), []).append(namespace)
     return found
+
+
+def _parts(tree: Any) -> Iterator[Any]:
+    """Empty the tree into small modules, whose functions compile as they would in the whole."""
+    import ast
+
+    futures = [node for node in tree.body if getattr(node, "module", "") == "__future__"]
+    # A method of a name that was imported is called with other instructions.
+    head = [*futures, *ast.parse("".join(f"import {n}\n" for n in set(_imported(tree)))).body]
+    for group in _groups(tree.body):
+        yield ast.Module([*head, *group], [])
+
+
+def _imported(node: Any) -> Iterator[str]:
+    for child in (inner for field in sources.BLOCKS for inner in getattr(node, field, ())):
+        if type(child).__name__.startswith("Import"):
+            names = (alias.asname or alias.name.partition(".")[0] for alias in child.names)
+            yield from filter(str.isidentifier, names)
+        elif not type(child).__name__.endswith("Def"):
+            yield from _imported(child)
+
+
+def _groups(body: list[Any]) -> Iterator[list[Any]]:
+    """The statements that can hold a function, a few at a time. A long class comes in pieces."""
+    group: list[Any] = []
+    body.reverse()
+    while body:
+        node = body.pop()
+        if type(node).__name__ == "ClassDef" and node.end_lineno - node.lineno > _PART_LINES:
+            for members in _groups(node.body):
+                yield [type(node)(**{**vars(node), "body": members})]
+        elif hasattr(node, "body") or hasattr(node, "cases"):
+            if group and node.end_lineno - group[0].lineno > _PART_LINES:
+                yield group
+                group = []
+            group.append(node)
+    if group:
+        yield group
 
 
 def _compiled(tree: Any, filename: str) -> CodeType:
@@ -225,25 +309,43 @@ def _children(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:
     return children
 
 
-def _pair(original: CodeType, woven: CodeType, pairs: dict[CodeType, CodeType]) -> None:
-    """Pair what is inside these two. Where a layer has copied a function, the last copy counts."""
-    copies_at = _children(woven)
-    for place, originals in _children(original).items():
-        copies = copies_at.get(place, [])
-        if len(originals) > 1:
+def _pair(
+    places: dict[tuple[str, int], list[CodeType]], woven: CodeType, pairs: dict[CodeType, CodeType]
+) -> None:
+    """Pair the code inside `woven`. Where a layer has copied a function, the last copy counts."""
+    for place, copies in _children(woven).items():
+        if place[0] == "__annotate__":
+            continue
+        before = places.get(place, [])
+        if len(before) > 1:
             # Lambdas on one line. The compiler merges equal ones, so order alone would mislead.
-            unchanged = [code for code in originals if code in copies]
-            originals = [code for code in originals if code not in unchanged]
+            unchanged = [code for code in before if code in copies]
+            before = [code for code in before if code not in unchanged]
             copies = [code for code in copies if code not in unchanged]
-        if not originals or len(copies) % len(originals):
+        if not before or len(copies) % len(before):
+            for code in (inner for copy in copies for inner in heap.nested_code(copy)):
+                if any(name.startswith("__autodebugger") for name in code.co_names):
+                    originals.remember(code, None)
             continue
         for index, copy in enumerate(copies):
-            code = originals[index % len(originals)]
+            code = before[index % len(before)]
             if copy == code:
                 pairs.pop(code, None)
                 continue
-            _pair(code, copy, pairs)
+            _pair(_children(code), copy, pairs)
             # A closure's cells are fixed, so only code with the same free variables fits it.
-            if copy.co_freevars == code.co_freevars:
-                sources.remember_original(copy, code)
+            if _is_function(code) and copy.co_freevars == code.co_freevars:
+                originals.remember(copy, code)
                 pairs[code] = copy
+
+
+def _is_function(code: CodeType) -> bool:
+    return bool(code.co_flags & _OPTIMIZED) and not code.co_name.startswith("<generic parameters")
+
+
+def _grafted(code: CodeType, pairs: dict[CodeType, CodeType]) -> CodeType:
+    """A module's or a class's code, with the rewritten functions in place of its own."""
+    if _is_function(code):
+        return pairs.get(code, code)
+    constants = (_grafted(c, pairs) if type(c) is CodeType else c for c in code.co_consts)
+    return code.replace(co_consts=tuple(constants))

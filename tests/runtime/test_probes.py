@@ -245,7 +245,7 @@ def test_deleting_the_file_restores_the_code_also_of_closures_made_meanwhile(liv
     probe = live.probe(name, "inner")
     live.run("made = m.outer(); paused = made(); next(paused)")
     live.clear()
-    assert live("[m.outer.__code__ is outer, made.__code__ == inner]") == [True, True]
+    assert live("[running(m.outer) is outer, running(made) == inner]") == [True, True]
     assert live("[list(paused), list(made()), sys.gettrace()]") == [[], [1], None]
     assert live.snapshots(probe) == []
     assert (live.repo / f"{name}.py").read_bytes() == source
@@ -276,7 +276,7 @@ def test_a_probe_expires_and_gives_the_code_back(live):
     live.run("before = m.price.__code__")
     probe = live.probe(name, "price", expires_at=time.time() + 0.2)
     wait_for(lambda: live.status(probe).state == "expired")
-    assert live("m.price(1) and m.price.__code__ is before")
+    assert live("m.price(1) and running(m.price) is before")
     assert live.snapshots(probe) == []
 
 

@@ -73,7 +73,7 @@ def test_a_deleted_workspace_stays_deleted_until_the_debugger_makes_it_again(liv
     live.run("before = m.echo.__code__")
     live.probe(name, "echo")
     live.workspace.root.rename(live.repo / "gone")
-    wait_for(lambda: live("m.echo(m.echo.__code__ is before)"))
+    wait_for(lambda: live("m.echo(running(m.echo) is before)"))
     assert not live.workspace.root.exists()
     live.workspace.create()
     assert live.probe(name, "echo").state == "installed"
@@ -160,7 +160,7 @@ def test_a_probe_that_costs_too_much_switches_itself_off(tmp_path, costly):
         live.run("before, value = m.echo.__code__, [list(range(5000))] * 10")
         probe = live.probe(name, [2], **costly)
         wait_for(
-            lambda: live("all(m.echo(value) for _ in range(500)) and m.echo.__code__ is before")
+            lambda: live("all(m.echo(value) for _ in range(500)) and running(m.echo) is before")
         )
         assert live.status(probe).state == "disabled"
         assert "switched itself off" in live.status(probe).detail

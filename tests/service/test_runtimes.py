@@ -71,7 +71,7 @@ def test_stopping_restores_everything_and_the_runtime_can_start_again(tmp_path, 
         live.probe(name, [3], engine="settrace")
         stop_runtimes(live.workspace, [pid])
         assert runtimes(live.workspace) == []
-        assert live("[m.f(), m.f.__code__ is code, sys.gettrace()]") == [1, True, None]
+        assert live("[m.f(), running(m.f) is code, sys.gettrace()]") == [1, True, None]
         assert not live("'get_code' in vars(machinery.SourceFileLoader)")
         wait_for(lambda: psutil.Process(pid).num_threads() == 1)
         live.run(bootstrap_source(live.workspace, Settings()) * 2)

@@ -45,7 +45,7 @@ APP = """
 
     def app(environ, start_response):
         if environ["PATH_INFO"] == "/untouched":
-            answer = total.__code__ == ORIGINAL and server.application is app
+            answer = type(total).__code__.__get__(total) == ORIGINAL and server.application is app
         else:
             answer = {"cents": total([int(n) for n in environ["QUERY_STRING"].split(",")]) + 0}
         start_response("200 OK", [("Content-Type", "application/json")])

@@ -20,7 +20,8 @@ from tests.support.servers import wait_for
 LOOP = """
 import json, sys, traceback
 sys.dont_write_bytecode = True
-names = {"__name__": "puppet"}
+# `__code__` shows the original of rewritten code, and `running` what a function really runs.
+names = {"__name__": "puppet", "running": type(lambda: 0).__code__.__get__}
 for line in sys.stdin:
     sys.path_importer_cache.clear()  # `invalidate_caches` would import modules of its own.
     source, mode = json.loads(line)

@@ -32,7 +32,7 @@ FILES = {
 
         def answer():
             amount = total([0.5 * n for n in range(200)])
-            restored = total.__code__ is ORIGINAL or total.__code__ == ORIGINAL
+            restored = type(total).__code__.__get__(total) == ORIGINAL
             names = sorted(vars(sys.modules["__main__"]))
             state = {"total": amount, "pid": os.getpid(), "restored": restored, "main": names}
             return json.dumps(state).encode()

@@ -40,7 +40,7 @@ def test_a_run_removes_its_own_probes_and_no_others(live):
             call(run, remove_probe, probe_id=by_hand.id)
     assert [probe.id for probe in call(run, list_probes).value.probes] == [by_hand.id]
     live.clear()
-    assert live("cart.total.__code__ is code")
+    assert live("running(cart.total) is code")
 
 
 def test_a_wrong_place_or_id_names_what_would_work(live):

@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from .. import tape, weaver
+from .. import recompilers, tape, weaver
 from ..config import Config
 from ..recorder import carry_into_pools
 from .caller import AsgiCaller, WsgiCaller, errors
@@ -87,23 +87,30 @@ class Job:
         rig = self._rig
         if self._swaps is not None:
             _swap(self._swaps)
-        elif (app := rig.importer.run(self._codes)) is not None:
+            return
+        rig.importer.show(_edits(self._order))
+        app = rig.importer.run(self._codes)
+        if self._tape and recompilers.has_typeguard():
+            self._weave()  # It has compiled its functions from the source, with no reports.
+        if app is not None:
             rig.caller.app = app
             rig.caller.start()
 
+    def _weave(self) -> None:
+        rig = self._rig
+        layers = {
+            rig.swapper.source(name).path: rig.importer.instrumenter(name, rig.scope).functions
+            for name in rig.scope
+        }
+        weaver.weave_many(layers, "recording")
+
     def _recorded(self, switch: Switch) -> Iterator[dict[str, Any]]:
-        rig, importer = self._rig, self._rig.importer
+        rig = self._rig
         tape.install_hooks()
         carry_into_pools()
         # Django's registry keeps the old models in use, whatever is imported anew.
         if self._swaps is not None or runs_django():
-            weaver.weave_many(
-                {
-                    rig.swapper.source(name).path: importer.instrumenter(name, rig.scope).functions
-                    for name in rig.scope
-                },
-                "recording",
-            )
+            self._weave()
         self._tape = tape.Tape(rig.config.redaction, self._order["outline"])
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]

@@ -6,15 +6,15 @@ recording comes to hold what ran at import.
 
 from __future__ import annotations
 
-import ast
 import importlib
+import linecache
 import os
 import sys
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from .. import heap
+from .. import heap, recompilers, sources, weaver
 from ..instrument import Instrumenter, first_line
 from ..intercept import protocol_of
 from .swap import Edit, Swapper, edited
@@ -58,6 +58,8 @@ class Importer:
         return {**self._plain, **changed}
 
     def _compile(self, name: str, edits: list[Edit]) -> CodeType:
+        if recompilers.transforms(self._loader(name)):
+            return self._source(name, edits).module
         if not edits:
             code = SourceFileLoader(name, self.paths[name]).get_code(name)
             if code is not None:
@@ -65,14 +67,24 @@ class Importer:
         source = self._swapper.source(name)
         return compile(edited(source.text, edits), source.path, "exec", dont_inherit=True)
 
+    def _loader(self, name: str) -> Any:
+        return getattr(self.modules.get(name), "__loader__", None)
+
+    def _source(self, name: str, edits: list[Edit]) -> sources.Source:
+        file = self._swapper.source(name)
+        text = edited(file.text, edits).encode(file.encoding)
+        return sources.Source(text, file.path, self._loader(name))
+
     def prepare_reporting(self, scope: dict[str, list[int]]) -> dict[str, CodeType]:
         """The code of each module, rewritten to report. `scope` names functions by first line."""
         for name in scope:
             path = self._swapper.source(name).path
             if path not in self._reporting:
-                tree = ast.parse(self._swapper.source(name).text)
+                source = self._source(name, [])
+                tree = source.tree()
                 self.instrumenter(name, scope).module(tree)
                 self._reporting[path] = compile(tree, path, "exec", dont_inherit=True)
+                weaver.pair(source.module, self._reporting[path])
         return {**self.prepare({}), **self._reporting}
 
     def instrumenter(self, name: str, scope: dict[str, list[int]]) -> Instrumenter:
@@ -81,6 +93,14 @@ class Importer:
 
     def forget_reporting(self) -> None:
         self._reporting.clear()
+
+    def show(self, edits: dict[str, list[Edit]]) -> None:
+        """In a fork: give the edited text to a library that compiles a function's source again."""
+        for name, changes in edits.items():
+            file = self._swapper.source(name)
+            text = edited(file.text, changes)
+            lines = [f"{line}\n" for line in text.split("\n")]
+            linecache.cache[file.path] = (len(text), None, lines, file.path)
 
     def run(self, codes: dict[str, CodeType]) -> Any:
         """In a fork: import again. Returns the new application, or `None` to keep the old one."""

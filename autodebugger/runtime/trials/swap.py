@@ -35,7 +35,7 @@ class ParsedFile:
     def __init__(self, path: str) -> None:
         self.path = path
         with tokenize.open(path) as file:
-            self.text = file.read()
+            self.text, self.encoding = file.read(), file.encoding
         self._starts = [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
         tree = ast.parse(self.text)
         futures = [n for n in tree.body if getattr(n, "module", "") == "__future__"]

@@ -9,7 +9,8 @@ import subject
 
 def runtime_is_ready():
     if peers.SCENARIO != "idle":
-        return "__autodebugger_probes__" in subject.quote.__code__.co_names
+        running = type(subject.quote).__code__.__get__(subject.quote)
+        return "__autodebugger_probes__" in running.co_names
     folder = os.path.join(".autodebugger", "runtime", "processes")
     names = os.listdir(folder) if os.path.isdir(folder) else []
     return any(str(os.getpid()) in name for name in names)
