@@ -17,7 +17,7 @@ from typing import Literal
 from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.incident import IncidentOpened
-from autodebugger.journal.facts.panel import PanelSeated
+from autodebugger.journal.facts.panel import PanelStarted
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import latest
 
@@ -34,6 +34,6 @@ def features_of(events: Sequence[Event]) -> list[Feature]:
     signs: dict[Feature, object] = {
         "fix_tests": started.command == "fix-tests",
         "incident": latest(events, IncidentOpened),
-        "panel": started.leader == PANEL or latest(events, PanelSeated),
+        "panel": started.leader == PANEL or latest(events, PanelStarted),
     }
     return [feature for feature, sign in signs.items() if sign]

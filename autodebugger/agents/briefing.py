@@ -18,7 +18,7 @@ from autodebugger.journal.facts import (
     ToolResult,
     Verdict,
 )
-from autodebugger.journal.facts.incident import IncidentOpened, Surveyed
+from autodebugger.journal.facts.incident import Collected, IncidentOpened
 from autodebugger.journal.facts.protocol import MinimalReproduction, Seeded, Stuck
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import latest
@@ -107,7 +107,7 @@ def gathered(run: Run) -> tuple[str, list[str]]:
     last = {
         event.payload.get("tool", event.event_type): event
         for event in run.journal.events
-        if event.event_type in (IncidentOpened.TYPE, Surveyed.TYPE)
+        if event.event_type in (IncidentOpened.TYPE, Collected.TYPE)
         or (event.event_type == ToolResult.TYPE and event.payload["tool"] in _OF_AN_INCIDENT)
     }
     lines = (f"{e.id} {name}: {bounded(content(e), e.id, width)}" for name, e in last.items())

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from autodebugger.agents.choice import Model, choose_model
+from autodebugger.fix_tests.command_runner import as_service
 from autodebugger.fix_tests.loop import Loop, fix_tests
 from autodebugger.fix_tests.referee import Referee
-from autodebugger.fix_tests.suite.running import as_service
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, speech
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
@@ -75,13 +75,13 @@ def resume(
 
 class _FixerDriver(Driver):
     def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
-        from autodebugger.fix_tests.agent import Fixer
+        from autodebugger.fix_tests.fixer import Fixer
 
         return Fixer(run, model, budget, speech(choices, model))
 
 
 class _Helped(Conversation):
-    """A sitting in which the loop leads, and gives the model a turn where the search fails."""
+    """A session in which the loop leads, and gives the model a turn where the search fails."""
 
     DRIVER = _FixerDriver()
     loop: Loop | None = None
@@ -91,7 +91,7 @@ class _Helped(Conversation):
             super().follow_up(text)
 
     def ask(self, run: Run, referee: Referee, seconds: float, failures: str) -> None:
-        from autodebugger.fix_tests.agent import ask_model
+        from autodebugger.fix_tests.fixer import ask_model
 
         with self._turn():
             ask_model(

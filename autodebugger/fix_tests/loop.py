@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.errors import ReplicaError
+from autodebugger.fix_tests.assertions import goes_on
+from autodebugger.fix_tests.cases import Case
+from autodebugger.fix_tests.patch_search import FailureGroup, can_be_searched, is_assertion, search
 from autodebugger.fix_tests.referee import Referee, Standing
-from autodebugger.fix_tests.reproducing import reproduce, until_the_end
-from autodebugger.fix_tests.searching import Target, can_be_searched, is_assertion, search
-from autodebugger.fix_tests.suite.cases import Case
-from autodebugger.fix_tests.suite.source import goes_on
+from autodebugger.fix_tests.reproduction import reproduce, until_the_end
 from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.journal.agent_names import PLAYBOOK
@@ -38,7 +38,7 @@ _NEXT = {
     "different": "They are different ones, so a new cycle starts.",
 }
 
-Model = Callable[[Run, Referee, float, str], None]
+AskModel = Callable[[Run, Referee, float, str], None]
 """Lets a model try patches for some seconds. It is given the event that lists the failures."""
 
 
@@ -49,7 +49,7 @@ class Approach:
 
 
 def fix_tests(
-    run: Run, command: Service, budget: float, model: Model | None = None
+    run: Run, command: Service, budget: float, model: AskModel | None = None
 ) -> "Loop | None":
     """All that it finds is journalled. It starts no attempt after `budget` seconds of trying."""
     if reproduced := reproduce(run, command, budget):
@@ -65,7 +65,7 @@ def fix_tests(
 
 
 class Loop:
-    def __init__(self, run: Run, start: Reproduced, budget: float, model: Model | None) -> None:
+    def __init__(self, run: Run, start: Reproduced, budget: float, model: AskModel | None) -> None:
         self._run, self._start, self._model = run, start, model
         self._deadline = time.monotonic() + budget
         self._verifier = CommandVerifier(start, run.redactor)
@@ -181,19 +181,19 @@ class Loop:
         return list(kinds.values())
 
     def _search_briefly(self, referee: Referee) -> None:
-        targets = (Target(tuple(kind[:_TOGETHER])) for kind in self._kinds())
+        targets = (FailureGroup(tuple(kind[:_TOGETHER])) for kind in self._kinds())
         self._search(referee, targets, 1 / 3, _BRIEF_SECONDS)
 
     def _search_singly(self, referee: Referee) -> None:
         cases = (kind[n] for n in (0, -1) for kind in self._kinds())
-        self._search(referee, (Target((case,)) for case in cases), 2 / 3)
+        self._search(referee, (FailureGroup((case,)) for case in cases), 2 / 3)
 
     def _search_in_two_steps(self, referee: Referee) -> None:
         cases = (kind[0] for kind in self._kinds() if goes_on(kind[0], referee.blueprint.tree))
-        self._search(referee, (Target((case,), past=True) for case in cases), 1.0)
+        self._search(referee, (FailureGroup((case,), past=True) for case in cases), 1.0)
 
     def _search(
-        self, referee: Referee, targets: Iterable[Target], share: float, most: float = 3600.0
+        self, referee: Referee, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
     ) -> None:
         """Give `share` of the time that is left to the targets, until one of them is mended."""
         waiting = [*{t.key: t for t in targets if t.key not in self._exhausted}.values()]

@@ -6,8 +6,8 @@ from functools import cached_property
 from threading import Event
 
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.fix_tests.suite.cases import Case, CommandRun
-from autodebugger.fix_tests.suite.running import run_in_copy
+from autodebugger.fix_tests.cases import Case, CommandRun
+from autodebugger.fix_tests.command_runner import run_in_copy
 from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
 from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.log import facts

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.fix_tests.suite.bench import as_scenarios
-from autodebugger.fix_tests.suite.cases import Case, CommandRun
-from autodebugger.fix_tests.suite.running import run_in_copy
+from autodebugger.fix_tests.cases import Case, CommandRun
+from autodebugger.fix_tests.command_runner import run_in_copy
+from autodebugger.fix_tests.harness import as_scenarios
 from autodebugger.journal.facts import Rung
 from autodebugger.plaintext import counted, one_line
 from autodebugger.redaction import Redactor

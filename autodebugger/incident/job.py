@@ -6,7 +6,7 @@ from pathlib import Path
 from autodebugger.agents.choice import Model
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.incident.demo import staging
-from autodebugger.incident.playbook.playbook import investigate_incident
+from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.scope import open_incident, with_sources
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol.calibration import calibrate

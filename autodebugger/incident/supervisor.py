@@ -1,22 +1,25 @@
-"""The agent that leads an incident: it sends collectors out, tests, and alone decides."""
+"""An incident with a model: a supervisor who tests and decides, and collectors who only gather."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 from autodebugger.agents import briefing
+from autodebugger.agents.agent import Agent
 from autodebugger.agents.connection import Connection
+from autodebugger.agents.delegating import as_tool
 from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt
-from autodebugger.incident.collectors import COLLECTORS, collector
+from autodebugger.incident.playbook.collectors import KNOWLEDGE, LOGS, METRICS
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.agent_names import SUPERVISOR
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.findings import Findings
-from autodebugger.tools.registry import Tool
+from autodebugger.tools import results
+from autodebugger.tools.registry import Tool, basic_tools
 from autodebugger.tools.results import bounded
 
 _PLUGINS = ("Protocol", "Timeline", "Diagnostics", "Remediation", "Results")
@@ -26,6 +29,13 @@ _FOR_A_REQUEST = (
     *("run_experiment", "propose_answer", "try_patch", "show_diff", "commit_patch", "find_usages"),
 )
 _ONLY_WITH_A_REQUEST = ("reproduce_cause", *_FOR_A_REQUEST)
+PLUGIN = "Collectors"
+COLLECTORS = {
+    LOGS: ("collect_logs", "Logs"),
+    METRICS: ("collect_metrics", "Metrics"),
+    KNOWLEDGE: ("collect_knowledge", "Knowledge"),
+}
+"""For each collector, the tool that calls it and the plugin that it may use."""
 
 
 @dataclass(frozen=True)
@@ -66,3 +76,17 @@ class Supervisor(Orchestrator):
             evidence=evidence,
         )
         return run.record(Brief(to=self.name, text=text), [events[0].id, *results, *sources])
+
+
+def collector(name: str, connection: Connection, allowance: Allowance) -> Tool:
+    """It has no tool that decides or changes anything."""
+    called, plugin = COLLECTORS[name]
+    job = read_prompt(__package__, name)
+    tools = [
+        tool
+        for tool in basic_tools().values()
+        if tool.plugin in (plugin, results.PLUGIN)
+        or (name == KNOWLEDGE and tool.name == "git_recent_changes")
+    ]
+    agent = Agent(name, read_prompt(__package__, "collector", job=job), tools, connection)
+    return as_tool(agent, called, PLUGIN, job, allowance)

@@ -6,12 +6,7 @@ from autodebugger.investigation.markdown import prose
 from autodebugger.investigation.report import Views
 from autodebugger.investigation.result import Incident
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts.incident import (
-    Cited,
-    IncidentExplained,
-    IncidentOpened,
-    Surveyed,
-)
+from autodebugger.journal.facts.incident import Cited, Collected, IncidentExplained, IncidentOpened
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.ledger import Ledger
 from autodebugger.journal.log import latest
@@ -20,7 +15,7 @@ from autodebugger.journal.log import latest
 def field(events: Sequence[Event]) -> Incident | None:
     if not latest(events, IncidentOpened):
         return None
-    survey = latest(events, Surveyed) or Surveyed()
+    collected = latest(events, Collected) or Collected()
     book = Ledger.of(events)
     causes = book.cause.hypotheses if book.cause else ()
     explained = latest(events, IncidentExplained)
@@ -33,7 +28,7 @@ def field(events: Sequence[Event]) -> Incident | None:
         )
         explained = IncidentExplained(hypothesis="", evidence=tuple(tested))
     return Incident(
-        **dict(survey),
+        **dict(collected),
         evidence=explained.evidence,
         commit=explained.commit or None,
         runbook=explained.runbook or None,

@@ -1,4 +1,4 @@
-"""A diagnostician, a skeptic and a moderator, who debate in rounds under the protocol's rules.
+"""`--panel`: a diagnostician, a skeptic and a moderator debate in rounds, by the protocol's rules.
 
-`roles` imports no SDK, so that a command can choose the models before it starts.
+`job` and `roles` import no SDK, so that a command can choose the models before it starts.
 """

@@ -10,7 +10,7 @@ from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Hypothesis, Message, RootCause
 from autodebugger.journal.facts.panel import (
-    PanelSeated,
+    PanelStarted,
     Review,
     RoundBegan,
     Ruling,
@@ -115,9 +115,9 @@ class Debate:
         return next(event.id for event, cause in named if cause == book.cause)
 
     def grounds_to_give_up(self) -> list[str]:
-        """The dead ends that this sitting has met. Raises `RefusedError` while there is none."""
-        seated = facts(self.events, PanelSeated)[-1][0]
-        since = self.events[self.events.index(seated) :]
+        """The dead ends that this session has met. Raises `RefusedError` while there is none."""
+        started = facts(self.events, PanelStarted)[-1][0]
+        since = self.events[self.events.index(started) :]
         flags = [event.id for event, stuck in facts(since, Stuck) if stuck.rule in _DEAD_ENDS]
         if not flags and Findings.of(self.events).outcome != "not_reproduced":
             raise RefusedError(

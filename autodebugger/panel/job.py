@@ -8,7 +8,7 @@ from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Driver, Leader
 from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts.panel import PanelSeated
+from autodebugger.journal.facts.panel import PanelStarted
 from autodebugger.journal.log import latest
 from autodebugger.panel.roles import MODERATOR, choose_models
 from autodebugger.settings import Settings
@@ -25,16 +25,16 @@ class PanelDriver(Driver):
     def restore(
         self, settings: Settings, choices: Choices, events: Sequence[Event]
     ) -> tuple[Settings, Choices]:
-        if seated := latest(events, PanelSeated):
+        if started := latest(events, PanelStarted):
             if "prompt_language" not in settings.model_fields_set:
-                settings = settings.model_copy(update={"prompt_language": seated.language})
+                settings = settings.model_copy(update={"prompt_language": started.language})
             return settings, choices
         restored = super().restore(settings, choices, events)[1]
         # A panel that is new to the run takes its models from the settings, where they name any.
         return settings, choices if restored.model == "none" or settings.model else restored
 
     def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
-        from autodebugger.panel.chair import Panel
+        from autodebugger.panel.debate_runner import Panel
 
         models, audience = _members(run.settings, choices, run.journal.events), choices.audience
 
@@ -49,8 +49,8 @@ def _members(settings: Settings, choices: Choices, events: Sequence[Event]) -> d
     default = choose_model(settings, choices.model)
     if choices.model and default is None:
         raise InputError("--panel needs a model, and --model none allows none.", "Leave one out.")
-    seated = None if choices.model else latest(events, PanelSeated)
-    return choose_models(settings, default, seated.models if seated else None)
+    started = None if choices.model else latest(events, PanelStarted)
+    return choose_models(settings, default, started.models if started else None)
 
 
 DRIVER = PanelDriver()

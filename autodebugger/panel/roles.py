@@ -1,4 +1,4 @@
-"""Who sits on the panel, with which model, and for what kind of problem."""
+"""The panel's roles, the model of each, and the kind of problem that chooses their prompts."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from autodebugger.incident.metrics.results import Series
+from autodebugger.incident.metrics.series import Series
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
-from autodebugger.journal.facts.incident import Surveyed
+from autodebugger.journal.facts.incident import Collected
 from autodebugger.journal.log import latest
 from autodebugger.web.shapes import Shape
 
@@ -48,7 +48,7 @@ def plots_of(events: Sequence[Event], folder: Path) -> Plots:
             key = series.metric, series.source, tuple(sorted(series.labels.items()))
             plots[key] = Plot(event=event.id, series=series)
         deploys |= {deploy.at: deploy for deploy in _commits(output)}
-    if surveyed := latest(events, Surveyed):
+    if surveyed := latest(events, Collected):
         changes = (moment for moment in surveyed.timeline if moment.source == "change")
         deploys = {each.time: Deploy(at=each.time, label=each.text) for each in changes} or deploys
     ranked = sorted(

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
 from autodebugger.errors import InputError
-from autodebugger.incident.playbook import playbook
+from autodebugger.incident import playbook
 from tests.support.command import command
 from tests.support.outages import Outage
 from tests.support.repos import git, make_repo

@@ -9,8 +9,8 @@ import pytest
 
 from autodebugger.errors import InputError
 from autodebugger.fix_tests import views
+from autodebugger.fix_tests.command_runner import as_service
 from autodebugger.fix_tests.loop import fix_tests
-from autodebugger.fix_tests.suite.running import as_service
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.rules.failing import fingerprint, next_cycle

@@ -8,9 +8,9 @@ import pytest
 from autodebugger.agents.choice import choose_model
 from autodebugger.errors import CommitError
 from autodebugger.fix_tests import views
-from autodebugger.fix_tests.agent import Fixer, ask_model
+from autodebugger.fix_tests.command_runner import as_service
+from autodebugger.fix_tests.fixer import Fixer, ask_model
 from autodebugger.fix_tests.loop import fix_tests
-from autodebugger.fix_tests.suite.running import as_service
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.settings import Settings

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from autodebugger.incident.logs import lines
 from autodebugger.incident.logs.analyses import find_patterns
+from autodebugger.incident.logs.log_sources import open_logs
 from autodebugger.incident.logs.scan import Query
-from autodebugger.incident.logs.sources import open_logs
 from autodebugger.incident.times import Window
 from autodebugger.settings import Settings
 from tests.support.signals import FUZZ, TRACEBACK, asking, damaged

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from autodebugger.incident.logs import budget, files, lines
-from autodebugger.incident.playbook import playbook
-from autodebugger.incident.playbook.playbook import investigate_incident
+from autodebugger.incident import playbook
+from autodebugger.incident.logs import budget, lines, log_sources
+from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.scope import open_incident
 from autodebugger.incident.tools.timeline import latest_timeline
 from autodebugger.investigation.memory.recalling import Recollection
@@ -326,10 +326,10 @@ def test_of_the_commits_in_a_deploy_the_one_that_changes_code_is_named(outage):
 
 
 def test_a_log_that_the_budget_cut_short_clears_nothing(outage, monkeypatch):
-    monkeypatch.setattr(files, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(log_sources, "PROGRESS_SECONDS", 0)
     monkeypatch.setattr(lines, "_BLOCK", 1000)
     ticks = count()
-    for module in (files, budget):
+    for module in (log_sources, budget):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: 15 * next(ticks)))
 
     result = outage.logs("ERROR", "No space left on device", start=110).diagnose("Errors")

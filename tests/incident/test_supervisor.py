@@ -6,7 +6,7 @@ import re
 import pytest
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.incident.playbook.playbook import investigate_incident
+from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.supervisor import Supervisor
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.agent_names import SUPERVISOR

@@ -9,11 +9,11 @@ from autodebugger.investigation.problem import problem_from_data
 from autodebugger.investigation.protocol import board, testing
 from autodebugger.investigation.report import report
 from autodebugger.journal.facts import Message, RunStarted, ToolResult
-from autodebugger.journal.facts.panel import CacheHit, PanelRose, Ruling, StepTaken
+from autodebugger.journal.facts.panel import CacheHit, PanelEnded, Ruling, StepTaken
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.panel.chair import Panel
+from autodebugger.panel.debate_runner import Panel
 from autodebugger.panel.roles import choose_models
 from autodebugger.settings import Settings
 from autodebugger.tools.run import User
@@ -142,7 +142,7 @@ def test_the_panel_closes_only_once_a_test_has_confirmed_the_cause(debated):
     found = Findings.of(run.journal.events)
     assert [h.state for h in found.hypotheses[:2]] == ["confirmed", "rejected"]
     assert (found.outcome, found.cause.file) == ("fixed", "till/prices.py")
-    assert of(run, PanelRose) == [PanelRose(why="closed")]
+    assert of(run, PanelEnded) == [PanelEnded(why="closed")]
     assert "| 1 | propose, challenge, answer, moderate | H2: Round" in report(run.journal.events)
     assert_valid(run.journal.events)
 
@@ -209,7 +209,7 @@ def test_members_that_agree_and_lie_never_close(sit):
     assert Findings.of(run.journal.events).outcome == "inconclusive"
     assert all(errors(run, "decide") + errors(run, "revise_hypothesis"))
     assert [ruling.reason for ruling in of(run, Ruling)] == ["The moderator gave none."] * 2
-    assert of(run, PanelRose) == [PanelRose(why="out_of_rounds")]
+    assert of(run, PanelEnded) == [PanelEnded(why="out_of_rounds")]
     assert "2 challenge" not in steps(run)
 
 
@@ -226,7 +226,7 @@ def test_a_confirmed_cause_needs_no_proposal_unless_its_test_is_often_wrong(
     testing.examine(run, PlannedTest(**test, predictions=[seen], weight=9, measured=measured))
     panel.go_on()
     assert steps(run) == [*proposing, "1 challenge", "1 moderate", "2 moderate"]
-    assert of(run, PanelRose) == [PanelRose(why="closed")]
+    assert of(run, PanelEnded) == [PanelEnded(why="closed")]
 
 
 def test_a_panel_that_is_stuck_may_give_up_early(sit, tmp_path):
@@ -271,7 +271,7 @@ def test_a_debate_that_a_limit_stopped_goes_on_from_the_same_step(sit):
 
 
 def test_a_member_that_never_stops_leaves_the_others_their_turn(sit, monkeypatch):
-    monkeypatch.setattr("autodebugger.panel.table.STEP_REQUESTS", 2)
+    monkeypatch.setattr("autodebugger.panel.debate_runner.STEP_REQUESTS", 2)
     endless = [call("update_plan", progress=f"Step {n}") for n in range(2)]
     panel, run, _ = sit([*endless, *AGREED, *GO_ON], panel_rounds=1)
     panel.go_on()

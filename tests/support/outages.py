@@ -6,7 +6,7 @@ import random
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-from autodebugger.incident.playbook.playbook import investigate_incident
+from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.scope import open_incident, with_sources
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import RunStarted

@@ -10,12 +10,12 @@ from typing import ClassVar
 import pytest
 from playwright.sync_api import expect
 
-from autodebugger.incident.metrics.results import ChangePoint, Metrics, Series, Trend
+from autodebugger.incident.metrics.series import ChangePoint, Metrics, Series, Trend
 from autodebugger.incident.tools.approval import set_off
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import Fact, Hypothesis, ToolCall, ToolResult
 from autodebugger.journal.facts.changes import Bisected, Commit
-from autodebugger.journal.facts.incident import Moment, Surveyed
+from autodebugger.journal.facts.incident import Collected, Moment
 from autodebugger.journal.facts.panel import RoundBegan
 from autodebugger.web.assets import NO_MAP, assets
 from tests.support.findings import CAUSE, facts_that_all_say, journalled_run, verdict
@@ -342,7 +342,7 @@ def test_a_plot_marks_the_deploy_and_the_change_point_from_an_artifact(page, rep
     facts = [
         ToolCall(tool="analyze_trends", plugin="Metrics", arguments={}),
         ToolResult(tool="analyze_trends", output=whole.concise().model_dump(mode="json")),
-        Surveyed(timeline=[deploy]),
+        Collected(timeline=[deploy]),
     ]
     with journalled_run(repo, *facts) as run:
         (run.folder / whole.handle).write_text(f'{{"result": {whole.model_dump_json()}}}')

@@ -1,17 +1,20 @@
-"""Choosing a database, and asking it for a plan."""
+"""Choosing a database, and a query plan in the same terms for every one."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote
 
+from pydantic import BaseModel
+
 from autodebugger.errors import InputError
-from autodebugger.incident.diagnostics.plans import Engine
 
 Value = str | int | float | bool | None
 
 _URL = re.compile(r"(?P<scheme>postgres(?:ql)?|sqlite3?)(?:\+\w+)?://(?P<rest>.*)", re.I | re.S)
+Engine = Literal["postgresql", "sqlite"]
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,25 @@ def values_for(
     if len(given) != len(names):
         raise InputError(f"The query takes {len(names)} parameters, and got {len(given)}.")
     return list(given)
+
+
+class Scan(BaseModel, frozen=True):
+    """One reading of a table."""
+
+    table: str
+    kind: Literal["full", "index"]
+    """`full` when no index narrows the rows, even if one gives their order."""
+    index: str | None = None
+    rows: float | None = None
+    """How many rows the planner expects of it, where it says."""
+
+
+class QueryPlan(BaseModel, frozen=True):
+    database: str
+    engine: Engine
+    text: str
+    scans: tuple[Scan, ...]
+    cost: float | None = None
+    """The planner's estimate, in its own units. SQLite gives none."""
+    indexes: dict[str, tuple[str, ...]] = {}
+    """For each table that is read, the definitions of its indexes."""

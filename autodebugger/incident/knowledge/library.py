@@ -1,22 +1,29 @@
-"""The user's documents and our own runbooks, and the searches over them."""
+"""The user's documents, our own runbooks and past runs, and the searches over them."""
 
 import re
+import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from autodebugger.errors import InputError
-from autodebugger.incident.knowledge.documents import Document, read_document
-from autodebugger.incident.knowledge.ranking import ranked
-from autodebugger.incident.knowledge.results import (
+from autodebugger.incident.knowledge.runbooks import (
+    Document,
     Guide,
     KnownIssue,
     KnownIssues,
     Runbook,
     Runbooks,
+    read_document,
 )
 from autodebugger.incident.places import find_files, name_of
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import Committed, ProblemSet, RootCause, RunFinished, RunStarted
+from autodebugger.journal.findings import Findings
+from autodebugger.journal.log import Journal, latest
 from autodebugger.plaintext import counted, one_line
 from autodebugger.tools.gathered import SourceReport
 
@@ -28,6 +35,13 @@ _OURS = 0.8
 _MAX_TEXT = 1000
 _LIST_OF_ISSUES = re.compile(r"(?i)known[ _-]?(?:issues|problems|errors|bugs)")
 _ONE_ISSUE = re.compile(r"(?i)post[ _-]?mortem|incident|outage|known[ _-]?issue|\brca\b")
+_MOST_WORDS = 100
+_TITLE_WEIGHT = 4.0
+_COMMON = re.compile(
+    "a|an|and|are|as|at|be|been|but|by|can|do|does|for|from|has|have|how|if|in|is|it|its|my|no|not"
+    "|of|on|or|our|since|so|some|than|that|the|then|there|this|to|was|we|what|when|why|with|.|\\d+"
+)
+_TELLING = (RunStarted, ProblemSet, RootCause, Committed, RunFinished)
 
 
 @dataclass(frozen=True)
@@ -137,3 +151,51 @@ def _with_excerpt(document: Document, score: float, query: str) -> Runbook:
     best = next((n for n, _ in ranked(query, paragraphs)), 0)
     excerpt = paragraphs[best][1][:_MAX_TEXT] if paragraphs else ""
     return document.runbook.model_copy(update={"score": score, "excerpt": excerpt})
+
+
+def ranked(query: str, texts: Sequence[tuple[str, str]]) -> list[tuple[int, float]]:
+    """The position and the score of each (title, body) that fits, best first. The best scores 1."""
+    words = re.findall(r"[^\W_]+", _apart(query).lower())
+    telling = [w for w in words if re.fullmatch(r"[45]\d\d", w) or not _COMMON.fullmatch(w)]
+    if not (telling and texts):
+        return []
+    match = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(telling))[:_MOST_WORDS])
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE t USING fts5(title, body, tokenize='porter unicode61')")
+        rows = ((n, _apart(title), _apart(body)) for n, (title, body) in enumerate(texts))
+        db.executemany("INSERT INTO t(rowid, title, body) VALUES (?, ?, ?)", rows)
+        found = db.execute(
+            "SELECT rowid, bm25(t, ?, 1.0) AS fit FROM t WHERE t MATCH ? ORDER BY fit, rowid",
+            (_TITLE_WEIGHT, match),
+        ).fetchall()
+    return [(position, round(fit / found[0][1], 3)) for position, fit in found]
+
+
+def _apart(text: str) -> str:
+    """So that `PoolTimeout` is found by `pool` and by `timeout` as well."""
+    text = text.encode(errors="replace").decode()
+    joined = re.findall(r"\b(?=\w*[a-z][A-Z])[A-Za-z]{4,60}\b", text)
+    return " ".join([text, *(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word) for word in joined)])
+
+
+def past_runs(journal: Journal) -> list[KnownIssue]:
+    """The latest first. A cause that was found again for the same problem is listed once."""
+    runs: defaultdict[str, list[Event]] = defaultdict(list)
+    for event in journal.across(*(fact.TYPE for fact in _TELLING)):
+        if event.run_id != journal.run_id:
+            runs[event.run_id].append(event)
+    issues: dict[tuple[str, str], KnownIssue] = {}
+    for events in sorted(runs.values(), key=lambda events: events[0].timestamp, reverse=True):
+        found, commit = Findings.of(events), latest(events, Committed)
+        if cause := found.cause:
+            issue = KnownIssue(
+                title=found.title,
+                cause=cause.summary,
+                run=found.run_id,
+                when=found.began,
+                outcome=found.finished.outcome if found.finished else "",
+                place=cause.place,
+                commit=commit.commit if commit else "",
+            )
+            issues.setdefault((issue.title, issue.cause), issue)
+    return list(issues.values())

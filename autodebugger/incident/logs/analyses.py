@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from autodebugger.incident.logs.parser import RequestLine
 from autodebugger.incident.logs.patterns import MAX_PATTERNS, Miner, is_problem
-from autodebugger.incident.logs.requests import RequestLine
-from autodebugger.incident.logs.results import (
+from autodebugger.incident.logs.records import (
     ErrorLogs,
     FailingRequest,
     LoggedRequest,

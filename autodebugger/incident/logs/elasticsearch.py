@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.incident.logs.entries import json_object
-from autodebugger.incident.logs.exports import document_line
+from autodebugger.incident.logs.envelopes import document_line
 from autodebugger.incident.logs.lines import Line
-from autodebugger.incident.logs.parsing import RANKS, flattened
+from autodebugger.incident.logs.parser import RANKS, flattened
 from autodebugger.incident.logs.scan import Query, SourceRead
-from autodebugger.incident.remote import SourceServer, connect
+from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window
 from autodebugger.settings import Settings
 

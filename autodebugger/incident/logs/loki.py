@@ -9,10 +9,10 @@ from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.logs.lines import Line
-from autodebugger.incident.logs.parsing import RANKS
+from autodebugger.incident.logs.parser import RANKS
 from autodebugger.incident.logs.scan import Query, SourceRead
 from autodebugger.incident.packing import plain_text
-from autodebugger.incident.remote import SourceServer, connect
+from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window, shown
 from autodebugger.settings import Settings
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from drain3.drain import Drain  # type: ignore[import-untyped]
 
-from autodebugger.incident.logs.parsing import RANKS, Parsed
-from autodebugger.incident.logs.results import Level, LogPattern, PatternTrend
+from autodebugger.incident.logs.parser import RANKS, Parsed
+from autodebugger.incident.logs.records import Level, LogPattern, PatternTrend
 from autodebugger.incident.logs.tally import Buckets
 from autodebugger.incident.times import utc
 

@@ -9,8 +9,8 @@ import regex
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.logs.entries import LogEntry, entries
 from autodebugger.incident.logs.lines import Line
-from autodebugger.incident.logs.parsing import RANKS, Parsed, pairs, parse
-from autodebugger.incident.logs.results import Level, UnreadLine
+from autodebugger.incident.logs.parser import RANKS, Parsed, pairs, parse
+from autodebugger.incident.logs.records import Level, UnreadLine
 from autodebugger.incident.times import Clock, Window
 from autodebugger.plaintext import one_line
 from autodebugger.tools.gathered import SourceReport

@@ -5,8 +5,8 @@ import math
 from collections import Counter
 from typing import Any
 
-from autodebugger.incident.logs.parsing import Parsed
-from autodebugger.incident.logs.results import Grid, Level, LogRecord
+from autodebugger.incident.logs.parser import Parsed
+from autodebugger.incident.logs.records import Grid, Level, LogRecord
 from autodebugger.incident.times import utc
 
 _MAX_BUCKETS = 120

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autodebugger.errors import InputError
-from autodebugger.incident.metrics.names import (
+from autodebugger.incident.metrics.meanings import (
     ROUTE_LABELS,
     STATUS_LABELS,
     Samples,
@@ -16,8 +16,8 @@ from autodebugger.incident.metrics.names import (
     meaning,
     unit_of,
 )
-from autodebugger.incident.metrics.results import Point
-from autodebugger.incident.remote import SourceServer, connect
+from autodebugger.incident.metrics.series import Point
+from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window
 from autodebugger.settings import Settings
 from autodebugger.tools.gathered import SourceReport

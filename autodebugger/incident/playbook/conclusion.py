@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Self
 
 from autodebugger.errors import AutoDebuggerError, RefusedError
-from autodebugger.incident.knowledge.results import Runbook, RunbookCause
+from autodebugger.incident.knowledge.runbooks import Runbook, RunbookCause
 from autodebugger.incident.metrics.trends import FEWEST
+from autodebugger.incident.playbook.collectors import Overview
 from autodebugger.incident.playbook.diagnosis import Diagnosis
-from autodebugger.incident.playbook.inquiry import IncidentInquiry
 from autodebugger.incident.playbook.leads import Rank, change_named
-from autodebugger.incident.playbook.survey import IncidentSurvey
 from autodebugger.incident.playbook.symptoms import IncidentSymptom
-from autodebugger.incident.timeline.results import Signal
+from autodebugger.incident.playbook.tester import HypothesisTester
+from autodebugger.incident.timeline.signals import Signal
 from autodebugger.incident.tools.timeline import is_included, own_frames, tie_between
 from autodebugger.investigation.protocol import board, gates
 from autodebugger.journal.facts.incident import Cited, IncidentExplained
@@ -50,23 +50,23 @@ class Finding:
 
     @classmethod
     def of_runbook(
-        cls, inquiry: IncidentInquiry, hypothesis: str, book: Runbook, cause: RunbookCause
+        cls, tester: HypothesisTester, hypothesis: str, book: Runbook, cause: RunbookCause
     ) -> Self:
-        statement = inquiry.held(hypothesis).statement
+        statement = tester.hypothesis(hypothesis).statement
         return cls(
             hypothesis,
             "runbook",
-            inquiry.symptom.signal,
-            inquiry.symptom_id,
+            tester.symptom.signal,
+            tester.symptom_id,
             summary=statement,
             steps=(statement,),
-            evidence=tuple(inquiry.evidence[hypothesis]),
+            evidence=tuple(tester.evidence[hypothesis]),
             immediate=one_line(re.sub(r"(?s)```.*?```", "", cause.text), 500),
             runbook=book.path,
         )
 
     @classmethod
-    def of_diagnosis(cls, inquiry: IncidentInquiry, found: Diagnosis) -> Self:
+    def of_diagnosis(cls, tester: HypothesisTester, found: Diagnosis) -> Self:
         lead, trigger, how = found.lead, found.trigger, found.mechanism
         doubt = ""
         if trigger and not trigger.hypothesis:
@@ -74,11 +74,9 @@ class Finding:
         effects = [effect.statement for effect in found.effects[:_EFFECTS]]
         said, commit = lead.statement, trigger.commit if trigger else ""
         if lead.rank == Rank.CHANGE:
-            said = f"{change_named(lead.signal)} brought it: {inquiry.symptom}."
+            said = f"{change_named(lead.signal)} brought it: {tester.symptom}."
             only = lead.signal.commits[0] if len(lead.signal.commits) == 1 else ""
-            commit = (
-                only or tie_between(inquiry.run, lead.signal, inquiry.symptom.signal, ()).commit
-            )
+            commit = only or tie_between(tester.run, lead.signal, tester.symptom.signal, ()).commit
         brought = [trigger.text] if trigger else []
         with_it = [f"With it: {effect}" for effect in effects[:1]]
         names = [found.hypothesis, *([trigger.hypothesis] if trigger else [])]
@@ -89,12 +87,12 @@ class Finding:
             names[-1],
             found.kind,
             lead.signal,
-            inquiry.symptom_id,
+            tester.symptom_id,
             summary=" ".join(filter(None, [said, how.text, *brought, doubt, *with_it])),
             steps=(*(text.partition(" brought it.")[0] for text in brought), said, *effects),
             evidence=(
-                *(each for name in names for each in inquiry.evidence[name]),
-                *_in_the_source(inquiry, lead.signal),
+                *(each for name in names for each in tester.evidence[name]),
+                *_in_the_source(tester, lead.signal),
             ),
             immediate=immediate,
             lasting=lead.failure.lasting,
@@ -102,15 +100,15 @@ class Finding:
         )
 
 
-def _in_the_source(inquiry: IncidentInquiry, signal: Signal) -> Iterator[Cited]:
+def _in_the_source(tester: HypothesisTester, signal: Signal) -> Iterator[Cited]:
     """Where in the project a log pattern comes from."""
-    run = inquiry.run
+    run = tester.run
     if frames := own_frames(run, signal.frames):
         place = f"{frames[-1].file}:{frames[-1].line}, in `{frames[-1].function}`"
         yield Cited(text=f"Its traceback leads to {place}.", evidence=signal.evidence)
     elif signal.source == "log" and len(signal.literal) >= _TELLING_CHARACTERS:
         with suppress(AutoDebuggerError):
-            found = call(run, search_text, inquiry.event, pattern=signal.literal)
+            found = call(run, search_text, tester.event, pattern=signal.literal)
             lines = [line for line in found.value.matches if is_included(run, line.file)]
             code = [line for line in lines if not re.search(_NOT_CODE, line.file)]
             for line in code[:1]:
@@ -157,7 +155,7 @@ def conclude(
     return cause.id
 
 
-def leave_open(run: Run, seen: IncidentSurvey) -> None:
+def leave_open(run: Run, seen: Overview) -> None:
     """Say what would settle it."""
     sources = {signal.source for signal in seen.timeline.signals}
     wanted = []
@@ -189,7 +187,7 @@ def leave_open(run: Run, seen: IncidentSurvey) -> None:
         run.record(Remedy(open_questions=tuple(wanted)), [seen.event])
 
 
-def _in_another_zone(seen: IncidentSurvey) -> Iterator[str]:
+def _in_another_zone(seen: Overview) -> Iterator[str]:
     """What began whole hours from the symptom may have begun with it, on another clock."""
     effect = seen.symptoms[0].signal
     for signal in seen.timeline.signals:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from autodebugger.errors import AutoDebuggerError
-from autodebugger.incident.logs.results import ErrorLogs, LogPatterns
+from autodebugger.incident.logs.records import ErrorLogs, LogPatterns
 from autodebugger.incident.tools.timeline import whole
 from autodebugger.investigation.playbook import investigate
 from autodebugger.investigation.problem import Problem, problem_from_data

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from autodebugger.incident.playbook import failures
-from autodebugger.incident.playbook.failures import FailureMode
+from autodebugger.incident.playbook import failure_modes
+from autodebugger.incident.playbook.failure_modes import FailureMode
 from autodebugger.incident.playbook.symptoms import IncidentSymptom, is_the_services_own
-from autodebugger.incident.timeline.order import align, comes_first
-from autodebugger.incident.timeline.patterns import ERROR_LEVELS, REQUESTS
-from autodebugger.incident.timeline.results import ALL_ERRORS, Signal, Timeline
+from autodebugger.incident.timeline.log_signals import ERROR_LEVELS, REQUESTS
+from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal, Timeline, align, comes_first
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.plaintext import one_line
 
@@ -78,17 +77,20 @@ class Lead:
     def names(self) -> list[str]:
         """What the diff that brought it would hold, the most telling first."""
         said, failure = self.signal.example, self.failure
-        if failure.test == "address" and (address := failures.address_in(said)):
+        if failure.test == "address" and (address := failure_modes.address_in(said)):
             place = address.rpartition("//")[2]
             host, _, port = place.partition(":")
             is_local = re.fullmatch(r"127[\d.]+|localhost", host)
             return [name for name in (place, "" if is_local else host, port) if len(name) > 3]
-        return list(LOSING_AN_INDEX) if failure.test == "plan" else failures.names_in(said)
+        return list(LOSING_AN_INDEX) if failure.test == "plan" else failure_modes.names_in(said)
 
     @property
     def words(self) -> list[str]:
         """What that diff might hold, as might many another."""
-        return [*self.failure.words, *failures.tables_in(failures.sql_in(self.signal.example))]
+        return [
+            *self.failure.words,
+            *failure_modes.tables_in(failure_modes.sql_in(self.signal.example)),
+        ]
 
 
 def find_leads(timeline: Timeline, symptom: IncidentSymptom) -> list[Lead]:
@@ -139,7 +141,7 @@ def in_order(leads: Sequence[Lead], symptom: IncidentSymptom, timeline: Timeline
 def _can_explain(signal: Signal) -> bool:
     if signal.source != "log" or signal.name == ALL_ERRORS:
         return False
-    known = failures.recognise(signal.example)
+    known = failure_modes.recognise(signal.example)
     if signal.faint:
         return bool(known and (known.is_grave or signal.after >= _A_FEW))
     if known or signal.frames:
@@ -149,7 +151,7 @@ def _can_explain(signal: Signal) -> bool:
 
 def _logged(signal: Signal, signals: Sequence[Signal]) -> Lead:
     quoted = f"`{one_line(_essence(signal), 200)}`"
-    if failure := failures.recognise(signal.example):
+    if failure := failure_modes.recognise(signal.example):
         gauges = [s for s in signals if s.kind == failure.resource and s.course != "fell"]
         gauge = max((s for s in gauges if s.began), key=lambda s: s.share, default=None)
         if gauge and gauge.course == "grows" and gauge.kind == "memory":
@@ -169,8 +171,12 @@ def _logged(signal: Signal, signals: Sequence[Signal]) -> Lead:
 def _essence(signal: Signal) -> str:
     """The part of a record that says what went wrong."""
     parts = signal.example.split(" | ")
-    telling = [p for p in parts if failures.recognise(p) or _EXCEPTION.search(p)]
-    said = [*telling[-1:], *filter(failures.sql_in, parts), *filter(failures.address_in, parts)]
+    telling = [p for p in parts if failure_modes.recognise(p) or _EXCEPTION.search(p)]
+    said = [
+        *telling[-1:],
+        *filter(failure_modes.sql_in, parts),
+        *filter(failure_modes.address_in, parts),
+    ]
     return " ".join(dict.fromkeys([*parts[:1] * (not telling), *said[:2]]))
 
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autodebugger.incident.playbook.failures import recognise
-from autodebugger.incident.timeline.order import comes_first
-from autodebugger.incident.timeline.patterns import ERROR_LEVELS
-from autodebugger.incident.timeline.results import ALL_ERRORS, Signal, Timeline
+from autodebugger.incident.playbook.failure_modes import recognise
+from autodebugger.incident.timeline.log_signals import ERROR_LEVELS
+from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal, Timeline, comes_first
 
 _WORDS = {
     "errors": r"error|fail|\b5(\d\d|xx)s?\b|crash|exception|\bdown\b|outage|broke|unavailable",

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autodebugger.incident.playbook.inquiry import FAIR, STRONG, IncidentInquiry
 from autodebugger.incident.playbook.leads import Lead, change_named
 from autodebugger.incident.playbook.mechanisms import answers_elsewhere
-from autodebugger.incident.timeline.order import align
-from autodebugger.incident.timeline.results import Signal, Tie
+from autodebugger.incident.playbook.tester import FAIR, STRONG, HypothesisTester
+from autodebugger.incident.timeline.signals import Signal, Tie, align
 from autodebugger.incident.tools.timeline import tie_between
 from autodebugger.journal.facts.protocol import Check
 
@@ -38,16 +37,16 @@ class _Candidate:
 
 
 def find_trigger(
-    inquiry: IncidentInquiry, lead: Lead, telling: Sequence[str], kind: str, parent: str
+    tester: HypothesisTester, lead: Lead, telling: Sequence[str], kind: str, parent: str
 ) -> Trigger | None:
     """Test the changes nearest to it. `telling` are names that the lead's tests have brought."""
     telling = [*telling, *lead.names]
     names = [*telling, *lead.words]
-    candidates = _candidates(inquiry, lead.signal, telling, names) if lead.signal.began else []
+    candidates = _candidates(tester, lead.signal, telling, names) if lead.signal.began else []
     found = None
     for each in candidates[:_TESTED]:
         change, tie, named = each.change, each.tie, change_named(each.change)
-        hypothesis = inquiry.propose(
+        hypothesis = tester.propose(
             f"{named} brought it.",
             0.2 if found and found.hypothesis else 0.5,
             parent,
@@ -60,8 +59,8 @@ def find_trigger(
         # Timing alone speaks only against the one change that came just before.
         peers = [c for c in candidates if c.verdict == "fits" and c.change.kind == change.kind]
         suspect = each.at_once and peers == [each] and not (found or lead.failure.external)
-        shown = _test(inquiry, hypothesis, each, lead, names, suspect=suspect)
-        state = inquiry.held(hypothesis).state
+        shown = _test(tester, hypothesis, each, lead, names, suspect=suspect)
+        state = tester.hypothesis(hypothesis).state
         if state == "confirmed" and not found:
             commit = tie.commit or (change.commits[0] if len(change.commits) == 1 else "")
             found = Trigger(f"{named} brought it. {shown}".strip(), hypothesis, commit)
@@ -71,10 +70,10 @@ def find_trigger(
 
 
 def _candidates(
-    inquiry: IncidentInquiry, effect: Signal, telling: Sequence[str], names: Sequence[str]
+    tester: HypothesisTester, effect: Signal, telling: Sequence[str], names: Sequence[str]
 ) -> list[_Candidate]:
     """Likeliest first, and of equals the latest."""
-    run, timeline, found = inquiry.run, inquiry.timeline, []
+    run, timeline, found = tester.run, tester.timeline, []
     for change in (signal for signal in reversed(timeline.signals) if signal.source == "change"):
         timing = align(change, effect, timeline)
         each = _Candidate(
@@ -91,7 +90,7 @@ def _candidates(
 
 
 def _test(
-    inquiry: IncidentInquiry,
+    tester: HypothesisTester,
     hypothesis: str,
     candidate: _Candidate,
     lead: Lead,
@@ -104,16 +103,16 @@ def _test(
     if candidate.closely_tied:
         # A fault that was deployed may wait for the request that shows it.
         check = Check(path="verdict", op="differs", value="too_late")
-        timed = inquiry.line_up(hypothesis, "Did it come first?", change, lead.signal, check)
+        timed = tester.line_up(hypothesis, "Did it come first?", change, lead.signal, check)
     else:
         weight = STRONG if suspect and tie.related is None else FAIR
-        timed = inquiry.test_timing(hypothesis, change, lead.signal, weight=weight)
+        timed = tester.test_timing(hypothesis, change, lead.signal, weight=weight)
     if not timed.supports:
         return ""
-    inquiry.cite(hypothesis, f"{change_named(change)}: {timed.output['summary']}", timed.result)
+    tester.cite(hypothesis, f"{change_named(change)}: {timed.output['summary']}", timed.result)
     if tie.related is None:
         return tie.summary if tie.changes_behaviour else ""
-    read = inquiry.test(
+    read = tester.test(
         hypothesis,
         "Does its diff touch what fails?",
         "relate_change",
@@ -124,7 +123,7 @@ def _test(
     )
     if not read.supports:
         return ""
-    inquiry.cite(hypothesis, tie.summary, read.result)
+    tester.cite(hypothesis, tie.summary, read.result)
     if lead.failure.test == "address" and tie.removed:
-        return f"{tie.summary} {answers_elsewhere(inquiry, hypothesis, tie.removed[0])}".strip()
+        return f"{tie.summary} {answers_elsewhere(tester, hypothesis, tie.removed[0])}".strip()
     return tie.summary

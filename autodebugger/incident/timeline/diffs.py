@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from autodebugger.incident.logs.results import Frame
-from autodebugger.incident.timeline.results import Tie
+from autodebugger.incident.logs.records import Frame
+from autodebugger.incident.timeline.signals import Tie
 from autodebugger.plaintext import one_line
 
 _INERT = re.compile(

@@ -9,12 +9,16 @@ from pydantic import Field
 
 from autodebugger.errors import UnreachableError
 from autodebugger.incident.diagnostics import kubectl, ssh
+from autodebugger.incident.diagnostics.allowlist import reading_command
 from autodebugger.incident.diagnostics.changes import RecentChanges, recent_changes
-from autodebugger.incident.diagnostics.commands import reading_command
-from autodebugger.incident.diagnostics.databases import Value, choose_database, values_for
-from autodebugger.incident.diagnostics.plans import QueryPlan
+from autodebugger.incident.diagnostics.databases import (
+    QueryPlan,
+    Value,
+    choose_database,
+    values_for,
+)
+from autodebugger.incident.diagnostics.http_get import Fetched, fetch
 from autodebugger.incident.diagnostics.running import CommandOutput, find_program, run_program
-from autodebugger.incident.diagnostics.web import Fetched, fetch
 from autodebugger.incident.times import utc
 from autodebugger.incident.tools.approval import need_approval
 from autodebugger.incident.tools.periods import window
@@ -92,7 +96,7 @@ def run_db_explain(
 ) -> QueryPlan:
     """Get the plan of a query from PostgreSQL or SQLite, without running it: which tables are
     read in full, which by an index, and what indexes they have. It waits for approval."""
-    from autodebugger.incident.diagnostics.sql import reading_query
+    from autodebugger.incident.diagnostics.query_guard import reading_query
 
     for url in run.settings.databases.values():
         run.redactor.learn({"url": url})
@@ -100,12 +104,12 @@ def run_db_explain(
     checked = reading_query(query, chosen.engine)
     values = values_for(checked.parameters, parameters)
     if chosen.engine == "sqlite":
-        from autodebugger.incident.diagnostics.sqlite import explain
+        from autodebugger.incident.diagnostics.sqlite_plans import explain
 
         shown = f"EXPLAIN QUERY PLAN {checked.text}"
     else:
         try:
-            from autodebugger.incident.diagnostics.postgres import explain
+            from autodebugger.incident.diagnostics.postgres_plans import explain
         except ImportError as error:
             raise UnreachableError(
                 f"The database {chosen.name} needs psycopg, which is not installed.",

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from autodebugger.incident.knowledge.results import Guide, KnownIssues, Runbooks
+from autodebugger.incident.knowledge.runbooks import Guide, KnownIssues, Runbooks
 from autodebugger.tools.artifacts import ResponseFormat, deliver
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
@@ -46,7 +46,7 @@ def get_known_issues(
     run: Run, query: Words = "", limit: Limit = 10, response_format: ResponseFormat = "concise"
 ) -> KnownIssues:
     """Find past runs and written incidents like this one, with their causes. They prove nothing."""
-    from autodebugger.incident.knowledge.runs import past_runs
+    from autodebugger.incident.knowledge.library import past_runs
 
     found = _library(run).known_issues(query, past_runs(run.journal), limit)
     return deliver(run, found, response_format)

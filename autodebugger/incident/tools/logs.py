@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from autodebugger.incident.logs.results import Documents, ErrorLogs, Level, LogPatterns, LogRecords
-from autodebugger.incident.metrics.results import LokiAnswer
+from autodebugger.incident.logs.records import Documents, ErrorLogs, Level, LogPatterns, LogRecords
+from autodebugger.incident.metrics.series import LokiAnswer
 from autodebugger.incident.times import Window
 from autodebugger.incident.tools.periods import Since, Until, moment, window
 from autodebugger.plaintext import counted
@@ -121,7 +121,7 @@ def query_loki(
     response_format: ResponseFormat = "concise",
 ) -> LokiAnswer:
     """Run a LogQL query. A log query gives the latest records, and a metric query gives series."""
-    from autodebugger.incident.metrics.queries import ask_loki
+    from autodebugger.incident.metrics.collection import ask_loki
 
     found = ask_loki(run.settings, query, window(run, since, until).closed(), limit)
     return deliver(run, found, response_format)
@@ -142,7 +142,7 @@ def query_elasticsearch(
 ) -> Documents:
     """Search Elasticsearch or OpenSearch, and get the newest documents."""
     from autodebugger.incident.logs.elasticsearch import clause, search
-    from autodebugger.incident.remote import connect
+    from autodebugger.incident.servers import connect
 
     settings, span = run.settings, window(run, since, until).closed()
     index, time_field = index or settings.elasticsearch_index, settings.elasticsearch_time_field
@@ -159,6 +159,6 @@ def query_elasticsearch(
 
 
 def _open(run: Run, only: tuple[str, ...], span: Window, *, tail: bool = False) -> "LogPass":
-    from autodebugger.incident.logs.sources import open_logs
+    from autodebugger.incident.logs.log_sources import open_logs
 
     return open_logs(run.settings, run.workspace.repo, span, run.say, only, tail=tail)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from autodebugger.incident.metrics.results import Metrics
+from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.tools.periods import Since, Until, window
 from autodebugger.tools.artifacts import ResponseFormat, deliver
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
 
 if TYPE_CHECKING:
-    from autodebugger.incident.metrics.process import Watch
+    from autodebugger.incident.metrics.sampler import Sampler
 
 PLUGIN = "Metrics"
 
@@ -22,10 +22,10 @@ Route = Annotated[
 
 
 @per_run
-def _watch(run: Run) -> Iterator["Watch"]:
-    from autodebugger.incident.metrics.process import Watch
+def _watch(run: Run) -> Iterator["Sampler"]:
+    from autodebugger.incident.metrics.sampler import Sampler
 
-    yield Watch()
+    yield Sampler()
 
 
 @tool(PLUGIN, default=False)
@@ -69,7 +69,7 @@ def get_resource_metrics(
 
     The samples of a local process add up over the calls of a run, and analyze_trends sees them.
     """
-    from autodebugger.incident.metrics.names import RESOURCES
+    from autodebugger.incident.metrics.meanings import RESOURCES
 
     if pid or run.url:
         _watch(run).observe(pid or str(run.url), seconds)
@@ -115,7 +115,7 @@ def query_prometheus(
     response_format: ResponseFormat = "concise",
 ) -> Metrics:
     """Run a PromQL query, at one instant or over a range."""
-    from autodebugger.incident.metrics.queries import ask_prometheus
+    from autodebugger.incident.metrics.collection import ask_prometheus
 
     found = ask_prometheus(run.settings, query, window(run, since, until), step)
     return deliver(run, found, response_format)
@@ -130,8 +130,8 @@ def _gather(
     route: str = "",
     ceiling: float | None = None,
 ) -> Metrics:
-    from autodebugger.incident.metrics.gathering import gather
-    from autodebugger.incident.metrics.names import Wanted
+    from autodebugger.incident.metrics.collection import gather
+    from autodebugger.incident.metrics.meanings import Wanted
 
     asked = Wanted(wanted, window(run, since, until), route)
     return gather(run.settings, run.workspace.repo, asked, _watch(run), run.say, ceiling)

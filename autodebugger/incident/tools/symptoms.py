@@ -8,9 +8,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from autodebugger.errors import RefusedError, UnreachableError
-from autodebugger.incident.diagnostics.web import parse_url
-from autodebugger.incident.remediation.catalogue import filled
-from autodebugger.incident.remediation.steps import RemedyStep
+from autodebugger.incident.diagnostics.http_get import parse_url
+from autodebugger.incident.remediations import RemedyStep, filled
 from autodebugger.incident.tools.diagnostics import get_url
 from autodebugger.service.exchange import Expectation, Response
 from autodebugger.settings.diagnostics import Remediation, SymptomCheck

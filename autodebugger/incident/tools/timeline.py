@@ -12,10 +12,16 @@ from pydantic import BaseModel, Field
 
 from autodebugger.errors import InputError
 from autodebugger.incident.diagnostics.changes import RecentChanges
-from autodebugger.incident.logs.results import Frame, LogPatterns, LogRecords
-from autodebugger.incident.metrics.results import Metrics
-from autodebugger.incident.timeline import changes, diffs, order, patterns, series
-from autodebugger.incident.timeline.results import Alignment, Signal, Tie, Timeline
+from autodebugger.incident.logs.records import Frame, LogPatterns, LogRecords
+from autodebugger.incident.metrics.series import Metrics
+from autodebugger.incident.timeline import (
+    deploys,
+    diffs,
+    log_signals,
+    metric_signals,
+)
+from autodebugger.incident.timeline import signals as order
+from autodebugger.incident.timeline.signals import Alignment, Signal, Tie, Timeline
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened
@@ -61,15 +67,15 @@ def get_timeline(
     moments, announced = [], []
     if event := given.get("analyze_log_patterns"):
         logs = whole(run, event.id, LogPatterns)
-        signals += patterns.log_signals(logs, event.id)
+        signals += log_signals.log_signals(logs, event.id)
         moments += [logs.first, logs.last]
-        announced += [(each.example, event.id) for each in changes.announcements(logs.patterns)]
+        announced += [(each.example, event.id) for each in deploys.announcements(logs.patterns)]
     if event := given.get("search_logs"):
         records = whole(run, event.id, LogRecords).records
-        announced += [(record, event.id) for record in records if changes.announces(record)]
+        announced += [(record, event.id) for record in records if deploys.announces(record)]
     if event := given.get("analyze_trends"):
         metrics = whole(run, event.id, Metrics)
-        signals += series.metric_signals(metrics, event.id)
+        signals += metric_signals.metric_signals(metrics, event.id)
         moments += [time for each in metrics.series for time in (each.first, each.last)]
     start, end = (pick(filter(None, moments), default=None) for pick in (min, max))
     if start and end:
@@ -80,9 +86,9 @@ def get_timeline(
         commits = tuple(
             commit
             for commit in commits
-            if start - changes.LOOK_BACK <= commit.time <= late and not _is_first(run, commit.sha)
+            if start - deploys.LOOK_BACK <= commit.time <= late and not _is_first(run, commit.sha)
         )
-        signals += changes.change_signals(announced, commits, event.id if event else "", opening)
+        signals += deploys.change_signals(announced, commits, event.id if event else "", opening)
     signals = _numbered(sorted(signals, key=lambda s: (not s.began, s.began or 0)))
     moved = sum(s.source != "change" and s.began is not None for s in signals)
     made = sum(signal.source == "change" for signal in signals)
@@ -138,7 +144,7 @@ def tie_between(run: Run, change: Signal, signal: Signal, names: Sequence[str]) 
     acting = {hunk.commit for hunk in changed if not diffs.is_inert(hunk.file)}
     sha = found.commit or (acting.pop() if len(acting) == 1 else "")
     if sha and len(change.commits) > 1:
-        which = f"{found.summary} That is in {changes.commit_named(by_sha[sha])}."
+        which = f"{found.summary} That is in {deploys.commit_named(by_sha[sha])}."
         return found.model_copy(update={"summary": which, "commit": sha})
     return found
 

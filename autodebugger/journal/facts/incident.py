@@ -39,7 +39,7 @@ class Source(BaseModel, frozen=True):
     detail: str = ""
 
 
-class Surveyed(Fact, frozen=True):
+class Collected(Fact, frozen=True):
     """What the collectors brought, on one clock. A later one replaces an earlier one."""
 
     TYPE = "surveyed"

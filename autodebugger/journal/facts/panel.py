@@ -10,8 +10,8 @@ StepName = Literal["propose", "challenge", "answer", "moderate", "repair"]
 Choice = Literal["continue", "close", "need_evidence", "give_up"]
 
 
-class PanelSeated(Fact, frozen=True):
-    """The panel begins a sitting."""
+class PanelStarted(Fact, frozen=True):
+    """The panel begins a session."""
 
     TYPE = "panel_seated"
     models: dict[str, str]
@@ -62,8 +62,8 @@ class Ruling(Fact, frozen=True):
     """The next round's test, or the evidence that the user is asked for."""
 
 
-class PanelRose(Fact, frozen=True):
-    """A sitting ends, other than by a limit, a failure or an interruption."""
+class PanelEnded(Fact, frozen=True):
+    """A session ends, other than by a limit, a failure or an interruption."""
 
     TYPE = "panel_rose"
     why: Literal["closed", "gave_up", "out_of_rounds"]

@@ -5,7 +5,7 @@ import pytest
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.databases import choose_database
-from autodebugger.incident.diagnostics.sql import CheckedQuery, reading_query
+from autodebugger.incident.diagnostics.query_guard import CheckedQuery, reading_query
 from tests.support.gate import Operator
 from tests.support.postgres import new_database, sql
 from tests.support.servers import free_port
@@ -196,11 +196,11 @@ def test_a_function_that_writes_is_refused(tmp_path, postgresql, call, why):
 
 
 def test_the_database_itself_refuses_a_second_statement_that_the_guard_missed(operator, tmp_path):
-    from autodebugger.incident.diagnostics import postgres, sqlite
+    from autodebugger.incident.diagnostics import postgres_plans, sqlite_plans
 
     urls = operator.run.settings.databases
     database = choose_database("live", urls, tmp_path)
-    engine = postgres if database.engine == "postgresql" else sqlite
+    engine = postgres_plans if database.engine == "postgresql" else sqlite_plans
     missed = CheckedQuery("SELECT 1; COMMIT; DELETE FROM orders", (), frozenset(), {})
     with pytest.raises(InputError, match=r"multiple commands|one statement"):
         engine.explain(database, missed, None, 60)

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from autodebugger.incident.knowledge import library
-from autodebugger.incident.knowledge.documents import read_document
 from autodebugger.incident.knowledge.library import Library
+from autodebugger.incident.knowledge.runbooks import read_document
 from autodebugger.incident.tools.knowledge import get_known_issues
 from autodebugger.investigation.protocol.checks import holds
 from autodebugger.journal.facts import RootCause, RunStarted

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from autodebugger.errors import InputError, RefusedError
-from autodebugger.incident.logs import files, patterns, scan, sources
+from autodebugger.incident.logs import log_sources, patterns, scan
 from autodebugger.incident.tools.logs import analyze_log_patterns, search_logs
 from autodebugger.journal.facts import Progress
 from autodebugger.journal.log import facts
@@ -126,7 +126,7 @@ def test_a_file_brings_its_rotated_parts_and_none_is_read_twice(tmp_path):
 
 
 def test_the_latest_records_come_from_the_end_of_a_large_file(ask, monkeypatch):
-    monkeypatch.setattr(sources, "_TAIL_BYTES", 2000)
+    monkeypatch.setattr(log_sources, "_TAIL_BYTES", 2000)
 
     found = ask("get_recent_logs", limit=2)
 
@@ -201,7 +201,7 @@ def test_a_wrong_or_endless_regular_expression_is_refused(tmp_path, monkeypatch,
 
 
 def test_a_long_read_shows_progress_and_holds_little_of_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(log_sources, "PROGRESS_SECONDS", 0)
     size = (tmp_path / "app.log").write_text(f"{START} INFO sold {'x' * 2000}\n" * 8000)
     with make_run(tmp_path, Settings(log_files=["app.log"])) as run:
         call(run, search_logs, query="", sources=["absent.log"])  # Imports are not counted.

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from autodebugger.errors import InputError
 from autodebugger.incident.kinds import is_export, is_log
-from autodebugger.incident.metrics import exports, tables
-from autodebugger.incident.metrics.judging import judge
-from autodebugger.incident.metrics.names import meaning
+from autodebugger.incident.metrics import exports
+from autodebugger.incident.metrics.collection import judge
+from autodebugger.incident.metrics.meanings import meaning
 from autodebugger.incident.times import Clock
 from autodebugger.incident.tools.metrics import analyze_trends, get_resource_metrics
 from autodebugger.tools.dispatch import call
@@ -211,7 +211,7 @@ def test_a_metric_that_no_source_has_is_unknown_and_the_others_are_listed(trends
 )
 def test_an_export_past_a_limit_is_refused(trends, monkeypatch, name, text, said):
     monkeypatch.setattr(exports, "MAX_BYTES", 2**20)
-    monkeypatch.setattr(tables, "MAX_CELLS", 9000)
+    monkeypatch.setattr(exports, "MAX_CELLS", 9000)
 
     assert said in trends(text, name).down[0].detail
 

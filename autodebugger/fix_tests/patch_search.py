@@ -1,0 +1,194 @@
+"""The recording and the search of `debug`, aimed at failing tests."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from autodebugger.codebase.files import is_test_file
+from autodebugger.codebase.patch import Patch
+from autodebugger.codebase.text import Edit, SourceFile
+from autodebugger.errors import ReplicaError
+from autodebugger.evidence.code import Place
+from autodebugger.evidence.lab import Lab
+from autodebugger.evidence.survey import Survey
+from autodebugger.fix_tests import harness
+from autodebugger.fix_tests.cases import Case
+from autodebugger.fix_tests.referee import Referee
+from autodebugger.investigation.protocol.patching import put_to_test
+from autodebugger.plaintext import one_line
+from autodebugger.service.exchange import Passing, Request, Scenario
+from autodebugger.service.trials import Trial
+from autodebugger.tools import evidence
+from autodebugger.tools.dispatch import call
+from autodebugger.tools.patches import kept_patch
+from autodebugger.tools.recording import record_request
+from autodebugger.tools.referee import appoint
+from autodebugger.tools.run import Run
+from autodebugger.tools.search import Found, search_patches
+
+_PASSING, _NEIGHBOURS, _OTHER_FAILING, _OTHER_FILES = 10, 60, 20, 5
+_SECONDS_FOR_PASSING, _SECONDS_FOR_NEIGHBOURS = 0.5, 2.0
+_LEAST_TRIAL_SECONDS = 0.2
+"""A test that fails early may have much left to do once it is mended."""
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    """Failing tests that one patch is to mend."""
+
+    cases: tuple[Case, ...]
+    past: bool = False
+    """Whether it is enough to get beyond the line where the test fails."""
+
+    @property
+    def key(self) -> object:
+        """The same for as long as the tests fail in the same way."""
+        return self.past, *((case.name, case.error, str(case.operands)) for case in self.cases)
+
+
+def can_be_searched(case: Case) -> bool:
+    """Whether pytest ran it to its end, so that it can be recorded."""
+    return bool(case.file) and not case.is_finding and bool(case.frames or case.asserted)
+
+
+def is_assertion(case: Case) -> bool:
+    """Whether the test found a wrong result, as opposed to the code crashing under it."""
+    file = case.frames[-1].file if case.frames else case.file
+    return case.asserted and (file == case.file or is_test_file(file))
+
+
+@contextmanager
+def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[Run]:
+    """A run with the same journal, whose failing request runs the tests of `target`.
+
+    Raises `ReplicaError` if they do not fail when they are run by themselves.
+    """
+    first, *rest = target.cases
+    # An operand that differs between two runs, such as a time, is no right answer.
+    live = referee.reproduced.live.cases.get(first.name, first)
+    if referee.reproduced.copy.cases.get(first.name, first).operands != live.operands:
+        first = replace(first, operands=())
+    tree = referee.blueprint.tree
+    goal = harness.goal_of([first, *rest], tree, asserted=is_assertion(first), past=target.past)
+    passing, neighbours = _around(first, [*referee.standing.run.passed.values()])
+    checks = tuple(Passing(harness.request_for(case)) for case in passing)
+    scenario = Scenario(goal.request, goal.expect, passing=checks)
+    loaded = (*target.cases, *passing, *neighbours, *_other_failing(referee, target))
+    serving = harness.serving(referee.blueprint, (case.file for case in loaded))
+    cold = [goal.answer, *[harness.PASSED] * len(passing)]
+    with Lab.open(serving, scenario, cold) as lab, replace(run, scenario=scenario) as aimed:
+        if lab.cold:
+            raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
+        lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
+        appoint(aimed, referee)
+        held = evidence.evidence(aimed)
+        held.lab, held.survey = lab, _survey(lab, [*map(harness.request_for, neighbours)])
+        yield aimed
+
+
+def search(run: Run, referee: Referee, target: FailureGroup, seconds: float, parent: str) -> bool:
+    """Search until a patch passes the verifier. Returns whether more time would not help."""
+    with aimed_at(run, referee, target) as aimed:
+        recorded = call(aimed, record_request, parent, on="replica")
+        deadline = time.monotonic() + seconds
+        while True:
+            left = round(min(max(deadline - time.monotonic(), 1.0), 3600), 1)
+            searched = call(aimed, search_patches, recorded.event, seconds=left)
+            found = searched.value
+            run.say(f"{found.trials:,} trials. Patches to verify: {len(found.patches)}.")
+            if target.past and found.patches:
+                stone = found.patches[0]
+                further = referee.by_way_of(
+                    kept_patch(aimed, stone.patch).patch, f"{stone.file}:{stone.line}"
+                )
+                break
+            for patch in _most_mending_first(aimed, referee, target, found.patches):
+                _verify(aimed, referee, patch, searched.event)
+                if referee.reached:
+                    return True
+            if found.exhausted or not found.patches or time.monotonic() > deadline:
+                return found.exhausted
+    return _go_on_from(run, further, target, deadline - time.monotonic(), searched.event)
+
+
+def _verify(run: Run, referee: Referee, found: Found, searched: str) -> None:
+    study, place = evidence.study(run), Place(found.file, found.line)
+    source = one_line(study.code.line(place), 80)
+    hidden = f" A fault at {referee.stone_at} hid this one." * bool(referee.stone_at)
+    trial = put_to_test(
+        run,
+        found.patch,
+        summary=f"In {study.function_at(place)}, `{source}`. {found.why}{hidden}",
+        chain=evidence.links(study.chain_from(place)),
+        parents=[searched],
+    )
+    if trial.outcome == "rejected":
+        run.say(f"The patch at {place} fails. {trial.reason}")
+
+
+def _go_on_from(
+    run: Run, referee: Referee, target: FailureGroup, seconds: float, parent: str
+) -> bool:
+    """Search for the test's next fault, in a copy where it gets that far."""
+    name = target.cases[0].name
+    case = referee.run_with_the_stone().failing.get(name)
+    if case is None or not can_be_searched(case):
+        return True
+    run.say(f"With an edit, {name} gets further, and then fails again.")
+    return search(run, referee, FailureGroup((case,)), seconds, parent)
+
+
+def _around(failing: Case, passed: list[Case]) -> tuple[list[Case], list[Case]]:
+    """The nearest passing tests, to contrast with, and some more, to try patches on."""
+    own = failing.name.partition("[")[0]
+    passed.sort(key=lambda c: (c.name.partition("[")[0] != own, c.file != failing.file))
+    files = [*dict.fromkeys(case.file for case in passed if case.file)][: 1 + _OTHER_FILES]
+    near = [case for case in passed if case.file in files]
+    passing = _within(near, _PASSING, _SECONDS_FOR_PASSING)
+    others = [case for case in near if case not in passing]
+    return passing, _within(others, _NEIGHBOURS, _SECONDS_FOR_NEIGHBOURS)
+
+
+def _within(cases: Sequence[Case], most: int, seconds: float) -> list[Case]:
+    chosen: list[Case] = []
+    for case in cases:
+        if len(chosen) < most and case.seconds <= seconds:
+            chosen.append(case)
+            seconds -= case.seconds
+    return chosen
+
+
+def _survey(lab: Lab, requests: list[Request]) -> Survey:
+    trial = Trial(requests, seconds=4 * _SECONDS_FOR_NEIGHBOURS)
+    answers = lab.run(trial).answers if requests else []
+    kept = [r for r, answer in zip(requests, answers, strict=True) if not answer.crashed]
+    return Survey(kept, [answer for answer in answers if not answer.crashed])
+
+
+def _other_failing(referee: Referee, target: FailureGroup) -> list[Case]:
+    names = {case.name for case in target.cases}
+    others = (c for c in referee.standing.failing.values() if c.name not in names)
+    return [*filter(can_be_searched, others)][:_OTHER_FAILING]
+
+
+def _most_mending_first(
+    run: Run, referee: Referee, target: FailureGroup, patches: Sequence[Found]
+) -> list[Found]:
+    """A patch that mends other failing tests as well is likelier to be at the fault."""
+    requests, lab = [*map(harness.request_for, _other_failing(referee, target))], evidence.lab(run)
+    if not requests or not patches[1:]:
+        return list(patches)
+    seconds = 2 + len(requests) * lab.seconds
+    edits = (_as_edits(kept_patch(run, each.patch).patch) for each in patches)
+    outcomes = lab.run_all(Trial(requests, each, seconds, lab.can_import) for each in edits)
+    left = [sum(answer.crashed for answer in outcome.answers) for outcome in outcomes]
+    return [patches[n] for n in sorted(range(len(patches)), key=left.__getitem__)]
+
+
+def _as_edits(patch: Patch) -> list[Edit]:
+    texts = (
+        (c.path, *(SourceFile(c.path, data or b"").text for data in (c.before, c.after)))
+        for c in patch.changes
+    )
+    return [Edit(path, 0, len(before), after) for path, before, after in texts]

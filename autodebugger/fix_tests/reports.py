@@ -1,0 +1,170 @@
+"""What failed: from our pytest plugin, else from JUnit XML, else from the command's output."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+from xml.etree import ElementTree
+
+from autodebugger.fix_tests.cases import (
+    WHOLE_COMMAND,
+    CallSite,
+    Case,
+    CommandRun,
+    Session,
+    error_in,
+)
+from autodebugger.userfiles import decode
+
+LONGEST_LINE = 2000
+"""Of the output, a longer line is read only this far."""
+
+_RANK = ("passed", "skipped", "failed")
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*[mK]|\x1b\]8;[^\x07\x1b]*(?:\x1b\\|\x07)|\r")
+_BEYOND_LONGEST = re.compile(rf"^(.{{{LONGEST_LINE}}}).+", re.M)
+_UNITTEST = re.compile(r"(?:FAIL|ERROR): (.*)\n")
+_PYTEST = re.compile(r"^(?:FAILED|ERROR) (\S+\.py(?:::.+?)?)(?: - (.*))?$", re.M)
+_FILE = r"(?P<file>(?:[A-Z]:\\)?[^\s:][^:\n]{0,300}\.\w++)"
+_FINDINGS = (
+    # As compilers write it: flake8, pylint, mypy, pyright, and ruff when it is concise.
+    re.compile(rf"^ *{_FILE}:(?P<line>\d+)(?::\d+)?(?::| -) (?!note:)(?P<text>\S.*)$", re.M),
+    # With an arrow under the message, as ruff and ty write it.
+    re.compile(rf"^(?P<text>\S.*)\n *--> {_FILE}:(?P<line>\d+)", re.M),
+    re.compile(r"^(?P<text>[Ww]ould reformat):? (?P<file>.+)(?P<line>)$", re.M),
+)
+_CODES = (r"^([A-Z]+\d+)\b", r"^\w+\[([\w-]+)\]", r"[\[(]([\w-]+)[\])]$", r"^([\w-]+):")
+_ROOT = re.compile(r"<(testsuites?)[\s>]")
+# Runners copy a test's output into the report, with characters that XML forbids.
+_FORBIDDEN = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
+    r"|&#(?:[0-8]|1[124-9]|2\d|3[01]|x0?[0-8bcef]|x1[\da-f]);",
+    re.I,
+)
+
+
+def read_run(status: int | None, output: str, notes: str, xml: Iterable[bytes]) -> CommandRun:
+    """`notes` are the plugin's lines, and `xml` the files that the command wrote."""
+    output = _ESCAPES.sub("", output)
+    lines = list(_notes(notes))
+    sessions = tuple(
+        Session(line["python"], tuple(line["arguments"]), line["cwd"], line["env"])
+        for line in lines
+        if line["kind"] == "session"
+    )
+    cases = _from_pytest(lines, "Timeout" if status is None else "Died")
+    if not lines:
+        reports = (_ESCAPES.sub("", decode(data)) for data in xml)
+        cases = _by_name(case for text in chain(reports, [output]) for case in _junit_cases(text))
+    if status != 0 and all(case.outcome != "failed" for case in cases.values()):
+        error = "Timeout" if status is None else f"exit status {status}"
+        last = output.strip().rpartition("\n")[2][:LONGEST_LINE]
+        whole = Case(WHOLE_COMMAND, "failed", error, last, output[-4000:], is_finding=True)
+        cases |= _by_name(_from_output(output)) or {WHOLE_COMMAND: whole}
+    deselected = any(line["kind"] == "deselected" for line in lines)
+    return CommandRun(status, cases, output, sessions, deselected)
+
+
+def _notes(text: str) -> Iterator[dict[str, Any]]:
+    for line in text.splitlines():
+        with suppress(ValueError):  # A kill or a full disk has cut it short.
+            yield json.loads(line)
+
+
+def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case]:
+    cases: dict[str, Case] = {}
+    for line in (line for line in lines if line["kind"] == "test" and line["outcome"] in _RANK):
+        case = Case(
+            line["name"],
+            line["outcome"],
+            line.get("error", "Failed" * (line["outcome"] == "failed")),
+            line.get("message", ""),
+            line.get("details", ""),
+            line["file"],
+            line.get("collecting", False),
+            line.get("seconds", 0.0),
+            line.get("asserted", False),
+            tuple(CallSite(*frame) for frame in line.get("frames", ())),
+            tuple(line.get("operands", ())),
+            line.get("parameters", {}),
+        )
+        known = cases.get(case.name)
+        if known is None or _RANK.index(case.outcome) > _RANK.index(known.outcome):
+            cases[case.name] = case
+    for line in lines:
+        if line["kind"] == "start" and line["name"] not in cases:
+            ended = Case(line["name"], "failed", unfinished, "It did not end.", file=line["file"])
+            cases[ended.name] = ended
+    return cases
+
+
+def _from_output(output: str) -> list[Case]:
+    output = _BEYOND_LONGEST.sub(r"\1", output)
+    tests = [*_from_unittest(output)] or [(n, text, text) for n, text in _PYTEST.findall(output)]
+    if tests:
+        return [
+            Case(name, "failed", error_in(trace) or "failure", last, trace[-4000:], is_finding=True)
+            for name, last, trace in tests
+        ]
+    found = sorted((m for kind in _FINDINGS for m in kind.finditer(output)), key=re.Match.start)
+    return [_finding(match) for match in found]
+
+
+def _from_unittest(output: str) -> Iterator[tuple[str, str, str]]:
+    """The name, last line and traceback of each failure."""
+    rule = f"\n{'-' * 70}\n"
+    for block in f"\n{output}".split(f"\n{'=' * 70}\n")[1:]:
+        if (named := _UNITTEST.match(block)) and rule in block:
+            trace = block.partition(rule)[2].partition(f"{rule}Ran ")[0].strip()
+            yield named[1], trace.rpartition("\n")[2], trace
+
+
+def _finding(match: re.Match[str]) -> Case:
+    """Its name has no line number, since an edit elsewhere moves that."""
+    file, text = match["file"].removeprefix("./"), match["text"].replace("[*] ", "").strip()
+    code = next((found[1] for pattern in _CODES if (found := re.search(pattern, text))), "finding")
+    place = ":".join(filter(None, (file, match["line"])))
+    return Case(f"{file}: {text}", "failed", code, f"At {place}.", match[0], is_finding=True)
+
+
+def _by_name(cases: Iterable[Case]) -> dict[str, Case]:
+    named: dict[str, Case] = {}
+    seen: Counter[str] = Counter()
+    for case in cases:
+        seen[case.name] += 1
+        name = case.name if seen[case.name] == 1 else f"{case.name} ({seen[case.name]})"
+        named[name] = replace(case, name=name)
+    return named
+
+
+def _junit_cases(text: str) -> Iterator[Case]:
+    """None for other XML, or for a report that was cut off."""
+    if not (start := _ROOT.search(text)):
+        return
+    # From the root on, so that no declaration of an encoding or of an entity is read.
+    report = "".join(text[start.start() :].rpartition(f"</{start[1]}>")[:2])
+    try:
+        root = ElementTree.fromstring(f"<reports>{_FORBIDDEN.sub('', report)}</reports>")
+    except ElementTree.ParseError:
+        return
+    tests = [(suite, test) for suite in root.iter() for test in suite.findall("testcase")]
+    # A report that lists nothing which passes is a linter's.
+    lists_passes = any(_result(test) is None for _, test in tests)
+    for suite, test in tests:
+        parts = (test.get("classname") or suite.get("name"), test.get("name"))
+        name, result = "::".join(filter(None, parts)), _result(test)
+        if result is None or result.tag == "skipped":
+            yield Case(name, "passed" if result is None else "skipped", is_finding=len(tests) == 1)
+            continue
+        details = (result.text or "").strip()
+        message = result.get("message") or details.rpartition("\n")[2]
+        error = result.get("type") or error_in(message) or error_in(details) or "failure"
+        yield Case(name, "failed", error, message, details[-4000:], is_finding=not lists_passes)
+
+
+def _result(test: ElementTree.Element) -> ElementTree.Element | None:
+    results = (each for tag in ("failure", "error", "skipped") for each in test.findall(tag))
+    return next(results, None)

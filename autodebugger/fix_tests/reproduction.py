@@ -1,0 +1,86 @@
+"""The command's first run, in the user's repo, and the same run in a confined copy."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from autodebugger.errors import InputError
+from autodebugger.fix_tests.cases import WHOLE_COMMAND, CommandRun
+from autodebugger.fix_tests.command_runner import (
+    pytest_command,
+    run_in_copy,
+    run_in_place,
+    whole_command,
+)
+from autodebugger.fix_tests.verifier import Reproduced
+from autodebugger.journal.facts import Reproduction
+from autodebugger.service.process import Service
+from autodebugger.service.replica import Blueprint, Loan
+from autodebugger.service.replica.command import REPO
+from autodebugger.tools.replicas import cleared
+from autodebugger.tools.run import Run, per_run
+
+MAX_FAILURES = 5000
+_USAGE_ERROR, _NO_TESTS = 4, 5
+
+
+@per_run
+def until_the_end(run: Run) -> Iterator[ExitStack]:
+    with ExitStack() as cleanup:
+        yield cleanup
+
+
+def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
+    """`None` when the command passes."""
+    loan, start = Loan.of(run.user.replica_env, run.user.replica_allow), run.journal.events[0].id
+    seconds = max(run.settings.test_timeout, budget)
+    settings = run.settings.model_copy(update={"test_timeout": seconds})
+    blueprint = until_the_end(run).enter_context(Blueprint.take(command, settings, loan))
+    run.say("Running the command.")
+    live = run_in_place(command, seconds)
+    _refuse_misuse(live)
+    if not live.failing:
+        detail = "The command passes, so there is nothing to fix."
+        run.record(Reproduction(status="not_reproduced", detail=detail), [start])
+        return None
+    if live.sessions and blueprint.paths.portable(live.sessions[0].python).startswith(REPO):
+        # The command has only now made its environment, which no copy may take for code.
+        made = replace(command, python=Path(live.sessions[0].python))
+        blueprint = until_the_end(run).enter_context(Blueprint.take(made, settings, loan))
+    whole = whole_command(blueprint := cleared(run, blueprint))
+    commands = [whole]
+    for session in live.sessions[:1]:
+        run.redactor.learn(session.env)
+        direct = pytest_command(blueprint, session)
+        blueprint = replace(blueprint, origin=replace(blueprint.origin, command=direct))
+        # A launcher such as uv may want to write outside the copy. The pytest under it does not.
+        commands += [direct] * (len(live.sessions) == 1)
+    for each in commands:
+        reproduced = Reproduced(blueprint, each, live, run_in_copy(blueprint, each, None, Event()))
+        if reproduced.shown:
+            break
+    if reproduced.shown and reproduced.command is not whole:
+        run.say("The command does not run in a copy, so the pytest that it starts is run instead.")
+    status = "confirmed" if reproduced.shown else "failed"
+    run.record(Reproduction(status=status, detail=reproduced.detail), [start])
+    return reproduced
+
+
+def _refuse_misuse(live: CommandRun) -> None:
+    if len(live.failing) > MAX_FAILURES:
+        raise InputError(
+            f"The command has {len(live.failing):,} failures, and the most is {MAX_FAILURES:,}.",
+            "Narrow it to some of the files.",
+        )
+    if live.failing.keys() != {WHOLE_COMMAND}:
+        return
+    error = re.search(r"^(?:ERROR: (?!usage:)|\S+: error: )(.*)", live.output, re.M)
+    if live.status == _USAGE_ERROR and error:
+        raise InputError(f"pytest does not take that command: {error[1]}.")
+    if live.status == _NO_TESTS and live.sessions:
+        raise InputError("pytest found no tests to run.", "Check the command's paths and filters.")
+    if missing := re.fullmatch(r"\S+: (No module named \S+)\s*", live.output):
+        raise InputError(f"The command does not start: {missing[1]}.", "Use the project's Python.")

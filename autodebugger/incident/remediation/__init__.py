@@ -1,1 +1,0 @@
-"""Actions that the user has configured against an incident, and whether they helped."""
