@@ -7,10 +7,11 @@ that it has seen, and walks JSON data.
 import json
 import re
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from autodebugger.runtime.secrets import MARK, Rules, is_placeholder
+from autodebugger.runtime.secrets import MARK, Rules, is_card, is_placeholder
 
 __all__ = ["MARK", "Redactor"]
 
@@ -57,8 +58,11 @@ class Redactor(Rules):
                 for key, value in data.items()
             }
         if isinstance(data, list | tuple):
-            return [self._item(item, secret, depth + 1) for item in data]
-        if secret:
+            return [
+                self._item(item, secret or self._is_option_of(before, item), depth + 1)
+                for before, item in pairwise([None, *data])
+            ]
+        if secret or (isinstance(data, int) and is_card(data)):
             return data if isinstance(data, str) and (not data or is_placeholder(data)) else MARK
         return self.text(data) if isinstance(data, str) else data
 
@@ -72,8 +76,18 @@ class Redactor(Rules):
         # A path such as app/secrets.py is a key of many results, and names no secret.
         if not isinstance(key, str) or not self.is_secret(key) or re.search(r"/|\.py\b", key):
             return False
-        captured = isinstance(value, dict) and value.keys() == {"type", "value"}
-        return not (captured and value["type"] == "str" and self.is_lexeme(key, value["value"]))
+        if not (isinstance(value, dict) and {"type", "value"} <= value.keys()):
+            return self.is_secret(key, value)
+        # As a snapshot holds it.
+        is_lexeme = value["type"] == "str" and self.is_lexeme(key, value["value"])
+        return self.is_secret(key, value["value"]) and not is_lexeme
+
+    def _is_option_of(self, before: object, item: object) -> bool:
+        """Tell whether these are a command's `--password` and the argument after it."""
+        if not (isinstance(before, str) and before[:1] == "-" and isinstance(item, str | int)):
+            return False
+        is_option = re.fullmatch(r"--?[\w-]+", before) and not str(item).startswith("--")
+        return bool(is_option) and self._hides(before, item)
 
 
 def _is_blank_capture(data: dict[Any, Any]) -> bool:

@@ -1,11 +1,14 @@
 """The debugger's redactor and the runtime's rules, on which it builds."""
 
+import base64
 import json
+import random
 import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from werkzeug.security import generate_password_hash
 
 from autodebugger.redaction import MARK, Redactor
 from autodebugger.runtime.secrets import Rules
@@ -19,12 +22,25 @@ def side(request):
 SECRET_NAMES = """password db_password DBPassword passwd password2 password_hash SECRET_KEY apiKey
 X-API-Key client_secret token accessToken csrf_token csrfmiddlewaretoken refresh_tokens Cookie
 Set-Cookie Authorization HTTP_AUTHORIZATION auth sessionid session_id AWS_SECRET_ACCESS_KEY
-AD_OPENAI_KEY MAILGUN_KEY db_pass pwd private_key credentials jwt card_number userinfo"""
+AD_OPENAI_KEY MAILGUN_KEY db_pass pwd private_key credentials jwt card_number userinfo pin cardPin
+new_pin cc_number ccNum cvv2 security_answer securityAnswer1 recovery_code mothers_maiden_name sid
+HTTP_X_FORWARDED_FOR"""
+# What ddtrace 4.18 hides by default, in ddtrace/debugging/_redaction.py.
+DATADOG_NAMES = """2fa access_token aiohttp_session api_key api_secret api_signature app_key
+application_key auth authorization auth_token cc_number certificate_pin cipher client_id
+client_secret connection_string connect.sid cookie credentials credit_card csrf csrf_token cvv
+database_url db_url encryption_key encryption_key_id geo_location gpg_key ip_address jti jwt
+license_key master_key mysql_pwd nonce oauth oauth_token otp pass_hash passwd password passwordb
+pem_file pgp_key PHPSESSID pin pin_code pkcs8 private_key public_key pwd recaptcha_key refresh_token
+routing_number salt secret secret_key secret_token security_answer security_code security_question
+service_account_credentials session session_id session_key set_cookie signature signature_key
+ssh_key ssn symfony token transaction_id twilio_token user_session voter_id x_api_key x_auth_token
+x_csrf_token x_forwarded_for x_real_ip xsrf xsrf_token"""
 ORDINARY_NAMES = """input_tokens max_tokens tokens tokenizer token_count token_type next_token
 author
-GIT_AUTHOR_NAME authenticated key sort_key CACHE_KEY primary_key keyword session passed passing
-bypass compass secretary PWD OLDPWD SSH_AUTH_SOCK is_secret password_file commit sha signature
-Access-Control-Allow-Credentials"""
+GIT_AUTHOR_NAME authenticated key sort_key CACHE_KEY primary_key keyword passed passing
+bypass compass secretary PWD OLDPWD SSH_AUTH_SOCK is_secret password_file commit sha gpio_pin
+shipping Access-Control-Allow-Credentials"""
 
 # In pieces, so that no scanner takes this file for a leak.
 SHAPED = [
@@ -36,12 +52,77 @@ SHAPED = [
     "ey" + "JhbGciOiJIUzI1NiJ9.e30.c2lnbmF0dXJl",
     "-----BEGIN RSA PRIV" + "ATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----",
     "$2b" + "$12$" + "Ab1." * 13,
+    "$6$" + "rounds=5000$salt$" + "Ab1." * 13,
+    generate_password_hash("x", "pbkdf2:sha256:10"),
+    generate_password_hash("x", "scrypt:1024:8:1"),
+    "4111" + "111111111111",
+    "5555 5555 " + "5555 4444",
+    "3782-822463-" + "10005",
+    "6011+1111+" + "1111+1117",
 ]
 
 
 def test_names_are_judged_by_their_words(side):
     assert [name for name in SECRET_NAMES.split() if not side().is_secret(name)] == []
     assert [name for name in ORDINARY_NAMES.split() if side().is_secret(name)] == []
+
+
+def test_every_name_that_datadog_hides_is_hidden():
+    names = DATADOG_NAMES.split()
+    spellings = [*names, *(name.replace("_", "") for name in names)]
+    assert set(Redactor().data(dict.fromkeys(spellings, "Hunter2!x9")).values()) == {MARK}
+
+
+def test_those_of_them_with_an_ordinary_use_keep_an_ordinary_value():
+    ordinary = {
+        "session": {"cart": 3},
+        "signature": "def total(prices):",
+        "client_id": 4711,
+        "transaction_id": {"type": "int", "value": "17"},
+        "DATABASE_URL": "sqlite:///shop.db",
+        "path": "/orders?client_id=4711",
+    }
+    assert Redactor().data(ordinary) == ordinary
+    address = Redactor().data({"db_url": "postgres://app:Hunter2@db/app"})
+    assert address == {"db_url": f"postgres://app:{MARK}@db/app"}
+
+
+@pytest.mark.parametrize(
+    ("text", "token"),
+    [
+        ("https://§@o1.ingest.sentry.io/42", "0123456789abcdef" * 2),
+        ("https://§@sentry.example.com/42", ":".join(["0123456789abcdef" * 2] * 2)),
+        ("/files/§", "Zk3pQ8vN2xLw7RtY5bHc9MdA"),
+        ("GET /home/§?a=1 HTTP/1.1", "Zk3pQ8vN2xLw7RtY5bHc9MdA"),
+        ("see https://example.com/d/§/edit.", "k-3pQ8vN2x_w7RtY5bHc9MdA"),
+        ("/accounts/reset/MQ/§/", "c3k1ab-9f8e7d6c5b4a39281706f5e4d3c2b1a0"),
+        ("{'path': '/invite/§'}", "550e8400-e29b-41d4-a716-446655440000"),
+        ("card=§&quantity=3", "4111%201111%201111%201111"),
+        ('{"number": §}', "4111111111111111"),
+    ],
+)
+def test_a_token_or_a_card_in_an_address_or_a_body_goes(side, text, token):
+    assert side().text(text.replace("§", token)) == text.replace("§", MARK)
+
+
+def test_nearly_every_random_token_in_a_path_goes():
+    chance = random.Random(1)
+    tokens = [base64.urlsafe_b64encode(chance.randbytes(24)).decode() for _ in range(2000)]
+    assert sum(token in Rules().text(f"/d/{token}") for token in tokens) < 10
+
+
+def test_no_timestamp_is_taken_for_a_card():
+    chance = random.Random(1)
+    moments = [chance.uniform(1e9, 2.2e9) for _ in range(500)]
+    stamps = [int(moment * 10**power) for moment in moments for power in (0, 3, 6, 9)]
+    dates = [time.strftime("%Y%m%d%H%M%S00", time.gmtime(moment)) for moment in moments]
+    data = [*stamps, *map(str, stamps), *dates, *(str(moment % 1) for moment in moments)]
+    assert Redactor().data(data) == data
+
+
+def test_the_argument_after_a_secret_option_goes_from_a_list():
+    words = ["--db-password", "swordfish", "--no-auth", "--port", "80", 4111111111111111]
+    assert Redactor().data(words) == [words[0], MARK, *words[2:5], MARK]
 
 
 @pytest.mark.parametrize("secret", SHAPED, ids=lambda secret: secret[:3])
@@ -80,6 +161,9 @@ def test_known_shapes_go_under_any_name(side, secret):
         "  password: §\n  port: 1",
         "password = §",
         "mysql --password § --host db",
+        "    DB_PASSWORD:                   §\n    ZONE:  north",
+        "  Args:\n    --db-password\n    §\n    --port",
+        "['mysql', '--password', '§']",
         'Content-Disposition: form-data; name="password"\r\n\r\n§\r\n--x',
         '{"password": "§',
         '<input type="hidden" name="csrfmiddlewaretoken" value="§">',
@@ -133,6 +217,12 @@ def test_awkward_secrets_go_whole(side, text, expected):
         "Authorization: Bearer ${AD_SECRET_AUTHORIZATION}",
         'f"postgres://{user}:{password}@{host}/?token={token}"',
         'password = ""',
+        'parser.add_argument("--password", "secret_word")',
+        "GET /orders/550e8400-e29b-41d4-a716-446655440000/Q3SalesReport2024Final.pdf",
+        "https://example.com/commit/3f786850e387550fdab836ed7e6dc881de23001b",
+        "/home/ada/.cache/virtualenvs/shop-Zk3pQ8vN2xLw7RtY-py3.12/bin/python",
+        "/accounts/password_reset/confirmation-page-2024/",
+        "4111111111111112 0.4111111111111111 a4111111111111111 41111111111111110 4006381333931",
     ],
 )
 def test_ordinary_text_and_code_stay(side, text):
@@ -212,7 +302,20 @@ def test_both_sides_agree(text):
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "token=", "token: a", 'token="', "://a:", "eyJ-", "sk-", "Basic Ab", "password=a, b"],
+    [
+        "a",
+        "token=",
+        "token: a",
+        'token="',
+        "://a:",
+        "eyJ-",
+        "sk-",
+        "Basic Ab",
+        "password=a, b",
+        " /a1Bc",
+        "4111 ",
+        "/reset/a1",
+    ],
 )
 def test_hostile_text_takes_linear_time(side, unit):
     def seconds(repeats):

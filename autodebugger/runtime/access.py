@@ -79,7 +79,7 @@ class Access:
         value = attribute(obj, name, MISSING)
         if value is MISSING:
             value = _unstored_attribute(obj, name)
-        return MARK if self.rules.is_secret(name) and not tells_nothing(value) else value
+        return self.under(name, value)
 
     def item(self, obj: Any, key: Any) -> Any:
         layout = layout_of(type(obj))
@@ -109,7 +109,7 @@ class Access:
         entries, size = layout_of(type(mapping)).entries(mapping, MOST_KEYS)
         for stored, value in entries:
             if stored is key or self._is_key(stored, wanted):
-                return self._under(stored, value)
+                return self.under(stored, value)
         _at_most(size, MOST_KEYS, "keys")
         return MISSING
 
@@ -121,10 +121,13 @@ class Access:
     def entries(self, mapping: Any) -> list[tuple[Any, Any]]:
         entries, size = layout_of(type(mapping)).entries(mapping, MOST_ITEMS)
         _at_most(size, MOST_ITEMS, "items")
-        return [(key, self._under(key, value)) for key, value in entries]
+        return [(key, self.under(key, value)) for key, value in entries]
 
-    def _under(self, key: Any, value: Any) -> Any:
-        return MARK if names_a_secret(key, self.rules) and not tells_nothing(value) else value
+    def under(self, key: Any, value: Any) -> Any:
+        """`value`, unless its name or key makes it a secret."""
+        rules = self.rules
+        secret = rules.is_secret(key, value) if type(key) is str else names_a_secret(key, rules)
+        return MARK if secret and not tells_nothing(value) else value
 
     def elements(self, obj: Any) -> list[Any]:
         """What a loop over `obj` would see."""
@@ -139,9 +142,9 @@ class Access:
         elements, size = layout.elements(obj, MOST_ITEMS)
         _at_most(size, MOST_ITEMS, "items")
         if ends_in_a_secret(elements, self.rules):
-            elements[-1] = self._under(elements[0], elements[-1])
+            elements[-1] = self.under(elements[0], elements[-1])
         for index, field in zip(range(size), layout.tuple_fields):
-            elements[index] = self._under(field, elements[index])
+            elements[index] = self.under(field, elements[index])
         return elements
 
     def each(self, obj: Any, width: int) -> Iterator[Any]:

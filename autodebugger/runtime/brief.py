@@ -19,10 +19,10 @@ from .anatomy import (
     tells_nothing,
     text_of,
 )
-from .secrets import MARK, Rules
+from .secrets import LEAST_CARD, MARK, Rules, is_card, is_key
 
 _DEPTH = 3
-_SMALL = 10**18
+_LEAST = -(10**18)
 _BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}")}
 
 
@@ -30,11 +30,11 @@ def brief(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
     """At most `width` characters, redacted if `rules` are given. Never raises."""
     cls = type(obj)
     if cls is str:
-        if len(obj) < width and not (rules and rules.suspicious(obj)):
+        if len(obj) < width and not (rules and (rules.suspicious(obj) or is_key(obj))):
             text = repr(obj)
         else:
             text = _quoted(obj, str, rules, width)
-    elif (cls is int and -_SMALL < obj < _SMALL) or obj is None or cls is bool or cls is float:
+    elif (cls is int and _LEAST < obj < LEAST_CARD) or obj is None or cls is bool or cls is float:
         text = repr(obj)
     else:
         try:
@@ -47,10 +47,10 @@ def brief(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
 def _brief(obj: Any, rules: Rules | None, room: int, depth: int) -> str:
     cls = type(obj)
     if cls is str:
-        if len(obj) < room and not (rules and rules.suspicious(obj)):
+        if len(obj) < room and not (rules and (rules.suspicious(obj) or is_key(obj))):
             return repr(obj)
         return _quoted(obj, str, rules, room)
-    if (cls is int and -_SMALL < obj < _SMALL) or obj is None or cls is bool or cls is float:
+    if (cls is int and _LEAST < obj < LEAST_CARD) or obj is None or cls is bool or cls is float:
         return repr(obj)
     layout = layout_of(cls)
     kind, base = layout.kind, layout.base
@@ -63,7 +63,7 @@ def _brief(obj: Any, rules: Rules | None, room: int, depth: int) -> str:
     elif kind == TEXT:
         text = _quoted(obj, base, rules, room)
     elif kind == SCALAR:
-        text = number_text(obj, base)
+        text = MARK if rules and cls is int and is_card(obj) else number_text(obj, base)
     elif kind == LABEL:
         return _labelled(obj, layout, rules, room)
     else:
@@ -126,7 +126,10 @@ def _mapping(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: in
     room -= 8
     for key, value in entries:
         name = _brief(key, rules, room, depth - 1)
-        if rules and names_a_secret(key, rules) and not tells_nothing(value):
+        secret = rules and (
+            rules.is_secret(key, value) if type(key) is str else names_a_secret(key, rules)
+        )
+        if secret and not tells_nothing(value):
             text = f"{name}: {MARK}"
         else:
             text = f"{name}: {_brief(value, rules, room - len(name), depth - 1)}"
@@ -151,8 +154,7 @@ def _object(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: int
         return f"<{layout.name}>"
     parts: list[str] = []
     for name, value in fields:
-        secret = rules and rules.is_secret(name) and not rules.is_lexeme(name, value)
-        if secret and not tells_nothing(value):
+        if rules and rules.hides(name, value) and not tells_nothing(value):
             text = MARK
         else:
             text = _brief(value, rules, room - len(name), depth - 1)

@@ -29,14 +29,14 @@ from .anatomy import (
     text_of,
 )
 from .brief import brief
-from .secrets import Rules
+from .secrets import LEAST_CARD, MARK, SHORTEST_KEY, Rules, is_card
 
 DEEPEST = 20
 MOST_VARIABLES = 500
 MOST_FRAMES = 50
 
-_SHORT = 48
-_LEAST, _GREATEST = -(10**18), 10**18
+_SHORT = SHORTEST_KEY - 1
+_LEAST, _GREATEST = -(10**18), LEAST_CARD
 _NULL = '{"type":"NoneType","isNull":true}'
 _TRUE = '{"type":"bool","value":"True"}'
 _FALSE = '{"type":"bool","value":"False"}'
@@ -129,6 +129,10 @@ class Capturer:
         if cls is str:
             if len(obj) <= self._short and not self._suspicious(obj):
                 return f'{{"type":"str","value":{quoted(obj)}}}'
+            if len(obj) <= self._limits.characters and room.left > 0:
+                shown = quoted(self._rules.beginning(obj, self._limits.characters))
+                room.left -= len(shown) + 23
+                return f'{{"type":"str","value":{shown}}}'
         elif cls is int:
             if _LEAST < obj < _GREATEST:
                 return f'{{"type":"int","value":"{obj}"}}'
@@ -171,7 +175,8 @@ class Capturer:
         return known
 
     def _scalar(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
-        return f'"value":"{number_text(obj, layout.base)}"'
+        card = layout.cls is int and is_card(obj)
+        return f'"value":"{MARK if card else number_text(obj, layout.base)}"'
 
     def _text(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         most, size = self._limits.characters, layout.base.__len__(obj)
@@ -188,15 +193,39 @@ class Capturer:
 
     def _elements(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         elements, size = layout.elements(obj, self._limits.items)
-        value = self._value
         if size == len(elements) and ends_in_a_secret(elements, self._rules):
-            parts = [value(name, path, room) for name in elements[:-1]]
+            parts = [self._value(name, path, room) for name in elements[:-1]]
             parts.append(self._secret(elements[-1], room))
         else:
-            parts = [value(element, path, room) for element in elements if room.left > 0]
+            parts = self._each(elements, path, room)
         cut = _why_cut(room) if size > len(parts) else ""
         extras = self._extras(obj, layout, path, room) if layout.read_dict else ""
         return f'{extras}"elements":[{",".join(parts)}],"size":{size}{cut}'
+
+    def _each(self, elements: list[Any], path: Path, room: Room) -> list[str]:
+        """Most long lists hold plain objects of one class, which is then looked up only once."""
+        value = self._value
+        known = self._classes.get(id(type(elements[0]))) if elements else None
+        if not (known and known[0].simple and len(path) <= self._depth):
+            return [value(element, path, room) for element in elements if room.left > 0]
+        cls, read, head = known[0].cls, known[0].read_dict, known[1] + '"fields":{'
+        assert read
+        parts, named, most = [], self._named, self._limits.fields
+        for obj in elements:
+            left = room.left
+            if left <= 0:
+                break
+            try:
+                fields = read(obj) if type(obj) is cls else None
+                if type(fields) is dict and len(fields) <= most and id(obj) not in path:
+                    text = f"{head}{named([*fields.items()], (*path, id(obj)), room)}}}}}"
+                    room.left = left - len(text)
+                else:
+                    text = value(obj, path, room)
+            except Exception:
+                text = known[1] + '"notCapturedReason":"unreadable"}'
+            parts.append(text)
+        return parts
 
     def _entries(self, obj: Any, layout: Layout, path: Path, room: Room) -> str:
         entries, size = layout.entries(obj, self._limits.items)
@@ -208,7 +237,9 @@ class Capturer:
             if written is None:
                 written = value(key, path, room)
                 if names_a_secret(key, self._rules):
-                    parts.append(f"[{written},{self._secret(item, room)}]")
+                    hidden = type(key) is not str or self._rules.is_secret(key, item)
+                    shown = self._secret(item, room) if hidden else value(item, path, room)
+                    parts.append(f"[{written},{shown}]")
                     continue
                 plain = type(key) is str and len(key) <= self._short and not self._suspicious(key)
                 if plain and len(keys) < _REMEMBERED_NAMES:
@@ -251,8 +282,9 @@ class Capturer:
                     continue
                 key = quoted(self._rules.beginning(name, 200)) + ":"
                 if self._rules.is_secret(name):
-                    shown = self._rules.is_lexeme(name, obj)
-                    parts.append(key + (self.value(obj) if shown else self._secret(obj, room)))
+                    hidden = self._rules.hides(name, obj)
+                    shown = self._secret(obj, room) if hidden else self._value(obj, path, room)
+                    parts.append(key + shown)
                     continue
                 if len(names) < _REMEMBERED_NAMES and len(name) <= 200:
                     names[name] = key

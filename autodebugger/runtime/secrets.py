@@ -15,10 +15,18 @@ from typing import Any
 from urllib.parse import unquote
 
 MARK = "[redacted]"
+SHORTEST_KEY = 20
+LEAST_CARD = 3 * 10**13
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _SHOWN_TEXT = r'("(?:value|message)": ?)("[^"\\]*(?:\\.[^"\\]*)*")'
 _ADDRESS_PASSWORD = r"[\w+.-]{1,40}://[^\s:/]*:([^\s/]+)@"
+_PRONOUNCED = (
+    r"[A-Z]?(?=[a-z]{0,3}[aeiouy])[a-z]{3,}|(?=[A-Z]{0,3}[AEIOU])(?<![A-Za-z])[A-Z]{3,}(?![a-z])"
+)
+_ANY = object()
+_ByValue = dict[str, Any]
+_SHOWN_OF_A_KEY = 4
 _LONGEST_NAME = 128
 _REMEMBERED_NAMES = 4096
 # Patterns are compiled when first needed, so a service that nobody probes pays for none.
@@ -32,9 +40,14 @@ def _built_in() -> Any:
 
 
 @lru_cache(maxsize=256)
-def _shapes_for(hints: frozenset[str]) -> list[re.Pattern[str]]:
-    shapes = _built_in()["shapes"]
-    return [_compiled(shape["pattern"]) for shape in shapes if hints.intersection(shape["hints"])]
+def _steps_for(hints: frozenset[str]) -> list[Callable[[str], str]]:
+    """What hides each of the shapes that a text with these hints may hold."""
+    checks = {None: _masked, "luhn": _masked_card, "path": _masked_path}
+    return [
+        partial(_compiled(shape["pattern"]).sub, checks[shape.get("check")])
+        for shape in _built_in()["shapes"]
+        if hints.intersection(shape["hints"])
+    ]
 
 
 class Rules:
@@ -53,10 +66,13 @@ class Rules:
             raise ValueError(
                 f"The redaction pattern {error.pattern!r} is wrong: {error}."
             ) from None
-        self._verdicts: dict[str, bool] = {}
+        self._verdicts: dict[str, bool | _ByValue] = {}
 
-    def is_secret(self, name: str) -> bool:
-        """Tell whether a variable, key or header of this name holds a secret."""
+    def is_secret(self, name: str, value: object = _ANY) -> bool:
+        """Tell whether a variable, key or header of this name holds a secret.
+
+        A few names, such as `session`, also have an ordinary use, which only `value` can show.
+        """
         verdict = self._verdicts.get(name)
         if verdict is None:
             verdict = self._judge(name[-_LONGEST_NAME:])
@@ -64,7 +80,13 @@ class Rules:
                 self._verdicts.clear()
             if len(name) <= _LONGEST_NAME:
                 self._verdicts[name] = verdict
-        return verdict
+        if verdict is True or verdict is False:
+            return verdict
+        return value is _ANY or not _is_ordinary(value, verdict)
+
+    def is_always_secret(self, name: str) -> bool:
+        """Tell whether this name is secret whatever its value."""
+        return self._judge(name[-_LONGEST_NAME:]) is True
 
     def is_lexeme(self, name: str, value: object) -> bool:
         """Tell a parser's token from a credential of the same name."""
@@ -76,22 +98,27 @@ class Rules:
             and bool(_compiled(rule["value"]).fullmatch(value))
         )
 
+    def hides(self, name: str, value: object) -> bool:
+        """Tell whether this value of a variable or field is left out."""
+        return self.is_secret(name, value) and not self.is_lexeme(name, value)
+
     def text(self, text: str) -> str:
         """Return `text` without its secrets."""
         for pattern in self._patterns:
             text = pattern.sub(_masked, text)
-        hints = self._hints.findall(text)
-        if hints:
-            for shape in _shapes_for(frozenset(hints)):
-                text = shape.sub(_masked, text)
-            text = self._without_named_values(text)
+        if found := self._hints.findall(text):
+            hints = frozenset(found)
+            for hide in _steps_for(hints):
+                text = hide(text)
+            if not hints.isdisjoint(_built_in()["named"]["hints"]):
+                text = self._without_named_values(text)
         return text
 
     def held_in(self, named: Iterable[tuple[str, str]]) -> set[str]:
         """The secrets in headers, parameters or an environment that are worth seeking elsewhere."""
         found = set()
         for name, value in named:
-            if self.is_secret(name):
+            if self.is_secret(name, value):
                 found.add(value)
                 if "cookie" in name.lower():
                     found.update(self._in_cookies(value))
@@ -109,6 +136,9 @@ class Rules:
 
     def beginning(self, text: str, length: int) -> str:
         """The first `length` characters, redacted, at a cost that does not grow with `text`."""
+        if is_key(text):
+            # Its start tells one digest from another, and is no help in guessing a key.
+            return (text[:_SHOWN_OF_A_KEY] + MARK if self.text(text) == text else MARK)[:length]
         # A secret that straddles the cut is only recognised with what follows it.
         ahead = 300
         if len(text) <= length + ahead:
@@ -125,9 +155,12 @@ class Rules:
     def _hints(self) -> re.Pattern[str]:
         groups = [*_built_in()["shapes"], _built_in()["named"]]
         hints = sorted({hint for group in groups for hint in group["hints"]})
-        return _compiled("|".join(map(re.escape, hints)))
+        before = _built_in()["hints"]["before"]
+        return _compiled(
+            "|".join(re.escape(h) + (f"(?={before[h]})" if h in before else "") for h in hints)
+        )
 
-    def _judge(self, name: str) -> bool:
+    def _judge(self, name: str) -> bool | _ByValue:
         words, letters = _words(name), _letters(name)
         if any(fragment in letters or fragment in words for fragment in self._fragments):
             return True
@@ -136,6 +169,12 @@ class Rules:
             return False
         if _compiled(names["as_written"]["secret"]).fullmatch(name):
             return True
+        if _compiled(names["whole"]["secret"]).fullmatch(letters):
+            return True
+        rules: list[_ByValue] = names["by_value"]["rules"]
+        for rule in rules:
+            if _compiled(rule["name"]).fullmatch(letters):
+                return rule
         if not _compiled("|".join(names["secret"])).search(words):
             return False
         return not _compiled("|".join(names["ordinary"])).search(words)
@@ -147,7 +186,8 @@ class Rules:
             if name.start() >= done and self.is_secret(name[0]):
                 tries = (_compiled(f["pattern"]).match(text, name.start()) for f in named["forms"])
                 form = next(filter(None, tries), None)
-                if form and "value" in form.re.groupindex:
+                value = form.groupdict().get("value") if form else None
+                if form and value is not None and self.is_secret(name[0], value):
                     pieces += [text[done : form.start()], _masked(form)]
                     done = form.end()
         return "".join(pieces) + text[done:]
@@ -155,7 +195,8 @@ class Rules:
 
 def without_copies(document: str, secrets: Iterable[str]) -> str:
     """A snapshot's JSON without these secrets, where other variables hold them too."""
-    for secret in secrets:
+    # Longest first, so that a secret inside another leaves no remainder.
+    for secret in sorted(secrets, key=len, reverse=True):
         if quoted(secret)[1:-1] in document and not _is_common(secret):
             document = _compiled(_SHOWN_TEXT).sub(partial(_without, secret), document)
     return document
@@ -163,6 +204,41 @@ def without_copies(document: str, secrets: Iterable[str]) -> str:
 
 def _without(secret: str, shown: re.Match[str]) -> str:
     return shown[1] + quoted(json.loads(shown[2]).replace(secret, MARK))
+
+
+def is_key(text: str) -> bool:
+    """Tell whether all of `text` is one random word, as an API key or a digest is."""
+    if len(text) < SHORTEST_KEY or " " in text:
+        return False
+    if not _compiled(_built_in()["key"]["pattern"]).fullmatch(text) or not text.isascii():
+        return False
+    if text.islower() or text.isupper():
+        return len(text) >= 32 and text.isalnum() and len(_compiled(r"\d+").findall(text)) > 3
+    return _is_random(text)
+
+
+def is_card(number: int) -> bool:
+    """Tell whether this could be the number of a payment card."""
+    if not LEAST_CARD <= number < 10**16:
+        return False
+    digits = str(number)
+    return any(hide(digits) == MARK for hide in _steps_for(frozenset(digits[0])))
+
+
+def _is_random(word: str) -> bool:
+    """Tell a random word of both cases from a name such as `Q3SalesReport2024`."""
+    letters = _compiled("[A-Za-z]").findall(word)
+    capitals = sum(map(str.isupper, letters))
+    pronounced = sum(map(len, _compiled(_PRONOUNCED).findall(word)))
+    most = 0.7 if any(map(str.isdigit, word)) else 0.45
+    return 2 < capitals < len(letters) - 2 and pronounced < most * len(letters)
+
+
+def _is_ordinary(value: Any, rule: _ByValue) -> bool:
+    cls = type(value)
+    if cls is str or (cls is int and value.bit_length() < 64):
+        return bool(_compiled(rule["ordinary"]).fullmatch(str(value)))
+    return rule["objects"] and not issubclass(cls, (str, bytes, bytearray, int))
 
 
 def is_placeholder(text: str) -> bool:
@@ -190,3 +266,23 @@ def _masked(match: re.Match[str]) -> str:
     if start == end or is_placeholder(text[start:end]):
         return match[0]
     return text[match.start() : start] + MARK + text[end : match.end()]
+
+
+def _masked_card(match: re.Match[str]) -> str:
+    """The Luhn check: every second digit from the right counts as the digits of its double."""
+    digits = [int(digit) for digit in reversed(match[0].replace("%20", "")) if digit.isdigit()]
+    total = sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+    return match[0] if total % 10 else MARK
+
+
+def _masked_path(match: re.Match[str]) -> str:
+    word = _compiled(_built_in()["path"]["after"]).search(match["path"])
+
+    def masked(segment: re.Match[str]) -> str:
+        text = segment[0]
+        announced = word is not None and word.end() <= segment.start()
+        random = (announced or len(text) >= SHORTEST_KEY) and _is_random(text)
+        return MARK if random or (announced and len(re.findall(r"\d+", text)) > 3) else text
+
+    path = re.sub(r"(?<=/)[\w.~%:=-]{15,}[\w=-]", masked, match["path"])
+    return match.string[match.start() : match.start("path")] + path

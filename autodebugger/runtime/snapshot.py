@@ -16,6 +16,7 @@ from .config import Config
 from .expressions import Expression, ExpressionError, Template, describe_failure
 from .outbox import Outbox
 from .probe_file import ProbeError, Spec
+from .request_secrets import RequestSecrets, may_hold_request
 from .secrets import MARK, without_copies
 
 MAX_FRAMES = 50
@@ -77,11 +78,12 @@ class Composer:
         self._capturer = Capturer(config.redaction, limits)
         self._template = checked(Template, spec.template, config) if spec.template else None
         self._watches = [checked(Expression, source, config) for source in spec.watch]
-        self._frames: dict[tuple[int, int], tuple[CodeType, str]] = {}
+        self._frames: dict[tuple[int, int], tuple[CodeType, str, bool]] = {}
         self._probe = ""
         self._rules = config.redaction
+        self._requests = RequestSecrets(config.redaction)
         # As far as a capture would show them, so that one that was cut short is found too.
-        shown = limits.characters
+        self._shown = shown = limits.characters
         held = [secret[:shown] for secret in self._rules.held_in(os.environ.copy().items())]
         self._known = [(secret, quoted(secret)[1:-1]) for secret in held]
 
@@ -100,7 +102,8 @@ class Composer:
 
     def result(self, draft: Draft, frame: FrameType) -> Any:
         """What a function such as `make_token` returns is a secret, though it has no name."""
-        secret = self._rules.is_secret(frame.f_code.co_name) and not tells_nothing(draft.result)
+        named = self._rules.is_secret(frame.f_code.co_name, draft.result)
+        secret = named and not tells_nothing(draft.result)
         if secret and type(draft.result) is str:
             draft.secrets.add(draft.result)
         return MARK if secret else draft.result
@@ -115,7 +118,7 @@ class Composer:
             arguments = {n: others.pop(n) for n in parameters_of(frame.f_code) if n in others}
             parts.append(f'"arguments":{self._capturer.variables(arguments, draft.secrets)}')
             parts.append(f'"locals":{self._capturer.variables(others, draft.secrets)}')
-        if draft.error is not None:
+        if draft.error is not None and self._spec.capture_snapshot:
             parts.append(f'"throwable":{self._capturer.throwable(draft.error)}')
         if evaluate and self._watches:
             watched = {}
@@ -136,7 +139,7 @@ class Composer:
         """The snapshot's id and text."""
         now, outbox = native.now(), self._outbox
         snapshot_id = outbox.new_id(now)
-        more, stack = "", self._stack(frame, draft.line)
+        more, (stack, serving) = "", self._stack(frame, draft.line)
         if duration is not None:
             more += f',"duration":{int(duration * 1e9)}'
         if draft.message is not None:
@@ -152,23 +155,31 @@ class Composer:
         for secret, spelling in self._known:
             if spelling in text:
                 draft.secrets.add(secret)
+        for secret in self._requests.found_in(serving):
+            draft.secrets.add(secret[: self._shown])
         return snapshot_id, without_copies(text, draft.secrets)
 
-    def _stack(self, top: FrameType, line: int) -> str:
+    def _stack(self, top: FrameType, line: int) -> tuple[str, list[FrameType]]:
+        """The stack's entries, and those of its frames that may hold the request."""
         entries = [self._entry(top, line)] if line else []
+        serving = [top] if line and may_hold_request(top.f_code) else []
         frame = top.f_back if line else top
+        remembered = self._frames.get
         while frame is not None and len(entries) < MAX_FRAMES:
             key = (id(frame.f_code), frame.f_lasti)
-            known = self._frames.get(key)
+            known = remembered(key)
             if known is None:
                 if len(self._frames) > _REMEMBERED_FRAMES:
                     self._frames.clear()
                 # The code is kept, so that no other can take its id.
-                known = self._frames[key] = (frame.f_code, self._entry(frame, frame.f_lineno))
+                code, entry = frame.f_code, self._entry(frame, frame.f_lineno)
+                known = self._frames[key] = (code, entry, may_hold_request(code))
             if known[1]:
                 entries.append(known[1])
+                if known[2]:
+                    serving.append(frame)
             frame = frame.f_back
-        return ",".join(entries)
+        return ",".join(entries), serving
 
     def _entry(self, frame: FrameType, line: int | None) -> str:
         code = frame.f_code

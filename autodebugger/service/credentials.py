@@ -35,8 +35,8 @@ class Credentials:
         """The request with placeholders in its path, headers and body."""
         path, mark, query = request.path.partition("?")
         headers = tuple(
-            (name, self._variable(name, value) if self._secret(name) else self.hide_text(value))
-            for name, value in request.headers
+            (name, self._variable(name, v) if self._secret(name, v) else self.hide_text(v))
+            for name, v in request.headers
         )
         text = request.body.decode(errors="surrogateescape")
         if text.lstrip().startswith(("{", "[")):
@@ -53,10 +53,10 @@ class Credentials:
         pieces, done, position = [], 0, 0
         while string := _JSON_STRING.search(text, position):
             position = string.end()
-            if string[2] and self._secret(string[1]):
+            if string[2] and len(string[1]) < 100 and self._redactor.is_secret(string[1]):
                 with suppress(ValueError, RecursionError):
                     value, end = json.JSONDecoder().raw_decode(text, position)
-                    if value is not None and not isinstance(value, bool):
+                    if not isinstance(value, bool | None) and self._secret(string[1], value):
                         quote = isinstance(value, str)
                         secret = text[position + quote : end - quote]
                         pieces += [text[done : position + quote], self._variable(string[1], secret)]
@@ -88,10 +88,10 @@ class Credentials:
 
     def _hide_pair(self, pair: re.Match[str]) -> str:
         name = unquote_plus(pair[2])
-        return pair[1] + self._variable(name, pair[3]) if self._secret(name) else pair[0]
+        return pair[1] + self._variable(name, pair[3]) if self._secret(name, pair[3]) else pair[0]
 
-    def _secret(self, name: str) -> bool:
-        return len(name) < 100 and self._redactor.is_secret(name)
+    def _secret(self, name: str, value: object) -> bool:
+        return len(name) < 100 and self._redactor.is_secret(name, value)
 
     def _variable(self, name: str, value: str) -> str:
         if not value or PLACEHOLDER.fullmatch(value):

@@ -140,12 +140,12 @@ def test_a_database_row_shows_its_columns():
 def test_a_pydantic_model_shows_its_fields_and_extras_only():
     class User(pydantic.BaseModel, extra="allow"):
         name: str
-        pin: pydantic.SecretStr
+        word: pydantic.SecretStr
 
-    user = User(name="Ada", pin="4711", age=36)
+    user = User(name="Ada", word="4711", age=36)
     assert simplified(captured(user)) == {
         "name": "Ada",
-        "pin": {"_secret_value": "redactedIdent"},
+        "word": {"_secret_value": "redactedIdent"},
         "age": "36",
     }
 
@@ -347,3 +347,43 @@ def test_any_data_gives_json_and_a_line_that_fits(data, width):
     line = brief(data, width=width)
     assert len(line) <= width and "\n" not in line
     assert "…" in line or line == repr(data)
+
+
+@pytest.mark.parametrize("key", ["9f8e7d6c5b4a39281706f5e4d3c2b1a0", "Zk3pQ8vN2xLw7RtY5bHc9MdA"])
+def test_a_random_word_in_a_row_keeps_only_its_start(key):
+    row = (1, key, key.encode())
+    for shown in (json.dumps(captured(row)), brief(row, RULES, 200)):
+        assert shown.count(f"{key[:4]}[redacted]") == 2
+        assert key[4:10] not in shown
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "550e8400-e29b-41d4-a716-446655440000",
+        "01ARZ3NDEKTSV4RRFFQ69G5FAV",
+        "ForeignKeyRawIdWidget",
+        "Q3SalesReport2024Final",
+        "order_confirmation_email_2024_01_31",
+    ],
+)
+def test_a_long_name_or_id_is_shown_whole(word):
+    assert (captured(word)["value"], brief(word, RULES)) == (word, repr(word))
+
+
+def test_a_card_number_is_hidden_as_an_integer_too():
+    numbers = [4111111111111111, 4111111111111112, 1798222033262359]
+    assert simplified(captured(numbers)) == ["[redacted]", *map(str, numbers[1:])]
+    assert brief(numbers, RULES) == f"[[redacted], {numbers[1]}, {numbers[2]}]"
+
+
+def test_a_name_with_an_ordinary_use_hides_only_what_may_be_a_secret():
+    def shown(**fields):
+        thing = type("Thing", (), {})()
+        vars(thing).update(fields)
+        kept = Capturer(RULES).variables({"a": fields, "b": thing})
+        return kept + brief(fields, RULES) + brief(thing, RULES)
+
+    assert shown(session={"cart": "boots"}, client_id=4711).count("boots") == 4
+    assert shown(client_id=4711).count("4711") == 4
+    assert "k3y" not in shown(session="k3y-1", client_id="k3y-2", signature=b"k3y-3")

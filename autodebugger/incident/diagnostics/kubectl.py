@@ -69,6 +69,13 @@ _COPY_OF_THE_OBJECT = "kubectl.kubernetes.io/last-applied-configuration"
 # Before 1.31, kubectl puts no blank line between the entries of a config map.
 _DESCRIBED_ENTRY = re.compile(r"^(\S+):\n----\n(?s:.*?)(?=\n+\S+:\n----\n|\n+BinaryData|\Z)", re.M)
 
+# A variable of a container, with the lines that continue its value; an option, and the next line.
+_DESCRIBED_VALUE = re.compile(
+    r"^( +)(?P<name>[\w.-]+): +(?P<value>(?!<set to |<none>|\(v1:)\S.*(?:\n+\1 .*)*)",
+    re.M,
+)
+_DESCRIBED_OPTION = re.compile(r"^( +)(?P<name>--?[\w-]+)(?:=|\n\1(?!--))(?P<value>.+)", re.M)
+
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """kubectl writes the texts `=` and `<<` bare, and PyYAML takes them for types that it lacks."""
@@ -175,6 +182,8 @@ def without_secrets(output: CommandOutput, form: str | None, redactor: Redactor)
             ),
             output.stdout,
         )
+        for pattern in (_DESCRIBED_VALUE, _DESCRIBED_OPTION):
+            text = _hidden(text, pattern, redactor)
     elif output.truncated or output.timed_out:
         raise InputError(
             f"The {form.upper()} is too large, or too slow, to check it for secrets.",
@@ -186,6 +195,17 @@ def without_secrets(output: CommandOutput, form: str | None, redactor: Redactor)
         data = yaml.load(output.stdout, _Loader)
         text = yaml.safe_dump(redactor.data(_trimmed(data)), sort_keys=False, allow_unicode=True)
     return output.model_copy(update={"stdout": text})
+
+
+def _hidden(text: str, pattern: re.Pattern[str], redactor: Redactor) -> str:
+    """A match under an ordinary name is skipped only past that name: its value may hold another."""
+    pieces, done, position = [], 0, 0
+    while found := pattern.search(text, position):
+        position = found.end("name")
+        if redactor.is_secret(found["name"], found["value"]):
+            pieces += [text[done : found.start("value")], MARK]
+            done = position = found.end()
+    return "".join(pieces) + text[done:]
 
 
 def _trimmed(data: Any) -> Any:

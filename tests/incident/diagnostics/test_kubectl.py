@@ -17,7 +17,11 @@ CONTAINERS = [
     {
         "name": "web",
         "image": "shop:2",
-        "env": [{"name": "DB_PASSWORD", "value": PASSWORD}, {"name": "POOL", "value": "small"}],
+        "args": ["--db-password", PASSWORD],
+        "env": [
+            {"name": "DB_PASSWORD", "value": PASSWORD},
+            {"name": "SIZE_OF_THE_POOL_OF_CONNECTIONS", "value": "small"},
+        ],
     }
 ]
 
@@ -249,3 +253,38 @@ def test_a_described_config_map_loses_its_secrets_and_no_more(gap):
 def test_texts_that_yaml_once_gave_a_meaning_stay_texts():
     text = shown("data:\n  match: =\n  shift: <<\n", "yaml")
     assert yaml.safe_load(text) == {"data": {"match": "=", "shift": "<<"}}
+
+
+DESCRIBED = """\
+Containers:
+  web:
+    Args:
+      --verbose
+      --db-password
+      §
+      --api-token=§
+      --no-auth
+      --port
+      80
+    Environment:
+      DB_PASSWORD:                        §
+      A_VARIABLE_WITH_A_RATHER_LONG_NAME:  north
+      SIGNING_KEY:                        §
+      API_TOKEN:                          <set to the key 'a' in secret 'b'>  Optional: false
+    Mounts:                               <none>
+Volumes:
+  db-secret:
+    Type:        Secret (a volume populated by a Secret)
+    SecretName:  db
+"""
+
+
+def test_a_described_pod_loses_its_secrets_however_they_are_laid_out():
+    pod = DESCRIBED.replace("§\n      API", "one\n                  two\n      API")
+    assert shown(pod.replace("§", "sword fish")) == DESCRIBED.replace("§", "[redacted]")
+
+
+@pytest.mark.parametrize("form", ["json", "yaml"])
+def test_the_argument_after_a_secret_option_is_hidden(form):
+    text = shown('{"args": ["--db-password", "swordfish", "--port", "80"]}', form)
+    assert yaml.safe_load(text) == {"args": ["--db-password", "[redacted]", "--port", "80"]}
