@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -170,6 +170,28 @@ def reading_command(command: str, settings: Settings, *, local: bool) -> list[st
     return [name, *middle, *operands]
 
 
+def check_remote_links(
+    words: Sequence[str], settings: Settings, resolve: Callable[[Sequence[str]], list[str]]
+) -> None:
+    """For what `reading_command` gave. `resolve` follows links on the host that will run it."""
+    name, *rest = words
+    if any(_fits(words, allowed) for allowed in settings.allowed_commands):
+        return
+    if not (program := PROGRAMS[name]).reads:
+        return
+    files = parse(name, rest, program.options).operands[program.reads == "pattern and files" :]
+    places = [*READABLE, *settings.readable_paths]
+    outside = [real for real in resolve(files) if not any(_is_in(real, p) for p in places)]
+    if outside:  # A place may be a link itself.
+        places = resolve([place for place in places if place.startswith("/")])
+    for real in outside:
+        if not any(_is_in(real, place) for place in places):
+            raise RefusedError(
+                f"A link leads to {real}, which is not among the files that may be read.",
+                "The setting readable_paths adds more.",
+            )
+
+
 def _fits(words: Sequence[str], allowed: str) -> bool:
     try:
         pattern = shlex.split(allowed)
@@ -196,7 +218,7 @@ def _verb(
 
 
 def _check_readable(file: str, places: Sequence[str], local: bool) -> None:
-    """Links are followed where we can see them, which is on this machine only."""
+    """Links on another host are left to `check_remote_links`, which needs the approval."""
     allowed = ".." not in file.split("/") and any(_is_in(file, place) for place in places)
     if allowed and local:
         real = os.path.realpath(file)

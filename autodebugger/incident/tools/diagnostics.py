@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from autodebugger.errors import UnreachableError
 from autodebugger.incident.diagnostics import kubectl, ssh
-from autodebugger.incident.diagnostics.allowlist import reading_command
+from autodebugger.incident.diagnostics.allowlist import check_remote_links, reading_command
 from autodebugger.incident.diagnostics.changes import RecentChanges, recent_changes
 from autodebugger.incident.diagnostics.databases import (
     QueryPlan,
@@ -58,10 +59,25 @@ def run_ssh_command(
     ssh.check_host(host, run.settings)
     find_program(argv[0])
     need_approval(run, "run_ssh_command", f"on {host}, over SSH", shlex.join(words))
-    output = run_program(argv, run.settings.diagnostic_timeout)
-    ssh.check_reached(host, output)
-    _need_a_word(f"The SSH host {host}", run, output)
-    return output.model_copy(update={"command": shlex.join(words)})
+
+    def on_host(argv: Sequence[str]) -> CommandOutput:
+        output = run_program(argv, run.settings.diagnostic_timeout)
+        ssh.check_reached(host, output)
+        _need_a_word(f"The SSH host {host}", run, output)
+        return output
+
+    def resolve(paths: Sequence[str]) -> list[str]:
+        found = on_host(ssh.ssh_command(host, ["realpath", *paths], run.settings))
+        # Status 1 is for a path that is not there, and so cannot be read either.
+        if found.exit_status not in (0, 1) or found.truncated:
+            raise UnreachableError(
+                f"Cannot tell where links lead on {host}: realpath {found.ending}.",
+                "Install realpath there, or name the whole command in allowed_commands.",
+            )
+        return [line for line in found.stdout.split("\n") if line.startswith("/")]
+
+    check_remote_links(words, run.settings, resolve)
+    return on_host(argv).model_copy(update={"command": shlex.join(words)})
 
 
 @tool(PLUGIN, default=False)

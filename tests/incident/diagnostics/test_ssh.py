@@ -34,6 +34,20 @@ def test_a_command_runs_on_the_host_by_the_users_configuration(operator, config,
     assert not (config.parent / "local-command-ran").exists()
 
 
+def test_a_link_on_the_host_is_followed_only_among_readable_files(tmp_path, config, logs):
+    (tmp_path / "private").write_text("not for reading")
+    (logs / "out.log").symlink_to(tmp_path / "private")
+    (logs / "latest.log").symlink_to("app one.log")
+    (place := tmp_path / "place").symlink_to(logs)
+    operator = Operator(tmp_path, ssh_config=config, ssh_hosts=["web"], readable_paths=[str(place)])
+
+    with pytest.raises(RefusedError, match=r"A link leads to .*private"):
+        operator("run_ssh_command", host="web", command=f"cat {place}/no/such {place}/out.log")
+    read = operator("run_ssh_command", host="web", command=f"grep -v /etc {place}/latest.log")
+
+    assert read["stdout"].startswith("fine")
+
+
 def test_quoted_shell_syntax_does_not_reach_the_hosts_shell(operator, logs):
     command = f"""ls '{logs}; touch {logs}/a' "{logs}/$(touch {logs}/b)" "/'; touch {logs}/c; '" """
     output = operator("run_ssh_command", host="web", command=command)
