@@ -1,5 +1,6 @@
 """Running the actions that the user has configured, each with a person's approval."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -84,6 +85,13 @@ def execute_remediation(
     if lookout is None:
         raise InputError(f"Nothing could show whether {name} helped, so it was not run.", _NO_CHECK)
     _need_a_yes(run, planned)
+    if lookout.repeatable and not action.check:
+        # It was given to show a bug, not to be polled, and a GET can change data too.
+        question = (
+            f"Send {lookout.text} before the action, and over and over for up to "
+            f"{action.settle:g} s after it? Each may change data. If not, it goes once, afterwards."
+        )
+        lookout = replace(lookout, repeatable=run.approve("repeat", question))
     return _carried_out(run, action, step, lookout, planned)
 
 

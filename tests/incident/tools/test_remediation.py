@@ -6,7 +6,8 @@ import pytest
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.investigation.protocol import board, gates
-from autodebugger.journal.facts import RootCause
+from autodebugger.journal.facts import LiveRequest, RootCause
+from autodebugger.journal.log import facts
 from autodebugger.service.exchange import Expectation, Request, Scenario
 from autodebugger.settings import load_settings
 from autodebugger.tools.run import User
@@ -195,6 +196,17 @@ def test_the_runs_failing_request_is_the_check_by_default(site):
         run.url, run.scenario = url, Scenario(Request("GET", "/mended"), Expectation(status=200))
         done = execute(operator)
     assert (done["outcome"], done["check"]) == ("resolved", f"GET /mended to {url}")
+
+
+@pytest.mark.parametrize(("answer", "sendings"), [(False, 1), (True, 6)])
+def test_the_failing_request_is_polled_only_after_a_yes_to_that(site, answer, sendings):
+    repo, url = site
+    operator = Operator(repo, remediations=healing(check=None))
+    with operator.run as run:
+        run.user = User(confirm=lambda question: answer or "over and over" not in question)
+        run.url, run.scenario = url, Scenario(Request("GET", "/"), Expectation(status=200))
+        execute(operator)
+        assert len(facts(run.journal.events, LiveRequest)) == sendings
 
 
 def test_the_recommendation_follows_the_confirmed_cause_and_the_lower_risk(tmp_path, ran):
