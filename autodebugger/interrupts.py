@@ -5,10 +5,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from types import FrameType
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _STOPS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_CANCEL: int = getattr(signal, "SIGUSR1", None) or vars(signal)["SIGBREAK"]
 _AFTER_FINALIZER = 0.05
 PATIENCE = 3
 """So many signals during a clean-up end it after all."""
@@ -16,6 +20,48 @@ PATIENCE = 3
 
 class Terminated(KeyboardInterrupt):
     """Asked to end by a signal. Unlike Ctrl-C, it means the whole run and not one turn of it."""
+
+
+class Cancelled(KeyboardInterrupt):
+    """Ends one piece of work, and not the process."""
+
+    def __init__(self, cancellation: "Cancellation") -> None:
+        super().__init__()
+        self.cancellation = cancellation
+
+
+class Cancellation:
+    """Lets another thread end one piece of the main thread's work, as Ctrl-C would."""
+
+    def __init__(self) -> None:
+        self.requested = False
+        self.is_due = False
+        """Whether the work is going on, and has not been interrupted yet."""
+
+    def request(self) -> None:
+        self.requested = True
+        if self.is_due:
+            signal_main_thread(_CANCEL)
+            # A clean-up lets the signal pass, so it comes until it has struck.
+            later = threading.Timer(_AFTER_FINALIZER, self.request)
+            later.daemon = True
+            later.start()
+
+    def run(self, work: Callable[[], T]) -> T | None:
+        """On the main thread, inside `interruptible`. Returns `None` if it was cancelled."""
+        signal.signal(_CANCEL, self._strike)
+        with suppress(Cancelled):
+            try:
+                self.is_due = True
+                return None if self.requested else work()
+            finally:
+                self.is_due = False
+        return None
+
+    def _strike(self, number: int, frame: FrameType | None) -> None:
+        if self.requested and self.is_due and signal.getsignal(signal.SIGINT) is _stop:
+            self.is_due = False
+            raise Cancelled(self)
 
 
 @contextmanager
@@ -29,6 +75,10 @@ def interruptible() -> Iterator[None]:
             return
         number = signal.SIGTERM if isinstance(lost.exc_value, Terminated) else signal.SIGINT
         later = threading.Timer(_AFTER_FINALIZER, signal_main_thread, [number])
+        if isinstance(lost.exc_value, Cancelled):
+            cancellation = lost.exc_value.cancellation
+            cancellation.is_due = True
+            later = threading.Timer(_AFTER_FINALIZER, cancellation.request)
         later.daemon = True
         later.start()
 

@@ -37,7 +37,7 @@ class WebPage(Audience):
     def __init__(self, orders: TextIO, notices: TextIO) -> None:
         self._orders = orders
         self._notices = notices
-        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._tasks: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._asking = threading.Lock()
         self._writing = threading.Lock()
@@ -93,8 +93,8 @@ class WebPage(Audience):
             else:
                 self._tasks.put(order)
         signal_main_thread(signal.SIGTERM)
-        # A collector's thread may be waiting for an answer, and no signal reaches that.
-        self._answers.put("")
+        # Collectors' threads may be waiting for answers, and no signal reaches those.
+        self._answers.put(None)
 
     def _put(self, kind: Literal["approval", "question", "pause"], question: str) -> str:
         if self._run is None:
@@ -103,7 +103,9 @@ class WebPage(Audience):
             return ""
         with self._asking:
             self._notify(question=self._run.redactor.text(question), kind=kind)
-            return self._answers.get()
+            if (answer := self._answers.get()) is None:
+                self._answers.put(None)  # The run was stopped, for later questions too.
+            return answer or ""
 
     def _notify(self, **notice: object) -> None:
         with self._writing, suppress(OSError):

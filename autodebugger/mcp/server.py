@@ -1,7 +1,7 @@
 """The MCP server on standard input and output.
 
-The protocol has a thread to itself. Tools run one at a time on the main thread, where a signal
-or the client's going away interrupts them as Ctrl-C would, so that they clean up.
+The protocol has a thread to itself. Tools run one at a time on the main thread, where a signal,
+a cancellation or the client's going away interrupts them as Ctrl-C would, so that they clean up.
 """
 
 import asyncio
@@ -11,9 +11,10 @@ import queue
 import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, TextIO
@@ -23,7 +24,7 @@ from mcp import McpError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from autodebugger.interrupts import signal_main_thread
+from autodebugger.interrupts import Cancellation, signal_main_thread
 from autodebugger.jobs.guest import READING_PLUGINS, GuestAnswer
 from autodebugger.plaintext import plain
 from autodebugger.tools.registry import Tool
@@ -35,6 +36,7 @@ Perform = Callable[[str, Mapping[str, Any], Confirm | None], GuestAnswer]
 """Makes one call. It gets a way to ask the user where the client has one."""
 
 MAX_MESSAGE = 16 * 2**20
+CLEAN_UP_SECONDS = 10
 
 _QUESTION = {
     "type": "object",
@@ -48,13 +50,15 @@ class _Job:
     name: str
     arguments: Mapping[str, Any]
     confirm: Confirm | None
-    outcome: Future[GuestAnswer] = field(default_factory=Future)
+    cancellation: Cancellation
+    outcome: Future[GuestAnswer | None] = field(default_factory=Future)
 
 
 def serve(tools: Sequence[Tool], perform: Perform) -> None:
     """Serve until the client goes, which raises `KeyboardInterrupt`."""
     jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
     server, (reader, writer) = _server(tools, jobs), _take_standard_streams()
+    working = threading.Lock()
 
     async def talk() -> None:
         async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (read, write):
@@ -65,6 +69,8 @@ def serve(tools: Sequence[Tool], perform: Perform) -> None:
             with suppress(ExceptionGroup):  # A client that has gone breaks the pipe.
                 anyio.run(talk)
         finally:
+            # Its going has cancelled the call at work, whose clean-up is not to be cut short.
+            working.acquire(timeout=CLEAN_UP_SECONDS)
             signal_main_thread(signal.SIGINT)
 
     threading.Thread(target=listen, name="mcp", daemon=True).start()
@@ -72,7 +78,9 @@ def serve(tools: Sequence[Tool], perform: Perform) -> None:
         with suppress(queue.Empty):
             job = jobs.get(timeout=0.5)
             if job.outcome.set_running_or_notify_cancel():
-                job.outcome.set_result(perform(job.name, job.arguments, job.confirm))
+                work = partial(perform, job.name, job.arguments, job.confirm)
+                with working:
+                    job.outcome.set_result(job.cancellation.run(work))
 
 
 def _server(tools: Sequence[Tool], jobs: "queue.SimpleQueue[_Job]") -> Server:
@@ -100,13 +108,26 @@ def _server(tools: Sequence[Tool], jobs: "queue.SimpleQueue[_Job]") -> Server:
             return _result(
                 GuestAnswer(error=f"There is no tool {name!r}. Try: {', '.join(names)}.")
             )
-        jobs.put(job := _Job(name, arguments, _asking(server)))
-        return _result(await asyncio.wrap_future(job.outcome))
+        cancellation, questions = Cancellation(), list[Future[types.ElicitResult]]()
+        jobs.put(
+            job := _Job(name, arguments, _asking(server, cancellation, questions), cancellation)
+        )
+        try:
+            answer = await asyncio.wrap_future(job.outcome)
+        except asyncio.CancelledError:
+            cancellation.request()
+            for question in questions:
+                question.cancel()
+            raise
+        assert answer
+        return _result(answer)
 
     return server
 
 
-def _asking(server: Server) -> Confirm | None:
+def _asking(
+    server: Server, cancellation: Cancellation, questions: "list[Future[types.ElicitResult]]"
+) -> Confirm | None:
     """Ask the client's user, and never its model, by elicitation."""
     context, loop = server.request_context, asyncio.get_running_loop()
     client = context.session.client_params
@@ -115,12 +136,18 @@ def _asking(server: Server) -> Confirm | None:
         return None
 
     def confirm(question: str) -> bool:
-        asked = context.session.elicit_form(plain(question), _QUESTION, context.request_id)
-        try:
-            answer = asyncio.run_coroutine_threadsafe(asked, loop).result()
-        except McpError:
+        if cancellation.requested:
             return False
-        return answer.action == "accept" and (answer.content or {}).get("allow") is True
+        asked = context.session.elicit_form(plain(question), _QUESTION, context.request_id)
+        questions.append(pending := asyncio.run_coroutine_threadsafe(asked, loop))
+        if cancellation.requested:  # Just now, before the question was on the list.
+            pending.cancel()
+        try:
+            answer = pending.result()
+        except (McpError, CancelledError):
+            return False
+        allowed = answer.action == "accept" and (answer.content or {}).get("allow") is True
+        return allowed and not cancellation.requested
 
     return confirm
 
