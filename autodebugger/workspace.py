@@ -52,6 +52,11 @@ class Workspace:
         return self.root / "journal.sqlite"
 
     @property
+    def stand_ins(self) -> Path:
+        """The real values of the stand-ins that went to a team's journal."""
+        return self.root / "stand-ins.jsonl"
+
+    @property
     def history(self) -> Path:
         """The lines that were typed at the console."""
         return self.root / "history"

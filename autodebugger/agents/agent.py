@@ -1,6 +1,7 @@
 """The loop of any agent: ask the model, make its calls in order, until it answers in words."""
 
 import random
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from autodebugger.errors import AutoDebuggerError, UnreachableError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Asked, Brief, Message, ModelCall, Progress
 from autodebugger.journal.log import facts
+from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.run import Run
 
@@ -29,6 +31,8 @@ RATE_LIMIT_FACTOR = 8
 IDLE_STEPS_WARNED = 3
 IDLE_STEPS_STOPPED = 6
 """Steps in a row that do nothing which this turn has not done before."""
+
+_UNFINISHED = re.compile(r"(?:(?=\S*\d)\S++ (?:[A-Z]{4} )?)*+\S*+\Z")
 
 
 class ModelError(UnreachableError):
@@ -73,8 +77,9 @@ class Assignment:
         self._on_text = on_text
         self._before_request = agent.before_request
         self._toolbox = Toolbox(run, agent.name, agent.tools)
-        self._agent = agent.connection.agent(agent.name, agent.instructions, self._toolbox.plugins)
-        self._overhead = estimate(agent.instructions) + self._toolbox.tokens + 100
+        instructions = f"{agent.instructions}\n\n{prompt('stand-ins')}"
+        self._agent = agent.connection.agent(agent.name, instructions, self._toolbox.plugins)
+        self._overhead = estimate(instructions) + self._toolbox.tokens + 100
         self._history = AgentHistory(run, agent.name, task, run.settings.context_tokens)
         self._density = 1.0
 
@@ -86,7 +91,8 @@ class Assignment:
             event, reply = self._ask(allowance)
             said = None
             if reply.text.strip():
-                said = self._record(Message(role="assistant", text=reply.text), event.id)
+                text = models_of(self._run).meant(reply.text)
+                said = self._record(Message(role="assistant", text=text), event.id)
             self._make_calls(reply, event.id, allowance)
             if reply.ending == "refused":
                 raise ModelError(f"{self._connection.model} declined to answer.", "Try another.")
@@ -150,10 +156,21 @@ class Assignment:
         seconds = allowance.take_step(self._run.journal.events, context.tokens)
         reply, start = Reply(), time.monotonic()
         failure: Setback | None = Setback("The request was stopped.", "", billed=True)
+        held = ""
+
+        def show(text: str, *, is_last: bool = False) -> None:
+            """The user reads real values, so words that may be half a stand-in wait."""
+            nonlocal held
+            held += text
+            waiting = _UNFINISHED.search(held, max(len(held) - 100, 0))
+            end = waiting.start() if waiting and not is_last else len(held)
+            if end:
+                self._on_text(models_of(self._run).meant(held[:end]))
+            held = held[end:]
+
         try:
-            failure = self._connection.ask(
-                self._agent, context.entries, reply, self._on_text, seconds
-            )
+            failure = self._connection.ask(self._agent, context.entries, reply, show, seconds)
+            show("", is_last=True)
         except TimeoutError:
             raise allowance.out_of_time() from None
         finally:

@@ -14,7 +14,8 @@ from autodebugger.agents.replies import Call, PastReply, Said
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
 from autodebugger.plaintext import one_line
-from autodebugger.tools.results import NARROWEST, WIDTH, as_text, bounded, content
+from autodebugger.tools.outsiders import models_of
+from autodebugger.tools.results import NARROWEST, WIDTH, as_text, bounded, content, start_of_text
 from autodebugger.tools.run import Run
 
 BYTES_PER_TOKEN = 3
@@ -136,8 +137,12 @@ class AgentHistory:
         return events[first], kept, compressions
 
     def _shown(self, event: Event, width: int) -> str:
+        return bounded(self._safe(content(event)), event.id, width)
+
+    def _safe(self, data: Any) -> Any:
+        """All that a model reads passes here, and before it is cut, which would hide its shape."""
         # Redacted once more, for the secrets that were learnt after the event was stored.
-        return bounded(self.run.redactor.data(content(event)), event.id, width)
+        return models_of(self.run).shown(self.run, self.run.redactor.data(data))
 
     def _view(self, entry: _Entry) -> Said | PastReply:
         if not entry.is_reply:
@@ -148,10 +153,10 @@ class AgentHistory:
         for n, call in enumerate(asked):
             made = entry.calls[n] if n < len(entry.calls) else None
             result = made and entry.results.get(made.id)
-            arguments = as_text(self.run.redactor.data(made.payload["arguments"]) if made else {})
+            arguments = as_text(self._safe(made.payload["arguments"]) if made else {})
             shown = self._shown(result, width) if result else as_text(_NOT_MADE)
             calls.append((Call(call["id"], call["name"], arguments), shown))
-        text = self.run.redactor.text(entry.text.payload["text"]) if entry.text else ""
+        text = self._safe(entry.text.payload["text"]) if entry.text else ""
         return PastReply(text, tuple(calls), self.natives.get(entry.event.id))
 
     def _head(self, task: Event, gone: Sequence[_Entry], compressions: Sequence[Event]) -> Said:
@@ -162,7 +167,7 @@ class AgentHistory:
             shown: list[str] = []
             room = self._width
             while lines and (room := room - len(lines[-1])) > 0:
-                shown.insert(0, self.run.redactor.text(lines.pop()))
+                shown.insert(0, self._safe(lines.pop()))
             handles = ", ".join(event.id for event in compressions[-20:])
             parts.append(prompt("compressed", handles=handles, lines="\n".join(shown)))
         if said := [entry.event for entry in gone if entry.event.event_type == Message.TYPE]:
@@ -181,7 +186,8 @@ class AgentHistory:
 
 def _lines(entry: _Entry) -> Iterator[str]:
     def start(data: Any, width: int) -> str:
-        return one_line(as_text(data)[: 2 * width], width)
+        text = one_line(as_text(data)[: 2 * width], 2 * width)
+        return text if len(text) <= width else f"{start_of_text(text, width - 1)}…"
 
     if not entry.is_reply:
         yield f"{entry.event.id} you were told: {start(content(entry.event), 200)}"

@@ -16,6 +16,7 @@ from autodebugger.agents.replies import Call
 from autodebugger.errors import InputError
 from autodebugger.journal.facts import ToolCall, ToolResult
 from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import as_text
 from autodebugger.tools.run import Run
@@ -53,7 +54,7 @@ class Toolbox:
             if function is None:
                 near = difflib.get_close_matches(call.name, self._functions) or self._functions
                 raise InputError(f"You have no tool {call.name!r}.", f"Try: {', '.join(near)}.")
-            arguments = call.parsed()
+            arguments = models_of(self._run).arguments(self._run, function.name, call.parsed())
         except InputError as error:
             self.refuse(call, reply, str(error))
         else:
@@ -66,7 +67,7 @@ class Toolbox:
             arguments = call.parsed()
         except InputError:
             arguments = {"unreadable": call.arguments[:_UNREADABLE_KEPT]}
-        journal = self._run.journal
+        journal, arguments = self._run.journal, models_of(self._run).meant(arguments)
         fact = ToolCall(tool=name, plugin=plugin or "unknown", arguments=arguments)
         asked = journal.record(fact, self._agent, [reply])
         journal.record(ToolResult(tool=name, error=why), self._agent, [asked.id])

@@ -8,15 +8,20 @@ from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.store import MemoryStore, Store
 from autodebugger.repos import git_output
 from autodebugger.settings import Settings
+from autodebugger.standins import StandIns
 from autodebugger.workspace import Workspace
 
 
 def open_store(workspace: Workspace, settings: Settings, *, create: bool = False) -> Store:
-    """The journal of a repo. Without `create`, a repo that has none gets an empty one in memory."""
+    """The journal of a repo. `create` is for a run to work in.
+
+    Without it, a repo that has none gets an empty one in memory, and a team's events are read as
+    they are stored and hashed, with stand-ins.
+    """
     if create:
         workspace.create()
     if settings.database_url:
-        return _team_store(workspace, settings.database_url.get_secret_value())
+        return _team_store(workspace, settings.database_url.get_secret_value(), create)
     if create or os.path.isfile(workspace.journal):
         from autodebugger.journal.sqlite import SqliteStore  # SQLAlchemy is slow to import.
 
@@ -29,7 +34,12 @@ def unsent_folder(workspace: Workspace) -> Path:
     return workspace.root / "unsent"
 
 
-def _team_store(workspace: Workspace, url: str) -> Store:
+def team_stand_ins(workspace: Workspace) -> StandIns:
+    """The stand-ins in a team's journal, whose real values stay in this workspace."""
+    return StandIns(workspace.stand_ins)
+
+
+def _team_store(workspace: Workspace, url: str, reveals: bool) -> Store:
     from autodebugger.journal.spool import Spool
     from autodebugger.journal.team import TeamStore
 
@@ -42,7 +52,8 @@ def _team_store(workspace: Workspace, url: str) -> Store:
         ) from error
     if os.path.islink(folder := unsent_folder(workspace)):
         raise InputError(f"{folder} is a symbolic link.", "Remove it.")
-    return TeamStore(PostgresStore(url, _project(workspace.repo)), Spool(folder))
+    database = PostgresStore(url, _project(workspace.repo))
+    return TeamStore(database, Spool(folder), team_stand_ins(workspace), reveals=reveals)
 
 
 def _project(repo: Path) -> str:

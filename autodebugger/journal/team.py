@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from autodebugger.errors import UnreachableError
 from autodebugger.journal.events import Draft, Event
@@ -14,6 +14,7 @@ from autodebugger.journal.spool import Spool
 from autodebugger.journal.sql import SqlStore
 from autodebugger.journal.state import Saved, State, sha256
 from autodebugger.journal.store import Away, MemoryStore, Store
+from autodebugger.standins import StandIns
 
 RETRY_SECONDS = 5.0
 PATIENCE = 10
@@ -25,9 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class TeamStore:
-    """A database, a copy in memory of the runs in use, and a spool for those that it lacks."""
+    """A database, a copy in memory of the runs in use, and a spool for those that it lacks.
 
-    def __init__(self, database: SqlStore, spool: Spool) -> None:
+    All three hold stand-ins for personal values. If it `reveals`, its events have the real ones.
+    """
+
+    def __init__(
+        self, database: SqlStore, spool: Spool, stand_ins: StandIns, *, reveals: bool = False
+    ) -> None:
+        self._stand_ins = stand_ins
+        self._reveals = reveals
         self._database = database
         self._spool = spool
         self._copy = MemoryStore()
@@ -50,6 +58,11 @@ class TeamStore:
             raise
 
     def append(self, draft: Draft) -> Event:
+        hidden = draft.model_copy(update={"payload": self._stand_ins.hide(draft.payload)})
+        event = self._append(hidden)
+        return _revealed(event, draft.payload) if self._reveals else event
+
+    def _append(self, draft: Draft) -> Event:
         run_id = draft.run_id
         with self._lock:
             if run_id not in {*self._unsent, *self._torn} and not self._adopt(run_id):
@@ -73,7 +86,7 @@ class TeamStore:
         with self._lock:
             events = self._read(run_id, lambda store: store.events(run_id, after))
             self._remember(run_id, after, events)
-            return events
+            return self._as_read(events)
 
     def events_of_type(self, *types: str) -> list[Event]:
         with self._lock:
@@ -87,7 +100,7 @@ class TeamStore:
                 sent = self._copy.events_of_type(*types)
         found = [event for event in sent if event.run_id not in local]
         found += (event for run in local.values() for event in run if event.event_type in types)
-        return sorted(found, key=lambda event: event.run_id)
+        return self._as_read(sorted(found, key=lambda event: event.run_id))
 
     def slice(self, run_id: str, event_id: str) -> list[Event]:
         return self._read(run_id, lambda store: store.slice(run_id, event_id))
@@ -109,6 +122,12 @@ class TeamStore:
             for path in self._unsent.values():
                 self._spool.release(path)
             self._database.close()
+
+    def _as_read(self, events: list[Event]) -> list[Event]:
+        if not self._reveals:
+            return events
+        payloads = self._stand_ins.reveal([event.payload for event in events])
+        return list(map(_revealed, events, payloads))
 
     def _keep(self, event: Event) -> None:
         """Add to the run's file. One that a full disk has cut short is written afresh."""
@@ -221,3 +240,8 @@ class TeamStore:
         if not self._warned:
             log.warning("%s %s", error.problem, consequence)
         self._warned = True
+
+
+def _revealed(event: Event, payload: dict[str, Any]) -> Event:
+    """Without its hash, which is of the payloads as they are stored."""
+    return event.model_copy(update={"payload": payload, "state_hash": ""})

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autodebugger.interrupts import interruptible, undisturbed
+from autodebugger.interrupts import in_one_piece, interruptible, undisturbed
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.jobs.failures import explain
 from autodebugger.jobs.guest import Guest, GuestAnswer
@@ -14,6 +14,8 @@ from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.mcp.server import Confirm, serve
 from autodebugger.service.address import split_url
 from autodebugger.service.discovery import find_service
+from autodebugger.standins import StandIns
+from autodebugger.tools.outsiders import Outsider
 from autodebugger.tools.run import User
 
 
@@ -35,6 +37,7 @@ class _Session:
         self._repo = repo
         self._user = user
         self._guest: Guest | None = None
+        self._outsider = Outsider()
 
     def perform(
         self, name: str, arguments: Mapping[str, Any], confirm: Confirm | None
@@ -43,7 +46,7 @@ class _Session:
             guest = self._guest_for(arguments.get("url") if name == "set_problem" else None)
             return guest.call(name, arguments, replace(self._user, confirm=confirm))
         except Exception as error:
-            return GuestAnswer(error=explain(error))
+            return GuestAnswer(error=StandIns().hide(explain(error)))
 
     def end(self) -> None:
         guest, self._guest = self._guest, None
@@ -56,8 +59,9 @@ class _Session:
         if not repo and isinstance(url, str):
             repo = find_service(split_url(url)[0]).repo
             if self._guest and self._guest.workspace.repo != repo:
-                self.end()
+                with in_one_piece():
+                    self.end()
         if self._guest is None:
             settings, workspace = open_workspace(repo)
-            self._guest = Guest(workspace, settings, "mcp", "MCP")
+            self._guest = Guest(workspace, settings, "mcp", "MCP", outsider=self._outsider)
         return self._guest

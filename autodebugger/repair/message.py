@@ -1,68 +1,83 @@
-"""The commit of a fix: its branch name, and a message with the cause, evidence and checks."""
+"""The commit of a fix: its branch name, and a message with the cause, evidence and checks.
+
+Both are made of the repo's code and our own words. The objective, summaries, notes and the details
+of checks are left out, since any of them can quote a runtime value.
+"""
 
 import re
 import textwrap
+from contextlib import suppress
+from pathlib import Path
 
+from autodebugger.codebase.files import find_file, read_file
+from autodebugger.codebase.patch import Patch
+from autodebugger.errors import AutoDebuggerError
 from autodebugger.journal.facts import Link, Verdict
 from autodebugger.journal.findings import Findings
 from autodebugger.plaintext import one_line
+from autodebugger.repair.cause import cause_of
+from autodebugger.repair.route import route_of
 
 WIDTH = 72
 _MOST_LINKS = 8
 
 
-def branch_name(found: Findings) -> str:
-    words = re.findall(r"[a-z0-9]+", _topic(found).lower())
-    return f"autodebugger/{'-'.join(words[:6])[:48].rstrip('-') or found.run_id}"
+def branch_name(repo: Path, found: Findings, patch: Patch) -> str:
+    words = re.findall(r"[a-z0-9]+", _topic(repo, found, patch).lower())
+    return f"autodebugger/{'-'.join(words[:8])[:48].rstrip('-') or found.run_id}"
 
 
-def commit_message(found: Findings, verdict: Verdict | None) -> str:
-    """Made of journalled facts alone, which are redacted. No `verdict` means it was not run."""
+def commit_message(repo: Path, found: Findings, patch: Patch, verdict: Verdict | None) -> str:
+    """No `verdict` means that the verifier was not run."""
     outcome = verdict.outcome if verdict and verdict.outcome != "rejected" else "unverified"
     verb = {"fixed": "Fix", "proposed": "Proposed fix", "unverified": "Unverified fix"}[outcome]
-    subject = textwrap.shorten(f"{verb}: {_topic(found)}", WIDTH, placeholder="…")
-    parts = [subject.rstrip(".")]
-    if subject.endswith("…"):
-        parts.append(_wrapped(_topic(found)))
-    if cause := found.cause:
-        parts.append(_wrapped(f"Cause ({cause.file}:{cause.line}): {cause.summary}"))
+    parts = [textwrap.shorten(f"{verb}: {_topic(repo, found, patch)}", WIDTH, placeholder="…")]
+    if (cause := found.cause) and _text_of(repo, cause.file):
+        parts.append(f"The cause is at {cause.place}.")
         links = cause.chain
         if len(links) > _MOST_LINKS:
             links = (*links[: _MOST_LINKS - 1], links[-1])
-        if links:
-            parts.append("\n".join(["Evidence:", *(_bullet(_step(link)) for link in links)]))
-        if cause.model_words:
-            parts.append(_wrapped(f"The model's words, unchecked: {cause.model_words}"))
+        if steps := dict.fromkeys(filter(None, (_step(repo, link) for link in links))):
+            parts.append("\n".join(["From the cause to the symptom:", *map(_bullet, steps)]))
     if outcome != "fixed":
-        why = verdict.reason if verdict else "The verifier never ran."
-        parts.append(_wrapped(f"This patch is {outcome}, not a proven fix. {why}"))
+        never = "" if verdict else " The verifier never ran."
+        parts.append(f"This patch is {outcome}, not a proven fix.{never}")
     if verdict:
-        firsts = ((rung, rung.detail.partition("\n")[0]) for rung in verdict.checks)
-        checks = (f"{rung.name}: {rung.result}. {detail}" for rung, detail in firsts)
-        parts.append("\n".join(["Checks:", *map(_bullet, checks)]))
+        parts.append("\n".join(["Checks:", *(f"- {c.name}: {c.result}" for c in verdict.checks)]))
+    parts.append(f"The values and details are in `autodebugger show {found.run_id}`.")
     parts.append(f"Autodebugger-Outcome: {outcome}\nAutodebugger-Run: {found.run_id}")
-    return "\n\n".join(parts).replace(f"{found.started.repo}/" if found.started.repo else "\0", "")
+    return "\n\n".join(parts)
 
 
-def _step(link: Link) -> str:
-    seen = "; ".join(filter(None, (link.seen, link.note)))
-    return f"{link.file}:{link.line}: {seen or link.source}"
+def _topic(repo: Path, found: Findings, patch: Patch) -> str:
+    """The changed function, and the route of the failing request."""
+    changed = cause_of(patch, found.suspects, None).chain[0]
+    place = changed.function or changed.file
+    repro = (found.started.problem or {}).get("repro") or {}
+    if not repro.get("path"):
+        return place
+    return f"{place} for {repro.get('method', 'GET')} {route_of(repo, repro['path'])}"
 
 
-def _topic(found: Findings) -> str:
-    return one_line(found.title, 500) or "the failing request"
+def _step(repo: Path, link: Link) -> str:
+    """The link's code, if its file really has that: a model can write a link too."""
+    text = _text_of(repo, link.file)
+    code = next((code for code in (link.source, link.expression) if code and code in text), "")
+    return f"{link.file}:{link.line}: {code}".removesuffix(": ") if text else ""
 
 
-def _wrapped(text: str, first: str = "", rest: str = "") -> str:
-    return textwrap.fill(
-        one_line(text, 1000),
-        WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def _text_of(repo: Path, file: str) -> str:
+    with suppress(AutoDebuggerError):
+        return read_file(repo, find_file(repo, file)).text if file else ""
+    return ""
 
 
 def _bullet(text: str) -> str:
-    return _wrapped(text, "- ", "  ")
+    return textwrap.fill(
+        one_line(text, 1000),
+        WIDTH,
+        initial_indent="- ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -17,7 +17,7 @@ from autodebugger.redaction import Redactor
 from autodebugger.repair.answers import other_requests, replay
 from autodebugger.repair.baseline import Baseline
 from autodebugger.repair.cheats import cheats
-from autodebugger.repair.regression import RegressionTest, TestRun, run_test, write_test
+from autodebugger.repair.regression import RegressionTest, TestRun, Values, run_test, write_test
 from autodebugger.repair.rungs import Check, completed
 from autodebugger.repair.suite import SuiteRun, own_tests, run_suite
 from autodebugger.service.exchange import Request, Scenario
@@ -155,10 +155,12 @@ class Verifier:
         failing = f", and {len(after.failed)} failed without it too" * bool(after.failed)
         return check.passed(f"{counted(after.passed, 'test')} passed with the patch{failing}.{cut}")
 
-    def _test_before(self, with_data: bool) -> tuple[RegressionTest, Future[TestRun]]:
+    def _test_before(
+        self, with_data: bool, values: Values = Values.REAL
+    ) -> tuple[RegressionTest, Future[TestRun]]:
         test = self._once(
-            ("test", with_data),
-            lambda: write_test(self._baseline, self._scenario, self._redactor, with_data),
+            ("test", with_data, values),
+            lambda: write_test(self._baseline, self._scenario, self._redactor, with_data, values),
         ).result()
         return test, self._once(
             test.file, lambda: run_test(self._blueprint, test, None, self._closed)
@@ -173,9 +175,7 @@ class Verifier:
             test, pending = self._test_before(with_data)
             after, before = run_test(self._blueprint, test, patch, abandoned), pending.result()
             if before.ran and before.failure and not after.failure:
-                needs = ", ".join([*sorted(test.required), *test.needs_data])
-                detail = f"{test.file.path} fails before the patch and passes after it."
-                return check.passed(detail + f" It skips without {needs}." * bool(needs)), test.file
+                return self._test_to_keep(test, with_data, patch, abandoned)
         if not before.ran:
             why = f"A test cannot start this service by itself, so none is kept.\n{before.failure}"
             return check.skipped(why), None
@@ -189,6 +189,29 @@ class Verifier:
         if after.failure:
             return check.failed(f"The test fails with the patch too.\n{after.failure}"), None
         return check.failed("The test passes without the patch too: the bug comes and goes."), None
+
+    def _test_to_keep(
+        self, proven: RegressionTest, with_data: bool, patch: Patch, abandoned: Event
+    ) -> tuple[Rung, FileChange | None]:
+        """The proven test with made-up values, if it still fails before and passes after."""
+        check, tried = Check.REGRESSION_TEST, set[FileChange]()
+        for values in (Values.MADE_UP, Values.SECRETS_FROM_VARIABLES):
+            test, before = self._test_before(with_data, values)
+            if test.file in tried:
+                continue
+            tried.add(test.file)
+            if test.file == proven.file or (
+                not run_test(self._blueprint, test, patch, abandoned).failure
+                and before.result().ran
+                and before.result().failure
+            ):
+                needs = ", ".join([*sorted(test.required), *test.needs_data])
+                detail = f"{test.file.path} fails before the patch and passes after it."
+                return check.passed(detail + f" It skips without {needs}." * bool(needs)), test.file
+        return check.skipped(
+            "No test is kept: it shows the bug only with real personal data, which stays out of "
+            "git. Give `setup` requests that create that data, and it can be made up."
+        ), None
 
 
 def _any_failed(rungs: Sequence[Rung]) -> bool:

@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from autodebugger.codebase import apply, commit, push
-from autodebugger.codebase.git import try_git
 from autodebugger.errors import AutoDebuggerError, CommitError, InputError, RefusedError
 from autodebugger.journal.facts import Committed, RootCause, Verdict
 from autodebugger.journal.findings import Findings, start_of
@@ -13,6 +12,7 @@ from autodebugger.journal.log import facts, latest
 from autodebugger.repair.archive import Kept, patch_file
 from autodebugger.repair.message import branch_name, commit_message
 from autodebugger.repair.rungs import Check
+from autodebugger.repos import try_git
 from autodebugger.service.replica.tree import clean_commit
 from autodebugger.tools.patches import PatchId, kept_patch, verdict_on, verifier
 from autodebugger.tools.referee import referee_of
@@ -61,8 +61,9 @@ def commit_patch(
         commit.check_ready(repo)
         if verdict and verdict.outcome != "rejected":
             _replay_on_head(run, kept, verdict)
-        message = commit_message(found, verdict)
-        made = commit.commit_patch(repo, kept.with_test, branch or branch_name(found), message)
+        message = commit_message(repo, found, kept.patch, verdict)
+        name = branch or branch_name(repo, found, kept.patch)
+        made = commit.commit_patch(repo, kept.with_test, name, message)
     except AutoDebuggerError as error:
         raise type(error)(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
     used = {e.event_type: e.id for e, v in facts(run.journal.events, Verdict) if v == verdict}
@@ -98,7 +99,9 @@ def push_branch(
         raise InputError("This run has no commit to push.", "Commit a patch first.")
     if not run.approve("push", f"Push {committed.branch} to {remote or 'its remote'}?"):
         raise RefusedError("Pushing was not approved.", "Pass --push.")
-    pushed_to = push.push_branch(run.workspace.repo, committed.branch, run.settings, remote)
+    pushed_to = push.push_branch(
+        run.workspace.repo, committed.branch, run.settings, remote, committed.commit, run.decide_on
+    )
     return Pushed(branch=committed.branch, remote=pushed_to)
 
 

@@ -1,6 +1,7 @@
 """Bounded views of results, and paging through the whole of them in the journal."""
 
 import json
+import string
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.tools.artifacts import FOLDER, read_artifact
 from autodebugger.tools.dispatch import Citing
+from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 
@@ -21,6 +23,8 @@ NARROWEST = 400
 
 _PAGE = WIDTH // 2
 _SMALLEST_TEXT = 80
+_IN_A_VALUE = f"{string.ascii_letters}{string.digits}._+-@%"
+_LONGEST_VALUE = 64
 
 
 class Page(Citing):
@@ -48,11 +52,13 @@ def read_result(
             f"There is no result {handle!r}.",
             f"The handles of this run go from e1 to {run.journal.events[-1].id}.",
         )
-    text = as_text(run.redactor.data(whole))
+    # Cut with stand-ins in it, so that no page holds a piece of a personal value.
+    outsider = models_of(run)
+    text = as_text(outsider.shown(run, run.redactor.data(whole)))
     end = offset + length
     return Page(
         cites=cites,
-        text=text[offset:end],
+        text=outsider.meant(text[offset:end]),
         total_characters=len(text),
         next_offset=end if end < len(text) else None,
     )
@@ -94,11 +100,19 @@ def bounded(data: Any, handle: str, width: int = WIDTH) -> str:
     return as_text({"handle": handle, "note": note})
 
 
+def start_of_text(text: str, size: int) -> str:
+    """At most `size` characters. Half an address or a number would not be known as personal."""
+    start = text[:size]
+    whole = start.rstrip(_IN_A_VALUE)
+    return whole if len(start) - len(whole) <= min(_LONGEST_VALUE, size // 2) else start
+
+
 def _shortened(data: Any, size: int) -> Any:
     """Cut every text to `size` characters, and every collection in proportion."""
     most = max(size // _SMALLEST_TEXT, 3)
     if isinstance(data, str) and len(data) > size:
-        return f"{data[:size]}… (+{len(data) - size:,} characters)"
+        start = start_of_text(data, size)
+        return f"{start}… (+{len(data) - len(start):,} characters)"
     if isinstance(data, list):
         rest = [f"… (+{len(data) - most:,} items)"] * (len(data) > most)
         return [*(_shortened(item, size) for item in data[:most]), *rest]

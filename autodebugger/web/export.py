@@ -11,6 +11,8 @@ from typing import Any
 from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.files import find_file, read_file
 from autodebugger.errors import InputError
+from autodebugger.journal.stores import team_stand_ins
+from autodebugger.standins import StandIns
 from autodebugger.tools.runs import redactor_for
 from autodebugger.web.archive import Followed
 from autodebugger.web.assets import assets
@@ -31,12 +33,16 @@ def source_of(run: Followed, file: str) -> list[str]:
 def export_page(run: Followed, state: RunDetail) -> str:
     files = assets()
     still: dict[str, object] = {"question": None, "steerable": False, "queued": (), "probes": {}}
-    data = {
+    data: dict[str, Any] = {
         "format": 1,
         "run": state.model_copy(update=still).model_dump(mode="json"),
         "events": [event.model_dump(mode="json") for event in run.events[: state.events]],
         "answers": _answers(run),
     }
+    if run.shelf.settings.database_url:
+        # A team's journal has stand-ins already, and the recording beside it has not.
+        data |= team_stand_ins(run.shelf.workspace).reveal({k: data[k] for k in ("run", "events")})
+    data = StandIns().hide(data)
     modules = {
         name: _data_url("text/javascript", _SIBLING.sub(r"\1\2", text))
         for name, text in files.items()
@@ -51,7 +57,7 @@ def export_page(run: Followed, state: RunDetail) -> str:
     licences = "".join(text for name, text in files.items() if name.endswith("LICENSE.txt"))
     parts = {
         "policy": policy,
-        "title": html.escape(state.title),
+        "title": html.escape(data["run"]["title"]),
         "icon": _data_url("image/svg+xml", files["icon.svg"]),
         "style": style,
         "data": json.dumps(data).replace("<", "\\u003c"),

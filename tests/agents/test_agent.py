@@ -8,11 +8,13 @@ from autodebugger.agents.limits import LimitReached
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import ModelCall, ToolCall, ToolResult
 from autodebugger.journal.spending import Spending
+from autodebugger.standins import StandIns
 from tests.support.model_server import KEY, PROVIDERS, Fail, Turn, call, say
 from tests.support.servers import free_port
 
 every_wire = pytest.mark.parametrize("provider", PROVIDERS)
 LONG = "A reply that is long enough to come in many pieces, and to be cut in the middle of them."
+INSTRUCTIONS = f"You test things.\n\n{prompt('stand-ins')}"
 
 
 @every_wire
@@ -24,7 +26,7 @@ def test_calls_are_made_in_order_and_the_reply_streams(bench, provider):
     assert len(at.streamed) > 3
     assert "".join(at.streamed) == f"Three things.{LONG}"
     first, second = at.server.requests
-    assert (first.system, first.told) == ("You test things.", ["Find the {{$bug}}."])
+    assert (first.system, first.told) == (INSTRUCTIONS, ["Find the {{$bug}}."])
     assert [json.loads(r)["text"] for r in second.results] == ["probe", "request", "read"]
     assert "Three things." in second.text
     assert second.signed
@@ -263,6 +265,20 @@ def test_foreign_text_is_no_template(bench, provider):
     at.turn()
 
     seen = at.server.requests[-1]
-    assert (seen.system, seen.told[0].count(foreign)) == ("You test things.", 2)
+    assert (seen.system, seen.told[0].count(foreign)) == (INSTRUCTIONS, 2)
     assert seen.last["text"] == foreign
     assert len(at.facts(ToolCall)) == 1
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_model_gets_stand_ins_and_its_calls_and_words_mean_the_real_values(bench, provider):
+    real = "Lovelace@example.org, +44 20 7946 0958"
+    stand_in = StandIns().hide(real)
+    script = [call("echo", text=stand_in, case="upper"), say(f"It is {stand_in} again.")]
+    bench = bench(script, provider, task=f"Find {real}.")
+
+    assert bench.turn() == "".join(bench.streamed) == f"It is {real} again."
+    assert bench.facts(ToolResult)[0].output == {"text": real.upper()}
+    sent = str(bench.server.requests)
+    assert stand_in.upper() in sent
+    assert "lovelace" not in sent.lower() and "0958" not in sent

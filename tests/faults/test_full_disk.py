@@ -9,6 +9,7 @@ from autodebugger.journal.team import TeamStore
 from autodebugger.service.orders import Order
 from autodebugger.service.probes import ProbeRequest, add_probe
 from autodebugger.service.runtimes import loaded_code
+from autodebugger.standins import StandIns
 from autodebugger.tools.live import need_runtime
 from tests.support.attaching import needs_ptrace
 from tests.support.faults import filled, open_run, small_disk, stage
@@ -51,7 +52,7 @@ class Absent:
 
 def test_a_spool_that_was_cut_short_is_whole_once_there_is_room(tmp_path):
     with small_disk(tmp_path / "disk") as disk:
-        store = TeamStore(Absent(), spool := Spool(disk / "unsent"))
+        store = TeamStore(Absent(), spool := Spool(disk / "unsent"), StandIns())
         store.append(draft(text="before"))
         with filled(disk), pytest.raises(UnreachableError, match="No space left"):
             store.append(draft(text="long " * 2000))

@@ -81,6 +81,22 @@ def reopen(repo, run):
     return reopen_run(Workspace.of(repo), load_settings(repo), run.id, User())
 
 
+def test_the_team_gets_stand_ins_and_the_owner_goes_on_with_real_values(cable, repo):
+    real = "lovelace@example.org has the phone +14155552671"
+    with begin(repo) as run:
+        run.say(real)
+        cable.plugged = False
+        run.say(real)
+        cable.plugged = True
+        assert run.journal.events[-1].payload["text"] == real
+
+    first, second = said(cable, run.id)
+    assert first == second
+    assert (len(first), "lovelace" in first, "5552671" in first) == (len(real), False, False)
+    with reopen(repo, run) as again:
+        assert again.journal.events[-1].payload["text"] == real
+
+
 def said(cable, run_id):
     """What the database itself holds of a run, which must replay."""
     with closing(store_at(cable.direct)) as store:

@@ -3,9 +3,12 @@
 import io
 import json
 import os
+import re
 import signal
+import sqlite3
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import anyio
 import pytest
@@ -31,6 +34,12 @@ def rooms(tmp_path_factory):
 
 def probes(repo):
     return list(Workspace.of(repo).probes.glob("*.json"))
+
+
+def payloads(repo, kind):
+    with closing(sqlite3.connect(Workspace.of(repo).journal)) as journal:
+        query = "select payload from events where event_type = ? order by rowid"
+        return [json.loads(payload) for (payload,) in journal.execute(query, [kind])]
 
 
 @asynccontextmanager
@@ -113,6 +122,76 @@ def test_a_wrong_call_says_what_would_work_and_a_new_live_request_is_put_to_the_
 
     assert [result.isError for result in anyio.run(work)] == [True, True, False]
     assert "GET /rooms" in asked[0]
+
+
+def test_a_cancelled_call_does_nothing_more_and_the_next_is_answered(rooms):
+    repo, url = rooms
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([*AUTODEBUGGER, "mcp"], cwd=repo, text=True, **pipes) as server:
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+
+        def start(number, tool, **arguments):
+            send(id=number, method="tools/call", params={"name": tool, "arguments": arguments})
+
+        def cancel(number):
+            send(method="notifications/cancelled", params={"requestId": number})
+
+        def until(key, value):
+            return next(m for m in map(json.loads, server.stdout) if m.get(key) == value)
+
+        events = partial(payloads, repo)
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {"elicitation": {}}}
+        hello["clientInfo"] = {"name": "test", "version": "1"}
+        send(id="hello", method="initialize", params=hello)
+        start("problem", "set_problem", url=url)
+        start("probe", "set_probe", target="refund_for")
+        until("id", "probe")
+        sent = events("live_request")
+
+        for late in (False, True):
+            start(f"post {late}", "send_request", method="POST", path="/rooms")
+            allow = {"action": "accept", "content": {"allow": True}}
+            question = until("method", "elicitation/create")
+            cancel(f"post {late}")
+            if not late:
+                send(id=question["id"], result=allow)
+            start(f"next {late}", "find_symbol", name="refund_for")
+            assert not until("id", f"next {late}")["result"]["isError"]
+        send(id=question["id"], result=allow)
+
+        start("waiting", "get_snapshots", timeout=120)
+        start("queued", "set_probe", target="unbook")
+        wait_for(lambda: events("tool_call")[-1]["tool"] == "get_snapshots")
+        cancel("queued")
+        cancel("waiting")
+        start("last", "find_symbol", name="refund_for")
+        until("id", "last")
+
+        assert events("tool_result")[-2]["error"] == "interrupted"
+        assert (events("live_request"), len(probes(repo))) == (sent, 1)
+        server.stdin.close()
+        assert server.wait(60) == 0
+
+
+def test_a_client_gets_stand_ins_which_work_in_its_calls(rooms):
+    repo, url = rooms
+    asked = []
+
+    async def ask_user(context, params):
+        asked.append(params.message)
+        return types.ElicitResult(action="accept", content={"allow": True})
+
+    async def work():
+        async with client(repo, elicitation_callback=ask_user) as session:
+            told = str(await use(session, "set_problem", url=f"{url}&to=lovelace@example.org"))
+            stand_in = re.search(r"\w{8}@example.org", told)[0]
+            return told, await use(session, "send_request", path=f"/rooms?cc={stand_in}")
+
+    assert "lovelace" not in str([anyio.run(work), asked])
+    assert "stand-ins" in asked[0]
+    assert payloads(repo, "live_request")[-1]["request"] == "GET /rooms?cc=lovelace@example.org"
 
 
 @pytest.mark.parametrize("leaving", ["closes its pipes", "sends SIGTERM"])

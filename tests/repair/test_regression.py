@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodebugger.codebase.apply import apply_patch
+from autodebugger.codebase.patch import Patch
 from autodebugger.repair.regression.spelling import spell
 from autodebugger.service.client import send
 from autodebugger.service.exchange import Expectation, Request, Scenario
@@ -104,6 +105,59 @@ def test_a_bug_that_needs_the_live_data_gets_a_test_that_skips_without_it(tmp_pa
         kept = verified(run, edit(repo, "prices.py", "//", "/"))
     check_is_portable_and_tidy(kept.test, tmp_path)
     assert "1 skipped" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
+
+
+PRIVATE = (
+    "Ada.Lovelace",
+    "Augusta",
+    "4155552671",
+    "0532013000",
+    "Hunter2Hunter2",
+    "4111111111111111",
+)
+CUSTOMER = (
+    "email=Ada.Lovelace%40example.org&first_name=Augusta&phone=4155552671"
+    "&iban=DE89370400440532013000&password=Hunter2Hunter2&card_number=4111111111111111"
+)
+GREETING = """
+import sys
+from urllib.parse import parse_qsl
+from wsgiref.simple_server import make_server
+from greeting import greet
+
+def app(environ, start):
+    start("200 OK", [])
+    return [greet(dict(parse_qsl(environ["QUERY_STRING"]))).encode()]
+
+make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
+"""
+
+
+def greeting(tmp_path, condition):
+    """A service that should answer with the address in lower case, if `condition` holds."""
+    text = f'def greet(q):\n    return q["first_name"] + " " + q["email"] if {condition} else ""\n'
+    repo = make_repo(tmp_path / "shop", {"app.py": GREETING, "greeting.py": text})
+    right = Expectation(200, text="Augusta ada.lovelace@example.org")
+    return repo, Scenario(get(f"/greet/augusta?{CUSTOMER}"), right)
+
+
+def test_secret_and_personal_values_are_made_up_and_the_test_still_shows_the_bug(tmp_path):
+    repo, scenario = greeting(tmp_path, "len(q['card_number']) == 16")
+    with debugging(repo, scenario) as run:
+        kept = verified(run, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
+    assert kept.test.path == "tests/test_regression_get_greet.py"
+    check_is_portable_and_tidy(kept.test, *PRIVATE, "lovelace", "AD_SECRET")
+    assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "after")
+    assert "1 failed" in run_in_a_clone(repo, Patch((kept.test,)), tmp_path / "before")
+
+
+def test_no_test_is_kept_of_a_bug_that_only_real_personal_data_shows(tmp_path):
+    repo, scenario = greeting(tmp_path, "int(q['phone']) // 3 == 1385184223")
+    with debugging(repo, scenario) as run:
+        verdict = judge(run, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
+        assert kept_patch(run, verdict.patch).test is None
+    assert verdict.outcome == "fixed"
+    assert "only with real personal data" in verdict.checks[5].detail
 
 
 def test_a_body_reaches_the_service_as_it_was(tmp_path):

@@ -29,12 +29,14 @@ def branches(repo):
 def fixed(tmp_path_factory):
     """A run that has a fix."""
     repo = make_shop(tmp_path_factory.mktemp("shop"))
-    link = Link(file="app.py", function="f", line=20, source="", expression="rows", value="[]")
+    source = "def average(prices):"
+    seen = Link(file="prices.py", function="f", line=1, source=source, value="Ada", note="Ada's")
+    links = [seen, seen.model_copy(update={"line": 2, "source": "Ada"})]
+    problem = {"repro": {"path": "/average/Ada/31926819?shelf=Ada"}}
     with debugging(repo, QUICK) as run:
-        run.record(RunStarted(command="debug", repo=str(repo), objective="A bare shelf gives 500"))
-        run.record(
-            RootCause(summary="It is empty.", file="prices.py", line=2, confidence=1, chain=[link])
-        )
+        run.record(RunStarted(command="debug", repo=str(repo), objective="Ada", problem=problem))
+        words = {"summary": "Ada has none.", "model_words": "Ada it is."}
+        run.record(RootCause(file="prices.py", line=2, confidence=1, chain=links, **words))
         assert judge(run, averaging(repo)).outcome == "fixed"
         yield run
 
@@ -46,11 +48,17 @@ def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed, monke
         made = commit(fixed)
         assert commit(fixed) == made
 
-    assert made.branch == "autodebugger/a-bare-shelf-gives-500"
+    assert made.branch == "autodebugger/average-for-get-average"
     assert git(repo, "diff", "--name-only", "main", made.branch).split() == ["prices.py", TEST]
     message = git(repo, "log", "-1", "--format=%B", made.branch)
-    assert message.startswith("Fix: A bare shelf gives 500\n\nCause (prices.py:2): It is empty.")
-    for part in ("- app.py:20: rows = []", "- repo tests: skipped.", "Autodebugger-Outcome: fixed"):
+    assert message.startswith("Fix: average for GET /average/*/*\n\nThe cause is at prices.py:2.")
+    for value in ("Ada", "31926819", "shelf", "ZeroDivision"):
+        assert value not in message
+    for part in (
+        ":1: def average(prices):",
+        "- repo tests: skipped",
+        "Autodebugger-Outcome: fixed",
+    ):
         assert part in message
     assert git(repo, "status", "--porcelain", "--branch") == "## main"
     assert len(facts(fixed.journal.events, Committed)) == 1
@@ -101,7 +109,7 @@ def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(fixed, monk
         made = commit(fixed, patch=rejected)
     message = git(repo, "log", "-1", "--format=%B", made.branch)
     assert message.startswith("Unverified fix")
-    assert "- replay: failed." in message
+    assert "- replay: failed" in message
 
 
 def test_nothing_is_committed_without_leave(tmp_path):

@@ -78,6 +78,15 @@ def test_a_run_with_bytes_that_are_not_utf_8_and_with_nan_is_shown(repo, api):
     assert '{"name": "caf?", "mean": null}' in page
 
 
+def test_the_exported_page_has_stand_ins_and_the_owners_has_real_values(repo, api):
+    call = ToolCall(tool="send_request", plugin="HTTP", arguments={"phone": "4155552671"})
+    run = finished(repo, call, objective="lovelace@example.org cannot pay")
+    page = api.get(f"/runs/{run.id}/report", params={"format": "html"}).text
+    assert "@example.org cannot pay" in page
+    assert "lovelace" not in page and "5552671" not in page
+    assert "lovelace" in api.get(f"/runs/{run.id}").json()["title"]
+
+
 @pytest.mark.parametrize("token", [None, "Bearer ", f"Bearer {TOKEN}x", TOKEN, "Bearer é"])
 def test_no_path_answers_without_the_token(stranger, token):
     headers = {"authorization": token.strip().encode()} if token else {}

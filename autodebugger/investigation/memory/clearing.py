@@ -84,7 +84,7 @@ def take_inventory(workspace: Workspace, settings: Settings) -> Inventory:
                 *_captures(workspace),
             ],
             "learning": list(filter(is_ours, shared)),
-            "history": [*journal, workspace.history, *probes],
+            "history": [*journal, workspace.history, workspace.stand_ins, *probes],
         }
     except OSError as error:
         raise UnreachableError(f"Cannot read {error.filename}: {error.strerror}.") from error

@@ -12,6 +12,7 @@ from autodebugger.journal.facts.memory import Lesson, Signs
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.plaintext import one_line
+from autodebugger.standins import StandIns
 
 _EXCEPTION = re.compile(r"(?:\w+\.)*([A-Z]\w+)(?:[(:]| at )")
 _FIELD = re.compile(r"the body(\S*)")
@@ -44,10 +45,12 @@ def signs_of(events: Sequence[Event]) -> Signs:
         kind = "other" if problem and found.started.command != "incident" else "incident"
     path = str((problem.get("repro") or {}).get("path", "")).partition("?")[0]
     suspects = next((ranking.suspects for _, ranking in facts(events, Ranking)), ())
+    # Once it is split into words, a personal value could no longer be told from the rest.
+    said, path = StandIns().hide([f"{description(found)} {symptom.partition(' at ')[0]}", path])
     return Signs(
         kind=kind,
         mark=mark,
-        words=words_of(f"{description(found)} {symptom.partition(' at ')[0]}"),
+        words=words_of(said),
         route=words_of(path),
         functions=tuple(dict.fromkeys(f"{s.file}:{s.function}" for s in suspects[:8])),
     )

@@ -6,16 +6,23 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from autodebugger.codebase.patch import FileChange
 from autodebugger.redaction import Redactor
 from autodebugger.repair.baseline import Baseline
+from autodebugger.repair.regression.madeup import (
+    with_made_up_secrets,
+    with_placeholders,
+    without_personal_values,
+)
 from autodebugger.repair.regression.spelling import WIDTH, Verbatim, call, spell
 from autodebugger.repair.regression.startup import SCRIPTS, startup_of
+from autodebugger.repair.route import route_of
 from autodebugger.service.credentials import PLACEHOLDER, Credentials
 from autodebugger.service.exchange import FRAMING, Expectation, Request, Response, Scenario
 from autodebugger.service.problem_file import store_scenario
@@ -27,6 +34,16 @@ _LEFT_OUT = FRAMING | {"accept-encoding"}
 _MOST_DATA_NAMES = 8
 
 
+class Values(Enum):
+    """What a test has in the place of the scenario's secret and personal values."""
+
+    MADE_UP = auto()
+    SECRETS_FROM_VARIABLES = auto()
+    """Only the personal ones are made up."""
+    REAL = auto()
+    """Secrets from variables too, but real personal values. For judging, never for keeping."""
+
+
 @dataclass(frozen=True)
 class RegressionTest:
     file: FileChange
@@ -36,19 +53,25 @@ class RegressionTest:
 
 
 def write_test(
-    baseline: Baseline, scenario: Scenario, redactor: Redactor, with_data: bool
+    baseline: Baseline, scenario: Scenario, redactor: Redactor, with_data: bool, values: Values
 ) -> RegressionTest:
     """Write a test that starts from the service's data files, or else from none."""
     blueprint, credentials = baseline.blueprint, Credentials(redactor)
     contents, live = blueprint.contents, urlsplit(blueprint.service.base_url)
     store_scenario(scenario, credentials)  # So that each variable has the name that `resume` reads.
     startup = startup_of(baseline.start, redactor, credentials)
-    repro = credentials.hide_request(scenario.repro)
-    sends = [_send(credentials.hide_request(request)) for request in scenario.setup]
-    sends.append(_send(repro, "status, body = "))
+    repo, wrong, right = blueprint.service.repo, baseline.repro, scenario.expect
+    only_types_differ = wrong.content() == right.data and right.status in (None, wrong.status)
+    scenario = with_placeholders(scenario, credentials)
+    title = f"{scenario.repro.method} {route_of(repo, scenario.repro.path)}"
+    if values is not Values.REAL:
+        scenario = without_personal_values(scenario, repo)
+    if values is Values.MADE_UP:
+        scenario = with_made_up_secrets(scenario, credentials.values)
+    sends = [*map(_send, scenario.setup), _send(scenario.repro, "status, body = ")]
     if scenario.expect.ms is not None:
         sends[-1:] = ["start = time.monotonic()", sends[-1], "took = time.monotonic() - start"]
-    assertions = list(_assertions(scenario.expect, baseline.repro, credentials))
+    assertions = list(_assertions(scenario.expect, only_types_differ))
     used = PLACEHOLDER.findall("".join([*sends, *assertions, *startup.arguments]))
     required = startup.required | {k: v for k, v in credentials.values.items() if k in used}
     data = contents.data[:_MOST_DATA_NAMES] if with_data else []
@@ -56,7 +79,7 @@ def write_test(
         *(PurePosixPath(name).name for name in contents.linked),
         *([] if with_data else _data_patterns(contents.data)),
     ]
-    path = _free_path(blueprint, startup.folder, _slug(repro))
+    path = _free_path(blueprint, startup.folder, _slug(title))
     said = "\n".join([*sends, *assertions])
     sends_json = any(re.search(r"body=[{\[]", send) for send in sends)
     text = _filled(
@@ -77,8 +100,8 @@ def write_test(
             "skips": required or data,
         },
         values={
-            "summary": Verbatim(_summary(repro, baseline.repro)),
-            "name": Verbatim(f"test_{_slug(repro)}"),
+            "summary": Verbatim(_summary(title, baseline.repro)),
+            "name": Verbatim(f"test_{_slug(title)}"),
             "requests": Verbatim("\n".join(f"        {send}" for send in sends)),
             "assertions": Verbatim("\n".join(f"    {line}" for line in assertions)),
             "depth": path.count("/"),
@@ -147,40 +170,38 @@ def _as_literal(text: str) -> dict[str, Any] | list[Any] | None:
     return data if same and isinstance(data, dict | list) else None
 
 
-def _assertions(expect: Expectation, wrong: Response, credentials: Credentials) -> Iterator[str]:
+def _assertions(expect: Expectation, only_types_differ: bool) -> Iterator[str]:
     yield f"assert status {'< 500' if expect.status is None else f'== {expect.status}'}, body"
     if expect.json is not None:
-        right, hidden = json.loads(expect.json), credentials.hide_json(expect.json)
-        if PLACEHOLDER.search(hidden):
-            yield f"expected = {spell(hidden)}"
+        if PLACEHOLDER.search(expect.json):
+            yield f"expected = {spell(expect.json)}"
             yield "assert json.loads(body) == json.loads(reveal(expected))"
-        elif wrong.content() == right and wrong.status == (expect.status or wrong.status):
-            yield f"expected = {spell(right, 4, 11)}"
+        elif only_types_differ:
+            yield f"expected = {spell(expect.data, 4, 11)}"
             yield "# As text, because Python holds that True == 1."
             yield "answer = json.dumps(json.loads(body), sort_keys=True)"
             yield "assert answer == json.dumps(expected, sort_keys=True)"
         else:
-            yield f"expected = {spell(right, 4, 11)}"
+            yield f"expected = {spell(expect.data, 4, 11)}"
             yield "assert json.loads(body) == expected"
     if expect.text is not None:
-        hidden = credentials.hide_text(expect.text)
-        yield f"expected = {spell(hidden)}"
-        yield f"assert {'expected' if hidden == expect.text else 'reveal(expected)'} in body"
+        expected = "reveal(expected)" if PLACEHOLDER.search(expect.text) else "expected"
+        yield f"expected = {spell(expect.text)}"
+        yield f"assert {expected} in body"
     if expect.ms is not None:
         yield f"assert took <= {expect.ms / 1000:g}"
 
 
-def _summary(repro: Request, wrong: Response) -> str:
-    request = re.sub(r'[\\"]|[^ -~]', "?", f"{repro.method} {repro.path.partition('?')[0][:60]}")
+def _summary(title: str, wrong: Response) -> str:
+    request = re.sub(r'[\\"]|[^ -~]', "?", title[:66])
     did = "gave the wrong answer"
     if wrong.crashed:
         did = f"answered {wrong.status}" if wrong.status else "got no answer"
     return textwrap.fill(f"Regression test: {request} {did}.", WIDTH - 3)
 
 
-def _slug(repro: Request) -> str:
-    path = unquote(PLACEHOLDER.sub("", repro.path).partition("?")[0])
-    words = re.findall(r"[a-z0-9]+", f"{repro.method} {path}".lower())
+def _slug(title: str) -> str:
+    words = re.findall(r"[a-z0-9]+", title.lower())
     return "_".join(words)[:40].rstrip("_")
 
 
