@@ -59,6 +59,7 @@ class Instrumenter:
 
     def module(self, tree: ast.Module) -> None:
         """Make the module's own statements report too, for a recorded import."""
+        _hoist_declarations(tree)  # They mean nothing here, and a loop's second body repeats them.
         head, body = _split_head(tree.body)
         if body:
             self._owner = self._site("enter", body[0], "<module>")
@@ -140,6 +141,7 @@ class Instrumenter:
                 node.value = self._report(self._site("return", node), result, hooks.RESULT)
             return []
         start: list[ast.stmt] = []
+        plain = _copy(node) if isinstance(node, (ast.For, ast.AsyncFor, ast.While)) else None
         if isinstance(node, (ast.For, ast.AsyncFor)):
             each = self._site("each", node.iter)
             node.iter = self._report(each, self._value(node.iter))
@@ -153,6 +155,11 @@ class Instrumenter:
         elif type(node).__name__ != "TypeAlias":
             self._parts(node)
         self._blocks(node, start)
+        if plain:  # A recording that runs out of time lets the loop go on at its own speed.
+            self._functions(plain)
+            node.body = [_at(ast.If(_call(hooks.ON, node), node.body, plain.body), node)]
+            if isinstance(node, ast.While):
+                node.test = _at(ast.IfExp(_call(hooks.ON, node), node.test, plain.test), node.test)
         return []
 
     def _blocks(self, node: Any, start: list[ast.stmt]) -> None:
@@ -192,10 +199,11 @@ class Instrumenter:
 
     def _definition(self, node: Function | ast.ClassDef) -> None:
         if isinstance(node, ast.ClassDef):
+            declarations = _hoist_declarations(node)
             head, body = _split_head(node.body)
             self._names.append(node.name)
             self._inner += 1
-            node.body = [*head, *self._block(body)]
+            node.body = [*head, *declarations, *self._block(body)]
             self._inner -= 1
             self._names.pop()
             return

@@ -23,6 +23,9 @@ BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 _NAME = "<autodebugger>"
 _QUIET = ("ignore", None, Warning, re.compile(re.escape(_NAME)), 0)
+_TRIM_AFTER_BYTES = 100_000
+"""Compiling takes about a hundred times the size of the source."""
+_parsed_bytes = 0
 
 
 def parse(source: bytes) -> Any:
@@ -38,6 +41,8 @@ def compile_module(source: Any, filename: str) -> CodeType:
 
 def _compile(source: Any, flags: int) -> Any:
     """The service has heard this file's warnings once, and may have made them errors since."""
+    global _parsed_bytes
+    _parsed_bytes += len(source) if type(source) is bytes else 0
     filters: Any = warnings.filters
     filters.insert(0, _QUIET)
     try:
@@ -45,6 +50,17 @@ def _compile(source: Any, flags: int) -> Any:
     finally:
         with suppress(ValueError):
             filters.remove(_QUIET)
+
+
+def return_memory() -> None:
+    """After much compiling, make glibc give back what was freed. It would keep it for good."""
+    global _parsed_bytes
+    if _parsed_bytes > _TRIM_AFTER_BYTES:
+        _parsed_bytes = 0
+        with suppress(ImportError, OSError, AttributeError, TypeError):
+            import ctypes
+
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 class Source:
@@ -159,4 +175,5 @@ def loaded_files() -> dict[str, dict[str, Any]]:
             "stale": not digest or digest != on_disk,
             "witnessed": path in imports.imported,
         }
+    return_memory()
     return report

@@ -201,6 +201,7 @@ def _restore_leftovers() -> None:
         _leftover_looks.clear()
         for release in when_restored:
             release()
+    sources.return_memory()
 
 
 def _on_import(path: str, code: CodeType, loader: Any) -> CodeType:

@@ -111,7 +111,9 @@ class Job:
         # Django's registry keeps the old models in use, whatever is imported anew.
         if self._swaps is not None or runs_django():
             self._weave()
-        self._tape = tape.Tape(rig.config.redaction, self._order["outline"])
+        rules, outline = rig.config.redaction, self._order["outline"]
+        seconds = self._order.get("record_seconds") or float("inf")
+        self._tape = tape.LiveTape(rules, outline, seconds, tape.MAX_CHARACTERS)
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]
         tape.current.set(self._tape)
