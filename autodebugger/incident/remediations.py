@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics import kubectl, ssh
-from autodebugger.incident.diagnostics.running import CommandOutput, find_program, run_program
+from autodebugger.incident.diagnostics.subprocesses import CommandOutput, find_program, run_program
 from autodebugger.settings import Settings
 from autodebugger.settings.diagnostics import Command, Remediation
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from autodebugger.errors import InputError
-from autodebugger.incident.kinds import is_export
+from autodebugger.incident.inputs import is_export
 from autodebugger.incident.times import Clock, Window, read_moment, utc
 from autodebugger.incident.tools.timeline import matches
 from autodebugger.journal.facts.incident import IncidentOpened

@@ -11,7 +11,7 @@ import yaml
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.grammar import Options, parse, split_command
-from autodebugger.incident.diagnostics.running import CommandOutput, run_program
+from autodebugger.incident.diagnostics.subprocesses import CommandOutput, run_program
 from autodebugger.redaction import MARK, Redactor
 from autodebugger.settings import Settings
 

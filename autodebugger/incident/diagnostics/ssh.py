@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from autodebugger.errors import RefusedError, UnreachableError
-from autodebugger.incident.diagnostics.running import CommandOutput
+from autodebugger.incident.diagnostics.subprocesses import CommandOutput
 from autodebugger.settings import Settings
 
 _DESTINATION = re.compile(r"(?:\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)

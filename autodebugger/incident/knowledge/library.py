@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from autodebugger.errors import InputError
+from autodebugger.incident.inputs import find_files, name_of
 from autodebugger.incident.knowledge.runbooks import (
     Document,
     Guide,
@@ -19,7 +20,6 @@ from autodebugger.incident.knowledge.runbooks import (
     Runbooks,
     read_document,
 )
-from autodebugger.incident.places import find_files, name_of
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Committed, ProblemSet, RootCause, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings

@@ -11,7 +11,7 @@ import yaml
 from markdown_it import MarkdownIt
 from pydantic import BaseModel, ValidationError
 
-from autodebugger.incident.packing import whole_text
+from autodebugger.incident.inputs import whole_text
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.plaintext import one_line
 from autodebugger.service.documents import parse_yaml

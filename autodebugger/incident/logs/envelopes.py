@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from autodebugger.incident.inputs import plain_text
 from autodebugger.incident.logs.entries import json_object
 from autodebugger.incident.logs.lines import MAX_LINE, Envelope, Line, looking_ahead
 from autodebugger.incident.logs.parser import LEVEL_KEYS, MESSAGE_KEYS, TIME_KEYS, flattened
-from autodebugger.incident.packing import plain_text
 from autodebugger.incident.times import STAMP
 
 _WRAPPINGS = tuple(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
-from autodebugger.incident.packing import first_text, opened, plain_text
+from autodebugger.incident.inputs import first_text, opened, plain_text
 from autodebugger.userfiles import stream_encoding
 
 MAX_LINE = 2**22

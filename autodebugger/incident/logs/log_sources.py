@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autodebugger.codebase.files import inside_repo
 from autodebugger.errors import AutoDebuggerError
-from autodebugger.incident.kinds import is_log
+from autodebugger.incident.inputs import find_files, is_log, name_of
 from autodebugger.incident.logs.budget import (
     Part,
     allowed_bytes,
@@ -23,7 +23,6 @@ from autodebugger.incident.logs.elasticsearch import Elasticsearch
 from autodebugger.incident.logs.lines import Line
 from autodebugger.incident.logs.loki import Loki
 from autodebugger.incident.logs.scan import LogPass, LogSource, SourceRead
-from autodebugger.incident.places import find_files, name_of
 from autodebugger.incident.times import Clock, Window
 from autodebugger.settings import Settings
 

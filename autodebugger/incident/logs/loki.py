@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
+from autodebugger.incident.inputs import plain_text
 from autodebugger.incident.logs.lines import Line
 from autodebugger.incident.logs.parser import RANKS
 from autodebugger.incident.logs.scan import Query, SourceRead
-from autodebugger.incident.packing import plain_text
 from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window, shown
 from autodebugger.settings import Settings

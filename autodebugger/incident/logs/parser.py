@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, get_args
 
+from autodebugger.incident.inputs import plain_text
 from autodebugger.incident.logs.entries import (
     LEADING_STAMP,
     LEVEL_WORDS,
@@ -19,7 +20,6 @@ from autodebugger.incident.logs.entries import (
     json_object,
 )
 from autodebugger.incident.logs.records import Frame, Level, LoggedRequest, LogRecord
-from autodebugger.incident.packing import plain_text
 from autodebugger.incident.times import Clock, utc
 from autodebugger.service.snapshots import Snapshot
 

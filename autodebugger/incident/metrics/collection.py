@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from autodebugger.errors import AutoDebuggerError
-from autodebugger.incident.kinds import is_export
+from autodebugger.incident.inputs import find_files, is_export, name_of
 from autodebugger.incident.logs.entries import entries
 from autodebugger.incident.logs.log_sources import open_logs
 from autodebugger.incident.logs.loki import query_range
@@ -25,7 +25,6 @@ from autodebugger.incident.metrics.prometheus import Labelled, Prometheus, label
 from autodebugger.incident.metrics.sampler import Sampler
 from autodebugger.incident.metrics.series import LokiAnswer, Metrics, Series
 from autodebugger.incident.metrics.trends import FEWEST, MAX_POINTS, find_trend, thinned
-from autodebugger.incident.places import find_files, name_of
 from autodebugger.incident.servers import connect
 from autodebugger.incident.times import Clock, Window, shown, utc
 from autodebugger.incident.units import quantity

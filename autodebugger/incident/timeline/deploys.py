@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from autodebugger.incident.diagnostics.changes import RecentCommit
+from autodebugger.incident.diagnostics.git_log import RecentCommit
 from autodebugger.incident.logs.records import LogPattern, LogRecord
 from autodebugger.incident.timeline.signals import Signal
 from autodebugger.incident.units import clock

@@ -11,15 +11,15 @@ from pydantic import Field
 from autodebugger.errors import UnreachableError
 from autodebugger.incident.diagnostics import kubectl, ssh
 from autodebugger.incident.diagnostics.allowlist import check_remote_links, reading_command
-from autodebugger.incident.diagnostics.changes import RecentChanges, recent_changes
 from autodebugger.incident.diagnostics.databases import (
     QueryPlan,
     Value,
     choose_database,
     values_for,
 )
+from autodebugger.incident.diagnostics.git_log import RecentChanges, recent_changes
 from autodebugger.incident.diagnostics.http_get import Fetched, fetch
-from autodebugger.incident.diagnostics.running import CommandOutput, find_program, run_program
+from autodebugger.incident.diagnostics.subprocesses import CommandOutput, find_program, run_program
 from autodebugger.incident.times import utc
 from autodebugger.incident.tools.approval import need_approval
 from autodebugger.incident.tools.periods import window

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from autodebugger.errors import InputError, RefusedError
-from autodebugger.incident.diagnostics.running import CommandOutput
+from autodebugger.incident.diagnostics.subprocesses import CommandOutput
 from autodebugger.incident.remediations import Offer, RemedyStep, chosen_values, configured, offers
 from autodebugger.incident.tools.approval import can_ask, is_approved, set_off, why_nobody
 from autodebugger.incident.tools.symptoms import Lookout, Sighting, lookout_for

@@ -11,7 +11,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, Field
 
 from autodebugger.errors import InputError
-from autodebugger.incident.diagnostics.changes import RecentChanges
+from autodebugger.incident.diagnostics.git_log import RecentChanges
 from autodebugger.incident.logs.records import Frame, LogPatterns, LogRecords
 from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.timeline import (
@@ -20,8 +20,7 @@ from autodebugger.incident.timeline import (
     log_signals,
     metric_signals,
 )
-from autodebugger.incident.timeline import signals as order
-from autodebugger.incident.timeline.signals import Alignment, Signal, Tie, Timeline
+from autodebugger.incident.timeline.signals import Alignment, Signal, Tie, Timeline, align
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened
@@ -108,7 +107,7 @@ def line_up(run: Run, cause: SignalId, effect: SignalId) -> Alignment:
     """Say whether one signal's timing lets it be the cause of another. The verdict is fits,
     unchanged, too_late, too_early or too_short."""
     event, timeline = latest_timeline(run)
-    found = order.align(_signal(timeline, cause), _signal(timeline, effect), timeline)
+    found = align(_signal(timeline, cause), _signal(timeline, effect), timeline)
     return CitedAlignment(cites=(event,), **dict(found))
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.allowlist import PROGRAMS, reading_command
-from autodebugger.incident.diagnostics.running import MAX_BYTES, run_program
+from autodebugger.incident.diagnostics.subprocesses import MAX_BYTES, run_program
 from autodebugger.settings import Settings
 from tests.support.gate import Operator
 from tests.support.outside import need_program

@@ -6,7 +6,7 @@ import yaml
 
 from autodebugger.errors import RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.kubectl import without_secrets
-from autodebugger.incident.diagnostics.running import CommandOutput
+from autodebugger.incident.diagnostics.subprocesses import CommandOutput
 from autodebugger.redaction import Redactor
 from tests.support.gate import Operator
 from tests.support.kubernetes import kubernetes

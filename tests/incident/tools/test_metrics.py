@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autodebugger.errors import InputError
-from autodebugger.incident.kinds import is_export, is_log
+from autodebugger.incident.inputs import is_export, is_log
 from autodebugger.incident.metrics import exports
 from autodebugger.incident.metrics.collection import judge
 from autodebugger.incident.metrics.meanings import meaning

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from autodebugger.errors import InputError
-from autodebugger.incident.diagnostics.running import run_program
+from autodebugger.incident.diagnostics.subprocesses import run_program
 from autodebugger.repos import GIT, run_git, try_git
 
 MAX_FILES = 100
