@@ -3,8 +3,9 @@
 A feature provides, in the module of that name:
 
 - `views`: `VIEWS`, its sections of the report and its fields of the result;
-- `job`: `resume` and perhaps `demo`, for a kind of run, or `DRIVER`, for a way to lead any run;
-- `tools`, if it has any for other drivers: a package of them, with `unconfigured(settings)`.
+- `job`: `resume` if it is a kind of run, or `DRIVER` if it is a way to lead any run;
+- `tools`, for incidents only: a package of tools, and `unconfigured(settings)`;
+- `demo`, likewise: `run_demo`.
 
 The facts that a feature journals are in `journal/`, with the rest of the stored format.
 """
@@ -24,7 +25,7 @@ from autodebugger.journal.log import latest
 Feature = Literal["fix_tests", "incident", "panel"]
 
 
-def load(feature: Feature, part: Literal["views", "job", "tools"]) -> ModuleType:
+def load(feature: Feature, part: Literal["views", "job", "tools", "demo"]) -> ModuleType:
     return import_module(f"autodebugger.{feature}.{part}")
 
 

@@ -13,8 +13,8 @@ from autodebugger.errors import InputError
 from autodebugger.interrupts import interruptible
 
 if TYPE_CHECKING:
+    from autodebugger.jobs.audience import Ending
     from autodebugger.jobs.choices import Choices
-    from autodebugger.jobs.sitting import Ending
     from autodebugger.tools.run import User
 
 REQUEST, BUG, CHANGES, PATCH = "The request", "The bug", "What changed", "The patch"

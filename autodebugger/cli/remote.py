@@ -16,9 +16,8 @@ from typing import Any, Literal, TextIO
 from autodebugger.cli import main
 from autodebugger.interrupts import signal_main_thread
 from autodebugger.investigation.result import finish_run
-from autodebugger.jobs.audience import Audience, Converse
+from autodebugger.jobs.audience import Audience, Converse, Ending
 from autodebugger.jobs.failures import explain
-from autodebugger.jobs.sitting import Ending
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
 from autodebugger.tools.dispatch import dispatch

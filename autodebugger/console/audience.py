@@ -12,8 +12,7 @@ from autodebugger.console.findings import show_findings, show_outcome
 from autodebugger.console.output import print_json, terminal
 from autodebugger.console.progress import watching
 from autodebugger.console.speech import Speech
-from autodebugger.jobs.audience import Audience, Converse
-from autodebugger.jobs.sitting import Ending
+from autodebugger.jobs.audience import Audience, Converse, Ending
 from autodebugger.journal.findings import Findings
 from autodebugger.plaintext import one_line, plain
 from autodebugger.tools.run import Run

@@ -1,4 +1,4 @@
-"""An incident of the example service, made to happen in a scratch repo."""
+"""An incident of the example service, made to happen in a scratch repo and investigated."""
 
 import json
 import subprocess
@@ -10,8 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.errors import UnreachableError
+from autodebugger.incident.job import run_incident
+from autodebugger.incident.scope import open_incident
 from autodebugger.jobs import example
+from autodebugger.jobs.audience import Ending
+from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.place import open_workspace
 from autodebugger.programs import end_tree, start
+from autodebugger.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,17 @@ class Staged:
     files: list[str]
     documents: list[str]
     settings: dict[str, Any]
+
+
+def run_demo(name: str, choices: Choices) -> Ending:
+    repo = example.new_repo_folder()
+    choices.audience.tell("Deploying a service and sending it traffic, for about 10 s.\n")
+    with staging(name, repo) as staged:
+        settings = open_workspace(repo, choices.consent)[0]
+        settings = example.with_checkout_folders(settings.model_copy(update=staged.settings))
+        opened = open_incident(repo, files=staged.files, documents=staged.documents)
+        workspace = Workspace.of(repo, settings)
+        return run_incident(staged.text, opened, None, settings, workspace, choices, "demo")
 
 
 @contextmanager

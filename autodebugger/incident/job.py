@@ -5,17 +5,16 @@ from pathlib import Path
 
 from autodebugger.agents.choice import Model
 from autodebugger.errors import InputError, UnreachableError
-from autodebugger.incident.demo import staging
 from autodebugger.incident.playbook import investigate_incident
-from autodebugger.incident.scope import open_incident, with_sources
+from autodebugger.incident.scope import with_sources
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol.calibration import calibrate
-from autodebugger.jobs import example
+from autodebugger.jobs.audience import Ending
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, leading_model, speech
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with, reopen
-from autodebugger.jobs.place import find_project, named_repo, open_workspace
-from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.jobs.place import find_project, named_repo
+from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.agent_names import PLAYBOOK, SUPERVISOR
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.facts.incident import IncidentOpened
@@ -81,17 +80,6 @@ def run_incident(
     return (conversation or Sitting(run, choices)).hold(
         lambda: calibrate(run, times, diagnose) if times else diagnose(run)
     )
-
-
-def demo(name: str, choices: Choices) -> Ending:
-    repo = example.new_repo_folder()
-    choices.audience.tell("Deploying a service and sending it traffic, for about 10 s.\n")
-    with staging(name, repo) as staged:
-        settings = open_workspace(repo, choices.consent)[0]
-        settings = example.with_checkout_folders(settings.model_copy(update=staged.settings))
-        opened = open_incident(repo, files=staged.files, documents=staged.documents)
-        workspace = Workspace.of(repo, settings)
-        return run_incident(staged.text, opened, None, settings, workspace, choices, "demo")
 
 
 def resume(

@@ -2,14 +2,31 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from autodebugger.jobs.failures import exit_status
+
 if TYPE_CHECKING:
-    from autodebugger.jobs.sitting import Ending
+    from autodebugger.investigation.result import Result
     from autodebugger.tools.run import Run
 
 Converse = Callable[[str], None]
 """Gives a follow-up to the run's model, and returns when it has answered."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    result: "Result"
+    worked: bool
+    """Whether the work itself came to its end."""
+    failure: BaseException | None
+    """What stopped the sitting."""
+
+    @property
+    def status(self) -> int:
+        """The command's exit status."""
+        return exit_status(self.failure) if self.failure else int(self.result.outcome != "fixed")
 
 
 class Audience:
@@ -60,5 +77,5 @@ class Audience:
     def show_findings(self, run: "Run") -> None:
         """The work is done, and nothing has been committed for it yet."""
 
-    def sum_up(self, run: "Run", ending: "Ending") -> None:
+    def sum_up(self, run: "Run", ending: Ending) -> None:
         """The run is saved. With follow-ups, this comes before them and again after them."""

@@ -9,9 +9,9 @@ from autodebugger import features
 from autodebugger.agents.choice import Model, choose_model
 from autodebugger.errors import InputError
 from autodebugger.interrupts import Terminated
-from autodebugger.jobs.audience import Audience
+from autodebugger.jobs.audience import Audience, Ending
 from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ModelCall

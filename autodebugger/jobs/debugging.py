@@ -5,11 +5,12 @@ from pathlib import Path
 from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol.calibration import calibrate
+from autodebugger.jobs.audience import Ending
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, leading_model
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
 from autodebugger.jobs.place import named_repo, open_workspace
-from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.facts import RunStarted
 from autodebugger.service.discovery import find_service
 from autodebugger.settings import Settings

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from autodebugger import features
 from autodebugger.jobs import example
+from autodebugger.jobs.audience import Ending
 from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.sitting import Ending
 
 
 def run_demo(name: str | None, choices: Choices) -> Ending:
     scenario = example.find_scenario(name)
     choices = replace(choices, allowed=choices.allowed | example.ALLOWED)
     if "problem" not in scenario:
-        from_logs: Callable[[str, Choices], Ending] = features.load("incident", "job").demo
+        from_logs: Callable[[str, Choices], Ending] = features.load("incident", "demo").run_demo
         return from_logs(scenario["name"], replace(choices, commit=False))
     with example.starting(choices.consent) as stage:
         from autodebugger.jobs.debugging import debug_problem  # This loads while the service does.

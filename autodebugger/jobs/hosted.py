@@ -8,9 +8,8 @@ from contextlib import contextmanager
 
 from autodebugger.errors import AutoDebuggerError, CommitError
 from autodebugger.investigation.result import Result
-from autodebugger.jobs.audience import Audience
+from autodebugger.jobs.audience import Audience, Ending
 from autodebugger.jobs.failures import understood
-from autodebugger.jobs.sitting import Ending
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Progress
 from autodebugger.plaintext import one_line

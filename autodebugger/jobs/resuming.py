@@ -9,13 +9,14 @@ from autodebugger import features
 from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.problem import problem_from_data
 from autodebugger.jobs import example
+from autodebugger.jobs.audience import Ending
 from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, driver_for, leading_model
 from autodebugger.jobs.debugging import play
 from autodebugger.jobs.opening import reopen
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.jobs.place import workspace_at
-from autodebugger.jobs.sitting import Ending, Sitting
+from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import ProblemSet
 from autodebugger.journal.findings import Findings, start_of

@@ -1,34 +1,19 @@
 """One sitting with a run: the work, its findings, the commit, the follow-ups, and a clean end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from autodebugger.errors import CommitError
 from autodebugger.interrupts import undisturbed
 from autodebugger.investigation.memory.writer import keep_files
 from autodebugger.investigation.result import Result, finish_run
-from autodebugger.jobs.audience import Converse
+from autodebugger.jobs.audience import Converse, Ending
 from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.failures import exit_status, explain, understood
+from autodebugger.jobs.failures import explain, understood
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.presence import withdraw_presence
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.run import Permission, Run
-
-
-@dataclass(frozen=True)
-class Ending:
-    result: Result
-    worked: bool
-    """Whether the work itself came to its end."""
-    failure: BaseException | None
-    """What stopped the sitting."""
-
-    @property
-    def status(self) -> int:
-        """The command's exit status."""
-        return exit_status(self.failure) if self.failure else int(self.result.outcome != "fixed")
 
 
 class Sitting:

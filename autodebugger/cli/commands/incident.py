@@ -11,8 +11,8 @@ from autodebugger.cli.job_flags import JobFlags, ProblemFlags, option
 from autodebugger.errors import InputError
 
 if TYPE_CHECKING:
+    from autodebugger.jobs.audience import Ending
     from autodebugger.jobs.choices import Choices
-    from autodebugger.jobs.sitting import Ending
 
 _SOURCES = "Where to look"
 

@@ -1,13 +1,22 @@
-"""The side features stay out of the main job's way."""
+"""What import-linter cannot hold: what a run loads, and cycles between single files."""
 
 import subprocess
 import sys
 from typing import get_args
 
+import grimp
+
 from autodebugger.features import Feature
 from tests.support.door import door_service
 from tests.support.repos import git
 
+CYCLES_LEFT = [
+    # `typing.get_type_hints(debug)` finds the lazy `Result` through the package.
+    ("autodebugger._api", "autodebugger"),
+    ("autodebugger.tools.replicas", "autodebugger.tools.live"),
+    ("autodebugger.runtime.outbox", "autodebugger.runtime.probe"),
+    ("autodebugger.runtime.trials.server", "autodebugger.runtime.agent"),
+]
 COMMAND_THEN_MODULES = """
 import atexit, sys
 from autodebugger.cli import main
@@ -27,3 +36,15 @@ def test_debug_gets_to_a_commit_without_loading_a_side_feature(tmp_path):
     loaded = set(done.stderr.splitlines()[-1].split())
     assert {"autodebugger.investigation.report", "autodebugger.console.findings"} <= loaded
     assert not loaded & {f"autodebugger.{name}" for name in get_args(Feature)}
+
+
+def test_no_files_import_each_other_even_inside_functions_or_for_types():
+    graph = grimp.build_graph("autodebugger", cache_dir=None)
+    for importer, imported in CYCLES_LEFT:
+        graph.remove_import(importer=importer, imported=imported)
+
+    assert not [name for name in graph.modules if in_a_cycle(graph, name)]
+
+
+def in_a_cycle(graph, name):
+    return graph.find_upstream_modules(name) & graph.find_downstream_modules(name)
