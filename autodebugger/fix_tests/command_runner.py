@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
+from autodebugger import programs
 from autodebugger.errors import InputError
 from autodebugger.fix_tests.cases import CommandRun, Session
 from autodebugger.fix_tests.reports import read_run
-from autodebugger.repos import unredirected_environment
 from autodebugger.scratch import scratch_folder
 from autodebugger.service.process import Service
 from autodebugger.service.replica import Blueprint
@@ -57,7 +57,7 @@ def as_service(argv: Sequence[str], repo: Path, cwd: Path) -> Service:
         cwd=cwd,
         repo=repo,
         started=time.time(),
-        env=unredirected_environment(),
+        env=programs.environment(),
     )
 
 
@@ -103,14 +103,13 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
     with scratch_folder() as folder:
         notes, log, start = folder / "notes", folder / "output", time.time()
         with log.open("wb") as output:
-            warden = subprocess.Popen(
+            warden = programs.start(
                 [*WARDEN, "run", "-1", "", *service.argv],
                 cwd=service.cwd,
                 env=_reporting(env, root, notes),
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
             )
         process = Process(warden, log)
         try:
