@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
+from autodebugger.deadline import check
 from autodebugger.evidence.code import Code, Place, Statement
 from autodebugger.service.recording import PASSED_IN, Recording, Site, Value
 
@@ -17,6 +18,8 @@ MUTATORS = frozenset(
     {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "write"}
     | {"pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse", "writelines"}
 )
+CHECK_EVERY = 8192
+"""A pass over the events looks at the deadline once in so many."""
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 _COMMON = frozenset({"None", "True", "False", "0", "1", "-1", "2", "''", "' '", "()", "[redacted]"})
 _NONE: tuple[int, ...] = ()
@@ -119,6 +122,8 @@ class _Reader:
             for number, site in recording.sites.items()
         }
         for event, (number, call) in enumerate(zip(recording.site, recording.call, strict=True)):
+            if not event % CHECK_EVERY:
+                check()
             reader, site = readers[number]
             state = self._calls.get(call) or self._begin(event, call)
             flow.inputs.append(reader(event, site, state))

@@ -4,14 +4,17 @@ import os
 import queue
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
+from autodebugger import deadline
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.errors import AutoDebuggerError, ReplicaError
@@ -20,6 +23,9 @@ from autodebugger.service.exchange import Request, Response, Scenario
 from autodebugger.service.recording import Recording
 from autodebugger.service.replica import Blueprint
 from autodebugger.service.trials import SWITCH, TIMED_OUT, ForkServer, Outcome, Quiet, Scope, Trial
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 MAX_LANES = 8
 MAX_RECORDED_BYTES = 2_500_000
@@ -67,6 +73,8 @@ class Lab:
         """The repro's answer with no edit."""
         self.seconds = 30.0
         """The time that the failing requests get."""
+        self.start_seconds = 0.0
+        """What it took to start the replicas."""
         self._cleanup = cleanup
         self._lock = threading.Lock()
         self._idle: queue.LifoQueue[Lane] = queue.LifoQueue()
@@ -86,7 +94,8 @@ class Lab:
                 lab._start(cold)
                 yield lab
             finally:
-                lab._closed = True
+                with lab._lock:
+                    lab._closed = True
                 lab._pool.shutdown(wait=False, cancel_futures=True)
 
     @staticmethod
@@ -97,6 +106,9 @@ class Lab:
         return [name for name in ran if ran[name]]
 
     def run(self, trial: Trial) -> Outcome:
+        return self.run_all([trial])[0]
+
+    def _run(self, trial: Trial) -> Outcome:
         self.trials += 1
         try:
             with self._lane() as lane:
@@ -110,7 +122,7 @@ class Lab:
 
     def _screen(self, trials: Sequence[Trial]) -> list[Outcome | None]:
         if len(trials) == 1:
-            return [self.run(trials[0])]
+            return [self._run(trials[0])]
         outcomes: list[Outcome | None] = [None] * len(trials)
         with suppress(ReplicaError, OSError), self._lane() as lane:
             outcomes = [
@@ -142,7 +154,24 @@ class Lab:
         return frozenset((name, line) for name, lines in twice.steady.items() for line in lines)
 
     def run_all(self, trials: Iterable[Trial]) -> list[Outcome]:
-        return list(self._pool.map(self.run, trials))
+        """Raises `OutOfTime` at the deadline."""
+        wanted = list(trials)
+        if len(outcomes := self.run_in_time(wanted)) < len(wanted):
+            raise deadline.OutOfTime
+        return outcomes
+
+    def run_in_time(self, trials: Iterable[Trial]) -> list[Outcome]:
+        """Those of the first trials that end by the deadline.
+
+        One that is under way then is left to end by itself, so that its lane stays in step.
+        """
+        futures = [self._pool.submit(self._run, trial) for trial in trials if deadline.left()]
+        try:
+            wait(futures, min(deadline.left(), threading.TIMEOUT_MAX))
+            return [future.result() for future in takewhile(Future.done, futures)]
+        finally:
+            for future in futures:
+                future.cancel()
 
     def scope(self) -> Scope:
         """The functions that the failing requests run, within the size of one recording."""
@@ -181,11 +210,11 @@ class Lab:
     def _start(self, cold: Sequence[Response]) -> None:
         plain, first = Trial(self.scenario.requests, seconds=self.seconds), len(self.failing)
         lanes: list[Lane]
+        began = time.monotonic()
         try:
-            lanes = list(self._pool.map(lambda _: self._new_lane(), range(self.lanes)))
-            runs = [
-                outcome.answers for outcome in self._pool.map(lambda each: each.run(plain), lanes)
-            ]
+            lanes = self._on_each(lambda _: self._new_lane(), range(self.lanes))
+            self.start_seconds = time.monotonic() - began
+            runs = self._on_each(lambda each: each.run(plain).answers, lanes)
             answers = min(runs, key=lambda run: sum(answer.ms for answer in run))
             for one, other in zip(answers[first - 1 :], cold, strict=True):
                 self.noise.learn(one, other)
@@ -193,6 +222,7 @@ class Lab:
                 raise ReplicaError(f"a fork of it answers {answers[first - 1]}")
         except (AutoDebuggerError, OSError, AttributeError) as error:  # No `fork`, no `mkfifo`.
             self.cold, self.answer = str(error), self.noise.quiet(cold[0])
+            self.start_seconds = time.monotonic() - began
             lanes = [ColdLane(self.blueprint)] * self.lanes
         else:
             self.answer = self.noise.quiet(answers[first - 1])
@@ -200,10 +230,13 @@ class Lab:
             least = _LEAST_SECONDS * (2 if self.answer.crashed else 1)
             self.seconds = least + 3 * first * max(answer.ms for answer in answers) / 1000
             fresh = Trial(self.failing, fresh=True, seconds=1 + 10 * self.seconds)
-            imports = list(self._pool.map(lambda each: each.run(fresh).answers[-1], lanes))
+            imports = self._on_each(lambda each: each.run(fresh).answers[-1], lanes)
             self.can_import = all(self._shows(answer, cold[0]) for answer in imports)
         for lane in lanes:
             self._idle.put(lane)
+
+    def _on_each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        return list(self._pool.map(deadline.carried(work), items))
 
     def _shows(self, answer: Response, symptom: Response) -> bool:
         expect, quiet = self.scenario.expect, self.noise.quiet
@@ -218,7 +251,8 @@ class Lab:
         with ExitStack() as lane:
             server = lane.enter_context(ForkServer.start(self.blueprint, self.scenario.requests))
             with self._lock:
-                self._cleanup.enter_context(lane.pop_all())
+                if not self._closed:
+                    self._cleanup.enter_context(lane.pop_all())
         return server
 
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from autodebugger.deadline import check
 from autodebugger.evidence.code import Place
-from autodebugger.evidence.flow import Flow
+from autodebugger.evidence.flow import CHECK_EVERY, Flow
 from autodebugger.service.recording import Site, Value
 
 _VALUES_KEPT = 12
@@ -38,6 +39,8 @@ class Observations:
         """The `enter` sites of the functions that a statement called."""
         start = recording.starts[0] if recording.starts else 0
         for event, number in enumerate(recording.site):
+            if not event % CHECK_EVERY:
+                check()
             seen = self.by_number.get(number)
             if seen is None:
                 seen = self.by_number[number] = Seen(recording.sites[number], event)

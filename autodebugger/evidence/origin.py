@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from autodebugger.deadline import check
 from autodebugger.evidence.code import Place
-from autodebugger.evidence.flow import Flow
+from autodebugger.evidence.flow import CHECK_EVERY, Flow
 from autodebugger.evidence.symptom import Symptom
 
 MAX_STEPS = 9
@@ -42,6 +43,8 @@ class Slice:
         value, identity, line = flow.value, flow.identity, flow.line
         sites, site = flow.recording.sites, flow.recording.site
         for event in range(max(seeds, default=-1), -1, -1):
+            if not event % CHECK_EVERY:
+                check()
             here = cost[event]
             if here == math.inf:
                 continue

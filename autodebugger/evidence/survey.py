@@ -1,10 +1,10 @@
 """The requests around the failing one, as the unpatched replica answers them."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from autodebugger import deadline
 from autodebugger.errors import ReplicaError
 from autodebugger.evidence.contrast import Trait, traits_by_request
 from autodebugger.evidence.lab import Lab
@@ -86,14 +86,13 @@ def contrast(lab: Lab, study: Study, survey: Survey) -> int:
 
 def smallest_failing(lab: Lab) -> Request:
     """The repro, shrunk for as long as it crashes in the same way, and time allows."""
-    deadline = time.monotonic() + _SECONDS_TO_SHRINK
 
     def fails(requests: list[Request]) -> list[bool]:
-        if time.monotonic() > deadline:
-            return [False] * len(requests)
-        trials = (
+        outcomes = lab.run_in_time(
             Trial((*lab.scenario.setup, request), seconds=lab.seconds) for request in requests
         )
-        return [crashes_alike(outcome.answers[-1], lab) for outcome in lab.run_all(trials)]
+        alike = [crashes_alike(outcome.answers[-1], lab) for outcome in outcomes]
+        return alike + [False] * (len(requests) - len(alike))
 
-    return shrink(lab.scenario.repro, fails) if lab.answer.crashed else lab.scenario.repro
+    with deadline.within(min(_SECONDS_TO_SHRINK, deadline.left() / 10)):
+        return shrink(lab.scenario.repro, fails) if lab.answer.crashed else lab.scenario.repro

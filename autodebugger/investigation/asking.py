@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from autodebugger.errors import ReplicaError
 from autodebugger.journal.facts import Message, ProblemSet, Reproduction
 from autodebugger.service.exchange import Expectation, Response
 from autodebugger.service.problem_file import store_scenario
@@ -13,15 +14,17 @@ from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
 
 _SHOWN = 1500
+_MOST_MS_AN_EVENT = 0.05
+"""What recording one may cost, with room for a busy machine."""
 
 
 def shows_symptom(run: Run, objective: str, recorded: Answer[Recorded]) -> bool:
     shows = recorded.value.shows_symptom
     scenario, response = run.need_scenario(), evidence.study(run).response
     only_slow = scenario.expect.ms is not None and not response.crashed
-    if shows and only_slow and not scenario.repro.may_change_data:
-        # Recording takes time too, so the time that counts is a plain request's.
-        shows = call(run, send_request, recorded.event).value.ms > (scenario.expect.ms or 0)
+    if shows and only_slow and (unrecorded := _in_time_unrecorded(run, recorded.event)):
+        run.record(Reproduction(status="not_reproduced", detail=unrecorded), [recorded.event])
+        return False
     if not shows and not scenario.expect.names_the_answer and objective:
         shows = ask_what_is_wrong(run, response, recorded.event)
     if not shows:
@@ -32,6 +35,27 @@ def shows_symptom(run: Run, objective: str, recorded: Answer[Recorded]) -> bool:
             )
         run.record(Reproduction(status="not_reproduced", detail=detail), [recorded.event])
     return shows
+
+
+def _in_time_unrecorded(run: Run, parent: str) -> str:
+    """Recording takes time too. Where that may be all the delay, a replica is timed without it."""
+    study, scenario = evidence.study(run), run.need_scenario()
+    limit, ms = scenario.expect.ms or 0, study.response.ms
+    wrong_anyway = not replace(scenario.expect, ms=None).met_by(study.response)
+    if wrong_anyway or ms - _MOST_MS_AN_EVENT * sum(study.flow.recording.hits.values()) > limit:
+        return ""
+    try:
+        # The first one also pays for what a service loads on first use.
+        plain = min(call(run, send_request, parent, to="replica").value.ms for _ in range(2))
+    except ReplicaError:
+        run.say(f"Some of the {ms:.0f} ms is the recording's own, and no replica tells how much.")
+        return ""
+    if plain > limit:
+        return ""
+    return (
+        f"{scenario.repro} took {ms:.0f} ms while it was recorded, which slows it. "
+        f"Unrecorded, a replica answers in {plain:.0f} ms."
+    )
 
 
 def ask_what_is_wrong(run: Run, response: Response, parent: str) -> bool:

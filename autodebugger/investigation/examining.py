@@ -112,12 +112,12 @@ def reproduced(run: Run, held: Held, change: str, symptoms: Sequence[str], searc
 
 
 def recorded(run: Run, held: Held, symptoms: Sequence[str], recording: str) -> bool:
-    """Whether the live recording shows the time being spent there, or the crash coming from it."""
+    """Whether the recording shows the time being spent there, or the crash coming from it."""
     path, measured = "leads_to_symptom", confidence.PROBE
     question = f"Does the recording lead from {held.place} to the exception?"
     if evidence.study(run).about_time:
         path, measured = "holds_the_time", confidence.MEASURED_TIME
-        question = f"Does the live service spend its time at {held.place}?"
+        question = f"Does the request spend its time at {held.place}?"
     shown = Check(path=path, op="equals", value=True)
     test = PlannedTest(
         question=question,

@@ -2,11 +2,11 @@
 
 import random
 import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from autodebugger import deadline
 from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.evidence.code import Place
 from autodebugger.investigation import examining
@@ -24,13 +24,15 @@ from autodebugger.plaintext import one_line
 from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
+from autodebugger.tools.live import is_unsent
 from autodebugger.tools.patches import verifier
+from autodebugger.tools.playground import close_playground
 from autodebugger.tools.recording import Recorded, record_request
 from autodebugger.tools.run import Run
 from autodebugger.tools.search import Found, Searched, search_patches
 
-_VERIFYING_SHARE = 0.1
-"""Of the budget, what the search leaves for the verifier."""
+_CLOSING_SHARE = 0.1
+"""Of the budget, what is kept for ending the replicas and writing the report."""
 _OUTDONE = 0.05
 _JITTER = 0.5
 """A seed changes the strength of each clue by up to this share."""
@@ -39,53 +41,68 @@ _JITTER = 0.5
 def investigate(
     run: Run, problem: Problem, budget: float, *, live: bool = True, symptoms: Sequence[str] = ()
 ) -> None:
-    """All that it finds is journalled as facts. It stops searching after `budget` seconds.
+    """All that it finds is journalled as facts. Only a verification runs past `budget` seconds.
 
-    Unless `live`, the service is sent nothing. The request is an instance of the noted `symptoms`.
+    The service is sent the request once, and unless `live`, not at all. The request is an instance
+    of the noted `symptoms`.
     """
-    _Playbook(run, problem, budget, live, symptoms).play()
+    seconds = min(budget, deadline.left()) * (1 - _CLOSING_SHARE)
+    with deadline.within(seconds):
+        _Playbook(run, problem, seconds, symptoms).play(live)
 
 
 class _Playbook:
-    def __init__(
-        self, run: Run, problem: Problem, budget: float, live: bool, symptoms: Sequence[str]
-    ) -> None:
+    def __init__(self, run: Run, problem: Problem, budget: float, symptoms: Sequence[str]) -> None:
         self._run = run
         self._problem = problem
-        self._budget = budget * (1 - _VERIFYING_SHARE)
-        self._deadline = time.monotonic() + self._budget
-        self._may_send = live
+        self._budget = budget
         self._symptoms = (*board.ledger(run).stated, *symptoms)
         self._probed: set[Place] = set()
-        self._seen: set[Place] = set()
         self._trials: dict[str, Examination | None] = {}
         """The test of the search's trials for each hypothesis, until it has been read."""
         self._first: list[str] = []
-        self._was_accepted = False
+        self._recorded: Answer[Recorded] | None = None
+        """The latest recording that shows the symptom."""
+        self._has_proposed = False
 
-    def play(self) -> None:
-        run, suspect = self._run, list(self._problem.suspects)
-        started = run.journal.events[0].id
+    def play(self, live: bool) -> None:
+        run = self._run
         try:
-            on = "live" if self._may_send else "replica"
-            recorded = call(run, record_request, started, on=on, suspect=suspect)
-        except RefusedError:  # A run that is resumed has sent the request before.
-            self._may_send = False
-            recorded = call(run, record_request, started, on="replica", suspect=suspect)
+            self._play(live)
+        except deadline.OutOfTime:
+            run.say(
+                "The budget ran out before the search began; --budget gives more.", warning=True
+            )
+            if recorded := self._recorded:
+                self._propose(recorded)
+                self._explain_crash(recorded)
+
+    def _play(self, live: bool) -> None:
+        run = self._run
+        unsent = is_unsent(run, run.need_scenario().repro)
+        live = live and (unsent or evidence.evidence(run).caught is not None)
+        try:
+            recorded = self._record("live" if live else "replica", run.journal.events[0].id)
+        except ReplicaError as error:
+            if live or unsent or latest(run.journal.events, Seeded):
+                raise
+            had = "The live service has had the request, and is not sent it again."
+            run.say(f"{had} {error.problem} A new run records it anew.", warning=True)
+            return
         for dropped in recorded.value.dropped:
             run.say(f"Not recorded: {dropped}.", warning=True)
         if not shows_symptom(run, self._problem.objective, recorded):
             return
         study = evidence.study(run)
-        self._was_accepted = study.response.status < 400
         run.say(f"Symptom: {study.symptom.summary}.")
         if study.about_time:
             propose_first(run, recorded)
             self._explain_time(recorded)
             return
+        self._recorded = recorded
         try:
-            if self._may_send:
-                recorded = call(run, record_request, recorded.event, on="replica", suspect=suspect)
+            if live:
+                recorded = self._recorded = self._record("replica", recorded.event)
         except ReplicaError as error:
             lacking = "With no replica that shows the bug, nothing can be tried."
             run.say(f"{lacking} {error.problem}", warning=True)
@@ -94,44 +111,56 @@ class _Playbook:
             return
         verifier(run).prepare()
         self._propose(recorded)
-        if evidence.lab(run).answer.crashed:
-            shrunk = call(run, shrink_request, recorded.event).value
-            if shrunk.shrank:
-                run.say(f"The smallest request that fails alike: {shrunk.request}")
-        if not (self._repair(recorded) or self._explain_crash(recorded)) and self._is_told_more():
-            self._repair(recorded)
+        try:
+            self._probe(self._under_test(), recorded)
+            if evidence.lab(run).answer.crashed:
+                shrunk = call(run, shrink_request, recorded.event).value
+                if shrunk.shrank:
+                    run.say(f"The smallest request that fails alike: {shrunk.request}")
+            shown = self._repair(recorded) or self._explain_crash(recorded)
+            if not shown and self._is_told_more():
+                with deadline.lifted(), deadline.within(self._budget / 2):
+                    self._repair(recorded)
+        finally:
+            close_playground(run)  # Whoever goes on from here expects a fresh replica.
+
+    def _record(self, on: str, parent: str) -> Answer[Recorded]:
+        return call(self._run, record_request, parent, on=on, suspect=[*self._problem.suspects])
 
     def _propose(self, recorded: Answer[Recorded]) -> None:
-        """Make hypotheses, and probe the first of them, which is the cheapest test."""
         run = self._run
+        if self._has_proposed:
+            return
+        self._has_proposed = True
         if seeded := latest(run.journal.events, Seeded):
             dice, clues = random.Random(seeded.seed), evidence.study(run).clues
             factors = (dice.uniform(1 - _JITTER, 1 + _JITTER) for _ in clues)
             clues[:] = [replace(c, strength=min(1, c.strength * next(factors))) for c in clues]
         propose_first(run, recorded)
         self._first = [held.place for held in self._under_test() if held.origin == "memory"]
-        self._probe(self._under_test(), recorded)
 
     def _under_test(self) -> list[Held]:
         return [*at_places(board.ledger(self._run).live).values()][:MOST_UNDER_TEST]
 
     def _probe(self, hypotheses: Sequence[Held], recorded: Answer[Recorded]) -> None:
         new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
-        # A write that went through has changed the data, and a second one would change more.
-        wrote = self._run.need_scenario().repro.may_change_data and self._was_accepted
-        if self._may_send and not wrote:
-            self._probed |= new.keys()
-            self._seen |= probe(self._run, new, recorded.event)
+        self._probed |= new.keys()
+        with suppress(deadline.OutOfTime):
+            probe(self._run, new, recorded.event)
 
     def _repair(self, recorded: Answer[Recorded]) -> bool:
         """Search and verify until a patch passes. Returns whether a cause was shown."""
         run, searched = self._run, None
         self._trials = {held.id: examining.plan_trials(run, held) for held in self._under_test()}
-        if run.settings.mode == "interactive":  # The time that a person takes is not the search's.
-            self._deadline = time.monotonic() + self._budget
-        while (left := self._deadline - time.monotonic()) > 0:
+        overran = False
+        while left := deadline.left():
             seconds = round(min(left + 0.1, 3600), 1)
-            searched = call(run, search_patches, recorded.event, seconds=seconds, first=self._first)
+            try:
+                searched = call(
+                    run, search_patches, recorded.event, seconds=seconds, first=self._first
+                )
+            except deadline.OutOfTime:
+                break
             found = searched.value
             run.say(
                 f"{found.trials:,} trials on replicas. Patches to verify: {len(found.patches)}."
@@ -143,7 +172,7 @@ class _Playbook:
                 if self._passes(patch, held, searched):
                     self._weigh_the_rest(searched, found_cause=True)
                     return True
-                if time.monotonic() > self._deadline + 20:
+                if overran := not deadline.left():
                     break
             if found.exhausted or not found.patches:
                 break
@@ -152,9 +181,14 @@ class _Playbook:
         if searched is None:
             return False
         shown = False
-        for effect in searched.value.experiments[:1]:
+        # To repeat an experiment is a verification too, and only one may end past the deadline.
+        for effect in () if overran else searched.value.experiments[:1]:
             held = self._pointed_to(Place(effect.file, effect.line), searched)
-            if examining.reproduced(run, held, effect.change, self._symptoms, searched.event):
+            with deadline.lifted():
+                helps = examining.reproduced(
+                    run, held, effect.change, self._symptoms, searched.event
+                )
+            if helps:
                 shown = self._conclude(held, f"On a replica, {effect.change} makes the symptom go.")
         self._weigh_the_rest(searched, found_cause=shown)
         return shown
@@ -166,6 +200,7 @@ class _Playbook:
         self._trials[held.id] = None
         return board.held(self._run, held.id)
 
+    @deadline.lifted()
     def _passes(self, patch: Found, held: Held, searched: Answer[Searched]) -> bool:
         run, place = self._run, Place(patch.file, patch.line)
         try:
@@ -201,23 +236,29 @@ class _Playbook:
                 board.revise(run, held.id, left, why, [searched.event])
 
     def _explain_crash(self, recorded: Answer[Recorded]) -> bool:
-        """With no experiment, a crash is explained once a probe has seen its line live too."""
+        """Lacking an experiment, a recording that leads from a suspect to a crash explains it."""
         run = self._run
         live = at_places(board.ledger(run).live)
         places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
         place = next((place for place in places if place in live), None)
-        if not (place and place in self._seen and evidence.study(run).symptom.exception):
+        if not (place and evidence.study(run).symptom.exception):
             return False
-        shown = "The recording leads from there to the exception, and a probe saw it live."
+        shown = f"The recording {self._where} leads from there to the exception."
         supported = examining.recorded(run, live[place], self._symptoms, recorded.event)
         return supported and self._conclude(live[place], shown)
+
+    @property
+    def _where(self) -> str:
+        held = evidence.evidence(self._run)
+        is_live = held.live and held.live[1] is evidence.study(self._run).flow.recording
+        return "in the live service" if is_live else "on a replica"
 
     def _explain_time(self, recorded: Answer[Recorded]) -> None:
         run, suspects = self._run, recorded.value.suspects
         for suspect in suspects[:1] if evidence.study(run).symptom.traceback else ():
             held = pointed_to(run, Place(suspect.file, suspect.line), recorded.event)
             slow = (f"{s.file}:{s.line}: {s.reasons[0]}." for s in suspects[:2] if s.score > 0.6)
-            why = " ".join(slow) or "The time was measured in the live service."
+            why = " ".join(slow) or f"The time was measured {self._where}."
             if examining.recorded(run, held, self._symptoms, recorded.event):
                 self._conclude(held, why, recorded.value.chain)
                 with suppress(RefusedError):
@@ -234,7 +275,6 @@ class _Playbook:
             return False
         evidence.publish_ranking(run, study, [event.id for event, _ in told])
         self._first = [str(clue.place) for clue in study.clues[known:]]
-        self._deadline = time.monotonic() + self._budget / 2
         return True
 
     def _conclude(self, held: Held, why: str, chain: Sequence[Link] = ()) -> bool:

@@ -1,10 +1,11 @@
-"""Probes as tests: does the live service get to a suspect, with the values of the recording?"""
+"""Probes as tests: does a fresh replica get to a suspect, with the values of the recording?"""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger import deadline
+from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.study import Study
 from autodebugger.investigation.protocol import testing
@@ -17,57 +18,55 @@ from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
 
 _WAIT_SECONDS = 1.0
+_SHARE = 0.15
+"""Of the time that is left, the most that a replica may be expected to take to start."""
 _WEIGHT = 1.5
 """Being there shows little: so is every sound line of the request."""
 _SCALARS = ("int", "float", "bool", "str")
 
 
-def probe(run: Run, hypotheses: Mapping[Place, Held], parent: str) -> set[Place]:
-    """Test them with one request. Returns the places that were seen. A failure ends no run."""
+def probe(run: Run, hypotheses: Mapping[Place, Held], parent: str) -> None:
+    """Test them with one request to a replica, if there is time. A failure ends no run."""
+    if evidence.lab(run).start_seconds > _SHARE * deadline.left():
+        return
     study = evidence.study(run)
     probes: dict[Place, Answer[Probe]] = {}
     try:
         for place, held in hypotheses.items():
             with suppress(InputError):  # A probe cannot stand there.
                 if study.function_at(place) != "<module>":
-                    probes[place] = call(run, set_probe, held.event, target=str(place), hit_limit=5)
-        plans = {
-            place: testing.plan(run, _test(run, place, hypotheses[place], each), [each.event])
+                    probes[place] = call(
+                        run, set_probe, held.event, target=str(place), hit_limit=5, on="replica"
+                    )
+        plans = [
+            testing.plan(run, _test(run, place, hypotheses[place], each), [each.event])
             for place, each in probes.items()
-        }
-        return _read(run, {place: plan for place, plan in plans.items() if not plan.ran}, parent)
-    except RefusedError:
-        run.say("The request was not sent again, so the probes saw nothing.")
+        ]
+        _read(run, [plan for plan in plans if not plan.ran], parent)
     except AutoDebuggerError as error:
         run.say(f"The probes saw nothing: {error}", warning=True)
     finally:
         for each in probes.values():
             with suppress(AutoDebuggerError):
                 call(run, remove_probe, each.event, probe_id=each.value.id)
-    return set()
 
 
-def _read(run: Run, plans: Mapping[Place, Examination], parent: str) -> set[Place]:
-    if not plans:
-        return set()
-    sent = call(run, send_request, parent)
-    done = {place: testing.carry_out(run, plan, [sent.event]) for place, plan in plans.items()}
-    return {
-        place
-        for place, test in done.items()
-        if test.ran and run.journal.value(test.ran.result)["snapshots"]
-    }
+def _read(run: Run, plans: Sequence[Examination], parent: str) -> None:
+    if plans:
+        sent = call(run, send_request, parent, to="replica")
+        for plan in plans:
+            testing.carry_out(run, plan, [sent.event])
 
 
 def _test(run: Run, place: Place, held: Held, standing: Answer[Probe]) -> PlannedTest:
     missing = Check(path="snapshots", op="missing")
     return PlannedTest(
-        question=f"Does the live service get to {place} as recorded?",
+        question=f"Does a probe on a replica see {place} as recorded?",
         tool="get_snapshots",
         arguments={"probe_ids": [standing.value.id], "timeout": _WAIT_SECONDS, "limit": 1},
         predictions=[Prediction(hypothesis=held.id, if_true=_sign(run, place), if_false=missing)],
         weight=_WEIGHT,
-        decisive=False,  # A cache may keep the second request from a line that the first ran.
+        decisive=False,  # A cache may keep a later request from a line that the first ran.
     )
 
 

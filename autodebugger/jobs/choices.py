@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
+from autodebugger.deadline import paused
 from autodebugger.errors import InputError
 from autodebugger.jobs.audience import Audience
 from autodebugger.service.replica import Loan
@@ -84,8 +85,8 @@ class Choices:
 
     def user(self) -> User:
         return User(
-            confirm=self.audience.confirm if self.asks else None,
-            ask=self.audience.ask if self.asks else None,
+            confirm=paused()(self.audience.confirm) if self.asks else None,
+            ask=paused()(self.audience.ask) if self.asks else None,
             via=self.audience.via,
             yes=self.yes,
             allowed=self.allowed | {"write"} if self.commit else self.allowed,

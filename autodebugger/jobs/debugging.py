@@ -1,7 +1,9 @@
 """A problem becomes a run: who leads it, and what is checked before it starts."""
 
+import math
 from pathlib import Path
 
+from autodebugger import deadline
 from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol.calibration import calibrate
@@ -60,17 +62,19 @@ def debug_problem(
             leading = conversation if on is run else Conversation(on, model, choices)
             leading.lead(lambda seconds: play(on, problem, seconds))
         else:
-            play(on, problem, choices.seconds(settings))
+            play(on, problem, inquiry.share(choices.seconds(settings)))
 
     def work() -> None:
         if obstacle:
             run.say(obstacle, warning=True)
-        inquiry.before(run)
-        if choices.calibrate:
-            calibrate(run, choices.calibrate, diagnose)
-        else:
-            diagnose(run)
-        inquiry.after(run)
+        # A model's turn and a calibration's repeat each have a budget of their own.
+        with deadline.within(math.inf if model or choices.calibrate else choices.seconds(settings)):
+            inquiry.before(run)
+            if choices.calibrate:
+                calibrate(run, choices.calibrate, diagnose)
+            else:
+                diagnose(run)
+            inquiry.after(run)
 
     return (conversation or Sitting(run, choices)).hold(work)
 

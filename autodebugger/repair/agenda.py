@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from autodebugger import deadline
 from autodebugger.evidence.code import Place
 from autodebugger.service.trials import Outcome, Trial
 
@@ -79,9 +80,9 @@ class Agenda:
         return alone + [shared] * bool(shared)
 
     def finish(self, batch: list[Work], outcomes: list[Outcome | None]) -> None:
-        """Work with no outcome goes back. If its whole batch failed, it soon gets its own fork."""
+        """Work with no outcome in time goes back. If all its batch failed, it soon goes alone."""
         for work, outcome in zip(batch, outcomes, strict=True):
-            if outcome is not None:
+            if outcome is not None and deadline.left():
                 work.then(outcome)
             else:
                 work.shares -= 1 if any(outcomes) else 2
@@ -89,6 +90,8 @@ class Agenda:
 
     def _next(self, least: float) -> Work | None:
         while self._waiting and self._promises[self._waiting[-1]] > max(least, self._best()):
+            if not deadline.left():
+                return None
             self._open_place(self._waiting.pop())
         return heapq.heappop(self._queue) if self._best() > least else None
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
+from autodebugger.deadline import carried
 from autodebugger.errors import ReplicaError
 from autodebugger.repair.replay import Observed, differences, observe_all
 from autodebugger.service.exchange import Expectation, Response, Scenario
@@ -65,7 +66,8 @@ def try_starts(blueprint: Blueprint, scenario: Scenario) -> list[Start]:
         blueprints.append(blueprint.without_data())
     with ThreadPoolExecutor() as pool:
         plays = [
-            pool.submit(again_if_killed, partial(_play, each, scenario)) for each in blueprints
+            pool.submit(carried(again_if_killed), partial(_play, each, scenario))
+            for each in blueprints
         ]
     started = [play for play in plays if not isinstance(play.exception(), ReplicaError)]
     return [play.result() for play in started or plays]
@@ -94,7 +96,7 @@ def choose(
     symptom = f"{best.repro.response}"
     if best.repro.exception:
         symptom = f"{best.repro.response.status} from {best.repro.exception}"
-    like = "as the live service does" if live else "which is wrong; the live service was not asked"
+    like = "as the live service does" if live else "which is wrong; no live answer is at hand"
     return Baseline(best, True, f"The unpatched replica{how} answers {symptom}, {like}.")
 
 

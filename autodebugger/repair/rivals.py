@@ -68,8 +68,11 @@ class Dispute:
 
 def contenders(
     lab: Lab, study: Study, survivors: Sequence[Survivor], survey: Survey
-) -> list[Contender]:
-    """Best first. A patch that makes a neighbour crash or hang is left out."""
+) -> tuple[list[Contender], list[Survivor]]:
+    """Best first, and then those that the deadline left no time to compare.
+
+    A patch that makes a neighbour crash or hang is left out.
+    """
     setup, given = lab.scenario.setup, [each.request for each in lab.scenario.passing]
     seconds = 1 + lab.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
     working = [
@@ -89,10 +92,14 @@ def contenders(
     planned = [trials(survivor.candidate) for survivor in likeliest]
     unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
     twice = ((trial, trial) for trial in unedited.values())  # To see what varies by itself.
-    outcomes = iter(lab.run_all(chain(*twice, *planned)))
+    ran = lab.run_in_time(chain(*twice, *planned))
+    compared = len(ran) // 2 - len(unedited)
+    if compared <= 0:
+        return [], likeliest
+    outcomes = iter(ran)
     controls = {key: (next(outcomes), next(outcomes)) for key in unedited}
     found = []
-    for survivor, (_, traced) in zip(likeliest, planned, strict=True):
+    for survivor, (_, traced) in zip(likeliest[:compared], planned, strict=False):
         answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
         before, again = controls[traced.scout, traced.fresh]
         pairs = list(zip(survey.answers, answers, strict=True))
@@ -104,7 +111,12 @@ def contenders(
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
         disturbed = _disturbed(before, again, now)
         found.append(Contender(survivor, answers, *shares, disables, disturbed, lab.answer.crashed))
-    return sorted(found, key=lambda contender: -contender.merit)
+    return sorted(found, key=lambda contender: -contender.merit), likeliest[compared:]
+
+
+def may_rival(survivor: Survivor, contender: Contender) -> bool:
+    """Whether a patch that was not compared could have come close. Merit is at most promise."""
+    return survivor.promise >= _CLOSE_RIVAL * contender.merit
 
 
 def _likeliest(survivors: Sequence[Survivor]) -> list[Survivor]:

@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
 
+from autodebugger import deadline
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.evidence.answers import distance
@@ -72,6 +73,7 @@ class Search:
         self._seconds = 0.1 + lab.seconds + 4 * sum(answer.ms for answer in self._before) / 1000
         self._working = survey.sorted_by_symptom(lab, study)[0][:20] if lab.answer.crashed else []
         self._distance = distance(lab.answer, self._scenario.expect) or 1.0
+        self._steady = lab.steady
         self._promises = _promises(study)
         self._agenda = Agenda(self._promises, self._open)
         self._known: set[tuple[Edit, ...]] = set()
@@ -89,15 +91,21 @@ class Search:
         self._promises.update(promises)
         self._agenda.favour(dict.fromkeys(promises, _HEAD_START))
 
-    def run(self, deadline: float, tick: Callable[[], None] = lambda: None) -> None:
-        """Search until `deadline` on the monotonic clock. It can be called again to go on."""
+    def run(self, until: float, tick: Callable[[], None] = lambda: None) -> None:
+        """Search `until` then on the monotonic clock. It can be called again to go on.
+
+        Once a patch passes, half of the time to the run's deadline is kept for comparing rivals.
+        """
         running: dict[Future[list[Outcome | None]], list[Work]] = {}
         agenda, known = self._agenda, len(self.survivors)
         rivals_until = rival_trials = math.inf
         try:
-            while time.monotonic() < deadline and len(self.survivors) < known + MAX_SURVIVORS:
+            while time.monotonic() < until and deadline.left():
+                if len(self.survivors) >= known + MAX_SURVIVORS:
+                    break
                 best = max((survivor.promise for survivor in self.survivors[known:]), default=0.0)
                 if best:
+                    until = min(until, time.monotonic() + deadline.left() / 2)
                     more = _RIVAL_SECONDS / (5 if best >= _SURE else 1)
                     rivals_until = min(rivals_until, time.monotonic() + more)
                     rival_trials = min(rival_trials, self._lab.trials + _RIVAL_TRIALS)
@@ -110,7 +118,7 @@ class Search:
                         running[self._lab.submit([work.trial for work in batch])] = batch
                 if not running:
                     break
-                for done in wait(running, 0.5, FIRST_COMPLETED).done:
+                for done in wait(running, min(0.5, deadline.left()), FIRST_COMPLETED).done:
                     agenda.finish(running.pop(done), done.result())
                 tick()
         finally:
@@ -131,7 +139,7 @@ class Search:
                 weight = intervention.weight * (0.9 if number < 2 else 0.45)
                 trial = self._trial([intervention.switched], chosen)
                 then = partial(self._experimented, intervention, chosen)
-                self._agenda.add(place, weight, trial, then, place in self._lab.steady)
+                self._agenda.add(place, weight, trial, then, place in self._steady)
 
     def _trial(self, edits: Iterable[Edit], chosen: Sequence[int] | None = None) -> Trial:
         return Trial(self._lab.failing, [*map(runnable, edits)], self._lab.seconds, chosen=chosen)
@@ -151,7 +159,7 @@ class Search:
         # A new import takes many times as long as a swap, so unusual edits wait the longer.
         weight = candidate.weight * (candidate.weight * 0.8 if fresh else 1.0)
         then = partial(self._tried, candidate, trial)
-        self._agenda.add(place, weight, trial, then, place in self._lab.steady and not fresh)
+        self._agenda.add(place, weight, trial, then, place in self._steady and not fresh)
 
     def _gain(self, place: Place, outcome: Outcome) -> float:
         """1 for the right answer, less for a closer one, and else 0."""

@@ -5,6 +5,7 @@ from functools import cache
 
 import httpx
 
+from autodebugger.deadline import check, left
 from autodebugger.service.exchange import FRAMING, Request, Response
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -20,7 +21,8 @@ def _transport() -> httpx.HTTPTransport:
 
 def send(base_url: str, request: Request, timeout: float = 30.0) -> Response:
     """Send `request` as it is. A hang, a refusal or a reset gives status 0 and the reason."""
-    start = time.perf_counter()
+    check()
+    start, timeout = time.perf_counter(), min(timeout, left() + 0.01)
     status, headers = 0, []
     try:
         answer = _transport().handle_request(_outgoing(base_url, request, timeout))
@@ -35,6 +37,8 @@ def send(base_url: str, request: Request, timeout: float = 30.0) -> Response:
         text = f"timed out after {timeout:g} s"
     except httpx.HTTPError as error:
         text = f"the connection broke ({str(error) or type(error).__name__})"
+    if not status:
+        check()  # To be cut off by the deadline is no hang.
     return Response(status, text, tuple(headers), (time.perf_counter() - start) * 1000)
 
 

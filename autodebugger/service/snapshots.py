@@ -143,13 +143,16 @@ def wait_for_snapshots(
 
 
 def rewrite_snapshots(
-    workspace: Workspace, probe_ids: Collection[str], change: Callable[[Any], Any]
+    workspace: Workspace,
+    probe_ids: Collection[str],
+    change: Callable[[Any], Any],
+    to: Workspace | None = None,
 ) -> None:
-    """Pass these probes' snapshot files through `change`."""
+    """Pass these probes' snapshot files through `change`: in place, or as copies `to` another."""
     for snapshot in SnapshotReader(workspace, probe_ids).new() if probe_ids else ():
         changed = change(snapshot.data)
-        path = workspace.snapshots / f"{Path(snapshot.id).name}.json"
-        if changed != snapshot.data and path.is_file():
+        path = (to or workspace).snapshots / f"{Path(snapshot.id).name}.json"
+        if to or (changed != snapshot.data and path.is_file()):
             text = json.dumps({"snapshot": changed, "format": FORMAT})
             with suppress(OSError):
                 write_whole(path, f"{text}\n".encode())

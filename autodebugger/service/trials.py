@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
+from autodebugger.deadline import check
 from autodebugger.errors import ReplicaError
 from autodebugger.service.compose import as_bytes
 from autodebugger.service.exchange import FRAMING, Request, Response
@@ -209,6 +210,7 @@ class ForkServer:
         poll = select.poll()
         poll.register(pipe, event)
         while not poll.poll(200):
+            check()
             self._replica.check_running()
             if time.monotonic() > deadline:
                 raise ReplicaError(_SILENT)

@@ -1,10 +1,12 @@
 """What a run's tools share of the evidence: its lab, its study, and the facts made of them."""
 
+import math
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from threading import RLock
 
+from autodebugger import deadline
 from autodebugger.errors import InputError, ReplicaError
 from autodebugger.evidence.code import Code, Place
 from autodebugger.evidence.lab import Lab
@@ -23,6 +25,8 @@ from autodebugger.tools.replicas import blueprint, reproduce_on_replica
 from autodebugger.tools.run import Run, per_run
 
 SUSPECTS_KEPT = 30
+_SIDE_SHARE = 1 / 3
+"""Of the time that is left, the most for a step that the investigation can do without."""
 
 
 @dataclass
@@ -83,6 +87,7 @@ def record_live(run: Run) -> Study:
     if held.caught:
         held.study = held.caught
         return held.caught
+    deadline.check()
     scenario, service = held.scenario, need_runtime(run)
     response, recording = record(
         run.workspace,
@@ -91,9 +96,9 @@ def record_live(run: Run) -> Study:
         lambda: _files_that_run(run),
     )
     study = _study_live(run, held, response, recording)
-    if timed_out(response) and scenario.expect.ms is None:
+    if timed_out(response) and response.ms <= (scenario.expect.ms or math.inf):
         where = f"; it is at {study.flow.place(len(recording) - 1)}" if len(recording) else ""
-        raise hang_error(run, scenario.repro, where)
+        raise hang_error(run, scenario.repro, response, where)
     return study
 
 
@@ -110,8 +115,9 @@ def _files_that_run(run: Run) -> list[str]:
     scenario = run.need_scenario()
     run.say("The service has loaded much code, so a replica is asked which files the request runs.")
     try:
-        return Lab.scout(blueprint(run), (*scenario.setup, scenario.repro))
-    except ReplicaError:
+        with deadline.within(deadline.left() * _SIDE_SHARE):
+            return Lab.scout(blueprint(run), (*scenario.setup, scenario.repro))
+    except (ReplicaError, deadline.OutOfTime):
         run.say("No replica could tell, so the files that use the request's words are recorded.")
         return likely_files(run.workspace.repo, scenario.repro)
 
@@ -141,17 +147,21 @@ def lab(run: Run) -> Lab:
 def record_on_replica(run: Run) -> Study:
     """The import, the setup and the repro in one recording, set against passing requests."""
     held, bench = evidence(run), lab(run)
-    held.on_replica = True
     try:
         recording = bench.record(Trial(bench.failing))
     except ReplicaError as error:
         if held.study is None:
             raise
         run.say(f"{error} The live recording stands.", warning=True)
+        held.on_replica = True
         return held.study
     held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
     held.study.clues += held.clues
-    contrast(bench, held.study, survey(run))
+    held.on_replica = True
+    with suppress(deadline.OutOfTime):
+        around = survey(run)
+        with deadline.within(deadline.left() * _SIDE_SHARE):
+            contrast(bench, held.study, around)
     return held.study
 
 

@@ -7,9 +7,7 @@ from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.ledger import Ledger
-from autodebugger.journal.log import latest
 from autodebugger.plaintext import one_line
 from autodebugger.tools.flags import ADVICE, flag
 from autodebugger.tools.registry import Tool
@@ -17,12 +15,9 @@ from autodebugger.tools.run import Run, per_run
 
 FAILURES = 3
 
-_SENDING = {"send_request": "to", "record_request": "on"}
-
 
 @contextmanager
 def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
-    _keep_a_repeat_to_replicas(run, tool, arguments)
     _take_a_remediation_for_a_fix(run, tool, arguments)
     with _counting_failures(run, tool, arguments):
         yield
@@ -38,13 +33,6 @@ def before_a_fix(run: Run) -> Event:
             "Reproduce it, or give skip_reproduction the reason why that cannot be done.",
         )
     return next(event for event, fact in reversed(book.reproductions) if fact is standing)
-
-
-def _keep_a_repeat_to_replicas(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> None:
-    if tool.name in _SENDING and arguments.get(_SENDING[tool.name]) != "replica":
-        seeded = latest(run.journal.events, Seeded)
-        if seeded and not seeded.live:
-            raise RefusedError("A repeat sends nothing to the live service.", "Use the replica.")
 
 
 def _take_a_remediation_for_a_fix(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> None:

@@ -2,11 +2,15 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from autodebugger import deadline
 from autodebugger.errors import InputError, RefusedError, UnreachableError
-from autodebugger.journal.facts import LiveRequest
-from autodebugger.journal.log import facts
+from autodebugger.journal.agent_names import PLAYBOOK, USER
+from autodebugger.journal.facts import LiveRequest, Sending
+from autodebugger.journal.facts.protocol import Seeded
+from autodebugger.journal.log import facts, latest
 from autodebugger.service import client
 from autodebugger.service.attach import Visit, run_command, without_runtime
 from autodebugger.service.credentials import learn_secrets
@@ -16,9 +20,12 @@ from autodebugger.service.process import Service
 from autodebugger.service.runtimes import loaded_code
 from autodebugger.service.tree import is_running
 from autodebugger.tools.replicas import keep_data, keep_live_answer
-from autodebugger.tools.run import Run, per_run
+from autodebugger.tools.run import Run, acting, per_run
 
 _SHOWN_CHARACTERS = 300
+_COPYING_SHARE = 0.5
+_WAITING_SHARE = 0.8
+"""Of the time that is left. The rest is for reading what was recorded."""
 
 
 @dataclass
@@ -27,7 +34,10 @@ class _Live:
 
     sent_before: frozenset[str]
     """The requests of an earlier sitting, as the journal names them."""
-    sent: set[Request] = field(default_factory=set)
+    sent: dict[Request, Response | None] = field(default_factory=dict)
+    """With the latest answer to each."""
+    repeatable: set[Request] = field(default_factory=set)
+    """Those that the user has said may be sent again."""
     service: Service | None = None
     may_attach: bool = False
     checked_age: bool = False
@@ -36,7 +46,10 @@ class _Live:
 
 @per_run
 def _live(run: Run) -> Iterator[_Live]:
-    yield _Live(frozenset(fact.request for _, fact in facts(run.journal.events, LiveRequest)))
+    events = run.journal.events
+    # The journals of release 0.1 hold only the answers.
+    sent = [fact.request for _, fact in facts(events, Sending)]
+    yield _Live(frozenset([*sent, *(fact.request for _, fact in facts(events, LiveRequest))]))
 
 
 @per_run
@@ -93,16 +106,24 @@ def send_live(
     *,
     may_hang: bool = False,
 ) -> Response:
-    """Send a request that the user gave or approves. `extra_headers` are ours, such as a marker."""
+    """Send a request that the user gave or approves. `extra_headers` are ours, such as a marker.
+
+    Any request may change data, whatever its method. So our own code sends each only once, but
+    inside `repeating`, and a model or an outside agent needs approval to send one again.
+    """
     service, live = live_service(run), _live(run)
     learn_secrets(run.redactor, request)
     with live.lock:
         _ask_to_send(run, live, request)
-        live.sent.add(request)
-    keep_data(run)
-    timeout = run.settings.request_timeout
+        with suppress(deadline.OutOfTime), deadline.within(deadline.left() * _COPYING_SHARE):
+            keep_data(run)
+        deadline.check()
+        run.record(Sending(request=str(request)))
+        live.sent[request] = None
+    timeout = min(run.settings.request_timeout, deadline.left() * _WAITING_SHARE + 0.1)
     marked = replace(request, headers=(*request.headers, *extra_headers))
-    response = client.send(service.base_url, marked, timeout)
+    with deadline.lifted():
+        response = live.sent[request] = client.send(service.base_url, marked, round(timeout, 2))
     run.redactor.learn({k: v.partition(";")[0] for k, v in response.headers if k == "set-cookie"})
     if client.was_refused(response):
         raise UnreachableError(
@@ -112,30 +133,67 @@ def send_live(
     run.record(LiveRequest(request=str(request), status=response.status, ms=round(response.ms, 1)))
     keep_live_answer(run, request, response)
     if client.timed_out(response) and not may_hang:
-        raise hang_error(run, request)
+        raise hang_error(run, request, response)
     return response
 
 
-def hang_error(run: Run, request: Request, where: str = "") -> UnreachableError:
-    timeout = run.settings.request_timeout
+@contextmanager
+def repeating(run: Run, request: Request) -> Iterator[None]:
+    """For a step whose whole point, as the user knows, is to send `request` again."""
+    live = _live(run)
+    added = {request} - live.repeatable
+    live.repeatable |= added
+    try:
+        yield
+    finally:
+        live.repeatable -= added
+
+
+def is_unsent(run: Run, request: Request) -> bool:
+    """Whether the request's one sending is still to be had. A calibration's repeat has none."""
+    live = _live(run)
+    sent = request in live.sent or run.redactor.text(str(request)) in live.sent_before
+    return not sent and not latest(run.journal.events, Seeded)
+
+
+def live_answer(run: Run, request: Request) -> Response | None:
+    """What the service last answered to it in this sitting."""
+    return _live(run).sent.get(request)
+
+
+def hang_error(run: Run, request: Request, response: Response, where: str = "") -> Exception:
+    timeout, named = run.settings.request_timeout, run.redactor.text(str(request))
+    if response.ms < 990 * timeout:  # The deadline came first, so it may be no hang.
+        run.say(f"{named} had no whole answer after {response.ms / 1000:.1f} s{where}.")
+        return deadline.OutOfTime()
     return UnreachableError(
-        f"{run.redactor.text(str(request))} got no whole answer within {timeout:g} s{where}.",
+        f"{named} got no whole answer within {timeout:g} s{where}.",
         "If it is only slow, raise AD_REQUEST_TIMEOUT. To debug the time itself, pass --expect-ms. "
         "If it hangs, a worker may still be busy with it: restart the service.",
     )
 
 
 def _ask_to_send(run: Run, live: _Live, request: Request) -> None:
+    if latest(run.journal.events, Seeded):
+        raise RefusedError("A repeat sends nothing to the live service.", "Use the replica.")
+    if request in live.repeatable:
+        return
+    sender = (acting.get() or (PLAYBOOK,))[0]
+    repeated = not is_unsent(run, request)
+    if repeated and sender == PLAYBOOK:
+        raise RefusedError(
+            f"The live service has had {request} already.", "--repeat sends it more often."
+        )
     given = run.scenario.for_the_live_service if run.scenario else ()
-    repeated = request in live.sent or run.redactor.text(str(request)) in live.sent_before
     if request not in given and (request not in live.sent or request.may_change_data):
         ask_about_new(run, request)
-    elif repeated and request.may_change_data:
+    elif repeated and (request.may_change_data or sender != USER):
         question = f"Send {spelled_out(request)} to the live service again? It may change data."
         if not run.approve("repeat", question):
             raise RefusedError(
                 f"{request} may change data, and sending it again was not approved.",
-                "Pass --yes to allow that.",
+                "Send it to the replica, which takes probes too, or allow it: --yes, or for "
+                "`mcp` and `tool`, --allow repeat.",
             )
 
 

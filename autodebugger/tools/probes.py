@@ -1,8 +1,9 @@
-"""The Send Log plugin: probes in the live service."""
+"""The Send Log plugin: probes in the live service, or in its replica."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,8 +13,10 @@ from autodebugger.service.probes import Moment, ProbeReport, ProbeRequest
 from autodebugger.service.runtimes import State
 from autodebugger.service.snapshots import rewrite_snapshots
 from autodebugger.tools.live import need_runtime
+from autodebugger.tools.playground import playground
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
+from autodebugger.workspace import Workspace
 
 LIFETIME = 900.0
 """Seconds. It ends a killed debugger's probes where the runtime cannot tell that it died."""
@@ -36,23 +39,42 @@ class ProbeList(BaseModel, frozen=True):
     probes: list[Probe]
 
 
+@dataclass(frozen=True)
+class OwnProbe:
+    workspace: Workspace
+    """The run's, or a replica's."""
+    hold: ExitStack
+
+
 @per_run
-def own_probes(run: Run) -> Iterator[dict[str, ExitStack]]:
-    """The ids of the probes that this run has set and not removed, each with our hold on it."""
-    holds: dict[str, ExitStack] = {}
+def own_probes(run: Run) -> Iterator[dict[str, OwnProbe]]:
+    """By id, the probes that this run has set and not removed."""
+    own: dict[str, OwnProbe] = {}
     try:
-        yield holds
+        yield own
     finally:
-        _retire(run, holds)
+        _retire(run, own, *own)
 
 
-def _retire(run: Run, holds: dict[str, ExitStack]) -> None:
-    ids = list(holds)
-    probes.remove_probes(run.workspace, ids, strict=False)
-    for hold in holds.values():
-        hold.close()
-    # Only the run knows its requests' credentials, which the service may hold under any name.
-    rewrite_snapshots(run.workspace, ids, run.redactor.data)
+def from_replica(snapshot: dict[str, Any]) -> dict[str, Any]:
+    """So that nobody takes its values for the live service's."""
+    return {**snapshot, "host": "replica"}
+
+
+def _retire(run: Run, own: dict[str, OwnProbe], *ids: str) -> None:
+    gone = {probe_id: own.pop(probe_id) for probe_id in ids if probe_id in own}
+    for workspace in {each.workspace for each in gone.values()}:
+        here = [probe_id for probe_id, each in gone.items() if each.workspace == workspace]
+        probes.remove_probes(workspace, here, strict=False)
+        for probe_id in here:
+            gone[probe_id].hold.close()
+        # Only the run knows its requests' credentials, which the service may hold under any name.
+        if workspace == run.workspace:
+            rewrite_snapshots(workspace, here, run.redactor.data)
+        else:
+            rewrite_snapshots(
+                workspace, here, lambda data: run.redactor.data(from_replica(data)), run.workspace
+            )
 
 
 @tool("SendLog")
@@ -79,14 +101,16 @@ def set_probe(
         Field(description="For a function. 'exception' captures only the calls that raise."),
     ] = None,
     hit_limit: Annotated[int, Field(description="Stop after this many.", ge=1, le=1000)] = 50,
+    on: Annotated[
+        Literal["live", "replica"],
+        Field(description="The replica is the one that send_request sends to."),
+    ] = "live",
 ) -> Probe:
     """Capture variables in the live service, without pausing it or editing its files.
 
     A line's probe sees the locals just before that line runs. A function's sees its arguments,
     locals, result or exception, and duration. Then send a request, and call get_snapshots.
     """
-    if run.url:
-        need_runtime(run)
     request = ProbeRequest(
         target=target,
         when=when,
@@ -97,10 +121,18 @@ def set_probe(
         hit_limit=hit_limit,
         lifetime=LIFETIME,
     )
+    workspace = run.workspace
+    if on == "replica":
+        with playground(run) as (replica, at_its_end):
+            workspace = replica.workspace
+    elif run.url:
+        need_runtime(run)
     own = own_probes(run)
     with ExitStack() as hold:
-        report = probes.add_probe(run.workspace, request, hold=hold)
-        own[report.id] = hold.pop_all()
+        report = probes.add_probe(workspace, request, hold=hold)
+        own[report.id] = OwnProbe(workspace, hold.pop_all())
+    if on == "replica":
+        at_its_end.callback(_retire, run, own, report.id)
     return Probe.of(report)
 
 
@@ -115,11 +147,12 @@ def remove_probe(
             f"This run has no probe {probe_id!r}.",
             f"It has: {', '.join(own) or 'none'}. `autodebugger probe remove` removes any other.",
         )
-    _retire(run, {probe_id: own.pop(probe_id)})
+    _retire(run, own, probe_id)
     return list_probes(run)
 
 
 @tool("SendLog", default=False)
 def list_probes(run: Run) -> ProbeList:
-    """List the probes in the live service, with their states and how often they were hit."""
-    return ProbeList(probes=[Probe.of(report) for report in probes.list_probes(run.workspace)])
+    """List the probes, with their states and how often they were hit."""
+    places = dict.fromkeys([run.workspace, *(each.workspace for each in own_probes(run).values())])
+    return ProbeList(probes=[Probe.of(p) for place in places for p in probes.list_probes(place)])

@@ -1,9 +1,7 @@
 """Send HTTP Request: stating the problem, and sending requests to the service or its replica."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
-from threading import Lock
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 from urllib.parse import urljoin
 
@@ -23,11 +21,10 @@ from autodebugger.service.problem_file import (
     read_request,
     store_scenario,
 )
-from autodebugger.service.replica import Replica
 from autodebugger.tools.live import ask_about_new, live_service, send_live
+from autodebugger.tools.playground import close_playground, playground
 from autodebugger.tools.registry import tool
-from autodebugger.tools.replicas import blueprint, reproduce_on_replica
-from autodebugger.tools.run import Run, per_run
+from autodebugger.tools.run import Run
 
 MAX_BODY_CHARACTERS = 20_000
 
@@ -168,7 +165,7 @@ def set_problem(
         scenario = replace(scenario, setup=tuple(read_request(each, base_url) for each in setup))
 
     service = find_service(base_url, run.workspace.repo)
-    _ask_about_new_writes(run, scenario)
+    _ask_about_new_requests(run, scenario)
     if run.url not in (None, base_url):
         run.close()  # Our probes, attachments and replicas belong to the other service.
     stored = store_scenario(scenario, run.redactor)
@@ -189,12 +186,12 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _ask_about_new_writes(run: Run, scenario: Scenario) -> None:
+def _ask_about_new_requests(run: Run, scenario: Scenario) -> None:
     """A problem's requests are sent without asking, so restating it must not be a way round."""
     if run.scenario is None or not facts(run.journal.events, LiveRequest):
         return
     for request in scenario.for_the_live_service:
-        if request.may_change_data and request not in run.scenario.for_the_live_service:
+        if request not in run.scenario.for_the_live_service:
             ask_about_new(run, request)
 
 
@@ -219,38 +216,9 @@ def _redirect(base_url: str, request: Request, response: Response) -> str:
     return f"The redirect was not followed. To follow it, send GET {path}."
 
 
-@dataclass
-class _Playground:
-    """The replica that takes this run's hand-made requests, and the setup that it was given."""
-
-    lock: Lock = field(default_factory=Lock)
-    running: ExitStack = field(default_factory=ExitStack)
-    replica: Replica | None = None
-    setup: tuple[Request, ...] = ()
-
-
-@per_run
-def _playground(run: Run) -> Iterator[_Playground]:
-    playground = _Playground()
-    with playground.running:
-        yield playground
-
-
 def _send_to_replica(run: Run, request: Request) -> Observed:
-    # The copy is taken first, so that it is removed after the replica that runs from it.
-    plan = reproduce_on_replica(run, None).blueprint if run.scenario else blueprint(run)
-    playground, setup = _playground(run), run.scenario.setup if run.scenario else ()
-    with playground.lock:
-        if playground.replica is None or playground.setup != setup:
-            playground.running.close()
-            playground.replica = None
-            replica = playground.running.enter_context(plan.start(runtime=False))
-            for step in setup:
-                replica.send(step, run.settings.request_timeout)
-            playground.replica, playground.setup = replica, setup
-        seen = observe(playground.replica, request, run.settings.request_timeout)
-        if not seen.response.status:
-            # It hangs or has died: the next request gets a new one.
-            playground.running.close()
-            playground.replica = None
-        return seen
+    with playground(run) as (replica, _):
+        seen = observe(replica, request, run.settings.request_timeout)
+    if not seen.response.status:  # It hangs or has died.
+        close_playground(run)
+    return seen

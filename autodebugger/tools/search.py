@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
+from autodebugger import deadline
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.lab import Lab
 from autodebugger.evidence.study import Study
-from autodebugger.evidence.survey import Survey
 from autodebugger.journal.facts import Message
 from autodebugger.tools import evidence
 from autodebugger.tools.live import spelled_out
@@ -20,11 +21,13 @@ from autodebugger.tools.run import Run, per_run
 # These bring libcst, which is slow to import, and every use of any tool loads this module.
 if TYPE_CHECKING:
     from autodebugger.repair.rivals import Contender, Dispute
-    from autodebugger.repair.search import Search
+    from autodebugger.repair.search import Search, Survivor
+    from autodebugger.repair.templates import Candidate
 
 PATCHES_GIVEN = 4
 _MAX_QUESTIONS = 2
 _REPORT_EVERY = 15.0
+_UNCOMPARED = "The budget ran out before the patches that pass were compared; --budget gives more."
 
 
 class Found(BaseModel, frozen=True):
@@ -75,7 +78,7 @@ def search_patches(
     from autodebugger.repair.rivals import contenders
     from autodebugger.repair.search import Search
 
-    deadline = time.monotonic() + seconds
+    until = time.monotonic() + seconds
     lab, study = evidence.lab(run), evidence.replica_study(run)
     if study not in _searches(run):
         _searches(run)[study] = Search(lab, study, evidence.survey(run))
@@ -93,25 +96,31 @@ def search_patches(
             run.say(f"{lab.trials - trials:,} trials so far, at {len(search.tried)} statements.")
 
     ranked: list[Contender] = []
+    uncompared: list[Survivor] = []
     survey, bypasses = evidence.survey(run), 0
-    while not ranked and not search.exhausted and time.monotonic() < deadline:
-        known = len(search.survivors)
-        search.run(deadline, tick)
-        honest = without_bypasses(lab, study, search.survivors[known:], survey)
-        bypasses += len(search.survivors) - known - len(honest)
-        ranked = contenders(lab, study, honest, survey)
+    with suppress(deadline.OutOfTime):  # A patch that may be a bypass is not offered.
+        while not (ranked or uncompared or search.exhausted) and time.monotonic() < until:
+            deadline.check()
+            known = len(search.survivors)
+            search.run(until, tick)
+            honest = without_bypasses(lab, study, search.survivors[known:], survey)
+            bypasses += len(search.survivors) - known - len(honest)
+            ranked, uncompared = contenders(lab, study, honest, survey)
     if bypasses and not ranked:
         run.say(
             f"Edits that pass only by avoiding the call at {raising_call(lab, study)} were left "
             "out. If a request gets through that call, give it with --passing.",
             warning=True,
         )
-    patches = _chosen(run, lab, study, ranked, survey, hurried)
+    patches: list[Found] = []
+    for candidate, doubt in _chosen(run, lab, study, ranked, uncompared, hurried)[:PATCHES_GIVEN]:
+        if not patches or deadline.left():
+            patches.append(_kept(run, study, candidate, doubt))
     evidence.publish_ranking(run, study)
     order = {suspect.place: n for n, suspect in enumerate(study.suspects())}
     effects = {f.place: f.description for f in sorted(search.findings, key=lambda f: f.weight)}
     return Searched(
-        patches=patches,
+        patches=tuple(patches),
         experiments=tuple(
             Effect(file=p.file, line=p.line, change=effects[p])
             for p in sorted(effects, key=order.__getitem__)[:5]
@@ -123,13 +132,17 @@ def search_patches(
 
 
 def _chosen(
-    run: Run, lab: Lab, study: Study, ranked: list["Contender"], survey: Survey, hurried: set[Place]
-) -> tuple[Found, ...]:
-    """`hurried` are the places that were tried sooner than their rank deserves."""
-    from autodebugger.repair.rivals import dispute, patch_clues, thin_evidence
-    from autodebugger.repair.tidy import tidy_patch
+    run: Run,
+    lab: Lab,
+    study: Study,
+    ranked: list["Contender"],
+    uncompared: list["Survivor"],
+    hurried: set[Place],
+) -> list[tuple["Candidate", str]]:
+    """Each with its doubt. `hurried` places were tried sooner than their rank deserves."""
+    from autodebugger.repair.rivals import dispute, may_rival, patch_clues, thin_evidence
 
-    settled = False
+    survey, settled = evidence.survey(run), False
     for _ in range(_MAX_QUESTIONS):
         disputed = dispute(ranked, survey)
         answer = _ask(run, disputed) if disputed and lab.scenario.expect.names_the_answer else None
@@ -141,24 +154,29 @@ def _chosen(
     found = []
     for n, contender in enumerate(ranked[:PATCHES_GIVEN]):
         candidate = contender.survivor.candidate
-        patch = tidy_patch(candidate, study.code)
         disputed = dispute(ranked[n:], survey)
         thin = "" if settled else thin_evidence(ranked[n:], study, bool(lab.scenario.passing))
         if candidate.place in hurried and not (thin or settled or lab.scenario.passing):
             thin = "Its place was tried out of turn, so rivals had less time; --passing settles it."
-        doubt = _in_words(disputed) if disputed else thin
-        found.append(
-            Found(
-                patch=keep_patch(run, patch, survey.requests, doubt),
-                file=candidate.place.file,
-                line=candidate.place.line,
-                template=candidate.template,
-                why=candidate.why,
-                diff=patch.diff(),
-                doubt=doubt,
-            )
-        )
-    return tuple(found)
+        if not thin and any(may_rival(each, contender) for each in uncompared):
+            thin = _UNCOMPARED
+        found.append((candidate, _in_words(disputed) if disputed else thin))
+    return found + [(each.candidate, _UNCOMPARED) for each in uncompared]
+
+
+def _kept(run: Run, study: Study, candidate: "Candidate", doubt: str) -> Found:
+    from autodebugger.repair.tidy import tidy_patch
+
+    patch = tidy_patch(candidate, study.code)
+    return Found(
+        patch=keep_patch(run, patch, evidence.survey(run).requests, doubt),
+        file=candidate.place.file,
+        line=candidate.place.line,
+        template=candidate.template,
+        why=candidate.why,
+        diff=patch.diff(),
+        doubt=doubt,
+    )
 
 
 def _in_words(disputed: "Dispute") -> str:

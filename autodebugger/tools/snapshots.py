@@ -1,6 +1,7 @@
 """The Get Log Result plugin: what probes have captured."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Annotated, Any
 
@@ -9,9 +10,10 @@ from pydantic import BaseModel, Field
 from autodebugger.errors import InputError
 from autodebugger.service.probes import probe_files, unknown_probe
 from autodebugger.service.snapshots import Snapshot, wait_for_snapshots, why_none
-from autodebugger.tools.probes import own_probes
+from autodebugger.tools.probes import from_replica, own_probes
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
+from autodebugger.workspace import Workspace
 
 STACK_FRAMES = 8
 
@@ -46,12 +48,23 @@ def get_snapshots(
     wanted = list(dict.fromkeys(probe_ids or own_probes(run)))
     if not wanted:
         raise InputError("This run has set no probe.", "Call set_probe first.")
-    served, known = _served(run), probe_files(run.workspace)
-    all_set = known.keys() >= set(wanted)
-    found = wait_for_snapshots(run.workspace, wanted, timeout if all_set else 0, served=served)
-    silent = [probe_id for probe_id in wanted if all(s.probe_id != probe_id for s in found)]
-    if unknown := set(silent) - known.keys():
-        raise unknown_probe(min(unknown), known)
+    served, own = _served(run), own_probes(run)
+    by_place: dict[Workspace, list[str]] = {}
+    for probe_id in wanted:
+        place = own[probe_id].workspace if probe_id in own else run.workspace
+        by_place.setdefault(place, []).append(probe_id)
+    found: list[Snapshot] = []
+    reasons: dict[str, str] = {}
+    for place, ids in by_place.items():
+        known = probe_files(place)
+        seconds = timeout / len(by_place) if known.keys() >= set(ids) else 0
+        new = wait_for_snapshots(place, ids, seconds, served=served)
+        silent = [probe_id for probe_id in ids if all(s.probe_id != probe_id for s in new)]
+        if unknown := set(silent) - known.keys():
+            raise unknown_probe(min(unknown), known)
+        reasons |= why_none(place, silent) if silent else {}
+        is_live = place == run.workspace
+        found += new if is_live else [replace(s, data=from_replica(s.data)) for s in new]
     # In turns, so that a probe in a loop does not crowd out the others.
     turns = zip_longest(*([s for s in found if s.probe_id == probe_id] for probe_id in wanted))
     chosen: list[Snapshot] = list(filter(None, chain.from_iterable(turns)))[:limit]
@@ -62,5 +75,5 @@ def get_snapshots(
             for s in sorted(chosen, key=lambda s: (s.timestamp, s.id))
         ],
         left_out=len(found) - len(chosen),
-        why_none=why_none(run.workspace, silent) if silent else {},
+        why_none=reasons,
     )

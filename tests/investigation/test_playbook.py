@@ -83,7 +83,7 @@ ELSEWHERE = ("unbook", "suitable-rooms", "back-to-back")
 @pytest.mark.parametrize("name", [name for name in example.PROBLEMS if name not in ELSEWHERE])
 def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
     with example_fixed(tmp_path, name) as (_, found):
-        assert len(found.live_requests) <= 3
+        assert len(found.live_requests) == 1
 
 
 def test_trials_that_write_to_a_database_leave_the_users_data_alone(tmp_path):

@@ -126,7 +126,7 @@ def test_an_answer_that_is_right_already_confirms_nothing(tmp_path):
 
 def test_the_replica_is_compared_with_the_live_answer_whoever_asked_for_it(tmp_path):
     with debugging(make_shop(tmp_path / "shop")) as run:
-        assert "the live service was not asked" in reproduce_on_replica(run, None).detail
+        assert "no live answer is at hand" in reproduce_on_replica(run, None).detail
         send(run.url, get("/add?shelf=bare&price=1"))
         send_live(run, SCENARIO.repro)
         assert "but the live service answers 200" in reproduce_on_replica(run, None).detail

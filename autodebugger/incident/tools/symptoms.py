@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,7 @@ from autodebugger.incident.remediations import RemedyStep, filled
 from autodebugger.incident.tools.diagnostics import get_url
 from autodebugger.service.exchange import Expectation, Response
 from autodebugger.settings.diagnostics import Remediation, SymptomCheck
-from autodebugger.tools.live import send_live
+from autodebugger.tools.live import repeating, send_live
 from autodebugger.tools.run import Run
 
 _GOOD_IN_A_ROW = 3
@@ -61,11 +62,16 @@ def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Loo
         return _by_command(run, step)
     if (scenario := run.scenario) is None or not run.url:
         return None
-    return Lookout(
-        f"{scenario.repro} to {run.url}",
-        lambda: scenario.expect.missed_by(send_live(run, scenario.repro)),
-        repeatable=not scenario.repro.may_change_data,
-    )
+    repro = scenario.repro
+
+    def fault() -> str:
+        # Whoever approves the remediation is shown this check.
+        with nullcontext() if repro.may_change_data else repeating(run, repro):
+            return scenario.expect.missed_by(send_live(run, repro))
+
+    if repro.may_change_data:
+        return Lookout(f"{repro} to {run.url}", fault, repeatable=False)
+    return Lookout(f"{repro} to {run.url}, again and again", fault)
 
 
 def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.ranking import Clue
 from autodebugger.evidence.study import Study
@@ -20,7 +20,7 @@ from autodebugger.service.discovery import find_service
 from autodebugger.service.exchange import Expectation, Response
 from autodebugger.service.process import Service
 from autodebugger.tools import evidence
-from autodebugger.tools.live import live_service
+from autodebugger.tools.live import live_answer, live_service, repeating
 from autodebugger.tools.run import Run
 from autodebugger.workspace import Workspace
 
@@ -33,23 +33,21 @@ _UNVALUED = ("line", "enter", "raise", "handle", "written")
 def compare(run: Run, url: str) -> None:
     """Raises `UnreachableError` if nothing answers at `url`."""
     scenario, failing, notes = run.need_scenario(), live_service(run), []
-    working = other = None
+    working = None
     try:
         working = find_service(url)
     except AutoDebuggerError as error:
-        answer = _send(run, url)
         notes.append(f"Only the answers could be compared. {error.problem}")
+        answer = _send(run, url)
+    if working and (working.pid, working.port) == (failing.pid, failing.port):
+        raise InputError("--against names the failing service itself.", "Name one that works.")
     held = evidence.evidence(run)
     study = held.caught = held.caught or evidence.record_live(run)
     found: list[Difference] = []
     if not working:
         _take_as_right(run, url, study, answer, same_code=False)
     else:
-        try:
-            other = _record(run, url, working)
-        except UnreachableError as error:
-            notes.append(f"Its values were not recorded. {error}")
-        answer = other.response if other else _send(run, url)
+        other, answer = _record(run, url, working, notes)
         code = instances.code(failing, working, _lines_run(study))
         study = _take_as_right(run, url, study, answer, same_code=not code)
         found = _differences(run, study, other, code, failing, working)
@@ -63,12 +61,16 @@ def compare(run: Run, url: str) -> None:
 
 def _send(run: Run, url: str) -> Response:
     request = run.need_scenario().repro
-    answer = client.send(url, request, run.settings.request_timeout)
+    answer = _answered(url, client.send(url, request, run.settings.request_timeout))
+    run.record(LiveRequest(request=str(request), status=answer.status, ms=round(answer.ms, 1)))
+    return answer
+
+
+def _answered(url: str, answer: Response) -> Response:
     if not answer.status:
         raise UnreachableError(
             f"The working instance at {url} gave no answer: {answer.text}.", "Check --against."
         )
-    run.record(LiveRequest(request=str(request), status=answer.status, ms=round(answer.ms, 1)))
     return answer
 
 
@@ -102,12 +104,19 @@ def _lines_run(study: Study) -> list[Place]:
     return [*dict.fromkeys(map(study.flow.place, lines))]
 
 
-def _record(run: Run, url: str, working: Service) -> Study:
-    same = working.repo == run.workspace.repo
+def _record(
+    run: Run, url: str, working: Service, notes: list[str]
+) -> tuple[Study | None, Response]:
+    same, repro = working.repo == run.workspace.repo, run.need_scenario().repro
     workspace = run.workspace if same else Workspace.of(working.repo).create()
     # The journal holds the request already, but this instance has not had it.
-    with replace(run, url=url, workspace=workspace) as there, there.allowing("repeat"):
-        return evidence.record_live(there)
+    with replace(run, url=url, workspace=workspace) as there, repeating(there, repro):
+        try:
+            study = evidence.record_live(there)
+        except UnreachableError as error:
+            notes.append(f"Its values were not recorded. {error}")
+            return None, _answered(url, live_answer(there, repro) or _send(run, url))
+        return study, study.response
 
 
 def _differences(

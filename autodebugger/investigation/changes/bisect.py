@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from contextlib import suppress
 from typing import Literal
 
+from autodebugger import deadline
 from autodebugger.codebase import history
 from autodebugger.errors import ReplicaError
 from autodebugger.journal.facts import Reproduction
@@ -59,12 +61,14 @@ def bisect(run: Run, good: str) -> None:
     if at_good == "skipped":
         return finish(f"{good[:7]} cannot be judged; name a later commit. {tried[-1].answer}")
     bisection = history.Bisection(parents)
-    while len(tried) < MAX_STARTS and (commit := bisection.next()):
-        bisection.mark(commit, attempt(commit))
+    with suppress(deadline.OutOfTime):
+        while len(tried) < MAX_STARTS and (commit := bisection.next()):
+            bisection.mark(commit, attempt(commit))
     left = bisection.candidates
     commits = [Commit(**vars(each)) for each in history.described(repo, left[-_CANDIDATES_SHOWN:])]
     if left[1:]:
-        detail = f"It is one of {len(left)} commits: those between could not be judged."
+        why = "those between could not be judged" if deadline.left() else "the budget ran out"
+        detail = f"It is one of {len(left)} commits: {why}."
         return finish(detail, candidates=commits)
     detail = f"Found among {counted(len(parents), 'commit')} by {counted(len(tried), 'replica')}."
     return finish(detail, first_bad=commits[0], files=history.changed_files(repo, left[0]))
@@ -73,6 +77,7 @@ def bisect(run: Run, good: str) -> None:
 def _try(run: Run, baseline: Baseline, commit: str) -> Tried:
     scenario, repeated = run.need_scenario(), latest(run.journal.events, Repeated)
     times = replays_needed(repeated.failed) if repeated and repeated.intermittent else 1
+    deadline.check()
     blueprint = baseline.blueprint.at_commit(commit)
     try:
         with blueprint.start(runtime=False) as replica:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from autodebugger import deadline
 from autodebugger.codebase.history import commits_after, is_in_head, resolve
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.investigation.changes.against import compare
@@ -32,17 +33,24 @@ class Inquiry:
         """What these find counts against the suspects."""
         if self.working and self.working == run.url:
             raise InputError("--against names the failing service itself.", "Name one that works.")
-        if self.repeats:
-            repeat(run, self.repeats)
-        if self.working:
-            compare(run, self.working)
+        try:
+            if self.repeats:
+                repeat(run, self.repeats)
+            if self.working:
+                compare(run, self.working)
+        except deadline.OutOfTime:
+            run.say("The budget ran out before the runs were compared.", warning=True)
+
+    def share(self, seconds: float) -> float:
+        """Of the time that is left, what the investigation proper gets."""
+        return min(seconds, deadline.left() * (2 / 3 if self.good else 1))
 
     def after(self, run: Run) -> None:
         """These go by the right answer and the cause, which are known only now."""
         try:
             if self.good:
                 bisect(run, self.good)
-        except UnreachableError as error:
+        except (UnreachableError, deadline.OutOfTime) as error:
             run.say(f"The commits were not bisected. {error}", warning=True)
         note_history(run)
 

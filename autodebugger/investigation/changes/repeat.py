@@ -1,10 +1,12 @@
 """A fault that comes and goes: what its failing runs have that its passing ones do not."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from autodebugger import deadline
 from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.evidence import clues
 from autodebugger.evidence.code import Place
@@ -19,7 +21,7 @@ from autodebugger.repair.repeating import answers_to, replays_needed
 from autodebugger.service.problem_file import store_scenario
 from autodebugger.service.recording import Recording
 from autodebugger.tools import evidence
-from autodebugger.tools.live import spelled_out
+from autodebugger.tools.live import repeating, spelled_out
 from autodebugger.tools.replicas import blueprint
 from autodebugger.tools.run import Run
 
@@ -43,19 +45,28 @@ def repeat(run: Run, times: int) -> None:
     seen: dict[bool, list[set[Trait]]] = {True: [], False: []}
     values: dict[bool, list[set[Trait]]] = {True: [], False: []}
     caught: Study | None = None
-    with run.allowing("repeat"):
-        for _ in range(times):
+    until = deadline.left() / 2  # The other half is the investigation's.
+    with repeating(run, scenario.repro):
+        while len(failed) < times and (not failed or deadline.left() > until or until == math.inf):
             study = evidence.record_live(run)
             recording = study.flow.recording
             failed.append(not scenario.expect.met_by(study.response))
             seen[failed[-1]].append(traits(recording, recording.request))
             values[failed[-1]].append(_values(recording))
             caught = caught or (study if failed[-1] else None)
+    if len(failed) < times:
+        times = len(failed)
+        run.say(
+            f"Half the budget went on {counted(times, 'repeat')}; --budget gives more.",
+            warning=True,
+        )
+    evidence.evidence(run).caught = caught or study
     sent = [event.id for event, _ in facts(run.journal.events, LiveRequest)]
     if caught is None or all(failed):
         always = "fails each time, so it is not intermittent" if caught else "never fails"
-        run.record(Repeated(failed=failed, detail=f"Sent {times} times, it {always}."), sent)
-        evidence.evidence(run).caught = study
+        run.record(
+            Repeated(failed=failed, detail=f"Sent {counted(times, 'time')}, it {always}."), sent
+        )
         return
     _add_recurring(seen, values)
     before = _requests_before_it_fails(run, replays_needed(failed))

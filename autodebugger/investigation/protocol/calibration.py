@@ -16,19 +16,13 @@ from autodebugger.tools.run import Run, User
 
 
 def calibrate(run: Run, times: int, diagnose: Callable[[Run], None]) -> None:
-    """Diagnose once for the result, and `times` more, each on a run of its own.
+    """Diagnose `times` times on replicas, each on a run of its own, and then once for the result.
 
-    A request that may change data is repeated on replicas only, before the live service gets it.
+    The repeats come first, so that they copy the data before the live request can change it.
     """
-    live = not (run.scenario and run.scenario.repro.may_change_data)
-    if live:
-        diagnose(run)
-    repeats = [
-        _repeat(run, Seeded(seed=n, live=live), times, diagnose) for n in range(1, times + 1)
-    ]
+    repeats = [_repeat(run, Seeded(seed=n), times, diagnose) for n in range(1, times + 1)]
     run.record(summed_up(repeats), [run.journal.events[0].id])
-    if not live:
-        diagnose(run)
+    diagnose(run)
 
 
 def summed_up(repeats: Sequence[Repeat]) -> Calibration:

@@ -115,6 +115,13 @@ class Approval(Fact, frozen=True):
     """Who decided: a person and where they were asked, a flag or a setting; empty for nobody."""
 
 
+class Sending(Fact, frozen=True):
+    """A request is about to go to the live service, which may get it even if the run dies now."""
+
+    TYPE = "sending"
+    request: str
+
+
 class LiveRequest(Fact, frozen=True):
     """A request that the live service was sent, and its answer."""
 

@@ -154,12 +154,10 @@ class Remedy(Fact, frozen=True):
 
 
 class Seeded(Fact, frozen=True):
-    """This run is a repeat for a calibration."""
+    """This run is a repeat for a calibration. It sends nothing to the live service."""
 
     TYPE = "seeded"
     seed: int
-    live: bool = True
-    """Whether it may send to the live service."""
 
 
 class Repeat(BaseModel, frozen=True):

@@ -22,6 +22,7 @@ const LINES = {
   tool_call: (p) => line(`Called \`${p.tool}\` ${gist(p.arguments)}`),
   tool_result: (p) => (p.error ? line(`\`${p.tool}\` failed: ${p.error}`, "no", "bad") : line(`Result of \`${p.tool}\``)),
   approval: (p) => inState(p.granted ? "passed" : "failed", `${p.granted ? "Approved" : "Refused"}: ${approvalParts(p.question).map((part) => part.text).join("\n")}`),
+  sending: (p) => minor(`Sending \`${p.request}\``),
   live_request: (p) => line(`\`${p.request}\` answered ${p.status || "nothing"} in ${duration(p.ms / 1000)}`, "send"),
   reproduction: (p) => inState(p.status, p.detail),
   ranking: (p) => minor(`Ranked ${counted(p.suspects.length, "suspect")}`),

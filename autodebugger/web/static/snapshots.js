@@ -21,7 +21,7 @@ function card(page, event, snapshot) {
   const stack = snapshot.stack ?? [];
   const at = { file, line: Number(lines?.[0] ?? stack[0]?.lineNumber) };
   return h("li.card.snapshot",
-    h(".file", h(".where", file && placeLink(page, at), h("span.muted", method)),
+    h(".file", h(".where", file && placeLink(page, at), h("span.muted", snapshot.host === "replica" ? `${method ?? ""} on a replica` : method)),
       h("span.muted", clock(snapshot.timestamp)), eventLink(page.journal, event.id)),
     h(".captured",
       entry && moment("On entry", entry), Object.values(atLines).map((capture) => moment("", capture)), exit && moment("On return", exit),
