@@ -137,7 +137,7 @@ class JobFlags(_Permits):
         option(
             _SEARCH,
             "SECONDS",
-            "Stop searching then, and report what is known. "
+            "Stop then, but for one verification, and report what is known. "
             "Default: 120 with no model, and 600 a turn with one.",
         ),
     ] = None

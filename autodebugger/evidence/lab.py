@@ -32,6 +32,9 @@ MAX_RECORDED_BYTES = 2_500_000
 MAX_IDLE_BYTES = 300_000
 """Of the files none of whose functions ran in a request."""
 _LEAST_SECONDS = 0.04
+_RECORDING_SHARE = 0.04
+"""Of the time that is left. To read a recording takes several times as long as to make it."""
+_LEAST_TO_RECORD = 0.5
 
 
 class ColdLane:
@@ -199,9 +202,9 @@ class Lab:
     def record(self, trial: Trial) -> Recording:
         """Record a trial's requests, and the import before them where a fork can repeat it."""
         seconds = 10 + 100 * self.seconds
-        outcome = self.run(
-            replace(trial, record=self.scope(), fresh=self.can_import, seconds=seconds)
-        )
+        most = min(seconds, max(_LEAST_TO_RECORD, deadline.left() * _RECORDING_SHARE))
+        trial = replace(trial, fresh=self.can_import, seconds=seconds, record_seconds=most)
+        outcome = self.run(replace(trial, record=self.scope()))
         if outcome.recording is None:
             why = outcome.invalid or outcome.answers[-1].text
             raise ReplicaError(f"The request could not be recorded on a replica: {why}.")

@@ -76,10 +76,12 @@ def contrast(lab: Lab, study: Study, survey: Survey) -> int:
     passing, failing = [*given, *works[: max(0, room - len(given))]], fails[: room // 2]
 
     found: list[set[Trait]] = []
-    if passing:
+    # What a recording that was cut short lacks would look like a difference.
+    if passing and not study.flow.recording.cut_short:
         with suppress(ReplicaError):
             trial = Trial((*lab.scenario.setup, *passing, *failing), outline=True)
-            found = traits_by_request(lab.record(trial))[len(lab.scenario.setup) :]
+            if not (recording := lab.record(trial)).cut_short:
+                found = traits_by_request(recording)[len(lab.scenario.setup) :]
     study.contrast(found[: len(passing)], found[len(passing) :])
     return len(found[: len(passing)])
 

@@ -84,6 +84,8 @@ def runs_of(observed: Observations, place: Place) -> int:
 def _time_spent(observed: Observations, place: Place, spent: float, total: float) -> str:
     runs = runs_of(observed, place)
     each = f", in {runs:,} runs of {1000 * spent / runs:.2g} ms" if runs > 1 else ""
+    if each and observed.flow.recording.cut_short:
+        each = f", in at least {runs:,} runs"
     return f"{1000 * spent:.0f} ms ({spent / total:.0%}) is spent{each}"
 
 
@@ -98,6 +100,7 @@ def _repeaters(observed: Observations, stack: list[int], share: float) -> Iterat
         statement = flow.statement(event)
         for above in (statement, *statement.ancestors()) if statement else ():
             if 0 < runs_of(observed, above.place) <= runs // _REPEATED:
-                reason = f"it repeats {slow} {runs:,} times, which takes {share:.0%} of the time"
+                times = f"at least {runs:,}" if flow.recording.cut_short else f"{runs:,}"
+                reason = f"it repeats {slow} {times} times, which takes {share:.0%} of the time"
                 yield Clue(above.place, "time", 0.9 * share, reason)
                 return

@@ -42,7 +42,10 @@ def _in_time_unrecorded(run: Run, parent: str) -> str:
     study, scenario = evidence.study(run), run.need_scenario()
     limit, ms = scenario.expect.ms or 0, study.response.ms
     wrong_anyway = not replace(scenario.expect, ms=None).met_by(study.response)
-    if wrong_anyway or ms - _MOST_MS_AN_EVENT * sum(study.flow.recording.hits.values()) > limit:
+    events = sum(study.flow.recording.hits.values())
+    # A recording stops after a while, and the rest of the request is only somewhat slower.
+    ours = min(_MOST_MS_AN_EVENT * events, 1000 + ms / 2)
+    if wrong_anyway or ms - ours > limit:
         return ""
     try:
         # The first one also pays for what a service loads on first use.

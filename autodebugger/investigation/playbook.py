@@ -241,7 +241,8 @@ class _Playbook:
         live = at_places(board.ledger(run).live)
         places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
         place = next((place for place in places if place in live), None)
-        if not (place and evidence.study(run).symptom.exception):
+        study = evidence.study(run)
+        if not (place and study.symptom.exception) or study.flow.recording.cut_short:
             return False
         shown = f"The recording {self._where} leads from there to the exception."
         supported = examining.recorded(run, live[place], self._symptoms, recorded.event)

@@ -74,8 +74,8 @@ class Recording:
         dropped = [f"{lost[what]:,} {what} past the limit" for what in lost if lost[what]]
         if cut_short := tape.get("cut_short", False):
             dropped.append(
-                "the later calls and loops of this request, since recording them would hold up "
-                "the live service; a recording on a replica has them"
+                "the later calls and loops of this request, for lack of time; "
+                "a replica gets more, in step with --budget"
             )
         return cls(
             sites={int(number): Site(*site) for number, site in tape["sites"].items()},

@@ -222,6 +222,8 @@ def _reason(report: ProbeReport, problems: str) -> str:
         return f"The probe is not bound. {report.detail}"
     if report.state != "installed":
         return f"The probe is {report.state}. {report.detail}"
+    if report.hits == 0 and any(process.failures for process in report.processes):
+        return f"{report.place} was reached. {report.detail}"
     if report.hits == 0:
         condition = f" with `{report.when}` true" if report.when else ""
         return f"{report.place} was not reached{condition} since the probe was set."

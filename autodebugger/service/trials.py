@@ -68,6 +68,8 @@ class Trial:
     record: Scope | None = None
     outline: bool = False
     """Record no import, and of objects only their types."""
+    record_seconds: float | None = None
+    """How much recording may slow each request, before it is cut short."""
 
 
 @dataclass

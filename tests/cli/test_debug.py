@@ -44,7 +44,7 @@ def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
 
 def test_with_only_an_objective_a_person_is_asked_and_a_script_is_not(door):
     repo, url = door
-    argv = ["debug", f"{url}/?18", "--objective", "18 is refused", "--budget", "0.001"]
+    argv = ["debug", f"{url}/?18", "--objective", "18 is refused"]
     done = command(*argv, "--format=json", cwd=repo)
     assert (done.returncode, json.loads(done.stdout)["outcome"]) == (1, "not_reproduced")
     with at_terminal([*AUTODEBUGGER, *argv], repo) as child:

@@ -44,15 +44,18 @@ def run_for(echo, tmp_path):
 
 
 def send(run, **arguments):
-    return dispatch(run, "send_request", arguments).value
+    return dispatch(run, "send_request", arguments, agent="orchestrator").value
 
 
-def test_a_request_that_may_change_data_is_repeated_only_with_consent(echo, run_for):
+def test_a_request_is_repeated_only_with_consent(echo, run_for):
     with run_for() as run:
         assert send(run).meets_expectation
         with pytest.raises(RefusedError, match=r"may change data.*--yes"):
             send(run)
-        assert [send(run, path="/fine").live_requests for _ in range(2)] == [2, 3]
+        assert send(run, path="/fine").live_requests == 2
+        with pytest.raises(RefusedError, match="--allow repeat"):
+            send(run, path="/fine")
+        assert dispatch(run, "send_request", {"path": "/fine"}, agent="User").value.status == 200
         journalled = [fact.request for _, fact in facts(run.journal.events, LiveRequest)]
     assert journalled == seen_by(echo) == ["POST /orders", "GET /fine", "GET /fine"]
     with run_for(yes=True) as run:

@@ -112,7 +112,7 @@ def test_bisect_finds_a_planted_commit_among_200_and_leaves_the_checkout(tmp_pat
     git(repo, "add", "note")
     before = everything_in(repo)
     with served(repo) as server:
-        flags = ("--expect-json", "220", "--bisect", "HEAD~200", "--budget", "0.01", "--yes")
+        flags = ("--expect-json", "220", "--bisect", "HEAD~200", "--budget", "600", "--yes")
         done = command("debug", f"{server.url}/gross", *flags, "--format", "json", cwd=repo)
     result = json.loads(done.stdout)
 
