@@ -40,7 +40,7 @@ def test_at_a_terminal_the_loop_ends_in_a_commit_and_follow_ups_are_answered(til
         say(LONG, cut="hang"),
         say("Still here."),
     ]
-    with model_server([*whole_loop(specialists=True), *follow_ups]) as model:
+    with model_server([*whole_loop(specialists=True, on="replica"), *follow_ups]) as model:
         words = [*HASTY, *debug, "--commit", "--specialists"]
         with at_terminal(words, repo, env=model.env("anthropic")) as child:
             first = seen_until(child, PROMPT)

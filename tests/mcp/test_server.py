@@ -67,8 +67,9 @@ def test_the_official_client_fixes_a_demo_fault_step_by_step(rooms, tmp_path):
             recorded = await use(session, "record_request")
             assert "TypeError" in recorded["symptom"]
             assert old in str(await use(session, "read_source", target="refund_for"))
-            await use(session, "set_probe", target="refund_for")
-            assert (await use(session, "send_request"))["status"] == 500
+            assert (await session.call_tool("send_request")).isError
+            await use(session, "set_probe", target="refund_for", on="replica")
+            assert (await use(session, "send_request", to="replica"))["status"] == 500
             snapshot, *_ = (await use(session, "get_snapshots", timeout=60))["snapshots"]
             assert snapshot["captures"]["return"]["locals"]["@return"]["isNull"]
             assert (await session.call_tool("commit_patch")).isError

@@ -86,7 +86,7 @@ EDITS = [
 WORDS = "Floor division rounds down where the module promises to round up."
 
 
-def whole_loop(*, specialists=False):
+def whole_loop(*, specialists=False, on="live"):
     """A script from the code's structure to a commit."""
 
     def fix(seen):
@@ -97,8 +97,8 @@ def whole_loop(*, specialists=False):
         ("ask_symbol_retriever", call("find_symbol", name="discounted")),
         ("ask_source_code_retriever", call("read_source", target="discounted")),
         ("ask_find_usages", call("find_usages", name="discounted")),
-        ("ask_send_log", call("set_probe", target="discounted", when="percent == 15")),
-        ("ask_send_http_request", call("send_request")),
+        ("ask_send_log", call("set_probe", target="discounted", when="percent == 15", on=on)),
+        ("ask_send_http_request", call("send_request", to=on)),
         ("ask_get_log_result", call("get_snapshots", timeout=60)),
         (None, fix),
         ("ask_code_comparison", call("show_diff")),

@@ -71,7 +71,7 @@ def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Loo
 
     if repro.may_change_data:
         return Lookout(f"{repro} to {run.url}", fault, repeatable=False)
-    return Lookout(f"{repro} to {run.url}, again and again", fault)
+    return Lookout(f"{repro} to {run.url}, repeatedly", fault)
 
 
 def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:
