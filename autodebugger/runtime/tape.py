@@ -47,8 +47,8 @@ _CONTAINERS = frozenset(map(id, (list, tuple, dict, set, bytes)))
 _SHORTEST_SECRET = 6
 _LONGEST_GAP = 10e-6
 """Between two events, this much time is put down to the hooks, and the rest to the service."""
-_LARGEST_CHARGE = 0.002
-"""Another thread's turn, or a collection of the service's garbage, may fall inside a hook."""
+_LARGEST_CHARGE = 0.02
+"""A collection of the service's garbage may fall inside a hook. It is not the recording's fault."""
 
 
 class Site(NamedTuple):

@@ -1,5 +1,14 @@
+import ast
+import textwrap
+from collections import Counter
+
+import pytest
+
 from autodebugger.runtime import tape
+from autodebugger.runtime.instrument import Instrumenter
+from autodebugger.runtime.recorder import recording
 from autodebugger.runtime.secrets import Rules
+from autodebugger.service.recording import Recording
 
 
 def test_past_its_room_for_text_a_tape_keeps_numbers_and_counts_what_it_drops(monkeypatch):
@@ -12,3 +21,33 @@ def test_past_its_room_for_text_a_tape_keeps_numbers_and_counts_what_it_drops(mo
     texts = [value[1] for value in dumped["values"][1:]]
     assert texts == [repr("a" * 10), repr("b" * 10), "<str, not kept>", "7"]
     assert dumped["dropped"]["values"] == 1
+
+
+def test_past_its_budget_a_tape_skips_a_loop_and_still_knows_where_the_time_went(monkeypatch):
+    clock = [0.0]
+    source = textwrap.dedent("""
+        def work(clock):
+            for _ in range(1000):
+                clock[0] += 0.001
+            after = 1
+            clock[0] += 3
+            return after
+    """).lstrip()
+    tree, names = ast.parse(source), {}
+    Instrumenter("a.py").module(tree)
+    monkeypatch.setattr(tape, "perf_counter", lambda: clock[0])
+    recorded = tape.LiveTape(Rules(), seconds=0.0001)
+    tape.install_hooks()
+    try:
+        exec(compile(tree, "a.py", "exec"), names)
+        recorded.mark("request")
+        with recording(recorded):
+            assert names["work"](clock) == 1
+    finally:
+        tape.install_hooks()
+    taken = Recording.read(recorded.dump())
+    assert taken.cut_short and max(taken.hits.values()) < 20
+    by_line = Counter()
+    for site, seconds in taken.seconds.items():
+        by_line[taken.sites[site].line] += seconds
+    assert by_line == pytest.approx({3: 1, 5: 3})

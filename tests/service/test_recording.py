@@ -53,7 +53,9 @@ BUSY = """
         total = 0
         for n in range(rounds):
             total += double(n)
-        last = "after the loop"
+        while rounds:
+            rounds -= 1
+        last = "after the loops"
         return total
 
     @app.get("/other/{name}")
@@ -120,6 +122,10 @@ def test_a_heavy_request_is_recorded_only_in_part_and_the_next_one_whole(busy):
     assert response.text == str(1_000_000 * 999_999)
     assert heavy.cut_short and "a replica" in heavy.dropped[0]
     assert len(heavy) < 1_000_000 and heavy.hits[heavy.calls[1][0]] < 100_000
+    assert [heavy.values[v].text for v in heavy.value if v][-3:] == [
+        "'after the loops'",
+        *[response.text] * 2,
+    ]
     _, light = record(workspace, pids, marked(url, Request("GET", "/heavy/3")), list)
     assert (light.cut_short, light.dropped) == (False, [])
     assert functions(light) == ["heavy", "double", "double", "double"]
