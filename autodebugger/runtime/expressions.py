@@ -268,10 +268,11 @@ class _Translator:
         self._refuse_secret(name, peek)
         if name not in self.names:
             self.names.append(name)
-        return f"variable({name!r}, L, G)" if self._lazy else f"v{self.names.index(name)}"
+        read = f"variable({name!r}, L, G)" if self._lazy else f"v{self.names.index(name)}"
+        return f"do.under({name!r}, {read})" if self._rules.is_secret(name) and not peek else read
 
     def _refuse_secret(self, name: object, peek: bool) -> None:
-        if isinstance(name, str) and not peek and self._rules.is_secret(name):
+        if isinstance(name, str) and not peek and self._rules.is_always_secret(name):
             raise ExpressionError(
                 f"`{name}` is redacted, so an expression may only ask whether it `is None`."
             )

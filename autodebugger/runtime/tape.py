@@ -227,7 +227,7 @@ class Tape:
             v
             for s, v in seen
             if keys[v][0] in ("str", "bytes", "int")
-            and not all(self.rules.is_lexeme(name, keys[v][1]) for name in names[s])
+            and any(self.rules.hides(name, keys[v][1]) for name in names[s])
         }
         secrets = {keys[v][1] for v in hidden if keys[v][0] == "str"}
         longest = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[-200:]

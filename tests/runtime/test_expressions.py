@@ -335,6 +335,14 @@ def test_a_result_on_plain_values_is_pythons(source):
             raise
 
 
+def test_a_name_with_an_ordinary_use_is_judged_by_its_value():
+    assert evaluate("client_id == 3", {"client_id": 3}) is True
+    planted = "zZ9k2LmQ7xW4pR8tY1vB"
+    for source in ("session", "session[2:]", "box.session", "table['session']"):
+        box, table = types.SimpleNamespace(session=planted), {"session": planted}
+        assert planted[2:] not in evaluate(source, {"session": planted, "box": box, "table": table})
+
+
 def test_no_break_spaces_count_as_spaces_outside_strings():
     assert evaluate("n\xa0==\u202f'\xa0'", {"n": "\xa0"}) is True
 
