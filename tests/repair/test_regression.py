@@ -117,16 +117,17 @@ PRIVATE = (
 )
 CUSTOMER = (
     "email=Ada.Lovelace%40example.org&first_name=Augusta&phone=4155552671"
-    "&iban=DE89370400440532013000&password=Hunter2Hunter2&card_number=4111111111111111"
+    "&iban=DE89370400440532013000&password=Hunter2Hunter2&cc_number=4111111111111111"
+    "&sid=k3j4h5g6f7d8s9a0&pin=908172&security_answer=Marylebone"
 )
 GREETING = """
-import sys
+import os, sys
 from urllib.parse import parse_qsl
 from wsgiref.simple_server import make_server
 from greeting import greet
 
 def app(environ, start):
-    start("200 OK", [])
+    start("200 OK", [("Support", os.environ["SUPPORT"])] if "SUPPORT" in os.environ else [])
     return [greet(dict(parse_qsl(environ["QUERY_STRING"]))).encode()]
 
 make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
@@ -142,11 +143,14 @@ def greeting(tmp_path, condition):
 
 
 def test_secret_and_personal_values_are_made_up_and_the_test_still_shows_the_bug(tmp_path):
-    repo, scenario = greeting(tmp_path, "len(q['card_number']) == 16")
-    with debugging(repo, scenario) as run:
+    repo, scenario = greeting(tmp_path, "len(q['cc_number']) == 16")
+    with debugging(repo, scenario, env={"SUPPORT": "babbage@example.org"}) as run:
         kept = verified(run, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
     assert kept.test.path == "tests/test_regression_get_greet.py"
-    check_is_portable_and_tidy(kept.test, *PRIVATE, "lovelace", "AD_SECRET")
+    check_is_portable_and_tidy(
+        kept.test, *PRIVATE, "k3j4h5g6", "908172", "Marylebone", "lovelace", "babbage", "AD_SECRET"
+    )
+    assert b"SUPPORT" in kept.test.after
     assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "after")
     assert "1 failed" in run_in_a_clone(repo, Patch((kept.test,)), tmp_path / "before")
 

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
+from autodebugger.codebase.committed import CommittedText
 from autodebugger.codebase.patch import FileChange
 from autodebugger.redaction import Redactor
 from autodebugger.repair.baseline import Baseline
@@ -27,6 +28,7 @@ from autodebugger.service.credentials import PLACEHOLDER, Credentials
 from autodebugger.service.exchange import FRAMING, Expectation, Request, Response, Scenario
 from autodebugger.service.problem_file import store_scenario
 from autodebugger.service.replica import Blueprint
+from autodebugger.standins import StandIns
 
 _TEMPLATE = Path(__file__).with_name("test.py.txt")
 # The test's own client chooses these. It does not decompress, so it must not ask for that.
@@ -66,6 +68,8 @@ def write_test(
     title = f"{scenario.repro.method} {route_of(repo, scenario.repro.path)}"
     if values is not Values.REAL:
         scenario = without_personal_values(scenario, repo)
+        given = (startup.arguments, startup.env)
+        startup.arguments, startup.env = StandIns().hide(given, CommittedText(repo).__contains__)
     if values is Values.MADE_UP:
         scenario = with_made_up_secrets(scenario, credentials.values)
     sends = [*map(_send, scenario.setup), _send(scenario.repro, "status, body = ")]
