@@ -12,7 +12,7 @@ from autodebugger.journal.log import latest
 from autodebugger.repair.baseline import Baseline, Start, choose, try_starts
 from autodebugger.repair.repeating import once_it_fails
 from autodebugger.service.exchange import Request, Response, Scenario
-from autodebugger.service.replica import Blueprint, Loan, gaps
+from autodebugger.service.replica import Blueprint, Loan, confinement, gaps
 from autodebugger.tools.referee import referee_of
 from autodebugger.tools.run import Run, per_run
 
@@ -54,15 +54,22 @@ def _may_run(run: Run) -> Iterator[bool]:
 def blueprint(run: Run) -> Blueprint:
     """The copy that this run's replicas start from."""
     referee = referee_of(run)
-    return referee.blueprint if referee else _of_the_service(run)
+    copy = referee.blueprint if referee else _of_the_service(run)
+    if isinstance(copy, ReplicaError):
+        raise copy
+    return copy
 
 
 @per_run
-def _of_the_service(run: Run) -> Iterator[Blueprint]:
+def _of_the_service(run: Run) -> Iterator[Blueprint | ReplicaError]:
     copy = _copy(run)
-    if isinstance(copy, ReplicaError):
-        raise copy
-    yield cleared(run, copy)
+    if isinstance(copy, Blueprint):
+        copy, requests = cleared(run, copy), run.scenario.requests if run.scenario else ()
+        try:
+            copy = copy.kept_from_live_data([*requests, Request("GET", "/")])
+        except ReplicaError as error:
+            copy = error  # Another dry run would show the same.
+    yield copy
 
 
 def cleared(run: Run, copy: Blueprint) -> Blueprint:
@@ -70,15 +77,16 @@ def cleared(run: Run, copy: Blueprint) -> Blueprint:
     if not _may_run(run):
         raise ReplicaError(
             "This system cannot confine a replica in full, so none was started.",
-            "Allow one with --replica-unconfined, or use Linux 6.7 or newer with Landlock on.",
+            "Allow one with --replica-unconfined, or use Linux 5.13 or newer with Landlock on.",
         )
     if linked := copy.contents.linked:
         more = f" and {len(linked) - 3} more" if len(linked) > 3 else ""
         run.say(f"Too large to copy, so read-only for replicas: {', '.join(linked[:3])}{more}.")
-    if ports := sorted({str(port) for _, port in copy.origin.loan.addresses}):
+    ports = sorted({str(port) for _, port in copy.origin.loan.addresses})
+    if ports and not confinement.can_supervise():
         run.say(
-            f"The kernel lends ports, not hosts: a C driver in a replica can reach port "
-            f"{', '.join(ports)} on any host. Aim each at its scratch service with --replica-env.",
+            f"The sandbox filters by port, so port {', '.join(ports)} is open on every host. "
+            "Aim the replica at each scratch service with --replica-env.",
             warning=True,
         )
     return copy

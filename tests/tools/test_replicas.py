@@ -1,5 +1,6 @@
 import socket
 import textwrap
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -9,11 +10,12 @@ from autodebugger.journal.facts import Progress, Reproduction
 from autodebugger.journal.log import facts, latest
 from autodebugger.service.client import send
 from autodebugger.service.exchange import Expectation, Response, Scenario
-from autodebugger.service.replica import landlock
+from autodebugger.service.replica import gaps, landlock
 from autodebugger.tools.live import send_live
 from autodebugger.tools.patches import judge
 from autodebugger.tools.replicas import blueprint, reproduce_on_replica
 from autodebugger.tools.run import User
+from tests.support.postgres import new_database, sql
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, get, make_shop
 
 
@@ -79,9 +81,37 @@ def test_a_crash_that_confinement_caused_is_not_the_bug_until_the_service_is_len
         with debugging(repo, scenario, user=User(replica_allow=(f"{host}:{port}",))) as run:
             lent = reproduce_on_replica(run, Response(500))
     assert (confined.confirmed, lent.confirmed) == (False, True)
-    assert f"connect to {host}:{port}. Lend it a scratch service with --replica-allow" in (
-        confined.detail
+    assert f"connect to `{host}:{port}`, and the sandbox refused. Allow a" in confined.detail
+
+
+@pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
+@pytest.mark.parametrize("given", ["nothing", "live", "scratch"])
+def test_a_replica_places_no_order_in_the_live_database(tmp_path, given):
+    urls = {name: new_database("create table orders (n int)") for name in ("live", "scratch")}
+    prices = f"""
+        import os, psycopg
+
+        def average(prices):
+            with psycopg.connect(os.environ.get("ORDERS", {urls["live"]!r})) as database:
+                database.execute("insert into orders values (1)")
+            return 1 / len(prices)
+    """
+    user = User(
+        replica_allow=(urls["live"].partition("@")[2].partition("/")[0],),
+        replica_env=(("ORDERS", urls[given]),) if given in urls else (),
     )
+    repo = make_shop(tmp_path / "shop", {"prices.py": prices})
+    scenario = Scenario(SCENARIO.repro, SCENARIO.expect)
+    with debugging(repo, scenario, user=user) as run, suppress(ReplicaError):
+        reproduce_on_replica(run, send_live(run, SCENARIO.repro))
+    fact = latest(run.journal.events, Reproduction)
+    orders = [sql(url, "select count(*) from orders")[0][0] for url in urls.values()]
+    if given == "scratch":
+        assert (fact.status, orders) == ("confirmed", [1, 1])
+    else:
+        assert orders == [1, 0]
+        assert urls["live"].rpartition("/")[2] in fact.detail
+        assert "Make a scratch database" in fact.detail
 
 
 @pytest.mark.parametrize("agrees", [True, False])

@@ -1,6 +1,6 @@
 """Replicas: confined, throw-away copies of the service, where everything experimental runs.
 
-`inside/` and `warden.py` run in other processes, and use the standard library only.
+`inside/`, `supervisor/` and `warden.py` run in other processes, and use the standard library only.
 """
 
 from autodebugger.service.replica.blueprint import Blueprint

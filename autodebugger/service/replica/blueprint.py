@@ -14,16 +14,20 @@ from typing import Protocol, Self
 
 import psutil
 
+from autodebugger.deadline import checking
 from autodebugger.errors import InputError, ReplicaError, UnreachableError
 from autodebugger.repos import git_output, listed_files
 from autodebugger.scratch import scratch_folder
+from autodebugger.service.exchange import Request
 from autodebugger.service.launch import runtime_environment
 from autodebugger.service.process import Service
+from autodebugger.service.replica import confinement
 from autodebugger.service.replica import tree as trees
 from autodebugger.service.replica.command import Command, Paths
 from autodebugger.service.replica.confinement import Loan
+from autodebugger.service.replica.databases import Databases
 from autodebugger.service.replica.sandbox import WARDEN, Origin, Sandbox
-from autodebugger.service.replica.server import Replica
+from autodebugger.service.replica.server import START_SECONDS, Replica
 from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
 
@@ -31,6 +35,8 @@ OUTSIDE = ".outside-data"
 """The folder of the copy that holds the databases that the service keeps outside its repo."""
 MEMORY_HEADROOM = 4 * 2**30
 """How much more memory than the live service's largest process each of a replica's may take."""
+DRY_RUN_SECONDS = 20
+"""A service may wait for its database without end, and has by then shown which one."""
 
 
 class ChangeLike(Protocol):
@@ -57,12 +63,15 @@ class Blueprint:
     origin: Origin
     contents: trees.Contents
     paths: Paths
+    databases: Databases | None
+    """`None` if no endpoint is allowed, or for a command, which is no live service."""
 
     @classmethod
     @contextmanager
     def take(cls, service: Service, settings: Settings, loan: Loan) -> Iterator[Self]:
         """Copy the service's repo as it is now. The copy and its replicas end with the block."""
         repo = service.repo.resolve()
+        databases = Databases.of(service, loan) if loan.addresses and service.workers else None
         with ExitStack() as cleanup:
             with _copying(repo):
                 scratch = cleanup.enter_context(_scratch_folder())
@@ -85,9 +94,10 @@ class Blueprint:
                 loan,
                 scratch / "bytecode",
                 _memory_of(service) + MEMORY_HEADROOM,
+                databases.access() if databases else {},
             )
             try:
-                yield cls(tree, service, settings, origin, contents, paths)
+                yield cls(tree, service, settings, origin, contents, paths, databases)
             finally:
                 for process in list(origin.running):
                     process.stop()
@@ -96,6 +106,37 @@ class Blueprint:
     def outside_data(self) -> bool:
         """Whether some of its data came from outside the repo."""
         return any(name.startswith(f"{OUTSIDE}/") for name in self.contents.data)
+
+    def kept_from_live_data(self, requests: Sequence[Request]) -> Self:
+        """The same, knowing which databases the live service opens for `requests`.
+
+        Raises `ReplicaError` if those are what its replicas would open.
+        """
+        databases = self.databases
+        if not databases:
+            return self
+        # With no --replica-env, no database is open anyway.
+        if self.origin.loan.env and confinement.can_supervise():
+            databases = databases.with_seen(self._dry_run(requests))
+        databases.check()
+        return replace(self, origin=replace(self.origin, access=databases.access()))
+
+    def _dry_run(self, requests: Sequence[Request]) -> list[tuple[str, str, int, str]]:
+        """Run the service with its own settings and no server, to see what it asks for."""
+        command = Command.of(self.service, (), self.paths)
+        dry = replace(self, origin=replace(self.origin, command=command, dry_run=True))
+        with dry.sandbox() as sandbox:
+            dry._aim_pointers(sandbox)
+            argv = [command.python, *map(sandbox.fill, command.arguments)]
+            with (
+                sandbox.run(argv, sandbox.environment(), command.cwd) as process,
+                suppress(ReplicaError),
+            ):
+                replica = Replica(sandbox, process, self.service.base_url, DRY_RUN_SECONDS)
+                for request in requests:
+                    if not replica.send(request, DRY_RUN_SECONDS / 4).status:
+                        break
+            return sandbox.notes().databases
 
     def without_data(self) -> Self:
         """The same code, with nothing that the live service wrote."""
@@ -128,7 +169,8 @@ class Blueprint:
             git_output(repo, "checkout-index", "-af", f"--prefix={tree}/", env=index)
             # A database that is tracked is still data: it must be in the live service's state.
             for name in self.contents.code:
-                if trees.is_database(self.tree / name) and (tree / name).is_file():
+                copied = not (self.tree / name).is_symlink()
+                if copied and trees.is_database(self.tree / name) and (tree / name).is_file():
                     _write(tree, name, (self.tree / name).read_bytes())
         return replace(self, tree=tree)
 
@@ -140,7 +182,7 @@ class Blueprint:
                 folder = Path(tempfile.mkdtemp(prefix="r", dir=self.origin.bytecode.parent))
                 cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
                 sandbox = Sandbox(self.origin, folder, cleanup)
-                shutil.copytree(self.tree, sandbox.root, symlinks=True)
+                _copy_tree(self.tree, sandbox.root)
                 self._aim_env_files(sandbox)
                 for change in patch.changes if patch else ():
                     _write(sandbox.root, change.path, change.after)
@@ -151,17 +193,36 @@ class Blueprint:
         """Start the service cold in a fresh copy, with our runtime inside unless told otherwise."""
         command = self.origin.command
         with self.sandbox(patch) as sandbox:
+            self._aim_pointers(sandbox)
             env = sandbox.environment()
             if runtime:
                 env = runtime_environment(Workspace.of(sandbox.root).create(), self.settings, env)
             argv = [command.python, *map(sandbox.fill, command.arguments)]
             with sandbox.run(argv, env, command.cwd) as process:
-                yield Replica(sandbox, process, self.service.base_url)
+                yield Replica(sandbox, process, self.service.base_url, START_SECONDS)
 
     def _branch(self) -> Path:
         with _copying(self.origin.repo):
             tree = Path(tempfile.mkdtemp(prefix="b", dir=self.origin.bytecode.parent), "tree")
-            return Path(shutil.copytree(self.tree, tree, symlinks=True))
+            return _copy_tree(self.tree, tree)
+
+    def _aim_pointers(self, sandbox: Sandbox) -> None:
+        """Lead links and settings files to the copies of outside databases.
+
+        Only for the service: a test that passed by this would, once committed, use the real ones.
+        """
+        with _copying(self.origin.repo):
+            for name in self.contents.pointers if self.paths.outside else ():
+                file = sandbox.root / name
+                if file.is_symlink():
+                    if copy := self.paths.outside.get(os.readlink(file)):
+                        file.unlink()
+                        file.symlink_to(sandbox.root / copy)
+                elif file.is_file():
+                    text = os.fsdecode(file.read_bytes())
+                    if any(path in text for path in self.paths.outside):
+                        aimed = self.paths.portable(text, str(sandbox.root))
+                        _write(sandbox.root, name, os.fsencode(aimed))
 
     def _aim_env_files(self, sandbox: Sandbox) -> None:
         """A `.env` file is more of the environment, and may name the repo too."""
@@ -172,6 +233,11 @@ class Blueprint:
                     aimed = self.paths.portable(text, str(sandbox.root))
                     if aimed != text:
                         _write(folder, file.name, os.fsencode(aimed))
+
+
+def _copy_tree(source: Path, target: Path) -> Path:
+    shutil.copytree(source, target, symlinks=True, copy_function=checking(shutil.copy2))
+    return target
 
 
 def _write(root: Path, name: str, data: bytes | None) -> None:
@@ -236,10 +302,16 @@ def _spellings(service: Service) -> set[str]:
 def _copy_outside_databases(
     service: Service, loan: Loan, tree: Path, contents: trees.Contents
 ) -> dict[str, str]:
-    """Copy the SQLite files that the command or the environment names outside the repo."""
+    """Copy the SQLite files outside the repo that its command, settings or links name."""
     copies: dict[str, str] = {}
-    for text in (*service.argv[1:], *(dict(service.env) | dict(loan.env)).values()):
-        for match in re.finditer(r"(?:^|=|^sqlite[\w+]*:///|^file:)(/[^?=]+)", text):
+    texts = [*service.argv[1:], *(dict(service.env) | dict(loan.env)).values()]
+    for file in (tree / name for name in contents.pointers):
+        if file.is_symlink():
+            texts.append(os.readlink(file))
+        else:
+            texts += re.split(r"""[\s"',]+""", os.fsdecode(file.read_bytes()))
+    for text in dict.fromkeys(texts):
+        for match in re.finditer(r"(?:^|=|(?:^|=)sqlite[\w+]*:///|^file:)(/[^?=]+)", text):
             source = Path(os.path.realpath(match[1]))
             if source.is_relative_to(service.repo.resolve()) or not trees.is_database(source):
                 continue

@@ -90,14 +90,15 @@ class Paths:
     def __init__(
         self, spellings: Iterable[str], environments: Sequence[str], outside: Mapping[str, str]
     ) -> None:
-        self._outside = outside
+        self.outside = outside
+        """Each database outside the repo, with the path of its copy."""
         repo = "|".join(re.escape(path) for path in sorted(spellings, key=len, reverse=True))
         installed = "".join(rf"(?![/\\]{re.escape(name)}(?![\w.-]))" for name in environments)
         self._repo = re.compile(rf"(?<![\w.-])(?:{repo})(?![\w.-]){installed}")
 
     def portable(self, text: str, root: str = REPO) -> str:
         root = root.replace("\\", r"\\")
-        for path, copy in self._outside.items():
+        for path, copy in self.outside.items():
             text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", f"{root}/{copy}", text)
         return self._repo.sub(root, text)
 

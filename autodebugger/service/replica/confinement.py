@@ -2,12 +2,16 @@
 
 import ipaddress
 import socket
+import subprocess
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Self
 
 from autodebugger.errors import InputError
 from autodebugger.service.replica import landlock
+from autodebugger.service.replica.supervisor import seccomp
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,25 @@ class Loan:
         return cls(tuple(env), tuple(addresses), any(_is_looked_up(host) for host, _ in named))
 
 
+@cache
+def can_supervise() -> bool:
+    """Whether a warden can answer its replica's system calls here."""
+    trial = [sys.executable, "-I", "-S", seccomp.__file__]
+    return sys.platform == "linux" and not subprocess.run(trial, capture_output=True).returncode
+
+
 def gaps() -> list[str]:
     """What the kernel here cannot stop a replica from doing. Empty when it confines in full."""
-    version, filtered = landlock.abi(), landlock.can_filter_sockets()
+    version, supervised = landlock.abi(), can_supervise()
     covered = {
-        "changing files outside its copy": version >= landlock.FILES,
-        "making TCP connections": version >= landlock.TCP,
-        "connecting to Unix sockets": version >= landlock.UNIX_SOCKETS or filtered,
-        "sending UDP": version >= landlock.UDP or filtered,
+        "changing files outside its copy": version >= (1 if supervised else landlock.FILES),
+        "changing files in /dev/shm": supervised or sys.platform != "linux",
+        "changing the mode, owner and times of any file": supervised,
+        "making TCP connections": supervised or version >= landlock.TCP,
+        "connecting to Unix sockets": supervised or version >= landlock.UNIX_SOCKETS,
+        "sending UDP": supervised or version >= landlock.UDP,
+        "signalling other processes": supervised or version >= landlock.SCOPES,
+        "opening the live service's database on an allowed port": supervised,
     }
     return [action for action, stopped in covered.items() if not stopped]
 

@@ -1,10 +1,7 @@
-"""The kernel's rules for a replica: Landlock, and a socket filter for what old Landlock misses."""
+"""The kernel's rules for a replica: Landlock."""
 
 import ctypes
-import errno
 import os
-import platform
-import socket
 import struct
 import sys
 from collections.abc import Iterable
@@ -22,9 +19,6 @@ _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 _BIND_TCP, _CONNECT_TCP, _SEND_UDP = 1 << 0, 1 << 1, 1 << 3
 _ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
 _DNS = 53
-
-# The audit architecture, and the number of the `socket` call.
-_SOCKET_CALLS = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
 
 
 def _syscall(*args: int | bytes | None) -> int:
@@ -71,33 +65,3 @@ def ruleset(writable: Iterable[Path], own: Iterable[int], lent: Iterable[int], d
         if rights & network:
             _syscall(_ADD_RULE, rules, _PORT_RULE, struct.pack("QQ", rights & network, port), 0)
     return rules
-
-
-def can_filter_sockets() -> bool:
-    return abi() > 0 and platform.machine() in _SOCKET_CALLS and sys.maxsize > 2**32
-
-
-def socket_filter(dns: bool) -> bytes:
-    """A seccomp program that refuses to make the kinds of socket that this Landlock ignores."""
-    unix, udp = abi() < UNIX_SOCKETS, abi() < UDP and not dns
-    if not (unix or udp) or not can_filter_sockets():
-        return b""
-    architecture, call = _SOCKET_CALLS[platform.machine()]
-    load, mask, equals, give = 0x20, 0x54, 0x15, 0x06
-    allow, refuse = 0x7FFF0000, 0x00050000 | errno.EACCES
-    # Each step is an operation, how far to jump if true and if false, and an operand.
-    steps = [
-        (load, 0, 0, 4),
-        (equals, 0, 8, architecture),
-        (load, 0, 0, 0),
-        (equals, 0, 6, call),
-        (load, 0, 0, 16),
-        (equals, 5 if unix else 4, 0, socket.AF_UNIX),
-        (equals, 3, 0, socket.AF_NETLINK),
-        (load, 0, 0, 24),
-        (mask, 0, 0, 0xF),
-        (equals, int(udp), 0, socket.SOCK_DGRAM),
-        (give, 0, 0, allow),
-        (give, 0, 0, refuse),
-    ]
-    return b"".join(struct.pack("HBBI", *step) for step in steps)

@@ -16,9 +16,10 @@ from typing import IO, Any
 
 import psutil
 
-from autodebugger.service.replica import landlock
+from autodebugger.service.replica import confinement, landlock
 from autodebugger.service.replica.command import REPO, Command, fill
 from autodebugger.service.replica.confinement import Loan
+from autodebugger.service.replica.inside.plan import SHARED_MEMORY, Access
 
 WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")))
 PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovider")
@@ -26,8 +27,7 @@ PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovide
 PORTS = 16
 MAX_OUTPUT_BYTES = 2**18
 _SIGKILL = 9
-# Semaphores, and so every pool of processes, live in /dev/shm.
-_DEVICES = tuple(Path("/dev", name) for name in ("null", "zero", "shm"))
+_DEVICES = (Path("/dev/null"), Path("/dev/zero"))
 
 
 @dataclass
@@ -39,7 +39,9 @@ class Notes:
     loaded_original: list[str] = field(default_factory=list)
     """Source files that were run from the real repo instead."""
     refused: list[tuple[str, str]] = field(default_factory=list)
-    """What was refused, oldest first: `write to` or `connect to`, and the target."""
+    """What was refused, oldest first: an action such as `write to`, and its target."""
+    databases: list[tuple[str, str, int, str]] = field(default_factory=list)
+    """In a dry run, the kind, host, port and name of each database that was asked for."""
     import_roots: list[str] = field(default_factory=list)
     """The folders that an editable install puts on the import path."""
     moved_port: bool = False
@@ -101,6 +103,10 @@ class Origin:
     bytecode: Path
     memory: int
     """The bytes that each process may take."""
+    access: Mapping[str, Access] = field(default_factory=dict)
+    """Which databases are open at each allowed endpoint. With no live service, all are."""
+    dry_run: bool = False
+    """Whether connections reach no server, and only show which database they are for."""
     running: list[Process] = field(default_factory=list)
 
 
@@ -117,19 +123,29 @@ class Sandbox:
         self._notes = folder / "notes"
         self._bytecode = folder / "bytecode"
         self._writable = [folder, *filter(os.path.exists, _DEVICES)]
-        if any(origin.repo.is_relative_to(device) for device in _DEVICES):
-            self._writable.pop()
+        self._supervised = confinement.can_supervise()
+        (folder / "shm").mkdir()
+        # Every pool of processes needs semaphores, which only the supervisor can keep elsewhere.
+        shared = not self._supervised and os.path.isdir(SHARED_MEMORY)
+        if shared and not origin.repo.is_relative_to(SHARED_MEMORY):
+            self._writable.append(Path(SHARED_MEMORY))
         plan = {
             "original": origin.repo,
             "folder": folder,
             "root": self.root,
             "temp": self.temp,
-            "kernel_guards_files": landlock.abi() >= landlock.FILES,
+            "shared_memory": folder / "shm",
+            "landlock": landlock.abi(),
+            "supervised": self._supervised,
+            "kernel_guards_files": self._supervised or landlock.abi() >= landlock.FILES,
             "environments": origin.environments,
             "writable": self._writable,
             "live_port": origin.live_port,
             "ports": self.ports,
             "lent": origin.loan.addresses,
+            "dns": origin.loan.needs_dns,
+            "access": {} if origin.dry_run else origin.access,
+            "dry_run": origin.dry_run,
             "shared_bytecode": origin.bytecode,
             "own_bytecode": self._bytecode,
             "notes": self._notes,
@@ -174,12 +190,12 @@ class Sandbox:
     ) -> subprocess.Popen[bytes]:
         loan = self.origin.loan
         lent = {port for _, port in loan.addresses}
-        rules = -1
+        rules, plan = -1, str(self.folder / "plan.json") if self._supervised else ""
         if landlock.abi():
             rules = landlock.ruleset(self._writable, self.ports, lent, loan.needs_dns)
         try:
             return subprocess.Popen(
-                [*WARDEN, "run", str(rules), landlock.socket_filter(loan.needs_dns).hex(), *argv],
+                [*WARDEN, "run", str(rules), plan, *argv],
                 cwd=cwd,
                 env=env,
                 stdin=subprocess.PIPE,
@@ -207,6 +223,8 @@ class Sandbox:
                 notes.loaded_original.append(_relative(details[0], self.origin.repo))
             elif kind == "refused":
                 notes.refused.append((details[0], details[1]))
+            elif kind == "database":
+                notes.databases.append(tuple(details))
             elif kind == "import_root":
                 notes.import_roots.append(_relative(details[0], self.root))
             elif kind == "moved_port":

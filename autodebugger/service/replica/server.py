@@ -13,9 +13,11 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from autodebugger.deadline import check, left
 from autodebugger.errors import ReplicaError
 from autodebugger.service.client import send
 from autodebugger.service.exchange import Request, Response
+from autodebugger.service.replica.databases import USE_SCRATCH
 from autodebugger.service.replica.sandbox import Notes, Process, Sandbox
 from autodebugger.workspace import Workspace
 
@@ -28,6 +30,16 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n((?:[ \t].*\n)+)(\S.*)")
 _FRAME = re.compile(r'  File ".*\n(?:    .*\n)*')
 _DENIED = re.compile(r"Permission denied|readonly database|A replica may not|name resolution")
+_ALLOW = (
+    "Allow a scratch service with --replica-allow HOST:PORT, "
+    "and aim the replica there with --replica-env NAME=VALUE."
+)
+_NEXT_STEPS = {
+    "open": USE_SCRATCH,
+    "connect to": _ALLOW,
+    "write to": "Aim that path into the repo, which is copied, with --replica-env NAME=PATH.",
+    "look up a host name at": _ALLOW,
+}
 
 
 class KilledError(ReplicaError):
@@ -49,12 +61,13 @@ def again_if_killed(work: Callable[[], T]) -> T:
 class Replica:
     """The service, started in a sandbox. It is ready for requests once it exists."""
 
-    def __init__(self, sandbox: Sandbox, process: Process, live_url: str) -> None:
+    def __init__(self, sandbox: Sandbox, process: Process, live_url: str, seconds: float) -> None:
         self.root: Path = sandbox.root
         self.workspace = Workspace.of(sandbox.root)
         self._sandbox = sandbox
         self._process = process
         self._live = urlsplit(live_url)
+        self._seconds = seconds
         self.base_url = f"{self._live.scheme}://{self._wait_until_ready()}:{sandbox.ports[0]}"
         sandbox.share_bytecode()
 
@@ -116,15 +129,16 @@ class Replica:
         return False
 
     def _wait_until_ready(self) -> str:
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + self._seconds
         while (status := self._process.wait(0)) is None and time.monotonic() < deadline:
+            check()
             for host in ("127.0.0.1", "::1"):
-                if _accepts(host, self._sandbox.ports[0], deadline - time.monotonic()):
+                if _accepts(host, self._sandbox.ports[0], min(deadline - time.monotonic(), left())):
                     return f"[{host}]" if ":" in host else host
             time.sleep(0.02)
         if self._process.was_killed():
             raise KilledError
-        what = f"did not listen in {START_SECONDS} s" if status is None else "ended as it started"
+        what = f"did not listen in {self._seconds:g} s" if status is None else "ended as it started"
         output = self.output()
         raise ReplicaError(
             f"The replica {what}:\n{last_traceback(output, 2) or output[-1500:].strip()}\n",
@@ -159,13 +173,14 @@ def last_traceback(output: str, frames: int = 6) -> str:
 def advice(refused: Iterable[tuple[str, str]], output: str) -> str:
     """Say what confinement refused, and name the flag that would allow more. Empty if nothing."""
     refusals = list(dict.fromkeys(refused))[-3:]
-    if not refusals and not _DENIED.search(output):
-        return ""
-    what = " and ".join(f"{action} {target}" for action, target in refusals)
-    said = f"It tried to {what}." if what else "It was denied something outside its copy."
-    if refusals and all(action == "write to" for action, _ in refusals):
-        return f"{said} Aim that path into the repo, which it copies, with --replica-env NAME=PATH."
-    return (
-        f"{said} Lend it a scratch service with --replica-allow HOST:PORT, "
-        "and aim it there with --replica-env NAME=VALUE."
+    if not refusals:
+        # With no supervisor, only the service's own words can say what the kernel refused it.
+        lines = [line.strip() for line in output.splitlines() if _DENIED.search(line)]
+        return f"The sandbox may have caused this: {lines[-1][:300]}" if lines else ""
+    what = " and to ".join(
+        f"{action} {target}" if " " in target else f"{action} `{target}`"
+        for action, target in refusals
     )
+    actions = {action for action, _ in refusals}
+    step = next((step for action, step in _NEXT_STEPS.items() if action in actions), "")
+    return f"The replica tried to {what}, and the sandbox refused. {step}".strip()

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from autodebugger.deadline import check
 from autodebugger.errors import ReplicaError
 from autodebugger.repos import git_output, listed_files
 from autodebugger.workspace import FOLDER
@@ -20,13 +21,15 @@ MAX_FILE_BYTES = 64 * MB
 MAX_DATABASE_BYTES = 512 * MB
 MAX_IGNORED_FILES = 2_000
 """In one ignored folder, which may hold `MAX_FILE_BYTES` besides its databases."""
+MAX_SETTINGS_BYTES = 2**16
 LOCK_SECONDS = 10
 
 NEVER_COPIED = frozenset(
     {".git", FOLDER, "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"}
 )
 _SIDE_FILES = ("-wal", "-shm", "-journal")
-_CODE_AND_SETTINGS = (".py", ".so", ".pyd", ".toml", ".ini", ".cfg", ".yaml", ".yml", ".env")
+_SETTINGS = (".toml", ".ini", ".cfg", ".yaml", ".yml", ".env")
+_CODE_AND_SETTINGS = (".py", ".so", ".pyd", *_SETTINGS)
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Contents:
     """What the service wrote: untracked databases, and files that changed since it started."""
     linked: list[str] = field(default_factory=list)
     """Too large to copy, so the replica reads the original."""
+    pointers: list[str] = field(default_factory=list)
+    """Settings files, and symbolic links that leave the repo: either may lead to a database."""
     environments: list[str] = field(default_factory=list)
     commit: str = ""
     """The commit that the code is; empty when it has uncommitted edits."""
@@ -57,6 +62,7 @@ def copy_database(source: Path, target: Path) -> None:
     deadline = time.monotonic() + LOCK_SECONDS
 
     def give_up(status: int, remaining: int, total: int) -> None:
+        check()
         if status != sqlite3.SQLITE_DONE and time.monotonic() > deadline:
             raise sqlite3.OperationalError(f"it stayed locked for {LOCK_SECONDS} s")
 
@@ -164,6 +170,7 @@ class _Copier:
                 self.copy(name, tracked=False, ignored=True)
 
     def copy(self, name: str, *, tracked: bool, ignored: bool) -> None:
+        check()
         self._done.add(name)
         source, target = self.repo / name, self.target / name
         if name.endswith(_SIDE_FILES) and is_database(self.repo / name.rpartition("-")[0]):
@@ -180,8 +187,13 @@ class _Copier:
                 real = Path(os.path.realpath(source))
                 inside = real.is_relative_to(self.repo)
                 target.symlink_to(os.path.relpath(real, source.parent) if inside else real)
+                points = not inside
             else:
                 (copy_database if database else shutil.copy2)(source, target)
+                settings = name.endswith((*_SETTINGS, ".conf", ".json"))
+                points = settings and status.st_size <= MAX_SETTINGS_BYTES
+            if points:
+                self.contents.pointers.append(name)
             written = status.st_mtime > self.started and not name.endswith(_CODE_AND_SETTINGS)
             if not tracked and (database or (written and ignored)):
                 self.contents.data.append(name)

@@ -1,27 +1,29 @@
 """A script that outlives a killed debugger just long enough to clean up after it.
 
-`warden.py run RULESET FILTER COMMAND...` runs a command confined, and ends all that it started.
+`warden.py run RULESET PLAN COMMAND...` runs a command confined, and ends all that it started. It
+supervises the command's system calls unless PLAN is empty.
 `warden.py sweep FOLDER` removes a folder. Both act when the debugger's end of standard input
 closes, which the kernel does however the debugger ends.
 """
 
 import contextlib
 import ctypes
+import importlib
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from queue import SimpleQueue
 
-_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
-_SECCOMP_MODE_FILTER = 2
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
+_PR_CAPBSET_DROP = 24
 _LANDLOCK_RESTRICT_SELF = 446
+# What root keeps: its rights over files, accounts, low ports and limits. Not the clock, the
+# network's settings, raw sockets or the kernel.
+_KEPT_CAPABILITIES = {*range(9), 10, 14, 24}
 MAX_FILE_BYTES = 2**31
-
-
-class _Filter(ctypes.Structure):
-    _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
 
 
 def _call(function: str, *numbers: int) -> None:
@@ -30,7 +32,7 @@ def _call(function: str, *numbers: int) -> None:
         raise OSError(ctypes.get_errno(), f"{function}{numbers} failed")
 
 
-def _confine(ruleset: int, program: bytes) -> None:
+def _confine(ruleset: int) -> None:
     import resource
 
     # A group of its own, for us to end. In our session, for the debugger to find if we are killed.
@@ -41,11 +43,35 @@ def _confine(ruleset: int, program: bytes) -> None:
     with contextlib.suppress(ValueError):  # A lower limit is in force already.
         resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
     if ruleset >= 0:
+        for capability in set(range(64)) - _KEPT_CAPABILITIES if os.geteuid() == 0 else ():
+            with contextlib.suppress(OSError):  # This kernel has fewer, or we lack the right.
+                _call("prctl", _PR_CAPBSET_DROP, capability)
         _call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
         _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset)
-    if program:
-        rules = _Filter(len(program) // 8, program)
-        _call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(rules))
+
+
+def _start(ruleset: int, plan: str, command: list[str]) -> subprocess.Popen[bytes] | Exception:
+    """Start it from a thread of its own, since a seccomp filter binds the thread that sets it."""
+    supervisor = None
+    if plan:
+        package = sys.modules["_replica"] = type(sys)("_replica")
+        package.__path__ = [os.path.dirname(__file__)]
+        supervisor = importlib.import_module("_replica.supervisor.dispatch").Supervisor(plan)
+    started: SimpleQueue[subprocess.Popen[bytes] | Exception] = SimpleQueue()
+
+    def launch() -> None:
+        confine = None if sys.platform == "win32" else lambda: _confine(ruleset)
+        try:
+            with open(os.devnull, "rb") as nothing:
+                if supervisor:
+                    supervisor.adopt()
+                started.put(subprocess.Popen(command, stdin=nothing, preexec_fn=confine))
+        except Exception as error:
+            started.put(error)
+        threading.Event().wait()  # The kernel kills the command when this thread ends.
+
+    threading.Thread(target=launch, daemon=True).start()
+    return started.get()
 
 
 def _orphans() -> list[int]:
@@ -66,17 +92,12 @@ def _kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def run(ruleset: int, program: bytes, command: list[str]) -> int:
+def run(ruleset: int, plan: str, command: list[str]) -> int:
     if sys.platform == "linux":
         _call("prctl", _PR_SET_CHILD_SUBREAPER, 1)
-    try:
-        child = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            preexec_fn=None if sys.platform == "win32" else lambda: _confine(ruleset, program),
-        )
-    except (OSError, subprocess.SubprocessError) as error:
-        print(f"Cannot run {command[0]} confined: {error}", file=sys.stderr)
+    child = _start(ruleset, plan, command)
+    if isinstance(child, Exception):
+        print(f"Cannot run {command[0]} confined: {child}", file=sys.stderr)
         return 127
 
     def watch() -> None:
@@ -114,4 +135,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "sweep":
         sweep(sys.argv[2])
     else:
-        sys.exit(run(int(sys.argv[2]), bytes.fromhex(sys.argv[3]), sys.argv[4:]))
+        sys.exit(run(int(sys.argv[2]), sys.argv[3], sys.argv[4:]))

@@ -116,6 +116,19 @@ def test_a_database_named_by_its_full_path_is_the_copys(tmp_path, named_in):
         assert (items(replica), count(database)) == (2, 1)
 
 
+@pytest.mark.parametrize("named_by", ["settings file", "link"])
+def test_an_outside_database_that_the_repo_points_to_is_copied(tmp_path, named_by):
+    database = stocked(tmp_path / "real.db")
+    reads = "import os; os.environ['SHOP_DB'] = open('app.ini').read().split()[-1]\n"
+    path = "shop.db" if named_by == "link" else database
+    repo = make_shop(tmp_path / "shop", {"app.py": reads + APP, "app.ini": f"path = {path}\n"})
+    if named_by == "link":
+        (repo / "shop.db").symlink_to(database)
+    with blueprint_of(repo) as blueprint, blueprint.at_head().start(runtime=False) as replica:
+        replica.send(STOCK[0])
+        assert (items(replica), count(database)) == (2, 1)
+
+
 FINDER = """
     import importlib.util, sys
 
@@ -177,7 +190,7 @@ def test_a_service_that_needs_another_one_is_told_the_flag_that_lends_it(tmp_pat
         ):
             pass
     assert 'File "app.py", line 1' in raised.value.problem
-    assert f"connect to 127.0.0.1:{address[1]}" in raised.value.next_step
+    assert f"connect to `127.0.0.1:{address[1]}`" in raised.value.next_step
     assert "--replica-allow HOST:PORT" in raised.value.next_step
 
 

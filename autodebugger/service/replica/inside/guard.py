@@ -1,20 +1,19 @@
 """An audit hook that notes what was loaded, and refuses what leaves the replica.
 
-Under Landlock the kernel refuses too, and this adds the names of things. Without it, this is the
-only guard, and it cannot see what a C extension or another program does.
+On Linux the kernel and the supervisor refuse too, and this gives Python code a clearer error.
+Elsewhere it is the only guard, and it cannot see what a C extension or another program does.
 """
 
 from __future__ import annotations
 
 import _socket
-import errno
 import os
 import sys
 from contextlib import suppress
 from typing import Any, Callable  # noqa: UP035
 
 from .imports import digest
-from .plan import Plan, within
+from .plan import SHARED_MEMORY, Plan, spelled, within
 from .ports import LOCAL_NAMES, LOOPBACK
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -38,21 +37,18 @@ class _Guard:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
 
-    def refuse(self, action: str, target: str) -> None:
-        if "__pycache__" not in target and not within(target, self.plan.shared_bytecode):
-            self.plan.note("refused", action, target)
-        raise PermissionError(errno.EACCES, f"A replica may not {action}", target)
-
     def write(self, path: Any, follow: bool = True) -> None:
         if isinstance(path, int):
             return
         folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
         if folder in ("/dev", "/dev/fd", "/proc/self/fd"):
             return
+        if folder == SHARED_MEMORY and self.plan.supervised:
+            return
         real = os.path.join(os.path.realpath(folder), name)
         real = os.path.realpath(real) if follow else real
         if not self.plan.may_write(real):
-            self.refuse("write to", real)
+            self.plan.refuse("write to", real)
 
     def on_open(self, event: str, args: Any) -> None:
         if args[2] & _WRITING and args[0] != self.plan.notes:
@@ -76,17 +72,17 @@ class _Guard:
 
     def on_connect(self, event: str, args: Any) -> None:
         sock, address = args
-        if address is None:
+        if address is None or self.plan.dry_run:
             return
         if sock.family in LOOPBACK:
             host, port = address[:2]
             own = host in LOCAL_NAMES and port in self.plan.ports
             if not own and [host, port] not in self.plan.lent:
-                self.refuse("connect to", f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+                self.plan.refuse("connect to", spelled(host, port))
         elif sock.family == getattr(_socket, "AF_UNIX", None):
             path = os.fsdecode(address)
             if not path.startswith("\0") and not self.plan.may_write(os.path.realpath(path)):
-                self.refuse("connect to", path)
+                self.plan.refuse("connect to", path)
 
     def on_exec(self, event: str, args: Any) -> None:
         path = getattr(args[0], "co_filename", "")

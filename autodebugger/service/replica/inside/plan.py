@@ -3,13 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
-from typing import Any
+from typing import Any, NoReturn, TypedDict
+
+SHARED_MEMORY = os.path.realpath("/dev/shm")
 
 
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
+
+
+def spelled(host: str, port: int) -> str:
+    """An address as people write it. A Unix socket has a path for its host, and no port."""
+    if host.startswith(("/", "@")):
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class Access(TypedDict):
+    """Which databases a replica may open at one allowed endpoint."""
+
+    live: list[list[str]]
+    """The kind and name of each that the live service is known to use there."""
+    scratch: list[str]
+    separate: list[str]
+    """The kinds of server for which this is known to be another than the live service's."""
+    local: bool
 
 
 class Plan:
@@ -19,12 +40,18 @@ class Plan:
     folder: str
     root: str
     temp: str
+    shared_memory: str
+    landlock: int
+    supervised: bool
     kernel_guards_files: bool
     environments: list[str]
     writable: list[str]
     live_port: int
     ports: list[int]
     lent: list[list[Any]]
+    dns: bool
+    access: dict[str, Access]
+    dry_run: bool
     shared_bytecode: str
     own_bytecode: str
     notes: str
@@ -33,8 +60,10 @@ class Plan:
     @classmethod
     def read(cls) -> Plan | None:
         path = os.environ.get("AUTODEBUGGER_REPLICA")
-        if not path:
-            return None
+        return cls.load(path) if path else None
+
+    @classmethod
+    def load(cls, path: str) -> Plan:
         plan = cls()
         with open(path, encoding="utf-8") as file:
             vars(plan).update(json.load(file))
@@ -44,6 +73,11 @@ class Plan:
         # Opened each time, because servers close the descriptors that they did not open.
         with contextlib.suppress(OSError), open(self.notes, "ab", buffering=0) as file:
             file.write(json.dumps([kind, *details]).encode() + b"\n")
+
+    def refuse(self, action: str, target: str) -> NoReturn:
+        if "__pycache__" not in target and not within(target, self.shared_bytecode):
+            self.note("refused", action, target)
+        raise PermissionError(errno.EACCES, f"A replica may not {action}", target)
 
     def may_write(self, real_path: str) -> bool:
         return any(within(real_path, allowed) for allowed in self.writable)
