@@ -89,6 +89,11 @@ class Instrumenter:
         spec = node.args
         every = [*spec.posonlyargs, *spec.args, spec.vararg, *spec.kwonlyargs, spec.kwarg]
         start = [self._stored("param", a, a.arg) for a in every if a is not None]
+        if checks := {s.lineno for s in body if hasattr(s, "recompiled")}:
+            # A type checker reads the arguments first, at the line that it gave to its check.
+            own = [s for s in body if not hasattr(s, "injected")][:1]
+            start += [self._note("line", s) for s in own if s.lineno in checks]
+            start += [self._stored("name", a, a.arg) for a in every if a is not None]
         escape = [_say(hooks.ERROR, self._site("raise", node), node), _at(ast.Raise(), node)]
         handler = _at(ast.ExceptHandler(None, None, escape), node)
         guarded = _at(ast.Try(self._block(body), [handler], [], []), node)

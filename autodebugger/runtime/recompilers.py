@@ -87,5 +87,5 @@ def _marked(tree: Any, known: set[tuple[Any, ...]]) -> Any:
 
     for node in _nodes(ast.fix_missing_locations(tree)):
         if _key(node) not in known:
-            node.injected = True
+            node.injected = node.recompiled = True
     return tree
