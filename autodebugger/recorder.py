@@ -26,7 +26,7 @@ from autodebugger.journal.rules import find_rule, rule
 from autodebugger.journal.store import MemoryStore
 from autodebugger.journal.trace.graphfile import export
 from autodebugger.redaction import Redactor
-from autodebugger.userfiles import write_whole
+from autodebugger.storage import save_view
 
 __all__ = ["Agent", "Recorder", "Value", "rule"]
 
@@ -76,7 +76,7 @@ class Recorder:
         with self._lock:
             text = json.dumps(export(self._store, self._run_id), indent=2)
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(self._path, f"{text}\n".encode())
+            save_view(self._path, f"{text}\n", self._redactor)
 
     def __enter__(self) -> Self:
         return self

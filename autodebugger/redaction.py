@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from autodebugger.runtime.secrets import MARK, Rules, is_card, is_placeholder
+from autodebugger.runtime.secrets import MARK, Rules, as_captured, is_card, is_placeholder
 
 __all__ = ["MARK", "Redactor"]
 
@@ -33,9 +33,13 @@ class Redactor(Rules):
 
     def text(self, text: str) -> str:
         """Return `text` without its secrets."""
+        return super().text(self.without_known(text))
+
+    def without_known(self, text: str) -> str:
+        """Return `text` without the secrets that were learnt."""
         for secret in self._known:
             text = text.replace(secret, MARK)
-        return super().text(text)
+        return text
 
     def data(self, data: Any) -> Any:
         """Return JSON data without its secrets, at any depth. Containers keep their shape."""
@@ -98,6 +102,7 @@ def _is_blank_capture(data: dict[Any, Any]) -> bool:
 
 
 def _spellings(secret: str) -> set[str]:
-    """A secret as it is, and as a URL or JSON would spell it."""
+    """A secret as it is, and as a capture, a URL or JSON would spell it."""
     raw = secret.encode(errors="replace")
-    return {secret, quote(raw, safe=""), quote_plus(raw), json.dumps(secret)[1:-1]}
+    escaped = json.dumps(secret)[1:-1]
+    return {secret, as_captured(secret), quote(raw, safe=""), quote_plus(raw), escaped}

@@ -31,10 +31,11 @@ from autodebugger.journal.ledger import Held
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import run_outcome
+from autodebugger.redaction import Redactor
 from autodebugger.repair.archive import patch_file
+from autodebugger.storage import save_view
 from autodebugger.tools.causal import decide
 from autodebugger.tools.run import Run
-from autodebugger.userfiles import write_whole
 
 REPORT = "report.md"
 
@@ -172,7 +173,7 @@ def finish_run(run: Run, *, interrupted: bool = False, error: str = "") -> Resul
     )
     commits = [event.id for event, _ in facts(events, Committed)]
     decide(run, finished, _grounds(events, found), run_outcome, parents=commits[-1:])
-    return _write(list(events), *paths)
+    return _write(list(events), *paths, run.redactor)
 
 
 def _grounds(events: Sequence[Event], found: Findings) -> dict[str, str]:
@@ -198,7 +199,7 @@ def stored_result(events: Sequence[Event], results: Path) -> Result:
         paths = Path(found.finished.transcript), Path(found.finished.report)
         if all(path.is_file() for path in paths):
             return Result.of(events, *paths)
-    return _write(events, *_claim(results, found))
+    return _write(events, *_claim(results, found), Redactor())
 
 
 def _claim(results: Path, found: Findings) -> tuple[Path, Path]:
@@ -211,11 +212,13 @@ def _claim(results: Path, found: Findings) -> tuple[Path, Path]:
         raise _unwritable(error, found.run_id) from error
 
 
-def _write(events: Sequence[Event], transcript_path: Path, report_path: Path) -> Result:
+def _write(
+    events: Sequence[Event], transcript_path: Path, report_path: Path, redactor: Redactor
+) -> Result:
     found = Findings.of(events)
     for path, text in ((transcript_path, transcript(events)), (report_path, report(events))):
         try:
-            write_whole(path, text.encode())
+            save_view(path, text, redactor)
         except OSError as error:
             raise _unwritable(error, found.run_id) from error
     return Result.of(events, transcript_path, report_path)

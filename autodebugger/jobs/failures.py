@@ -51,17 +51,20 @@ def explain(error: Exception, redactor: "Redactor | None" = None) -> str:
     # Every command imports this module, and few get here.
     import tempfile
     import traceback
+    from pathlib import Path
 
     from autodebugger.redaction import Redactor
+    from autodebugger.storage import save_text
 
     redactor = redactor or Redactor()
     redactor.learn(os.environ)
     what = one_line(redactor.text(f"{type(error).__name__}: {error}"), 200)
     try:
         descriptor, path = tempfile.mkstemp(prefix="autodebugger-error-", suffix=".log")
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(f"Python {sys.version} on {sys.platform}\n")
-            file.write(plain(redactor.text("".join(traceback.format_exception(error)))))
+        os.close(descriptor)
+        # Redacted before control characters are spelled out, which could split a secret.
+        trace = plain(redactor.without_known("".join(traceback.format_exception(error))))
+        save_text(Path(path), f"Python {sys.version} on {sys.platform}\n{trace}", redactor)
         where = f"The details, for a bug report, are in {path}"
     except OSError as unwritable:
         where = f"Its log could not be saved: {unwritable.strerror}."

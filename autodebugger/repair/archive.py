@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal, Self
@@ -12,12 +12,15 @@ from typing import Final, Literal, Self
 from pydantic import BaseModel
 
 from autodebugger.codebase.files import inside_repo
-from autodebugger.codebase.git import try_git
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.formats import refuse_newer
+from autodebugger.redaction import Redactor
+from autodebugger.repos import try_git
+from autodebugger.storage import Exact, save_json
 
 FORMAT: Final = 1
+_WITHOUT_CONTEXT = "A secret lies next to a change: use `git apply --unidiff-zero`.\n\n"
 
 
 @dataclass(frozen=True)
@@ -101,17 +104,20 @@ def patch_file(folder: Path, patch_id: str) -> Path:
     return folder / f"{patch_id}.patch"
 
 
-def save(folder: Path, kept: Kept) -> None:
-    stored = _Stored(
-        files=[_File.of(change) for change in kept.patch.changes],
-        test=_File.of(kept.test) if kept.test else None,
-        doubt=kept.doubt,
-        verified_on=kept.verified_on,
-    )
+def save(folder: Path, kept: Kept, redactor: Redactor | None = None) -> None:
+    """The lines that change are exact, since they must apply. Nothing else holds a secret."""
+    redactor = redactor or Redactor()
+    stored = {
+        "format": FORMAT,
+        "files": Exact([_File.of(change).model_dump() for change in kept.patch.changes]),
+        "test": Exact(_File.of(kept.test).model_dump() if kept.test else None),
+        "doubt": kept.doubt,
+        "verified_on": kept.verified_on,
+    }
     file = patch_file(folder, kept.patch.id)
     try:
-        file.write_bytes("".join(map(_git_diff, kept.with_test.changes)).encode("latin-1"))
-        file.with_suffix(".patch.json").write_text(stored.model_dump_json(), encoding="utf-8")
+        file.write_bytes(_for_git(kept.with_test.changes, redactor).encode("latin-1"))
+        save_json(file.with_suffix(".patch.json"), stored, redactor)
     except OSError as error:
         raise UnreachableError(
             f"Cannot save the patch in {folder}: {error.strerror}.", "Check that the disk has room."
@@ -139,7 +145,18 @@ def load(folder: Path, patch_id: str, repo: Path) -> Kept:
     return Kept(patch, test, stored.doubt, stored.verified_on)
 
 
-def _git_diff(change: FileChange) -> str:
+def _for_git(changes: Sequence[FileChange], redactor: Redactor) -> str:
+    """With as many lines of context as hold no secret."""
+    for context in (3, 2, 1):
+        diff = "".join(_git_diff(change, context) for change in changes)
+        around = (line[1:] for line in _lines(diff.encode("latin-1")) if line[0] == " ")
+        shown = "".join(around).encode("latin-1").decode(errors="replace")
+        if redactor.text(shown) == shown:
+            return diff
+    return _WITHOUT_CONTEXT + "".join(_git_diff(change, 0) for change in changes)
+
+
+def _git_diff(change: FileChange, context: int) -> str:
     old, new = (_quoted(f"{side}/{change.path}") for side in "ab")
     lines = [f"diff --git {old} {new}\n"]
     if change.before is None:
@@ -148,7 +165,9 @@ def _git_diff(change: FileChange) -> str:
     elif change.after is None:
         new = "/dev/null"
         lines.append("deleted file mode 100644\n")
-    for line in difflib.unified_diff(_lines(change.before), _lines(change.after), old, new):
+    for line in difflib.unified_diff(
+        _lines(change.before), _lines(change.after), old, new, n=context
+    ):
         lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines)
 

@@ -137,8 +137,7 @@ class Rules:
     def beginning(self, text: str, length: int) -> str:
         """The first `length` characters, redacted, at a cost that does not grow with `text`."""
         if is_key(text):
-            # Its start tells one digest from another, and is no help in guessing a key.
-            return (text[:_SHOWN_OF_A_KEY] + MARK if self.text(text) == text else MARK)[:length]
+            return (as_captured(text) if self.text(text) == text else MARK)[:length]
         # A secret that straddles the cut is only recognised with what follows it.
         ahead = 300
         if len(text) <= length + ahead:
@@ -197,8 +196,9 @@ def without_copies(document: str, secrets: Iterable[str]) -> str:
     """A snapshot's JSON without these secrets, where other variables hold them too."""
     # Longest first, so that a secret inside another leaves no remainder.
     for secret in sorted(secrets, key=len, reverse=True):
-        if quoted(secret)[1:-1] in document and not _is_common(secret):
-            document = _compiled(_SHOWN_TEXT).sub(partial(_without, secret), document)
+        for copy in (secret, as_captured(secret)):
+            if quoted(copy)[1:-1] in document and not _is_common(secret):
+                document = _compiled(_SHOWN_TEXT).sub(partial(_without, copy), document)
     return document
 
 
@@ -215,6 +215,11 @@ def is_key(text: str) -> bool:
     if text.islower() or text.isupper():
         return len(text) >= 32 and text.isalnum() and len(_compiled(r"\d+").findall(text)) > 3
     return _is_random(text)
+
+
+def as_captured(text: str) -> str:
+    """Of a key only the start, which tells one digest from another and helps nobody to guess."""
+    return text[:_SHOWN_OF_A_KEY] + MARK if is_key(text) else text
 
 
 def is_card(number: int) -> bool:

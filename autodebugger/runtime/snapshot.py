@@ -17,7 +17,7 @@ from .expressions import Expression, ExpressionError, Template, describe_failure
 from .outbox import Outbox
 from .probe_file import ProbeError, Spec
 from .request_secrets import RequestSecrets, may_hold_request
-from .secrets import MARK, without_copies
+from .secrets import MARK, as_captured, without_copies
 
 MAX_FRAMES = 50
 _PART_BYTES = 128 * 1024
@@ -85,7 +85,7 @@ class Composer:
         # As far as a capture would show them, so that one that was cut short is found too.
         self._shown = shown = limits.characters
         held = [secret[:shown] for secret in self._rules.held_in(os.environ.copy().items())]
-        self._known = [(secret, quoted(secret)[1:-1]) for secret in held]
+        self._known = [(s, quoted(copy)[1:-1]) for s in held for copy in {s, as_captured(s)}]
 
     def place(self, path: str, function: str, version: int) -> None:
         location: dict[str, Any] = {"file": self.shown(path)}

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from autodebugger.errors import InputError
 from autodebugger.formats import refuse_newer
+from autodebugger.storage import save_json
 from autodebugger.tools.gathered import Gathered
 from autodebugger.tools.run import Run, acting
 
@@ -39,11 +40,10 @@ def deliver(run: Run, result: Result, response_format: str) -> Result:
     handle = f"{FOLDER}/{call}-{tool}.json"
     summary = " ".join([result.summary, *remarks])
     whole = result.model_copy(update={"summary": summary, "handle": handle})
-    data = run.redactor.data(whole.model_dump(mode="json"))
+    document = {"format": FORMAT, "tool": tool, "result": whole.model_dump(mode="json")}
     try:
         (run.folder / FOLDER).mkdir(mode=0o700, exist_ok=True)
-        document = json.dumps({"format": FORMAT, "tool": tool, "result": data})
-        (run.folder / handle).write_text(document + "\n", encoding="utf-8")
+        save_json(run.folder / handle, document, run.redactor)
     except OSError as error:
         run.say(f"Cannot keep the whole result of {tool}: {error.strerror}.", warning=True)
         return whole.model_copy(update={"handle": ""})

@@ -9,6 +9,7 @@ from pathlib import Path
 from autodebugger.errors import RefusedError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Approval
+from autodebugger.storage import append_json, open_private
 from autodebugger.tools.run import Run
 
 FORMAT = 1
@@ -24,7 +25,7 @@ def audit_path(run: Run) -> Path:
 def audit(
     run: Run, call: Event, within: Sequence[Event], result: Event, failure: BaseException | None
 ) -> None:
-    """Append a finished call. It is taken from the journal's events, so it is redacted."""
+    """Append a finished call, as the journal's events have it."""
     approvals = [
         {name: event.payload[name] for name in ("question", "granted", "approver")}
         for event in within
@@ -46,7 +47,7 @@ def audit(
         "ms": result.payload["ms"],
     }
     try:
-        _append(audit_path(run), f"{json.dumps(entry)}\n".encode())
+        append_json(audit_path(run), entry, run.redactor)
     except OSError as error:  # The call has happened, and the journal has it.
         log.warning("Cannot write to %s: %s.", audit_path(run), error.strerror)
 
@@ -54,7 +55,7 @@ def audit(
 def need_audit(run: Run) -> None:
     """Refuse to do something risky that the audit could not take."""
     try:
-        _append(audit_path(run), b"")
+        os.close(open_private(audit_path(run), os.O_WRONLY | os.O_APPEND | os.O_CREAT))
     except OSError as error:
         raise RefusedError(
             f"Nothing was run, because {audit_path(run)} cannot be written: {error.strerror}.",
@@ -68,13 +69,3 @@ def _outcome(failure: BaseException | None) -> str:
     if isinstance(failure, RefusedError):
         return "refused"
     return "failed" if isinstance(failure, Exception) else "interrupted"
-
-
-def _append(path: Path, line: bytes) -> None:
-    def private(name: str, flags: int) -> int:
-        # A link that came with a clone would send our writes wherever its author chose.
-        return os.open(name, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
-
-    # One unbuffered write in append mode, so that the lines of several processes stay whole.
-    with open(path, "ab", buffering=0, opener=private) as file:
-        file.write(line)

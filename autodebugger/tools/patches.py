@@ -128,7 +128,7 @@ def verdict_on(run: Run, patch_id: str) -> Verdict | None:
 
 
 def _keep(run: Run, kept: Kept) -> None:
-    archive.save(run.folder, kept)
+    archive.save(run.folder, kept, run.redactor)
     _held(run)[kept.patch.id] = kept
 
 

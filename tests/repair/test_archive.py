@@ -2,6 +2,7 @@ import pytest
 
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.errors import InputError
+from autodebugger.redaction import Redactor
 from autodebugger.repair import archive
 from tests.support.repos import git, make_repo
 
@@ -58,3 +59,22 @@ def test_a_saved_patch_that_was_edited_is_not_the_verified_one(repo):
     stored.write_text(stored.read_text().replace("x = 2", "x = 9"))
     with pytest.raises(InputError, match="changed after it was verified"):
         archive.load(repo.parent, KEPT.patch.id, repo)
+
+
+@pytest.mark.parametrize(("gap", "options"), [(0, ["--unidiff-zero"]), (1, []), (2, [])])
+def test_a_secret_near_a_change_or_in_a_doubt_is_not_stored(tmp_path, gap, options):
+    rest = b"\n" * gap + b"PAY_PASSWORD = 'Planted-1'\n"
+    change = FileChange("settings.py", b"a = 0\nPRICE = 7\n" + rest, b"a = 0\nPRICE = 8\n" + rest)
+    kept = archive.Kept(Patch((change,)), doubt="To 'confirm=Planted-2' another answers 400.")
+    redactor = Redactor()
+    redactor.learn({"password": "Planted-2"})
+    archive.save(tmp_path, kept, redactor)
+    repo = make_repo(tmp_path / "repo", {change.path: change.before})
+
+    assert not any(b"Planted" in file.read_bytes() for file in tmp_path.glob("*.patch*"))
+    restored = archive.load(tmp_path, kept.patch.id, repo)
+    assert (restored.patch, restored.doubt) == (kept.patch, redactor.text(kept.doubt))
+    file = archive.patch_file(tmp_path, kept.patch.id)
+    assert ("--unidiff-zero" in file.read_text()) == bool(options)
+    git(repo, "apply", *options, file)
+    assert (repo / change.path).read_bytes() == change.after

@@ -12,8 +12,9 @@ from autodebugger.investigation.memory.planning import run_files
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunFinished, ToolResult, Verdict
 from autodebugger.journal.facts.memory import Lesson
+from autodebugger.storage import save_view
 from autodebugger.tools.run import Run
-from autodebugger.userfiles import decode, write_whole
+from autodebugger.userfiles import decode
 
 MARK = "<!-- autodebugger, format 1. Kept from the journal: edits are lost. -->\n"
 LOCK = ".lock"
@@ -71,5 +72,5 @@ class _Writer:
             if self._written.get(path) == text or (os.path.lexists(path) and not is_ours(path)):
                 continue
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            write_whole(path, f"{MARK}\n{text}\n".encode())
+            save_view(path, f"{MARK}\n{text}\n", self._run.redactor)
             self._written[path] = text
