@@ -6,16 +6,21 @@ that it has seen, and walks JSON data.
 
 import json
 import re
+import threading
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from autodebugger.runtime.secrets import MARK, Rules, as_captured, is_card, is_placeholder
+from autodebugger.runtime.secrets import MARK, Rules, as_captured, is_card, is_placeholder, is_short
 
 __all__ = ["MARK", "Redactor"]
 
 DEEPEST = 100
+MOST_LITERALS = 200
+
+_ASSIGNED = re.compile(r"""[\w"'\]]+(?:: [^=]+)? = \w{0,2}["']""")
+_PASSWORD = re.compile(r"(?i)(?:passw(?:or)?d|passphrase|secret|secret_?key)$")
 
 
 class Redactor(Rules):
@@ -24,12 +29,26 @@ class Redactor(Rules):
     def __init__(self, names: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         super().__init__(names, patterns)
         self._known: tuple[str, ...] = ()
+        self._literals: set[str] = set()
+        self._learning = threading.Lock()
 
     def learn(self, named: Mapping[str, str]) -> None:
         """Remember the values under secret names, such as in headers or an environment."""
         spellings = {each for secret in self.held_in(named.items()) for each in _spellings(secret)}
         # Longest first, so that a secret inside another leaves no remainder.
-        self._known = tuple(sorted({*self._known, *spellings}, key=len, reverse=True))
+        with self._learning:
+            self._known = tuple(sorted({*self._known, *spellings}, key=len, reverse=True))
+
+    def _met(self, name: str, value: str, written: str) -> None:
+        """Learn a secret that is written into source code: evidence quotes it without its name."""
+        if value in self._literals or len(self._literals) >= MOST_LITERALS:
+            return
+        # Plain words are more often the name of a cookie or a header than its value.
+        is_words = re.fullmatch(r"[A-Za-z_ .:/-]*", value)
+        is_name = is_words and (self.is_secret(value) or not _PASSWORD.search(name))
+        if _ASSIGNED.match(written) and not is_name and not is_short(value):
+            self._literals.add(value)
+            self.learn({"password": value})
 
     def text(self, text: str) -> str:
         """Return `text` without its secrets."""
@@ -103,6 +122,8 @@ def _is_blank_capture(data: dict[Any, Any]) -> bool:
 
 def _spellings(secret: str) -> set[str]:
     """A secret as it is, and as a capture, a URL or JSON would spell it."""
+    if is_short(secret):
+        return {f"'{secret}'"}
     raw = secret.encode(errors="replace")
     escaped = json.dumps(secret)[1:-1]
     return {secret, as_captured(secret), quote(raw, safe=""), quote_plus(raw), escaped}

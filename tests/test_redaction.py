@@ -289,6 +289,21 @@ def test_short_and_common_values_are_not_learned():
     assert redactor.text(text) == text
 
 
+def test_a_pin_or_a_word_is_sought_only_as_a_whole_string():
+    redactor = Redactor()
+    redactor.learn({"pin": "7391", "password": "swordfish", "new_password": "password"})
+    text = "['7391', 'swordfish', 'password'] after 7391 ms"
+    assert redactor.text(text) == f"[{MARK}, {MARK}, 'password'] after 7391 ms"
+
+
+def test_a_secret_seen_in_source_is_hidden_where_it_is_quoted_without_its_name():
+    redactor = Redactor()
+    redactor.text('KEY_ID = "k-1234"\nAPI_KEY = "k-5678"\npassword: str = "corner-shop"\n')
+    redactor.text('AUTH_COOKIE = "user_id"\nNEW_PASSWORD = "new_password"\n')
+    text = "k-1234 k-5678 corner-shop user_id new_password"
+    assert redactor.text(text) == f"k-1234 {MARK} {MARK} user_id new_password"
+
+
 PIECES = [*"=:\"'\\&?@,;() \n-", "password", "token", "Cookie", "a1b2c3", "://", "Bearer ", "eyJ"]
 
 

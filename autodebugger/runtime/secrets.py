@@ -126,7 +126,8 @@ class Rules:
                     found.add(value.rpartition(" ")[2])
             if "@" in value and (password := _compiled(_ADDRESS_PASSWORD).match(value)):
                 found.update((password[1], unquote(password[1])))
-        return {secret for secret in found if not _is_common(secret)}
+        # A password that is `password` is as often the name of a field.
+        return {s for s in found if not _is_common(s) and not (is_short(s) and self.is_secret(s))}
 
     def _in_cookies(self, header: str) -> Iterable[str]:
         for cookie in header.split(";"):
@@ -189,7 +190,11 @@ class Rules:
                 if form and value is not None and self.is_secret(name[0], value):
                     pieces += [text[done : form.start()], _masked(form)]
                     done = form.end()
+                    self._met(name[0], value, form[0])
         return "".join(pieces) + text[done:]
+
+    def _met(self, name: str, value: str, written: str) -> None:
+        """`text` has hidden a value for its name. Inside the service, nothing is kept of it."""
 
 
 def without_copies(document: str, secrets: Iterable[str]) -> str:
@@ -203,7 +208,9 @@ def without_copies(document: str, secrets: Iterable[str]) -> str:
 
 
 def _without(secret: str, shown: re.Match[str]) -> str:
-    return shown[1] + quoted(json.loads(shown[2]).replace(secret, MARK))
+    text = json.loads(shown[2])
+    sought = f"'{secret}'" if is_short(secret) and text != secret else secret
+    return shown[1] + quoted(text.replace(sought, MARK))
 
 
 def is_key(text: str) -> bool:
@@ -249,6 +256,11 @@ def _is_ordinary(value: Any, rule: _ByValue) -> bool:
 def is_placeholder(text: str) -> bool:
     """Tell whether this only stands for a secret, as `${TOKEN}` does."""
     return bool(_compiled(_built_in()["placeholder"]).fullmatch(text))
+
+
+def is_short(secret: str) -> bool:
+    """Tell whether this could be part of ordinary text, as a PIN or a word could."""
+    return bool(_compiled(_built_in()["common"]["short"]).fullmatch(secret))
 
 
 def _is_common(secret: str) -> bool:
