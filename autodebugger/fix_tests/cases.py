@@ -77,4 +77,4 @@ class CommandRun:
 def error_in(text: str) -> str:
     """The type of the last exception that a traceback or a message names, if any."""
     names: list[str] = [name for name in _RAISED.findall(text) if _EXCEPTION.search(name)]
-    return names[-1] if names else "AssertionError" * text.startswith("assert")
+    return names[-1] if names else ("AssertionError" if text.startswith("assert") else "")

@@ -137,7 +137,7 @@ class Loop:
             return f"{MOST_SAME} approaches in a row left the same failures.{advice}"
         if attempts == MOST_ATTEMPTS:
             return f"{MOST_ATTEMPTS} attempts have not made the command pass."
-        return "The budget ran out; --budget gives more." * (self._left <= 0)
+        return "The budget ran out; --budget gives more." if self._left <= 0 else ""
 
     @property
     def _left(self) -> float:

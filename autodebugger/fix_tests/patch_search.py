@@ -115,7 +115,7 @@ def search(run: Run, referee: Referee, target: FailureGroup, seconds: float, par
 def _verify(run: Run, referee: Referee, found: Found, searched: str) -> None:
     study, place = evidence.study(run), Place(found.file, found.line)
     source = one_line(study.code.line(place), 80)
-    hidden = f" A fault at {referee.stone_at} hid this one." * bool(referee.stone_at)
+    hidden = f" A fault at {referee.stone_at} hid this one." if referee.stone_at else ""
     trial = put_to_test(
         run,
         found.patch,

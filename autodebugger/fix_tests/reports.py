@@ -80,7 +80,7 @@ def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case
         case = Case(
             line["name"],
             line["outcome"],
-            line.get("error", "Failed" * (line["outcome"] == "failed")),
+            line.get("error", "Failed" if line["outcome"] == "failed" else ""),
             line.get("message", ""),
             line.get("details", ""),
             line["file"],

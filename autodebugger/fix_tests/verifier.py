@@ -65,7 +65,7 @@ class Reproduced:
         why = (
             self.copy.refusal or "A failure may come and go, or need what a copy lacks, as `.git`."
         )
-        ending = f" In the copy the command ends with: {last}" * bool(last and not shown)
+        ending = f" In the copy the command ends with: {last}" if last and not shown else ""
         return (
             f"The repo has {failing}, and an unpatched copy shows {shown or 'none'}. {why}{ending}"
         )
@@ -162,7 +162,7 @@ def _failed(rungs: Sequence[Rung]) -> bool:
 
 def _some(names: Collection[str]) -> str:
     more = len(names) - _NAMED
-    return ", ".join([*names][:_NAMED]) + f" and {more} more" * (more > 0)
+    return ", ".join([*names][:_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _replay(patch: Patch, mended: list[str], before: Mapping[str, Case], after: CommandRun) -> Rung:
@@ -177,7 +177,7 @@ def _replay(patch: Patch, mended: list[str], before: Mapping[str, Case], after: 
         evidence = f"\n{case.name}: {case.details or case.message}" if case else ""
         return Check.REPLAY.failed(f"With the patch, all that failed still does.{evidence}")
     loaded = [change.path for change in patch.changes if change.path in after.loaded]
-    proof = f" It loaded the patch's {', '.join(loaded)}." * bool(loaded)
+    proof = f" It loaded the patch's {', '.join(loaded)}." if loaded else ""
     return Check.REPLAY.passed(f"Run cold, the command no longer fails on {_some(mended)}.{proof}")
 
 
@@ -203,7 +203,7 @@ def _dropped(before: CommandRun, after: CommandRun) -> list[str]:
 
 def _regression(mended: list[str], after: CommandRun) -> Rung:
     if tests := [name for name in mended if name in after.passed]:
-        more = f" So it is with {len(tests) - 1} more." * (len(tests) > 1)
+        more = f" So it is with {len(tests) - 1} more." if len(tests) > 1 else ""
         return Check.REGRESSION_TEST.passed(
             f"{tests[0]} fails before the patch and passes after it.{more}"
         )

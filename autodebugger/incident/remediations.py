@@ -127,7 +127,9 @@ def _lacks(name: str, action: Remediation, settings: Settings) -> str:
     missing = [f"a {field}" for field in ("command", "risk") if not getattr(action, field)]
     missing += [f"choices.{each}" for each, values in _choices(action).items() if not values]
     if name not in settings.remediations:
-        return f"a table [remediations.{name}]" + f" with {' and '.join(missing)}" * bool(missing)
+        return f"a table [remediations.{name}]" + (
+            f" with {' and '.join(missing)}" if missing else ""
+        )
     return " and ".join(missing)
 
 

@@ -100,7 +100,7 @@ class SourceServer:
         status, system = answer.status_code, self.system
         said = f"{status}: {one_line(reason, 400).rstrip('.') or answer.reason_phrase}."
         if status in (401, 403):
-            tenant = " With several tenants, set loki_tenant." * (system == "loki")
+            tenant = " With several tenants, set loki_tenant." if system == "loki" else ""
             return UnreachableError(
                 f"{self} refused the credentials with {said}",
                 f"Set {system}_token, or {system}_user and {system}_password.{tenant}",

@@ -162,7 +162,7 @@ def reading_command(command: str, settings: Settings, *, local: bool) -> list[st
     else:
         for number, operand in enumerate(operands):
             if number >= program.most or not (operand and re.fullmatch(program.operands, operand)):
-                hint = "Paths must be absolute." * program.operands.startswith("/")
+                hint = "Paths must be absolute." if program.operands.startswith("/") else ""
                 raise RefusedError(f"{operand!r} is not an allowed argument of {name}.", hint)
     options = [program.respelled.get(word, word) for word in parsed.option_words]
     # ip takes its options before the verb, and docker after it.

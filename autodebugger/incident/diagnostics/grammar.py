@@ -123,6 +123,8 @@ def _option(
         raise InputError(f"The option {option} of {name} needs a value.")
     is_apart = not option.startswith("--")
     if not re.fullmatch(pattern, value) or (is_apart and _LOOKS_LIKE_OPTION.match(value)):
-        choices = f"It takes {pattern.replace('|', ', ')}." * bool(re.fullmatch(r"[\w|]+", pattern))
+        choices = (
+            f"It takes {pattern.replace('|', ', ')}." if re.fullmatch(r"[\w|]+", pattern) else ""
+        )
         raise RefusedError(f"{value!r} is not allowed for {option} of {name}.", choices)
     return option, value

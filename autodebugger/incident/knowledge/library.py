@@ -95,7 +95,9 @@ class Library:
             ids = ", ".join(document.runbook.id for document in self.documents[:20])
             return Guide(summary=f"No runbook fits. There are: {ids}.", sources=self.reports)
         runbook = _with_excerpt(*found[0], topic)
-        causes = f", with checks for {counted(len(runbook.causes), 'cause')}" * bool(runbook.causes)
+        causes = (
+            f", with checks for {counted(len(runbook.causes), 'cause')}" if runbook.causes else ""
+        )
         return Guide(
             summary=f"{runbook.title} ({runbook.path}){causes}.",
             sources=self.reports,

@@ -82,7 +82,7 @@ def find_patterns(
         verdict = f"New or rising since {shown(split)}: {_named(problems[:3])}."
     else:
         verdict = "No warning or error is new or rising."
-    verdict = f"{counted(len(patterns), 'pattern')}. {verdict}" * bool(patterns)
+    verdict = f"{counted(len(patterns), 'pattern')}. {verdict}" if patterns else ""
     return found.model_copy(update={"summary": _summary(found, "record", verdict)})
 
 

@@ -238,7 +238,9 @@ def _title(series: Series) -> str:
 def _summary(series: Sequence[Series], total: int, judged: bool) -> str:
     if not series:
         return "No series."
-    count = f"{total:,} series" + f", of which {len(series)} were kept" * (total > len(series))
+    count = f"{total:,} series" + (
+        f", of which {len(series)} were kept" if total > len(series) else ""
+    )
     changed = [
         f"{_title(each)} {', and '.join(said)}." for each in series if (said := _remarks(each))
     ]
@@ -253,6 +255,6 @@ def _summary(series: Sequence[Series], total: int, judged: bool) -> str:
     parts = [
         f"{count}.",
         *(changed or ["None changed."]),
-        f"{counted(spikes, 'spike')}." * bool(spikes),
+        f"{counted(spikes, 'spike')}." if spikes else "",
     ]
     return " ".join(filter(None, parts))

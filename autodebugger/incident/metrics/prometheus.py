@@ -204,7 +204,7 @@ def _promql(
         return f"sum by ({groups}) ({rates})"
 
     unit, factor = unit_of(name)
-    scaled = f" * {factor!r}" * (factor != 1)
+    scaled = f" * {factor!r}" if factor != 1 else ""
     if name.endswith("_bucket") and (quantile := re.search(r"p(\d\d+)", metric)):
         buckets = f"sum by (le, {groups}) (rate({chosen()}{span}))"
         return f"histogram_quantile(0.{quantile[1]}, {buckets}){scaled}", unit

@@ -56,7 +56,7 @@ def connect(
         unknown = "What it changed is not in the history."
         return Tie(summary=unknown, changes_behaviour=None, related=None)
     acting = [file for file in files if not is_inert(file)]
-    listed = ", ".join((acting or files)[:3]) + ", …" * (len(acting or files) > 3)
+    listed = ", ".join((acting or files)[:3]) + (", …" if len(acting or files) > 3 else "")
     if not acting:
         inert = f"It touches only documents and tests: {listed}."
         return Tie(summary=inert, changes_behaviour=False, related=False)
@@ -94,7 +94,11 @@ def _tie(hunk: Hunk, added: Sequence[tuple[int, str]], removed: Sequence[str], w
     if old and new:
         what = f"changes `{old[0]}` to `{new[0]}`"
     else:
-        what = "removes " * bool(old) + "adds " * bool(new) + ", ".join(f"`{t}`" for t in old + new)
+        what = (
+            ("removes " if old else "")
+            + ("adds " if new else "")
+            + ", ".join(f"`{t}`" for t in old + new)
+        )
     return Tie(
         summary=f"Its change to {hunk.file} {why}: it {what.strip() or 'moves blank lines'}.",
         changes_behaviour=True,
