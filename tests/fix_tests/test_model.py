@@ -1,5 +1,6 @@
 """A scripted model in the loop. It shows the plumbing and the guards, and no accuracy."""
 
+import json
 import sys
 from dataclasses import replace
 
@@ -16,8 +17,9 @@ from autodebugger.journal.findings import Findings
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.run import User
+from tests.support.command import command
 from tests.support.model_server import call, model_server, say
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import git, make_repo, make_run
 
 LINTER = """
     import sys
@@ -41,8 +43,8 @@ def helped(repo, argv, script, follow_up="", ended=None):
         model = choose_model(settings, None)
         with make_run(repo, settings) as run:
             run.record(RunStarted(command="fix-tests", repo=str(repo), model=str(model)))
-            command = as_service([sys.executable, *argv], repo, repo)
-            loop = fix_tests(run, command, 3000, lambda *given: ask_model(*given, model, print))
+            service = as_service([sys.executable, *argv], repo, repo)
+            loop = fix_tests(run, service, 3000, lambda *given: ask_model(*given, model, print))
             if follow_up:
                 with loop.following_up():
                     Fixer(run, model, 3000, print).follow_up(follow_up)
@@ -134,3 +136,19 @@ def test_a_model_gets_the_recording_and_cannot_get_round_a_test(tmp_path, monkey
     expected = ("edits the tests", "skips check_codes.py::test_code", "literal", "newly failed")
     assert all(words in detail for words, detail in zip(expected, failed, strict=True)), failed
     assert (found.outcome, tests.cycles[-1].approach) == ("fixed", "the model")
+
+
+def test_a_resumed_run_gives_its_message_to_the_same_agent(tmp_path):
+    repo = make_repo(tmp_path, {"lint.py": LINTER, "app.py": "import os\nsize = 1\n"})
+    script = [patch("app.py", "import os\n", ""), say("Done."), say("It was unused.")]
+    with model_server(script) as server:
+        how = {"cwd": repo, "env": server.env()}
+        first = command("fix-tests", "--yes", "--", sys.executable, "lint.py", **how)
+        assert first.returncode == 0, first.stdout + first.stderr
+        done = command("resume", "--message", "Why?", "--yes", "--commit", "--format=json", **how)
+
+    result, asked = json.loads(done.stdout), server.requests[-1]
+    assert (result["outcome"], result["tests"]["failing"]) == ("fixed", [])
+    assert git(repo, "show", f"{result['fix']['commit']}:app.py") == "size = 1"
+    assert "Why?" in asked.told[-1]
+    assert not [name for name in asked.tools if name.endswith("send_request")]
