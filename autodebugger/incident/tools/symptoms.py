@@ -65,13 +65,12 @@ def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Loo
     repro = scenario.repro
 
     def fault() -> str:
-        # Whoever approves the remediation is shown this check.
+        # Whoever approves the remediation is shown this check, and asked before it is polled.
         with nullcontext() if repro.may_change_data else repeating(run, repro):
-            return scenario.expect.missed_by(send_live(run, repro))
+            # A hang is an answer here: as an error, it would be taken for a restart and sent again.
+            return scenario.expect.missed_by(send_live(run, repro, may_hang=True))
 
-    if repro.may_change_data:
-        return Lookout(f"{repro} to {run.url}", fault, repeatable=False)
-    return Lookout(f"{repro} to {run.url}, repeatedly", fault)
+    return Lookout(f"{repro} to {run.url}", fault, repeatable=not repro.may_change_data)
 
 
 def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:

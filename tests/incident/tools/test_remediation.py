@@ -195,7 +195,7 @@ def test_the_runs_failing_request_is_the_check_by_default(site):
     with operator.run as run:
         run.url, run.scenario = url, Scenario(Request("GET", "/mended"), Expectation(status=200))
         done = execute(operator)
-    assert (done["outcome"], done["check"]) == ("resolved", f"GET /mended to {url}, repeatedly")
+    assert (done["outcome"], done["check"]) == ("resolved", f"GET /mended to {url}")
 
 
 @pytest.mark.parametrize(("answer", "sendings"), [(False, 1), (True, 6)])
