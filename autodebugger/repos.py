@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodebugger.errors import InputError, UnreachableError
-from autodebugger.programs import GIT_REDIRECTS, end_tree, environment
+from autodebugger.programs import GIT_REDIRECTS, end_tree
 
 # A repo may be someone else's, and `core.fsmonitor` names a program to run. Without optional
 # locks, `git status` leaves the user's index as it is.
 GIT = ("git", "-c", "core.fsmonitor=false", "--no-optional-locks")
-unredirected_environment = environment
 TIMEOUT = 600
 MAX_OUTPUT = 4000
 

@@ -24,13 +24,13 @@ def push_branch(
     repo: Path,
     branch: str,
     settings: Settings,
-    remote: str | None = None,
-    fix: str = "",
-    confirm: Callable[[str], bool] = lambda question: False,
+    remote: str | None,
+    fix: str,
+    confirm: Callable[[str], bool],
 ) -> str:
     """Push `branch` under its own name, never by force. Returns the name of the remote.
 
-    Any commit but `fix`, by default the last, that the remote lacks needs a yes from `confirm`.
+    Any commit but `fix` that the remote lacks needs a yes from `confirm`.
     """
     remote, ref = _choose_remote(repo, remote), f"refs/heads/{branch}"
     urls = run_git(repo, "remote", "get-url", "--push", "--all", "--", remote).text.splitlines()
@@ -51,7 +51,6 @@ def push_branch(
             f"Check {check}, or run `git push {remote} {branch}`.",
         )
 
-    fix = fix or run_git(repo, "rev-parse", ref).text
     unpublished: dict[str, str] = {}
     for url in urls:
         # By its name where we can, so that its own configuration applies.

@@ -78,7 +78,7 @@ def repo(tmp_path):
 
 
 def push(repo, settings, confirm=lambda question: True):
-    return push_branch(repo, "fix", settings, confirm=confirm)
+    return push_branch(repo, "fix", settings, None, git(repo, "rev-parse", "fix"), confirm)
 
 
 def pushed(repo):
@@ -204,7 +204,7 @@ import sys
 from pathlib import Path
 from autodebugger.codebase.push import push_branch
 from autodebugger.settings import Settings
-push_branch(Path.cwd(), "fix", Settings())
+push_branch(Path.cwd(), "fix", Settings(), None, "", bool)
 """
 
 

@@ -75,15 +75,17 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
                 dispatch(fixed, tool, {})
     assert (git(repo, "status", "--porcelain"), branches(tmp_path)) == ("", [])
 
-    with fixed.allowing("push"), pytest.raises(RefusedError, match="would also publish 1 other"):
-        dispatch(fixed, "push_branch", {})
-    git(repo, "push", "origin", "main")
+    person = User(confirm=lambda question: True, allowed=frozenset({"push"}))
+    with pytest.raises(RefusedError, match="would also publish 1 other"):
+        dispatch(replace(fixed, user=replace(person, yes=True)), "push_branch", {})
+    assert branches(tmp_path) == []
+    dispatch(replace(fixed, user=person), "push_branch", {})
 
     with fixed.allowing("apply", "push"):
         dispatch(fixed, "apply_patch", {})
         dispatch(fixed, "push_branch", {})
     assert HONEST in (repo / "prices.py").read_text()
-    assert branches(tmp_path) == [made.branch, "main"]
+    assert branches(tmp_path) == [made.branch]
     git(repo, "stash", "--include-untracked")
 
 

@@ -1,3 +1,0 @@
-from autodebugger.repos import try_git
-
-__all__ = ["try_git"]
