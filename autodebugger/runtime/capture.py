@@ -274,11 +274,9 @@ class Capturer:
         parts = []
         names, short, suspicious = self._ordinary_names, self._short, self._suspicious
         for name, obj in pairs:
-            if type(name) is not str:
-                continue
-            key = names.get(name)
+            key = names.get(name) if type(name) is str else None
             if key is None:
-                if path and name in BOOKKEEPING:
+                if type(name) is not str or (path and name in BOOKKEEPING):
                     continue
                 key = quoted(self._rules.beginning(name, 200)) + ":"
                 if self._rules.is_secret(name):

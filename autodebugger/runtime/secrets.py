@@ -156,9 +156,12 @@ class Rules:
         groups = [*_built_in()["shapes"], _built_in()["named"]]
         hints = sorted({hint for group in groups for hint in group["hints"]})
         before = _built_in()["hints"]["before"]
-        return _compiled(
-            "|".join(re.escape(h) + (f"(?={before[h]})" if h in before else "") for h in hints)
-        )
+        # Grouped by their first character, so that a search tries few of them at each place.
+        rests: dict[str, list[str]] = {}
+        for hint in hints:
+            ahead = f"(?={before[hint]})" if hint in before else ""
+            rests.setdefault(re.escape(hint[0]), []).append(re.escape(hint[1:]) + ahead)
+        return _compiled("|".join(f"{first}(?:{'|'.join(r)})" for first, r in rests.items()))
 
     def _judge(self, name: str) -> bool | _ByValue:
         words, letters = _words(name), _letters(name)
@@ -201,7 +204,7 @@ def without_copies(document: str, secrets: Iterable[str]) -> str:
     """A snapshot's JSON without these secrets, where other variables hold them too."""
     # Longest first, so that a secret inside another leaves no remainder.
     for secret in sorted(secrets, key=len, reverse=True):
-        for copy in (secret, as_captured(secret)):
+        for copy in {secret, as_captured(secret)}:
             if quoted(copy)[1:-1] in document and not _is_common(secret):
                 document = _compiled(_SHOWN_TEXT).sub(partial(_without, copy), document)
     return document
