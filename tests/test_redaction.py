@@ -111,6 +111,14 @@ def test_nearly_every_random_token_in_a_path_goes():
     assert sum(token in Rules().text(f"/d/{token}") for token in tokens) < 10
 
 
+def test_a_folder_with_a_random_name_is_no_token(tmp_path):
+    (folder := tmp_path / "Zk3pQ8vN2xLw7RtY5bHc9MdA").mkdir()
+    text = f"GET {folder}/app.py"
+    assert Redactor().text(text) == text
+    folder.rmdir()
+    assert Redactor().text(text) == text.replace(folder.name, MARK)
+
+
 def test_no_timestamp_is_taken_for_a_card():
     chance = random.Random(1)
     moments = [chance.uniform(1e9, 2.2e9) for _ in range(500)]
@@ -221,6 +229,7 @@ def test_awkward_secrets_go_whole(side, text, expected):
         "GET /orders/550e8400-e29b-41d4-a716-446655440000/Q3SalesReport2024Final.pdf",
         "https://example.com/commit/3f786850e387550fdab836ed7e6dc881de23001b",
         "/home/ada/.cache/virtualenvs/shop-Zk3pQ8vN2xLw7RtY-py3.12/bin/python",
+        "/code/webhooks/.autodebugger/results/261231-173246-7a2f/report.md",
         "/accounts/password_reset/confirmation-page-2024/",
         "4111111111111112 0.4111111111111111 a4111111111111111 41111111111111110 4006381333931",
     ],

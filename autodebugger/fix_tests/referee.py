@@ -71,7 +71,7 @@ class Referee:
         why_not = " ".join(filter(None, (left, *dict.fromkeys(doubts))))
         outcome, reason = outcome_of(judgement.rungs, ANY_COMMAND.expect, why_not)
         commit = self.reproduced.blueprint.contents.commit
-        archive.save(run.folder, archive.Kept(whole, None, why_not, commit))
+        archive.save(run.folder, archive.Kept(whole, None, why_not, commit), run.redactor)
         verdict = Verdict(
             patch=whole.id,
             diff=whole.diff(),

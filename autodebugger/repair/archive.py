@@ -104,9 +104,8 @@ def patch_file(folder: Path, patch_id: str) -> Path:
     return folder / f"{patch_id}.patch"
 
 
-def save(folder: Path, kept: Kept, redactor: Redactor | None = None) -> None:
+def save(folder: Path, kept: Kept, redactor: Redactor) -> None:
     """The lines that change are exact, since they must apply. Nothing else holds a secret."""
-    redactor = redactor or Redactor()
     stored = {
         "format": FORMAT,
         "files": Exact([_File.of(change).model_dump() for change in kept.patch.changes]),

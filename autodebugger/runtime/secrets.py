@@ -1,6 +1,6 @@
 """What counts as a secret: the rules of redaction.json, and the user's own.
 
-The debugger imports this module too, so it stays pure.
+The debugger imports this module too, so it knows nothing of probes or recordings.
 """
 
 from __future__ import annotations
@@ -302,7 +302,11 @@ def _masked_path(match: re.Match[str]) -> str:
         text = segment[0]
         announced = word is not None and word.end() <= segment.start()
         random = (announced or len(text) >= SHORTEST_KEY) and _is_random(text)
-        return MARK if random or (announced and len(re.findall(r"\d+", text)) > 3) else text
+        if not (random or (announced and len(re.findall(r"\d+", text)) > 3)):
+            return text
+        # A run could not be resumed if the path of its repo or its results were hidden.
+        folder = match["path"][: segment.end()]
+        return text if "/.autodebugger/" in folder or os.path.lexists(folder) else MARK
 
     path = re.sub(r"(?<=/)[\w.~%:=-]{15,}[\w=-]", masked, match["path"])
     return match.string[match.start() : match.start("path")] + path

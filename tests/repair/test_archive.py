@@ -23,7 +23,7 @@ KEPT = archive.Kept(
 
 @pytest.fixture
 def repo(tmp_path):
-    archive.save(tmp_path, KEPT)
+    archive.save(tmp_path, KEPT, Redactor())
     return make_repo(tmp_path / "repo", {c.path: c.before for c in CHANGES if c.before is not None})
 
 
