@@ -83,6 +83,7 @@ class Lab:
         self._idle: queue.LifoQueue[Lane] = queue.LifoQueue()
         self._pool = ThreadPoolExecutor(self.lanes, "trial")
         self._scope: Scope | None = None
+        self._scouting_seconds = 0.0
         self._closed = False
 
     @classmethod
@@ -149,7 +150,7 @@ class Lab:
     @cached_property
     def steady(self) -> frozenset[tuple[str, int]]:
         """The lines whose edits can share a fork: the repro runs them alike when it is repeated."""
-        if self.scenario.setup:
+        if self.scenario.setup or not _affordable(2 * self._scouting_seconds):
             return frozenset()
         twice = self.run(Trial(self.failing * 2, seconds=2 + 30 * self.seconds, scout=""))
         if twice.wrote or not twice.answers[0].same_as(twice.answers[1]):
@@ -182,7 +183,8 @@ class Lab:
             trial = Trial(
                 self.failing, seconds=2 + 30 * self.seconds, fresh=self.can_import, scout=""
             )
-            ran, tree = self.run(trial).ran, self.blueprint.tree
+            outcome, tree = self.run(trial), self.blueprint.tree
+            ran, self._scouting_seconds = outcome.ran, outcome.answers[-1].ms / 1000
             sizes = {name: (tree / name).stat().st_size for name in ran}
             active = _within(
                 sorted((n for n in ran if any(ran[n].values())), key=sizes.__getitem__),
@@ -232,9 +234,10 @@ class Lab:
             # A request that crashed may have much left to do once it is mended.
             least = _LEAST_SECONDS * (2 if self.answer.crashed else 1)
             self.seconds = least + 3 * first * max(answer.ms for answer in answers) / 1000
-            fresh = Trial(self.failing, fresh=True, seconds=1 + 10 * self.seconds)
-            imports = self._on_each(lambda each: each.run(fresh).answers[-1], lanes)
-            self.can_import = all(self._shows(answer, cold[0]) for answer in imports)
+            if _affordable(self.start_seconds / 2):  # A good part of a start is the import.
+                fresh = Trial(self.failing, fresh=True, seconds=1 + 10 * self.seconds)
+                imports = self._on_each(lambda each: each.run(fresh).answers[-1], lanes)
+                self.can_import = all(self._shows(answer, cold[0]) for answer in imports)
         for lane in lanes:
             self._idle.put(lane)
 
@@ -257,6 +260,11 @@ class Lab:
                 if not self._closed:
                     self._cleanup.enter_context(lane.pop_all())
         return server
+
+
+def _affordable(seconds: float) -> bool:
+    """For a step that the search can do without."""
+    return seconds <= deadline.left() / 10
 
 
 def _within(names: Iterable[str], sizes: Mapping[str, int], room: int) -> list[str]:

@@ -16,10 +16,12 @@ from autodebugger.evidence.study import Study
 from autodebugger.evidence.survey import Survey, contrast
 from autodebugger.evidence.wording import likely_files
 from autodebugger.journal.facts import Link, Ranking, Suspect
+from autodebugger.repair.baseline import Baseline
 from autodebugger.service.client import timed_out
 from autodebugger.service.exchange import Response, Scenario
 from autodebugger.service.recording import Recording, record
 from autodebugger.service.trials import Trial
+from autodebugger.tools import interference
 from autodebugger.tools.live import hang_error, need_runtime, send_live
 from autodebugger.tools.replicas import blueprint, reproduce_on_replica
 from autodebugger.tools.run import Run, per_run
@@ -96,6 +98,7 @@ def record_live(run: Run) -> Study:
         lambda: _files_that_run(run),
     )
     study = _study_live(run, held, response, recording)
+    _disown(held)
     if timed_out(response) and response.ms <= (scenario.expect.ms or math.inf):
         where = f"; it is at {study.flow.place(len(recording) - 1)}" if len(recording) else ""
         raise hang_error(run, scenario.repro, response, where)
@@ -108,6 +111,16 @@ def _study_live(run: Run, held: Evidence, response: Response, recording: Recordi
     held.study.clues += held.clues
     held.live_exception, held.on_replica = held.study.symptom.exception, False
     return held.study
+
+
+def _disown(held: Evidence, baseline: Baseline | None = None) -> None:
+    """Drop a recording whose failure our own rewriting caused, and raise to say so."""
+    try:
+        if held.study:
+            interference.check(held.study, (*held.scenario.setup, held.scenario.repro), baseline)
+    except interference.InterferenceError:
+        held.live = held.study = None
+        raise
 
 
 def _files_that_run(run: Run) -> list[str]:
@@ -133,6 +146,7 @@ def lab(run: Run) -> Lab:
                 run, held.live[0] if held.live else None, held.live_exception
             )
             if not baseline.confirmed:
+                _disown(held, baseline)
                 raise ReplicaError(baseline.detail)
             held.lab = _labs(run).enter_context(
                 Lab.open(baseline.blueprint, held.scenario, [baseline.repro, *baseline.passing])
@@ -156,6 +170,7 @@ def record_on_replica(run: Run) -> Study:
         held.on_replica = True
         return held.study
     held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
+    _disown(held, reproduce_on_replica(run, None))
     held.study.clues += held.clues
     held.on_replica = True
     with suppress(deadline.OutOfTime):
