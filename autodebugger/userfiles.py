@@ -14,7 +14,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 
 def encoding_of(data: bytes) -> str:
     """One of Unicode's, or Windows-1252. What is no text at all counts as UTF-8."""
-    # With no mark, chardet mistakes the byte order of JSON, and a log with a hole for UTF-16.
+    # With no mark, chardet mistakes the byte order of JSON, and takes some binary files for UTF-16.
     if data[:2].count(0) == 1:
         return "utf-16-le" if data[0] else "utf-16-be"
     from chardet import detect  # Slow to import, and many commands read no file.
