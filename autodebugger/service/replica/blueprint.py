@@ -16,6 +16,7 @@ import psutil
 
 from autodebugger.deadline import checking
 from autodebugger.errors import InputError, ReplicaError, UnreachableError
+from autodebugger.programs import start
 from autodebugger.repos import git_output, listed_files
 from autodebugger.scratch import scratch_folder
 from autodebugger.service.exchange import Request
@@ -271,12 +272,11 @@ def _scratch_folder() -> Iterator[Path]:
     """A private folder that goes even if we are killed, since it holds the user's data."""
     with (
         scratch_folder() as folder,
-        subprocess.Popen(
+        start(
             [*WARDEN, "sweep", str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
         ),
     ):
         yield folder

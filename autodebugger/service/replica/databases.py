@@ -100,10 +100,11 @@ class Databases:
                         f"{spelled(host, port)}, so no replica may open it.",
                         USE_SCRATCH,
                     )
-            shared = any(each.is_at(hosts, port) for each in self.live)
+            usual = any(port == each for _, each in _SCHEMES.values())
+            shared = usual or any(each.is_at(hosts, port) for each in self.live)
             if shared and not access["scratch"] and not confinement.can_supervise():
                 raise ReplicaError(
-                    f"The live service is connected to {spelled(host, port)}, and this system "
+                    f"The live service may use {spelled(host, port)}, and this system "
                     "cannot keep a replica out of its database there.",
                     USE_SCRATCH,
                 )

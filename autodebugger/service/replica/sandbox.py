@@ -14,8 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-import psutil
-
+from autodebugger.programs import end_tree, start
 from autodebugger.service.replica import confinement, landlock
 from autodebugger.service.replica.command import REPO, Command, fill
 from autodebugger.service.replica.confinement import Loan
@@ -85,10 +84,7 @@ class Process:
         if self.warden.stdin:
             self.warden.stdin.close()
         if self.warden.wait() < 0:  # It was killed, and could not end what it had started.
-            for pid in psutil.pids():
-                with suppress(OSError):
-                    if os.getsid(pid) == self.warden.pid:
-                        os.kill(pid, _SIGKILL)
+            end_tree(self.warden)
 
 
 @dataclass(frozen=True)
@@ -194,7 +190,7 @@ class Sandbox:
         if landlock.abi():
             rules = landlock.ruleset(self._writable, self.ports, lent, loan.needs_dns)
         try:
-            return subprocess.Popen(
+            return start(
                 [*WARDEN, "run", str(rules), plan, *argv],
                 cwd=cwd,
                 env=env,
@@ -202,7 +198,6 @@ class Sandbox:
                 stdout=log,
                 stderr=log,
                 pass_fds=[rules] if rules >= 0 else [],
-                start_new_session=True,
             )
         finally:
             if rules >= 0:

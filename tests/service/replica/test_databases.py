@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -13,10 +14,11 @@ import pytest
 
 from autodebugger.errors import ReplicaError
 from autodebugger.service.exchange import Request
-from autodebugger.service.replica import Loan, gaps
+from autodebugger.service.replica import Loan, confinement, gaps
+from autodebugger.service.replica.databases import Databases
 from tests.support.outside import need_server, running
 from tests.support.postgres import new_database, sql
-from tests.support.servers import free_port
+from tests.support.servers import free_port, wait_for
 from tests.support.shop import blueprint_of, evaluate, make_shop
 
 pytestmark = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
@@ -173,6 +175,40 @@ def test_a_scratch_database_that_does_not_exist_does_not_fall_back_on_the_live_o
     with replica_of(server, server.order, {"STORE_DB": "99"}) as order:
         order()
     assert server.orders() == before
+
+
+@pytest.mark.parametrize("server", [postgresql, redis], indirect=True)
+def test_encryption_that_would_hide_the_database_is_refused_by_address(server):
+    encrypted = {
+        "postgresql": f"PGSSLMODE=require {server.order}",
+        "redis": f"{server.order} --tls --insecure",
+    }[server.url.partition(":")[0]]
+    loan = Loan.of([("STORE_DB", server.scratch)], [f"127.0.0.1:{server.port}"])
+    with (
+        blueprint_of(server.repo, loan=loan, env={"URL": f"{server.url}/{server.live}"}) as taken,
+        taken.start(runtime=False) as replica,
+    ):
+        evaluate(replica, running_in_shell(encrypted))
+        wait_for(lambda: replica.notes().refused)
+        assert f"encrypted connection to 127.0.0.1:{server.port}" in replica.notes().refused[0][1]
+
+
+def test_an_open_connection_shows_that_a_server_is_the_live_one(tmp_path, monkeypatch):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        blueprint_of(make_shop(tmp_path)) as taken,
+    ):
+        host, port = server.getsockname()
+        service = replace(taken.service, workers=(os.getpid(),))
+        new = Loan.of([("URL", f"redis://{host}:{port}/3")], [f"{host}:{port}"])
+        assert Databases.of(service, new).access()[f"{host}:{port}"]["scratch"] == ["3"]
+        with socket.create_connection((host, port)):
+            # Which database that connection is to, nothing says.
+            unknown = Databases.of(service, new)
+    assert unknown.access()[f"{host}:{port}"]["scratch"] == []
+    monkeypatch.setattr(confinement, "can_supervise", lambda: False)
+    with pytest.raises(ReplicaError, match=f"may use {host}:{port}"):
+        unknown.check()
 
 
 def test_the_same_name_on_another_server_works(server):

@@ -102,6 +102,7 @@ class _Link:
             if code == _ASKS_TLS:
                 self._need_plain_text()
             self.client.sendall(b"N")
+            self._need_answer()
         body = self._take(size - 8)
         if code != _CANCEL:
             words = body.decode(errors="replace").split("\0")
@@ -118,11 +119,13 @@ class _Link:
         # Offer nothing that would hide the statements from us.
         at = greeting.index(0) + 14
         low, middle, high = struct.unpack_from("<H3sH", greeting, at)
-        if low & _TLS:
+        if offered := low & _TLS:
             self._need_plain_text()
         low, high = low & ~(_TLS | _COMPRESS), high & ~(_ZSTD >> 16)
         struct.pack_into("<H3sH", greeting, at, low, middle, high)
         self.client.sendall(struct.pack("<I", len(greeting)) + greeting)
+        if offered:
+            self._need_answer()
         head, login = self._packet()
         flags = int.from_bytes(login[:4], "little")
         if flags & _TLS:
@@ -217,6 +220,11 @@ class _Link:
     def _need_plain_text(self) -> None:
         """We turn encryption off only where nothing leaves the machine."""
         if self.access and not self.access["local"]:
+            self._refuse_encryption()
+
+    def _need_answer(self) -> None:
+        """A driver that insists on encryption hangs up when none is offered."""
+        if not self.reader.peek(1):
             self._refuse_encryption()
 
     def _refuse_encryption(self) -> None:
