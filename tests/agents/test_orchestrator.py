@@ -89,7 +89,7 @@ def test_the_whole_loop_ends_in_a_commit_with_a_cause_that_code_set(led, till):
     assert WORDS not in result.cause.summary
     shown = git(till[0], "show", "--stat", result.commit.commit)
     assert "till/rounding.py" in shown
-    assert "The model's words, unchecked:" in shown
+    assert WORDS not in " ".join(shown.split())
     assert git(till[0], "status", "--porcelain") == ""
     assert "| Orchestrator | 10 |" in report(run.journal.events)
 
