@@ -15,7 +15,7 @@ from pathlib import Path
 
 from autodebugger.codebase.files import is_secrets_file
 from autodebugger.errors import InputError
-from autodebugger.tools.gathered import SourceReport
+from autodebugger.incident.gathered import SourceReport
 from autodebugger.userfiles import decode
 
 MAX_FILES = 2000

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from autodebugger.errors import InputError
+from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.inputs import find_files, name_of
 from autodebugger.incident.knowledge.runbooks import (
     Document,
@@ -25,7 +26,6 @@ from autodebugger.journal.facts import Committed, ProblemSet, RootCause, RunFini
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import Journal, latest
 from autodebugger.plaintext import counted, one_line
-from autodebugger.tools.gathered import SourceReport
 
 MAX_CHARACTERS = 8 * 2**20
 BUILTIN = Path(__file__).parent / "builtin"

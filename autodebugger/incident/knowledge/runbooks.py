@@ -11,11 +11,11 @@ import yaml
 from markdown_it import MarkdownIt
 from pydantic import BaseModel, ValidationError
 
+from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.inputs import whole_text
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.plaintext import one_line
 from autodebugger.service.documents import parse_yaml
-from autodebugger.tools.gathered import Gathered
 
 _FEW = 3
 _SHORT = 300

@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from autodebugger.incident.gathered import Gathered
 from autodebugger.plaintext import one_line
-from autodebugger.tools.gathered import Gathered
 
 Level = Literal["unknown", "debug", "info", "warning", "error", "critical"]
 PatternTrend = Literal["new", "rising", "steady", "falling", "gone", "rare"]

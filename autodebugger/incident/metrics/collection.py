@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from autodebugger.errors import AutoDebuggerError
+from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.inputs import find_files, is_export, name_of
 from autodebugger.incident.logs.entries import entries
 from autodebugger.incident.logs.log_sources import open_logs
@@ -30,7 +31,6 @@ from autodebugger.incident.times import Clock, Window, shown, utc
 from autodebugger.incident.units import quantity
 from autodebugger.plaintext import counted, one_line
 from autodebugger.settings import Settings
-from autodebugger.tools.gathered import SourceReport
 
 Reader = Callable[[], tuple[list[Samples], SourceReport]]
 

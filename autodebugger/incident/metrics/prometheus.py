@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autodebugger.errors import InputError
+from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.metrics.meanings import (
     ROUTE_LABELS,
     STATUS_LABELS,
@@ -20,7 +21,6 @@ from autodebugger.incident.metrics.series import Point
 from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window
 from autodebugger.settings import Settings
-from autodebugger.tools.gathered import SourceReport
 
 NAME = "prometheus"
 SAMPLES = 240

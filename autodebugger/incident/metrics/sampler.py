@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 
 from autodebugger.errors import AutoDebuggerError, UnreachableError
+from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.metrics.meanings import Samples, meaning, rates
 from autodebugger.incident.metrics.series import Point
 from autodebugger.service.discovery import find_service
-from autodebugger.tools.gathered import SourceReport
 
 NAME = "process"
 _SAMPLES = 20

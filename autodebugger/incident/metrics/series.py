@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.logs.records import LogRecord
-from autodebugger.tools.gathered import Gathered
 
 Kind = Literal[
     "latency", "traffic", "errors", "memory", "cpu", "files", "threads", "connections", "disk",

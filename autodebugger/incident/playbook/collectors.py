@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autodebugger.errors import AutoDebuggerError
+from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.logs.records import LogPatterns
 from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.playbook.leads import change_named
@@ -21,7 +22,6 @@ from autodebugger.journal.facts.incident import Collected, IncidentOpened, Momen
 from autodebugger.plaintext import one_line
 from autodebugger.tools.causal import merge, spawn
 from autodebugger.tools.dispatch import call, dispatch
-from autodebugger.tools.gathered import Gathered
 from autodebugger.tools.run import Run
 
 LOGS, METRICS, KNOWLEDGE = "LogCollector", "MetricCollector", "KnowledgeCollector"

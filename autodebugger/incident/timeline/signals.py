@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.logs.records import Frame
 from autodebugger.incident.units import duration
 from autodebugger.plaintext import one_line
-from autodebugger.tools.gathered import Gathered
 
 Course = Literal["new", "rose", "fell", "grows", "steady", "once"]
 

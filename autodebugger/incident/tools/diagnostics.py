@@ -22,7 +22,7 @@ from autodebugger.incident.diagnostics.http_get import Fetched, fetch
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput, find_program, run_program
 from autodebugger.incident.times import utc
 from autodebugger.incident.tools.approval import need_approval
-from autodebugger.incident.tools.periods import window
+from autodebugger.incident.tools.common import window
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from autodebugger.incident.knowledge.runbooks import Guide, KnownIssues, Runbooks
-from autodebugger.tools.artifacts import ResponseFormat, deliver
+from autodebugger.incident.tools.common import ResponseFormat, deliver
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 

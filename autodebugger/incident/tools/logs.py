@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.logs.records import Documents, ErrorLogs, Level, LogPatterns, LogRecords
 from autodebugger.incident.metrics.series import LokiAnswer
 from autodebugger.incident.times import Window
-from autodebugger.incident.tools.periods import Since, Until, moment, window
+from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, moment, window
 from autodebugger.plaintext import counted
-from autodebugger.tools.artifacts import ResponseFormat, deliver
-from autodebugger.tools.gathered import SourceReport
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from autodebugger.incident.metrics.series import Metrics
-from autodebugger.incident.tools.periods import Since, Until, window
-from autodebugger.tools.artifacts import ResponseFormat, deliver
+from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, window
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run, per_run
 

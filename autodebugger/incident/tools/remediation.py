@@ -9,7 +9,7 @@ from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput
 from autodebugger.incident.remediations import Offer, RemedyStep, chosen_values, configured, offers
 from autodebugger.incident.tools.approval import can_ask, is_approved, set_off, why_nobody
-from autodebugger.incident.tools.symptoms import Lookout, Sighting, lookout_for
+from autodebugger.incident.tools.symptom_checks import SymptomState, SymptomWatch, watch_for
 from autodebugger.journal.facts import RootCause
 from autodebugger.journal.ledger import Ledger
 from autodebugger.journal.log import facts
@@ -47,8 +47,8 @@ class Remediated(Citing):
     check: str
     output: CommandOutput | None = None
     """Of the command; in a dry run, of its rehearsal."""
-    before: Sighting | None = None
-    after: Sighting | None = None
+    before: SymptomState | None = None
+    after: SymptomState | None = None
 
 
 @tool(PLUGIN, default=False)
@@ -69,7 +69,7 @@ def execute_remediation(
     action = configured(name, run.settings)
     values = chosen_values(action, parameters or {})
     step = RemedyStep.of(action.command, values, action.host, run.settings, run.workspace.repo)
-    lookout = lookout_for(run, action, values)
+    watch = watch_for(run, action, values)
     planned = Remediated(
         name=name,
         outcome="dry_run",
@@ -78,21 +78,21 @@ def execute_remediation(
         consequence=action.consequence,
         command=step.text,
         where=step.where,
-        check=lookout.text if lookout else "",
+        check=watch.text if watch else "",
     )
     if dry_run:
         return _rehearsed(run, action, values, planned)
-    if lookout is None:
+    if watch is None:
         raise InputError(f"Nothing could show whether {name} helped, so it was not run.", _NO_CHECK)
     _need_a_yes(run, planned)
-    if lookout.repeatable and not action.check:
+    if watch.repeatable and not action.check:
         # It was given to show a bug, not to be polled, and a GET can change data too.
         question = (
-            f"Send {lookout.text} before the action, and over and over for up to "
+            f"Send {watch.text} before the action, and over and over for up to "
             f"{action.settle:g} s after it? Each may change data. If not, it goes once, afterwards."
         )
-        lookout = replace(lookout, repeatable=run.approve("repeat", question))
-    return _carried_out(run, action, step, lookout, planned)
+        watch = replace(watch, repeatable=run.approve("repeat", question))
+    return _carried_out(run, action, step, watch, planned)
 
 
 @tool(PLUGIN, default=False)
@@ -164,14 +164,14 @@ def _need_a_yes(run: Run, planned: Remediated) -> None:
 
 
 def _carried_out(
-    run: Run, action: Remediation, step: RemedyStep, lookout: Lookout, planned: Remediated
+    run: Run, action: Remediation, step: RemedyStep, watch: SymptomWatch, planned: Remediated
 ) -> Remediated:
-    before = lookout.watch(0) if lookout.repeatable else None
+    before = watch.wait(0) if watch.repeatable else None
     run.say(f"Running `{step.text}` {step.where}.")
     output = step.run(action.timeout)
     worked = output.exit_status == 0
-    run.say(f"Checking the symptom with {lookout.text}.")
-    after = lookout.watch(action.settle if worked else 0)
+    run.say(f"Checking the symptom with {watch.text}.")
+    after = watch.wait(action.settle if worked else 0)
     outcome: Outcome
     if not worked:
         outcome, words = "failed", f"{output.ending}. The symptom is {after.symptom}"

@@ -21,12 +21,13 @@ from autodebugger.incident.timeline import (
     metric_signals,
 )
 from autodebugger.incident.timeline.signals import Alignment, Signal, Tie, Timeline, align
+from autodebugger.incident.tools.common import ResponseFormat, deliver
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.log import latest
 from autodebugger.plaintext import counted
-from autodebugger.tools.artifacts import ResponseFormat, deliver, read_artifact
+from autodebugger.tools.artifacts import read_artifact
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
 from autodebugger.tools.run import Run

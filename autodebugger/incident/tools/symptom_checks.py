@@ -21,20 +21,20 @@ _GOOD_IN_A_ROW = 3
 _PAUSE = 1.0
 
 
-class Sighting(BaseModel, frozen=True):
+class SymptomState(BaseModel, frozen=True):
     symptom: Literal["present", "absent", "unknown"]
     detail: str = ""
 
 
 @dataclass(frozen=True)
-class Lookout:
+class SymptomWatch:
     text: str
     """What it does, as a person is shown it."""
     fault: Callable[[], str]
     """Looks once, and says what is wrong; empty when nothing is."""
     repeatable: bool = True
 
-    def watch(self, seconds: float) -> Sighting:
+    def wait(self, seconds: float) -> SymptomState:
         """Wait for the symptom to go. One good answer may be luck, so it takes several."""
         deadline, good = time.monotonic() + seconds, 0
         while good < (_GOOD_IN_A_ROW if self.repeatable else 1):
@@ -43,15 +43,15 @@ class Lookout:
             except UnreachableError as error:  # As a service is, while it restarts.
                 fault, again = error.problem, True
             except RefusedError as error:
-                return Sighting(symptom="unknown", detail=error.problem)
+                return SymptomState(symptom="unknown", detail=error.problem)
             good = 0 if fault else good + 1
             if fault and (not again or time.monotonic() >= deadline):
-                return Sighting(symptom="present", detail=fault)
+                return SymptomState(symptom="present", detail=fault)
             time.sleep(_PAUSE * bool(fault))
-        return Sighting(symptom="absent")
+        return SymptomState(symptom="absent")
 
 
-def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Lookout | None:
+def watch_for(run: Run, action: Remediation, values: Mapping[str, str]) -> SymptomWatch | None:
     """By the action's own check, or else by the run's failing request."""
     if action.check and action.check.url:
         return _by_url(run, action.check, filled(action.check.url, values))
@@ -70,10 +70,10 @@ def lookout_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Loo
             # A hang is an answer here: as an error, it would be taken for a restart and sent again.
             return scenario.expect.missed_by(send_live(run, repro, may_hang=True))
 
-    return Lookout(f"{repro} to {run.url}", fault, repeatable=not repro.may_change_data)
+    return SymptomWatch(f"{repro} to {run.url}", fault, repeatable=not repro.may_change_data)
 
 
-def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:
+def _by_url(run: Run, check: SymptomCheck, url: str) -> SymptomWatch:
     own_host = parse_url(url).netloc.decode()
 
     def fault() -> str:
@@ -85,12 +85,12 @@ def _by_url(run: Run, check: SymptomCheck, url: str) -> Lookout:
             return f"got {answer}"
         return Expectation(check.status, text=check.text, ms=check.max_ms).missed_by(answer)
 
-    return Lookout(f"GET {url}", fault)
+    return SymptomWatch(f"GET {url}", fault)
 
 
-def _by_command(run: Run, step: RemedyStep) -> Lookout:
+def _by_command(run: Run, step: RemedyStep) -> SymptomWatch:
     def fault() -> str:
         output = step.run(run.settings.diagnostic_timeout)
         return output.ending if output.exit_status != 0 else ""
 
-    return Lookout(step.text, fault)
+    return SymptomWatch(step.text, fault)
