@@ -69,18 +69,59 @@ class Site(NamedTuple):
     label: str
 
 
-class Sites(list[Site]):
-    """Numbers each site once. A number stays good, since rewritten closures outlive a recording."""
+class Sites:
+    """Numbers each site once. A number stays good, since rewritten closures outlive a recording.
+
+    They are packed in arrays: as objects, they would take 60 MB for a megabyte of source, and the
+    service's allocator would keep most of that for good.
+    """
+
+    _WIDTH = len(Site._fields)
+    _OWNER = Site._fields.index("owner")
 
     def __init__(self) -> None:
-        super().__init__()
-        self._numbers: dict[Site, int] = {}
+        self._rows = array("i")
+        """For each site, the position of each of its fields in `_fields`."""
+        self._fields: list[Any] = []
+        self._positions: dict[Any, int] = {}
+        self._table = array("i", [-1]) * 1024
+        """A hash table of the numbers, with linear probing."""
+
+    def __len__(self) -> int:
+        return len(self._rows) // self._WIDTH
+
+    def __getitem__(self, number: int) -> Site:
+        return Site._make(map(self._fields.__getitem__, self._row(number)))
+
+    def owner_of(self, number: int) -> int:
+        owner: int = self._fields[self._rows[number * self._WIDTH + self._OWNER]]
+        return owner
 
     def number(self, site: Site) -> int:
-        if site not in self._numbers:
-            self._numbers[site] = len(self)
-            self.append(site)
-        return self._numbers[site]
+        for field in site:
+            if field not in self._positions:
+                self._positions[field] = len(self._fields)
+                self._fields.append(field)
+        row = array("i", map(self._positions.__getitem__, site))
+        slot = self._slot(row)
+        if (number := self._table[slot]) < 0:
+            number = self._table[slot] = len(self)
+            self._rows += row
+            if 2 * number > len(self._table):
+                self._table = array("i", [-1]) * (4 * len(self._table))
+                for known in range(number + 1):
+                    self._table[self._slot(self._row(known))] = known
+        return number
+
+    def _row(self, number: int) -> array[int]:
+        return self._rows[number * self._WIDTH : (number + 1) * self._WIDTH]
+
+    def _slot(self, row: array[int]) -> int:
+        table = self._table
+        slot = hash(row.tobytes()) % len(table)
+        while table[slot] >= 0 and self._row(table[slot]) != row:
+            slot = (slot + 1) % len(table)
+        return slot
 
 
 SITES = Sites()
@@ -328,7 +369,7 @@ def _inner(site: int, value: Any) -> Any:
     tape = _tape()
     if tape is not None and tape.open:
         try:
-            tape.add(site, tape.call_of(_caller(1), SITES[site].owner), value)
+            tape.add(site, tape.call_of(_caller(1), SITES.owner_of(site)), value)
         except Exception:
             return value
     return value

@@ -51,3 +51,15 @@ def test_past_its_budget_a_tape_skips_a_loop_and_still_knows_where_the_time_went
     for site, seconds in taken.seconds.items():
         by_line[taken.sites[site].line] += seconds
     assert by_line == pytest.approx({3: 1, 5: 3})
+
+
+def test_each_site_keeps_one_number_however_many_there_are():
+    sites = tape.Sites()
+    given = [
+        tape.Site("name", f"{n % 7}.py", n // 9, n % 9, n // 9, 80, "é", "f", n - 1, -2, "")
+        for n in range(5000)
+    ]
+    for _ in range(2):
+        assert [sites.number(site) for site in given] == list(range(5000))
+    assert [sites[n] for n in range(len(sites))] == given
+    assert sites.owner_of(4000) == 3999
