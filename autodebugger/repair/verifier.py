@@ -175,7 +175,7 @@ class Verifier:
             test, pending = self._test_before(with_data)
             after, before = run_test(self._blueprint, test, patch, abandoned), pending.result()
             if before.ran and before.failure and not after.failure:
-                return self._test_to_keep(test, with_data, patch, abandoned)
+                return self._test_to_keep({test.file: after}, with_data, patch, abandoned)
         if not before.ran:
             why = f"A test cannot start this service by itself, so none is kept.\n{before.failure}"
             return check.skipped(why), None
@@ -191,20 +191,22 @@ class Verifier:
         return check.failed("The test passes without the patch too: the bug comes and goes."), None
 
     def _test_to_keep(
-        self, proven: RegressionTest, with_data: bool, patch: Patch, abandoned: Event
+        self, patched: dict[FileChange, TestRun], with_data: bool, patch: Patch, abandoned: Event
     ) -> tuple[Rung, FileChange | None]:
-        """The proven test with made-up values, if it still fails before and passes after."""
-        check, tried = Check.REGRESSION_TEST, set[FileChange]()
+        """The test with made-up values, if it still fails before and passes after.
+
+        `patched` has the runs with the patch that were made already.
+        """
+        check = Check.REGRESSION_TEST
         for values in (Values.MADE_UP, Values.SECRETS_FROM_VARIABLES):
-            test, before = self._test_before(with_data, values)
-            if test.file in tried:
-                continue
-            tried.add(test.file)
-            if test.file == proven.file or (
-                not run_test(self._blueprint, test, patch, abandoned).failure
-                and before.result().ran
-                and before.result().failure
-            ):
+            test, pending = self._test_before(with_data, values)
+            if test.file not in patched:
+                patched[test.file] = run_test(self._blueprint, test, patch, abandoned)
+            before, after = pending.result(), patched[test.file]
+            if before.ran and before.failure and not after.failure:
+                if refused := (*after.refused, *before.refused):
+                    why = f"No test is kept: outside the sandbox it would {refused[0]}."
+                    return check.skipped(why), None
                 needs = ", ".join([*sorted(test.required), *test.needs_data])
                 detail = f"{test.file.path} fails before the patch and passes after it."
                 return check.passed(detail + f" It skips without {needs}." * bool(needs)), test.file

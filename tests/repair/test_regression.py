@@ -164,6 +164,17 @@ def test_no_test_is_kept_of_a_bug_that_only_real_personal_data_shows(tmp_path):
     assert "only with real personal data" in verdict.checks[5].detail
 
 
+def test_no_test_is_kept_that_would_write_outside_its_copy_when_the_user_runs_it(tmp_path):
+    ledger = tmp_path / "ledger"
+    quiet = f"try:\n    open({str(ledger)!r}, 'a').close()\nexcept OSError:\n    pass\n"
+    repo = make_shop(tmp_path / "shop", {"app.py": quiet + APP})
+    with debugging(repo, BARE) as run:
+        verdict = judge(run, averaging(repo))
+        assert kept_patch(run, verdict.patch).test is None
+    assert verdict.outcome == "fixed"
+    assert f"would write to {ledger}" in verdict.checks[5].detail
+
+
 def test_a_body_reaches_the_service_as_it_was(tmp_path):
     plain, odd = b'{"n": [1, "\xc3\xa9"]}', b'["""\\\\", \r\n"\'"] #\xff'
     reads = 'repr(eval(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))'

@@ -24,6 +24,8 @@ class TestRun:
     """Whether it got as far as its requests."""
     failure: str
     """Why it did not pass; empty if it did."""
+    refused: tuple[str, ...] = ()
+    """What the sandbox kept it from doing, such as `connect to 127.0.0.1:6379`."""
 
 
 def run_test(
@@ -49,8 +51,9 @@ def run_test(
         argv += ["--noconftest", "--import-mode=importlib", "-c", os.devnull, "--rootdir=."]
         with sandbox.run([*argv, "--capture=no", test.file.path], env) as process:
             process.finish(2 * START_SECONDS, abandoned)
-        outcomes, output = list(sandbox.notes().tests.values()), process.output()
+        notes, output = sandbox.notes(), process.output()
+    outcomes = list(notes.tests.values())
     output = output.replace(f"{sandbox.temp}/", "")
     if not outcomes or outcomes[0].startswith(_DID_NOT_START):
         return TestRun(False, last_traceback(output, 2) or output.strip()[-500:] or "no output")
-    return TestRun(True, outcomes[0])
+    return TestRun(True, outcomes[0], tuple(map(" ".join, notes.refused)))
