@@ -9,24 +9,15 @@ from pathlib import Path
 from autodebugger.errors import InputError
 
 MAX_BYTES = 16 * 2**20
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 
 
 def encoding_of(data: bytes) -> str:
-    """One of Unicode's, or Windows-1252. What is no text at all counts as UTF-8."""
-    # With no mark, chardet mistakes the byte order of JSON, and takes some binary files for UTF-16.
-    if data[:2].count(0) == 1:
-        return "utf-16-le" if data[0] else "utf-16-be"
+    """One of Unicode's, or Windows-1252. `data` may be the start of a stream."""
     from chardet import detect  # Slow to import, and many commands read no file.
 
     found = detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES, compat_names=False)
-    return found["encoding"] or "utf-8"
-
-
-def stream_encoding(start: bytes) -> str:
-    """The start of a log cannot vouch for the rest, so all but a wide one is taken as UTF-8."""
-    encoding = encoding_of(start[:4096])
-    return encoding if encoding.startswith(("utf-16", "utf-32")) else "utf-8-sig"
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 def decode(data: bytes) -> str:

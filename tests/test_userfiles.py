@@ -11,17 +11,10 @@ def test_a_few_accents_come_out_as_they_were_typed(encoding):
     assert [decode(text.encode(encoding)) for text in TEXTS] == TEXTS
 
 
-@pytest.mark.parametrize("lead", [0, 40_000])
-def test_a_log_may_have_writers_of_both_encodings(tmp_path, lead):
-    written = b"all well\n" * lead + "Zoë 5 €\n".encode("cp1252") + "José 値\n".encode()
-    (path := tmp_path / "app.log").write_bytes(written)
-    assert [text for _, text, _ in file_lines(path, id)][lead:] == ["Zoë 5 €", "José 値"]
-
-
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_needs_no_mark_however_few_its_letters(encoding):
-    text = '{"a":[1,2],"b":{"c":"£5"}}'
-    assert decode(text.encode(encoding)) == text
+@pytest.mark.parametrize("lead", [0, 1, 2, 40_000])
+def test_a_utf_8_log_is_read_as_such_wherever_its_first_block_ends(tmp_path, lead):
+    (path := tmp_path / "app.log").write_text("all okay\n" * lead + "値値値\n" * 40_000, "utf-8")
+    assert {text for _, text, _ in file_lines(path, id) if text != "all okay"} == {"値値値"}
 
 
 def test_the_hole_that_a_crash_leaves_does_not_make_a_file_utf_16():

@@ -25,7 +25,7 @@ from autodebugger.service.snapshots import (
     why_none,
 )
 from autodebugger.settings import Settings
-from autodebugger.userfiles import stream_encoding
+from autodebugger.userfiles import encoding_of
 from autodebugger.workspace import Workspace
 
 
@@ -109,7 +109,7 @@ def _log_lines(path: Path, follow: bool) -> Iterator[str]:
         piped = str(path) == "-"
         with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as raw:
             data = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            encoding = stream_encoding(data.peek(4096))
+            encoding = encoding_of(data.peek(4096))
             text = io.TextIOWrapper(data, encoding, errors="replace")
             line = ""
             while (more := text.readline(MAX_BYTES)) or (follow and raw.seekable()):

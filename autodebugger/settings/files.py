@@ -7,10 +7,14 @@ import os
 import re
 import tomllib
 from collections import ChainMap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from pydantic import AliasChoices, Field, create_model
+from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from autodebugger.errors import InputError, UnreachableError
 from autodebugger.formats import refuse_newer
@@ -41,6 +45,10 @@ _EATEN_BACKSLASH = re.compile(r"\A(?:[A-Za-z]:.*?|\.\.?)[\a\b\t\n\v\f\r]")
 _USE_SINGLE_QUOTES = "Put a path with backslashes in single quotes."
 
 log = logging.getLogger(__name__)
+
+
+class _Variables(BaseSettings, case_sensitive=True, defer_build=True):
+    pass
 
 
 @dataclass(frozen=True)
@@ -83,9 +91,8 @@ def variable(name: str) -> str:
 
 def entries(names: Collection[str], repo: Path | None) -> Iterator[Entry]:
     """Every value that is given for one of `names`, strongest first."""
-    for spelling, name in _variables(names).items():
-        if value := os.environ.get(spelling, "").strip():
-            yield Entry(name, value)
+    for name, value in _given(os.environ, names).items():
+        yield Entry(name, value)
     for folder in dict.fromkeys(f.resolve() for f in (Path.cwd(), repo) if f):
         yield from _dotenv(names, folder / ".env")
     if repo:
@@ -93,10 +100,24 @@ def entries(names: Collection[str], repo: Path | None) -> Iterator[Entry]:
         yield from _toml(names, repo / "pyproject.toml")
 
 
-def _variables(names: Collection[str]) -> dict[str, str]:
-    """The setting that each variable gives, the prefixed spellings first."""
-    bare = {name.upper(): name for name in names if name in ALSO_UNPREFIXED}
-    return {variable(name): name for name in names} | bare
+def _spellings(name: str) -> list[str]:
+    return [variable(name), name.upper()] if name in ALSO_UNPREFIXED else [variable(name)]
+
+
+@cache
+def _schema(names: tuple[str, ...]) -> type[BaseSettings]:
+    """The settings as mere text: each is validated once it is known which source gives it."""
+    fields: dict[str, Any] = {
+        name: (str, Field("", validation_alias=AliasChoices(*_spellings(name)))) for name in names
+    }
+    return create_model("Variables", __base__=_Variables, **fields)
+
+
+def _given(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    """The settings among some variables. An empty one counts as not given."""
+    source = EnvSettingsSource(_schema(tuple(names)))
+    source.env_vars = {key: value.strip() for key, value in variables.items() if value.strip()}
+    return {key.removeprefix(PREFIX).lower(): value for key, value in source().items()}
 
 
 def _dotenv(names: Collection[str], path: Path) -> Iterator[Entry]:
@@ -107,20 +128,21 @@ def _dotenv(names: Collection[str], path: Path) -> Iterator[Entry]:
     except InputError as error:  # It is mostly the service's file, and may be its secret.
         log.warning("%s Going on without it.", error)
         return
-    by_variable = _variables(names)
-    assigned = _assignments(text, path, by_variable)
-    for spelling, name in by_variable.items():
-        value, written = assigned.get(spelling, ("", ""))
-        if value.strip():
-            yield Entry(name, value.strip(), path, written * (value != written))
-    for key in assigned:
+    ours = [spelling for name in names for spelling in _spellings(name)]
+    filled, written = _assignments(text, path, ours)
+    templates = _given(written, names)
+    for name, value in _given(filled, names).items():
+        yield Entry(name, value, path, templates[name] if templates[name] != value else "")
+    for key in filled:
         # Active Directory's variables begin with AD_ too, so only a near miss is remarked on.
-        if key.startswith(PREFIX) and key not in by_variable:
-            for near in difflib.get_close_matches(key, by_variable, 1, cutoff=0.87):
+        if key.startswith(PREFIX) and key not in ours:
+            for near in difflib.get_close_matches(key, ours, 1, cutoff=0.87):
                 log.warning("%s has an unknown setting, %s. Did you mean %s?", path, key, near)
 
 
-def _assignments(text: str, path: Path, ours: Collection[str]) -> dict[str, tuple[str, str]]:
+def _assignments(
+    text: str, path: Path, ours: Collection[str]
+) -> tuple[dict[str, str], dict[str, str]]:
     """By the name in upper case: the last value, filled in and as it was written."""
     from dotenv.parser import parse_stream  # Most folders have no `.env`.
     from dotenv.variables import parse_variables
@@ -129,7 +151,8 @@ def _assignments(text: str, path: Path, ours: Collection[str]) -> dict[str, tupl
     text = _WINDOWS_EXPORT.sub("", re.sub("[\0\ufeff]", "", text))
     room = 4 * MAX_BYTES
     values: dict[str, str] = {}
-    assigned: dict[str, tuple[str, str]] = {}
+    filled: dict[str, str] = {}
+    templates: dict[str, str] = {}
     for line in parse_stream(io.StringIO(text)):
         if line.error:
             # A quote that is left open takes the next lines with it.
@@ -149,8 +172,8 @@ def _assignments(text: str, path: Path, ours: Collection[str]) -> dict[str, tupl
             if (room := room - len(value)) < 0:
                 raise InputError(f"The variables of {path} are larger than 4 MB once filled in.")
             values[line.key] = value
-            assigned[line.key.upper()] = value, line.value
-    return assigned
+            filled[line.key.upper()], templates[line.key.upper()] = value, line.value
+    return filled, templates
 
 
 def _toml(names: Collection[str], path: Path) -> Iterator[Entry]:

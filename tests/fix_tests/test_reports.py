@@ -130,7 +130,7 @@ REPORT = """<?xml version="1.0" encoding="{encoding}"?>
 """
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_junit_report_reads_the_same_however_it_was_written(encoding, newline):
     data = REPORT.format(encoding=encoding).replace("\n", newline).encode(encoding)

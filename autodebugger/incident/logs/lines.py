@@ -11,7 +11,7 @@ from typing import Any
 
 from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.inputs import first_text, opened, plain_text
-from autodebugger.userfiles import stream_encoding
+from autodebugger.userfiles import decode, encoding_of
 
 MAX_LINE = 2**22
 """The most characters of one line that are read. A snapshot can be nearly this long."""
@@ -19,8 +19,6 @@ CUT = "\0…"
 """Ends a line that was longer."""
 SAMPLE = 20
 """The lines that tell a file's format."""
-STRAY = "autodebugger.stray"
-"""The error handler for a log, which may have several writers: the bytes are Windows-1252."""
 
 Envelope = tuple[str | float | None, Mapping[str, Any]]
 """The time and the labels that a container or a server gave a line."""
@@ -28,16 +26,9 @@ Line = tuple[int | None, str, Envelope | None]
 """Its number, its text and its envelope."""
 
 _BLOCK = 2**18
+_WIDE = ("utf-16", "utf-32")
 _SPREAD_JSON = re.compile(r'\s*(?:\[\s*\{\s*"|\{[ \t\r]*\n)')
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
-
-
-def _stray(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(STRAY, _stray)
 
 
 def file_lines(
@@ -50,17 +41,24 @@ def file_lines(
     with opened(path) as (content, file):
 
         def blocks() -> Iterator[bytes]:
-            while block := content.read1(_BLOCK if end is None else min(_BLOCK, end - file.tell())):
+            """Each ends with a line, and so can be decoded by itself."""
+            while (room := _BLOCK if end is None else min(_BLOCK, end - file.tell())) >= 0:
+                block = content.read1(room)
+                try:
+                    block += content.readline(MAX_LINE)
+                finally:  # A damaged archive gives what it can.
+                    yield block
+                if not block:
+                    return
                 advance(file.tell())
-                yield block
-            yield content.readline(MAX_LINE)
 
         if start:
             file.seek(start)
             file.readline(MAX_LINE if end is None else min(MAX_LINE, end - start))
-        head = next(data := blocks())
-        encoding = "utf-8-sig" if start else stream_encoding(head)
-        texts = codecs.iterdecode(chain([head], data), encoding, STRAY)
+        encoding = encoding_of(head := next(data := blocks(), b""))
+        whole = chain([head], data)
+        wide = encoding in _WIDE
+        texts = codecs.iterdecode(whole, encoding, "replace") if wide else map(decode, whole)
         first = next(texts, "")
         split = _objects if not start and _SPREAD_JSON.match(first) else _split
         yield from split(chain([first], texts), not start)
@@ -69,7 +67,7 @@ def file_lines(
 def is_line_by_line(path: Path) -> bool:
     """Whether it can be read from any line on."""
     with suppress(InputError), opened(path) as (content, file):
-        plain = content is file and stream_encoding(file.peek()) == "utf-8-sig"
+        plain = content is file and encoding_of(file.peek()) not in _WIDE
         return plain and not _SPREAD_JSON.match(first_text(path))
     return False
 
