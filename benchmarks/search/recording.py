@@ -1,4 +1,4 @@
-"""Time and memory to record and rank a request of 100,000 executed lines, and one of a million.
+"""Time and memory to record on a replica, and rank, 100,000 executed lines, and a million.
 
 Run from the top of the project: `uv run python -m benchmarks.search.recording`
 """
@@ -12,7 +12,6 @@ from pathlib import Path
 from autodebugger.service.exchange import Request, Scenario
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import call
-from autodebugger.tools.live import live_service
 from autodebugger.tools.recording import record_request
 from tests.support.repos import make_repo, make_run
 from tests.support.servers import serve
@@ -39,8 +38,8 @@ APP = """
 SERVER = ["{python}", "-m", "flask", "--app", "app", "run", "--port", "{port}"]
 
 
-def measure(lines: int) -> tuple[float, float, float, tuple[str, ...]]:
-    """Seconds, the peak megabytes of the debugger and of the service, and what was dropped."""
+def measure(lines: int) -> tuple[float, float, tuple[str, ...]]:
+    """Seconds, the debugger's peak megabytes, and what was dropped."""
     scenario = Scenario(Request("GET", f"/total/{lines // LINES_A_ROUND}"))
     with tempfile.TemporaryDirectory() as folder:
         repo = make_repo(Path(folder), {"app.py": APP})
@@ -49,25 +48,21 @@ def measure(lines: int) -> tuple[float, float, float, tuple[str, ...]]:
             serve(repo, SERVER) as live,
             make_run(repo, settings, url=live.url, scenario=scenario) as run,
         ):
-            status = Path(f"/proc/{live_service(run).pid}/status")
             start = time.perf_counter()
-            recorded = call(run, record_request).value
+            recorded = call(run, record_request, on="replica").value
             seconds = time.perf_counter() - start
-            service = int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024
     assert "seen.get" in recorded.suspects[0].source
     own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return seconds, own, service, recorded.dropped
+    return seconds, own, recorded.dropped
 
 
 def main() -> None:
     times = []
     for lines in (100_000, 1_000_000):
         with ProcessPoolExecutor(1) as fresh:
-            seconds, own, service, dropped = fresh.submit(measure, lines).result()
+            seconds, own, dropped = fresh.submit(measure, lines).result()
         times.append(seconds)
-        print(
-            f"{lines:>9,} lines: {seconds:.1f} s, debugger {own:.0f} MB, service {service:.0f} MB"
-        )
+        print(f"{lines:>9,} lines: {seconds:.1f} s, debugger {own:.0f} MB")
         print(f"           dropped: {'; '.join(dropped) or 'nothing'}")
     print(f"Ten times the lines take {times[1] / times[0]:.1f} times as long.")
 

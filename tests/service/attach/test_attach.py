@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import psutil
@@ -11,7 +12,9 @@ import pytest
 from autodebugger.errors import UnreachableError
 from autodebugger.service.attach import attach, checks, detach, loading, ptrace
 from autodebugger.service.attach.tracee import Tracee
+from autodebugger.service.client import send
 from autodebugger.service.discovery import find_process, find_service
+from autodebugger.service.exchange import Request
 from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
 from autodebugger.workspace import Workspace
@@ -70,6 +73,27 @@ def test_attaches_to_every_python_by_its_best_way(repo, version):
         tally = soak(server, service, cycles=1, pause=LIGHT)
     assert not tally.failures
     assert tally.methods == {"remote_exec" if version == "3.14" else "ptrace": 1}
+
+
+POLLING = """
+    import ctypes, os
+
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        open("polling", "w").close()
+        failed = ctypes.CDLL(None, use_errno=True).poll(None, 0, 2000)
+        return [os.strerror(ctypes.get_errno()).encode() if failed else b"waited"]
+"""
+
+
+def test_a_request_that_waits_in_c_is_not_failed_to_wake_its_worker(repo, workspace):
+    write_files(repo, {"polling.py": POLLING})
+    gunicorn = ["{python}", "-m", "gunicorn", "-b", "127.0.0.1:{port}", "polling:app"]
+    with serve(repo, gunicorn, runtime=False) as server, ThreadPoolExecutor() as pool:
+        response = pool.submit(send, server.url, Request("GET", "/"))
+        wait_for((repo / "polling").exists)
+        assert len(attach(find_process(server.process.pid), workspace, Settings())) == 2
+        assert response.result().text == "waited"
 
 
 def test_falls_back_to_gdb_where_ptrace_is_not_built(repo, monkeypatch):
