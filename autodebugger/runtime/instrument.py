@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 import pickle
+import sys
 from typing import Any, Callable, TypeVar, Union
 
 from . import decompilers, weaver
@@ -39,23 +40,21 @@ class Instrumenter:
         self._owner = -1
         self._inner = 0
         self._bound: dict[str, int] = {}
+        self._lines: dict[int, int] = {}
         decompilers.install_hooks()
 
-    def functions(self, _: ast.Module) -> Callable[[ast.AST], None]:
-        """The weaver's layer. A tree grows tenfold, so it is rewritten a part at a time."""
-        return self._functions
-
-    def _functions(self, tree: ast.AST) -> None:
+    @weaver.in_parts
+    def functions(self, tree: ast.AST) -> None:
         """Give every function under `tree` its second body."""
         for node in ast.iter_child_nodes(tree):
             if isinstance(node, _FUNCTIONS):
                 self._function(node)
             elif isinstance(node, ast.ClassDef):
                 self._names.append(node.name)
-                self._functions(node)
+                self.functions(node)
                 self._names.pop()
             elif not isinstance(node, ast.expr):
-                self._functions(node)
+                self.functions(node)
 
     def module(self, tree: ast.Module) -> None:
         """Make the module's own statements report too, for a recorded import."""
@@ -76,12 +75,12 @@ class Instrumenter:
             self._owner = -1
             self._owner, self._inner, self._bound = self._site("enter", node, node.name), 0, {}
             reporting = self._reporting_body(node, _copy(body))
-            self._functions(node)
+            self.functions(node)
             guard = _call(hooks.ON, node)
             choice = ast.fix_missing_locations(_at(ast.If(guard, reporting, body), node))
             node.body = [*head, *declarations, choice]
         else:
-            self._functions(node)
+            self.functions(node)
         self._names.pop()
         self._owner, self._inner, self._bound = outside
 
@@ -100,8 +99,10 @@ class Instrumenter:
         return [_say(hooks.ENTER, self._owner, node), *start, guarded]
 
     def _site(self, kind: str, node: Any, name: str = "", link: int = -1) -> int:
-        span = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
-        function = ".".join(self._names) or "<module>"
+        # Equal lines and names share one object, which halves the memory of a large file's sites.
+        line, end_line = (self._lines.setdefault(n, n) for n in (node.lineno, node.end_lineno))
+        span = line, node.col_offset, end_line, node.end_col_offset
+        function, name = sys.intern(".".join(self._names) or "<module>"), sys.intern(name)
         site = Site(kind, self._path, *span, name, function, self._owner, link, _label(node))
         return hooks.SITES.number(site)
 
@@ -161,7 +162,7 @@ class Instrumenter:
             self._parts(node)
         self._blocks(node, start)
         if plain:  # A recording that runs out of time lets the loop go on at its own speed.
-            self._functions(plain)
+            self.functions(plain)
             node.body = [_at(ast.If(_call(hooks.ON, node), node.body, plain.body), node)]
             if isinstance(node, ast.While):
                 node.test = _at(ast.IfExp(_call(hooks.ON, node), node.test, plain.test), node.test)

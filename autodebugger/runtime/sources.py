@@ -26,9 +26,11 @@ _QUIET = ("ignore", None, Warning, re.compile(re.escape(_NAME)), 0)
 _TRIM_AFTER_BYTES = 100_000
 """Compiling takes about a hundred times the size of the source."""
 _parsed_bytes = 0
+_PIECE_CHARACTERS = 20_000
+_DEFINITION = re.compile(r"^(?:@|def |async def |class )", re.MULTILINE)
 
 
-def parse(source: bytes) -> Any:
+def parse(source: bytes | str) -> Any:
     return _compile(source, recompilers.ONLY_AST)
 
 
@@ -90,6 +92,27 @@ class Source:
                 if node := self._checked.get((block[index].lineno, block[index].col_offset)):
                     block[index] = pickle.loads(node)
         return tree
+
+    def pieces(self) -> Iterator[Any]:
+        """`tree()` as consecutive trees. Python seldom gives back what a large one has taken."""
+        if self._loader or self._checked or len(self.text) < _PIECE_CHARACTERS:
+            yield self.tree()
+            return
+        from importlib.util import decode_source
+
+        text, start, size = decode_source(self.text), 0, _PIECE_CHARACTERS
+        while start < len(text):
+            definition = _DEFINITION.search(text, start + size)
+            end = definition.start() if definition else len(text)
+            try:
+                tree = parse("\n" * text.count("\n", 0, start) + text[start:end])
+            except SyntaxError:  # It was cut inside a string, or after a decorator.
+                if not definition:
+                    raise
+                size += size // 4
+                continue
+            yield tree
+            start, size = end, _PIECE_CHARACTERS
 
     def is_running(self, path: str, functions: list[FunctionType]) -> bool:
         """Tell whether this text, just read from `path`, is what the process loaded."""

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     import ast
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from types import FunctionType
-    from typing import Any
+    from typing import Any, TypeVar
 
-    Rewrite = Callable[[ast.Module], Callable[[ast.Module], None] | None]
+    Rewrite = Callable[[ast.Module], None]
+    Layer = TypeVar("Layer")
 
 _SECOND_LOOKS = (0.25, 2.0)
 """Seconds after a swap. A frame that was running then may since have made closures of old code."""
@@ -54,13 +55,20 @@ class _File:
         if layers:
             source = self.source
             try:
-                tree = source.tree()
-                tree.compiled = source.running
-                finishes = [layers[name](tree) for name in sorted(layers)]
+                ordered = [layers[name] for name in sorted(layers)]
+                by_part = [layer for layer in ordered if hasattr(layer, "in_parts")]
+                trees: Callable[[], Iterable[Any]] = source.pieces
+                if len(by_part) < len(ordered):
+                    tree = source.tree()
+                    tree.compiled = source.running
+                    for layer in ordered:
+                        if layer not in by_part:
+                            layer(tree)
+                    trees = [tree].copy
                 places = _children(source.running)
-                for part in _parts(tree):
-                    for finish in filter(None, finishes):
-                        finish(part)
+                for part in _parts(trees):
+                    for layer in by_part:
+                        layer(part)
                     _pair(places, _compiled(part, source.filename), pairs)
             except WeaveError:
                 raise
@@ -84,12 +92,17 @@ when_restored: list[Callable[[], None]] = []
 """Each is called once no rewritten code is left in the process."""
 
 
+def in_parts(rewrite: Layer) -> Layer:
+    """Mark a rewrite that needs no whole tree. It is given a few definitions at a time, last."""
+    vars(rewrite)["in_parts"] = True
+    return rewrite
+
+
 def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, int | WeaveError]:
     """Put a layer on the files at these real paths, or with `None` take it off.
 
     A rewrite edits the functions of the tree in place; `tree.compiled` is the code of the file as
-    it was. One that makes the tree much larger returns a function instead, which is given a few
-    definitions at a time. Returns for each file how many live functions now differ.
+    it was. Returns for each file how many live functions now differ.
     """
     outcomes: dict[str, int | WeaveError] = {}
     if not rewrites:
@@ -254,15 +267,19 @@ def _namespaces(paths: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _parts(tree: Any) -> Iterator[Any]:
-    """Empty the tree into small modules, whose functions compile as they would in the whole."""
+def _parts(trees: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    """Empty the trees into small modules, whose functions compile as they would in the whole."""
     import ast
 
-    futures = [node for node in tree.body if getattr(node, "module", "") == "__future__"]
+    futures, names = [], set[str]()
+    for tree in trees():
+        futures += [node for node in tree.body if getattr(node, "module", "") == "__future__"]
+        names.update(_imported(tree))
     # A method of a name that was imported is called with other instructions.
-    head = [*futures, *ast.parse("".join(f"import {n}\n" for n in set(_imported(tree)))).body]
-    for group in _groups(tree.body):
-        yield ast.Module([*head, *group], [])
+    head = [*futures, *ast.parse("".join(f"import {name}\n" for name in names)).body]
+    for tree in trees():
+        for group in _groups(tree.body):
+            yield ast.Module([*head, *group], [])
 
 
 def _imported(node: Any) -> Iterator[str]:
