@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import gc
 import os
 import sys
@@ -26,8 +27,9 @@ namespace_of = vars(ModuleType)["__dict__"].__get__
 _STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _FROZEN_BY_PYTHON = 1000
 """Some versions freeze a few hundred objects by themselves."""
-_SCANNED_BLOCKS = 3_000_000
-"""A scan of the whole heap stops every thread, for about 0.2 s at this size."""
+_SCANNED_BLOCKS = 4_000_000 if sys.version_info >= (3, 10) else 1_500_000
+"""A scan of the whole heap stops every thread, for 0.4 s at this size if it is fragmented."""
+_SERVER_FRAMES = 15
 _WALKED_OBJECTS = 100_000
 """Of a larger heap, how much data is searched, besides all modules, classes and functions."""
 _WALKED_ITEMS = 10_000
@@ -98,7 +100,7 @@ def loaded_modules(repo: str) -> dict[str, ModuleType]:
 
 
 def live_functions() -> list[FunctionType]:
-    """Every Python function in the process; in a large heap, those that modules lead to."""
+    """Every Python function in the process; in a large heap, those that can be reached."""
     if _shared:
         return _shared[0]
     if sys.getallocatedblocks() > _SCANNED_BLOCKS:
@@ -145,11 +147,14 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 def _tracked_functions() -> Iterator[Any]:
-    """Filter the collector's list inside the one C call that consumes this.
+    """From 3.10 each function refers to the builtins, so one quick pass finds them all.
 
+    Before that, the collector's list is filtered inside the one C call that consumes this.
     The list holds tuples that other threads are still filling. Were such a thread to run while we
     hold the list, resizing its tuple would raise SystemError in the service.
     """
+    if sys.version_info >= (3, 10):
+        return (o for o in gc.get_referrers(vars(builtins)) if type(o) is FunctionType)
     objects: list[Any] = []
     fill = map(objects.extend, starmap(gc.get_objects, [()]))
     functions = compress(objects, map(is_, map(type, objects), repeat(FunctionType)))
@@ -158,14 +163,14 @@ def _tracked_functions() -> Iterator[Any]:
 
 
 def _reachable_functions() -> Iterator[FunctionType]:
-    """What modules lead to, in steps between which other threads run. It sees past `gc.freeze()`.
+    """What the roots lead to, in steps between which other threads run, even past `gc.freeze()`.
 
     Small containers near a module, class or function are opened first: that is where functions
     are kept, while the bulk of a large heap is data.
     """
     from heapq import heappop, heappush
 
-    waiting: list[tuple[int, int, list[Any]]] = [(0, 0, [module for _, _, module, _ in modules()])]
+    waiting: list[tuple[int, int, list[Any]]] = [(0, 0, list(_roots()))]
     seen: set[int] = set()
     room = _WALKED_OBJECTS
     while waiting and room > 0:
@@ -185,6 +190,27 @@ def _reachable_functions() -> Iterator[FunctionType]:
                 room -= 1
             if inside:
                 heappush(waiting, (further, len(seen), inside))
+
+
+def _roots() -> Iterator[Any]:
+    """Modules, and what leads to an application that a factory made: only its server holds it."""
+    import signal
+
+    yield from (module for _, _, module, _ in modules())
+    for number in signal.valid_signals():
+        yield signal.getsignal(number)
+    for innermost in sys._current_frames().values():
+        stack = [innermost]
+        while caller := stack[-1].f_back:
+            stack.append(caller)
+        for frame in stack[-_SERVER_FRAMES:]:
+            # Reading `f_locals` refreshes what `locals()` gave out, so the service's are spared.
+            if frame.f_code.co_varnames[:1] == ("self",) and _is_a_servers(frame.f_code):
+                yield frame.f_locals.get("self")
+
+
+def _is_a_servers(code: CodeType) -> bool:
+    return is_library(code.co_filename) and not code.co_filename.startswith(RUNTIME)
 
 
 def _referents(holder: Any) -> list[Any]:

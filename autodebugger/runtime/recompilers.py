@@ -7,6 +7,7 @@ Nodes that the library added are marked `injected`, and report nothing.
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from types import FunctionType
 
@@ -41,11 +42,14 @@ def loaders_tree(loader: Any, source: bytes, plain: Any, filename: str) -> Any:
 
     bound = loader.source_to_code
     method = getattr(bound, "__func__", bound)
+    if type(method) is not FunctionType:
+        return None
     names = {**method.__globals__, "compile": catch}
     copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
     copy.__kwdefaults__ = method.__kwdefaults__
     try:
-        copy(*([] if method is bound else [bound.__self__]), source, filename)
+        with suppress(Exception):
+            copy(*([] if method is bound else [bound.__self__]), source, filename)
     except _Caught as caught:
         if type(caught.args[0]) is type(plain):
             return _marked(caught.args[0], _keys(plain))

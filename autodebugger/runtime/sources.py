@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import _imp
+import gc
 import os
 import re
+import sys
 import warnings
 from contextlib import suppress
 from types import CodeType
@@ -25,6 +27,8 @@ _NAME = "<autodebugger>"
 _QUIET = ("ignore", None, Warning, re.compile(re.escape(_NAME)), 0)
 _TRIM_AFTER_BYTES = 100_000
 """Compiling takes about a hundred times the size of the source."""
+_COLLECTED_BLOCKS = 600_000
+"""A collection stops every thread, for up to about 0.2 s at this size."""
 _parsed_bytes = 0
 _PIECE_CHARACTERS = 20_000
 _DEFINITION = re.compile(r"^(?:@|def |async def |class )", re.MULTILINE)
@@ -55,10 +59,13 @@ def _compile(source: Any, flags: int) -> Any:
 
 
 def return_memory() -> None:
-    """After much compiling, make glibc give back what was freed. It would keep it for good."""
+    """After much compiling, give back what was freed. Python and glibc would keep it."""
     global _parsed_bytes
     if _parsed_bytes > _TRIM_AFTER_BYTES:
         _parsed_bytes = 0
+        # Only a full collection empties the free lists, whose few objects hold whole arenas.
+        if gc.isenabled() and sys.getallocatedblocks() < _COLLECTED_BLOCKS:
+            gc.collect()
         with suppress(ImportError, OSError, AttributeError, TypeError):
             import ctypes
 

@@ -4,10 +4,14 @@ import subprocess
 
 import pytest
 
+from autodebugger.codebase.text import Edit
 from autodebugger.service.recording import Recording
+from autodebugger.service.trials import ForkServer, Trial
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
+from tests.support.repos import make_repo
 from tests.support.servers import wait_for
+from tests.support.shop import blueprint_of, get
 
 TOOLS = """
     import gc, types
@@ -145,8 +149,11 @@ def bare(request, tmp_path_factory):
         yield process
 
 
-def stored(tape):
-    recording = Recording.read(tape)
+def closed(live):
+    return Recording.read(live("taker.close()")["tape"])
+
+
+def stored(recording):
     return {
         (site.function, site.name, recording.values[recording.value[event]].text)
         for event in recording.request
@@ -163,7 +170,7 @@ def test_a_library_that_reads_code_works_while_it_is_probed_and_recorded(live, l
         assert live.answer(probe).state == "installed"
     live.run("taker = armed(m)")
     assert live("[recorded(taker, m.main), m.main()]") == [answer, answer]
-    assert stored(live("taker.close()")["tape"])
+    assert stored(closed(live))
     assert live("m.main()") == answer
     live.clear()
     assert live("m.main()") == answer
@@ -184,7 +191,7 @@ def test_recompiled_functions_are_probed_and_recorded_with_their_checks(live, ch
     live.run("taker = armed(m)")
     assert live("taker.report['left_out']") == {}
     assert live("[recorded(taker, m.main), m.main()]") == [error, error]
-    seen = stored(live("taker.close()")["tape"])
+    seen = stored(closed(live))
     assert ("triple", "result", "6") in seen
     assert {name for function, name, _ in seen if function == "triple"} <= {"n", "result", "int"}
     assert values(live.snapshots(probe)[0]["captures"]["lines"]["5"]["locals"]) == {"result": "6"}
@@ -231,7 +238,7 @@ def test_a_generator_over_a_librarys_iterator_keeps_its_bytecode_and_others_repo
     before = bare("m.main()")
     bare.run("taker = armed(m)")
     assert bare("recorded(taker, m.main)") == before
-    assert ("main", "n", "7") in stored(bare("taker.close()")["tape"])
+    assert ("main", "n", "7") in stored(closed(bare))
 
 
 def test_a_function_still_finds_itself_on_the_stack(bare):
@@ -258,3 +265,31 @@ def test_nothing_rewritten_stays_behind(bare):
     assert bare("[[f(), is_rewritten(f)] for f in m.KEPT]") == [[n, False] for n in (1, 1, -1, 2)]
     bare.run("sources.imports.imported.clear()")
     assert not bare("sources.loaded_files()[m.__file__]['stale']")
+
+
+WEB = """
+    {hook}
+    from flask import Flask
+    import calc
+
+    app = Flask(__name__)
+    app.get("/")(lambda: [calc.main()])
+"""
+
+
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_a_trial_keeps_the_checks_of_a_function_that_it_edits_or_records(tmp_path, checker):
+    hook, head, error = CHECKERS[checker]
+    files = {"app.py": WEB.format(hook=hook.format("calc")), "calc.py": CHECKED.format(head=head)}
+    ask, command = [get("/")], ["{python}", "-m", "flask", "run", "--port", "{port}"]
+    with (
+        blueprint_of(make_repo(tmp_path / "web", files), command) as blueprint,
+        ForkServer.start(blueprint, ask) as server,
+    ):
+        start = (blueprint.tree / "calc.py").read_text().index("n * 3")
+        edited = server.run(Trial(ask, [Edit("calc.py", start, start, "1 // 0 + ")]))
+        ran = server.run(Trial(ask, fresh=True, scout="")).ran
+        recorded = server.run(Trial(ask, fresh=True, record={n: [*ran[n]] for n in ran}))
+    assert edited.answers[0].content() == ["ZeroDivisionError"]
+    assert recorded.answers[0].content() == [error]
+    assert ("triple", "result", "6") in stored(recorded.recording)

@@ -117,3 +117,57 @@ def test_frozen_functions_are_found(live):
     live.module(SOURCE + "    routes = {'/': [made[0]]}\n    del made\n")
     live.run("gc.freeze(); weave('a', appending('A')); gc.unfreeze()")
     assert live("m.routes['/'][0]()") == "vA"
+
+
+def test_a_large_file_is_rewritten_in_parts_as_it_would_be_whole(live):
+    method = (
+        "    def m{0}(self) -> Missing:\n        return 'v', self.__own, super().__sizeof__() > 0\n"
+    )
+    function = "@(lambda f: f)\ndef f{0}():\n    return 'v', os.getpid() > 0\n"
+    live.module(
+        "from __future__ import annotations\n"
+        + "def same():\n    return lambda: os.getpid()\n"
+        + "TEXT = '''\n{}'''\n".format("def looks_like_one():\n" * 1500)
+        + "class Long:\n    __own = 1\n"
+        + "".join(map(method.format, range(400)))
+        + "".join(map(function.format, range(800)))
+        + "if True:\n    import os\n"
+    )
+    live.run("""
+        sizes, mark = [], appending("A")
+        @weaver.in_parts
+        def measuring(tree):
+            sizes.append(sum(isinstance(node, ast.FunctionDef) for node in ast.walk(tree)))
+            mark(tree)
+    """)
+    assert live("weave('a', measuring)") == 1200
+    assert live("[sum(sizes), max(sizes) <= 160]") == [1201, True]
+    assert live("[m.Long().m399(), m.f799()]") == [["vA", 1, True], ["vA", True]]
+    assert live("running(m.f799).co_firstlineno == m.f799.__code__.co_firstlineno")
+    live("weaver.unweave_layer('a')")
+    assert live("[m.Long().m0()[0], m.f0()[0]]") == ["v", "v"]
+
+
+def test_a_large_heap_is_never_listed_and_its_functions_are_found(tmp_path):
+    with puppet(tmp_path) as live:
+        live.run(TOOLS + "    gc.disable()")
+        live.module(
+            SOURCE
+            + "    rows = [[n] for n in range(50_000)]\n"
+            + "    tables = [[[n] for n in range(300)] for _ in range(500)]\n"
+            + "    class App:\n        routes = {'/': [{'view': made[0]}]}\n    del made\n"
+        )
+        live.run("""
+            import socketserver
+            server = socketserver.TCPServer(("127.0.0.1", 0), m.outer()[1])
+            serving = threading.Event()
+            server.service_actions = serving.set
+            heap.sys.modules["_thread"].start_new_thread(server.serve_forever, (0.01,))
+            serving.wait()
+            server = weakref.ref(server)
+            gc.get_objects = gc.get_referrers = None
+            heap.sys.getallocatedblocks = lambda: 10**8
+        """)
+        assert live("weave('a', appending('A'))") == 3
+        assert live("server().RequestHandlerClass()") == "vaA"
+        assert live("m.App.routes['/'][0]['view']()") == "vA"
