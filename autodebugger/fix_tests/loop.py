@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from autodebugger.codebase.patch import Patch
+from autodebugger.deadline import OutOfTime, within
 from autodebugger.errors import ReplicaError
 from autodebugger.fix_tests.assertions import goes_on
 from autodebugger.fix_tests.cases import Case
@@ -209,7 +210,10 @@ class Loop:
             self._run.say(f"{case.name}: {_first_line(case)}")
             self._tried.add(target.key)
             try:
-                done = search(self._run, referee, target, seconds, self._ran)
+                with within(self._left):
+                    done = search(self._run, referee, target, seconds, self._ran)
+            except OutOfTime:
+                return
             except ReplicaError as error:
                 self._run.say(str(error), warning=True)
                 done = True

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
+from autodebugger.deadline import check, lifted
 from autodebugger.errors import ReplicaError
 from autodebugger.evidence.code import Place
 from autodebugger.evidence.lab import Lab
@@ -107,11 +108,13 @@ def search(run: Run, referee: Referee, target: FailureGroup, seconds: float, par
                 _verify(aimed, referee, patch, searched.event)
                 if referee.reached:
                     return True
+                check()
             if found.exhausted or not found.patches or time.monotonic() > deadline:
                 return found.exhausted
     return _go_on_from(run, further, target, deadline - time.monotonic(), searched.event)
 
 
+@lifted()
 def _verify(run: Run, referee: Referee, found: Found, searched: str) -> None:
     study, place = evidence.study(run), Place(found.file, found.line)
     source = one_line(study.code.line(place), 80)
@@ -181,7 +184,9 @@ def _most_mending_first(
         return list(patches)
     seconds = 2 + len(requests) * lab.seconds
     edits = (_as_edits(kept_patch(run, each.patch).patch) for each in patches)
-    outcomes = lab.run_all(Trial(requests, each, seconds, lab.can_import) for each in edits)
+    outcomes = lab.run_in_time(Trial(requests, each, seconds, lab.can_import) for each in edits)
+    if len(outcomes) < len(patches):
+        return list(patches)
     left = [sum(answer.crashed for answer in outcome.answers) for outcome in outcomes]
     return [patches[n] for n in sorted(range(len(patches)), key=left.__getitem__)]
 

@@ -9,6 +9,7 @@ from autodebugger.service.exchange import Expectation, Response
 from autodebugger.service.problem_file import store_scenario
 from autodebugger.tools import evidence
 from autodebugger.tools.dispatch import Answer, call
+from autodebugger.tools.playground import close_playground
 from autodebugger.tools.recording import Recorded
 from autodebugger.tools.requests import send_request
 from autodebugger.tools.run import Run
@@ -53,6 +54,7 @@ def _in_time_unrecorded(run: Run, parent: str) -> str:
     except ReplicaError:
         run.say(f"Some of the {ms:.0f} ms is the recording's own, and no replica tells how much.")
         return ""
+    close_playground(run)
     if plain > limit:
         return ""
     return (

@@ -23,6 +23,8 @@ from autodebugger.tools.replicas import keep_data, keep_live_answer
 from autodebugger.tools.run import Run, acting, per_run
 
 _SHOWN_CHARACTERS = 300
+_LEAST_WAIT = 1.0
+"""With fewer seconds left, the one sending is kept for a resumed run."""
 _COPYING_SHARE = 0.5
 _WAITING_SHARE = 0.8
 """Of the time that is left. The rest is for reading what was recorded."""
@@ -117,10 +119,11 @@ def send_live(
         _ask_to_send(run, live, request)
         with suppress(deadline.OutOfTime), deadline.within(deadline.left() * _COPYING_SHARE):
             keep_data(run)
-        deadline.check()
+        if deadline.left() < _LEAST_WAIT:
+            raise deadline.OutOfTime
         run.record(Sending(request=str(request)))
         live.sent[request] = None
-    timeout = min(run.settings.request_timeout, deadline.left() * _WAITING_SHARE + 0.1)
+    timeout = min(run.settings.request_timeout, deadline.left() * _WAITING_SHARE)
     marked = replace(request, headers=(*request.headers, *extra_headers))
     with deadline.lifted():
         response = live.sent[request] = client.send(service.base_url, marked, round(timeout, 2))

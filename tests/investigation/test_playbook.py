@@ -263,6 +263,10 @@ def test_a_crash_that_no_replica_shows_is_diagnosed_from_the_live_recording(tmp_
         assert (found.outcome, found.verdict) == ("diagnosed", None)
         assert "return dict(tea=3).get(name)" in [link.source for link in found.cause.chain]
         assert "--replica-env" in found.reproduction.detail
+        assert "The recording in the live service leads" in found.cause.summary
+        run.close()
+        investigate(run, problem_from_data(problem("/cost/jam", 0), run.url), 240)
+        assert len(Findings.of(run.journal.events).live_requests) == 1
         assert any(said.warning for _, said in facts(run.journal.events, Progress))
 
 

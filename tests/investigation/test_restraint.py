@@ -33,6 +33,9 @@ def app(environ, start_response):
         ledger.write(f"{cents}\\n")
     if environ["PATH_INFO"] == "/slow":
         time.sleep(cents)
+    if environ["PATH_INFO"] == "/busy":
+        for n in range(cents):
+            cents += 1
     due = cents - 2
     start_response("200 OK", [("Content-Type", "application/json")])
     return [json.dumps({"due": due}).encode()]
@@ -126,6 +129,15 @@ def test_a_request_that_outlasts_the_budget_ends_the_run_with_a_result(tmp_path)
         investigate(run, problem, 3)
         assert "The budget ran out" in said(run)
         assert Findings.of(run.journal.events).outcome == "inconclusive"
+
+
+def test_a_request_that_only_its_recording_slows_is_not_called_slow(tmp_path):
+    with refunding(tmp_path, "GET /busy?90000", {"ms": 150}) as (run, problem):
+        investigate(run, problem, 240)
+        found = Findings.of(run.journal.events)
+    assert found.outcome == "not_reproduced"
+    assert "Unrecorded, a replica answers" in found.reproduction.detail
+    assert refunds(tmp_path) == 1
 
 
 def test_with_no_time_nothing_is_sent(tmp_path):
