@@ -23,6 +23,7 @@ from autodebugger.service.recording import Recording, record
 from autodebugger.service.trials import Trial
 from autodebugger.tools import interference
 from autodebugger.tools.live import hang_error, need_runtime, send_live
+from autodebugger.tools.referee import referee_of
 from autodebugger.tools.replicas import blueprint, reproduce_on_replica
 from autodebugger.tools.run import Run, per_run
 
@@ -170,7 +171,8 @@ def record_on_replica(run: Run) -> Study:
         held.on_replica = True
         return held.study
     held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
-    _disown(held, reproduce_on_replica(run, None))
+    # A run on failing tests has no service to start unrecorded.
+    _disown(held, None if referee_of(run) else reproduce_on_replica(run, None))
     held.study.clues += held.clues
     held.on_replica = True
     with suppress(deadline.OutOfTime):

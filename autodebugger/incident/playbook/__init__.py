@@ -36,7 +36,6 @@ _IN_THE_CODE = ("exception", "logged-error", "logged-warning", "deploy")
 _RUNBOOKS = 5
 _FOR_READING = 0.75
 """Of the budget. The rest is kept for testing what was read."""
-_LEAST_HANDOVER_SECONDS = 10.0
 
 
 def investigate_incident(run: Run, budget: float, problem: Problem | None = None) -> None:
@@ -77,7 +76,7 @@ def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
     handed = False
     if not cause or findings[0].kind in _IN_THE_CODE:
         logs = seen.logs if seen.symptoms or opened.service else None
-        seconds = max(deadline - time.monotonic(), _LEAST_HANDOVER_SECONDS)
+        seconds = max(deadline - time.monotonic(), 0.0)
         with reading_for(seconds * _FOR_READING):
             handed = hand_over(run, opened, problem, logs, noted, seconds, cause or seen.event)
     elif opened.problem:
