@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import pickle
-import sys
 from typing import Any, Callable, TypeVar, Union
 
 from . import decompilers, weaver
@@ -40,7 +39,6 @@ class Instrumenter:
         self._owner = -1
         self._inner = 0
         self._bound: dict[str, int] = {}
-        self._lines: dict[int, int] = {}
         decompilers.install_hooks()
 
     @weaver.in_parts
@@ -99,10 +97,8 @@ class Instrumenter:
         return [_say(hooks.ENTER, self._owner, node), *start, guarded]
 
     def _site(self, kind: str, node: Any, name: str = "", link: int = -1) -> int:
-        # Equal lines and names share one object, which halves the memory of a large file's sites.
-        line, end_line = (self._lines.setdefault(n, n) for n in (node.lineno, node.end_lineno))
-        span = line, node.col_offset, end_line, node.end_col_offset
-        function, name = sys.intern(".".join(self._names) or "<module>"), sys.intern(name)
+        span = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+        function = ".".join(self._names) or "<module>"
         site = Site(kind, self._path, *span, name, function, self._owner, link, _label(node))
         return hooks.SITES.number(site)
 
@@ -382,7 +378,7 @@ def _copy(nodes: Any) -> Any:
 
 
 def _forget_sites() -> None:
-    """A large recording has tens of megabytes of them."""
+    """A large recording has megabytes of them."""
     hooks.SITES = hooks.Sites()
 
 

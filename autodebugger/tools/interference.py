@@ -24,8 +24,8 @@ class InterferenceError(UnreachableError):
         super().__init__(
             f"Recording this request made it fail with {failure}: {proof}. That is a fault of "
             "Auto Debugger and no bug of the service, whose code has been restored.",
-            "Something that the request runs reads the bytecode of a running frame. "
-            "To see inside it, use `probe add --engine monitoring`, which rewrites nothing.",
+            "The usual reason is code that reads the bytecode of a running frame. On Python 3.12 "
+            "or newer, `probe add --engine monitoring` looks inside it and rewrites nothing.",
         )
 
 
