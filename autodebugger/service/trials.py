@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from autodebugger.deadline import check
+from autodebugger.deadline import left as time_left
 from autodebugger.errors import ReplicaError
 from autodebugger.service.compose import as_bytes
 from autodebugger.service.exchange import FRAMING, Request, Response
@@ -129,7 +130,10 @@ class ForkServer:
         if response.status != 204:
             raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")
         server = cls(replica, *ends)
-        server._send(Trial(requests, seconds=_START_SECONDS), warm_up=True)
+        # Warming up for a new import only saves time later, so a short budget cuts it short.
+        fresh_seconds = min(_START_SECONDS + server._import_seconds, 0.1 + time_left() / 10)
+        first = Trial(requests, seconds=_START_SECONDS)
+        server._send(first, warm_up=True, fresh_seconds=fresh_seconds)
         if server._read(_SLACK_SECONDS)["stuck"]:
             raise ReplicaError("A fork of the replica gives no answer.")
         return server

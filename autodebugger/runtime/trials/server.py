@@ -98,7 +98,8 @@ def _warm_rig(
     """
     cold = Rig(config, caller)
     for fresh in (False, True):
-        reports = json.loads(_attempt(cold, {**first, "fresh": fresh}, unreaped))
+        anew = {"fresh": True, "seconds": first["fresh_seconds"], "import_seconds": 0}
+        reports = json.loads(_attempt(cold, {**first, **anew} if fresh else first, unreaped))
         if not fresh and not any("answer" in report for report in reports):
             return None
         for report in reports:

@@ -7,6 +7,7 @@ import linecache
 import sys
 import threading
 from contextlib import suppress
+from itertools import compress, repeat
 from types import FrameType
 
 from .. import native
@@ -29,7 +30,11 @@ def forget_the_dead() -> None:
     """Else work is handed to a thread that is gone, or it is the one that gets woken."""
     pools = sys.modules.get(_POOLS)
     queues = sys.modules.get("queue")
-    for found in gc.get_objects():
+    kinds = [pools.ThreadPoolExecutor] if pools else []
+    kinds += [queues.Queue] if queues else []
+    # The filter runs in C: a loop of ours over a large heap would take seconds.
+    objects = gc.get_objects()
+    for found in compress(objects, map(issubclass, map(type, objects), repeat(tuple(kinds)))):
         if pools and type(found) is pools.ThreadPoolExecutor:
             found._threads, found._idle_semaphore = set(), threading.Semaphore(0)
             found._work_queue = pools.queue.SimpleQueue()
