@@ -6,7 +6,12 @@ The names in `__all__`, and those of `autodebugger.recorder`, are the whole Pyth
 from typing import TYPE_CHECKING
 
 from autodebugger._api import debug
-from autodebugger.errors import AutoDebuggerError, InputError, RefusedError, UnreachableError
+from autodebugger.support.errors import (
+    AutoDebuggerError,
+    InputError,
+    RefusedError,
+    UnreachableError,
+)
 
 __all__ = ["AutoDebuggerError", "InputError", "RefusedError", "Result", "UnreachableError", "debug"]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import autodebugger
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 
 def debug(
@@ -45,10 +45,10 @@ def debug(
     from pathlib import Path
     from urllib.parse import urlencode
 
-    from autodebugger.investigation.problem import problem_from_flags
-    from autodebugger.jobs.choices import Choices
-    from autodebugger.jobs.debugging import debug_service
+    from autodebugger.jobs.debug_job import debug_service
     from autodebugger.jobs.hosted import Log, hosted
+    from autodebugger.jobs.options import Choices
+    from autodebugger.problem.statement import problem_from_flags
 
     stated = problem_from_flags(
         url,

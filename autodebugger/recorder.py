@@ -25,8 +25,8 @@ from autodebugger.journal.references import CAUSAL, MISSING, at, field_name
 from autodebugger.journal.rules import find_rule, rule
 from autodebugger.journal.store import MemoryStore
 from autodebugger.journal.trace.graphfile import export
-from autodebugger.redaction import Redactor
-from autodebugger.storage import save_view
+from autodebugger.support.redaction import Redactor
+from autodebugger.support.storage import save_view
 
 __all__ = ["Agent", "Recorder", "Value", "rule"]
 

@@ -15,8 +15,8 @@ from typing import Any
 
 from autodebugger.codebase.graph import export_graph
 from autodebugger.jobs import example
-from autodebugger.service.client import send
-from autodebugger.service.snapshots import Snapshot, wait_for_snapshots
+from autodebugger.target.client import send
+from autodebugger.target.snapshot_reader import Snapshot, wait_for_snapshots
 
 ROOT = Path(__file__).resolve().parents[1]
 PROBE = ROOT / "probes" / "example" / "refund.json"

@@ -62,7 +62,7 @@ def test_from_a_thread_it_commits_a_fix_and_leaves_the_host_as_it_was(door, capf
 @pytest.mark.usefixtures("no_regression_test")
 def test_under_a_running_loop_a_model_is_asked_and_its_failure_is_raised(door, monkeypatch):
     repo, url = door
-    monkeypatch.setattr("autodebugger.jobs.debugging.play", hasty.play)
+    monkeypatch.setattr("autodebugger.jobs.debug_job.play", hasty.play)
 
     async def host():
         loop = asyncio.get_running_loop()
@@ -92,7 +92,7 @@ def test_ctrl_c_saves_the_run_and_the_signals_stay_the_hosts(door, monkeypatch):
         during.append(signal.getsignal(signal.SIGTERM))
         signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr("autodebugger.jobs.debugging.play", stop)
+    monkeypatch.setattr("autodebugger.jobs.debug_job.play", stop)
     with pytest.raises(KeyboardInterrupt):
         autodebugger.debug(f"{url}/?18")
 

@@ -17,7 +17,7 @@ from autodebugger.cli import build_app
 from autodebugger.incident.logs.scan import LogPass, Query
 from autodebugger.incident.times import Clock
 from autodebugger.repair import templates
-from autodebugger.repair.scene import Scene
+from autodebugger.repair.context import Scene
 from autodebugger.repair.tidy import tidy_patch
 from autodebugger.settings import Settings
 from autodebugger.tools import registry

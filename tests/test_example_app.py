@@ -6,7 +6,7 @@ import sys
 import httpx
 import pytest
 
-from autodebugger.service.exchange import Response
+from autodebugger.problem.exchange import Response
 from tests.support.example import FIXES, PROBLEMS, SERVER, make_example, scenario, true_fix
 from tests.support.repos import git
 from tests.support.servers import serve

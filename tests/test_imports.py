@@ -6,15 +6,15 @@ from typing import get_args
 
 import grimp
 
-from autodebugger.features import Feature
+from autodebugger.tools.features import Feature
 from tests.support.door import door_service
 from tests.support.repos import git
 
 CYCLES_LEFT = [
     # `typing.get_type_hints(debug)` finds the lazy `Result` through the package.
     ("autodebugger._api", "autodebugger"),
-    ("autodebugger.tools.replicas", "autodebugger.tools.live"),
-    ("autodebugger.runtime.outbox", "autodebugger.runtime.probe"),
+    ("autodebugger.session.replicas", "autodebugger.session.live"),
+    ("autodebugger.runtime.probes.outbox", "autodebugger.runtime.probes.live_probe"),
     ("autodebugger.runtime.trials.server", "autodebugger.runtime.agent"),
 ]
 COMMAND_THEN_MODULES = """

@@ -18,7 +18,7 @@ from tests.support.servers import autodebugger, serve
 ROOT = Path(package.__file__).parent
 # Any other module that writes a file must do so through storage.py.
 OWN_WRITERS = {
-    "the gate, and what it writes with": ["storage.py", "userfiles.py"],
+    "the gate, and what it writes with": ["support/storage.py", "support/userfiles.py"],
     "events, which Journal.record has redacted": [
         "journal/*",
         "cli/tracing.py",
@@ -29,31 +29,33 @@ OWN_WRITERS = {
         "codebase/apply.py",
         "codebase/commit.py",
         "console/diff.py",
-        "repair/archive.py",
+        "repair/saved_patches.py",
     ],
     "a private folder that goes when the run ends": [
-        "service/replica/*",
-        "service/attach/*",
+        "replica/*",
+        "target/attach/*",
         "codebase/committed.py",
         "fix_tests/command_runner.py",
     ],
     "no value: names, hashes, process ids, and keys and orders of our own": [
         "codebase/graph.py",
-        "home.py",
+        "support/home.py",
         "jobs/failures.py",
-        "service/orders.py",
-        "workspace.py",
+        "target/runtime_commands.py",
+        "settings/workspace.py",
     ],
-    "a probe as it was asked for, which must mean the same in the service": ["service/probes.py"],
-    "the table of stand-ins for personal data, for its owner alone": ["standins.py"],
+    "a probe as it was asked for, which must mean the same in the service": [
+        "target/probe_files.py"
+    ],
+    "the table of stand-ins for personal data, for its owner alone": ["support/standins.py"],
     "the output of the demo's service, and of the process that keeps a run": [
         "jobs/example.py",
-        "cli/keeper.py",
+        "cli/daemon.py",
     ],
     "redacted part by part, by the run's redactor": [
         "console/prompt/editor.py",
-        "evidence/stored.py",
-        "service/snapshots.py",
+        "localize/stored_recording.py",
+        "target/snapshot_reader.py",
     ],
 }
 WRITING = re.compile(

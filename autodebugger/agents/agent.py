@@ -16,13 +16,13 @@ from autodebugger.agents.plugins import Toolbox
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.providers.failures import Setback
 from autodebugger.agents.replies import NAME, Reply, Tokens
-from autodebugger.errors import AutoDebuggerError, UnreachableError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Asked, Brief, Message, ModelCall, Progress
 from autodebugger.journal.log import facts
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError, UnreachableError
 from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run
 
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 0.5

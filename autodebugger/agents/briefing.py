@@ -23,8 +23,8 @@ from autodebugger.journal.facts.protocol import MinimalReproduction, Seeded, Stu
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import latest
 from autodebugger.journal.references import output_of
+from autodebugger.session.run import Run
 from autodebugger.tools.results import NARROWEST, as_text, bounded, content
-from autodebugger.tools.run import Run
 
 _SUSPECTS = 8
 _OF_EACH_KIND = 6

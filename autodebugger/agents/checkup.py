@@ -13,11 +13,11 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
-from autodebugger.redaction import Redactor
+from autodebugger.session.run import Run
 from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.redaction import Redactor
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run
-from autodebugger.workspace import Workspace
 
 SECONDS = 60.0
 

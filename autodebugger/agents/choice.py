@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
 
-from autodebugger.errors import InputError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 
 Api = Literal["chat", "responses", "messages"]
 """The wire formats: OpenAI's Chat Completions and Responses, and Anthropic's Messages."""

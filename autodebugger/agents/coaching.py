@@ -11,7 +11,7 @@ from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Hypothesis, RootCause, ToolResult, Verdict
 from autodebugger.journal.facts.causal import MemoryRead, MemoryWrite
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
 
 COLLECTIONS = 2
 """How many results may come in before the agent is reminded to record what they showed."""

@@ -9,11 +9,11 @@ from autodebugger.agents.limits import Allowance
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
-from autodebugger.plaintext import one_line
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.causal import spawn
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run
 
 _LONGEST_LINE = 300
 

@@ -13,10 +13,10 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.agents.replies import Call, PastReply, Said
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
-from autodebugger.plaintext import one_line
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.results import NARROWEST, WIDTH, as_text, bounded, content, start_of_text
-from autodebugger.tools.run import Run
 
 BYTES_PER_TOKEN = 3
 """On the safe side for code and JSON. A provider that counts more corrects it."""

@@ -8,10 +8,10 @@ import genai_prices
 
 from autodebugger.agents.choice import PROVIDERS, Model
 from autodebugger.agents.replies import Tokens
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.journal.events import Event
 from autodebugger.journal.spending import Spending
 from autodebugger.settings import Settings
+from autodebugger.support.errors import AutoDebuggerError
 
 FIRST_STEP_SECONDS = 60.0
 """The least that the first request of a turn may take, however small the budget."""

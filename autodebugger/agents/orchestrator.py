@@ -12,16 +12,16 @@ from autodebugger.agents.connection import Connection
 from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.specialists import SPECIALISTS, specialist
-from autodebugger.errors import AutoDebuggerError, ReplicaError
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import usable_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
 from autodebugger.journal.log import facts
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError, ReplicaError
 from autodebugger.tools import results
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run
 
 PLAYBOOK_SHARE = 1 / 3
 _WITHHELD = {"set_problem"}

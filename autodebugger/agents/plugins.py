@@ -13,13 +13,13 @@ from semantic_kernel.functions import (
 
 from autodebugger.agents.history import estimate
 from autodebugger.agents.replies import Call
-from autodebugger.errors import InputError
 from autodebugger.journal.facts import ToolCall, ToolResult
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import as_text
-from autodebugger.tools.run import Run
 from autodebugger.tools.schemas import input_schema
 
 _UNREADABLE_KEPT = 2000

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import check_size
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

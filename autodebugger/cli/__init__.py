@@ -19,10 +19,10 @@ from autodebugger.cli import commands
 from autodebugger.cli.help import Documented
 from autodebugger.console.output import leave_closed_pipe
 from autodebugger.jobs.failures import INTERRUPTED, exit_status, explain
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 if TYPE_CHECKING:
-    from autodebugger.jobs.audience import Audience
+    from autodebugger.jobs.front_end import Audience
 
 _FIRST = ("demo", "debug", "run", "attach", "detach", "runs", "show", "resume")
 """The commands that `--help` lists first, in the order that a new user needs them."""

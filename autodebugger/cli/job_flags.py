@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from autodebugger.cli.options import Format, FormatOption, YesOption, one_of
-from autodebugger.errors import InputError
-from autodebugger.interrupts import interruptible
+from autodebugger.support.errors import InputError
+from autodebugger.support.interrupts import interruptible
 
 if TYPE_CHECKING:
-    from autodebugger.jobs.audience import Ending
-    from autodebugger.jobs.choices import Choices
-    from autodebugger.tools.run import User
+    from autodebugger.jobs.front_end import Ending
+    from autodebugger.jobs.options import Choices
+    from autodebugger.session.run import User
 
 REQUEST, BUG, CHANGES, PATCH = "The request", "The bug", "What changed", "The patch"
 _SEARCH, _MODEL, _REPLICA = "The search", "With a model", "The replica"
@@ -87,7 +87,7 @@ class _Permits:
     ] = False
 
     def _choices(self, *allowed: Any, **chosen: Any) -> "Choices":
-        from autodebugger.jobs.choices import Choices
+        from autodebugger.jobs.options import Choices
 
         pairs = [flag.partition("=") for flag in self.replica_env or ()]
         if not all(name and mark for name, mark, _ in pairs):
@@ -115,7 +115,7 @@ class GuestFlags(_Permits):
 
     def user(self) -> "User":
         """Calling commit_patch is itself the request to commit, so that needs no flag."""
-        from autodebugger.console.asking import consent
+        from autodebugger.console.questions import consent
 
         user = self._choices(*map(str, self.allow or ()), commit=True).user()
         return replace(user, confirm=None if self.yes else consent(), via="terminal")
@@ -180,7 +180,7 @@ class JobFlags(_Permits):
     def perform(self, job: Callable[["Choices"], "Ending"], **more: Any) -> NoReturn:
         """Do the job, and end the command with its status. `more` are one command's own choices."""
         with interruptible():
-            from autodebugger.console.audience import Terminal
+            from autodebugger.console.terminal import Terminal
 
             choices = self._choices(
                 audience=self.context.obj or Terminal(as_json=self.format is Format.JSON),

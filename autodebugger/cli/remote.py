@@ -1,7 +1,7 @@
 """A sitting whose person is at the web page: any command, in a process that `web` started.
 
 Each line of standard input is an order, and each line of standard output a notice, both as JSON.
-`web/sitter.py` is the other end. The end of input ends the run as SIGTERM does.
+`web/run_process.py` is the other end. The end of input ends the run as SIGTERM does.
 """
 
 import json
@@ -14,14 +14,14 @@ from contextlib import suppress
 from typing import Any, Literal, TextIO
 
 from autodebugger.cli import main
-from autodebugger.interrupts import signal_main_thread
 from autodebugger.investigation.result import finish_run
-from autodebugger.jobs.audience import Audience, Converse, Ending
 from autodebugger.jobs.failures import explain
+from autodebugger.jobs.front_end import Audience, Converse, Ending
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
+from autodebugger.session.run import Run
+from autodebugger.support.interrupts import signal_main_thread
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.run import Run
 
 IDLE_SECONDS = 900
 """How long a finished run keeps its probes, its replicas and a demo's service for the page."""

@@ -4,19 +4,19 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from autodebugger.console.asking import consent
-from autodebugger.errors import UnreachableError
-from autodebugger.interrupts import interruptible, undisturbed
+from autodebugger.console.questions import consent
 from autodebugger.jobs import example
 from autodebugger.jobs.pastruns import repos_in_reach
 from autodebugger.jobs.place import named_repo, open_workspace
-from autodebugger.repos import find_repo
 from autodebugger.settings import Settings, load_settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.git import find_repo
+from autodebugger.support.interrupts import interruptible, undisturbed
 from autodebugger.web.archive import Archive
-from autodebugger.web.desk import Desk
+from autodebugger.web.run_manager import Desk
 from autodebugger.web.server import HOST, choose_token, listen, make_server
 from autodebugger.web.shapes import Demo, Models, Setup
-from autodebugger.workspace import Workspace
 
 # With -P, a module in the user's folder cannot stand in for one of ours.
 SITTER = (sys.executable, "-P", "-m", "autodebugger.cli.remote")

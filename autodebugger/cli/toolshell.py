@@ -4,30 +4,30 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autodebugger.cli import keeper
+from autodebugger.cli import daemon
 from autodebugger.console.output import print_json, print_text
-from autodebugger.errors import InputError
 from autodebugger.jobs.place import open_workspace
-from autodebugger.service.compose import parse_json
-from autodebugger.userfiles import MAX_BYTES, decode, read_text
+from autodebugger.problem.request_builder import parse_json
+from autodebugger.support.errors import InputError
+from autodebugger.support.userfiles import MAX_BYTES, decode, read_text
 
 if TYPE_CHECKING:
-    from autodebugger.tools.run import User
+    from autodebugger.session.run import User
 
 
 def call_tool(repo: Path | None, name: str, args: str, user: "User") -> int:
     """Return the exit status."""
     arguments = _arguments(args)
     settings, workspace = open_workspace(repo, user.confirm)
-    request = {"tool": name, "arguments": arguments, "access": keeper.access_of(settings)}
-    return _print(keeper.ask(workspace.create(), request, user))
+    request = {"tool": name, "arguments": arguments, "access": daemon.access_of(settings)}
+    return _print(daemon.ask(workspace.create(), request, user))
 
 
 def end_run(repo: Path | None) -> int:
     _, workspace = open_workspace(repo)
-    if not keeper.Note.read(workspace).run:
+    if not daemon.Note.read(workspace).run:
         raise InputError("No run of `autodebugger tool` is open here.", "Any call starts one.")
-    return _print(keeper.ask(workspace, {"end": True}, None))
+    return _print(daemon.ask(workspace, {"end": True}, None))
 
 
 def _print(answer: dict[str, Any]) -> int:

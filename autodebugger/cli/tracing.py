@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from autodebugger.cli.trace_flags import TraceFlags, View
-from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph, no_event
 from autodebugger.journal.references import Reference
@@ -21,7 +20,8 @@ from autodebugger.journal.trace.influence import Slice, minimal_slice
 from autodebugger.journal.trace.provenance import provenance
 from autodebugger.journal.trace.replay import replay
 from autodebugger.journal.trace.validation import Fault, basis_faults, shape_faults, validate
-from autodebugger.plaintext import counted, plain
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, plain
 
 
 @dataclass(frozen=True)

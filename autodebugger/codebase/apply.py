@@ -4,8 +4,8 @@ from pathlib import Path
 
 from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.patch import Patch
-from autodebugger.errors import CommitError
-from autodebugger.userfiles import write_whole
+from autodebugger.support.errors import CommitError
+from autodebugger.support.userfiles import write_whole
 
 
 def apply_patch(repo: Path, patch: Patch) -> None:

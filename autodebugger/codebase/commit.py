@@ -13,11 +13,10 @@ from pathlib import Path
 from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.merge import carry_over
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.errors import CommitError, InputError, UnreachableError
-from autodebugger.locks import lock
-from autodebugger.programs import start
-from autodebugger.repos import MAX_OUTPUT, TIMEOUT, run_git, try_git
-from autodebugger.scratch import scratch_folder
+from autodebugger.support.errors import CommitError, InputError, UnreachableError
+from autodebugger.support.git import MAX_OUTPUT, TIMEOUT, run_git, try_git
+from autodebugger.support.programs import start
+from autodebugger.support.scratch import lock, scratch_folder
 
 _TREE = "autodebugger-commit"
 _UNDO = (sys.executable, "-I", "-S", str(Path(__file__).with_name("undo.py")))

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from autodebugger.repos import try_git
+from autodebugger.support.git import try_git
 
 MAX_SEARCHES = 200
 

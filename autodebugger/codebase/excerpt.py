@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pydantic import BaseModel
 
 from autodebugger.codebase.text import SourceFile
-from autodebugger.redaction import MARK
+from autodebugger.support.redaction import MARK
 
 MAX_LINES = 400
 MAX_CHARACTERS = 24_000

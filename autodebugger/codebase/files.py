@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from autodebugger.codebase.text import SourceFile
-from autodebugger.errors import InputError, RefusedError
-from autodebugger.repos import listed_files, working_tree
-from autodebugger.userfiles import decode
+from autodebugger.support.errors import InputError, RefusedError
+from autodebugger.support.git import listed_files, working_tree
+from autodebugger.support.userfiles import decode
 
 MAX_FILE_BYTES = 2 * 2**20
 MAX_WALKED = 20_000

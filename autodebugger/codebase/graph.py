@@ -10,9 +10,8 @@ from pydantic import ValidationError
 from autodebugger.codebase.files import python_files, read_file
 from autodebugger.codebase.outline import outline
 from autodebugger.codebase.scopes import SymbolGraph, source_hash
-from autodebugger.errors import InputError
-from autodebugger.formats import refuse_newer
-from autodebugger.userfiles import read_text, write_whole
+from autodebugger.support.errors import InputError, refuse_newer
+from autodebugger.support.userfiles import read_text, write_whole
 
 MAX_GRAPH_BYTES = 256 * 2**20
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autodebugger.errors import InputError
-from autodebugger.repos import run_git, try_git
+from autodebugger.support.errors import InputError
+from autodebugger.support.git import run_git, try_git
 
 MAX_COMMITS = 20_000
 _FORMAT = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%ct%n%an%n%s")

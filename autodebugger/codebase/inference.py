@@ -20,7 +20,7 @@ from jedi.api.environment import Environment, InterpreterEnvironment  # type: ig
 from parso.grammar import load_grammar
 
 from autodebugger.codebase.text import SourceFile
-from autodebugger.scratch import scratch_folder
+from autodebugger.support.scratch import scratch_folder
 
 # The service may run a newer Python than the debugger.
 _GRAMMAR = "3.14"

@@ -9,7 +9,7 @@ from typing import Any
 
 from autodebugger.codebase.scopes import Scope, Symbol
 from autodebugger.codebase.text import SourceFile
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 MAX_NESTING = 50
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
-from autodebugger.programs import NO_ASKPASS
-from autodebugger.redaction import MARK
-from autodebugger.repos import run_git, try_git
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
+from autodebugger.support.git import run_git, try_git
+from autodebugger.support.programs import NO_ASKPASS
+from autodebugger.support.redaction import MARK
 
 _HELPER = (
     '!answer() { test "$1" != get || '

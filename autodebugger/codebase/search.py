@@ -10,7 +10,7 @@ import regex
 
 from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.files import is_test_file, read_file, repo_files
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 MAX_PATTERN = 1000
 SEARCH_SECONDS = 20.0

@@ -15,7 +15,7 @@ from autodebugger.codebase.files import find_file, is_test_file, python_files, r
 from autodebugger.codebase.outline import UnparsableError, module_name, outline
 from autodebugger.codebase.scopes import Scope, SymbolGraph, source_hash
 from autodebugger.codebase.text import SourceFile
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 MAX_PARSED_FILES = 40
 MAX_MATCHES = 25

@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Self
 
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 _ENDING = re.compile(r"\r\n|\r|\n")
 

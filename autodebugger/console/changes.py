@@ -9,7 +9,7 @@ from autodebugger.console.styles import MARKS, columns, heading, indented, place
 from autodebugger.investigation.changes import views as changes
 from autodebugger.investigation.result import Tests, feature_field
 from autodebugger.journal.events import Event
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 _SHOWN = 15
 

@@ -14,9 +14,9 @@ from rich.console import Console
 from rich.text import Text
 
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.plaintext import plain
-from autodebugger.scratch import scratch_folder
 from autodebugger.settings import Settings
+from autodebugger.support.plaintext import plain
+from autodebugger.support.scratch import scratch_folder
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _WORD = re.compile(r"\w+|\s+|.")

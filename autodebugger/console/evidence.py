@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from autodebugger.console import asking
-from autodebugger.errors import InputError
-from autodebugger.userfiles import read_text
+from autodebugger.console import questions
+from autodebugger.support.errors import InputError
+from autodebugger.support.userfiles import read_text
 
 MAX_EVIDENCE_BYTES = 2**20
 _BINARY = re.compile(r"[\x01-\x08\x0e-\x1a]")
@@ -20,10 +20,10 @@ def read_evidence(path: Path) -> str:
 
 
 def ask_for_evidence(question: str) -> str:
-    reply = asking.ask(f"{question.removesuffix(':')} (@FILE adds a file):")
+    reply = questions.ask(f"{question.removesuffix(':')} (@FILE adds a file):")
     while reply.startswith("@"):
         try:
             return read_evidence(Path(reply[1:].strip().strip("'\"")).expanduser())
         except (InputError, RuntimeError) as error:
-            reply = asking.ask(f"{error} Try again:")
+            reply = questions.ask(f"{error} Try again:")
     return reply

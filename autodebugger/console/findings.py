@@ -28,8 +28,8 @@ from autodebugger.journal.facts import Link, Rung, Suspect, Verdict
 from autodebugger.journal.facts.protocol import Calibration, Remedy
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import latest
-from autodebugger.plaintext import counted, one_line
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import counted, one_line
 
 SUSPECTS_SHOWN = 5
 LONGEST_VALUE = 300

@@ -14,7 +14,7 @@ from autodebugger.investigation.transcript import transcript
 from autodebugger.jobs.pastruns import PastRun, find_run, past_runs
 from autodebugger.jobs.place import workspace_at
 from autodebugger.journal.findings import Findings
-from autodebugger.plaintext import one_line, plain
+from autodebugger.support.plaintext import one_line, plain
 
 
 def list_runs(repo: Path | None, limit: int, *, as_json: bool) -> None:

@@ -8,7 +8,7 @@ from rich.text import Text
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
 from autodebugger.investigation.result import Incident, feature_field
 from autodebugger.journal.events import Event
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 _MOMENTS_SHOWN = 12
 _LONGEST = 300

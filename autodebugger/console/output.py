@@ -6,7 +6,7 @@ import sys
 from typing import IO, TYPE_CHECKING, Any, NoReturn
 
 from autodebugger.jobs.failures import BROKEN_PIPE
-from autodebugger.plaintext import plain
+from autodebugger.support.plaintext import plain
 
 if TYPE_CHECKING:
     from rich.console import Console

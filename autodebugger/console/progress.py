@@ -12,7 +12,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from autodebugger.console import asking
+from autodebugger.console import questions
 from autodebugger.console.styles import MARKS, Trimmed, prose, status
 from autodebugger.investigation.protocol.checks import as_text, name_of
 from autodebugger.journal.agent_names import PLAYBOOK
@@ -28,7 +28,7 @@ from autodebugger.journal.facts import (
 )
 from autodebugger.journal.facts.protocol import PlannedTest, RanTest, Stuck
 from autodebugger.journal.log import Journal
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.plaintext import counted, one_line
 
 LONGEST_LINE = 600
 _GUTTER = 9
@@ -236,13 +236,13 @@ def watching(console: Console, journal: Journal, *, brief: bool = False) -> Iter
     """Show what is journalled until the block ends."""
     watcher = Watcher(console, journal, brief=brief)
     journal.listeners.append(watcher)
-    asking.pauses.append(watcher.paused)
+    questions.pauses.append(watcher.paused)
     try:
         watcher.start()
         yield watcher
         watcher.tell_failures()
     finally:
-        asking.pauses.remove(watcher.paused)
+        questions.pauses.remove(watcher.paused)
         journal.listeners.remove(watcher)
         watcher.stop()
 

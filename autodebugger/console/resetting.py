@@ -7,13 +7,13 @@ from pathlib import Path
 from rich.filesize import decimal
 from rich.table import Table
 
-from autodebugger.console.asking import consent
 from autodebugger.console.output import print_json, terminal
+from autodebugger.console.questions import consent
 from autodebugger.console.styles import Trimmed
-from autodebugger.errors import InputError
 from autodebugger.investigation.memory.clearing import Group, Inventory, take_inventory
 from autodebugger.jobs.place import find_project, named_repo, workspace_at
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line
 
 GROUPS: dict[Group, tuple[str, str]] = {
     "planning": ("Plans, findings, progress and next actions", "--planning"),

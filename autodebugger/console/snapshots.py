@@ -10,23 +10,23 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from autodebugger.console.asking import consent
 from autodebugger.console.output import print_json, print_text, terminal
+from autodebugger.console.questions import consent
 from autodebugger.console.values import render_snapshot
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.jobs.place import open_workspace
-from autodebugger.redaction import Redactor
-from autodebugger.service.probes import probe_files, unknown_probe
-from autodebugger.service.snapshots import (
+from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.redaction import Redactor
+from autodebugger.support.userfiles import encoding_of
+from autodebugger.target.probe_files import probe_files, unknown_probe
+from autodebugger.target.snapshot_reader import (
     MAX_BYTES,
     Snapshot,
     SnapshotReader,
     snapshots_in_log,
     why_none,
 )
-from autodebugger.settings import Settings
-from autodebugger.userfiles import encoding_of
-from autodebugger.workspace import Workspace
 
 
 def show_snapshots(

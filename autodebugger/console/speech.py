@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 from rich.console import Console
 from rich.text import Text
 
-from autodebugger.console.asking import held_still
-from autodebugger.plaintext import one_line, plain
+from autodebugger.console.questions import held_still
+from autodebugger.support.plaintext import one_line, plain
 
 
 class Speech:

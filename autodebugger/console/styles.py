@@ -12,7 +12,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from autodebugger.plaintext import one_line, plain
+from autodebugger.support.plaintext import one_line, plain
 
 MARKS = {
     "passed": Text("✓", "green"),

@@ -7,8 +7,8 @@ from rich.text import Text
 from rich.tree import Tree
 
 from autodebugger.console import styles
-from autodebugger.plaintext import counted, one_line
-from autodebugger.redaction import MARK
+from autodebugger.support.plaintext import counted, one_line
+from autodebugger.support.redaction import MARK
 
 MOST_LINES = 60
 MOST_OBJECT_LINES = 25

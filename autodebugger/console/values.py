@@ -19,9 +19,9 @@ from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.text import SourceFile
 from autodebugger.console import styles
 from autodebugger.console.value_tree import add_value, items, members
-from autodebugger.errors import InputError
-from autodebugger.plaintext import counted, one_line
-from autodebugger.redaction import Redactor
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line
+from autodebugger.support.redaction import Redactor
 
 SIDE_BY_SIDE = 120
 LINES_AROUND = 5

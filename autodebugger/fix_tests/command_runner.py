@@ -12,18 +12,18 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
-from autodebugger import programs
-from autodebugger.errors import InputError
 from autodebugger.fix_tests.cases import CommandRun, Session
 from autodebugger.fix_tests.reports import read_run
-from autodebugger.scratch import scratch_folder
-from autodebugger.service.process import Service
-from autodebugger.service.replica import Blueprint
-from autodebugger.service.replica.blueprint import PatchLike
-from autodebugger.service.replica.command import REPO, Command
-from autodebugger.service.replica.sandbox import WARDEN, Process
-from autodebugger.service.replica.server import advice
-from autodebugger.service.replica.tree import NEVER_COPIED
+from autodebugger.replica import Blueprint
+from autodebugger.replica.instance import advice
+from autodebugger.replica.sandbox import WARDEN, Process
+from autodebugger.replica.start_command import REPO, Command
+from autodebugger.replica.tree_copy import NEVER_COPIED
+from autodebugger.replica.tree_snapshot import PatchLike
+from autodebugger.support import programs
+from autodebugger.support.errors import InputError
+from autodebugger.support.scratch import scratch_folder
+from autodebugger.target.service import Service
 
 MAX_XML_BYTES = 32 * 2**20
 _PLUGINS = Path(__file__).with_name("plugins")

@@ -11,7 +11,6 @@ from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt
-from autodebugger.errors import ReplicaError
 from autodebugger.fix_tests.patch_search import FailureGroup, aimed_at, can_be_searched
 from autodebugger.fix_tests.referee import Referee
 from autodebugger.investigation.memory import tools as memory
@@ -20,12 +19,13 @@ from autodebugger.journal.agent_names import ORCHESTRATOR
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
+from autodebugger.session.referee import appoint
+from autodebugger.session.run import Run
+from autodebugger.support.errors import ReplicaError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.recording import record_request
-from autodebugger.tools.referee import appoint
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import bounded
-from autodebugger.tools.run import Run
 
 _READING = {"SourceCodeRetriever", "SymbolRetriever", "FindUsages", "CodeComparison", "Results"}
 """The plugins that need no service."""

@@ -9,9 +9,9 @@ from typing import Any
 from autodebugger.fix_tests.assertions import computed_side, expected_by, inputs_of
 from autodebugger.fix_tests.cases import Case
 from autodebugger.fix_tests.command_runner import with_plugins
-from autodebugger.service.exchange import Expectation, Request, Response, Scenario
-from autodebugger.service.replica import Blueprint
-from autodebugger.service.replica.command import PORT, REPO
+from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
+from autodebugger.replica import Blueprint
+from autodebugger.replica.start_command import PORT, REPO
 
 PASSED = Response(200, "true")
 _MAX_OPERAND = 8000

@@ -9,19 +9,19 @@ from autodebugger.agents.choice import Model, choose_model
 from autodebugger.fix_tests.command_runner import as_service
 from autodebugger.fix_tests.loop import Loop, fix_tests
 from autodebugger.fix_tests.referee import Referee
-from autodebugger.jobs.audience import Ending
-from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, speech
+from autodebugger.jobs.front_end import Ending
+from autodebugger.jobs.lifecycle import Sitting
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
+from autodebugger.jobs.options import Choices
 from autodebugger.jobs.place import open_workspace
 from autodebugger.jobs.resuming import take_up
-from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import RunStarted
+from autodebugger.session.run import Run
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import Run
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
 
 
 def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices: Choices) -> Ending:

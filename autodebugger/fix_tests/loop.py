@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from autodebugger.codebase.patch import Patch
-from autodebugger.deadline import OutOfTime, within
-from autodebugger.errors import ReplicaError
 from autodebugger.fix_tests.assertions import goes_on
 from autodebugger.fix_tests.cases import Case
 from autodebugger.fix_tests.patch_search import FailureGroup, can_be_searched, is_assertion, search
@@ -22,11 +20,13 @@ from autodebugger.journal.findings import best_verdict
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
-from autodebugger.plaintext import counted, one_line
-from autodebugger.service.process import Service
+from autodebugger.session.referee import appoint
+from autodebugger.session.run import Run
+from autodebugger.support.deadline import OutOfTime, within
+from autodebugger.support.errors import ReplicaError
+from autodebugger.support.plaintext import counted, one_line
+from autodebugger.target.service import Service
 from autodebugger.tools.causal import decide, evaluate
-from autodebugger.tools.referee import appoint
-from autodebugger.tools.run import Run
 
 MOST_SAME = 3
 MOST_ATTEMPTS = 50

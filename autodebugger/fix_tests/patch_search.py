@@ -8,24 +8,24 @@ from dataclasses import dataclass, replace
 from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.deadline import check, lifted
-from autodebugger.errors import ReplicaError
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.lab import Lab
-from autodebugger.evidence.survey import Survey
 from autodebugger.fix_tests import harness
 from autodebugger.fix_tests.cases import Case
 from autodebugger.fix_tests.referee import Referee
 from autodebugger.investigation.protocol.patching import put_to_test
-from autodebugger.plaintext import one_line
-from autodebugger.service.exchange import Passing, Request, Scenario
-from autodebugger.service.trials import Trial
-from autodebugger.tools import evidence
+from autodebugger.localize.baseline import Survey
+from autodebugger.localize.statements import Place
+from autodebugger.problem.exchange import Passing, Request, Scenario
+from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trials import Trial
+from autodebugger.session import evidence
+from autodebugger.session.referee import appoint
+from autodebugger.session.run import Run
+from autodebugger.support.deadline import check, lifted
+from autodebugger.support.errors import ReplicaError
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.patches import kept_patch
 from autodebugger.tools.recording import record_request
-from autodebugger.tools.referee import appoint
-from autodebugger.tools.run import Run
 from autodebugger.tools.search import Found, search_patches
 
 _PASSING, _NEIGHBOURS, _OTHER_FAILING, _OTHER_FILES = 10, 60, 20, 5

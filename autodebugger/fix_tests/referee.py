@@ -11,11 +11,11 @@ from autodebugger.fix_tests.command_runner import run_in_copy
 from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
 from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import counted
-from autodebugger.repair import archive
-from autodebugger.repair.rungs import outcome_of
-from autodebugger.service.replica import Blueprint
-from autodebugger.tools.run import Run
+from autodebugger.repair import saved_patches
+from autodebugger.replica import Blueprint
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import counted
+from autodebugger.verify.outcome import outcome_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class Referee:
         why_not = " ".join(filter(None, (left, *dict.fromkeys(doubts))))
         outcome, reason = outcome_of(judgement.rungs, ANY_COMMAND.expect, why_not)
         commit = self.reproduced.blueprint.contents.commit
-        archive.save(run.folder, archive.Kept(whole, None, why_not, commit), run.redactor)
+        saved_patches.save(
+            run.folder, saved_patches.Kept(whole, None, why_not, commit), run.redactor
+        )
         verdict = Verdict(
             patch=whole.id,
             diff=whole.diff(),

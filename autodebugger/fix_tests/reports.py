@@ -18,7 +18,7 @@ from autodebugger.fix_tests.cases import (
     Session,
     error_in,
 )
-from autodebugger.userfiles import decode
+from autodebugger.support.userfiles import decode
 
 LONGEST_LINE = 2000
 """Of the output, a longer line is read only this far."""

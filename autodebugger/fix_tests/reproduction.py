@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
-from autodebugger.errors import InputError
 from autodebugger.fix_tests.cases import WHOLE_COMMAND, CommandRun
 from autodebugger.fix_tests.command_runner import (
     pytest_command,
@@ -17,11 +16,12 @@ from autodebugger.fix_tests.command_runner import (
 )
 from autodebugger.fix_tests.verifier import Reproduced
 from autodebugger.journal.facts import Reproduction
-from autodebugger.service.process import Service
-from autodebugger.service.replica import Blueprint, Loan
-from autodebugger.service.replica.command import REPO
-from autodebugger.tools.replicas import cleared
-from autodebugger.tools.run import Run, per_run
+from autodebugger.replica import Blueprint, Loan
+from autodebugger.replica.start_command import REPO
+from autodebugger.session.replicas import cleared
+from autodebugger.session.run import Run, per_run
+from autodebugger.support.errors import InputError
+from autodebugger.target.service import Service
 
 MAX_FAILURES = 5000
 _USAGE_ERROR, _NO_TESTS = 4, 5

@@ -11,18 +11,18 @@ from autodebugger.fix_tests.cases import Case, CommandRun
 from autodebugger.fix_tests.command_runner import run_in_copy
 from autodebugger.fix_tests.harness import as_scenarios
 from autodebugger.journal.facts import Rung
-from autodebugger.plaintext import counted, one_line
-from autodebugger.redaction import Redactor
-from autodebugger.repair.baseline import Baseline, Start
-from autodebugger.repair.cheats import cheats
-from autodebugger.repair.replay import Observed
-from autodebugger.repair.rungs import Check, completed
-from autodebugger.repair.silencing import silences
-from autodebugger.repair.suite import own_tests
-from autodebugger.repair.verifier import Judgement, Verifier, judge_unreplayed
-from autodebugger.service.exchange import Expectation, Request, Response, Scenario
-from autodebugger.service.replica import Blueprint
-from autodebugger.service.replica.command import REPO, Command
+from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
+from autodebugger.replica import Blueprint
+from autodebugger.replica.observation import Observed
+from autodebugger.replica.reproduction import Baseline, Start
+from autodebugger.replica.start_command import REPO, Command
+from autodebugger.replica.test_runner import own_tests
+from autodebugger.support.plaintext import counted, one_line
+from autodebugger.support.redaction import Redactor
+from autodebugger.verify.cheats import cheats
+from autodebugger.verify.outcome import Check, completed
+from autodebugger.verify.silencing import silences
+from autodebugger.verify.verifier import Judgement, Verifier, judge_unreplayed
 
 ANY_COMMAND = Scenario(Request("RUN", "the command"), Expectation(json="null"))
 """For a patch that was not aimed at one test. The command's own checks are the right answer."""

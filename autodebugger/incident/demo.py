@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autodebugger.errors import UnreachableError
 from autodebugger.incident.job import run_incident
 from autodebugger.incident.scope import open_incident
 from autodebugger.jobs import example
-from autodebugger.jobs.audience import Ending
-from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.front_end import Ending
+from autodebugger.jobs.options import Choices
 from autodebugger.jobs.place import open_workspace
-from autodebugger.programs import end_tree, start
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.programs import end_tree, start
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from itertools import islice
 from pathlib import Path
 
 from autodebugger.codebase.files import is_secrets_file
-from autodebugger.errors import InputError
 from autodebugger.incident.gathered import SourceReport
-from autodebugger.userfiles import decode
+from autodebugger.support.errors import InputError
+from autodebugger.support.userfiles import decode
 
 MAX_FILES = 2000
 PACKED_SUFFIX = re.compile(r"\.(?:gz|bz2|xz)$", re.IGNORECASE)

@@ -4,27 +4,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from autodebugger.agents.choice import Model
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.scope import with_sources
-from autodebugger.investigation.problem import Problem
 from autodebugger.investigation.protocol.calibration import calibrate
-from autodebugger.jobs.audience import Ending
-from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, leading_model, speech
+from autodebugger.jobs.front_end import Ending
+from autodebugger.jobs.lifecycle import Sitting
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with, reopen
+from autodebugger.jobs.options import Choices
 from autodebugger.jobs.place import find_project, named_repo
-from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.agent_names import PLAYBOOK, SUPERVISOR
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts, latest
-from autodebugger.service.discovery import find_service
+from autodebugger.problem.statement import Problem
+from autodebugger.session.run import Run
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Consent, Settings
-from autodebugger.tools.run import Run
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.target.discovery import find_service
 
 
 def project_of(given: Path | None, service: str, consent: Consent | None) -> Path:

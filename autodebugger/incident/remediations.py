@@ -12,11 +12,11 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics import kubectl, ssh
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput, find_program, run_program
 from autodebugger.settings import Settings
 from autodebugger.settings.diagnostics import Command, Remediation
+from autodebugger.support.errors import InputError, RefusedError
 
 _PARAMETER = re.compile(r"(?<![{%$])\{([A-Za-z_]\w*)\}")
 _RISKS = ("low", "medium", "high")

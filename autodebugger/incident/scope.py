@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autodebugger.errors import InputError
 from autodebugger.incident.inputs import is_export
 from autodebugger.incident.times import Clock, Window, read_moment, utc
 from autodebugger.incident.tools.timeline import matches
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 
 LONGEST_TEXT = 4000
 _TIME_OF_DAY = re.compile(

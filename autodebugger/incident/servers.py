@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 import httpx
 
-from autodebugger.errors import InputError, UnreachableError
-from autodebugger.plaintext import one_line
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.plaintext import one_line
 
 System = Literal["prometheus", "loki", "elasticsearch"]
 

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from autodebugger.errors import InputError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 
 _EARLIEST, _LATEST = 631_152_000, 7_258_118_400
 """1990 and 2200. Outside them, a number or a date is something other than the time of an event."""

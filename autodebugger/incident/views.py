@@ -8,7 +8,7 @@ from autodebugger.investigation.result import Incident
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.incident import Cited, Collected, IncidentExplained, IncidentOpened
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.hypothesis_state import Ledger
 from autodebugger.journal.log import latest
 
 

@@ -3,16 +3,16 @@
 import json
 from dataclasses import replace
 
-from autodebugger.errors import ReplicaError
 from autodebugger.journal.facts import Message, ProblemSet, Reproduction
-from autodebugger.service.exchange import Expectation, Response
-from autodebugger.service.problem_file import store_scenario
-from autodebugger.tools import evidence
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.problem.problem_file import store_scenario
+from autodebugger.session import evidence
+from autodebugger.session.playground import close_playground
+from autodebugger.session.run import Run
+from autodebugger.support.errors import ReplicaError
 from autodebugger.tools.dispatch import Answer, call
-from autodebugger.tools.playground import close_playground
 from autodebugger.tools.recording import Recorded
 from autodebugger.tools.requests import send_request
-from autodebugger.tools.run import Run
 
 _SHOWN = 1500
 _MOST_MS_AN_EVENT = 0.05

@@ -12,21 +12,21 @@ from typing import Literal
 import psutil
 
 from autodebugger.codebase.commit import check_ready
-from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
-from autodebugger.investigation.problem import load_problem
-from autodebugger.plaintext import counted
-from autodebugger.repos import NoRepoError, find_repo
-from autodebugger.service.attach import run_command, way_in, without_runtime
-from autodebugger.service.attach.checks import python_version, service_ended
-from autodebugger.service.discovery import find_service
-from autodebugger.service.probes import list_probes, probe_files
-from autodebugger.service.process import Service
-from autodebugger.service.replica import gaps
-from autodebugger.service.runtimes import loaded_code, runtimes
+from autodebugger.problem.statement import load_problem
+from autodebugger.replica import gaps
+from autodebugger.session.runs import redactor_for
 from autodebugger.settings import Settings, load_settings
-from autodebugger.tools.runs import redactor_for
-from autodebugger.userfiles import read_text
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
+from autodebugger.support.git import NoRepoError, find_repo
+from autodebugger.support.plaintext import counted
+from autodebugger.support.userfiles import read_text
+from autodebugger.target.attach import run_command, way_in, without_runtime
+from autodebugger.target.attach.preflight import python_version, service_ended
+from autodebugger.target.discovery import find_service
+from autodebugger.target.probe_files import list_probes, probe_files
+from autodebugger.target.runtimes import loaded_code, runtimes
+from autodebugger.target.service import Service
 
 _LOW_DISK_BYTES = 200 * 2**20
 _MEND_PROBE = "Correct the file, or delete it."

@@ -5,17 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autodebugger.evidence.answers import distance
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.experiments import Bench
 from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import testing
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
-from autodebugger.journal.ledger import Examination, Held
-from autodebugger.service.trials import Trial
-from autodebugger.tools import evidence
+from autodebugger.journal.hypothesis_state import Examination, Held
+from autodebugger.localize.experiments import Bench
+from autodebugger.localize.statements import Place
+from autodebugger.problem.differences import distance
+from autodebugger.replica.trials import Trial
+from autodebugger.session import evidence
+from autodebugger.session.run import Run
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run
 
 _ENOUGH_TRIALS = 5
 _HELPING = 2.0

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from autodebugger.plaintext import one_line, plain
+from autodebugger.support.plaintext import one_line, plain
 
 _SPECIAL = re.compile(
     r"[\\`*\[\]<>&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)"

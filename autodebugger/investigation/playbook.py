@@ -6,29 +6,29 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from autodebugger import deadline
-from autodebugger.errors import RefusedError, ReplicaError
-from autodebugger.evidence.code import Place
 from autodebugger.investigation import examining
 from autodebugger.investigation.asking import shows_symptom
-from autodebugger.investigation.hypotheses import at_places, pointed_to, propose_first
+from autodebugger.investigation.place_hypotheses import at_places, pointed_to, propose_first
 from autodebugger.investigation.probing import probe
-from autodebugger.investigation.problem import Problem
-from autodebugger.investigation.protocol import board, gates, stuck
+from autodebugger.investigation.protocol import beliefs, gates, stuck
 from autodebugger.investigation.protocol.patching import put_to_test
 from autodebugger.journal.facts import Link, Message
 from autodebugger.journal.facts.protocol import Seeded
-from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination, Held
+from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, Held
 from autodebugger.journal.log import facts, latest
-from autodebugger.plaintext import one_line
-from autodebugger.tools import evidence
+from autodebugger.localize.statements import Place
+from autodebugger.problem.statement import Problem
+from autodebugger.session import evidence
+from autodebugger.session.live import is_unsent
+from autodebugger.session.playground import close_playground
+from autodebugger.session.run import Run
+from autodebugger.support import deadline
+from autodebugger.support.errors import RefusedError, ReplicaError
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
-from autodebugger.tools.live import is_unsent
 from autodebugger.tools.patches import verifier
-from autodebugger.tools.playground import close_playground
 from autodebugger.tools.recording import Recorded, record_request
-from autodebugger.tools.run import Run
 from autodebugger.tools.search import Found, Searched, search_patches
 
 _CLOSING_SHARE = 0.1
@@ -56,7 +56,7 @@ class _Playbook:
         self._run = run
         self._problem = problem
         self._budget = budget
-        self._symptoms = (*board.ledger(run).stated, *symptoms)
+        self._symptoms = (*beliefs.ledger(run).stated, *symptoms)
         self._probed: set[Place] = set()
         self._trials: dict[str, Examination | None] = {}
         """The test of the search's trials for each hypothesis, until it has been read."""
@@ -140,7 +140,7 @@ class _Playbook:
         self._first = [held.place for held in self._under_test() if held.origin == "memory"]
 
     def _under_test(self) -> list[Held]:
-        return [*at_places(board.ledger(self._run).live).values()][:MOST_UNDER_TEST]
+        return [*at_places(beliefs.ledger(self._run).live).values()][:MOST_UNDER_TEST]
 
     def _probe(self, hypotheses: Sequence[Held], recorded: Answer[Recorded]) -> None:
         new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
@@ -198,7 +198,7 @@ class _Playbook:
         if planned := self._trials.get(held.id):
             examining.read_trials(self._run, planned, searched.event)
         self._trials[held.id] = None
-        return board.held(self._run, held.id)
+        return beliefs.held(self._run, held.id)
 
     @deadline.lifted()
     def _passes(self, patch: Found, held: Held, searched: Answer[Searched]) -> bool:
@@ -224,21 +224,21 @@ class _Playbook:
 
     def _weigh_the_rest(self, searched: Answer[Searched], *, found_cause: bool) -> None:
         run = self._run
-        for held in at_places(board.ledger(run).live).values():
+        for held in at_places(beliefs.ledger(run).live).values():
             if held.id not in self._trials:
                 self._trials[held.id] = examining.plan_trials(run, held)
             if planned := self._trials[held.id]:
                 examining.read_trials(run, planned, searched.event)
-        for held in at_places(board.ledger(run).live).values():
+        for held in at_places(beliefs.ledger(run).live).values():
             left = 0 if held.origin == "memory" else _OUTDONE
             if found_cause and held.belief > left:
                 why = "A change at another place accounts for the symptom better."
-                board.revise(run, held.id, left, why, [searched.event])
+                beliefs.revise(run, held.id, left, why, [searched.event])
 
     def _explain_crash(self, recorded: Answer[Recorded]) -> bool:
         """Lacking an experiment, a recording that leads from a suspect to a crash explains it."""
         run = self._run
-        live = at_places(board.ledger(run).live)
+        live = at_places(beliefs.ledger(run).live)
         places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
         place = next((place for place in places if place in live), None)
         study = evidence.study(run)

@@ -4,18 +4,18 @@ import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from autodebugger import deadline
-from autodebugger.errors import AutoDebuggerError, InputError
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.study import Study
 from autodebugger.investigation.protocol import testing
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
-from autodebugger.journal.ledger import Examination, Held
-from autodebugger.tools import evidence
+from autodebugger.journal.hypothesis_state import Examination, Held
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Place
+from autodebugger.session import evidence
+from autodebugger.session.run import Run
+from autodebugger.support import deadline
+from autodebugger.support.errors import AutoDebuggerError, InputError
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.probes import Probe, remove_probe, set_probe
 from autodebugger.tools.requests import send_request
-from autodebugger.tools.run import Run
 
 _WAIT_SECONDS = 1.0
 _SHARE = 0.15

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from autodebugger import features
 from autodebugger.investigation.changes import views as changes
 from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.protocol import sections as protocol
@@ -14,7 +13,8 @@ from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolR
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import facts
 from autodebugger.journal.spending import spending_by_agent
-from autodebugger.plaintext import counted
+from autodebugger.support.plaintext import counted
+from autodebugger.tools import features
 
 SUSPECTS_SHOWN = 10
 BODY_SHOWN = 2000

@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.investigation.changes import views as change_views
 from autodebugger.investigation.memory.learning import learn
 from autodebugger.investigation.protocol.sections import post_mortem
@@ -27,15 +26,16 @@ from autodebugger.journal.facts.changes import Cycle, Failure
 from autodebugger.journal.facts.incident import Cited, Moment, Source
 from autodebugger.journal.facts.protocol import Calibration, Seeded
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.ledger import Held
+from autodebugger.journal.hypothesis_state import Held
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import run_outcome
-from autodebugger.redaction import Redactor
-from autodebugger.repair.archive import patch_file
-from autodebugger.storage import save_view
+from autodebugger.repair.saved_patches import patch_file
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.redaction import Redactor
+from autodebugger.support.storage import save_view
 from autodebugger.tools.causal import decide
-from autodebugger.tools.run import Run
 
 REPORT = "report.md"
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from functools import cache
 
-from autodebugger import features
 from autodebugger.investigation.protocol import answers, patching, tools
 from autodebugger.settings import Settings
+from autodebugger.tools import features
 from autodebugger.tools.registry import Tool, basic_tools, tools_in
 
 

@@ -13,7 +13,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import one_line, plain
+from autodebugger.support.plaintext import one_line, plain
 
 FORMAT = 1
 WIDTH = 120

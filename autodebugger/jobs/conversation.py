@@ -5,21 +5,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol
 
-from autodebugger import features
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.errors import InputError
-from autodebugger.interrupts import Terminated
-from autodebugger.jobs.audience import Audience, Ending
-from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.sitting import Sitting
+from autodebugger.jobs.front_end import Audience, Ending
+from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.options import Choices
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ModelCall
 from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import latest
+from autodebugger.session.run import Run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import Run
+from autodebugger.support.errors import InputError
+from autodebugger.support.interrupts import Terminated
+from autodebugger.tools import features
 
 Play = Callable[[float], None]
 """Runs the playbook for so many seconds, to gather the evidence that a model starts from."""

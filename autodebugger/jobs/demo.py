@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from autodebugger import features
 from autodebugger.jobs import example
-from autodebugger.jobs.audience import Ending
-from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.front_end import Ending
+from autodebugger.jobs.options import Choices
+from autodebugger.tools import features
 
 
 def run_demo(name: str | None, choices: Choices) -> Ending:
@@ -16,7 +16,7 @@ def run_demo(name: str | None, choices: Choices) -> Ending:
         from_logs: Callable[[str, Choices], Ending] = features.load("incident", "demo").run_demo
         return from_logs(scenario["name"], replace(choices, commit=False))
     with example.starting(choices.consent) as stage:
-        from autodebugger.jobs.debugging import debug_problem  # This loads while the service does.
+        from autodebugger.jobs.debug_job import debug_problem  # This loads while the service does.
 
         problem = stage.prepare(scenario)
         return debug_problem(problem, stage.settings, stage.workspace, choices, "demo")

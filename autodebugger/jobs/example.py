@@ -17,17 +17,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autodebugger.errors import InputError, UnreachableError
-from autodebugger.interrupts import undisturbed
-from autodebugger.programs import end_tree, start
-from autodebugger.repos import run_git
-from autodebugger.service.launch import runtime_environment
 from autodebugger.settings import Consent, Settings, load_settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.git import run_git
+from autodebugger.support.interrupts import undisturbed
+from autodebugger.support.programs import end_tree, start
+from autodebugger.target.launch import runtime_environment
 
 if TYPE_CHECKING:
-    from autodebugger.investigation.problem import Problem
-    from autodebugger.tools.run import Permission
+    from autodebugger.problem.statement import Problem
+    from autodebugger.session.run import Permission
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -75,8 +75,8 @@ class Stage:
 
     def wake(self, stated: Any) -> "Problem":
         """Wait for the service, and send it the setup of the problem file `stated`."""
-        from autodebugger.investigation.problem import problem_from_data
-        from autodebugger.service.client import send
+        from autodebugger.problem.statement import problem_from_data
+        from autodebugger.target.client import send
 
         if self.settings.symbol_path:
             from autodebugger.codebase.graph import export_graph

@@ -5,11 +5,11 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
-from autodebugger.plaintext import one_line, plain
+from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
+from autodebugger.support.plaintext import one_line, plain
 
 if TYPE_CHECKING:
-    from autodebugger.redaction import Redactor
+    from autodebugger.support.redaction import Redactor
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -53,8 +53,8 @@ def explain(error: Exception, redactor: "Redactor | None" = None) -> str:
     import traceback
     from pathlib import Path
 
-    from autodebugger.redaction import Redactor
-    from autodebugger.storage import save_text
+    from autodebugger.support.redaction import Redactor
+    from autodebugger.support.storage import save_text
 
     redactor = redactor or Redactor()
     redactor.learn(os.environ)

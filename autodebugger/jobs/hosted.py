@@ -6,14 +6,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from autodebugger.errors import AutoDebuggerError, CommitError
 from autodebugger.investigation.result import Result
-from autodebugger.jobs.audience import Audience, Ending
 from autodebugger.jobs.failures import understood
+from autodebugger.jobs.front_end import Audience, Ending
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Progress
-from autodebugger.plaintext import one_line
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError, CommitError
+from autodebugger.support.plaintext import one_line
 
 _ONE_AT_A_TIME = threading.RLock()
 """jedi keeps its caches in its modules, and a search takes every core anyway."""

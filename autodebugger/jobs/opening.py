@@ -2,14 +2,14 @@
 
 from autodebugger.agents.choice import Model
 from autodebugger.codebase.commit import check_ready
-from autodebugger.errors import UnreachableError
-from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.options import Choices
 from autodebugger.jobs.pastruns import note_repo
-from autodebugger.redaction import Redactor
+from autodebugger.session.run import Run
+from autodebugger.session.runs import redactor_for, reopen_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import Run
-from autodebugger.tools.runs import redactor_for, reopen_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.redaction import Redactor
 
 
 def obstacle_to_committing(workspace: Workspace, choices: Choices) -> str:

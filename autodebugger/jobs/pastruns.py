@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from autodebugger.errors import InputError
-from autodebugger.home import remember, state_path
 from autodebugger.jobs.place import find_project, named_repo
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
@@ -16,7 +14,9 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.store import Away, Store
 from autodebugger.journal.stores import open_store, unsent_folder
 from autodebugger.settings import journal_settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
+from autodebugger.support.home import remember, state_path
 
 log = logging.getLogger(__name__)
 

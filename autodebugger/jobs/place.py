@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from autodebugger.errors import UnreachableError
-from autodebugger.repos import find_repo
 from autodebugger.settings import Consent, Settings, configured_repo, load_settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.git import find_repo
 
 
 def named_repo(repo: Path | None, consent: Consent | None = None) -> Path | None:

@@ -5,26 +5,26 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from autodebugger import features
-from autodebugger.errors import InputError, RefusedError
-from autodebugger.investigation.problem import problem_from_data
 from autodebugger.jobs import example
-from autodebugger.jobs.audience import Ending
-from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Conversation, driver_for, leading_model
-from autodebugger.jobs.debugging import play
+from autodebugger.jobs.debug_job import play
+from autodebugger.jobs.front_end import Ending
+from autodebugger.jobs.lifecycle import Sitting
 from autodebugger.jobs.opening import reopen
+from autodebugger.jobs.options import Choices
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.jobs.place import workspace_at
-from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import ProblemSet
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.presence import is_attended
-from autodebugger.service.address import split_url
+from autodebugger.problem.address import split_url
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session.run import Run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import Run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, RefusedError
+from autodebugger.tools import features
 
 _COMMANDS_THAT_LEAD = ("debug", "demo", "fix-tests", "incident")
 """The run of an MCP client or of `tool` is open to other processes while it lasts."""

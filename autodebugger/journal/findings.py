@@ -22,7 +22,7 @@ from autodebugger.journal.facts import (
     Suspect,
     Verdict,
 )
-from autodebugger.journal.ledger import Held, Ledger
+from autodebugger.journal.hypothesis_state import Held, Ledger
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.rules.protocol import run_outcome
 from autodebugger.journal.spending import Spending

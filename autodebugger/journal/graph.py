@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import MISSING, Reference, output_of, value_at
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import one_line
 
 
 def no_event(name: str) -> InputError:

@@ -10,7 +10,7 @@ from autodebugger.journal.events import Draft, Event, event_id
 from autodebugger.journal.facts import Fact
 from autodebugger.journal.references import CAUSAL, MISSING, Reference, output_of, value_at
 from autodebugger.journal.store import Store
-from autodebugger.redaction import Redactor
+from autodebugger.support.redaction import Redactor
 
 F = TypeVar("F", bound=Fact)
 

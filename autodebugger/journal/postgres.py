@@ -8,10 +8,10 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import Connection, create_engine, text
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.sql import SqlStore
 from autodebugger.journal.store import Away
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.plaintext import one_line
 
 ANSWER_SECONDS = 10.0
 """The longest wait for a statement, or for another writer. After it the database counts as away."""

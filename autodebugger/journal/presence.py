@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.home import remember, state_path
+from autodebugger.support.home import remember, state_path
 
 
 def note_presence(repo: Path, run_id: str) -> None:

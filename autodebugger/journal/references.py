@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
-from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import one_line
 
 Path = tuple[str, ...]
 

@@ -7,7 +7,7 @@ from typing import Self
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ModelCall
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import counted
+from autodebugger.support.plaintext import counted
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.errors import UnreachableError
 from autodebugger.journal.events import Event
+from autodebugger.support.errors import UnreachableError
 
 SUFFIX = ".v1.jsonl"
 _NOBODY = 0

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, Engine, func, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
-from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.journal import rows
 from autodebugger.journal.events import Draft, Event
 from autodebugger.journal.graph import no_event
 from autodebugger.journal.schema import FORMAT, events, journal_format, metadata, runs
 from autodebugger.journal.state import Saved, State, blank
 from autodebugger.journal.store import MemoryStore, seal, to_save
+from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
 
 _LARGEST = 2**31 - 1
 _IDS_AT_ONCE = 500

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine
 
-from autodebugger.errors import UnreachableError
-from autodebugger.interrupts import in_one_piece
 from autodebugger.journal.sql import SqlStore
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.interrupts import in_one_piece
 
 LOCK_WAIT_SECONDS = 30
 

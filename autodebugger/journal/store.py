@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterable
 from typing import Protocol
 
-from autodebugger.errors import UnreachableError
 from autodebugger.journal.events import Draft, Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.state import SAVE_EVERY, Saved, State, advance, blank, fold, sha256
+from autodebugger.support.errors import UnreachableError
 
 
 class Away(UnreachableError):

@@ -4,12 +4,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.store import MemoryStore, Store
-from autodebugger.repos import git_output
 from autodebugger.settings import Settings
-from autodebugger.standins import StandIns
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.git import git_output
+from autodebugger.support.standins import StandIns
 
 
 def open_store(workspace: Workspace, settings: Settings, *, create: bool = False) -> Store:

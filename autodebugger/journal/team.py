@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from autodebugger.errors import UnreachableError
 from autodebugger.journal.events import Draft, Event
 from autodebugger.journal.spool import Spool
 from autodebugger.journal.sql import SqlStore
 from autodebugger.journal.state import Saved, State, sha256
 from autodebugger.journal.store import Away, MemoryStore, Store
-from autodebugger.standins import StandIns
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.standins import StandIns
 
 RETRY_SECONDS = 5.0
 PATIENCE = 10

@@ -24,9 +24,9 @@ from mcp import McpError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from autodebugger.interrupts import Cancellation, signal_main_thread
-from autodebugger.jobs.guest import READING_PLUGINS, GuestAnswer
-from autodebugger.plaintext import plain
+from autodebugger.jobs.external_agent import READING_PLUGINS, GuestAnswer
+from autodebugger.support.interrupts import Cancellation, signal_main_thread
+from autodebugger.support.plaintext import plain
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import bounded
 from autodebugger.tools.schemas import input_schema

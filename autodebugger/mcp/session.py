@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autodebugger.interrupts import in_one_piece, interruptible, undisturbed
 from autodebugger.investigation.toolbox import all_tools
+from autodebugger.jobs.external_agent import Guest, GuestAnswer
 from autodebugger.jobs.failures import explain
-from autodebugger.jobs.guest import Guest, GuestAnswer
 from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.mcp.server import Confirm, serve
-from autodebugger.service.address import split_url
-from autodebugger.service.discovery import find_service
-from autodebugger.standins import StandIns
+from autodebugger.problem.address import split_url
+from autodebugger.session.run import User
+from autodebugger.support.interrupts import in_one_piece, interruptible, undisturbed
+from autodebugger.support.standins import StandIns
+from autodebugger.target.discovery import find_service
 from autodebugger.tools.outsiders import Outsider
-from autodebugger.tools.run import User
 
 
 def hold_session(repo: Path | None, user: User, *, every_tool: bool) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from autodebugger.errors import RefusedError
 from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Hypothesis, Message, RootCause
@@ -19,9 +18,10 @@ from autodebugger.journal.facts.panel import (
 )
 from autodebugger.journal.facts.protocol import Stuck
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.hypothesis_state import Ledger
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE
+from autodebugger.support.errors import RefusedError
 
 STEPS: tuple[StepName, ...] = ("propose", "challenge", "answer", "moderate")
 _DEAD_ENDS = ("all_rejected", "no_cause")

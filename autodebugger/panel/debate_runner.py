@@ -31,9 +31,9 @@ from autodebugger.panel.debate import STEPS, Debate, Round
 from autodebugger.panel.roles import ROLE_OF, kind_of
 from autodebugger.panel.step_tools import RoundCache, tools_for
 from autodebugger.panel.summaries import Summaries
-from autodebugger.plaintext import counted, one_line
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import counted, one_line
 from autodebugger.tools import causal
-from autodebugger.tools.run import Run
 
 _ADD_EVIDENCE = "Add evidence, or nothing to go on:"
 STEP_REQUESTS = 12

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.errors import InputError
-from autodebugger.jobs.choices import Choices
 from autodebugger.jobs.conversation import Driver, Leader
+from autodebugger.jobs.options import Choices
 from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelStarted
 from autodebugger.journal.log import latest
 from autodebugger.panel.roles import MODERATOR, choose_models
+from autodebugger.session.run import Run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import Run
+from autodebugger.support.errors import InputError
 
 
 class PanelDriver(Driver):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.errors import InputError
 from autodebugger.investigation.memory.lessons import description, signs_of
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import StepName
 from autodebugger.journal.findings import Findings
 from autodebugger.settings import Settings
 from autodebugger.settings.panel import ProblemKind
+from autodebugger.support.errors import InputError
 
 DIAGNOSTICIAN, SKEPTIC, MODERATOR = "Diagnostician", "Skeptic", "Moderator"
 ROLE_OF: dict[StepName, str] = {

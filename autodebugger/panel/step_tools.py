@@ -7,18 +7,18 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.memory import tools as memory
-from autodebugger.investigation.protocol import board
+from autodebugger.investigation.protocol import beliefs
 from autodebugger.investigation.toolbox import usable_tools
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.causal import Merge
 from autodebugger.journal.facts.panel import CacheHit, Choice, Objection, Review, Ruling, StepName
 from autodebugger.journal.log import facts
 from autodebugger.panel.debate import Debate
+from autodebugger.session.run import Run, acting
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools import causal
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run, acting
 
 PLUGIN = "Panel"
 
@@ -75,7 +75,7 @@ def review(
     ],
 ) -> Heard:
     """Give your objections, each to one hypothesis, for the diagnostician to answer."""
-    about = [board.held(run, objection.hypothesis).event for objection in objections]
+    about = [beliefs.held(run, objection.hypothesis).event for objection in objections]
     number = Debate.of(run.journal.events).rounds[-1].number
     run.record(Review(round=number, objections=objections), about)
     return Heard()

@@ -12,9 +12,9 @@ from autodebugger.journal.facts import Brief, Compressed
 from autodebugger.journal.log import facts
 from autodebugger.panel.debate import Debate, Round
 from autodebugger.panel.roles import ROLE_OF
-from autodebugger.plaintext import one_line
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.results import as_text
-from autodebugger.tools.run import Run
 
 _KEPT_IN_SHORT = ("test_ran", "panel_review", "panel_ruling")
 _SHORT = 240

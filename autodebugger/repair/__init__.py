@@ -1,4 +1,1 @@
-"""Candidate patches, the verifier, regression tests.
-
-May import evidence, service and codebase.
-"""
+"""Templates, and the search for a patch."""

@@ -6,14 +6,14 @@ Nothing tells such a patch from a fix, and the call that it avoids may be a chec
 from collections.abc import Sequence
 
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.experiments import runnable
-from autodebugger.evidence.lab import Lab
-from autodebugger.evidence.study import Study
-from autodebugger.evidence.survey import Survey
+from autodebugger.localize.baseline import Survey
+from autodebugger.localize.experiments import runnable
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Place
+from autodebugger.problem.exchange import Request
 from autodebugger.repair.search import Survivor
-from autodebugger.service.exchange import Request
-from autodebugger.service.trials import Trial
+from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trials import Trial
 
 _WORKING = 18
 

@@ -9,7 +9,7 @@ from autodebugger.codebase.outline import UnparsableError, outline
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import SourceFile
 from autodebugger.journal.facts import Link, RootCause, Suspect
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.plaintext import counted, one_line
 
 _QUOTED = 100
 _LINKS = 8

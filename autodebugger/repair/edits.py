@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from autodebugger.codebase.files import inside_repo, repo_files
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.errors import InputError, RefusedError
-from autodebugger.redaction import MARK
-from autodebugger.repos import try_git
+from autodebugger.support.errors import InputError, RefusedError
+from autodebugger.support.git import try_git
+from autodebugger.support.redaction import MARK
 
 MAX_FILE_BYTES = 8 * 2**20
 

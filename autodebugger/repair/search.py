@@ -9,23 +9,23 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
 
-from autodebugger import deadline
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.answers import distance
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.experiments import Bench, Intervention, runnable
-from autodebugger.evidence.lab import Lab
-from autodebugger.evidence.ranking import Clue
-from autodebugger.evidence.study import Study
-from autodebugger.evidence.survey import Survey
-from autodebugger.repair import guards
-from autodebugger.repair.agenda import Agenda, Work
-from autodebugger.repair.cheats import cheats
-from autodebugger.repair.combining import at_sibling_sites, combined
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.baseline import Survey
+from autodebugger.localize.experiments import Bench, Intervention, runnable
+from autodebugger.localize.localization import Study
+from autodebugger.localize.ranking import Clue
+from autodebugger.localize.statements import Place
+from autodebugger.problem.differences import distance
+from autodebugger.repair import guard_synthesis
+from autodebugger.repair.context import Scene
+from autodebugger.repair.multi_edit import at_sibling_sites, combined
+from autodebugger.repair.queue import Agenda, Work
 from autodebugger.repair.templates import Candidate, candidates
-from autodebugger.service.trials import Outcome, Trial
+from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trials import Outcome, Trial
+from autodebugger.support import deadline
+from autodebugger.verify.cheats import cheats
 
 MAX_SURVIVORS = 80
 _RIVAL_SHARE = 0.3
@@ -257,7 +257,7 @@ class Search:
 
     def _watch(self, intervention: Intervention, acted: tuple[int, ...], weight: float) -> None:
         """Run an experiment again, to see which conditions hold where it acts and nowhere else."""
-        possible = guards.possible_guards(self._scenes[intervention.place])
+        possible = guard_synthesis.possible_guards(self._scenes[intervention.place])
         trial = replace(
             self._trial([intervention.switched], acted),
             requests=(*self._everything, *self._working),
@@ -269,10 +269,10 @@ class Search:
         )
 
     def _guard(
-        self, intervention: Intervention, possible: list[guards.Guard], outcome: Outcome
+        self, intervention: Intervention, possible: list[guard_synthesis.Guard], outcome: Outcome
     ) -> None:
         share = 0.8 if intervention.place in self._study.crashed_at else 0.55
-        for guard in guards.fitting(possible, outcome.rows):
+        for guard in guard_synthesis.fitting(possible, outcome.rows):
             edit = intervention.guarded(guard.when, guard.unless)
             weight, name = (
                 guard.weight * intervention.weight * share,

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.code import Code, Module
-from autodebugger.evidence.experiments import CLOSE, OPEN, grouped, runnable
+from autodebugger.localize.experiments import CLOSE, OPEN, grouped, runnable
+from autodebugger.localize.statements import Code, Module
 from autodebugger.repair.templates import Candidate
 
 _INNERMOST = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")

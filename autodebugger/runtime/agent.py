@@ -7,18 +7,20 @@ import os
 import sys
 from contextlib import suppress
 
-from . import imports, locks, native
-from .config import Config
-from .control import Control
-from .probe_folder import ProbeFolder
+from . import native
+from .control import trust
+from .control.config import Config
+from .control.status import Control
+from .probes.probe_folder import ProbeFolder
+from .rewrite import import_hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-    from .orders import Orders
-    from .probes import Probes
+    from .control.command_queue import Orders
+    from .probes.manager import Probes
 
 TICK = 0.05
 _LOOK_EVERY = 0.5
@@ -83,7 +85,7 @@ class Runtime:
             self._guarded(self._probes.outbox.flush, _PATIENCE)
         if restore and (weaver := _loaded("weaver")):
             self._guarded(weaver.unweave_all)
-        imports.unwatch()
+        import_hook.unwatch()
         self._control.leave()
 
     def _run(self, delay: float) -> None:
@@ -119,7 +121,7 @@ class Runtime:
     def _look_for_debuggers(self) -> None:
         """Undo what killed ones left. A runtime that they attached leaves after the last."""
         visiting = self._control.is_visiting()
-        alone = locks.take(self.config.control, shared=False) if visiting else None
+        alone = trust.take(self.config.control, shared=False) if visiting else None
         try:
             if self._probes:
                 self._probes.remove_abandoned()
@@ -132,7 +134,7 @@ class Runtime:
     def _follow_probes(self) -> None:
         files = self._folder.files()
         if files and self._probes is None:
-            from .probes import Probes
+            from .probes.manager import Probes
 
             self._probes = Probes(self.config, self._folder)
         if self._probes:
@@ -140,7 +142,7 @@ class Runtime:
 
     def _take_orders(self) -> None:
         if self._orders is None and os.path.isdir(os.path.join(self.config.control, "orders")):
-            from .orders import Orders
+            from .control.command_queue import Orders
 
             self._orders = Orders(self.config)
         if self._orders:
@@ -165,7 +167,7 @@ class Runtime:
                 self._probes.outbox.flush(_PATIENCE)
             self._control.report(self._status(), urgent=True)
         elif verb == "loaded":
-            from .sources import loaded_files
+            from .rewrite.source_match import loaded_files
 
             return loaded_files()
         return {}
@@ -201,7 +203,7 @@ def start(settings: Mapping[str, Any] | None = None) -> None:
                 os.register_at_fork(
                     before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child
                 )
-        imports.watch()
+        import_hook.watch()
         if settings is None:  # An attach has borrowed a thread of the service, and must be quick.
             agent.prepare()
         agent.begin()

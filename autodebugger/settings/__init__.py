@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 
-from autodebugger.errors import InputError
-from autodebugger.home import remember, state_path
 from autodebugger.settings.diagnostics import DiagnosticSettings
 from autodebugger.settings.files import Entry, entries, variable
 from autodebugger.settings.lists import Names, listed
 from autodebugger.settings.panel import PanelSettings
 from autodebugger.settings.risks import HARMLESS, PLACE, PUSHES, RUNS, SPENDS, UNNAMED, Risk
 from autodebugger.settings.sources import SourceSettings
+from autodebugger.support.errors import InputError
+from autodebugger.support.home import remember, state_path
 
 Consent = Callable[[str], bool]
 ModeName = Literal["interactive", "automated", "hybrid"]

@@ -16,10 +16,9 @@ from typing import Any
 from pydantic import AliasChoices, Field, create_model
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
-from autodebugger.errors import InputError, UnreachableError
-from autodebugger.formats import refuse_newer
-from autodebugger.repos import listed_files, working_tree
-from autodebugger.userfiles import read_text
+from autodebugger.support.errors import InputError, UnreachableError, refuse_newer
+from autodebugger.support.git import listed_files, working_tree
+from autodebugger.support.userfiles import read_text
 
 FORMAT = 1
 MAX_BYTES = 2**20

@@ -4,9 +4,8 @@ import json
 import re
 from typing import Any
 
-from autodebugger.errors import InputError
-from autodebugger.formats import refuse_newer
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError, refuse_newer
 
 FORMAT = 1
 FOLDER = "artifacts"

@@ -6,11 +6,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from autodebugger.errors import RefusedError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Approval
-from autodebugger.storage import append_json, open_private
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError
+from autodebugger.support.storage import append_json, open_private
 
 FORMAT = 1
 _SHOWN_CHARACTERS = 1000

@@ -11,7 +11,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Fact
 from autodebugger.journal.facts.causal import MemoryRead, MemoryWrite, Merge, Spawn
 from autodebugger.journal.rules import Rule
-from autodebugger.tools.run import Run, acting
+from autodebugger.session.run import Run, acting
 
 
 def evaluate(run: Run, rule: Rule, ports: Mapping[str, str], **given: Any) -> Any:

@@ -5,19 +5,19 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from autodebugger.codebase import apply, commit, push
-from autodebugger.errors import AutoDebuggerError, CommitError, InputError, RefusedError
 from autodebugger.journal.facts import Committed, RootCause, Verdict
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import facts, latest
-from autodebugger.repair.archive import Kept, patch_file
-from autodebugger.repair.message import branch_name, commit_message
-from autodebugger.repair.rungs import Check
-from autodebugger.repos import try_git
-from autodebugger.service.replica.tree import clean_commit
+from autodebugger.repair.commit_message import branch_name, commit_message
+from autodebugger.repair.saved_patches import Kept, patch_file
+from autodebugger.replica.tree_copy import clean_commit
+from autodebugger.session.referee import referee_of
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError, CommitError, InputError, RefusedError
+from autodebugger.support.git import try_git
 from autodebugger.tools.patches import PatchId, kept_patch, verdict_on, verifier
-from autodebugger.tools.referee import referee_of
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
+from autodebugger.verify.outcome import Check
 
 
 class CommitMade(BaseModel):

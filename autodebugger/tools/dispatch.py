@@ -7,14 +7,14 @@ from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
-from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
 from autodebugger.journal.facts.panel import CacheHit
+from autodebugger.session.run import Run, acting
+from autodebugger.support.errors import AutoDebuggerError, InputError
 from autodebugger.tools.audit import audit
 from autodebugger.tools.guards import guarded
 from autodebugger.tools.registry import Tool, find_tool, registered
-from autodebugger.tools.run import Run, acting
 
 Value = TypeVar("Value", bound=BaseModel)
 

@@ -6,18 +6,18 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError, ReplicaError
-from autodebugger.evidence.answers import distance
-from autodebugger.evidence.code import Statement
-from autodebugger.evidence.experiments import Bench, Intervention
-from autodebugger.evidence.ranking import Clue
-from autodebugger.evidence.study import Study
-from autodebugger.evidence.survey import smallest_failing
-from autodebugger.service.trials import Trial
-from autodebugger.tools import evidence
-from autodebugger.tools.live import spelled_out
+from autodebugger.localize.baseline import smallest_failing
+from autodebugger.localize.experiments import Bench, Intervention
+from autodebugger.localize.localization import Study
+from autodebugger.localize.ranking import Clue
+from autodebugger.localize.statements import Statement
+from autodebugger.problem.differences import distance
+from autodebugger.replica.trials import Trial
+from autodebugger.session import evidence
+from autodebugger.session.live import spelled_out
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError, ReplicaError
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 
 class Experiment(BaseModel, frozen=True):

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.journal.events import Event
-from autodebugger.journal.ledger import Ledger
-from autodebugger.plaintext import one_line
-from autodebugger.tools.flags import ADVICE, flag
+from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.session.run import Run, per_run
+from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run, per_run
+from autodebugger.tools.stuck_flags import ADVICE, flag
 
 FAILURES = 3
 

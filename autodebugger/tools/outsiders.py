@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from autodebugger.codebase.committed import CommittedText
 from autodebugger.journal.facts import Message, ToolCall
 from autodebugger.journal.log import facts
-from autodebugger.standins import StandIns
+from autodebugger.session.run import Run, per_run
+from autodebugger.support.standins import StandIns
 from autodebugger.tools.dispatch import check_size
-from autodebugger.tools.run import Run, per_run
 
 T = TypeVar("T")
 

@@ -7,20 +7,20 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from autodebugger.codebase.patch import Patch
-from autodebugger.errors import InputError, ReplicaError
 from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.findings import best_verdict
 from autodebugger.journal.log import facts
-from autodebugger.repair import archive
-from autodebugger.repair.archive import Kept
-from autodebugger.repair.baseline import Baseline
-from autodebugger.repair.rungs import Check, outcome_of
-from autodebugger.repair.verifier import Verifier, judge_unreplayed
-from autodebugger.service.exchange import Request
-from autodebugger.tools.referee import referee_of, verifier_for
+from autodebugger.problem.exchange import Request
+from autodebugger.repair import saved_patches
+from autodebugger.repair.saved_patches import Kept
+from autodebugger.replica.reproduction import Baseline
+from autodebugger.session.referee import referee_of, verifier_for
+from autodebugger.session.replicas import reproduce_on_replica
+from autodebugger.session.run import Run, per_run
+from autodebugger.support.errors import InputError, ReplicaError
 from autodebugger.tools.registry import tool
-from autodebugger.tools.replicas import reproduce_on_replica
-from autodebugger.tools.run import Run, per_run
+from autodebugger.verify.outcome import Check, outcome_of
+from autodebugger.verify.verifier import Verifier, judge_unreplayed
 
 PatchId = Annotated[str | None, Field(description="A patch's id. By default, the best so far.")]
 
@@ -44,7 +44,7 @@ def show_diff(run: Run, patch: PatchId = None) -> Diff:
         outcome=verdict.outcome if verdict else "unverified",
         diff=kept.patch.diff(),
         regression_test=kept.test.path if kept.test else None,
-        saved=str(archive.patch_file(run.folder, kept.patch.id)),
+        saved=str(saved_patches.patch_file(run.folder, kept.patch.id)),
     )
 
 
@@ -98,7 +98,7 @@ def keep_patch(
     run: Run, patch: Patch, neighbours: Sequence[Request] = (), doubt: str | None = None
 ) -> str:
     """Save a patch and return its id. `verify_patch` uses the neighbours and the doubt."""
-    known = patch.id in archive.saved_ids(run.folder)
+    known = patch.id in saved_patches.saved_ids(run.folder)
     kept = kept_patch(run, patch.id) if known else Kept(patch)
     _keep(run, kept if doubt is None else replace(kept, doubt=doubt))
     if neighbours:
@@ -108,7 +108,7 @@ def keep_patch(
 
 def kept_patch(run: Run, patch_id: str | None) -> Kept:
     """A patch of this run, from this process or an earlier one. With no id, the best."""
-    saved = archive.saved_ids(run.folder)
+    saved = saved_patches.saved_ids(run.folder)
     if patch_id is None and (best := best_verdict(run.journal.events)):
         patch_id = best.patch
     if patch_id not in saved:
@@ -118,7 +118,7 @@ def kept_patch(run: Run, patch_id: str | None) -> Kept:
         )
     held = _held(run)
     if patch_id not in held:
-        held[patch_id] = archive.load(run.folder, patch_id, run.workspace.repo)
+        held[patch_id] = saved_patches.load(run.folder, patch_id, run.workspace.repo)
     return held[patch_id]
 
 
@@ -128,7 +128,7 @@ def verdict_on(run: Run, patch_id: str) -> Verdict | None:
 
 
 def _keep(run: Run, kept: Kept) -> None:
-    archive.save(run.folder, kept, run.redactor)
+    saved_patches.save(run.folder, kept, run.redactor)
     _held(run)[kept.patch.id] = kept
 
 

@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
-from autodebugger.service import probes
-from autodebugger.service.probes import Moment, ProbeReport, ProbeRequest
-from autodebugger.service.runtimes import State
-from autodebugger.service.snapshots import rewrite_snapshots
-from autodebugger.tools.live import need_runtime
-from autodebugger.tools.playground import playground
+from autodebugger.session.live import need_runtime
+from autodebugger.session.playground import playground
+from autodebugger.session.run import Run, per_run
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
+from autodebugger.target import probe_files as probes
+from autodebugger.target.probe_files import Moment, ProbeReport, ProbeRequest
+from autodebugger.target.runtimes import State
+from autodebugger.target.snapshot_reader import rewrite_snapshots
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run, per_run
-from autodebugger.workspace import Workspace
 
 LIFETIME = 900.0
 """Seconds. It ends a killed debugger's probes where the runtime cannot tell that it died."""

@@ -4,15 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.origin import chain, makes_its_value, origin_of, steering
-from autodebugger.evidence.stored import store_recording
-from autodebugger.evidence.study import Study
 from autodebugger.journal.facts import Link, Suspect
-from autodebugger.tools import evidence
+from autodebugger.localize.localization import Study
+from autodebugger.localize.origin import chain, makes_its_value, origin_of, steering
+from autodebugger.localize.statements import Place
+from autodebugger.localize.stored_recording import store_recording
+from autodebugger.session import evidence
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 SUSPECTS_SHOWN = 8
 VALUES_SHOWN = 6

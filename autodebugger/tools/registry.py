@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from autodebugger import features
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
+from autodebugger.tools import features
 
 Function = TypeVar("Function", bound=Callable[..., BaseModel])
 

@@ -7,24 +7,20 @@ from urllib.parse import urljoin
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.journal.facts import LiveRequest, ProblemSet, RunStarted
 from autodebugger.journal.log import facts, latest
-from autodebugger.repair.replay import Observed, observe
-from autodebugger.service.address import path_on, split_url
-from autodebugger.service.credentials import learn_secrets
-from autodebugger.service.curl import parse_curl
-from autodebugger.service.discovery import find_service
-from autodebugger.service.exchange import Passing, Request, Response, Scenario
-from autodebugger.service.problem_file import (
-    read_expectation,
-    read_request,
-    store_scenario,
-)
-from autodebugger.tools.live import ask_about_new, live_service, send_live
-from autodebugger.tools.playground import close_playground, playground
+from autodebugger.problem.address import path_on, split_url
+from autodebugger.problem.credentials import learn_secrets
+from autodebugger.problem.curl import parse_curl
+from autodebugger.problem.exchange import Passing, Request, Response, Scenario
+from autodebugger.problem.problem_file import read_expectation, read_request, store_scenario
+from autodebugger.replica.observation import Observed, observe
+from autodebugger.session.live import ask_about_new, live_service, send_live
+from autodebugger.session.playground import close_playground, playground
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger.target.discovery import find_service
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 MAX_BODY_CHARACTERS = 20_000
 

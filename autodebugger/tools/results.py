@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from autodebugger.errors import InputError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
 from autodebugger.tools.artifacts import FOLDER, read_artifact
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 PLUGIN = "Results"
 WIDTH = 16_000

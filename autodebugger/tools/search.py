@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
-from autodebugger import deadline
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.lab import Lab
-from autodebugger.evidence.study import Study
 from autodebugger.journal.facts import Message
-from autodebugger.tools import evidence
-from autodebugger.tools.live import spelled_out
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Place
+from autodebugger.replica.trial_pool import Lab
+from autodebugger.session import evidence
+from autodebugger.session.live import spelled_out
+from autodebugger.session.run import Run, per_run
+from autodebugger.support import deadline
 from autodebugger.tools.patches import keep_patch
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run, per_run
 
 # These bring libcst, which is slow to import, and every use of any tool loads this module.
 if TYPE_CHECKING:
-    from autodebugger.repair.rivals import Contender, Dispute
+    from autodebugger.repair.plausible import Contender, Dispute
     from autodebugger.repair.search import Search, Survivor
     from autodebugger.repair.templates import Candidate
 
@@ -75,7 +75,7 @@ def search_patches(
     """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
     and return those that give the right answer. Calling it again goes on from where it stopped."""
     from autodebugger.repair.bypasses import raising_call, without_bypasses
-    from autodebugger.repair.rivals import contenders
+    from autodebugger.repair.plausible import contenders
     from autodebugger.repair.search import Search
 
     until = time.monotonic() + seconds
@@ -140,7 +140,7 @@ def _chosen(
     hurried: set[Place],
 ) -> list[tuple["Candidate", str]]:
     """Each with its doubt. `hurried` places were tried sooner than their rank deserves."""
-    from autodebugger.repair.rivals import dispute, may_rival, patch_clues, thin_evidence
+    from autodebugger.repair.plausible import dispute, may_rival, patch_clues, thin_evidence
 
     survey, settled = evidence.survey(run), False
     for _ in range(_MAX_QUESTIONS):

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
-from autodebugger.service.probes import probe_files, unknown_probe
-from autodebugger.service.snapshots import Snapshot, wait_for_snapshots, why_none
+from autodebugger.session.run import Run, per_run
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
+from autodebugger.target.probe_files import probe_files, unknown_probe
+from autodebugger.target.snapshot_reader import Snapshot, wait_for_snapshots, why_none
 from autodebugger.tools.probes import from_replica, own_probes
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run, per_run
-from autodebugger.workspace import Workspace
 
 STACK_FRAMES = 8
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from autodebugger.codebase.excerpt import MAX_CHARACTERS, Excerpt, excerpt
 from autodebugger.codebase.files import find_file, read_file
 from autodebugger.codebase.symbols import NoSuchSymbolError
-from autodebugger.errors import InputError
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 from autodebugger.tools.symbols import left_out, repo_symbols
 
 MAX_SYMBOLS = 5

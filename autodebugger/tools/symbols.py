@@ -9,8 +9,8 @@ from autodebugger.codebase.excerpt import clipped
 from autodebugger.codebase.files import find_file, find_folder, read_file
 from autodebugger.codebase.graph import read_graph
 from autodebugger.codebase.symbols import MAX_MATCHES, Definition, Symbols
+from autodebugger.session.run import Run
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 PAGE = 100
 

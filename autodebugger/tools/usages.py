@@ -11,8 +11,8 @@ from autodebugger.codebase.files import find_file, find_folder
 from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import MAX_MATCHES, Definition, NoSuchSymbolError
 from autodebugger.codebase.usages import UsageLine, UsageSearch
+from autodebugger.session.run import Run
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 from autodebugger.tools.symbols import Name, left_out, repo_symbols, shown
 
 Limit = Annotated[int, Field(ge=1, le=200, description="The most lines to return.")]

@@ -10,12 +10,12 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from autodebugger.errors import AutoDebuggerError
+from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.web.assets import MEDIA_TYPES, assets
-from autodebugger.web.desk import Desk
 from autodebugger.web.guard import AccessGuard
 from autodebugger.web.refusals import status_of
 from autodebugger.web.routes import router
+from autodebugger.web.run_manager import Desk
 from autodebugger.web.stream import Streams
 
 

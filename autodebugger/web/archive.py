@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     ModelCall,
@@ -25,9 +24,10 @@ from autodebugger.journal.presence import is_attended
 from autodebugger.journal.store import Store
 from autodebugger.journal.stores import open_store
 from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.web.refusals import NotFoundError
 from autodebugger.web.shapes import Status
-from autodebugger.workspace import Workspace
 
 RUNS_IN_MEMORY = 8
 _OUTLINE = (RunStarted.TYPE, ProblemSet.TYPE, RunFinished.TYPE, ModelCall.TYPE)

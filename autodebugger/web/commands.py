@@ -1,6 +1,6 @@
 """The command line that a form stands for."""
 
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 from autodebugger.web.shapes import NewRun
 
 _ABOUT_A_REQUEST = ("objective", "expect_status", "expect_json", "expect_text", "passing")

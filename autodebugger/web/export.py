@@ -10,10 +10,10 @@ from typing import Any
 
 from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.files import find_file, read_file
-from autodebugger.errors import InputError
 from autodebugger.journal.stores import team_stand_ins
-from autodebugger.standins import StandIns
-from autodebugger.tools.runs import redactor_for
+from autodebugger.session.runs import redactor_for
+from autodebugger.support.errors import InputError
+from autodebugger.support.standins import StandIns
 from autodebugger.web.archive import Followed
 from autodebugger.web.assets import assets
 from autodebugger.web.playback import origin, playback, recording_in

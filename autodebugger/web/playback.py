@@ -4,11 +4,11 @@ from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
-from autodebugger.evidence.flow import Flow
-from autodebugger.evidence.origin import chain, origin_of, steering
-from autodebugger.evidence.stored import FILE, MAX_EVENTS, StoredRecording, load_recording
 from autodebugger.journal.facts import Link
-from autodebugger.tools.evidence import links
+from autodebugger.localize.flow import Flow
+from autodebugger.localize.origin import chain, origin_of, steering
+from autodebugger.localize.stored_recording import FILE, MAX_EVENTS, StoredRecording, load_recording
+from autodebugger.session.evidence import links
 from autodebugger.web.refusals import NotFoundError
 from autodebugger.web.shapes import Shape
 

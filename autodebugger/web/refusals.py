@@ -1,6 +1,6 @@
 """Errors with an HTTP status of their own, and the status of all others."""
 
-from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
+from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
 
 
 class NotFoundError(InputError):

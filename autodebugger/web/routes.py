@@ -12,10 +12,10 @@ from autodebugger.investigation.report import report
 from autodebugger.investigation.transcript import transcript
 from autodebugger.web import playback, shapes
 from autodebugger.web.archive import Followed
-from autodebugger.web.desk import Desk
 from autodebugger.web.export import export_page, source_of
 from autodebugger.web.plots import Plots, plots_of
 from autodebugger.web.refusals import ConflictError
+from autodebugger.web.run_manager import Desk
 from autodebugger.web.stream import events_seen
 
 router = APIRouter(

@@ -7,10 +7,10 @@ import socket
 
 import uvicorn
 
-from autodebugger.errors import InputError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 from autodebugger.web.api import build_app
-from autodebugger.web.desk import Desk
+from autodebugger.web.run_manager import Desk
 
 HOST = "127.0.0.1"
 USUAL_PORT = 7878

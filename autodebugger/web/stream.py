@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 from starlette.concurrency import run_in_threadpool
 
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 from autodebugger.web.archive import Followed
-from autodebugger.web.desk import WORKING, Desk
+from autodebugger.web.run_manager import WORKING, Desk
 from autodebugger.web.shapes import RunDetail
 
 BEAT_SECONDS = 0.2

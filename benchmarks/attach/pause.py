@@ -19,11 +19,11 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.service.attach import attach, gdb, ptrace, remote_exec
-from autodebugger.service.attach.checks import python_version
-from autodebugger.service.discovery import find_process
 from autodebugger.settings import Settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.attach import attach, gdb, ptrace, remote_exec
+from autodebugger.target.attach.preflight import python_version
+from autodebugger.target.discovery import find_process
 from tests.support.repos import make_repo
 
 TARGET = 0.1

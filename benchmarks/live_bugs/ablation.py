@@ -20,15 +20,15 @@ from score import Span, fault_places, first_hit, function_at, problem_of, statem
 from stage import Case, load_case, stage
 from verify import HOST, send, serve
 
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.ranking import Clue, rank
 from autodebugger.investigation.playbook import investigate
-from autodebugger.investigation.problem import problem_from_flags
 from autodebugger.jobs.place import open_workspace
 from autodebugger.journal.facts import RunStarted
-from autodebugger.tools import evidence
-from autodebugger.tools.run import Run, User
-from autodebugger.tools.runs import redactor_for, start_run
+from autodebugger.localize.ranking import Clue, rank
+from autodebugger.localize.statements import Place
+from autodebugger.problem.statement import problem_from_flags
+from autodebugger.session import evidence
+from autodebugger.session.run import Run, User
+from autodebugger.session.runs import redactor_for, start_run
 
 TRIALS = {"experiment", "patch"}
 LEFT_OUT = {

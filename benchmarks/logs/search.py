@@ -52,11 +52,11 @@ def measure(path, tool):
     """In the child."""
     from autodebugger.journal.facts import Progress, RunStarted
     from autodebugger.journal.log import facts
+    from autodebugger.session.run import User
+    from autodebugger.session.runs import start_run
     from autodebugger.settings import Settings
+    from autodebugger.settings.workspace import Workspace
     from autodebugger.tools.dispatch import dispatch
-    from autodebugger.tools.run import User
-    from autodebugger.tools.runs import start_run
-    from autodebugger.workspace import Workspace
 
     settings, started = Settings(log_files=[path]), RunStarted(command="tool", repo="")
     with start_run(Workspace.of(path.parent, settings), settings, started, User()) as run:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from autodebugger.investigation.memory.lessons import lesson_of
-from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.hypothesis_state import Ledger
 from tests.support import couriers
 from tests.support.repos import make_repo
 from tests.support.servers import serve

@@ -13,13 +13,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from autodebugger.service.exchange import Response
-from autodebugger.service.launch import VARIABLE, runtime_environment
-from autodebugger.service.orders import LIFETIME_SECONDS
-from autodebugger.service.recording import record
-from autodebugger.service.runtimes import runtimes
+from autodebugger.problem.exchange import Response
 from autodebugger.settings import Settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.launch import VARIABLE, runtime_environment
+from autodebugger.target.recording import record
+from autodebugger.target.runtime_commands import LIFETIME_SECONDS
+from autodebugger.target.runtimes import runtimes
 from benchmarks.probes.mocks import Editor
 
 OURS, FALLBACK, BARE = "Auto Debugger", "Auto Debugger, fallback engine", "bare"

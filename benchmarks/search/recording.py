@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from autodebugger.service.exchange import Request, Scenario
+from autodebugger.problem.exchange import Request, Scenario
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.recording import record_request

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from autodebugger.codebase.patch import Patch
-from autodebugger.evidence.experiments import runnable
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.experiments import runnable
+from autodebugger.repair.context import Scene
 from autodebugger.repair.templates import candidates
-from autodebugger.service.trials import Trial
-from autodebugger.tools import evidence
+from autodebugger.replica.trials import Trial
+from autodebugger.session import evidence
 from tests.support import example
 from tests.support.repos import make_run
 from tests.support.servers import serve

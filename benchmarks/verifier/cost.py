@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from autodebugger.session.replicas import keep_data, reproduce_on_replica
 from autodebugger.tools.patches import judge
-from autodebugger.tools.replicas import keep_data, reproduce_on_replica
 from tests.support import example
 from tests.support.repos import make_run
 from tests.support.servers import serve

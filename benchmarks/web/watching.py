@@ -19,8 +19,8 @@ import psutil
 from autodebugger.journal.facts import Progress
 from autodebugger.journal.log import Journal
 from autodebugger.journal.sqlite import SqliteStore
-from autodebugger.redaction import Redactor
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.redaction import Redactor
 from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, serve
 from tests.support.web import TOKEN, chromium, client, long_run

@@ -11,9 +11,9 @@ from autodebugger.agents.connection import Connection
 from autodebugger.agents.limits import Allowance
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.log import facts
+from autodebugger.session.run import Run
 from autodebugger.settings import Settings
 from autodebugger.tools.registry import Tool, find_tool
-from autodebugger.tools.run import Run
 from tests.support.model_server import ModelServer, model_server
 from tests.support.repos import make_run
 

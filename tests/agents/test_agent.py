@@ -8,7 +8,7 @@ from autodebugger.agents.limits import LimitReached
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import ModelCall, ToolCall, ToolResult
 from autodebugger.journal.spending import Spending
-from autodebugger.standins import StandIns
+from autodebugger.support.standins import StandIns
 from tests.support.model_server import KEY, PROVIDERS, Fail, Turn, call, say
 from tests.support.servers import free_port
 

@@ -1,8 +1,8 @@
 import pytest
 
 from autodebugger.agents.choice import PROVIDERS, choose_model
-from autodebugger.errors import InputError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 
 PROXY = "http://127.0.0.1:4000/v1"
 

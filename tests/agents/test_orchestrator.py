@@ -9,16 +9,16 @@ import pytest
 from autodebugger.agents.choice import choose_model
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.specialists import SPECIALISTS
-from autodebugger.investigation.problem import problem_from_data
 from autodebugger.investigation.report import report
 from autodebugger.investigation.transcript import transcript
 from autodebugger.journal.facts import Approval, LiveRequest, RunStarted, Verdict
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session.run import User
+from autodebugger.session.runs import redactor_for, start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import redactor_for, start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
 from tests.support.model_server import KEY, Turn, call, model_server, say
 from tests.support.repos import git, make_repo
 from tests.support.servers import serve

@@ -101,7 +101,7 @@ def test_each_flag_becomes_the_choice_of_its_name(monkeypatch):
         return SimpleNamespace(status=1)
 
     chosen = {}
-    monkeypatch.setattr("autodebugger.jobs.debugging.debug_service", job)
+    monkeypatch.setattr("autodebugger.jobs.debug_job.debug_service", job)
     values = {"budget": 1, "calibrate": 2, "repeat": 3, "max_steps": 4, "max_tokens": 5}
     values |= {"max_cost": 6, "model": "m", "mode": "hybrid", "bisect": "v1", "against": "b"}
     switches = ["apply", "push", "yes", "specialists", "panel", "pause"]

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from autodebugger.service.client import send
-from autodebugger.service.exchange import Request
-from autodebugger.service.runtimes import runtimes
-from autodebugger.workspace import Workspace
+from autodebugger.problem.exchange import Request
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.client import send
+from autodebugger.target.runtimes import runtimes
 from tests.support.attaching import needs_ptrace
 from tests.support.command import command
 from tests.support.door import SERVER

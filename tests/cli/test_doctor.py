@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from autodebugger.service.runtimes import runtimes
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.runtimes import runtimes
 from tests.support.attaching import needs_ptrace
 from tests.support.command import command
 from tests.support.echo import SOURCE, echo_service, seen_by

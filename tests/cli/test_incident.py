@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
-from autodebugger.errors import InputError
 from autodebugger.incident import playbook
+from autodebugger.support.errors import InputError
 from tests.support.command import command
 from tests.support.outages import Outage
 from tests.support.repos import git, make_repo

@@ -6,10 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
-from autodebugger.console import asking
+from autodebugger.console import questions
 from autodebugger.console.evidence import ask_for_evidence
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.result import finish_run
+from autodebugger.support.errors import InputError, RefusedError
 from tests.support.findings import journalled_run
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import make_repo
@@ -70,6 +70,6 @@ def test_a_run_that_is_at_work_elsewhere_is_not_resumed(repo, monkeypatch):
 def test_at_a_pause_a_file_that_cannot_be_read_is_asked_for_again(tmp_path, monkeypatch):
     (tmp_path / "my log").write_text("\0\0\0Pool exhausted")
     replies, asked = iter(["@nowhere", f"@ '{tmp_path}/my log'"]), []
-    monkeypatch.setattr(asking, "ask", lambda question: asked.append(question) or next(replies))
+    monkeypatch.setattr(questions, "ask", lambda question: asked.append(question) or next(replies))
     assert ask_for_evidence("Add evidence:") == "my log:\nPool exhausted"
     assert "Cannot read the evidence file nowhere" in asked[1]

@@ -7,14 +7,14 @@ import pytest
 from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
-from autodebugger.errors import InputError
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.presence import note_presence
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
 from tests.support.findings import CAUSE, RANKING, journalled_run, verdict
 from tests.support.repos import git, make_repo, write_files
 
@@ -25,7 +25,7 @@ SNAPSHOT = {"snapshot": {"id": "s1", "probe": {"id": "p"}, "timestamp": 1, "capt
 def repo(tmp_path, monkeypatch):
     monkeypatch.chdir(make_repo(tmp_path / "the shop é", {"shop/api.py": ""}))
     # As if the runs of this process had been made by others, which have ended.
-    monkeypatch.setattr("autodebugger.tools.runs.note_presence", lambda *_: None)
+    monkeypatch.setattr("autodebugger.session.runs.note_presence", lambda *_: None)
     return Path.cwd()
 
 

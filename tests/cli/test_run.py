@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
-from autodebugger.service.launch import RUNTIME, own_environment, runtime_environment
-from autodebugger.service.snapshots import SnapshotReader, snapshots_in_log
 from autodebugger.settings import Settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.launch import RUNTIME, own_environment, runtime_environment
+from autodebugger.target.snapshot_reader import SnapshotReader, snapshots_in_log
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import make_repo, write_files
 from tests.support.servers import AUTODEBUGGER, autodebugger, wait_for

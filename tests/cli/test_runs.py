@@ -6,10 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
-from autodebugger.errors import InputError
 from autodebugger.investigation.result import finish_run
 from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal.facts import Hypothesis
+from autodebugger.support.errors import InputError
 from tests.support.command import command
 from tests.support.findings import (
     CAUSE,

@@ -7,8 +7,8 @@ import pexpect
 import psutil
 import pytest
 
-from autodebugger.cli.keeper import Note
-from autodebugger.workspace import Workspace
+from autodebugger.cli.daemon import Note
+from autodebugger.settings.workspace import Workspace
 from tests.support.command import command
 from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, serve, wait_for

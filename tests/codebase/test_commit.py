@@ -15,10 +15,10 @@ from autodebugger.codebase.commit import (
 )
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.errors import CommitError, InputError, RefusedError, UnreachableError
-from autodebugger.interrupts import interruptible
-from autodebugger.repos import try_git
-from autodebugger.service.tree import is_running
+from autodebugger.support.errors import CommitError, InputError, RefusedError, UnreachableError
+from autodebugger.support.git import try_git
+from autodebugger.support.interrupts import interruptible
+from autodebugger.target.process_tree import is_running
 from tests.support.outside import need_program
 from tests.support.repos import git, make_repo, write_files
 from tests.support.servers import wait_for

@@ -11,7 +11,7 @@ from autodebugger.codebase.files import (
     read_file,
     repo_files,
 )
-from autodebugger.errors import InputError, RefusedError, UnreachableError
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 from tests.support.repos import git, make_repo, write_files
 
 

@@ -7,8 +7,8 @@ from pydantic.alias_generators import to_camel, to_pascal
 
 from autodebugger.codebase import symbols
 from autodebugger.codebase.graph import export_graph, read_graph
-from autodebugger.errors import InputError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.symbols import find_symbol
 from tests.support.repos import make_repo, make_run, write_files

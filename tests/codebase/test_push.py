@@ -9,8 +9,8 @@ import pexpect
 import pytest
 
 from autodebugger.codebase.push import push_branch
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 from tests.support.repos import git, make_repo
 from tests.support.sshd import sshd
 

@@ -1,6 +1,6 @@
 import io
 
-from autodebugger.console.asking import confirm
+from autodebugger.console.questions import confirm
 from autodebugger.incident.tools.approval import set_off
 
 

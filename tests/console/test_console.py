@@ -11,9 +11,9 @@ from autodebugger.console.prompt import obey
 from autodebugger.console.prompt.commands import COMMANDS
 from autodebugger.console.prompt.editor import Words
 from autodebugger.console.prompt.service import _body
-from autodebugger.errors import InputError
 from autodebugger.journal.facts import Hypothesis, LiveRequest, Progress, RootCause
 from autodebugger.journal.facts.protocol import PlannedTest, RanTest, Reading
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from tests.support.findings import RANKING, facts_that_all_say, journalled_run
 from tests.support.repos import make_repo

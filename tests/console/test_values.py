@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from autodebugger.console.values import render_snapshot
-from autodebugger.runtime.capture import Capturer
-from autodebugger.runtime.secrets import Rules
+from autodebugger.runtime.values.secrets import Rules
+from autodebugger.runtime.values.serializer import Capturer
 
 SOURCE = 'def book(room):\n    api_key = "k3y-1234"\n    return room\n'
 

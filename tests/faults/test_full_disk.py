@@ -2,15 +2,15 @@
 
 import pytest
 
-from autodebugger.errors import UnreachableError
 from autodebugger.journal.spool import Spool
 from autodebugger.journal.store import Away
 from autodebugger.journal.team import TeamStore
-from autodebugger.service.orders import Order
-from autodebugger.service.probes import ProbeRequest, add_probe
-from autodebugger.service.runtimes import loaded_code
-from autodebugger.standins import StandIns
-from autodebugger.tools.live import need_runtime
+from autodebugger.session.live import need_runtime
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.standins import StandIns
+from autodebugger.target.probe_files import ProbeRequest, add_probe
+from autodebugger.target.runtime_commands import Order
+from autodebugger.target.runtimes import loaded_code
 from tests.support.attaching import needs_ptrace
 from tests.support.faults import filled, open_run, small_disk, stage
 from tests.support.journals import draft

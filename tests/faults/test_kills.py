@@ -11,20 +11,19 @@ import tempfile
 
 import pytest
 
-from autodebugger.errors import UnreachableError
-from autodebugger.locks import lock
-from autodebugger.scratch import scratch_folder, sweep
-from autodebugger.service.attach import attach
-from autodebugger.service.client import send
-from autodebugger.service.discovery import find_service
-from autodebugger.service.exchange import Request, Response
-from autodebugger.service.probes import ProbeRequest, add_probe, probe_files
-from autodebugger.service.recording import record
-from autodebugger.service.runtimes import runtimes
+from autodebugger.problem.exchange import Request, Response
+from autodebugger.session.live import need_runtime
 from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import UnreachableError
+from autodebugger.support.scratch import lock, scratch_folder, sweep
+from autodebugger.target.attach import attach
+from autodebugger.target.client import send
+from autodebugger.target.discovery import find_service
+from autodebugger.target.probe_files import ProbeRequest, add_probe, probe_files
+from autodebugger.target.recording import record
+from autodebugger.target.runtimes import runtimes
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.live import need_runtime
-from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
 from tests.support.faults import open_run, stage
 from tests.support.servers import wait_for
@@ -35,14 +34,14 @@ pytestmark = needs_ptrace
 AT_WORK = """
 import sys, time
 from autodebugger.journal.facts import RunStarted
-from autodebugger.service.orders import Order
+from autodebugger.target.runtime_commands import Order
 from autodebugger.settings import Settings
-from autodebugger.tools.live import need_runtime
+from autodebugger.session.live import need_runtime
 from autodebugger.tools.probes import set_probe
-from autodebugger.tools.replicas import blueprint
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Path, Workspace
+from autodebugger.session.replicas import blueprint
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
+from autodebugger.settings.workspace import Path, Workspace
 
 started = RunStarted(command="debug", repo=".", url=sys.argv[1])
 user = User(yes=True, allowed=frozenset({"unconfined"}))
@@ -159,7 +158,7 @@ def test_a_service_that_dies_in_the_request_is_named_at_once():
 def test_only_abandoned_scratch_folders_are_swept(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     killed = (
-        "import os; from autodebugger.scratch import scratch_folder\n"
+        "import os; from autodebugger.support.scratch import scratch_folder\n"
         "with scratch_folder() as folder: (folder / 'a/b').mkdir(parents=True); "
         "(folder / 'a').chmod(0o500); os._exit(0)"
     )

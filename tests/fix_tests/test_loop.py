@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.fix_tests import views
 from autodebugger.fix_tests.command_runner import as_service
 from autodebugger.fix_tests.loop import fix_tests
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
+from autodebugger.support.errors import InputError
 from tests.support.command import command
 from tests.support.repos import git, make_repo, make_run
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 import pytest
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.errors import CommitError
 from autodebugger.fix_tests import views
 from autodebugger.fix_tests.command_runner import as_service
 from autodebugger.fix_tests.fixer import Fixer, ask_model
 from autodebugger.fix_tests.loop import fix_tests
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
+from autodebugger.session.run import User
 from autodebugger.settings import Settings
+from autodebugger.support.errors import CommitError
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.run import User
 from tests.support.command import command
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import git, make_repo, make_run

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from autodebugger.journal.spool import Spool
 from autodebugger.journal.sqlite import SqliteStore
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
 from tests.support.command import command
 from tests.support.door import door_service
 

@@ -10,20 +10,20 @@ from pathlib import Path
 import pytest
 
 from autodebugger.codebase.graph import export_graph
-from autodebugger.errors import InputError
-from autodebugger.evidence.stored import load_recording
 from autodebugger.investigation.memory.writer import is_ours
-from autodebugger.investigation.problem import load_problem
 from autodebugger.investigation.transcript import claim_transcript
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.spool import Spool
-from autodebugger.repair import archive
+from autodebugger.localize.stored_recording import load_recording
+from autodebugger.problem.statement import load_problem
+from autodebugger.repair import saved_patches
+from autodebugger.session.run import User
+from autodebugger.session.runs import reopen_run
 from autodebugger.settings import Settings, load_settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
 from autodebugger.tools.artifacts import read_artifact
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import reopen_run
-from autodebugger.workspace import Workspace
 from tests.support.command import command
 from tests.support.puppet import puppet
 from tests.support.repos import git, make_repo
@@ -88,8 +88,8 @@ def test_the_journal_gives_the_same_result_and_the_same_hashes(workspace, result
 
 def test_a_saved_patch_is_applied_by_a_run_that_is_resumed(workspace, result):
     folder = workspace.results / result["run"]
-    for patch_id in archive.saved_ids(folder):
-        assert archive.load(folder, patch_id, workspace.repo).patch.id == patch_id
+    for patch_id in saved_patches.saved_ids(folder):
+        assert saved_patches.load(folder, patch_id, workspace.repo).patch.id == patch_id
     git(workspace.repo, "apply", "--check", folder / Path(result["fix"]["file"]).name)
 
     command("resume", result["run"], "--apply")
@@ -203,7 +203,7 @@ def said_by(*words):
 
 
 def load_patch(file, workspace):
-    archive.load(file.parent, file.name.partition(".")[0], workspace.repo)
+    saved_patches.load(file.parent, file.name.partition(".")[0], workspace.repo)
 
 
 READERS = {

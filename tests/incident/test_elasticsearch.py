@@ -5,7 +5,7 @@ import time
 import httpx
 import pytest
 
-from autodebugger.errors import InputError, UnreachableError
+from autodebugger.support.errors import InputError, UnreachableError
 from tests.support.loki import answering
 from tests.support.opensearch import add_documents, opensearch
 from tests.support.servers import free_port

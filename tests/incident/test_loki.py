@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from autodebugger.errors import InputError, UnreachableError
+from autodebugger.support.errors import InputError, UnreachableError
 from tests.support.loki import FakeLoki, answering
 from tests.support.signals import TRACEBACK, asking
 

@@ -15,8 +15,8 @@ from autodebugger.investigation.memory.recalling import Recollection
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
+from autodebugger.session.run import User
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
 from tests.support.outages import END, Outage, at, diagnosed, opened_run, rejected
 from tests.support.repos import write_files
 from tests.support.servers import free_port

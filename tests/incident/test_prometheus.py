@@ -6,9 +6,9 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.incident.scope import open_incident, with_window
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, UnreachableError
 from tests.support.loki import FakeLoki, answering
 from tests.support.outages import diagnosed, opened_run
 from tests.support.prometheus import prometheus

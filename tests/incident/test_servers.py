@@ -6,8 +6,8 @@ import threading
 import pytest
 from pydantic import ValidationError
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, UnreachableError
 from tests.support.loki import answering
 from tests.support.repos import write_files
 from tests.support.signals import asking

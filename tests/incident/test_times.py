@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.incident.times import Clock, Window, read_moment
+from autodebugger.support.errors import InputError
 
 NOON = datetime(2026, 3, 14, 12, 0, 5, tzinfo=UTC).timestamp()
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.errors import InputError, RefusedError
-from autodebugger.investigation.protocol import board, gates
+from autodebugger.investigation.protocol import beliefs, gates
 from autodebugger.investigation.protocol.calibration import summed_up
 from autodebugger.investigation.protocol.checks import holds, validate
 from autodebugger.journal.facts.protocol import DENIALS, Check, Prediction, Repeat
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import Tool
 from tests.support.findings import journalled_run
@@ -66,10 +66,10 @@ def test_a_check_that_cannot_be_made_is_refused(path, op, value, reason):
 
 def test_hypotheses_are_tested_recalled_first_then_by_probability_for_the_cost(tmp_path):
     with journalled_run(tmp_path) as run:
-        board.propose(run, "Likely but dear", 0.5, cost=5)
-        board.propose(run, "Cheap", 0.2)
-        board.propose(run, "Remembered", 0.05, origin="memory")
-        assert [held.id for held in board.ledger(run).live] == ["H3", "H2", "H1"]
+        beliefs.propose(run, "Likely but dear", 0.5, cost=5)
+        beliefs.propose(run, "Cheap", 0.2)
+        beliefs.propose(run, "Remembered", 0.05, origin="memory")
+        assert [held.id for held in beliefs.ledger(run).live] == ["H3", "H2", "H1"]
 
 
 def test_a_remediation_is_a_fix_and_waits_for_the_reproduction(tmp_path):
@@ -78,7 +78,7 @@ def test_a_remediation_is_a_fix_and_waits_for_the_reproduction(tmp_path):
 
     tool = Tool(restart, "Remediation", False)
     with journalled_run(tmp_path) as run:
-        board.propose(run, "The pool is exhausted.", 0.4)
+        beliefs.propose(run, "The pool is exhausted.", 0.4)
         dispatch(run, tool, {})
         with pytest.raises(RefusedError, match="No fix comes before"):
             dispatch(run, tool, {"dry_run": "false"})

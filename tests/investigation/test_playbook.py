@@ -4,19 +4,19 @@ from contextlib import contextmanager
 
 import pytest
 
-from autodebugger.errors import UnreachableError
 from autodebugger.investigation import confidence
 from autodebugger.investigation.playbook import investigate
-from autodebugger.investigation.problem import problem_from_data
 from autodebugger.investigation.protocol.calibration import calibrate
 from autodebugger.investigation.report import report
 from autodebugger.journal.facts import Progress, RunStarted, ToolCall
 from autodebugger.journal.facts.protocol import Calibration
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts, latest
-from autodebugger.service.client import send
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session.run import User
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
+from autodebugger.support.errors import UnreachableError
+from autodebugger.target.client import send
 from tests.support import example
 from tests.support.repos import make_repo, make_run
 from tests.support.servers import serve

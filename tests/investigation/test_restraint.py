@@ -6,20 +6,20 @@ from contextlib import contextmanager
 
 import pytest
 
-from autodebugger import deadline
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.playbook import investigate
-from autodebugger.investigation.problem import problem_from_data
 from autodebugger.investigation.protocol.calibration import calibrate
 from autodebugger.journal.facts import Progress, RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.service import client
-from autodebugger.service.snapshots import SnapshotReader
-from autodebugger.tools import evidence
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session import evidence
+from autodebugger.session.run import User
+from autodebugger.support import deadline
+from autodebugger.support.errors import InputError, RefusedError
+from autodebugger.target import client
+from autodebugger.target.snapshot_reader import SnapshotReader
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.run import User
 from tests.support.repos import make_repo, make_run
 from tests.support.servers import serve
 
@@ -148,13 +148,13 @@ def test_with_no_time_nothing_is_sent(tmp_path):
 
 
 def test_a_patch_whose_rivals_had_no_time_is_kept_but_not_called_fixed(tmp_path, monkeypatch):
-    from autodebugger.repair import rivals
+    from autodebugger.repair import plausible
 
-    def too_late(*arguments, contenders=rivals.contenders):
+    def too_late(*arguments, contenders=plausible.contenders):
         with deadline.within(0):
             return contenders(*arguments)
 
-    monkeypatch.setattr(rivals, "contenders", too_late)
+    monkeypatch.setattr(plausible, "contenders", too_late)
     with refunding(tmp_path) as (run, problem):
         investigate(run, problem, 240)
         found = Findings.of(run.journal.events)

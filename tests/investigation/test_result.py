@@ -11,7 +11,7 @@ from autodebugger.investigation.result import finish_run, stored_result
 from autodebugger.investigation.transcript import claim_transcript
 from autodebugger.journal.facts import Hypothesis, Message, Reproduction, ToolCall, ToolResult
 from autodebugger.journal.findings import Findings
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 from tests.support.findings import (
     CAUSE,
     COMMITTED,

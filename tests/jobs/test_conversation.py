@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from autodebugger.interrupts import signal_main_thread
+from autodebugger.support.interrupts import signal_main_thread
 from tests.support.command import command
 from tests.support.hasty import HASTY, play
 from tests.support.model_server import KEY, Fail, call, model_server, say
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("no_regression_test")
 @pytest.fixture
 def till(tmp_path, monkeypatch):
     """The repo, and the words that start `debug` on its service."""
-    monkeypatch.setattr("autodebugger.jobs.debugging.play", play)
+    monkeypatch.setattr("autodebugger.jobs.debug_job.play", play)
     repo = make_repo(tmp_path / "repo", FILES)
     (problem := tmp_path / "problem.json").write_text(json.dumps(PROBLEM))
     with serve(repo, SERVER, env=SERVICE_ENV) as server:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.trace.graphfile import read_graph
 from autodebugger.journal.trace.mermaid import events_chart
@@ -17,6 +16,7 @@ from autodebugger.journal.trace.queries import agents
 from autodebugger.journal.trace.replay import replay
 from autodebugger.journal.trace.validation import shape_faults, validate
 from autodebugger.recorder import Recorder
+from autodebugger.support.errors import InputError
 from tests.support.journals import answer, command
 
 

@@ -14,7 +14,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sqlalchemy.event import listens_for
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.journal.facts import Progress, ToolResult
 from autodebugger.journal.log import Journal
 from autodebugger.journal.schema import FORMAT
@@ -23,7 +22,8 @@ from autodebugger.journal.state import blank, fold, sha256
 from autodebugger.journal.store import MemoryStore
 from autodebugger.journal.trace.queries import reconstruct
 from autodebugger.journal.trace.replay import replay
-from autodebugger.redaction import Redactor
+from autodebugger.support.errors import InputError, UnreachableError
+from autodebugger.support.redaction import Redactor
 from tests.support import postgres
 from tests.support.journals import draft, store_at
 
@@ -32,7 +32,7 @@ import sys
 from autodebugger.journal.facts import Progress
 from autodebugger.journal.log import Journal
 from autodebugger.journal.sqlite import SqliteStore
-from autodebugger.redaction import Redactor
+from autodebugger.support.redaction import Redactor
 
 place, name, count = sys.argv[1:]
 if remote := place.startswith("postgresql:"):

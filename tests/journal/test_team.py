@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal import team
 from autodebugger.journal.facts import Progress, RunStarted
 from autodebugger.journal.spool import SUFFIX, Spool
 from autodebugger.journal.trace.replay import replay
+from autodebugger.session.run import User
+from autodebugger.session.runs import reopen_run, start_run
 from autodebugger.settings import Settings, load_settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import reopen_run, start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, UnreachableError
 from tests.support import postgres
 from tests.support.journals import answer, store_at
 from tests.support.repos import git, make_repo

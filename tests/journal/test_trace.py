@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.errors import InputError
 from autodebugger.journal.references import Reference
 from autodebugger.recorder import Recorder, rule
+from autodebugger.support.errors import InputError
 from tests.support.journals import answer, command
 
 PLANNER = Path(__file__).parents[2] / "examples" / "planner.py"

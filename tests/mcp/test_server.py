@@ -16,7 +16,7 @@ from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
 from autodebugger.mcp import server as mcp_server
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
 from tests.support import example
 from tests.support.command import command
 from tests.support.repos import git

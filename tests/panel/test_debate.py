@@ -5,8 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.investigation.problem import problem_from_data
-from autodebugger.investigation.protocol import board, testing
+from autodebugger.investigation.protocol import beliefs, testing
 from autodebugger.investigation.report import report
 from autodebugger.journal.facts import Message, RunStarted, ToolResult
 from autodebugger.journal.facts.panel import CacheHit, PanelEnded, Ruling, StepTaken
@@ -15,8 +14,9 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.panel.debate_runner import Panel
 from autodebugger.panel.roles import choose_models
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session.run import User
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
 from tests.support.graphs import assert_valid
 from tests.support.model_server import Turn, call, model_server, say
 from tests.support.repos import make_repo, make_run
@@ -155,7 +155,7 @@ def test_each_role_has_its_own_model_and_powers(debated):
     assert "propose_hypothesis" not in first["moderator"]
     powers = {"try_patch", "commit_patch", "set_problem", "execute_remediation"}
     assert not any(powers & tools for tools in first.values())
-    changes = [(c.by, c.probability) for c in board.held(run, "H2").log]
+    changes = [(c.by, c.probability) for c in beliefs.held(run, "H2").log]
     assert changes[:2] == [("Diagnostician", 0.4), ("Skeptic", 0.2)]
     assert changes[2][0] == "Moderator"
 
@@ -191,7 +191,7 @@ def sit(tmp_path):
         chosen = Settings(**server.settings(), **settings)
         run = stack.enter_context(make_run(tmp_path, chosen, user=user or User()))
         run.record(RunStarted(command="incident", repo=str(tmp_path), objective=objective))
-        board.propose(run, "The pool is full.", 0.5, ["e1"])
+        beliefs.propose(run, "The pool is full.", 0.5, ["e1"])
         models = choose_models(chosen, choose_model(chosen))
         return Panel(run, models, 500, pause=pause), run, server
 

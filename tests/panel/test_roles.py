@@ -5,10 +5,10 @@ import pytest
 
 import autodebugger
 from autodebugger.agents.choice import choose_model
-from autodebugger.errors import InputError
 from autodebugger.journal.facts import RunStarted, ToolCall, ToolResult
 from autodebugger.panel.roles import choose_models, kind_of
 from autodebugger.settings import Settings, load_settings
+from autodebugger.support.errors import InputError
 from tests.support.repos import make_run
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.repair.edits import Replacement, patch_of
+from autodebugger.support.errors import InputError
 from tests.support.repos import make_repo, write_files
 
 LATIN = b"# coding: latin-1\r\nname = 'caf\xe9'\r\nsize = 1\r\n"

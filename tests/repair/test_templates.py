@@ -6,12 +6,12 @@ import json
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
-from autodebugger.evidence.experiments import Bench
-from autodebugger.repair.guards import possible_guards
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.experiments import Bench
+from autodebugger.problem.exchange import Expectation
+from autodebugger.repair.context import Scene
+from autodebugger.repair.guard_synthesis import possible_guards
 from autodebugger.repair.templates import all_templates, candidates
 from autodebugger.repair.tidy import tidy_patch
-from autodebugger.service.exchange import Expectation
 from tests.support.programs import programs
 from tests.support.studies import answer, place_of, study_of
 

@@ -28,9 +28,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import orm
 
-from autodebugger.runtime.brief import brief
-from autodebugger.runtime.capture import Capturer, Limits
-from autodebugger.runtime.secrets import Rules
+from autodebugger.runtime.values.safe_repr import brief
+from autodebugger.runtime.values.secrets import Rules
+from autodebugger.runtime.values.serializer import Capturer, Limits
 from tests.support.traps import sprung, traps
 
 RULES = Rules()
@@ -182,8 +182,8 @@ django.setup()
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection
 from django.utils.functional import SimpleLazyObject
-from autodebugger.runtime.capture import Capturer
-from autodebugger.runtime.secrets import Rules
+from autodebugger.runtime.values.serializer import Capturer
+from autodebugger.runtime.values.secrets import Rules
 rows = ContentType.objects.all()
 lazy = SimpleLazyObject(rows.count)
 print(Capturer(Rules()).variables({"rows": rows, "lazy": lazy, "row": ContentType(model="m")}))

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from autodebugger.runtime.capture import Capturer
-from autodebugger.runtime.expressions import (
+from autodebugger.runtime.probes.expressions import (
     Expression,
     ExpressionError,
     Template,
     describe_failure,
 )
-from autodebugger.runtime.operations import FUNCTIONS, MAPPING_METHODS, TEXT_METHODS
-from autodebugger.runtime.secrets import Rules
+from autodebugger.runtime.probes.operations import FUNCTIONS, MAPPING_METHODS, TEXT_METHODS
+from autodebugger.runtime.values.secrets import Rules
+from autodebugger.runtime.values.serializer import Capturer
 from tests.support.traps import sprung, traps
 
 RULES = Rules()

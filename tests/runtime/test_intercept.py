@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autodebugger.runtime.intercept import arm, disarm, protocol_of
+from autodebugger.runtime.recording.intercept import arm, disarm, protocol_of
 
 
 @pytest.mark.parametrize(

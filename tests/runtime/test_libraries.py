@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from autodebugger.codebase.text import Edit
-from autodebugger.service.recording import Recording
-from autodebugger.service.trials import ForkServer, Trial
+from autodebugger.replica.trials import ForkServer, Trial
+from autodebugger.target.recording import Recording
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import make_repo
@@ -15,7 +15,10 @@ from tests.support.shop import blueprint_of, get
 
 TOOLS = """
     import gc, types
-    from _autodebugger_runtime import agent, heap, recorder, sources
+    from _autodebugger_runtime import agent
+    from _autodebugger_runtime.rewrite import heap
+    from _autodebugger_runtime.recording import live_recorder as recorder
+    from _autodebugger_runtime.rewrite import source_match as sources
 
     def armed(module):
         order = {"id": "test", "files": [module.__name__ + ".py"]}

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.runtime.expressions import Expression
-from autodebugger.runtime.probe_file import MAX_BYTES, ProbeError, Spec, parse
-from autodebugger.runtime.secrets import Rules
+from autodebugger.runtime.probes.expressions import Expression
+from autodebugger.runtime.probes.probe_file import MAX_BYTES, ProbeError, Spec, parse
+from autodebugger.runtime.values.secrets import Rules
 
 SHORT = {"typeName": "rooms.booking.Room", "methodName": "unbook"}
 LONG = {

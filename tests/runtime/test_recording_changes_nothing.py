@@ -5,10 +5,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
-from autodebugger.evidence.code import Code
-from autodebugger.evidence.study import Study
-from autodebugger.service.exchange import Expectation, Response
-from autodebugger.service.recording import Recording
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Code
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.target.recording import Recording
 from tests.support.programs import OUTCOME, programs
 from tests.support.puppet import puppet
 from tests.support.pythons import VERSIONS, find_python
@@ -16,7 +16,8 @@ from tests.support.pythons import VERSIONS, find_python
 RECORD = """
 import gc
 gc.disable()
-from _autodebugger_runtime import agent, recorder
+from _autodebugger_runtime import agent
+from _autodebugger_runtime.recording import live_recorder as recorder
 
 def outcomes(module):
     return [gc.collect() * 0 or outcome(module, n) for n in range(4)]

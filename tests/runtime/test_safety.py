@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
+from autodebugger.target.runtimes import runtimes
 from tests.support.puppet import puppet
 from tests.support.servers import wait_for
 
@@ -102,7 +102,9 @@ def test_a_deleted_snapshot_folder_is_made_again(live):
 
 def test_a_fault_of_ours_switches_the_probe_off(live):
     probe = live.probe(live.module(ECHO), "echo")
-    live.run("from _autodebugger_runtime.capture import Capturer; Capturer.variables = None")
+    live.run(
+        "from _autodebugger_runtime.values.serializer import Capturer; Capturer.variables = None"
+    )
     assert live("m.echo(5)") == 5
     assert live.status(probe).state == "error"
 
@@ -181,7 +183,9 @@ def test_the_settings_extend_redaction(tmp_path):
 
 def test_an_idle_runtime_loads_no_engine(live):
     loaded = live("list(__import__('sys').modules)")
-    assert not {"ast", "threading", "typing", "_autodebugger_runtime.capture"} & set(loaded)
+    assert not {"ast", "threading", "typing", "_autodebugger_runtime.values.serializer"} & set(
+        loaded
+    )
 
 
 def test_runaway_recursion_under_probes_is_still_only_a_recursion_error(live):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from autodebugger.service.client import send
-from autodebugger.service.probes import ProbeRequest, add_probe, remove_probes
-from autodebugger.service.snapshots import SnapshotReader
+from autodebugger.target.client import send
+from autodebugger.target.probe_files import ProbeRequest, add_probe, remove_probes
+from autodebugger.target.snapshot_reader import SnapshotReader
 from tests.support.churn import (
     KINDS,
     answering,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from autodebugger.evidence.code import Code
-from autodebugger.service.recording import Recording
+from autodebugger.localize.statements import Code
+from autodebugger.target.recording import Recording
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 
@@ -28,7 +28,8 @@ SAVED = {
     "no-last-newline": CLEAN.rstrip().encode(),
 }
 RECORD = """
-    from _autodebugger_runtime import agent, recorder
+    from _autodebugger_runtime import agent
+    from _autodebugger_runtime.recording import live_recorder as recorder
 
     def recorded(module):
         order = {"id": "test", "files": [module.__name__ + ".py"]}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from autodebugger.service.attach.ptrace import is_built_for_this_machine
+from autodebugger.target.attach.ptrace import is_built_for_this_machine
 
 _SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _scope = int(_SCOPE.read_text()) if _SCOPE.exists() else 0

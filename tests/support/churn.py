@@ -6,10 +6,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from autodebugger.service.launch import runtime_environment
-from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.launch import runtime_environment
+from autodebugger.target.runtimes import runtimes
 from tests.support import services
 from tests.support.servers import serve, wait_for
 from tests.support.services import Kind, ask, make_shop

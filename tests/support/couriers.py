@@ -1,13 +1,13 @@
 """A service that makes one mistake twice, far from the answer, and has another fault besides."""
 
 from autodebugger.investigation.playbook import investigate
-from autodebugger.investigation.problem import problem_from_data
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import RunStarted
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session.run import User
+from autodebugger.session.runs import redactor_for, start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import redactor_for, start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
 
 SERVER = ["{python}", "app.py", "{port}"]
 FILES = {

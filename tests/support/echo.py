@@ -3,8 +3,8 @@
 import json
 from contextlib import contextmanager
 
-from autodebugger.service.client import send
-from autodebugger.service.exchange import Request
+from autodebugger.problem.exchange import Request
+from autodebugger.target.client import send
 from tests.support.repos import make_repo
 from tests.support.servers import serve
 

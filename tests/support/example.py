@@ -5,7 +5,7 @@ from pathlib import Path
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
+from autodebugger.problem.exchange import Expectation, Passing, Request, Scenario
 from tests.support.repos import make_repo
 
 EXAMPLE = Path(__file__).parents[2] / "example_app"

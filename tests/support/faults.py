@@ -22,12 +22,12 @@ from autodebugger.journal.graph import Graph
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.trace.replay import replay
 from autodebugger.journal.trace.validation import validate
-from autodebugger.service.client import send
-from autodebugger.service.exchange import Request
+from autodebugger.problem.exchange import Request
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import FOLDER, Workspace
+from autodebugger.settings.workspace import FOLDER, Workspace
+from autodebugger.target.client import send
 from tests.support.pythons import CURRENT
 from tests.support.repos import make_repo
 from tests.support.servers import free_port, listening, wait_for

@@ -17,10 +17,10 @@ from autodebugger.journal.facts import (
     ToolResult,
     Verdict,
 )
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
 
 DIFF = """\
 --- a/shop/prices.py

@@ -4,10 +4,10 @@ import json
 import os
 import shutil
 
+from autodebugger.session.run import User
 from autodebugger.settings import Settings
 from autodebugger.tools.audit import audit_path
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.run import User
 from tests.support.repos import make_run
 
 

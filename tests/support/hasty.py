@@ -4,12 +4,12 @@ import sys
 from unittest import mock
 
 from autodebugger.cli import main
-from autodebugger.deadline import OutOfTime
-from autodebugger.jobs import debugging
+from autodebugger.jobs import debug_job
+from autodebugger.support.deadline import OutOfTime
 
 HASTY = [sys.executable, __file__]
 
-_play = debugging.play
+_play = debug_job.play
 
 
 def play(run, problem, seconds):
@@ -18,5 +18,5 @@ def play(run, problem, seconds):
 
 
 if __name__ == "__main__":
-    debugging.play = play
+    debug_job.play = play
     main()

@@ -9,11 +9,11 @@ import textwrap
 from contextlib import contextmanager
 from itertools import count
 
-from autodebugger.service.launch import VARIABLE, runtime_environment
-from autodebugger.service.runtimes import runtimes
-from autodebugger.service.snapshots import SnapshotReader
 from autodebugger.settings import Settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.launch import VARIABLE, runtime_environment
+from autodebugger.target.runtimes import runtimes
+from autodebugger.target.snapshot_reader import SnapshotReader
 from tests.support.repos import write_files
 from tests.support.servers import wait_for
 

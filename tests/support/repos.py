@@ -5,10 +5,10 @@ import textwrap
 
 from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
-from autodebugger.redaction import Redactor
+from autodebugger.session.run import Run, new_run_id
 from autodebugger.settings import Settings
-from autodebugger.tools.run import Run, new_run_id
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.redaction import Redactor
 
 
 def git(repo, *args):

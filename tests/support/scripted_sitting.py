@@ -9,16 +9,16 @@ import time
 from pathlib import Path
 
 from autodebugger.cli import prepare_process
-from autodebugger.console.audience import Terminal
-from autodebugger.interrupts import interruptible
-from autodebugger.investigation.problem import problem_from_data
+from autodebugger.console.terminal import Terminal
 from autodebugger.investigation.toolbox import all_tools
-from autodebugger.jobs.choices import Choices
+from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.options import Choices
 from autodebugger.jobs.place import open_workspace
-from autodebugger.jobs.sitting import Sitting
 from autodebugger.journal.facts import RunStarted
+from autodebugger.problem.statement import problem_from_data
+from autodebugger.session.runs import start_run
+from autodebugger.support.interrupts import interruptible
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.runs import start_run
 
 
 def program(url, problem, steps, **choices):

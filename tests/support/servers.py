@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from autodebugger.jobs.place import open_workspace
-from autodebugger.service.launch import runtime_environment
+from autodebugger.target.launch import runtime_environment
 
 AUTODEBUGGER = [sys.executable, "-m", "autodebugger"]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.service.client import send
-from autodebugger.service.discovery import find_service
-from autodebugger.service.exchange import Request
+from autodebugger.problem.exchange import Request
+from autodebugger.target.client import send
+from autodebugger.target.discovery import find_service
 from tests.support.repos import make_repo
 from tests.support.servers import serve, wait_for
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
-from autodebugger.service.process import Service
-from autodebugger.service.replica import Blueprint, Loan
+from autodebugger.problem.exchange import Expectation, Passing, Request, Scenario
+from autodebugger.replica import Blueprint, Loan
 from autodebugger.settings import Settings
+from autodebugger.target.service import Service
 from tests.support.repos import make_repo, make_run
 from tests.support.servers import free_port, serve
 

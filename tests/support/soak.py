@@ -5,11 +5,11 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from autodebugger.service.attach import METHODS, attach, detach, without_runtime
-from autodebugger.service.discovery import find_service
-from autodebugger.service.runtimes import runtimes
 from autodebugger.settings import Settings
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.target.attach import METHODS, attach, detach, without_runtime
+from autodebugger.target.discovery import find_service
+from autodebugger.target.runtimes import runtimes
 from tests.support.servers import wait_for
 from tests.support.services import ask
 

@@ -6,14 +6,14 @@ import inspect
 import json
 import textwrap
 
-from autodebugger.evidence.code import Code, Place
-from autodebugger.evidence.study import Study
-from autodebugger.runtime import tape
-from autodebugger.runtime.instrument import Instrumenter
-from autodebugger.runtime.recorder import recording
-from autodebugger.runtime.secrets import Rules
-from autodebugger.service.exchange import Expectation, Response
-from autodebugger.service.recording import Recording
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Code, Place
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.runtime.recording import trace_buffer
+from autodebugger.runtime.recording.instrument import Instrumenter
+from autodebugger.runtime.recording.live_recorder import recording
+from autodebugger.runtime.values.secrets import Rules
+from autodebugger.target.recording import Recording
 
 FILE = "program.py"
 
@@ -35,9 +35,9 @@ def answer(program, calls, before_each=lambda: None):
 def study_of(folder, source, *calls, expected=...):
     source = textwrap.dedent(source).lstrip("\n")
     (folder / FILE).write_text(source, encoding="utf-8")
-    on, tree = tape.Tape(Rules()), ast.parse(source)
+    on, tree = trace_buffer.Tape(Rules()), ast.parse(source)
     Instrumenter(FILE).module(tree)
-    tape.install_hooks()
+    trace_buffer.install_hooks()
     on.mark("import")
     with recording(on):
         response = answer(compile(tree, FILE, "exec"), calls, lambda: on.mark("request"))

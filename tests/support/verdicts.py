@@ -8,8 +8,8 @@ import pytest
 @contextmanager
 def without_regression_tests():
     """That rung starts pytest and the service twice. Only this process is spared it."""
-    from autodebugger.repair.rungs import Check
-    from autodebugger.repair.verifier import Verifier
+    from autodebugger.verify.outcome import Check
+    from autodebugger.verify.verifier import Verifier
 
     skipped = Check.REGRESSION_TEST.skipped("Not wanted here.")
     with pytest.MonkeyPatch.context() as patch:

@@ -12,12 +12,12 @@ from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.log import Journal
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.store import MemoryStore
-from autodebugger.redaction import Redactor
+from autodebugger.session.run import new_run_id
 from autodebugger.settings import Settings
-from autodebugger.tools.run import new_run_id
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.redaction import Redactor
 from autodebugger.web.assets import assets
 from autodebugger.web.server import listen, make_server
-from autodebugger.workspace import Workspace
 from tests.support.outside import give_up, need_server
 from tests.support.servers import wait_for
 

@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from autodebugger.cli import remote
-from autodebugger.interrupts import interruptible
-from autodebugger.jobs.choices import Choices
-from autodebugger.jobs.sitting import Sitting
+from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.options import Choices
 from autodebugger.journal.facts import RunStarted
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.interrupts import interruptible
 
 
 def main(page):

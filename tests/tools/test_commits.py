@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from autodebugger.errors import CommitError, RefusedError
 from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
 from autodebugger.journal.log import facts
+from autodebugger.session.run import User
+from autodebugger.support.errors import CommitError, RefusedError
 from autodebugger.tools import commits
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.patches import judge, keep_patch
-from autodebugger.tools.run import User
 from tests.support.repos import git, make_run, write_files
 from tests.support.shop import HONEST, SCENARIO, averaging, debugging, make_shop
 

@@ -1,8 +1,8 @@
 import jsonschema
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.investigation.toolbox import all_tools
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import MAX_DEPTH, MAX_SIZE, dispatch
 from autodebugger.tools.schemas import input_schema
 from tests.support.model_wires import NAME, check_schema

@@ -2,10 +2,10 @@
 
 import pytest
 
-from autodebugger.errors import ReplicaError
-from autodebugger.service.exchange import Expectation, Scenario
-from autodebugger.tools import evidence
-from autodebugger.tools.interference import InterferenceError
+from autodebugger.problem.exchange import Expectation, Scenario
+from autodebugger.session import evidence
+from autodebugger.session.interference import InterferenceError
+from autodebugger.support.errors import ReplicaError
 from tests.support.repos import make_repo, make_run
 from tests.support.servers import serve
 from tests.support.shop import get

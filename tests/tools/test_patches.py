@@ -3,17 +3,17 @@ from dataclasses import replace
 
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.log import latest
-from autodebugger.repair import baseline
-from autodebugger.repair.rungs import outcome_of
-from autodebugger.service.exchange import Expectation, Passing, Response, Scenario
+from autodebugger.problem.exchange import Expectation, Passing, Response, Scenario
+from autodebugger.replica import reproduction as baseline
+from autodebugger.session.replicas import reproduce_on_replica
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.patches import judge, keep_patch
-from autodebugger.tools.replicas import reproduce_on_replica
+from autodebugger.verify.outcome import outcome_of
 from tests.support.pythons import CURRENT, VERSIONS, find_python
 from tests.support.repos import git
 from tests.support.shop import (

@@ -1,7 +1,7 @@
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.probes import list_probes, remove_probe, set_probe
 from autodebugger.tools.snapshots import get_snapshots

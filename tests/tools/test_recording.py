@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from tests.support import example
 from tests.support.repos import make_run

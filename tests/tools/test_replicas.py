@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from autodebugger.errors import ReplicaError
 from autodebugger.journal.facts import Progress, Reproduction
 from autodebugger.journal.log import facts, latest
-from autodebugger.service.client import send
-from autodebugger.service.exchange import Expectation, Response, Scenario
-from autodebugger.service.replica import gaps, landlock
-from autodebugger.tools.live import send_live
+from autodebugger.problem.exchange import Expectation, Response, Scenario
+from autodebugger.replica import gaps, landlock
+from autodebugger.session.live import send_live
+from autodebugger.session.replicas import blueprint, reproduce_on_replica
+from autodebugger.session.run import User
+from autodebugger.support.errors import ReplicaError
+from autodebugger.target.client import send
 from autodebugger.tools.patches import judge
-from autodebugger.tools.replicas import blueprint, reproduce_on_replica
-from autodebugger.tools.run import User
 from tests.support.postgres import new_database, sql
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, get, make_shop
 

@@ -4,17 +4,17 @@ from contextlib import contextmanager
 
 import pytest
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.journal.facts import LiveRequest, RunStarted
 from autodebugger.journal.log import facts
-from autodebugger.service.exchange import Expectation, Passing, Request, Scenario
-from autodebugger.service.runtimes import runtimes
+from autodebugger.problem.exchange import Expectation, Passing, Request, Scenario
+from autodebugger.session.live import need_runtime
+from autodebugger.session.run import User
+from autodebugger.session.runs import reopen_run, start_run
 from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
+from autodebugger.target.runtimes import runtimes
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.live import need_runtime
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import reopen_run, start_run
-from autodebugger.workspace import Workspace
 from tests.support.attaching import needs_ptrace
 from tests.support.echo import echo_service, seen_by
 from tests.support.repos import make_repo, make_run

@@ -1,13 +1,13 @@
 import pytest
 from pydantic import SecretStr
 
-from autodebugger.errors import InputError
-from autodebugger.investigation.problem import problem_from_flags
 from autodebugger.journal.facts import ProblemSet, RunStarted
+from autodebugger.problem.statement import problem_from_flags
+from autodebugger.session.run import User
+from autodebugger.session.runs import redactor_for, reopen_run, start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import redactor_for, reopen_run, start_run
-from autodebugger.workspace import Workspace
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
 from tests.support.findings import journalled_run
 
 URL = "http://127.0.0.1:8000"

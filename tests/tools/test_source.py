@@ -1,6 +1,6 @@
 import pytest
 
-from autodebugger.errors import InputError, RefusedError
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.dispatch import call, dispatch
 from autodebugger.tools.source import read_source
 from autodebugger.tools.symbols import list_symbols

@@ -1,7 +1,7 @@
 import pytest
 
 from autodebugger.codebase import symbols
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.symbols import find_symbol, list_symbols
 from tests.support.repos import make_repo, make_run, write_files

@@ -8,7 +8,7 @@ import pytest
 from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import Symbols
 from autodebugger.codebase.usages import UsageSearch
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.usages import find_usages, search_text
 from tests.support.repos import make_repo, make_run, write_files

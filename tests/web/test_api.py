@@ -9,20 +9,20 @@ import pytest
 from typer.main import get_command
 
 from autodebugger.cli import build_app
-from autodebugger.errors import InputError
-from autodebugger.home import state_path
 from autodebugger.investigation.result import finish_run
 from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal.facts import ModelCall, Progress, RunStarted, ToolCall
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
+from autodebugger.support.home import state_path
 from autodebugger.web.api import openapi_document
 from autodebugger.web.commands import command_for
 from autodebugger.web.guard import MAX_BODY
 from autodebugger.web.server import choose_token, listen
 from autodebugger.web.shapes import NewRun
-from autodebugger.workspace import Workspace
 from tests.support import web_puppet
 from tests.support.findings import CAUSE, journalled_run, verdict
 from tests.support.postgres import new_database

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from autodebugger.errors import InputError
-from autodebugger.evidence.stored import FILE, store_recording
-from autodebugger.redaction import Redactor
+from autodebugger.localize.stored_recording import FILE, store_recording
+from autodebugger.support.errors import InputError
+from autodebugger.support.redaction import Redactor
 from autodebugger.web import playback
 from tests.support.studies import study_of
 

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from autodebugger.agents.choice import Model
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 _TOO_LONG = re.compile(
     r"context[_ ](length|window|size|limit)|prompt is too long|maximum model length"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autodebugger.cli.options import Format, FormatOption, RepoOption, one_of
-from autodebugger.console.asking import consent
 from autodebugger.console.output import print_json, print_text
+from autodebugger.console.questions import consent
 
 if TYPE_CHECKING:
-    from autodebugger.service.process import Service
+    from autodebugger.target.service import Service
 
 
 class Method(StrEnum):
@@ -41,7 +41,7 @@ def attach(
 ) -> None:
     """Load the runtime into a running service, with no restart."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.service import attach as attaching
+    from autodebugger.target import attach as attaching
 
     service = _service(target, repo)
     settings, workspace = open_workspace(service.repo, consent())
@@ -77,8 +77,8 @@ def detach(
 ) -> None:
     """Remove the runtime, and restore every function."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.service import attach as attaching
-    from autodebugger.service.runtimes import runtimes
+    from autodebugger.target import attach as attaching
+    from autodebugger.target.runtimes import runtimes
 
     service = _service(target, repo) if target else None
     _, workspace = open_workspace(service.repo if service else repo, consent())
@@ -94,7 +94,7 @@ def detach(
 
 def _service(target: str, repo: Path | None) -> "Service":
     from autodebugger.jobs.place import named_repo
-    from autodebugger.service.discovery import find_process, find_service
+    from autodebugger.target.discovery import find_process, find_service
 
     repo = named_repo(repo, consent())
     if target.isascii() and target.isdigit() and len(target) < 20:

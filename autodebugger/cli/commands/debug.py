@@ -73,8 +73,8 @@ def debug(
     Exit status: 0 fixed; 1 finished without a verified fix; 2 wrong usage or input; 3 the service,
     repo or model could not be reached; 130 interrupted.
     """
-    from autodebugger.investigation.problem import problem_from_flags
-    from autodebugger.jobs.debugging import debug_service
+    from autodebugger.jobs.debug_job import debug_service
+    from autodebugger.problem.statement import problem_from_flags
 
     stated = problem_from_flags(
         url,

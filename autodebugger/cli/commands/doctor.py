@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from autodebugger.cli.options import Format, FormatOption, RepoOption
-from autodebugger.console.asking import consent
 from autodebugger.console.output import print_json, terminal
+from autodebugger.console.questions import consent
 
 
 def register(app: typer.Typer) -> None:

@@ -8,11 +8,11 @@ import typer
 
 from autodebugger.cli.flags import spread
 from autodebugger.cli.job_flags import JobFlags, ProblemFlags, option
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 if TYPE_CHECKING:
-    from autodebugger.jobs.audience import Ending
-    from autodebugger.jobs.choices import Choices
+    from autodebugger.jobs.front_end import Ending
+    from autodebugger.jobs.options import Choices
 
 _SOURCES = "Where to look"
 
@@ -68,9 +68,9 @@ def incident(
     """
     from autodebugger.incident.job import project_of, run_incident
     from autodebugger.incident.scope import checked_text, open_incident, with_window
-    from autodebugger.investigation.problem import problem_from_flags
     from autodebugger.jobs.place import workspace_at
-    from autodebugger.service.address import split_url
+    from autodebugger.problem.address import split_url
+    from autodebugger.problem.statement import problem_from_flags
 
     text = checked_text(text)
     _check_arguments(text, url)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autodebugger.cli.options import Engine, Format, FormatOption, RepoOption, one_of
-from autodebugger.console.asking import consent
 from autodebugger.console.output import print_json, print_text
-from autodebugger.errors import InputError
+from autodebugger.console.questions import consent
+from autodebugger.support.errors import InputError
 
 if TYPE_CHECKING:
-    from autodebugger.service.probes import ProbeReport
+    from autodebugger.target.probe_files import ProbeReport
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -81,7 +81,7 @@ def add(
 ) -> None:
     """Set a probe, wait until it is installed, and print its id."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.service.probes import ProbeRequest, add_probe
+    from autodebugger.target.probe_files import ProbeRequest, add_probe
 
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"--rate cannot be {rate:g}.", "Give snapshots a second, above 0.")
@@ -108,8 +108,8 @@ def add(
 def list_(repo: RepoOption = None, format: FormatOption = Format.TEXT) -> None:
     """Show each probe's engine, state, hits and drops."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.service.probes import list_probes
-    from autodebugger.service.runtimes import runtimes
+    from autodebugger.target.probe_files import list_probes
+    from autodebugger.target.runtimes import runtimes
 
     _, workspace = open_workspace(repo, consent())
     reports = list_probes(workspace)
@@ -130,7 +130,7 @@ def remove(
 ) -> None:
     """Remove probes, and wait until the original code is back."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.service.probes import remove_probes
+    from autodebugger.target.probe_files import remove_probes
 
     remove_probes(open_workspace(repo, consent())[1], ids)
     if format is Format.JSON:

@@ -11,8 +11,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from autodebugger.cli.options import Engine, RepoOption, one_of
-from autodebugger.console.asking import consent
-from autodebugger.errors import InputError
+from autodebugger.console.questions import consent
+from autodebugger.support.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
@@ -34,7 +34,7 @@ def run(
 ) -> None:
     """Start a service with the runtime inside. Signals, output and exit status pass through."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.service.launch import runtime_environment
+    from autodebugger.target.launch import runtime_environment
 
     settings, workspace = open_workspace(repo, consent())
     env = runtime_environment(workspace.create(), settings, os.environ, engine.value, command)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from autodebugger.cli.options import Format, FormatOption, RepoOption, RunArgument
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 
 def register(app: typer.Typer) -> None:

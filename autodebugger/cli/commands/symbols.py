@@ -5,8 +5,8 @@ from collections import Counter
 import typer
 
 from autodebugger.cli.options import Format, FormatOption, RepoOption
-from autodebugger.console.asking import consent
 from autodebugger.console.output import print_json, print_text, terminal
+from autodebugger.console.questions import consent
 
 
 def register(app: typer.Typer) -> None:

@@ -7,7 +7,7 @@ import typer
 from autodebugger.cli.flags import spread
 from autodebugger.cli.job_flags import GuestFlags
 from autodebugger.cli.options import Format, FormatOption, RepoOption
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 
 def register(app: typer.Typer) -> None:

@@ -5,16 +5,16 @@ import difflib
 from rich.console import Console
 from rich.text import Text
 
+from autodebugger.console.prompt.base import Desk
 from autodebugger.console.prompt.commands import COMMANDS
-from autodebugger.console.prompt.desk import Desk
 from autodebugger.console.prompt.editor import line_editor
-from autodebugger.errors import InputError
-from autodebugger.interrupts import Terminated
-from autodebugger.jobs.audience import Converse
 from autodebugger.jobs.failures import explain
+from autodebugger.jobs.front_end import Converse
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
+from autodebugger.support.interrupts import Terminated
 
 # The tools' errors give advice in the tools' names.
 _COMMAND_FOR = {"search_text": "grep", "set_probe": "probe", "read_source": "source"}

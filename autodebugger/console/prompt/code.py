@@ -6,10 +6,10 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from autodebugger.console.prompt.desk import Desk
+from autodebugger.console.prompt.base import Desk
 from autodebugger.console.styles import code_lines, columns, gutter, indented, place, python
-from autodebugger.errors import InputError
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import one_line
 
 
 def source(desk: Desk, target: str | None) -> None:

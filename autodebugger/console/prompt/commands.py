@@ -7,11 +7,11 @@ from rich.text import Text
 
 from autodebugger.console.findings import chain, show_suspects, show_verdict
 from autodebugger.console.prompt import code, service
-from autodebugger.console.prompt.desk import Command, Desk, Takes, command
+from autodebugger.console.prompt.base import Command, Desk, Takes, command
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
-from autodebugger.errors import InputError
 from autodebugger.journal.facts import Link, Verdict
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line
 
 SUSPECTS_SHOWN = 10
 

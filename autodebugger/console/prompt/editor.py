@@ -13,11 +13,11 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from autodebugger.codebase.files import python_files, read_file
 from autodebugger.codebase.symbols import Symbols
-from autodebugger.console.prompt.desk import Command, Takes
-from autodebugger.errors import AutoDebuggerError
+from autodebugger.console.prompt.base import Command, Takes
 from autodebugger.journal.findings import Findings
-from autodebugger.plaintext import one_line
-from autodebugger.tools.run import Run
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError
+from autodebugger.support.plaintext import one_line
 
 MOST_COMPLETIONS = 200
 MOST_FILES_READ = 40

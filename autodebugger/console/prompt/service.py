@@ -9,11 +9,11 @@ from typing import Any
 from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
-from autodebugger.console.prompt.desk import Desk
+from autodebugger.console.prompt.base import Desk
 from autodebugger.console.styles import MARKS, PLACE, columns, indented, status
 from autodebugger.console.values import render_snapshot
-from autodebugger.errors import InputError
-from autodebugger.plaintext import counted, one_line, plain
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line, plain
 
 BODY_LINES, BODY_CHARACTERS = 40, 4000
 SNAPSHOT_WAIT = 2

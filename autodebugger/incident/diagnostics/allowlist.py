@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Literal
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics.grammar import Options, parse, split_command
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, RefusedError
 
 _NUMBER = r"\d{1,9}"
 _TEXT = r".+"

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError
+from autodebugger.support.errors import InputError
 
 Value = str | int | float | bool | None
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError
 from autodebugger.incident.diagnostics.subprocesses import run_program
-from autodebugger.repos import GIT, run_git, try_git
+from autodebugger.support.errors import InputError
+from autodebugger.support.git import GIT, run_git, try_git
 
 MAX_FILES = 100
 MAX_FILE_DIFF, MAX_DIFF = 4000, 20_000

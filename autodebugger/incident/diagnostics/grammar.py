@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from autodebugger.errors import InputError, RefusedError
+from autodebugger.support.errors import InputError, RefusedError
 
 MAX_CHARACTERS = 4000
 

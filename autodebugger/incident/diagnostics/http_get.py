@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.settings import Settings
 from autodebugger.settings.diagnostics import HOST_PATTERN
+from autodebugger.support.errors import InputError, RefusedError
 
 if TYPE_CHECKING:
     import httpx

@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.grammar import Options, parse, split_command
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput, run_program
-from autodebugger.redaction import MARK, Redactor
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
+from autodebugger.support.redaction import MARK, Redactor
 
 LOG_LINES = 1000
 

@@ -9,9 +9,9 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.databases import Database, QueryPlan, Scan, Value
 from autodebugger.incident.diagnostics.query_guard import CheckedQuery
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 
 # A function that is not volatile cannot write. These are volatile, and known only to read.
 _HARMLESS = frozenset(

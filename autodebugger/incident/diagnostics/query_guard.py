@@ -11,8 +11,8 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics.databases import Engine
+from autodebugger.support.errors import InputError, RefusedError
 
 MAX_CHARACTERS = 50_000
 MAX_PARAMETERS = 5000

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.databases import Database, QueryPlan, Scan, Value
 from autodebugger.incident.diagnostics.query_guard import CheckedQuery, aliases_in_view
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 
 _STEP = re.compile(
     r"(?P<verb>SCAN|SEARCH) (?:TABLE )?(?P<table>.+?)(?: AS \S+)?"

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from autodebugger.errors import RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput
 from autodebugger.settings import Settings
+from autodebugger.support.errors import RefusedError, UnreachableError
 
 _DESTINATION = re.compile(r"(?:\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
 _OWN_FAILURE = 255

@@ -13,9 +13,9 @@ from typing import IO
 
 from pydantic import BaseModel
 
-from autodebugger import programs
-from autodebugger.errors import UnreachableError
 from autodebugger.settings.files import PREFIX
+from autodebugger.support import programs
+from autodebugger.support.errors import UnreachableError
 
 MAX_BYTES = 2**20
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from autodebugger.errors import InputError
 from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.inputs import find_files, name_of
 from autodebugger.incident.knowledge.runbooks import (
@@ -25,7 +24,8 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Committed, ProblemSet, RootCause, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import Journal, latest
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line
 
 MAX_CHARACTERS = 8 * 2**20
 BUILTIN = Path(__file__).parent / "builtin"

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.inputs import whole_text
 from autodebugger.journal.facts.protocol import Check
-from autodebugger.plaintext import one_line
-from autodebugger.service.documents import parse_yaml
+from autodebugger.problem.json_or_yaml import parse_yaml
+from autodebugger.support.plaintext import one_line
 
 _FEW = 3
 _SHORT = 300

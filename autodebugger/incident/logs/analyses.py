@@ -17,7 +17,7 @@ from autodebugger.incident.logs.records import (
 from autodebugger.incident.logs.scan import LogPass, Query
 from autodebugger.incident.logs.tally import Tally
 from autodebugger.incident.times import shown, utc
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.plaintext import counted, one_line
 
 _NO_SOURCE = "No log is configured: set log_files, loki_url or elasticsearch_url."
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 
-from autodebugger.errors import InputError
 from autodebugger.incident.inputs import PACKED_SUFFIX, first_text
 from autodebugger.incident.logs.entries import LogEntry, entries
 from autodebugger.incident.logs.envelopes import exported, find_header, unwrapped
 from autodebugger.incident.logs.lines import SAMPLE, Line, file_lines, is_line_by_line
 from autodebugger.incident.logs.parser import parse
 from autodebugger.incident.times import Clock, Window
+from autodebugger.support.errors import InputError
 
 MORE = "Give --since and --until, or a larger --budget."
 

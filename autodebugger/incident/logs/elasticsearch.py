@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.incident.logs.entries import json_object
 from autodebugger.incident.logs.envelopes import document_line
 from autodebugger.incident.logs.lines import Line
@@ -17,6 +16,7 @@ from autodebugger.incident.logs.scan import Query, SourceRead
 from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window
 from autodebugger.settings import Settings
+from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
 
 PAGE = 1000
 _KEEP_ALIVE = "1m"

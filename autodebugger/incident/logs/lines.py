@@ -9,9 +9,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.inputs import first_text, opened, plain_text
-from autodebugger.userfiles import decode, encoding_of
+from autodebugger.support.errors import AutoDebuggerError, InputError
+from autodebugger.support.userfiles import decode, encoding_of
 
 MAX_LINE = 2**22
 """The most characters of one line that are read. A snapshot can be nearly this long."""

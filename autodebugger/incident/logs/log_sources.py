@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autodebugger.codebase.files import inside_repo
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.incident.inputs import find_files, is_log, name_of
 from autodebugger.incident.logs.budget import (
     Part,
@@ -25,6 +24,7 @@ from autodebugger.incident.logs.loki import Loki
 from autodebugger.incident.logs.scan import LogPass, LogSource, SourceRead
 from autodebugger.incident.times import Clock, Window
 from autodebugger.settings import Settings
+from autodebugger.support.errors import AutoDebuggerError
 
 PROGRESS_SECONDS = 2.0
 _END_BYTES = 2**13

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.inputs import plain_text
 from autodebugger.incident.logs.lines import Line
 from autodebugger.incident.logs.parser import RANKS
@@ -15,6 +14,7 @@ from autodebugger.incident.logs.scan import Query, SourceRead
 from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window, shown
 from autodebugger.settings import Settings
+from autodebugger.support.errors import AutoDebuggerError, InputError
 
 PAGE = 5000
 """Loki's default for the most entries that one query may ask for."""

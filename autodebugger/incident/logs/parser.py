@@ -21,7 +21,7 @@ from autodebugger.incident.logs.entries import (
 )
 from autodebugger.incident.logs.records import Frame, Level, LoggedRequest, LogRecord
 from autodebugger.incident.times import Clock, utc
-from autodebugger.service.snapshots import Snapshot
+from autodebugger.target.snapshot_reader import Snapshot
 
 _METHODS = "GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS"
 _LINE = re.compile(rf'\b({_METHODS}) (/[^\s"]*+)(?: HTTP/[\d.]+)?"?(?: (?:[-=]> )?([1-5]\d\d)\b)?')

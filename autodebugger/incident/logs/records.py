@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from autodebugger.incident.gathered import Gathered
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 Level = Literal["unknown", "debug", "info", "warning", "error", "critical"]
 PatternTrend = Literal["new", "rising", "steady", "falling", "gone", "rare"]

@@ -6,14 +6,14 @@ from typing import Any, Protocol
 
 import regex
 
-from autodebugger.errors import AutoDebuggerError, InputError
 from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.logs.entries import LogEntry, entries
 from autodebugger.incident.logs.lines import Line
 from autodebugger.incident.logs.parser import RANKS, Parsed, pairs, parse
 from autodebugger.incident.logs.records import Level, UnreadLine
 from autodebugger.incident.times import Clock, Window
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import AutoDebuggerError, InputError
+from autodebugger.support.plaintext import one_line
 
 _EXAMPLES = 3
 _SECONDS_FOR_ONE_RECORD = 2.0

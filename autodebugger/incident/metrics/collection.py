@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.inputs import find_files, is_export, name_of
 from autodebugger.incident.logs.entries import entries
@@ -29,8 +28,9 @@ from autodebugger.incident.metrics.trends import FEWEST, MAX_POINTS, find_trend,
 from autodebugger.incident.servers import connect
 from autodebugger.incident.times import Clock, Window, shown, utc
 from autodebugger.incident.units import quantity
-from autodebugger.plaintext import counted, one_line
 from autodebugger.settings import Settings
+from autodebugger.support.errors import AutoDebuggerError
+from autodebugger.support.plaintext import counted, one_line
 
 Reader = Callable[[], tuple[list[Samples], SourceReport]]
 

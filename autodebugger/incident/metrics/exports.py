@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from autodebugger.errors import InputError
 from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.inputs import whole_text
 from autodebugger.incident.logs.entries import json_object
 from autodebugger.incident.metrics.meanings import STATUS_LABELS, UNITS, Samples, recognised
 from autodebugger.incident.metrics.series import Point
 from autodebugger.incident.times import Clock
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line
 
 Row = Mapping[str, Any]
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from autodebugger.errors import InputError
 from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.metrics.meanings import (
     ROUTE_LABELS,
@@ -21,6 +20,7 @@ from autodebugger.incident.metrics.series import Point
 from autodebugger.incident.servers import SourceServer, connect
 from autodebugger.incident.times import Window
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError
 
 NAME = "prometheus"
 SAMPLES = 240

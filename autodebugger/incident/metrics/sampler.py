@@ -8,11 +8,11 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.errors import AutoDebuggerError, UnreachableError
 from autodebugger.incident.gathered import SourceReport
 from autodebugger.incident.metrics.meanings import Samples, meaning, rates
 from autodebugger.incident.metrics.series import Point
-from autodebugger.service.discovery import find_service
+from autodebugger.support.errors import AutoDebuggerError, UnreachableError
+from autodebugger.target.discovery import find_service
 
 NAME = "process"
 _SAMPLES = 20

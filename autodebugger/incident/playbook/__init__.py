@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autodebugger.errors import RefusedError
 from autodebugger.incident.knowledge.runbooks import Runbook, Runbooks
 from autodebugger.incident.logs.budget import reading_for, reading_within
 from autodebugger.incident.playbook import collectors
@@ -22,14 +21,15 @@ from autodebugger.incident.timeline.signals import Signal
 from autodebugger.incident.tools.timeline import whole
 from autodebugger.incident.units import duration
 from autodebugger.investigation.memory.recalling import recall
-from autodebugger.investigation.problem import Problem
-from autodebugger.investigation.protocol import board, gates, stuck
+from autodebugger.investigation.protocol import beliefs, gates, stuck
 from autodebugger.journal.facts import Message, Reproduction
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
-from autodebugger.tools.run import Run
+from autodebugger.problem.statement import Problem
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError
 
 _IN_THE_CODE = ("exception", "logged-error", "logged-warning", "deploy")
 """The causes that a patch may mend. A full disk is not one for the patch search."""
@@ -52,7 +52,7 @@ def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
         seen = collect(run, opened, text, event.id)
     runbooks, searched = _runbooks(run, seen, text)
 
-    noted = [board.note_symptom(run, str(each), [seen.event]) for each in seen.symptoms]
+    noted = [beliefs.note_symptom(run, str(each), [seen.event]) for each in seen.symptoms]
     for symptom in seen.symptoms:
         run.say(f"Symptom: {symptom}.")
     findings: list[Finding] = []
@@ -68,7 +68,7 @@ def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
     elif not seen.saw_something and any(book.causes and not book.builtin for book in runbooks):
         # With no logs or metrics, the user's word and their runbooks are all there is.
         stated = IncidentSymptom("stated", Signal(source="log", name=text))
-        noted = [board.note_symptom(run, text, [event.id])]
+        noted = [beliefs.note_symptom(run, text, [event.id])]
         tester = HypothesisTester(run, seen.timeline, seen.event, stated, noted[0], deadline)
         findings = _explain(tester, opened, runbooks, searched)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.logs.records import LogPatterns
 from autodebugger.incident.metrics.series import Metrics
@@ -19,10 +18,11 @@ from autodebugger.incident.timeline import deploys
 from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal, Timeline
 from autodebugger.incident.tools.timeline import get_timeline, whole
 from autodebugger.journal.facts.incident import Collected, IncidentOpened, Moment, Source
-from autodebugger.plaintext import one_line
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.causal import merge, spawn
 from autodebugger.tools.dispatch import call, dispatch
-from autodebugger.tools.run import Run
 
 LOGS, METRICS, KNOWLEDGE = "LogCollector", "MetricCollector", "KnowledgeCollector"
 

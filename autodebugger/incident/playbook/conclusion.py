@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from autodebugger.errors import AutoDebuggerError, RefusedError
 from autodebugger.incident.knowledge.runbooks import Runbook, RunbookCause
 from autodebugger.incident.metrics.trends import FEWEST
 from autodebugger.incident.playbook.collectors import Overview
@@ -16,12 +15,13 @@ from autodebugger.incident.playbook.symptoms import IncidentSymptom
 from autodebugger.incident.playbook.tester import HypothesisTester
 from autodebugger.incident.timeline.signals import Signal
 from autodebugger.incident.tools.timeline import is_included, own_frames, tie_between
-from autodebugger.investigation.protocol import board, gates
+from autodebugger.investigation.protocol import beliefs, gates
 from autodebugger.journal.facts.incident import Cited, IncidentExplained
 from autodebugger.journal.facts.protocol import Remedy
-from autodebugger.plaintext import one_line
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError, RefusedError
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.dispatch import call
-from autodebugger.tools.run import Run
 from autodebugger.tools.usages import search_text
 
 _EFFECTS = 2
@@ -149,7 +149,9 @@ def conclude(
     remedy = Remedy(
         immediate=first.immediate,
         lasting=next((finding.lasting for finding in findings if finding.lasting), ""),
-        open_questions=tuple(f"Not ruled out: {held.statement}" for held in board.ledger(run).live),
+        open_questions=tuple(
+            f"Not ruled out: {held.statement}" for held in beliefs.ledger(run).live
+        ),
     )
     run.record(remedy, [cause.id])
     return cause.id

@@ -11,7 +11,7 @@ from autodebugger.incident.playbook.triggers import Trigger, find_trigger
 from autodebugger.incident.timeline.signals import align, comes_first
 from autodebugger.incident.tools.timeline import own_frames, tie_between
 from autodebugger.investigation.memory.recalling import Recollection
-from autodebugger.investigation.protocol import board
+from autodebugger.investigation.protocol import beliefs
 from autodebugger.journal.facts.protocol import Check
 
 _MOST_LEADS = 8
@@ -102,7 +102,7 @@ def _test_favourite(
         return None
     clear = _stands_alone(tester, lead, leads)
     if clear and not (held := tester.hypothesis(hypothesis)).cites and held.belief < _PRIORS[0]:
-        board.revise(tester.run, hypothesis, _PRIORS[0], "No likelier lead is left.")
+        beliefs.revise(tester.run, hypothesis, _PRIORS[0], "No likelier lead is left.")
     mechanism = _test_how(tester, hypothesis, lead)
     if tester.hypothesis(hypothesis).state == "rejected":
         return None

@@ -4,19 +4,19 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.incident.logs.records import ErrorLogs, LogPatterns
 from autodebugger.incident.tools.timeline import whole
 from autodebugger.investigation.playbook import investigate
-from autodebugger.investigation.problem import Problem, problem_from_data
 from autodebugger.journal.facts import ProblemSet
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.findings import start_of
-from autodebugger.service.address import encode_path
-from autodebugger.service.discovery import find_service
-from autodebugger.service.exchange import Request, Scenario
+from autodebugger.problem.address import encode_path
+from autodebugger.problem.exchange import Request, Scenario
+from autodebugger.problem.statement import Problem, problem_from_data
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError
+from autodebugger.target.discovery import find_service
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.run import Run
 
 _LISTENS = re.compile(
     r"(?:running|listening|serving|started|starting)\b.{0,40}?"

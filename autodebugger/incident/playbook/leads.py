@@ -11,7 +11,7 @@ from autodebugger.incident.playbook.symptoms import IncidentSymptom, is_the_serv
 from autodebugger.incident.timeline.log_signals import ERROR_LEVELS, REQUESTS
 from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal, Timeline, align, comes_first
 from autodebugger.journal.facts.incident import Cited
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 _MORE_TRAFFIC = 1.8
 _FULL = 0.9

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from string import Template
 from typing import Any
 
-from autodebugger.errors import InputError
 from autodebugger.incident.knowledge.runbooks import Runbook, RunbookCause, RunbookCheck
 from autodebugger.incident.playbook.tester import STRONG, WEAK, HypothesisTester
 from autodebugger.investigation.protocol.checks import validate
 from autodebugger.journal.facts.protocol import Check, Prediction
+from autodebugger.support.errors import InputError
 from autodebugger.tools.registry import find_tool
 
 _READING_PLUGINS = ("Logs", "Metrics", "Diagnostics", "Timeline")

@@ -6,11 +6,11 @@ from typing import Any
 
 from autodebugger.incident.playbook.symptoms import IncidentSymptom
 from autodebugger.incident.timeline.signals import Signal, Timeline
-from autodebugger.investigation.protocol import board, testing
+from autodebugger.investigation.protocol import beliefs, testing
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
-from autodebugger.journal.ledger import MOST_LIVE, Held
-from autodebugger.tools.run import Run
+from autodebugger.journal.hypothesis_state import MOST_LIVE, Held
+from autodebugger.session.run import Run
 
 WEAK, FAIR, STRONG = 1.2, 3.0, 5.0
 """What support multiplies the odds by. From even odds, only a strong test confirms by itself."""
@@ -41,15 +41,15 @@ class HypothesisTester:
 
     def propose(self, statement: str, probability: float, *parents: str, **more: Any) -> str | None:
         """Its id; `None` for one that an earlier session rejected, or when too many are open."""
-        book, said = board.ledger(self.run), self.run.redactor.text(statement)
+        book, said = beliefs.ledger(self.run), self.run.redactor.text(statement)
         if known := [held for held in book.hypotheses.values() if held.statement == said]:
             return known[-1].id if known[-1].state != "rejected" else None
         if len(book.live) >= MOST_LIVE:
             return None
-        return board.propose(self.run, statement, probability, [self.event, *parents], **more).id
+        return beliefs.propose(self.run, statement, probability, [self.event, *parents], **more).id
 
     def hypothesis(self, name: str) -> Held:
-        return board.held(self.run, name)
+        return beliefs.held(self.run, name)
 
     def test(
         self,

@@ -8,7 +8,7 @@ from autodebugger.incident.diagnostics.git_log import RecentCommit
 from autodebugger.incident.logs.records import LogPattern, LogRecord
 from autodebugger.incident.timeline.signals import Signal
 from autodebugger.incident.units import clock
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 LOOK_BACK = timedelta(days=2)
 """How long before the sources begin a commit may still be what was deployed in them."""

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from autodebugger.incident.logs.records import Frame
 from autodebugger.incident.timeline.signals import Tie
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 _INERT = re.compile(
     r"(^|/)(docs?|tests?|\.github|runbooks)/|\.(md|rst|png|jpg|svg)$|(^|/)test_[^/]*$"

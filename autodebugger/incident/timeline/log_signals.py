@@ -9,7 +9,7 @@ from typing import NamedTuple
 from autodebugger.incident.logs.records import LogPattern, LogPatterns, LogRecord
 from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal
 from autodebugger.incident.units import clock
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.plaintext import counted, one_line
 
 ERROR_LEVELS = ("error", "critical")
 REQUESTS = "requests"

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.logs.records import Frame
 from autodebugger.incident.units import duration
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 Course = Literal["new", "rose", "fell", "grows", "steady", "once"]
 

@@ -2,9 +2,9 @@
 
 import textwrap
 
-from autodebugger.errors import RefusedError
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError
 from autodebugger.tools.audit import need_audit
-from autodebugger.tools.run import Run
 
 
 def is_approved(run: Run, tool: str, where: str, text: str) -> bool:

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.times import Clock, Window, read_moment
-from autodebugger.storage import save_json
+from autodebugger.session.run import Run, acting
+from autodebugger.support.storage import save_json
 from autodebugger.tools.artifacts import FOLDER, FORMAT
-from autodebugger.tools.run import Run, acting
 
 Since = Annotated[
     str,

@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from autodebugger.errors import UnreachableError
 from autodebugger.incident.diagnostics import kubectl, ssh
 from autodebugger.incident.diagnostics.allowlist import check_remote_links, reading_command
 from autodebugger.incident.diagnostics.databases import (
@@ -23,8 +22,9 @@ from autodebugger.incident.diagnostics.subprocesses import CommandOutput, find_p
 from autodebugger.incident.times import utc
 from autodebugger.incident.tools.approval import need_approval
 from autodebugger.incident.tools.common import window
+from autodebugger.session.run import Run
+from autodebugger.support.errors import UnreachableError
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 PLUGIN = "Diagnostics"
 

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from autodebugger.incident.knowledge.runbooks import Guide, KnownIssues, Runbooks
 from autodebugger.incident.tools.common import ResponseFormat, deliver
+from autodebugger.session.run import Run
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 if TYPE_CHECKING:
     from autodebugger.incident.knowledge.library import Library

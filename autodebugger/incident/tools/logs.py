@@ -9,9 +9,9 @@ from autodebugger.incident.logs.records import Documents, ErrorLogs, Level, LogP
 from autodebugger.incident.metrics.series import LokiAnswer
 from autodebugger.incident.times import Window
 from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, moment, window
-from autodebugger.plaintext import counted
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import counted
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 if TYPE_CHECKING:
     from autodebugger.incident.logs.scan import LogPass

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, window
+from autodebugger.session.run import Run, per_run
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run, per_run
 
 if TYPE_CHECKING:
     from autodebugger.incident.metrics.sampler import Sampler

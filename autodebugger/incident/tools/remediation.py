@@ -5,19 +5,19 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput
 from autodebugger.incident.remediations import Offer, RemedyStep, chosen_values, configured, offers
 from autodebugger.incident.tools.approval import can_ask, is_approved, set_off, why_nobody
 from autodebugger.incident.tools.symptom_checks import SymptomState, SymptomWatch, watch_for
 from autodebugger.journal.facts import RootCause
-from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.hypothesis_state import Ledger
 from autodebugger.journal.log import facts
+from autodebugger.session.run import Run
 from autodebugger.settings.diagnostics import Remediation
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.audit import need_audit
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 PLUGIN = "Remediation"
 

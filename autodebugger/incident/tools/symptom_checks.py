@@ -8,14 +8,14 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autodebugger.errors import RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.http_get import parse_url
 from autodebugger.incident.remediations import RemedyStep, filled
 from autodebugger.incident.tools.diagnostics import get_url
-from autodebugger.service.exchange import Expectation, Response
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.session.live import repeating, send_live
+from autodebugger.session.run import Run
 from autodebugger.settings.diagnostics import Remediation, SymptomCheck
-from autodebugger.tools.live import repeating, send_live
-from autodebugger.tools.run import Run
+from autodebugger.support.errors import RefusedError, UnreachableError
 
 _GOOD_IN_A_ROW = 3
 _PAUSE = 1.0

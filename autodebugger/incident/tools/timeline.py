@@ -10,7 +10,6 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
 from autodebugger.incident.diagnostics.git_log import RecentChanges
 from autodebugger.incident.logs.records import Frame, LogPatterns, LogRecords
 from autodebugger.incident.metrics.series import Metrics
@@ -26,11 +25,12 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.log import latest
-from autodebugger.plaintext import counted
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted
 from autodebugger.tools.artifacts import read_artifact
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
-from autodebugger.tools.run import Run
 
 PLUGIN = "Timeline"
 
@@ -209,7 +209,7 @@ def _results(run: Run, *tools: str) -> list[Event]:
 
 def _is_first(run: Run, sha: str) -> bool:
     """The commit that adds everything names everything, and changed nothing."""
-    from autodebugger.repos import try_git
+    from autodebugger.support.git import try_git
 
     return not try_git(run.workspace.repo, "rev-parse", "--verify", "--quiet", f"{sha}^").ok
 

@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from autodebugger.errors import AutoDebuggerError, InputError, UnreachableError
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.ranking import Clue
-from autodebugger.evidence.study import Study
 from autodebugger.investigation.changes import instances
 from autodebugger.investigation.changes.repeat import restate
 from autodebugger.journal.facts import LiveRequest
 from autodebugger.journal.facts.changes import Compared, Difference, Repeated
 from autodebugger.journal.log import facts, latest
-from autodebugger.plaintext import one_line
-from autodebugger.service import client
-from autodebugger.service.discovery import find_service
-from autodebugger.service.exchange import Expectation, Response
-from autodebugger.service.process import Service
-from autodebugger.tools import evidence
-from autodebugger.tools.live import live_answer, live_service, repeating
-from autodebugger.tools.run import Run
-from autodebugger.workspace import Workspace
+from autodebugger.localize.localization import Study
+from autodebugger.localize.ranking import Clue
+from autodebugger.localize.statements import Place
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.session import evidence
+from autodebugger.session.live import live_answer, live_service, repeating
+from autodebugger.session.run import Run
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
+from autodebugger.support.plaintext import one_line
+from autodebugger.target import client
+from autodebugger.target.discovery import find_service
+from autodebugger.target.service import Service
 
 OF_EACH_KIND = 8
 _VALUES = 3

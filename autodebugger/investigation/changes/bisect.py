@@ -5,19 +5,19 @@ import shutil
 from contextlib import suppress
 from typing import Literal
 
-from autodebugger import deadline
 from autodebugger.codebase import history
-from autodebugger.errors import ReplicaError
 from autodebugger.journal.facts import Reproduction
 from autodebugger.journal.facts.changes import Bisected, Commit, Repeated, Tried
 from autodebugger.journal.log import facts, latest
-from autodebugger.plaintext import counted, one_line
-from autodebugger.repair.baseline import Baseline
-from autodebugger.repair.repeating import replays_needed
-from autodebugger.repair.replay import Observed, differences, observe, observe_all
-from autodebugger.service.exchange import Expectation
-from autodebugger.tools.replicas import reproduce_on_replica
-from autodebugger.tools.run import Run
+from autodebugger.problem.exchange import Expectation
+from autodebugger.replica.observation import Observed, differences, observe, observe_all
+from autodebugger.replica.reproduction import Baseline
+from autodebugger.session.replicas import reproduce_on_replica
+from autodebugger.session.run import Run
+from autodebugger.support import deadline
+from autodebugger.support.errors import ReplicaError
+from autodebugger.support.plaintext import counted, one_line
+from autodebugger.verify.intermittent import replays_needed
 
 MAX_STARTS = 40
 _CANDIDATES_SHOWN = 10

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from autodebugger.codebase import history
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     Committed,
@@ -25,9 +24,10 @@ from autodebugger.journal.facts.changes import (
 )
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts, latest
-from autodebugger.tools import evidence
+from autodebugger.session import evidence
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.run import Run
 
 _OF_A_RUN = (RunStarted, ProblemSet, Reproduction, RootCause, CommandRan, Committed, RunFinished)
 _LOGS_SINCE = "30d"

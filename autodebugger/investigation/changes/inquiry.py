@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from autodebugger import deadline
 from autodebugger.codebase.history import commits_after, is_in_head, resolve
-from autodebugger.errors import InputError, UnreachableError
 from autodebugger.investigation.changes.against import compare
 from autodebugger.investigation.changes.bisect import bisect
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.investigation.changes.repeat import MAX_REPEATS, repeat
-from autodebugger.service.address import split_url
-from autodebugger.tools.run import Run
+from autodebugger.problem.address import split_url
+from autodebugger.session.run import Run
+from autodebugger.support import deadline
+from autodebugger.support.errors import InputError, UnreachableError
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,13 @@ from dotenv import dotenv_values
 
 from autodebugger.codebase.files import is_secrets_file, is_test_file, python_files
 from autodebugger.codebase.text import SourceFile
-from autodebugger.errors import InputError
-from autodebugger.evidence.code import Place
 from autodebugger.journal.facts.changes import Difference
-from autodebugger.plaintext import one_line
-from autodebugger.redaction import MARK, Redactor
-from autodebugger.service.process import Service
-from autodebugger.userfiles import read_text
+from autodebugger.localize.statements import Place
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import one_line
+from autodebugger.support.redaction import MARK, Redactor
+from autodebugger.support.userfiles import read_text
+from autodebugger.target.service import Service
 
 UNSET = "(not set)"
 MAX_KEYS = 5000

@@ -6,24 +6,24 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from autodebugger import deadline
-from autodebugger.errors import RefusedError, ReplicaError
-from autodebugger.evidence import clues
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.contrast import Trait, peculiar, traits
-from autodebugger.evidence.study import Study
 from autodebugger.journal.facts import LiveRequest, ProblemSet
 from autodebugger.journal.facts.changes import Contrast, Repeated
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import counted, one_line
-from autodebugger.repair.repeating import answers_to, replays_needed
-from autodebugger.service.problem_file import store_scenario
-from autodebugger.service.recording import Recording
-from autodebugger.tools import evidence
-from autodebugger.tools.live import repeating, spelled_out
-from autodebugger.tools.replicas import blueprint
-from autodebugger.tools.run import Run
+from autodebugger.localize import evidence as clues
+from autodebugger.localize.contrast import Trait, peculiar, traits
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Place
+from autodebugger.problem.problem_file import store_scenario
+from autodebugger.session import evidence
+from autodebugger.session.live import repeating, spelled_out
+from autodebugger.session.replicas import blueprint
+from autodebugger.session.run import Run
+from autodebugger.support import deadline
+from autodebugger.support.errors import RefusedError, ReplicaError
+from autodebugger.support.plaintext import counted, one_line
+from autodebugger.target.recording import Recording
+from autodebugger.verify.intermittent import answers_to, replays_needed
 
 MAX_REPEATS = 200
 _SHOWN = 5

@@ -10,7 +10,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts.changes import Bisected, Commit, Compared, History, Repeated
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import latest
-from autodebugger.plaintext import counted
+from autodebugger.support.plaintext import counted
 
 _RUNS_SHOWN = 10
 

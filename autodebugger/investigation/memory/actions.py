@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from autodebugger.investigation.memory.lessons import description
 from autodebugger.investigation.memory.trees import patterns, patterns_in
 from autodebugger.journal.findings import Findings
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 FEWEST, MOST = 3, 7
 

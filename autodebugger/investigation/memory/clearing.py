@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from autodebugger.errors import RefusedError, UnreachableError
-from autodebugger.evidence.stored import FILE as RECORDING
 from autodebugger.investigation.memory import planning
 from autodebugger.investigation.memory.writer import LOCK, is_ours
 from autodebugger.investigation.result import REPORT
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.presence import is_attended
 from autodebugger.journal.stores import open_store
-from autodebugger.repos import listed_files
-from autodebugger.service.snapshots import SnapshotReader
+from autodebugger.localize.stored_recording import FILE as RECORDING
 from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import RefusedError, UnreachableError
+from autodebugger.support.git import listed_files
+from autodebugger.target.snapshot_reader import SnapshotReader
 from autodebugger.tools import artifacts
-from autodebugger.workspace import Workspace
 
 Group = Literal["planning", "artifacts", "learning", "history"]
 

@@ -7,8 +7,8 @@ from autodebugger.journal.facts import RootCause, Verdict
 from autodebugger.journal.facts.memory import Lesson
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import latest
+from autodebugger.session.run import Run
 from autodebugger.tools.causal import write_memory
-from autodebugger.tools.run import Run
 
 
 def learn(run: Run) -> None:

@@ -11,8 +11,8 @@ from autodebugger.journal.facts import Link, Ranking, Suspect, ToolResult
 from autodebugger.journal.facts.memory import Lesson, Signs
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import one_line
-from autodebugger.standins import StandIns
+from autodebugger.support.plaintext import one_line
+from autodebugger.support.standins import StandIns
 
 _EXCEPTION = re.compile(r"(?:\w+\.)*([A-Z]\w+)(?:[(:]| at )")
 _FIELD = re.compile(r"the body(\S*)")

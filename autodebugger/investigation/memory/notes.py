@@ -7,7 +7,7 @@ from autodebugger.investigation.markdown import block, bullets, code, prose, tab
 from autodebugger.investigation.memory.trees import Branch, patterns, tree
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.memory import Lesson, Signs
-from autodebugger.plaintext import counted
+from autodebugger.support.plaintext import counted
 
 SESSIONS = "sessions.md"
 NOTES = "notes"

@@ -13,7 +13,7 @@ from autodebugger.journal.facts.causal import MemoryWrite
 from autodebugger.journal.facts.memory import Recalled
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 PLAN, FINDINGS, PROGRESS, TODO = NAMES = ("task_plan.md", "findings.md", "progress.md", "TODO.md")
 _PROGRESS_SHOWN = 400

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from autodebugger.evidence.code import Place
-from autodebugger.evidence.study import Study
 from autodebugger.investigation.memory.lessons import signs_of, standing
 from autodebugger.investigation.memory.likeness import likeness, place_of
 from autodebugger.investigation.memory.notes import SESSIONS
@@ -12,9 +10,11 @@ from autodebugger.journal.facts import Suspect
 from autodebugger.journal.facts.memory import Lesson, Recalled, Signs
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.plaintext import counted, one_line
+from autodebugger.localize.localization import Study
+from autodebugger.localize.statements import Place
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import counted, one_line
 from autodebugger.tools.causal import read_memory
-from autodebugger.tools.run import Run
 
 MOST = 2
 """So that what is remembered never crowds out what this run's evidence offers."""

@@ -5,17 +5,17 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
 from autodebugger.investigation.memory import planning
 from autodebugger.investigation.memory.actions import FEWEST, MOST
 from autodebugger.journal.facts import Hypothesis, ToolResult
 from autodebugger.journal.facts.memory import Recalled
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
 from autodebugger.tools.causal import read_memory, write_memory
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run
 
 PLUGIN = "Memory"
 _FINDINGS_SHOWN = 12

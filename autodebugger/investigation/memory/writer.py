@@ -5,16 +5,16 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.investigation.memory.lessons import standing
 from autodebugger.investigation.memory.notes import shared_files
 from autodebugger.investigation.memory.planning import run_files
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunFinished, ToolResult, Verdict
 from autodebugger.journal.facts.memory import Lesson
-from autodebugger.storage import save_view
-from autodebugger.tools.run import Run
-from autodebugger.userfiles import decode
+from autodebugger.session.run import Run
+from autodebugger.support.errors import AutoDebuggerError
+from autodebugger.support.storage import save_view
+from autodebugger.support.userfiles import decode
 
 MARK = "<!-- autodebugger, format 1. Kept from the journal: edits are lost. -->\n"
 LOCK = ".lock"

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
 from autodebugger.investigation.protocol.patching import verify_patch
 from autodebugger.journal.facts import ProblemSet, Verdict
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
-from autodebugger.service.compose import parse_json
-from autodebugger.service.problem_file import store_scenario
+from autodebugger.problem.problem_file import store_scenario
+from autodebugger.problem.request_builder import parse_json
+from autodebugger.session.run import Run, acting
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import registered, tool
-from autodebugger.tools.run import Run, acting
 
 LONGEST = 4000
 """The user reads the whole answer before confirming it."""

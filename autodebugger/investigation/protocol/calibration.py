@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from autodebugger.errors import AutoDebuggerError
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts.protocol import Calibration, Repeat, Seeded
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
-from autodebugger.tools.run import Run, User
+from autodebugger.session.run import Run, User
+from autodebugger.support.errors import AutoDebuggerError
 
 
 def calibrate(run: Run, times: int, diagnose: Callable[[Run], None]) -> None:

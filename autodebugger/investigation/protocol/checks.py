@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from autodebugger.errors import InputError
 from autodebugger.journal.facts.protocol import DENIALS, Check, PlannedTest, Prediction
 from autodebugger.journal.references import parse_path
+from autodebugger.support.errors import InputError
 from autodebugger.tools import results
 
 Path = tuple[str, ...]

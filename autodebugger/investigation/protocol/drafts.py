@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError
 from autodebugger.investigation import confidence
-from autodebugger.investigation.protocol import board, stuck
+from autodebugger.investigation.protocol import beliefs, stuck
 from autodebugger.journal.facts.protocol import WEIGHT, Check, PlannedTest, Prediction, Reading
-from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination
+from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import basic_tools
-from autodebugger.tools.run import Run
 
 _FEWEST = 3
 _COSTS = {
@@ -89,7 +89,7 @@ def _shows_only_the_symptom(run: Run, tool: str, draft: DraftedTest) -> bool:
 
 
 def board_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Board:
-    book = board.ledger(run)
+    book = beliefs.ledger(run)
     ordered = [*book.in_state("confirmed"), *book.live, *book.in_state("rejected")]
     if 0 < len(book.hypotheses) < _FEWEST and not book.in_state("confirmed"):
         advice = [*advice, f"Weigh at least {_FEWEST} causes, where the evidence offers them."]

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
-from autodebugger.errors import RefusedError
-from autodebugger.investigation.protocol import board
+from autodebugger.investigation.protocol import beliefs
 from autodebugger.investigation.protocol.checks import name_of
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Link, Observed, Reproduction, RootCause
 from autodebugger.journal.facts.protocol import MinimalReproduction
-from autodebugger.journal.ledger import Held, Ledger
+from autodebugger.journal.hypothesis_state import Held, Ledger
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE, root_cause
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError
 from autodebugger.tools.causal import decide, evaluate
-from autodebugger.tools.run import Run
 
 
 def conclude(
@@ -30,7 +30,7 @@ def conclude(
 
     Raises `RefusedError` unless it is confirmed and every symptom is accounted for.
     """
-    book, first = board.ledger(run), board.held(run, hypothesis)
+    book, first = beliefs.ledger(run), beliefs.held(run, hypothesis)
     if first.state != "confirmed":
         raise RefusedError(
             f"{first.id} is {first.state} at {first.belief:.2f}, and a root cause needs tests "

@@ -9,27 +9,27 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import RefusedError, ReplicaError
 from autodebugger.investigation import confidence
-from autodebugger.investigation.protocol import board, gates, stuck, testing
+from autodebugger.investigation.protocol import beliefs, gates, stuck, testing
 from autodebugger.journal.facts import Link, Reproduction, Rung, Verdict
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.findings import Findings, best_verdict
-from autodebugger.journal.ledger import Examination, Held
+from autodebugger.journal.hypothesis_state import Examination, Held
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import verdict as verdict_rule
-from autodebugger.repair import rungs
 from autodebugger.repair.cause import Changed, cause_of
 from autodebugger.repair.edits import Replacement, patch_of
+from autodebugger.session.referee import referee_of
+from autodebugger.session.replicas import blueprint, reproduce_on_replica
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.tools.causal import decide, evaluate
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.guards import before_a_fix
 from autodebugger.tools.patches import climb_rungs, judge, keep_patch, kept_patch
-from autodebugger.tools.referee import referee_of
 from autodebugger.tools.registry import Tool, tool
-from autodebugger.tools.replicas import blueprint, reproduce_on_replica
-from autodebugger.tools.run import Run
+from autodebugger.verify import outcome as rungs
 
 _NEEDED = (rungs.Check.REPRODUCTION, rungs.Check.REPLAY, rungs.Check.NO_CHEATING)
 _PASSES = Check(path="outcome", op="differs", value="rejected")
@@ -96,7 +96,9 @@ def put_to_test(
         return Judged(**verdict.model_dump(include=set(Checked.model_fields)))
     changed = cause_of(kept.patch, found.suspects, found.cause)
     held = (
-        board.held(run, hypothesis) if hypothesis else _hypothesis_of(run, patch, changed, parents)
+        beliefs.held(run, hypothesis)
+        if hypothesis
+        else _hypothesis_of(run, patch, changed, parents)
     )
     is_sure = run.need_scenario().expect.names_the_answer and not kept.doubt
     test = PlannedTest(
@@ -149,7 +151,7 @@ def _shows_in_isolation(run: Run) -> bool:
     try:
         return reproduce_on_replica(run, None).confirmed
     except ReplicaError as error:
-        standing = board.ledger(run).reproduction
+        standing = beliefs.ledger(run).reproduction
         if standing is None or standing.status == "failed":
             gates.skip_reproduction(run, str(error))
         return False
@@ -157,7 +159,7 @@ def _shows_in_isolation(run: Run) -> bool:
 
 def _hypothesis_of(run: Run, patch: str, changed: Changed, parents: Sequence[str]) -> Held:
     """The one that this patch has tested before, or one at its line, or else its own."""
-    book = board.ledger(run)
+    book = beliefs.ledger(run)
     before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
     known = [book.hypotheses[test.predictions[0].hypothesis] for test in reversed(before)]
     standing = (*book.in_state("confirmed"), *book.live)
@@ -165,7 +167,7 @@ def _hypothesis_of(run: Run, patch: str, changed: Changed, parents: Sequence[str
     for held in known:
         if held.state != "rejected":
             return held
-    return board.propose(
+    return beliefs.propose(
         run,
         changed.summary,
         _PATCH_PRIOR,
@@ -180,13 +182,13 @@ def _hypothesis_of(run: Run, patch: str, changed: Changed, parents: Sequence[str
 def _give_up_on(run: Run, held: Held, done: Examination) -> None:
     """A hypothesis that says no more than "this patch works" falls with the patch."""
     assert done.ran
-    if held.origin == "patch" and not board.ledger(run).reproduced_by(held.id):
-        board.revise(run, held.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result])
+    if held.origin == "patch" and not beliefs.ledger(run).reproduced_by(held.id):
+        beliefs.revise(run, held.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result])
 
 
 def _names_the_cause(run: Run, verdict: Verdict, words: str | None) -> bool:
     """The best patch so far does. The same again keeps the words that it came with."""
-    best, cause = best_verdict(run.journal.events), board.ledger(run).cause
+    best, cause = best_verdict(run.journal.events), beliefs.ledger(run).cause
     if best is None or cause is None:
         return True
     if best.patch == verdict.patch and not referee_of(run):
@@ -200,7 +202,7 @@ def _journal(run: Run, verdict: Verdict, done: Examination) -> str:
         rung.name: at(done.ran.result, "checks", n, "result")
         for n, rung in enumerate(verdict.checks)
     }
-    for event, reproduction in board.ledger(run).reproductions:
+    for event, reproduction in beliefs.ledger(run).reproductions:
         if reproduction.test == done.plan.id:
             ports["cause"] = at(event.id, "status")
     given = {"needed": [*map(str, _NEEDED)], "doubted": verdict.outcome == "proposed"}

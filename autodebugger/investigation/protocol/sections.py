@@ -8,9 +8,9 @@ from autodebugger.investigation.markdown import bullets, code, prose, table
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.protocol import Calibration, Reading, Remedy
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.ledger import Examination
+from autodebugger.journal.hypothesis_state import Examination
 from autodebugger.journal.log import latest
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.plaintext import counted, one_line
 
 _SHOWN = 200
 _UNCHECKED = " (the model's words, unchecked)"

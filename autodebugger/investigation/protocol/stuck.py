@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from autodebugger.errors import RefusedError
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.protocol import PlannedTest, StuckRule
-from autodebugger.journal.ledger import Examination, Held, Ledger
-from autodebugger.tools.flags import flag, since_news
-from autodebugger.tools.run import Run
+from autodebugger.journal.hypothesis_state import Examination, Held, Ledger
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError
+from autodebugger.tools.stuck_flags import flag, since_news
 
 FALLS = 3
 TESTS = 5

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from autodebugger.errors import AutoDebuggerError, InputError, RefusedError
-from autodebugger.investigation.protocol import board, checks, stuck
+from autodebugger.investigation.protocol import beliefs as board
+from autodebugger.investigation.protocol import checks, stuck
 from autodebugger.journal.facts import Approval, ToolResult
 from autodebugger.journal.facts.protocol import (
     MinimalReproduction,
@@ -14,14 +14,15 @@ from autodebugger.journal.facts.protocol import (
     RanTest,
     Reading,
 )
-from autodebugger.journal.ledger import MOST_UNDER_TEST, Examination, Ledger
+from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, Ledger
 from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import hypothesis_after_test
-from autodebugger.plaintext import one_line
+from autodebugger.session.run import Run, acting
+from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
+from autodebugger.support.plaintext import one_line
 from autodebugger.tools.causal import copy, decide, evaluate
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import Tool
-from autodebugger.tools.run import Run, acting
 
 _LONGEST_SEEN = 300
 _CHANGING_NO_ANSWER = ("timeout", "limit", "response_format")

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.investigation import confidence
-from autodebugger.investigation.protocol import board, gates, stuck, testing
+from autodebugger.investigation.protocol import beliefs, gates, stuck, testing
 from autodebugger.investigation.protocol.drafts import (
     AfterTest,
     Board,
@@ -20,10 +19,11 @@ from autodebugger.investigation.protocol.drafts import (
 )
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction, Remedy
 from autodebugger.journal.findings import best_verdict
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.experiments import Experiment, run_experiment
 from autodebugger.tools.guards import before_a_fix
 from autodebugger.tools.registry import Tool, tool
-from autodebugger.tools.run import Run
 
 PLUGIN = "Protocol"
 _CITING = "A result's handle, or a tool's name for its latest result."
@@ -61,7 +61,7 @@ def propose_hypothesis(
         file = _file_with(run, file, line)
     if len(set(parts)) == 1:
         raise InputError("A compound cause has two parts or more.")
-    held = board.propose(
+    held = beliefs.propose(
         run, statement, probability, file=file, line=line, origin="model", cost=cost, parts=parts
     )
     return board_of(run, held.id)
@@ -76,7 +76,7 @@ def revise_hypothesis(
     evidence: Annotated[tuple[str, ...], Field(description=_CITING)] = (),
 ) -> Board:
     """Lower a probability by argument. 0 rejects the hypothesis, and needs evidence."""
-    board.revise(run, hypothesis, probability, reason, evidence)
+    beliefs.revise(run, hypothesis, probability, reason, evidence)
     return board_of(run, hypothesis, stuck.review(run))
 
 
@@ -91,7 +91,7 @@ def note_symptom(
     run: Run, text: Sentence, evidence: Annotated[str, Field(description=_CITING)]
 ) -> Board:
     """Add a symptom that the root cause will have to account for."""
-    board.note_symptom(run, text, board.tool_results(run, [evidence]))
+    beliefs.note_symptom(run, text, beliefs.tool_results(run, [evidence]))
     return board_of(run)
 
 
@@ -118,7 +118,7 @@ def reproduce_cause(
 ) -> AfterTest:
     """run_experiment at a hypothesis's line, as its minimal reproduction. It is confirmed if the
     symptom goes and the passing requests answer as before. Otherwise it loses 0.2."""
-    held = board.held(run, hypothesis)
+    held = beliefs.held(run, hypothesis)
     if not held.file:
         raise InputError(f"{held.id} names no line to change.", "Use try_patch.")
     _refuse_the_answer(run, value)
@@ -132,7 +132,7 @@ def reproduce_cause(
         measured=confidence.EXPERIMENT,
         author="model",
     )
-    if shown := board.ledger(run).reproduced_by(held.id):
+    if shown := beliefs.ledger(run).reproduced_by(held.id):
         raise RefusedError(f"{shown.plan.id} has reproduced {held.id} already.")
     stuck.refuse_more_of_the_same(run, test)
     return result_of(run, testing.carry_out(run, testing.plan(run, test), tool=_ISOLATE))
@@ -158,7 +158,7 @@ def conclude(
 ) -> Concluded:
     """Name the root cause, and say for the report what to do about it. Tests must have taken it
     above 0.8, and every symptom must be accounted for."""
-    cause = board.ledger(run).cause
+    cause = beliefs.ledger(run).cause
     if immediate_fix or lasting_fix:
         before_a_fix(run)
     if cause is None or hypothesis not in cause.hypotheses:
@@ -168,7 +168,7 @@ def conclude(
                 "Another cause needs a patch of its own.",
             )
         gates.conclude(run, hypothesis, model_words=explanation)
-        cause = board.ledger(run).cause
+        cause = beliefs.ledger(run).cause
     assert cause
     remedy = Remedy(
         immediate=immediate_fix,
@@ -178,7 +178,7 @@ def conclude(
         open_questions=open_questions,
     )
     if remedy != Remedy():
-        concluded = [board.held(run, name).event for name in cause.hypotheses]
+        concluded = [beliefs.held(run, name).event for name in cause.hypotheses]
         run.record(remedy.model_copy(update={"by_model": True}), concluded)
     return Concluded(**cause.model_dump(include=set(Concluded.model_fields)))
 
@@ -200,7 +200,7 @@ _ISOLATE = Tool(isolate_cause, "Experiments")
 
 
 def _is_reproduced(run: Run, hypotheses: tuple[str, ...]) -> bool:
-    return any(map(board.ledger(run).reproduced_by, hypotheses))
+    return any(map(beliefs.ledger(run).reproduced_by, hypotheses))
 
 
 def _file_with(run: Run, file: str, line: int) -> str:

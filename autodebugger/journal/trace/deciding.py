@@ -12,8 +12,8 @@ from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import MISSING, Reference, output_of
 from autodebugger.journal.rules import Rule, find_rule
 from autodebugger.journal.trace.summary import compact
-from autodebugger.plaintext import one_line
-from autodebugger.redaction import MARK
+from autodebugger.support.plaintext import one_line
+from autodebugger.support.redaction import MARK
 
 
 def shown(value: Any, width: int = 80) -> str:

@@ -10,15 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
-from autodebugger.errors import InputError
-from autodebugger.formats import refuse_newer
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import ID
 from autodebugger.journal.state import Saved, whole_or_float
 from autodebugger.journal.store import MemoryStore, Store
-from autodebugger.plaintext import one_line
-from autodebugger.userfiles import read_text
+from autodebugger.support.errors import InputError, refuse_newer
+from autodebugger.support.plaintext import one_line
+from autodebugger.support.userfiles import read_text
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20

@@ -9,7 +9,7 @@ from autodebugger.journal.trace.influence import Slice
 from autodebugger.journal.trace.provenance import Provenance
 from autodebugger.journal.trace.queries import AgentInfo
 from autodebugger.journal.trace.summary import summary
-from autodebugger.plaintext import counted, one_line
+from autodebugger.support.plaintext import counted, one_line
 
 _WIDTH = 48
 

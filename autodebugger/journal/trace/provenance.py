@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import MISSING, Reference, parse_path
 from autodebugger.journal.trace.versions import READ, WRITE, version_of
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import one_line
 
 Kind = Literal["exact", "coarse"]
 

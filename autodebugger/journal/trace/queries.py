@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from autodebugger.errors import InputError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import Reference
 from autodebugger.journal.state import State, advance, blank, sha256
 from autodebugger.journal.store import Store
-from autodebugger.plaintext import one_line
+from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import one_line
 
 
 class AgentInfo(BaseModel, frozen=True):

@@ -11,7 +11,7 @@ from autodebugger.journal.state import State, advance, blank, sha256
 from autodebugger.journal.store import Store
 from autodebugger.journal.trace.deciding import Deciding
 from autodebugger.journal.trace.validation import basis_faults
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 
 class Difference(BaseModel, frozen=True):

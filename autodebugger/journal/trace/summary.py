@@ -5,7 +5,7 @@ from typing import Any
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import output_of
-from autodebugger.plaintext import one_line
+from autodebugger.support.plaintext import one_line
 
 WIDTH = 100
 _TELLING = ("text", "summary", "statement", "question", "request", "detail", "objective", "outcome")

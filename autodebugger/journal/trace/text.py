@@ -11,7 +11,7 @@ from autodebugger.journal.trace.provenance import Link, Provenance
 from autodebugger.journal.trace.queries import AgentInfo, Port, Reconstruction, Why
 from autodebugger.journal.trace.replay import Replay
 from autodebugger.journal.trace.summary import label
-from autodebugger.plaintext import counted
+from autodebugger.support.plaintext import counted
 
 COARSE_STEPS = 3
 """How far the text of a provenance follows coarse links."""

@@ -7,7 +7,6 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from autodebugger.errors import InputError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Event
 from autodebugger.journal.graph import Graph
@@ -15,6 +14,7 @@ from autodebugger.journal.references import MISSING, Reference, parse_path
 from autodebugger.journal.state import advance, blank, sha256
 from autodebugger.journal.trace.deciding import Deciding, same, shown
 from autodebugger.journal.trace.versions import version_faults
+from autodebugger.support.errors import InputError
 
 Kind = Literal[
     "duplicate_id",

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.code import Place
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.statements import Place
+from autodebugger.repair.context import Scene
 
 Change = tuple[float, str | cst.CSTNode | Edit | list[Edit]]
 """How usual such a fix is, up to 1; and the node's replacement, or any edits."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.code import Function
-from autodebugger.repair.scene import NUMBERS, SEQUENCES, Scene
+from autodebugger.localize.statements import Function
+from autodebugger.repair.context import NUMBERS, SEQUENCES, Scene
 from autodebugger.repair.templates import Change, template
 
 _OPERATORS = {

@@ -7,9 +7,9 @@ from itertools import islice
 
 import libcst as cst
 
-from autodebugger.evidence.code import Function
-from autodebugger.repair.donors import donors_of, free_names, last_word, tokens
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.statements import Function
+from autodebugger.repair.context import Scene
+from autodebugger.repair.ingredients import donors_of, free_names, last_word, tokens
 from autodebugger.repair.templates import Change, template
 from autodebugger.repair.templates.statements import indented
 

@@ -8,7 +8,7 @@ import libcst as cst
 import libcst.matchers as m
 
 from autodebugger.codebase.text import Edit
-from autodebugger.repair.scene import CONTAINERS, NUMBERS, Scene
+from autodebugger.repair.context import CONTAINERS, NUMBERS, Scene
 from autodebugger.repair.templates import Change, template
 
 _RELATIONS = {

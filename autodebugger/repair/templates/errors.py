@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.experiments import grouped, step_of
-from autodebugger.repair.donors import free_names
-from autodebugger.repair.handlers import is_a_conversion
-from autodebugger.repair.scene import CONTAINERS, NUMBERS, Scene
+from autodebugger.localize.experiments import grouped, step_of
+from autodebugger.repair.context import CONTAINERS, NUMBERS, Scene
+from autodebugger.repair.ingredients import free_names
 from autodebugger.repair.templates import Change, template
+from autodebugger.verify.handlers import is_a_conversion
 
 
 def _spelling(scene: Scene) -> str:

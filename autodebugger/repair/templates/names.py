@@ -9,8 +9,8 @@ from typing import Any
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.code import Function
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.statements import Function
+from autodebugger.repair.context import Scene
 from autodebugger.repair.templates import Change, template
 
 # Names of the standard library that are mistaken for each other.

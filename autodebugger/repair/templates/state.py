@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.code import Function
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.statements import Function
+from autodebugger.repair.context import Scene
 from autodebugger.repair.templates import Change, template
 
 _FRESH = (ast.List, ast.Dict, ast.Set, ast.Call)

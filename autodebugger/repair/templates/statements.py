@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from autodebugger.codebase.text import Edit
-from autodebugger.evidence.experiments import step_of
-from autodebugger.evidence.flow import written_in
-from autodebugger.repair.scene import Scene
+from autodebugger.localize.experiments import step_of
+from autodebugger.localize.flow import written_in
+from autodebugger.repair.context import Scene
 from autodebugger.repair.templates import Change, template
 from autodebugger.repair.templates.conversions import cleanings
 

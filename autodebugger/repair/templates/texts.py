@@ -8,7 +8,7 @@ from itertools import islice
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
-from autodebugger.repair.scene import Scene
+from autodebugger.repair.context import Scene
 from autodebugger.repair.templates import Change, template
 
 _TOKEN = re.compile(

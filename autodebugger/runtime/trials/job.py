@@ -10,9 +10,10 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from .. import recompilers, tape, weaver
-from ..config import Config
-from ..recorder import carry_into_pools
+from ..control.config import Config
+from ..recording import trace_buffer
+from ..recording.live_recorder import carry_into_pools
+from ..rewrite import recompilers, rewriter
 from .caller import AsgiCaller, WsgiCaller, errors
 from .exits import Exits
 from .reimport import Importer, runs_django
@@ -35,7 +36,7 @@ class Rig:
 
 
 class Job:
-    """See `service/trials.py` for the keys of `order`."""
+    """See `replica/trials.py` for the keys of `order`."""
 
     def __init__(self, rig: Rig, order: dict[str, Any]) -> None:
         self._rig, self._order = rig, order
@@ -51,7 +52,7 @@ class Job:
         elif self._swaps is None:
             self._codes = rig.importer.prepare(edits)
         self.seconds = order["seconds"] + order["import_seconds"] * (self._swaps is None)
-        self._tape: tape.Tape | None = None
+        self._tape: trace_buffer.Tape | None = None
         self._scout: Scout | None = None
 
     def run(self) -> Iterator[dict[str, Any]]:
@@ -102,21 +103,21 @@ class Job:
             rig.swapper.source(name).path: rig.importer.instrumenter(name, rig.scope).functions
             for name in rig.scope
         }
-        weaver.weave_many(layers, "recording")
+        rewriter.weave_many(layers, "recording")
 
     def _recorded(self, switch: Switch) -> Iterator[dict[str, Any]]:
         rig = self._rig
-        tape.install_hooks()
+        trace_buffer.install_hooks()
         carry_into_pools()
         # Django's registry keeps the old models in use, whatever is imported anew.
         if self._swaps is not None or runs_django():
             self._weave()
         rules, outline = rig.config.redaction, self._order["outline"]
         seconds = self._order.get("record_seconds") or float("inf")
-        self._tape = tape.LiveTape(rules, outline, seconds, tape.MAX_CHARACTERS)
+        self._tape = trace_buffer.LiveTape(rules, outline, seconds, trace_buffer.MAX_CHARACTERS)
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]
-        tape.current.set(self._tape)
+        trace_buffer.current.set(self._tape)
         for report in self._requests(switch):
             self._tape.open = True
             yield report

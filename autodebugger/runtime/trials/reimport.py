@@ -14,9 +14,9 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from .. import heap, recompilers, sources, weaver
-from ..instrument import Instrumenter, first_line
-from ..intercept import protocol_of
+from ..recording.instrument import Instrumenter, first_line
+from ..recording.intercept import protocol_of
+from ..rewrite import heap, recompilers, rewriter, source_match
 from .swap import Edit, Swapper, edited
 
 _FACTORIES = ("create_app", "make_app", "get_app", "build_app")
@@ -70,10 +70,10 @@ class Importer:
     def _loader(self, name: str) -> Any:
         return getattr(self.modules.get(name), "__loader__", None)
 
-    def _source(self, name: str, edits: list[Edit]) -> sources.Source:
+    def _source(self, name: str, edits: list[Edit]) -> source_match.Source:
         file = self._swapper.source(name)
         text = edited(file.text, edits).encode(file.encoding)
-        return sources.Source(text, file.path, self._loader(name))
+        return source_match.Source(text, file.path, self._loader(name))
 
     def prepare_reporting(self, scope: dict[str, list[int]]) -> dict[str, CodeType]:
         """The code of each module, rewritten to report. `scope` names functions by first line."""
@@ -84,7 +84,7 @@ class Importer:
                 tree = source.tree()
                 self.instrumenter(name, scope).module(tree)
                 self._reporting[path] = compile(tree, path, "exec", dont_inherit=True)
-                weaver.pair(source.module, self._reporting[path])
+                rewriter.pair(source.module, self._reporting[path])
         return {**self.prepare({}), **self._reporting}
 
     def instrumenter(self, name: str, scope: dict[str, list[int]]) -> Instrumenter:

@@ -16,8 +16,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from .. import agent, intercept
-from ..config import Config
+from .. import agent
+from ..control.config import Config
+from ..recording import intercept
 from . import threads
 from .caller import AsgiCaller, WsgiCaller, silence_logging
 from .data import Files

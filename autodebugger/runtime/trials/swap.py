@@ -12,8 +12,8 @@ from itertools import accumulate
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from .. import heap
-from ..instrument import first_line
+from ..recording.instrument import first_line
+from ..rewrite import heap
 
 Edit = tuple[int, int, str]
 """Start and end in the file's text, and what replaces it."""

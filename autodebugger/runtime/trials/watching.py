@@ -11,7 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
-from .. import heap
+from ..rewrite import heap
 
 _MAX_RETURNS = 20_000
 real_path = lru_cache(None)(os.path.realpath)

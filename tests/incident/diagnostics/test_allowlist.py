@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.allowlist import PROGRAMS, reading_command
 from autodebugger.incident.diagnostics.subprocesses import MAX_BYTES, run_program
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 from tests.support.gate import Operator
 from tests.support.outside import need_program
 from tests.support.repos import write_files

@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.databases import choose_database
 from autodebugger.incident.diagnostics.query_guard import CheckedQuery, reading_query
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 from tests.support.gate import Operator
 from tests.support.postgres import new_database, sql
 from tests.support.servers import free_port

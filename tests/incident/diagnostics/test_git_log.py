@@ -1,6 +1,6 @@
 import pytest
 
-from autodebugger.errors import InputError, UnreachableError
+from autodebugger.support.errors import InputError, UnreachableError
 from tests.support.gate import Operator
 from tests.support.repos import git, make_repo, write_files
 

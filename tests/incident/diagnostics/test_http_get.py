@@ -6,8 +6,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.diagnostics.http_get import MAX_BYTES, is_configured
+from autodebugger.support.errors import InputError, RefusedError
 from tests.support.echo import echo_service, seen_by
 from tests.support.gate import Operator
 from tests.support.outside import self_signed

@@ -4,10 +4,10 @@ import subprocess
 import pytest
 import yaml
 
-from autodebugger.errors import RefusedError, UnreachableError
 from autodebugger.incident.diagnostics.kubectl import without_secrets
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput
-from autodebugger.redaction import Redactor
+from autodebugger.support.errors import RefusedError, UnreachableError
+from autodebugger.support.redaction import Redactor
 from tests.support.gate import Operator
 from tests.support.kubernetes import kubernetes
 

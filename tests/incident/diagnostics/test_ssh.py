@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 from tests.support.gate import Operator
 from tests.support.repos import write_files
 from tests.support.sshd import sshd

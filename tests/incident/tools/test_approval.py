@@ -13,13 +13,13 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
-from autodebugger.cli.keeper import Note
-from autodebugger.errors import InputError, RefusedError
+from autodebugger.cli.daemon import Note
+from autodebugger.session.run import Permission, User
 from autodebugger.settings import load_settings
 from autodebugger.settings.diagnostics import TOOL_APPROVAL_REQUIRED
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.audit import audit_path
-from autodebugger.tools.run import Permission, User
-from autodebugger.workspace import Workspace
 from tests.support.command import command
 from tests.support.gate import Operator, stand_ins
 from tests.support.repos import make_repo

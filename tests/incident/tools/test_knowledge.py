@@ -9,11 +9,11 @@ from autodebugger.incident.tools.knowledge import get_known_issues
 from autodebugger.investigation.protocol.checks import holds
 from autodebugger.journal.facts import RootCause, RunStarted
 from autodebugger.journal.facts.protocol import Check
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
 from autodebugger.tools.dispatch import call, dispatch
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
 from tests.support.repos import make_run, write_files
 from tests.support.signals import asking
 

@@ -5,12 +5,12 @@ import tracemalloc
 
 import pytest
 
-from autodebugger.errors import InputError, RefusedError
 from autodebugger.incident.logs import log_sources, patterns, scan
 from autodebugger.incident.tools.logs import analyze_log_patterns, search_logs
 from autodebugger.journal.facts import Progress
 from autodebugger.journal.log import facts
 from autodebugger.settings import Settings
+from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.results import read_result
 from tests.support.repos import make_run, write_files

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autodebugger.errors import InputError
 from autodebugger.incident.inputs import is_export, is_log
 from autodebugger.incident.metrics import exports
 from autodebugger.incident.metrics.collection import judge
 from autodebugger.incident.metrics.meanings import meaning
 from autodebugger.incident.times import Clock
 from autodebugger.incident.tools.metrics import analyze_trends, get_resource_metrics
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from tests.support.repos import make_run, write_files
 from tests.support.signals import FUZZ, asking, damaged

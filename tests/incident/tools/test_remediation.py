@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from autodebugger.errors import InputError, RefusedError, UnreachableError
-from autodebugger.investigation.protocol import board, gates
+from autodebugger.investigation.protocol import beliefs, gates
 from autodebugger.journal.facts import LiveRequest, RootCause
 from autodebugger.journal.log import facts
-from autodebugger.service.exchange import Expectation, Request, Scenario
+from autodebugger.problem.exchange import Expectation, Request, Scenario
+from autodebugger.session.run import User
 from autodebugger.settings import load_settings
-from autodebugger.tools.run import User
+from autodebugger.support.errors import InputError, RefusedError, UnreachableError
 from tests.support.gate import Operator, stand_ins
 from tests.support.outside import need_program
 from tests.support.repos import make_repo
@@ -229,7 +229,7 @@ def test_the_recommendation_follows_the_confirmed_cause_and_the_lower_risk(tmp_p
 
 def test_in_an_investigation_it_waits_for_the_reproduction(tmp_path):
     operator = Operator(tmp_path, remediations=healing())
-    board.propose(operator.run, "The pool is too small", 0.4)
+    beliefs.propose(operator.run, "The pool is too small", 0.4)
     with pytest.raises(RefusedError, match="reproduced"):
         execute(operator)
     gates.skip_reproduction(operator.run, "It needs production's load")

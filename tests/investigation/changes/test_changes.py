@@ -10,19 +10,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from autodebugger.codebase.history import Bisection
-from autodebugger.errors import InputError, RefusedError, ReplicaError, UnreachableError
 from autodebugger.investigation.changes import views
 from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.report import report
 from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
-from autodebugger.service.exchange import Expectation, Request, Scenario
-from autodebugger.service.launch import runtime_environment
+from autodebugger.problem.exchange import Expectation, Request, Scenario
+from autodebugger.session import evidence
+from autodebugger.session.run import User
+from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
-from autodebugger.tools import evidence
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError, RefusedError, ReplicaError, UnreachableError
+from autodebugger.target.launch import runtime_environment
 from autodebugger.tools.patches import verifier
-from autodebugger.tools.run import User
-from autodebugger.tools.runs import start_run
-from autodebugger.workspace import Workspace
 from tests.support.command import command
 from tests.support.repos import git, make_repo, make_run, write_files
 from tests.support.servers import free_port, serve

@@ -4,19 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from autodebugger.errors import InputError
 from autodebugger.investigation.memory import planning
 from autodebugger.investigation.memory.lessons import is_typo
 from autodebugger.investigation.memory.recalling import recall
 from autodebugger.investigation.memory.tools import TOOLS
 from autodebugger.investigation.memory.trees import patterns_in
 from autodebugger.investigation.memory.writer import keep_files
-from autodebugger.investigation.protocol import board
+from autodebugger.investigation.protocol import beliefs
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import Reproduction, RootCause
 from autodebugger.journal.facts.causal import MemoryRead, MemoryWrite
 from autodebugger.journal.facts.memory import Lesson
 from autodebugger.journal.log import facts
+from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from tests.support.findings import CAUSE, COMMITTED, RANKING, journalled_run, verdict
 from tests.support.repos import make_repo
@@ -46,7 +46,7 @@ def elsewhere(summary):
 def test_the_files_follow_the_run_and_the_leaders_tools_with_versions(repo):
     with journalled_run(repo, RANKING) as run:
         keep_files(run)
-        board.propose(run, "The sum is dropped.", 0.4, ["e1"])
+        beliefs.propose(run, "The sum is dropped.", 0.4, ["e1"])
         assert "Test H1: The sum is dropped." in text(run.folder, "TODO.md")
         source = dispatch(run, "read_source", {"target": "shop/prices.py"}).event
         dispatch(run, TOOL["record_finding"], {"text": "# It has <b>no</b> return"})

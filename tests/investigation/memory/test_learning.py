@@ -5,7 +5,7 @@ import pytest
 from autodebugger.investigation.memory.clearing import take_inventory
 from autodebugger.investigation.memory.lessons import lesson_of
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.ledger import Ledger
+from autodebugger.journal.hypothesis_state import Ledger
 from tests.support import couriers
 from tests.support.graphs import assert_valid
 from tests.support.repos import make_repo

@@ -1,0 +1,64 @@
+"""What a console command is, and what it works with."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Any
+
+from rich.console import Console
+
+from autodebugger.console.progress import watching
+from autodebugger.journal.agent_names import USER
+from autodebugger.journal.findings import Findings
+from autodebugger.session.run import Run
+from autodebugger.tools.dispatch import dispatch
+
+
+@dataclass(frozen=True)
+class Desk:
+    """`typed` is the event of the line that is being carried out."""
+
+    run: Run
+    console: Console
+    typed: str
+
+    @property
+    def found(self) -> Findings:
+        return Findings.of(self.run.journal.events)
+
+    def call(self, tool: str, /, **arguments: Any) -> Any:
+        """Dispatch a tool with the arguments that were given, and return its redacted answer."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        with watching(self.console, self.run.journal, brief=True):
+            return dispatch(self.run, tool, given, agent=USER, parents=[self.typed]).output
+
+
+class Takes(Flag):
+    """What completion offers after a command's name."""
+
+    NOTHING = 0
+    LINE = auto()
+    SYMBOL = auto()
+    FILE = auto()
+    PATH = auto()
+
+
+@dataclass(frozen=True)
+class Command:
+    """`act` gets the desk, and the named groups of `pattern` from the rest of the line."""
+
+    act: Callable[..., None]
+    usage: str
+    pattern: re.Pattern[str]
+    takes: Takes
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.act.__doc__ or "").split())
+
+
+def command(
+    act: Callable[..., None], usage: str = "", pattern: str = "", takes: Takes = Takes.NOTHING
+) -> Command:
+    return Command(act, usage, re.compile(pattern, re.DOTALL), takes)

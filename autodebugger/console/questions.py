@@ -1,0 +1,44 @@
+"""Questions for a person at a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from autodebugger.support.plaintext import plain
+
+pauses: list[Callable[[], AbstractContextManager[object]]] = []
+"""What draws on the terminal puts here the way to hold it still."""
+
+
+def at_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def consent() -> Callable[[str], bool] | None:
+    """The way to ask about a setting that came with the repo, if there is anybody to ask."""
+    return confirm if at_terminal() else None
+
+
+def ask(question: str) -> str:
+    """Read one line. The end of input is an empty answer."""
+    with held_still():
+        print(f"{plain(question)} ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line.endswith("\n"):
+            print(file=sys.stderr)
+    return line.strip()
+
+
+def confirm(question: str) -> bool:
+    """Only a yes is a yes."""
+    while (answer := ask(f"{question} [y/N]").lower()) not in ("y", "yes", "n", "no", ""):
+        question = "Please answer y or n."
+    return answer.startswith("y")
+
+
+@contextmanager
+def held_still() -> Iterator[None]:
+    with ExitStack() as stack:
+        for pause in pauses:
+            stack.enter_context(pause())
+        yield

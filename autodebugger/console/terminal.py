@@ -1,0 +1,108 @@
+"""The person at the terminal, or the script that reads standard output, as a job's audience."""
+
+import sys
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+
+from rich.text import Text
+
+from autodebugger.console import questions
+from autodebugger.console.evidence import ask_for_evidence
+from autodebugger.console.findings import show_findings, show_outcome
+from autodebugger.console.output import print_json, terminal
+from autodebugger.console.progress import watching
+from autodebugger.console.speech import Speech
+from autodebugger.jobs.front_end import Audience, Converse, Ending
+from autodebugger.journal.findings import Findings
+from autodebugger.session.run import Run
+from autodebugger.support.plaintext import one_line, plain
+
+_LONGEST_TITLE = 400
+
+
+class Terminal(Audience):
+    """With `as_json`, standard output gets the result and nothing else."""
+
+    via = "terminal"
+
+    def __init__(self, *, as_json: bool = False) -> None:
+        self._as_json = as_json
+        self._progress = terminal(stderr=True)
+        self._out = self._progress if as_json else terminal()
+        self._speech = Speech(self._out)
+        self._has_shown_findings = False
+        self._summed_up: Ending | None = None
+
+    @property
+    def can_answer(self) -> bool:
+        return questions.at_terminal()
+
+    def confirm(self, question: str) -> bool:
+        return questions.confirm(question)
+
+    def ask(self, question: str) -> str:
+        return questions.ask(question)
+
+    def ask_between_rounds(self, question: str) -> str | None:
+        return ask_for_evidence(question) if self.can_answer else None
+
+    def takes_follow_ups(self, *, asks: bool) -> bool:
+        return asks and not self._as_json and sys.stdout.isatty()
+
+    def take_follow_ups(self, run: Run, converse: Converse | None) -> None:
+        from autodebugger.console.prompt import take_commands  # A script needs no line editor.
+
+        take_commands(run, self._out, converse and partial(self._follow_up, run, converse))
+
+    def introduce(self, run: Run, title: str, *about: str) -> None:
+        for line, style in [(title, "bold"), *((each, "dim") for each in about)]:
+            shown = one_line(run.redactor.text(line), _LONGEST_TITLE)
+            self._progress.print(Text(shown, style), soft_wrap=True)
+        self._progress.print()
+
+    def watching(self, run: Run, *, brief: bool = False) -> AbstractContextManager[object]:
+        return watching(self._progress, run.journal, brief=brief)
+
+    def tell(self, text: str) -> None:
+        self._progress.print(text and f"\n{plain(text)}")
+
+    def speak(self, text: str, speaker: str) -> None:
+        self._speech.write(text, speaker)
+
+    def end_speech(self) -> None:
+        self._speech.end()
+
+    def show_findings(self, run: Run) -> None:
+        if not self._has_shown_findings and (run.user.confirm or not self._as_json):
+            self._has_shown_findings = True
+            show_findings(self._out, Findings.of(run.journal.events), run)
+
+    def sum_up(self, run: Run, ending: Ending) -> None:
+        before, self._summed_up, result = self._summed_up, ending, ending.result
+        # After a hang-up there is no terminal to write to, and the run is saved already.
+        with suppress(OSError):
+            if before and before.result.error == result.error:
+                self._out.print(f"Saved. `autodebugger show {result.run}` shows it.", style="dim")
+                return
+            self.show_findings(run)
+            if self._as_json:
+                print_json(result.model_dump(mode="json"))
+            elif ending.worked or result.suspects or not result.error:
+                show_outcome(self._out, Findings.of(run.journal.events), result)
+            if result.error:
+                self._progress.print(Text(f"error: {result.error}"), soft_wrap=True)
+
+    def _follow_up(self, run: Run, converse: Converse, text: str) -> None:
+        """Whatever the model says, the last line is the journal's."""
+        before = Findings.of(run.journal.events).verdict
+        with self.watching(run):
+            converse(text)
+        found = Findings.of(run.journal.events)
+        if found.verdict != before:
+            show_findings(self._out, found, run)
+            self._out.print()
+        standing = [f"Outcome: {found.outcome.replace('_', ' ')}"]
+        if commit := found.commit:
+            standing.append(f"commit {commit.commit[:7]} on {commit.branch}")
+        line = one_line(" · ".join([*standing, str(found.spending)]))
+        self._out.print(Text(line, "dim"), soft_wrap=True)

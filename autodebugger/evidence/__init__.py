@@ -1,4 +1,0 @@
-"""Recordings into suspects: contrast, value origins, experiments.
-
-May import service and codebase.
-"""

@@ -1,0 +1,63 @@
+"""The playbook's hypotheses: each says that the fault is at one statement."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from autodebugger.investigation import confidence
+from autodebugger.investigation.memory.recalling import recall
+from autodebugger.investigation.protocol import beliefs
+from autodebugger.journal.hypothesis_state import Held
+from autodebugger.localize.statements import Place
+from autodebugger.session import evidence
+from autodebugger.session.run import Run
+from autodebugger.support.errors import RefusedError
+from autodebugger.support.plaintext import one_line
+from autodebugger.tools.dispatch import Answer
+from autodebugger.tools.recording import Recorded
+
+
+def at_places(hypotheses: Iterable[Held]) -> dict[Place, Held]:
+    return {Place(held.file, held.line): held for held in hypotheses if held.file}
+
+
+def propose_first(run: Run, recorded: Answer[Recorded]) -> None:
+    """What is remembered of similar runs, and the best suspects. A resumed run has them already."""
+    offers = [
+        (memory.place, memory.statement, memory.probability, memory.event)
+        for memory in recall(run, [recorded.event], evidence.study(run))
+        if memory.place
+    ]
+    for suspect, chance in zip(recorded.value.suspects, confidence.BY_RANK, strict=False):
+        place = Place(suspect.file, suspect.line)
+        statement = f"{_claim(run, place)}: {suspect.reasons[0]}."
+        offers.append((place, statement, chance, recorded.event))
+    for place, statement, chance, parent in offers:
+        with suppress(RefusedError):  # An incident may have filled the board.
+            if place not in at_places(beliefs.ledger(run).hypotheses.values()):
+                beliefs.propose(
+                    run,
+                    statement,
+                    chance,
+                    [parent],
+                    file=place.file,
+                    line=place.line,
+                    origin="evidence" if parent == recorded.event else "memory",
+                )
+
+
+def pointed_to(run: Run, place: Place, result: str) -> Held:
+    """The hypothesis of a place that the tool result `result` points to."""
+    book = beliefs.ledger(run)
+    return at_places([*book.live, *book.in_state("confirmed")]).get(place) or beliefs.propose(
+        run,
+        f"{_claim(run, place)}.",
+        confidence.BY_RANK[0],
+        [result],
+        file=place.file,
+        line=place.line,
+        shown=True,
+    )
+
+
+def _claim(run: Run, place: Place) -> str:
+    return f"The fault is at {place}, `{one_line(evidence.study(run).code.line(place), 70)}`"

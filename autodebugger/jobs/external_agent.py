@@ -1,0 +1,126 @@
+"""A run that somebody else's agent leads, one tool call at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from autodebugger.investigation.result import Result, finish_run
+from autodebugger.investigation.toolbox import all_tools
+from autodebugger.jobs.failures import exit_status, explain
+from autodebugger.journal.events import Event
+from autodebugger.journal.facts import RunStarted, Verdict
+from autodebugger.journal.log import latest
+from autodebugger.journal.presence import withdraw_presence
+from autodebugger.session.run import Run, User
+from autodebugger.session.runs import reopen_run, start_run
+from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
+from autodebugger.support.interrupts import in_one_piece
+from autodebugger.tools.dispatch import dispatch
+from autodebugger.tools.outsiders import Outsider
+
+T = TypeVar("T")
+
+READING_PLUGINS = frozenset(
+    {"SymbolRetriever", "SourceCodeRetriever", "FindUsages", "Results", "Diagnostics", "Timeline"}
+)
+"""Their tools change nothing, and leave nothing for a later call."""
+
+
+@dataclass(frozen=True)
+class GuestAnswer:
+    """A call's redacted output and its handle; or its error, and the exit status for that."""
+
+    output: Any = None
+    handle: str = ""
+    error: str = ""
+    status: int = 0
+
+
+class Guest:
+    """Starts its run at the first call, or goes on with the run `run_id`.
+
+    An `outsider` gets stand-ins for personal values, in answers and in questions.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        command: str,
+        leader: str,
+        run_id: str = "",
+        outsider: Outsider | None = None,
+    ) -> None:
+        self._outsider = outsider
+        self.workspace = workspace
+        self._settings = settings
+        self._started = RunStarted(command=command, repo=str(workspace.repo), leader=leader)
+        self.run: Run | None = None
+        self.holds_something = False
+        """Whether a call may have left a probe, a recording or a copy for later ones."""
+        if run_id:
+            try:
+                self.run = reopen_run(workspace, settings, run_id, User())
+            except InputError:
+                self.run = None  # Its journal was deleted.
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id if self.run else ""
+
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        user: User,
+        listener: Callable[[Event], None] = lambda event: None,
+    ) -> GuestAnswer:
+        """`listener` hears the events of this call as they happen."""
+        # A verdict is on one problem, and must not be taken for a verdict on the next.
+        is_new = name == "set_problem" and (arguments.get("url") or arguments.get("curl"))
+        if is_new and self.run and latest(self.run.journal.events, Verdict):
+            with in_one_piece():
+                self.end()
+        if self.run is None:
+            self.run = start_run(self.workspace, self._settings, self._started, user)
+        run = self.run
+        run.user = replace(user, confirm=user.confirm and partial(self._ask, run, user.confirm))
+        if name in all_tools() and all_tools()[name].plugin not in READING_PLUGINS:
+            self.holds_something = True
+        run.journal.listeners.append(listener)
+        try:
+            if self._outsider:
+                arguments = self._outsider.arguments(run, name, arguments)
+            answer = dispatch(run, name, arguments, among=all_tools())
+        except Exception as error:
+            told = run.redactor.text(explain(error, run.redactor))
+            return GuestAnswer(error=self._shown(run, told), status=exit_status(error))
+        finally:
+            run.journal.listeners.remove(listener)
+        return GuestAnswer(self._shown(run, answer.output), answer.event)
+
+    def end(self) -> Result | None:
+        """Remove the run's probes, end its replicas, and write its transcript and report."""
+        run, self.run, self.holds_something = self.run, None, False
+        if run is None:
+            return None
+        try:
+            run.close()
+        finally:
+            try:
+                result = finish_run(run)
+            finally:  # An MCP server lives on, and its past runs may be resumed or deleted.
+                withdraw_presence(run.workspace.repo, run.id)
+                run.journal.close()
+        return result
+
+    def _shown(self, run: Run, data: T) -> T:
+        return self._outsider.shown(run, data) if self._outsider else data
+
+    def _ask(self, run: Run, confirm: Callable[[str], bool], question: str) -> bool:
+        if (shown := self._shown(run, question)) != question:
+            shown += "\nPersonal values are shown here as stand-ins. The real ones are used."
+        return confirm(shown)

@@ -1,0 +1,95 @@
+"""What the user chose for a job, in flags or in arguments."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from autodebugger.jobs.front_end import Audience
+from autodebugger.replica import Loan
+from autodebugger.session.run import Permission, User
+from autodebugger.settings import Consent, ModeName, Settings
+from autodebugger.support.deadline import paused
+from autodebugger.support.errors import InputError
+
+PLAYBOOK_BUDGET = 120.0
+MODEL_BUDGET = 600.0
+MAX_CALIBRATIONS = 100
+
+_LIMITS = ("max_steps", "max_tokens", "max_cost")
+
+
+@dataclass(frozen=True)
+class Choices:
+    audience: Audience = field(default_factory=Audience)
+    commit: bool = False
+    apply: bool = False
+    push: bool = False
+    yes: bool = False
+    budget: float | None = None
+    model: str | None = None
+    specialists: bool | None = None
+    mode: ModeName | None = None
+    calibrate: int | None = None
+    panel: bool = False
+    pause: bool = False
+    bisect: str | None = None
+    against: str | None = None
+    repeat: int | None = None
+    max_steps: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    replica_env: tuple[tuple[str, str], ...] = ()
+    replica_allow: tuple[str, ...] = ()
+    allowed: frozenset[Permission] = frozenset()
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and not 0 < self.budget < math.inf:
+            raise InputError(
+                f"--budget {self.budget:g} is no time to search in.", "Give seconds above 0."
+            )
+        for name in _LIMITS:
+            if (limit := getattr(self, name)) is not None and not limit > 0:
+                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {limit}.")
+        if self.calibrate is not None and not 1 <= self.calibrate <= MAX_CALIBRATIONS:
+            raise InputError(f"--calibrate takes 1 to {MAX_CALIBRATIONS}, not {self.calibrate}.")
+        Loan.of(self.replica_env, self.replica_allow)
+
+    @property
+    def asks(self) -> bool:
+        """Whether there is a person to ask, who wants to be asked."""
+        return not self.yes and self.mode != "automated" and self.audience.can_answer
+
+    @property
+    def consent(self) -> Consent | None:
+        """The way to ask about a setting that came with the repo."""
+        return self.audience.confirm if self.asks else None
+
+    @property
+    def takes_follow_ups(self) -> bool:
+        return self.audience.takes_follow_ups(asks=self.asks)
+
+    def seconds(self, settings: Settings, *, with_model: bool = False) -> float:
+        """The time to search for."""
+        return self.budget or settings.budget or (MODEL_BUDGET if with_model else PLAYBOOK_BUDGET)
+
+    def settled(self, settings: Settings) -> tuple["Choices", Settings]:
+        """The choices and the settings, made to agree. What was chosen wins."""
+        choices = replace(self, mode=self.mode or settings.mode)
+        if choices.mode == "interactive" and not choices.asks:
+            raise InputError(
+                "The interactive mode asks before each test, and there is nobody to ask.",
+                "Run it at a terminal without --yes, or use --mode automated.",
+            )
+        given = {name: getattr(self, name) for name in ("specialists", "mode", *_LIMITS)}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        return choices, settings.model_copy(update=chosen)
+
+    def user(self) -> User:
+        return User(
+            confirm=paused()(self.audience.confirm) if self.asks else None,
+            ask=paused()(self.audience.ask) if self.asks else None,
+            via=self.audience.via,
+            yes=self.yes,
+            allowed=self.allowed | {"write"} if self.commit else self.allowed,
+            replica_env=self.replica_env,
+            replica_allow=self.replica_allow,
+        )

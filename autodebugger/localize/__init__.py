@@ -1,0 +1,1 @@
+"""Fault localization: from a recording to suspects and the origins of values."""

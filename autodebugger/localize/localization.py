@@ -1,0 +1,123 @@
+"""All that is known from one recording of the failing request."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from autodebugger.codebase.files import is_test_file
+from autodebugger.localize import evidence, timing
+from autodebugger.localize.contrast import Trait, peculiar, traits
+from autodebugger.localize.flow import Flow
+from autodebugger.localize.observations import Observations
+from autodebugger.localize.origin import Slice, Step, chain, makes_its_value, origin_of
+from autodebugger.localize.ranking import Clue, Suspect, rank
+from autodebugger.localize.statements import Code, Function, Place
+from autodebugger.localize.symptom import find_symptom
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.target.client import timed_out
+from autodebugger.target.recording import Recording, Site
+
+
+class Study:
+    """Experiments and patches add to `clues` as they are tried."""
+
+    def __init__(
+        self, recording: Recording, code: Code, response: Response, expect: Expectation
+    ) -> None:
+        self.response = response
+        self.flow = flow = Flow(recording, code)
+        self.observed = Observations(flow)
+        self.clues: list[Clue] = []
+        self.about_time = True
+        if timed_out(response) and recording.request:
+            self.symptom, self.clues = timing.hang(flow)
+        elif expect.ms is not None and not response.crashed:
+            self.symptom, self.clues = timing.slowness(self.observed, response.ms)
+        else:
+            self.symptom, self.about_time = find_symptom(flow, response, expect), False
+        self.slice = Slice(flow, self.symptom.seeds, self.symptom.wrong)
+        self.clues += [
+            *evidence.what_ran(self.observed),
+            *evidence.traceback(flow, self.symptom),
+            *evidence.flow_to_symptom(self.slice, self.symptom),
+            *evidence.origins(self.slice, self.symptom),
+        ]
+
+    @property
+    def code(self) -> Code:
+        return self.flow.code
+
+    @cached_property
+    def crashed_at(self) -> frozenset[Place]:
+        return frozenset(
+            map(self.flow.place, self.symptom.traceback if self.symptom.exception else ())
+        )
+
+    def crash_operands(self, place: Place) -> list[Site]:
+        """The parts of a statement that were evaluated, and not yet used, when it raised."""
+        flow = self.flow
+        errors = [error for error in self.symptom.traceback if flow.place(error) == place][:1]
+        done = (
+            e for error in errors for e in flow.inputs[error] if flow.line[e] == flow.line[error]
+        )
+        return [flow.recording.site_of(event) for event in sorted(done)]
+
+    def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
+        own = traits(self.flow.recording, self.flow.recording.request)
+        found = list(evidence.contrasts(self.flow, peculiar([own, *failing], passing)))
+        self.clues += [*found, *evidence.beside_the_peculiar(self.observed, found)]
+
+    def suspect(self, name: str) -> bool:
+        """Take the user's word against a class or function. Returns whether it ran."""
+        found = list(evidence.named(self.observed, name))
+        self.clues += found
+        return bool(found)
+
+    def suspects(self) -> list[Suspect]:
+        return [suspect for suspect in rank(self.clues) if self._can_be_at_fault(suspect.place)]
+
+    def _can_be_at_fault(self, place: Place) -> bool:
+        statement = self.code.statement(place)
+        node = statement.node if statement else None
+        if isinstance(node, Function):
+            return bool(node.args.defaults or any(node.args.kw_defaults)) and not is_test_file(
+                place.file
+            )
+        return not is_test_file(place.file)
+
+    def function_at(self, place: Place) -> str:
+        statement = self.code.statement(place)
+        return statement.scope_name if statement else "<module>"
+
+    def events_at(self, place: Place) -> list[int]:
+        """The events of a statement's run that is nearest to the symptom, or else its last."""
+        flow, cost = self.flow, self.slice.cost
+        numbers = {flow.recording.site[seen.first] for seen in self.observed.at.get(place, ())}
+        events = [e for e, number in enumerate(flow.recording.site) if number in numbers]
+        events = [event for event in events if flow.place(event) == place]
+        nearest = min(reversed(events), key=cost.__getitem__, default=-1)
+        return [event for event in events if flow.line[event] == flow.line[nearest]]
+
+    def chain_from(self, place: Place) -> list[Step]:
+        """From a statement to the symptom, with the values on the way."""
+        flow, events = self.flow, self.events_at(place)
+        if not events:
+            return []
+        made = [event for event in events if makes_its_value(flow, event)] or events
+        start = min(reversed(made), key=self.slice.cost.__getitem__)
+        if start in self.symptom.traceback:
+            return chain(flow, origin_of(flow, start, self.symptom))
+        path = self.slice.path_from(start)
+        if path[-1] not in self.symptom.seeds and self.symptom_event is not None:
+            path.append(self.symptom_event)
+        return chain(flow, path)
+
+    def chain_to_symptom(self) -> list[Step]:
+        """From where the bad operand or wrong value was made to the symptom."""
+        if self.about_time:
+            return chain(self.flow, reversed(self.symptom.traceback))
+        event = self.symptom_event
+        return [] if event is None else chain(self.flow, origin_of(self.flow, event, self.symptom))
+
+    @property
+    def symptom_event(self) -> int | None:
+        return min(self.symptom.seeds, key=self.symptom.seeds.__getitem__, default=None)

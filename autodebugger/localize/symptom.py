@@ -1,0 +1,126 @@
+"""Where in a recording the symptom is: the exception, or the values that are wrong."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from autodebugger.codebase.files import is_test_file
+from autodebugger.localize.flow import Flow
+from autodebugger.problem.differences import MISSING, Difference, differences
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.target.recording import Value
+
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\](.*)")
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+
+
+@dataclass
+class Symptom:
+    summary: str
+    seeds: dict[int, float]
+    """The events to follow back from, each with how far it is from the symptom itself."""
+    traceback: list[int] = field(default_factory=list)
+    """The exception's events, innermost first, and then those of what it was raised from."""
+    differences: list[Difference] = field(default_factory=list)
+    wrong: frozenset[int] = frozenset()
+    """The values that hold a wrong part of the answer."""
+    lost: frozenset[int] = frozenset()
+    """The values that hold a part that the answer lacks."""
+    exception: str = ""
+    """The type of the exception, for a crash."""
+    dependency: str = ""
+    """Where an installed package raised it, as `package/file.py:LINE in NAME`."""
+
+
+def find_symptom(flow: Flow, response: Response, expect: Expectation) -> Symptom:
+    errors = [event for event in flow.recording.errors if event in flow.recording.request]
+    failed = response.crashed or (response.status >= 400 and expect.status != response.status)
+    escaped = [event for event in errors if _escapes(flow, event)]
+    if errors and (response.crashed or (failed and escaped)):
+        return _crash(flow, max(escaped or errors))
+    found = differences(response, expect)
+    seeds = _answer_events(flow)
+    seeds |= {e: 0.3 for e in escaped[-1:] if is_test_file(flow.place(e).file)}  # An assertion.
+    wrong: set[int] = set()
+    lost: set[int] = set()
+    values = flow.recording.values
+    for difference in found[:20]:
+        exact = {n for n, value in enumerate(values) if _is(value, difference.got)}
+        request = reversed(flow.recording.request)
+        if (last := next((e for e in request if flow.value[e] in exact), None)) is not None:
+            seeds[last] = 0.0
+        wrong |= (
+            exact if len(str(difference.got)) > 1 and difference.got not in (True, False) else set()
+        )
+        for got, wanted in difference.fragments()[:10]:
+            wrong |= _holding(values, got, unless=wanted)
+            lost |= _holding(values, wanted, unless=got)
+    summary = "; ".join(map(str, found[:3])) or expect.missed_by(response) or f"got {response}"
+    return Symptom(summary, seeds, [], found, frozenset(wrong), frozenset(lost - wrong))
+
+
+def _escapes(flow: Flow, event: int) -> bool:
+    """Whether an exception left the repo's code for good."""
+    recording = flow.recording
+    kind, call = recording.site_of(event).kind, recording.call[event]
+    return kind == "raise" and call >= 0 and recording.calls[call][1] < 0
+
+
+def _crash(flow: Flow, last: int) -> Symptom:
+    errors = flow.recording.errors
+    frames = [last]
+    while earlier := [event for event in flow.inputs[frames[-1]] if event in errors]:
+        frames.append(earlier[-1])
+    own = [event for event in frames if flow.same(event, last)]
+    causes = [event for event in frames if event not in own]
+    traceback = [*reversed(own), *reversed(causes)]
+    seeds = {event: 1.0 + 0.7 * depth for depth, event in enumerate(reversed(own))}
+    seeds |= {own[-1]: 0.0} | ({causes[-1]: 0.3} if causes else {})
+    error = flow.shown(last)
+    summary = f"{error.text} at {flow.place(own[-1])}"
+    installed = _INSTALLED.search(errors[own[-1]][1])
+    dependency = installed[1] if installed else ""
+    summary += f", raised in {dependency}" * bool(dependency)
+    return Symptom(summary, seeds, traceback, exception=error.type, dependency=dependency)
+
+
+def _answer_events(flow: Flow) -> dict[int, float]:
+    """What the repo's code handed to the framework or a test; else the last thing it did."""
+    recording = flow.recording
+    in_tests = {number for number, site in recording.sites.items() if is_test_file(site.file)}
+    handed = [
+        event
+        for event, call in recording.receivers.items()
+        if event in recording.request
+        and recording.site[event] not in in_tests
+        and (call < 0 or recording.calls[call][0] in in_tests)
+    ]
+    seeds = dict.fromkeys(handed[-50:], 2.0)
+    bulky = [event for event in seeds if flow.inputs[event] and flow.value[event]]
+    if last := bulky[-1:] or recording.request[-1:]:
+        seeds[last[0]] = 1.0
+    return seeds
+
+
+def _is(value: Value, data: Any) -> bool:
+    if data is MISSING or isinstance(data, dict | list):
+        return False
+    return value.text == repr(data) or (isinstance(data, str) and value.plain == data)
+
+
+def _holding(values: list[Value], fragment: str, unless: str) -> set[int]:
+    """The values that show `fragment`, other than as a part of `unless`."""
+    fragment = fragment.strip()
+    if _NUMBER.fullmatch(fragment):
+        whole = re.compile(rf"(?<![\d.]){re.escape(fragment.lstrip('0') or '0')}(?!\d)")
+        if len(fragment.lstrip("0")) < 2:
+            return set()
+        return {n for n, value in enumerate(values) if whole.search(_text(value))}
+    if len(fragment) < 2:
+        return set()
+    hides = unless if fragment in unless else "\0"
+    return {n for n, value in enumerate(values) if fragment in _text(value).replace(hides, "")}
+
+
+def _text(value: Value) -> str:
+    return value.plain if isinstance(value.plain, str) else value.text

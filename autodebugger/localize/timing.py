@@ -1,0 +1,106 @@
+"""Where a slow request's time goes, and where a hanging one waits."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from autodebugger.localize.flow import Flow
+from autodebugger.localize.observations import Observations
+from autodebugger.localize.ranking import Clue
+from autodebugger.localize.statements import Place
+from autodebugger.localize.symptom import Symptom
+
+_REPEATED = 10
+_LEAST_SHARE = 0.02
+
+
+def stack_at(flow: Flow, event: int) -> list[int]:
+    """The statements that were running at an event, innermost first."""
+    recording = flow.recording
+    entered = {
+        recording.call[e]: e
+        for e in recording.request
+        if flow.line[e] == e and recording.site_of(e).kind == "enter"
+    }
+    stack = [flow.line[event]]
+    while (enter := entered.pop(recording.call[stack[-1]], None)) is not None and flow.inputs[
+        enter
+    ]:
+        stack.append(flow.inputs[enter][0])
+    return stack
+
+
+def hang(flow: Flow) -> tuple[Symptom, list[Clue]]:
+    """The request had not ended when the recording did."""
+    stack = stack_at(flow, len(flow.recording) - 1)
+    waits = flow.recording.waiting > 0.5
+    verb = f"waits for {flow.recording.waiting:.1f} s" if waits else "is still running"
+    clues = [
+        Clue(
+            flow.place(event),
+            "time",
+            0.7**depth,
+            f"the request {verb} {'below' if depth else 'here'}",
+        )
+        for depth, event in enumerate(stack)
+    ]
+    seeds = {event: float(depth) for depth, event in enumerate(stack)}
+    return Symptom(f"it never answers: it {verb} at {flow.place(stack[0])}", seeds, stack), clues
+
+
+def slowness(observed: Observations, ms: float) -> tuple[Symptom, list[Clue]]:
+    flow, recording = observed.flow, observed.flow.recording
+    seconds: defaultdict[Place, float] = defaultdict(float)
+    last: dict[Place, int] = {}
+    for number, spent in recording.seconds.items():
+        seen = observed.by_number.get(number)
+        if seen and seen.site.kind != "enter":  # Before a call begins, the time is its caller's.
+            place = flow.place(seen.last)
+            seconds[place] += spent
+            last[place] = max(seen.last, last.get(place, 0))
+    if not seconds:
+        return Symptom(f"it takes {ms:.0f} ms, none of it in the repo's code", {}), []
+    total = sum(seconds.values())
+    worst = max(seconds, key=seconds.__getitem__)
+    stack = stack_at(flow, last[worst])
+    clues = [
+        Clue(place, "time", spent / total, _time_spent(observed, place, spent, total))
+        for place, spent in seconds.items()
+        if spent / total >= _LEAST_SHARE
+    ]
+    clues += _repeaters(observed, stack, seconds[worst] / total)
+    summary = (
+        f"it takes {ms:.0f} ms; at {worst}, {_time_spent(observed, worst, seconds[worst], total)}"
+    )
+    return Symptom(summary, {event: float(n) for n, event in enumerate(stack)}, stack), clues
+
+
+def runs_of(observed: Observations, place: Place) -> int:
+    """How often a statement ran in the last request, dropped events included."""
+    recording = observed.flow.recording
+    seen = observed.statements.get(place)
+    return recording.hits.get(recording.site[seen.first], 0) if seen else 0
+
+
+def _time_spent(observed: Observations, place: Place, spent: float, total: float) -> str:
+    runs = runs_of(observed, place)
+    each = f", in {runs:,} runs of {1000 * spent / runs:.2g} ms" if runs > 1 else ""
+    if each and observed.flow.recording.cut_short:
+        each = f", in at least {runs:,} runs"
+    return f"{1000 * spent:.0f} ms ({spent / total:.0%}) is spent{each}"
+
+
+def _repeaters(observed: Observations, stack: list[int], share: float) -> Iterator[Clue]:
+    """The outermost statement that repeats the slow one, such as a query in a loop."""
+    flow = observed.flow
+    slow = flow.place(stack[0])
+    runs = runs_of(observed, slow)
+    if runs < _REPEATED:
+        return
+    for event in stack:
+        statement = flow.statement(event)
+        for above in (statement, *statement.ancestors()) if statement else ():
+            if 0 < runs_of(observed, above.place) <= runs // _REPEATED:
+                times = f"at least {runs:,}" if flow.recording.cut_short else f"{runs:,}"
+                reason = f"it repeats {slow} {times} times, which takes {share:.0%} of the time"
+                yield Clue(above.place, "time", 0.9 * share, reason)
+                return

@@ -1,0 +1,187 @@
+"""Requests near a given one: other values, lengths and order."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from autodebugger.problem.exchange import Request
+
+MAX_NEIGHBOURS = 150
+_MAX_BODY = 100_000
+_PIECES = re.compile(r"\d+|[^\W\d]+|\s+|.", re.DOTALL)
+
+Parts = dict[str, Any]
+"""A request as data: its path segments, its query pairs and its body."""
+Path = tuple[Any, ...]
+
+
+def neighbours(request: Request, others: Sequence[Request] = ()) -> list[Request]:
+    """Each differs from `request` in one value, or from one of `others` by one of its values."""
+    parts, donors = _parts(request), [_parts(other) for other in others]
+    ways = [
+        _each(
+            request,
+            parts,
+            path,
+            chain(_borrowed(donors, path), _varied(path, value, _smaller, _other)),
+        )
+        for path, value in _walk(parts)
+    ]
+    for other, donor in zip(others, donors, strict=True):
+        borrowed = (_each(other, donor, p, _borrowed([parts], p)) for p, _ in _walk(donor))
+        ways += [islice(chain(*borrowed), 8), iter(variations(other))]
+    mixed = (found for row in zip_longest(*ways) for found in row if found)
+    known = {request, *others}
+    return [found for found in dict.fromkeys(mixed) if found not in known][:MAX_NEIGHBOURS]
+
+
+def variations(request: Request) -> list[Request]:
+    """A few that are much like `request`, and so will most likely work if it does."""
+    parts = _parts(request)
+    ways = (_each(request, parts, path, _varied(path, v, _other)) for path, v in _walk(parts))
+    return [found for row in islice(zip_longest(*ways), 10) for found in row if found][:10]
+
+
+def shrink(
+    request: Request, fails: Callable[[list[Request]], list[bool]], rounds: int = 12
+) -> Request:
+    """The smallest request found that `fails` accepts. It is asked about many at a time."""
+    for _ in range(rounds):
+        parts = _parts(request)
+        options = (
+            _each(request, parts, path, _varied(path, value, _smaller))
+            for path, value in _walk(parts)
+        )
+        smaller = sorted((o for o in set(chain(*options)) if _size(o) < _size(request)), key=_size)
+        smaller = smaller[:: max(1, len(smaller) // 40)]
+        still = [option for option, failed in zip(smaller, fails(smaller), strict=True) if failed]
+        if not still:
+            break
+        request = still[0]
+    return request
+
+
+def _size(request: Request) -> tuple[int, str, bytes]:
+    return len(request.path) + len(request.body), request.path, request.body
+
+
+def _parts(request: Request) -> Parts:
+    path, _, query = request.path.partition("?")
+    parts: Parts = {"path": tuple(map(unquote, path.split("/"))), "query": _pairs(query)}
+    kind, text = request.header("Content-Type") or "", request.body.decode(errors="replace")
+    if len(text) > _MAX_BODY or text.encode() != request.body or "multipart" in kind or not text:
+        return parts
+    try:
+        return parts | {"json": json.loads(text)}
+    except (ValueError, RecursionError):
+        return parts | ({"form": _pairs(text)} if "urlencoded" in kind else {"text": text})
+
+
+def _pairs(query: str) -> dict[tuple[str, int], str]:
+    pairs: dict[tuple[str, int], str] = {}
+    for name, value in parse_qsl(query, keep_blank_values=True):
+        pairs[name, sum(name == other for other, _ in pairs)] = value
+    return pairs
+
+
+def _request(like: Request, parts: Parts) -> Request:
+    query, form = (
+        urlencode([(k[0], v) for k, v in parts.get(n, {}).items()]) for n in ("query", "form")
+    )
+    path = "/".join(quote(segment, safe=":@,;=+") for segment in parts["path"])
+    body = json.dumps(parts["json"]) if "json" in parts else parts.get("text", form)
+    changed = body.encode() if len(parts) > 2 else like.body
+    return replace(like, path=path + f"?{query}" * bool(query), body=changed)
+
+
+def _walk(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if path and path != ("path",) and (path[0] != "path" or data):
+        yield path, data
+    if isinstance(data, dict | list | tuple) and len(path) < 8:
+        for key, value in islice(data.items() if isinstance(data, dict) else enumerate(data), 20):
+            yield from _walk(value, (*path, key))
+
+
+def _each(like: Request, parts: Parts, path: Path, values: Iterator[Any]) -> Iterator[Request]:
+    for value in values:
+        if value or path[0] != "path":
+            yield _request(like, _put(parts, path, value))
+
+
+def _varied(path: Path, value: Any, *ways: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
+    """A word of the path is most likely the route, and changing that only gives a 404."""
+    is_route = path[0] == "path" and value.replace("_", "").replace("-", "").isalpha()
+    return chain(*(way(value) for way in ways if not is_route))
+
+
+def _put(data: Any, path: Path, value: Any) -> Any:
+    if not path:
+        return value
+    copy: Any = dict(data) if isinstance(data, dict) else list(data)
+    copy[path[0]] = _put(data[path[0]], path[1:], value)
+    return copy
+
+
+def _borrowed(donors: Sequence[Parts], path: Path) -> Iterator[Any]:
+    for donor in donors:
+        for other, value in _walk(donor):
+            if other == path and not isinstance(value, dict):
+                yield value
+
+
+def _smaller(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict):
+        yield from ({k: v for k, v in value.items() if k != key} for key in islice(value, 20))
+    elif isinstance(value, list):
+        yield from _without_a_run(value)
+    elif isinstance(value, str):
+        lines, words = value.splitlines(keepends=True), re.findall(r"\S+\s*", value)
+        levels = (
+            _without_a_run(level) for level in (lines, words, _PIECES.findall(value)) if level[1:]
+        )
+        rows = zip_longest(*levels, _other(value))
+        yield from ("".join(kept) for row in rows for kept in row if kept is not None)
+
+
+def _without_a_run(items: list[Any]) -> Iterator[list[Any]]:
+    size = max(1, len(items) // 2)
+    while size and items:
+        for start in islice(range(0, len(items), size), 24):
+            yield items[:start] + items[start + size :]
+        size //= 2
+
+
+def _other(value: Any) -> Iterator[Any]:
+    if isinstance(value, bool):
+        yield not value
+    elif isinstance(value, int | float):
+        yield from (value + 1, value - 1, value * 2, value // 2, 0, value * 10, -value, 1)
+    elif isinstance(value, list) and value:
+        yield from (value[::-1], value + value[:1], value[1:] + value[:1], [])
+    elif isinstance(value, str) and value:
+        numbers = list(islice(re.finditer(r"\d+", value), 10))
+        for change in range(8):
+            for number in (n for n in numbers if len(n[0]) < 19):
+                new = str(list(_other(int(number[0])))[change]).zfill(
+                    len(number[0]) * (number[0][0] == "0")
+                )
+                yield value[: number.start()] + new + value[number.end() :]
+            if change == 1:
+                words = value.split(" ")
+                yield from (value.lower(), value.upper(), " ".join(words[::-1]), f"{value} {value}")
+                yield from (
+                    f" {value}",
+                    f"{value} ",
+                    f"x{value}",
+                    f"{value}x",
+                    value[1:],
+                    value[:-1],
+                    "",
+                )
+                for number in numbers[:2]:
+                    head, tail = value[: number.start()], value[number.end() :]
+                    yield from (head + new + tail for new in ("", "x", f"{number[0]}.5"))

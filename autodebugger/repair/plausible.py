@@ -1,0 +1,222 @@
+"""Chooses among the patches that pass, by how they treat neighbouring requests."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from autodebugger.localize.baseline import Survey, crashes_alike
+from autodebugger.localize.experiments import runnable
+from autodebugger.localize.localization import Study
+from autodebugger.localize.ranking import Clue
+from autodebugger.localize.statements import Place
+from autodebugger.problem.exchange import Request, Response
+from autodebugger.repair.search import Survivor
+from autodebugger.repair.templates import USUAL, Candidate
+from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trials import Outcome, Trial
+
+MAX_CONTENDERS = 24
+_PER_PLACE = 6
+_TRACED = 18
+_CLOSE_RIVAL = 0.6
+"""A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
+_CLOSE_FOR_A_CRASH = 0.7
+"""Many edits make a crash go, each with an answer of its own, so there a rival must be closer."""
+_ELSEWHERE = 0.75
+"""One with this share in another function leaves the place of the fault in doubt."""
+_BY_LUCK = 0.5
+
+
+@dataclass(frozen=True)
+class Contender:
+    survivor: Survivor
+    answers: list[Response]
+    """To the neighbours."""
+    changed: float
+    """The share of the neighbours that did not crash, and that it answers otherwise."""
+    mended: float
+    """The share of those that crashed like the repro, and no longer do."""
+    disables: bool
+    """Whether it leaves lines of its function unreached that working requests used to reach."""
+    disturbed: float
+    """Of the requests that it answers as before, the share where a function returns otherwise."""
+    of_crash: bool
+
+    @property
+    def merit(self) -> float:
+        """Mend the neighbours that fail alike, and leave the others as they are."""
+        if self.of_crash:
+            conduct = (0.3 + 0.7 * self.mended) * (
+                0.5 * (1 - self.changed) ** 2 if self.changed else 1
+            )
+        else:
+            conduct = 1.0 - 0.7 * self.changed
+        conduct *= (0.5 if self.disables else 1.0) * (1 - 0.9 * self.disturbed)
+        return self.survivor.promise * max(conduct, 0.01)
+
+
+@dataclass(frozen=True)
+class Dispute:
+    """One request that tells the best patch from its rivals."""
+
+    request: Request
+    index: int
+    answers: list[Response]
+    """The different answers, the best patch's first."""
+
+
+def contenders(
+    lab: Lab, study: Study, survivors: Sequence[Survivor], survey: Survey
+) -> tuple[list[Contender], list[Survivor]]:
+    """Best first, and then those that the deadline left no time to compare.
+
+    A patch that makes a neighbour crash or hang is left out.
+    """
+    setup, given = lab.scenario.setup, [each.request for each in lab.scenario.passing]
+    seconds = 1 + lab.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
+    working = [
+        r for r, answer in zip(survey.requests, survey.answers, strict=True) if not answer.crashed
+    ]
+
+    def trials(candidate: Candidate) -> tuple[Trial, Trial]:
+        edits = [runnable(edit) for edit in candidate.edits]
+        fresh = lab.can_import and study.observed.ran_at_import(candidate.place)
+        traced = (*setup, *given, *working[:_TRACED])
+        return (
+            Trial((*setup, *survey.requests), edits, seconds, fresh),
+            Trial(traced, edits, 10 * seconds, fresh, scout=candidate.place.file),
+        )
+
+    likeliest = _likeliest(survivors)
+    planned = [trials(survivor.candidate) for survivor in likeliest]
+    unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
+    twice = ((trial, trial) for trial in unedited.values())  # To see what varies by itself.
+    ran = lab.run_in_time(chain(*twice, *planned))
+    compared = len(ran) // 2 - len(unedited)
+    if compared <= 0:
+        return [], likeliest
+    outcomes = iter(ran)
+    controls = {key: (next(outcomes), next(outcomes)) for key in unedited}
+    found = []
+    for survivor, (_, traced) in zip(likeliest[:compared], planned, strict=False):
+        answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
+        before, again = controls[traced.scout, traced.fresh]
+        pairs = list(zip(survey.answers, answers, strict=True))
+        if any(new.crashed and not old.crashed for old, new in pairs):
+            continue
+        changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
+        mended = [not new.crashed for old, new in pairs if crashes_alike(old, lab)]
+        disables = _disables(survivor.candidate, study, before, now)
+        shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
+        disturbed = _disturbed(before, again, now)
+        found.append(Contender(survivor, answers, *shares, disables, disturbed, lab.answer.crashed))
+    return sorted(found, key=lambda contender: -contender.merit), likeliest[compared:]
+
+
+def may_rival(survivor: Survivor, contender: Contender) -> bool:
+    """Whether a patch that was not compared could have come close. Merit is at most promise."""
+    return survivor.promise >= _CLOSE_RIVAL * contender.merit
+
+
+def _likeliest(survivors: Sequence[Survivor]) -> list[Survivor]:
+    """A statement where almost any edit passes must not crowd the others out."""
+    alone = {each.candidate.edits for each in survivors}
+    taken: Counter[Place] = Counter()
+    chosen = []
+    for each in sorted(survivors, key=lambda each: (-each.promise, each.candidate.edits)):
+        candidate = each.candidate
+        needless = "+" in candidate.template and any((edit,) in alone for edit in candidate.edits)
+        if not needless and taken[candidate.place] < _PER_PLACE:
+            taken[candidate.place] += 1
+            chosen.append(each)
+    return chosen[:MAX_CONTENDERS]
+
+
+def _disables(candidate: Candidate, study: Study, before: Outcome, now: Outcome) -> bool:
+    """Whether a line of the patched function that requests reached is now reached by none."""
+    statement = study.code.statement(candidate.place)
+    if statement is None or statement.function is None:
+        return False
+    source, function = study.code.module(candidate.place.file).source, statement.function.node
+    kept = set(chain(*before.lines)) & {*range(function.lineno, (function.end_lineno or 0) + 1)}
+    moved = dict.fromkeys(kept, 0)
+    for edit in candidate.edits:
+        old = source.text[edit.start : edit.end]
+        for line in list(moved):
+            if source.offset(line) >= edit.end:
+                moved[line] += edit.new.count("\n") - old.count("\n")
+            elif source.offset(line + 1) > edit.start:
+                del moved[line]
+    return not {line + by for line, by in moved.items()} <= set(chain(*now.lines))
+
+
+def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
+    """A patch that passes by luck changes values in sound requests too, and those get masked."""
+    runs = zip(
+        before.answers, now.answers, before.returned, again.returned, now.returned, strict=False
+    )
+    lost = [
+        not set(old) & set(twice) <= set(new)
+        for was, answer, old, twice, new in runs
+        if answer.same_as(was)
+    ]
+    return sum(lost) / max(1, len(lost))
+
+
+def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
+    """The shortest request on which the close rivals split most, if there is one."""
+    share = _CLOSE_FOR_A_CRASH if ranked and ranked[0].of_crash else _CLOSE_RIVAL
+    close = [each for each in ranked if each.merit >= share * ranked[0].merit]
+    disputes = []
+    for index, request in enumerate(survey.requests):
+        answers: list[Response] = []
+        for answer in (each.answers[index] for each in close):
+            if not answer.crashed and not any(answer.same_as(other) for other in answers):
+                answers.append(answer)
+        if len(answers) > 1:
+            disputes.append(Dispute(request, index, answers))
+    return min(
+        disputes,
+        key=lambda d: (-len(d.answers), len(d.request.path + str(d.request.body))),
+        default=None,
+    )
+
+
+def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
+    for each in ranked:
+        candidate = each.survivor.candidate
+        strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / USUAL) ** 0.5
+        yield Clue(candidate.place, "patch", strength, "a patch here passes")
+
+
+def _is_another_cause(other: Candidate, best: Candidate, study: Study) -> bool:
+    """Not a far rarer edit, the same kind a step away, or handling an exception further out."""
+    owners = {(each.place.file, study.function_at(each.place)) for each in (other, best)}
+    frames = [*map(study.flow.place, study.symptom.traceback)] if study.symptom.exception else []
+    further_out = frames[:1] == [best.place] and other.place in frames
+    outdone = other.weight < _ELSEWHERE * best.weight
+    return len(owners) > 1 and other.why != best.why and not (further_out or outdone)
+
+
+def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> str:
+    """Why the best patch may fit only these requests, though no rival disagrees; else empty."""
+    best, candidate = ranked[0], ranked[0].survivor.candidate
+    function = study.function_at(candidate.place).rpartition(".")[2]
+    close = (each.survivor.candidate for each in ranked if each.merit >= _ELSEWHERE * best.merit)
+    for other in close:
+        if _is_another_cause(other, candidate, study):
+            return f"Another patch at {other.place} does as well, so the fault may be there."
+    # Mending state that requests share changes values in the sound ones too.
+    lucky = best.disturbed > _BY_LUCK and not study.flow.recording.starts[1:]
+    if candidate.weight <= USUAL or lucky or best.disables:
+        return "The edit is an unusual one, so it may fit only these requests."
+    if best.of_crash and best.changed:
+        return "It also changes the answers to similar requests that did not crash."
+    if not best.answers and not passing:
+        return "There is no other request to try it on; --passing gives one."
+    if any(answer.crashed and answer.text.endswith(f" in {function}") for answer in best.answers):
+        return f"Similar requests still crash in {function}, so it may be only half of the fix."
+    if best.mended < 1:
+        return "Some similar requests still crash alike, so it may be only half of the fix."
+    return ""

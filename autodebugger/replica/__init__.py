@@ -1,0 +1,10 @@
+"""Replicas: confined, throw-away copies of the service, where everything experimental runs.
+
+`inside/`, `supervisor/` and `warden.py` run in other processes, and use the standard library only.
+"""
+
+from autodebugger.replica.confinement import Loan, gaps
+from autodebugger.replica.instance import Replica
+from autodebugger.replica.tree_snapshot import Blueprint
+
+__all__ = ["Blueprint", "Loan", "Replica", "gaps"]

@@ -1,0 +1,176 @@
+"""The unpatched replica: which start shows the symptom, and what it answers."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+from autodebugger.problem.exchange import Expectation, Response, Scenario
+from autodebugger.replica import Blueprint
+from autodebugger.replica.instance import again_if_killed
+from autodebugger.replica.observation import Observed, differences, observe_all
+from autodebugger.support.deadline import carried
+from autodebugger.support.errors import ReplicaError
+
+_CUT_OFF = re.compile(r"denied|may not|readonly|connect|resol|OperationalError", re.IGNORECASE)
+_LOGIN = re.compile(r"(log|sign)[-_]?in\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Start:
+    """What one unpatched replica answered to a scenario."""
+
+    blueprint: Blueprint
+    setup: list[Observed]
+    repro: Observed
+    passing: list[Observed]
+    import_roots: tuple[str, ...]
+    moved_port: bool
+    loaded_original: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The start that patches are compared with."""
+
+    start: Start
+    confirmed: bool
+    """Whether it shows the symptom."""
+    detail: str
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.start.blueprint
+
+    @property
+    def repro(self) -> Response:
+        return self.start.repro.response
+
+    @property
+    def passing(self) -> list[Response]:
+        return [seen.response for seen in self.start.passing]
+
+    @property
+    def timeout(self) -> float:
+        """How long to wait for a patched replica, before calling it a hang."""
+        answers = [self.repro, *self.passing, *(seen.response for seen in self.start.setup)]
+        slowest = max((answer.ms for answer in answers if answer.status), default=0.0)
+        return min(self.blueprint.settings.request_timeout, 10.0 + slowest / 100)
+
+
+def try_starts(blueprint: Blueprint, scenario: Scenario) -> list[Start]:
+    """Play the scenario with the copied data and, where it has `setup`, without it as well."""
+    blueprints = [blueprint]
+    if scenario.setup and blueprint.contents.data:
+        blueprints.append(blueprint.without_data())
+    with ThreadPoolExecutor() as pool:
+        plays = [
+            pool.submit(carried(again_if_killed), partial(_play, each, scenario))
+            for each in blueprints
+        ]
+    started = [play for play in plays if not isinstance(play.exception(), ReplicaError)]
+    return [play.result() for play in started or plays]
+
+
+def choose(
+    starts: list[Start], scenario: Scenario, live: Response | None, exception: str = ""
+) -> Baseline:
+    """Keep the start that shows the symptom. `exception` names the one that was seen live."""
+
+    def merit(start: Start) -> tuple[bool, int, int]:
+        passing = zip(scenario.passing, start.passing, strict=True)
+        return (
+            not _unlike(start, scenario.expect, live, exception),
+            sum(seen.response.status in range(200, 400) for seen in start.setup),
+            sum(check.expect.met_by(seen.response) for check, seen in passing),
+        )
+
+    # Of equals the last wins, since the copied data has had the setup once already.
+    best = max(reversed(starts), key=merit)
+    how = ""
+    if len(starts) > 1:
+        how = f", started {'with' if best.blueprint.contents.data else 'without'} the copied data,"
+    if unlike := _unlike(best, scenario.expect, live, exception):
+        return Baseline(best, False, f"The unpatched replica{how} {unlike}")
+    symptom = f"{best.repro.response}"
+    if best.repro.exception:
+        symptom = f"{best.repro.response.status} from {best.repro.exception}"
+    like = "as the live service does" if live else "which is wrong; no live answer is at hand"
+    return Baseline(best, True, f"The unpatched replica{how} answers {symptom}, {like}.")
+
+
+def _play(blueprint: Blueprint, scenario: Scenario) -> Start:
+    timeout = blueprint.settings.request_timeout
+    with blueprint.start(runtime=False) as replica:
+        setup = observe_all(replica, scenario.setup, timeout)
+        requests = [scenario.repro, *(check.request for check in scenario.passing)]
+        repro, *passing = observe_all(replica, requests, timeout)
+        notes = replica.notes()
+    return Start(
+        blueprint,
+        setup,
+        repro,
+        passing,
+        tuple(dict.fromkeys(notes.import_roots)),
+        notes.moved_port,
+        tuple(notes.loaded_original),
+    )
+
+
+def _unlike(start: Start, expect: Expectation, live: Response | None, exception: str) -> str:
+    """Say how a start fails to show the symptom; empty when it shows it."""
+    seen, got = start.repro, start.repro.response
+    for each in (seen, *start.setup):
+        if _crashed_by_confinement(each):
+            return f"cannot serve these requests confined. {each.refusal}"
+    if start.loaded_original:
+        return (
+            f"ran {start.loaded_original[0]} from the real repo, where no patch can reach it. "
+            "Load it by a path that is relative to the code."
+        )
+    if live and _turned_away(got) and not _turned_away(live):
+        return (
+            f"answers {got.status}, but the live service answers {live.status}: it does not know "
+            "the login. Start the service with a fixed secret key, and keep its sessions in a "
+            "database that the replica has."
+        )
+    if live and expect == Expectation() and not live.crashed:
+        # Nobody has said what is wrong in the answer, so all of it has to match.
+        if not got.same_as(live):
+            return f"answers {got}, but the live service answers {live}. {_next_step(start)}"
+    elif expect.met_by(got):
+        return f"answers {got}, which is not the symptom. {_next_step(start)}"
+    if live and not _wrong_in_the_same_way(got, live, expect):
+        return f"answers {got}, but the live service answers {live}.{seen.evidence}"
+    if exception and seen.exception not in ("", exception.rpartition(".")[2]):
+        return f"raises {seen.exception}, but the live service raises {exception}.{seen.evidence}"
+    return ""
+
+
+def _crashed_by_confinement(seen: Observed) -> bool:
+    """From outside, that looks like the bug. But a real crash may also try to report itself."""
+    raised = seen.traceback.rpartition("\n")[2]
+    return bool(seen.response.crashed and seen.refusal and (not raised or _CUT_OFF.search(raised)))
+
+
+def _turned_away(response: Response) -> bool:
+    headers = {name.lower(): value for name, value in response.headers}
+    return response.status in (401, 403) or bool(_LOGIN.search(headers.get("location", "")))
+
+
+def _next_step(start: Start) -> str:
+    return start.repro.refusal or (
+        "If the bug needs earlier requests, give them as `setup` in a problem file; "
+        "if the files changed since the service started, restart it."
+    )
+
+
+def _wrong_in_the_same_way(got: Response, live: Response, expect: Expectation) -> bool:
+    """Times and generated ids differ between any two answers, so compare what is wrong in them."""
+    if got.status != live.status:
+        return False
+    if got.crashed or expect.json is None:
+        return True
+    right = json.loads(expect.json)
+    return set(differences(got.content(), right)) == set(differences(live.content(), right))

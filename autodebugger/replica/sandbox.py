@@ -1,0 +1,248 @@
+"""One copy of the tree with its own temp folder and ports, and the confined processes in it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from autodebugger.replica import confinement, landlock
+from autodebugger.replica.confinement import Loan
+from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
+from autodebugger.replica.start_command import REPO, Command, fill
+from autodebugger.support.programs import end_tree, start
+
+WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovider")
+"""With these, pytest reports each test in the notes."""
+PORTS = 16
+MAX_OUTPUT_BYTES = 2**18
+_SIGKILL = 9
+_DEVICES = (Path("/dev/null"), Path("/dev/zero"))
+
+
+@dataclass
+class Notes:
+    """What the Python processes of a sandbox reported. Paths are relative to the repo."""
+
+    loaded: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each source file that was run from the copy."""
+    loaded_original: list[str] = field(default_factory=list)
+    """Source files that were run from the real repo instead."""
+    refused: list[tuple[str, str]] = field(default_factory=list)
+    """What was refused, oldest first: an action such as `write to`, and its target."""
+    databases: list[tuple[str, str, int, str]] = field(default_factory=list)
+    """In a dry run, the kind, host, port and name of each database that was asked for."""
+    import_roots: list[str] = field(default_factory=list)
+    """The folders that an editable install puts on the import path."""
+    moved_port: bool = False
+    """Whether the service asked for the live port, whatever its command said."""
+    tests: dict[str, str] = field(default_factory=dict)
+    """Each test that pytest finished, with why it failed; empty if it passed."""
+
+
+@dataclass(frozen=True)
+class Process:
+    """A confined command, under the warden that ends it."""
+
+    warden: subprocess.Popen[bytes]
+    log: Path
+
+    def output(self, since: int = 0) -> str:
+        """The end of what it wrote to standard output and standard error, after `since` bytes."""
+        with self.log.open("rb") as log:
+            log.seek(max(since, log.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+            return log.read(MAX_OUTPUT_BYTES).decode(errors="replace")
+
+    def wait(self, timeout: float) -> int | None:
+        """Its exit status, or `None` if it is still running."""
+        with suppress(subprocess.TimeoutExpired):
+            return self.warden.wait(timeout)
+        return None
+
+    def was_killed(self, timeout: float = 0) -> bool:
+        """Whether SIGKILL ended it, or its warden. A crash of its own ends it otherwise."""
+        return self.wait(timeout) in (-_SIGKILL, 128 + _SIGKILL)
+
+    def finish(self, timeout: float, abandoned: threading.Event) -> int | None:
+        """`wait`, which raises as soon as nobody wants the result."""
+        deadline = time.monotonic() + timeout
+        while (status := self.wait(0.05)) is None and time.monotonic() < deadline:
+            if abandoned.is_set():
+                raise CancelledError
+        return status
+
+    def stop(self) -> None:
+        if self.warden.stdin:
+            self.warden.stdin.close()
+        if self.warden.wait() < 0:  # It was killed, and could not end what it had started.
+            end_tree(self.warden)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What all the sandboxes of one service have in common."""
+
+    repo: Path
+    live_port: int
+    environments: tuple[Path, ...]
+    command: Command
+    loan: Loan
+    bytecode: Path
+    memory: int
+    """The bytes that each process may take."""
+    access: Mapping[str, Access] = field(default_factory=dict)
+    """Which databases are open at each allowed endpoint. With no live service, all are."""
+    dry_run: bool = False
+    """Whether connections reach no server, and only show which database they are for."""
+    running: list[Process] = field(default_factory=list)
+
+
+class Sandbox:
+    """Its processes may write under `folder` alone, and connect to `ports` and what was lent."""
+
+    def __init__(self, origin: Origin, folder: Path, cleanup: ExitStack) -> None:
+        self.origin = origin
+        self.folder = folder
+        self.root = folder / "copy" / origin.repo.name
+        self.temp = folder / "tmp"
+        self.temp.mkdir()
+        self.ports = [_reserve_port(cleanup) for _ in range(PORTS)]
+        self._notes = folder / "notes"
+        self._bytecode = folder / "bytecode"
+        self._writable = [folder, *filter(os.path.exists, _DEVICES)]
+        self._supervised = confinement.can_supervise()
+        (folder / "shm").mkdir()
+        # Every pool of processes needs semaphores, which only the supervisor can keep elsewhere.
+        shared = not self._supervised and os.path.isdir(SHARED_MEMORY)
+        if shared and not origin.repo.is_relative_to(SHARED_MEMORY):
+            self._writable.append(Path(SHARED_MEMORY))
+        plan = {
+            "original": origin.repo,
+            "folder": folder,
+            "root": self.root,
+            "temp": self.temp,
+            "shared_memory": folder / "shm",
+            "landlock": landlock.abi(),
+            "supervised": self._supervised,
+            "kernel_guards_files": self._supervised or landlock.abi() >= landlock.FILES,
+            "environments": origin.environments,
+            "writable": self._writable,
+            "live_port": origin.live_port,
+            "ports": self.ports,
+            "lent": origin.loan.addresses,
+            "dns": origin.loan.needs_dns,
+            "access": {} if origin.dry_run else origin.access,
+            "dry_run": origin.dry_run,
+            "shared_bytecode": origin.bytecode,
+            "own_bytecode": self._bytecode,
+            "notes": self._notes,
+            "memory": origin.memory,
+        }
+        (folder / "plan.json").write_text(json.dumps(plan, default=str), encoding="utf-8")
+
+    def fill(self, text: str) -> str:
+        return fill(text, self.root, self.ports[0])
+
+    def environment(self) -> dict[str, str]:
+        """The service's environment, aimed at this copy."""
+        return self.origin.command.environment(self.root, self.ports[0])
+
+    @contextmanager
+    def run(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str = REPO
+    ) -> Iterator[Process]:
+        """Start a command confined. It ends with the block, or with the debugger."""
+        hooks = str(Path(__file__).with_name("inside"))
+        env = {
+            **env,
+            **dict.fromkeys(("TMPDIR", "TEMP", "TMP", "XDG_RUNTIME_DIR"), str(self.temp)),
+            "AUTODEBUGGER_REPLICA": str(self.folder / "plan.json"),
+            "PYTHONPATH": os.pathsep.join(filter(None, (hooks, env.get("PYTHONPATH")))),
+            "PYTHONUNBUFFERED": "1",
+        }
+        Path(self.fill(cwd)).mkdir(parents=True, exist_ok=True)
+        with (self.folder / "output").open("ab") as log:
+            log.truncate(0)
+            process = Process(self._spawn(argv, env, self.fill(cwd), log), Path(log.name))
+        self.origin.running.append(process)
+        try:
+            yield process
+        finally:
+            process.stop()
+            self.origin.running.remove(process)
+            self.share_bytecode()
+
+    def _spawn(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, log: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
+        loan = self.origin.loan
+        lent = {port for _, port in loan.addresses}
+        rules, plan = -1, str(self.folder / "plan.json") if self._supervised else ""
+        if landlock.abi():
+            rules = landlock.ruleset(self._writable, self.ports, lent, loan.needs_dns)
+        try:
+            return start(
+                [*WARDEN, "run", str(rules), plan, *argv],
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[rules] if rules >= 0 else [],
+            )
+        finally:
+            if rules >= 0:
+                os.close(rules)
+
+    def share_bytecode(self) -> None:
+        """Hand what was compiled here to the other sandboxes, which may only read it."""
+        for compiled in self._bytecode.glob("*.pyc"):
+            with suppress(OSError):
+                compiled.replace(self.origin.bytecode / compiled.name)
+
+    def notes(self) -> Notes:
+        notes = Notes()
+        for kind, *details in self._note_lines():
+            if kind == "loaded":
+                notes.loaded[_relative(details[0], self.root)] = details[1]
+            elif kind == "loaded_original":
+                notes.loaded_original.append(_relative(details[0], self.origin.repo))
+            elif kind == "refused":
+                notes.refused.append((details[0], details[1]))
+            elif kind == "database":
+                notes.databases.append(tuple(details))
+            elif kind == "import_root":
+                notes.import_roots.append(_relative(details[0], self.root))
+            elif kind == "moved_port":
+                notes.moved_port = True
+            elif kind == "test":
+                notes.tests[details[0]] = notes.tests.get(details[0]) or details[1]
+        return notes
+
+    def _note_lines(self) -> Iterator[list[Any]]:
+        with suppress(FileNotFoundError), self._notes.open("rb") as lines:
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+def _relative(path: str, folder: Path) -> str:
+    return Path(path).relative_to(folder).as_posix()
+
+
+def _reserve_port(cleanup: ExitStack) -> int:
+    holder = cleanup.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", 0))
+    port: int = holder.getsockname()[1]
+    if sys.platform == "linux":  # Only there may the replica bind a port that we still hold.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    else:
+        holder.close()
+    return port

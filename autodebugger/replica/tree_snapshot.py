@@ -1,0 +1,326 @@
+"""A frozen copy of the working tree and its data, from which replicas start."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol, Self
+
+import psutil
+
+from autodebugger.problem.exchange import Request
+from autodebugger.replica import confinement
+from autodebugger.replica import tree_copy as trees
+from autodebugger.replica.confinement import Loan
+from autodebugger.replica.instance import START_SECONDS, Replica
+from autodebugger.replica.live_databases import Databases
+from autodebugger.replica.sandbox import WARDEN, Origin, Sandbox
+from autodebugger.replica.start_command import Command, Paths
+from autodebugger.settings import Settings
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.deadline import checking
+from autodebugger.support.errors import InputError, ReplicaError, UnreachableError
+from autodebugger.support.git import git_output, listed_files
+from autodebugger.support.programs import start
+from autodebugger.support.scratch import scratch_folder
+from autodebugger.target.launch import runtime_environment
+from autodebugger.target.service import Service
+
+OUTSIDE = ".outside-data"
+"""The folder of the copy that holds the databases that the service keeps outside its repo."""
+MEMORY_HEADROOM = 4 * 2**30
+"""How much more memory than the live service's largest process each of a replica's may take."""
+DRY_RUN_SECONDS = 20
+"""A service may wait for its database without end, and has by then shown which one."""
+
+
+class ChangeLike(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def after(self) -> bytes | None: ...
+
+
+class PatchLike(Protocol):
+    """What a replica needs to know of a patch."""
+
+    @property
+    def changes(self) -> Sequence[ChangeLike]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """Nothing runs in `tree`: each replica gets its own copy, so each starts from the same data."""
+
+    tree: Path
+    service: Service
+    settings: Settings
+    origin: Origin
+    contents: trees.Contents
+    paths: Paths
+    databases: Databases | None
+    """`None` if no endpoint is allowed, or for a command, which is no live service."""
+
+    @classmethod
+    @contextmanager
+    def take(cls, service: Service, settings: Settings, loan: Loan) -> Iterator[Self]:
+        """Copy the service's repo as it is now. The copy and its replicas end with the block."""
+        repo = service.repo.resolve()
+        databases = Databases.of(service, loan) if loan.addresses and service.workers else None
+        with ExitStack() as cleanup:
+            with _copying(repo):
+                scratch = cleanup.enter_context(_scratch_folder())
+                workspace = Workspace.of(repo, settings)
+                skip = {workspace.probes, workspace.snapshots, workspace.results, scratch}
+                tree = scratch / "tree"
+                contents = trees.copy_working_tree(repo, tree, service.started, skip)
+                outside = _copy_outside_databases(service, loan, tree, contents)
+                (scratch / "bytecode").mkdir()
+            # It may sit in a folder that the copy never looked into, such as `.tox`.
+            prefix = Path(os.path.realpath((service.cwd / service.python).parent)).parent
+            if repo in prefix.parents and (prefix / "lib").is_dir():
+                contents.environments.append(prefix.relative_to(repo).as_posix())
+            paths = Paths(_spellings(service), contents.environments, outside)
+            origin = Origin(
+                repo,
+                service.port,
+                tuple(repo / name for name in contents.environments),
+                Command.of(service, loan.env, paths),
+                loan,
+                scratch / "bytecode",
+                _memory_of(service) + MEMORY_HEADROOM,
+                databases.access() if databases else {},
+            )
+            try:
+                yield cls(tree, service, settings, origin, contents, paths, databases)
+            finally:
+                for process in list(origin.running):
+                    process.stop()
+
+    @property
+    def outside_data(self) -> bool:
+        """Whether some of its data came from outside the repo."""
+        return any(name.startswith(f"{OUTSIDE}/") for name in self.contents.data)
+
+    def kept_from_live_data(self, requests: Sequence[Request]) -> Self:
+        """The same, knowing which databases the live service opens for `requests`.
+
+        Raises `ReplicaError` if those are what its replicas would open.
+        """
+        databases = self.databases
+        if not databases:
+            return self
+        # With no --replica-env, no database is open anyway.
+        if self.origin.loan.env and confinement.can_supervise():
+            databases = databases.with_seen(self._dry_run(requests))
+        databases.check()
+        return replace(self, origin=replace(self.origin, access=databases.access()))
+
+    def _dry_run(self, requests: Sequence[Request]) -> list[tuple[str, str, int, str]]:
+        """Run the service with its own settings and no server, to see what it asks for."""
+        command = Command.of(self.service, (), self.paths)
+        dry = replace(self, origin=replace(self.origin, command=command, dry_run=True))
+        with dry.sandbox() as sandbox:
+            dry._aim_pointers(sandbox)
+            argv = [command.python, *map(sandbox.fill, command.arguments)]
+            with (
+                sandbox.run(argv, sandbox.environment(), command.cwd) as process,
+                suppress(ReplicaError),
+            ):
+                replica = Replica(sandbox, process, self.service.base_url, DRY_RUN_SECONDS)
+                for request in requests:
+                    if not replica.send(request, DRY_RUN_SECONDS / 4).status:
+                        break
+            return sandbox.notes().databases
+
+    def without_data(self) -> Self:
+        """The same code, with nothing that the live service wrote."""
+        tree = self._branch()
+        for name in self.contents.data:
+            (tree / name).unlink()
+        return replace(self, tree=tree, contents=replace(self.contents, data=[]))
+
+    def patched(self, patch: PatchLike) -> Self:
+        """The same data, with `patch` in the code."""
+        tree = self._branch()
+        for change in patch.changes:
+            _write(tree, change.path, change.after)
+        return replace(self, tree=tree)
+
+    def at_head(self) -> Self:
+        return self.at_commit("HEAD")
+
+    def at_commit(self, commit: str) -> Self:
+        """The same data and ignored files, with the code of a commit."""
+        tree, repo = self._branch(), self.origin.repo
+        with _copying(repo):
+            submodules = listed_files(repo, "--stage")
+            kept = tuple(f"{e.partition(chr(9))[2]}/" for e in submodules if e[:6] == "160000")
+            for name in self.contents.code:
+                if not name.startswith(kept):
+                    (tree / name).unlink()
+            index = {"GIT_INDEX_FILE": str(tree.with_name("index"))}
+            git_output(repo, "read-tree", commit, env=index)
+            git_output(repo, "checkout-index", "-af", f"--prefix={tree}/", env=index)
+            # A database that is tracked is still data: it must be in the live service's state.
+            for name in self.contents.code:
+                copied = not (self.tree / name).is_symlink()
+                if copied and trees.is_database(self.tree / name) and (tree / name).is_file():
+                    _write(tree, name, (self.tree / name).read_bytes())
+        return replace(self, tree=tree)
+
+    @contextmanager
+    def sandbox(self, patch: PatchLike | None = None) -> Iterator[Sandbox]:
+        """A fresh copy with `patch` applied, in which commands run confined."""
+        with ExitStack() as cleanup:
+            with _copying(self.origin.repo):
+                folder = Path(tempfile.mkdtemp(prefix="r", dir=self.origin.bytecode.parent))
+                cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+                sandbox = Sandbox(self.origin, folder, cleanup)
+                _copy_tree(self.tree, sandbox.root)
+                self._aim_env_files(sandbox)
+                for change in patch.changes if patch else ():
+                    _write(sandbox.root, change.path, change.after)
+            yield sandbox
+
+    @contextmanager
+    def start(self, patch: PatchLike | None = None, *, runtime: bool = True) -> Iterator[Replica]:
+        """Start the service cold in a fresh copy, with our runtime inside unless told otherwise."""
+        command = self.origin.command
+        with self.sandbox(patch) as sandbox:
+            self._aim_pointers(sandbox)
+            env = sandbox.environment()
+            if runtime:
+                env = runtime_environment(Workspace.of(sandbox.root).create(), self.settings, env)
+            argv = [command.python, *map(sandbox.fill, command.arguments)]
+            with sandbox.run(argv, env, command.cwd) as process:
+                yield Replica(sandbox, process, self.service.base_url, START_SECONDS)
+
+    def _branch(self) -> Path:
+        with _copying(self.origin.repo):
+            tree = Path(tempfile.mkdtemp(prefix="b", dir=self.origin.bytecode.parent), "tree")
+            return _copy_tree(self.tree, tree)
+
+    def _aim_pointers(self, sandbox: Sandbox) -> None:
+        """Lead links and settings files to the copies of outside databases.
+
+        Only for the service: a test that passed by this would, once committed, use the real ones.
+        """
+        with _copying(self.origin.repo):
+            for name in self.contents.pointers if self.paths.outside else ():
+                file = sandbox.root / name
+                if file.is_symlink():
+                    if copy := self.paths.outside.get(os.readlink(file)):
+                        file.unlink()
+                        file.symlink_to(sandbox.root / copy)
+                elif file.is_file():
+                    text = os.fsdecode(file.read_bytes())
+                    if any(path in text for path in self.paths.outside):
+                        aimed = self.paths.portable(text, str(sandbox.root))
+                        _write(sandbox.root, name, os.fsencode(aimed))
+
+    def _aim_env_files(self, sandbox: Sandbox) -> None:
+        """A `.env` file is more of the environment, and may name the repo too."""
+        for folder in {sandbox.root, Path(sandbox.fill(self.origin.command.cwd))}:
+            for file in folder.glob(".*env*") if folder.is_relative_to(sandbox.root) else ():
+                if file.is_file() and not file.is_symlink():
+                    text = os.fsdecode(file.read_bytes())
+                    aimed = self.paths.portable(text, str(sandbox.root))
+                    if aimed != text:
+                        _write(folder, file.name, os.fsencode(aimed))
+
+
+def _copy_tree(source: Path, target: Path) -> Path:
+    shutil.copytree(source, target, symlinks=True, copy_function=checking(shutil.copy2))
+    return target
+
+
+def _write(root: Path, name: str, data: bytes | None) -> None:
+    path = Path(os.path.realpath(root / name))
+    if not path.is_relative_to(root):
+        raise InputError(f"{name} is outside the replica's copy, so it cannot be patched.")
+    mode = path.stat().st_mode if path.exists() else None
+    path.unlink(missing_ok=True)
+    if data is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        if mode is not None:
+            path.chmod(mode)
+
+
+@contextmanager
+def _copying(repo: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ReplicaError(
+            f"Cannot copy {repo} for a replica: {str(error)[:300]}.",
+            f"Check that {tempfile.gettempdir()} has room, or name another folder in TMPDIR.",
+        ) from error
+    except UnreachableError as error:
+        raise ReplicaError(error.problem, error.next_step) from error
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """A private folder that goes even if we are killed, since it holds the user's data."""
+    with (
+        scratch_folder() as folder,
+        start(
+            [*WARDEN, "sweep", str(folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ),
+    ):
+        yield folder
+
+
+def _memory_of(service: Service) -> int:
+    """As the kernel's limit counts it: what is reserved for writing, whether it is used or not."""
+    sizes = [0]
+    for pid in service.workers:
+        with suppress(psutil.Error):
+            sizes.append(getattr(psutil.Process(pid).memory_info(), "data", 0))
+    return max(sizes)
+
+
+def _spellings(service: Service) -> set[str]:
+    """The repo's real path, and the one that the service's shell reached it by."""
+    repo = service.repo.resolve()
+    shell = Path(service.env.get("PWD") or repo)
+    aliases = (path for path in (shell, *shell.parents) if path.resolve() == repo)
+    return {str(repo), str(service.repo), *(str(path) for path in aliases if path.is_absolute())}
+
+
+def _copy_outside_databases(
+    service: Service, loan: Loan, tree: Path, contents: trees.Contents
+) -> dict[str, str]:
+    """Copy the SQLite files outside the repo that its command, settings or links name."""
+    copies: dict[str, str] = {}
+    texts = [*service.argv[1:], *(dict(service.env) | dict(loan.env)).values()]
+    for file in (tree / name for name in contents.pointers):
+        if file.is_symlink():
+            texts.append(os.readlink(file))
+        else:
+            texts += re.split(r"""[\s"',]+""", os.fsdecode(file.read_bytes()))
+    for text in dict.fromkeys(texts):
+        for match in re.finditer(r"(?:^|=|(?:^|=)sqlite[\w+]*:///|^file:)(/[^?=]+)", text):
+            source = Path(os.path.realpath(match[1]))
+            if source.is_relative_to(service.repo.resolve()) or not trees.is_database(source):
+                continue
+            name = f"{OUTSIDE}/{hashlib.sha256(bytes(source)).hexdigest()[:6]}-{source.name}"
+            with suppress(FileNotFoundError):
+                if source.stat().st_size <= trees.MAX_DATABASE_BYTES:
+                    (tree / OUTSIDE).mkdir(exist_ok=True)
+                    if name not in contents.data:
+                        trees.copy_database(source, tree / name)
+                        contents.data.append(name)
+                    copies[match[1]] = name
+    return copies

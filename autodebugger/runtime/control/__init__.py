@@ -1,0 +1,1 @@
+"""How the debugger configures the runtime and talks to it."""

@@ -1,0 +1,1 @@
+"""Probes: their files, expressions, engines and snapshots."""

@@ -1,0 +1,1 @@
+"""Recording one request: each statement and value."""

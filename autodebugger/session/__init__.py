@@ -1,0 +1,1 @@
+"""What one run holds of the service, its replicas and its evidence."""

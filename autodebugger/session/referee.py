@@ -1,0 +1,47 @@
+"""Who judges a run's patches where one replayed request is not enough."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.journal.facts import Verdict
+from autodebugger.journal.facts.changes import Repeated
+from autodebugger.journal.log import latest
+from autodebugger.replica import Blueprint
+from autodebugger.replica.reproduction import Baseline
+from autodebugger.session.run import Run, per_run
+from autodebugger.verify.intermittent import RepeatingVerifier
+from autodebugger.verify.verifier import Verifier
+
+
+class Judge(Protocol):
+    """Stands in for the live service in a run that has none, such as one on failing tests."""
+
+    @property
+    def blueprint(self) -> Blueprint: ...
+
+    @property
+    def verifier(self) -> Verifier: ...
+
+    def judge(self, run: Run, patch: Patch, doubt: str, parents: Iterable[str]) -> Verdict:
+        """Verify a patch to the blueprint's tree, save it, and journal the verdict."""
+
+
+@per_run
+def _appointed(run: Run) -> Iterator[list[Judge]]:
+    yield []
+
+
+def appoint(run: Run, referee: Judge) -> None:
+    _appointed(run)[:] = [referee]
+
+
+def referee_of(run: Run) -> Judge | None:
+    return next(iter(_appointed(run)), None)
+
+
+def verifier_for(run: Run, baseline: Baseline) -> Verifier:
+    repeated = latest(run.journal.events, Repeated)
+    if repeated and repeated.intermittent:
+        return RepeatingVerifier(baseline, run.need_scenario(), run.redactor, repeated)
+    return Verifier(baseline, run.need_scenario(), run.redactor)

@@ -1,0 +1,1 @@
+"""Errors, files, locks, redaction, git and running programs."""

@@ -1,0 +1,23 @@
+"""Loading the runtime into a service that is running, and taking it out again."""
+
+from autodebugger.target.attach.lease import Visit
+from autodebugger.target.attach.loader import (
+    METHODS,
+    Attached,
+    attach,
+    detach,
+    run_command,
+    way_in,
+    without_runtime,
+)
+
+__all__ = [
+    "METHODS",
+    "Attached",
+    "Visit",
+    "attach",
+    "detach",
+    "run_command",
+    "way_in",
+    "without_runtime",
+]

@@ -1,0 +1,157 @@
+"""A recorded request, read from what `runtime/recording/trace_buffer.py` wrote."""
+
+import base64
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from autodebugger.problem.exchange import Response
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import UnreachableError
+from autodebugger.target.process_tree import is_running
+from autodebugger.target.runtime_commands import Order
+
+PASSED_IN = -2
+"""The link of a lambda's parameter."""
+
+
+class Site(NamedTuple):
+    """A statement or expression that reports. Columns count UTF-8 bytes, as in `ast`."""
+
+    kind: str
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    name: str
+    function: str
+    owner: int
+    link: int
+
+
+class Value(NamedTuple):
+    type: str
+    text: str
+    """As people and models may see it: bounded and redacted."""
+    address: int
+    """Of an object; 0 for a plain value."""
+    plain: Any = None
+    """A string, number or truth value itself. Only a replica's recording has it."""
+
+
+@dataclass(eq=False)
+class Recording:
+    """Events in the order they happened. The three arrays are indexed by event."""
+
+    sites: dict[int, Site]
+    values: list[Value]
+    site: Sequence[int]
+    call: Sequence[int]
+    value: Sequence[int]
+    calls: list[tuple[int, int]]
+    """For each call: its function's `enter` site, and its caller or -1."""
+    receivers: dict[int, int]
+    """For each `return` or `yield` event: the call that got the value."""
+    errors: dict[int, tuple[int, str]]
+    """For each `raise` or `handle` event: its line, and the innermost frame of any code."""
+    starts: list[int]
+    """Where each request begins. What comes before the first ran at import."""
+    hits: dict[int, int]
+    seconds: dict[int, float]
+    """The time spent just before each site reported, in the last request."""
+    waiting: float
+    """The seconds from the last event to the end of the recording."""
+    dropped: list[str] = field(default_factory=list)
+    cut_short: bool = False
+    """Whether it ran out of time. From there on, it lacks new calls and the rounds of loops."""
+
+    @classmethod
+    def read(cls, tape: Mapping[str, Any]) -> Self:
+        events = array("i", base64.b64decode(tape["events"]))
+        lost = tape["dropped"]
+        dropped = [f"{lost[what]:,} {what} past the limit" for what in lost if lost[what]]
+        if cut_short := tape.get("cut_short", False):
+            dropped.append(
+                "the later calls and loops of this request, for lack of time; "
+                "a replica gets more, in step with --budget"
+            )
+        return cls(
+            sites={int(number): Site(*site) for number, site in tape["sites"].items()},
+            values=[Value(*value) for value in tape["values"]],
+            site=events[0::3],
+            call=events[1::3],
+            value=events[2::3],
+            calls=tape["calls"],
+            receivers=_numbered(tape["receivers"]),
+            errors=_numbered(tape["errors"]),
+            starts=[event for label, event in tape["marks"] if label == "request"],
+            hits=_numbered(tape["hits"]),
+            seconds=_numbered(tape["seconds"]),
+            waiting=tape["waiting"],
+            dropped=dropped,
+            cut_short=cut_short,
+        )
+
+    def __len__(self) -> int:
+        return len(self.site)
+
+    @property
+    def request(self) -> range:
+        """The events of the last request, which is the one that was asked for."""
+        return range(self.starts[-1] if self.starts else 0, len(self))
+
+    def site_of(self, event: int) -> Site:
+        return self.sites[self.site[event]]
+
+    def phase_of(self, event: int) -> str:
+        """Empty for the last request; else when it happened."""
+        if event >= self.request.start:
+            return ""
+        return "at import" if event < self.starts[0] else "in an earlier request"
+
+
+def record(
+    workspace: Workspace,
+    pids: Iterable[int],
+    send: Callable[[tuple[str, str]], Response],
+    choose_files: Callable[[], Sequence[str]],
+) -> tuple[Response, Recording]:
+    """Record the one request that `send` marks with the header that it is given.
+
+    `choose_files` is asked only when the service has loaded more code than one recording takes.
+    """
+    pids, files = tuple(pids), None
+    while True:
+        with Order.placed(workspace, pids, kind="record", files=files) as order:
+            if any(answer["too_large"] for answer in order.ready):
+                order.finish()
+                files = list(choose_files())
+                continue
+            response = send(order.mark)
+            tapes = [answer["tape"] for answer in order.finish() if "tape" in answer]
+        break
+    if not tapes and (ended := [pid for pid in pids if not is_running(pid)]):
+        raise UnreachableError(
+            f"The service's process {ended[0]} ended before the request was recorded.",
+            "Look in its log for the reason, start it again if need be, and try again.",
+        )
+    if not tapes:
+        raise UnreachableError(
+            f"The request got {response}, but reached no WSGI or ASGI application that we can see.",
+            "If the service was still starting, try again. Else check that no proxy or cache "
+            "answered it. If the application is your own function, "
+            "name its parameters (environ, start_response) or (scope, receive, send).",
+        )
+    recording = Recording.read(tapes[0])
+    left_out = {name: why for answer in order.ready for name, why in answer["left_out"].items()}
+    for why in dict.fromkeys(left_out.values()):
+        names = [name for name in left_out if left_out[name] == why]
+        more = f" and {len(names) - 3} more" * (len(names) > 3)
+        recording.dropped.append(f"{', '.join(names[:3])}{more}: {why}")
+    return response, recording
+
+
+def _numbered(by_text: Mapping[str, Any]) -> dict[int, Any]:
+    return {int(key): value for key, value in by_text.items()}

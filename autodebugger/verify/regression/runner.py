@@ -1,0 +1,59 @@
+"""Running the test confined, with our own pytest, so that the service needs none."""
+
+import os
+import sys
+from dataclasses import dataclass
+from threading import Event
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.replica import Blueprint
+from autodebugger.replica.instance import START_SECONDS, last_traceback
+from autodebugger.replica.sandbox import PYTEST_OPTIONS
+from autodebugger.verify.regression.writer import RegressionTest
+
+_DID_NOT_START = "RuntimeError: The service did not start"
+_OF_ANY_LOGIN = ("PATH", "HOME", "LD_LIBRARY_PATH")
+_UNUSED_PLUGINS = ("doctest", "junitxml", "pastebin", "logging", "faulthandler", "stepwise")
+
+
+@dataclass(frozen=True)
+class TestRun:
+    __test__ = False
+
+    ran: bool
+    """Whether it got as far as its requests."""
+    failure: str
+    """Why it did not pass; empty if it did."""
+    refused: tuple[str, ...] = ()
+    """What the sandbox kept it from doing, such as `connect to 127.0.0.1:6379`."""
+
+
+def run_test(
+    blueprint: Blueprint,
+    test: RegressionTest,
+    patch: Patch | None,
+    abandoned: Event,
+    whole_environment: bool = False,
+) -> TestRun:
+    command = blueprint.origin.command
+    with blueprint.sandbox(Patch((*(patch.changes if patch else ()), test.file))) as sandbox:
+        # What was set for the service alone stays out: the test has to bring that itself.
+        env = {
+            name: value
+            for name, value in sandbox.environment().items()
+            if whole_environment or os.environ.get(name) == value or name in _OF_ANY_LOGIN
+            if not name.startswith(("PYTEST_", "PYTHONHOME"))
+        }
+        env |= {name: sandbox.fill(value) for name, value in test.required.items()}
+        env |= {"SERVICE_PYTHON": command.python, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        argv = [sys.executable, "-P", "-m", "pytest", *PYTEST_OPTIONS, "-q", "--tb=line"]
+        argv += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS]
+        argv += ["--noconftest", "--import-mode=importlib", "-c", os.devnull, "--rootdir=."]
+        with sandbox.run([*argv, "--capture=no", test.file.path], env) as process:
+            process.finish(2 * START_SECONDS, abandoned)
+        notes, output = sandbox.notes(), process.output()
+    outcomes = list(notes.tests.values())
+    output = output.replace(f"{sandbox.temp}/", "")
+    if not outcomes or outcomes[0].startswith(_DID_NOT_START):
+        return TestRun(False, last_traceback(output, 2) or output.strip()[-500:] or "no output")
+    return TestRun(True, outcomes[0], tuple(map(" ".join, notes.refused)))

@@ -1,0 +1,164 @@
+"""The rungs that send requests to a patched replica: the repro, and the others."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from autodebugger.codebase.patch import Patch
+from autodebugger.journal.facts import Rung
+from autodebugger.problem.exchange import Passing, Request, Response, Scenario
+from autodebugger.replica import Replica
+from autodebugger.replica.observation import Observed, differences, observe, observe_all
+from autodebugger.replica.reproduction import Baseline
+from autodebugger.support.plaintext import counted
+from autodebugger.verify.outcome import Check
+
+MAX_NEIGHBOURS = 100
+
+
+def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch) -> Rung:
+    """Bring a patched replica that has just started to the live state, and send it the repro."""
+    setup = observe_all(replica, scenario.setup, baseline.timeout)
+    for request, now, before in zip(scenario.setup, setup, baseline.start.setup, strict=True):
+        if now.response.status != before.response.status and before.response.status < 400:
+            return Check.REPLAY.failed(
+                f"With the patch, the setup request {request} answers {now.response}, "
+                f"not {before.response.status}.{now.evidence}"
+            )
+    seen = observe(replica, scenario.repro, baseline.timeout)
+    notes = replica.notes()
+    code = {
+        c.path: c.after for c in patch.changes if c.path.endswith(".py") and c.after is not None
+    }
+    for path, source in code.items():
+        if path in notes.loaded_original:
+            return Check.REPLAY.failed(
+                f"The replica ran {path} from the real repo, not from its patched copy."
+            )
+        if notes.loaded.get(path, _digest(source)) != _digest(source):
+            return Check.REPLAY.failed(f"The replica ran a {path} that is not the patch's.")
+    loaded = [f"{path} ({_digest(code[path])[:8]})" for path in code if path in notes.loaded]
+    unused = ""
+    if not loaded and len(code) == len(patch.changes):
+        unused = f" The replica never loaded {', '.join(code)}, so the patch had no part in that."
+    missed = scenario.expect.missed_by(seen.response)
+    if not missed and scenario.expect.met_by(baseline.repro):
+        missed = "gave the same answer as before" * seen.response.same_as(baseline.repro)
+    if missed or unused:
+        what = missed or f"answered {seen.response}"
+        return Check.REPLAY.failed(
+            f"With the patch, {scenario.repro} {what}.{unused}{seen.evidence}"
+        )
+    proof = f"It loaded the patch's {', '.join(loaded)}."
+    return Check.REPLAY.passed(
+        f"Started cold, the patched replica answers {seen.response}. "
+        + (proof if loaded else "The patch changes no Python that it could load.")
+    )
+
+
+def other_requests(
+    replica: Replica,
+    baseline: Baseline,
+    scenario: Scenario,
+    patch: Patch,
+    neighbours: Sequence[Request],
+) -> Rung:
+    """Send the passing requests and the neighbours to a patched replica that is past the repro."""
+    neighbours = list(dict.fromkeys(neighbours))[:MAX_NEIGHBOURS]
+    if not scenario.passing and not neighbours:
+        return Check.OTHER_REQUESTS.skipped("No passing request was given; --passing adds one.")
+    given = [check.request for check in scenario.passing]
+    answers = observe_all(replica, given, baseline.timeout)
+    compared = zip(scenario.passing, baseline.passing, answers, strict=True)
+    faults, note = [], ""
+    if any(not _still_passes(check, old, now.response) for check, old, now in compared):
+        faults = _changed_on_their_own(baseline, scenario, patch)
+        note = " Times, generated ids and the repro's own effects were set aside."
+    if not faults:
+        faults = _new_crashes(replica, baseline, scenario, patch, neighbours)
+    if faults:
+        return Check.OTHER_REQUESTS.failed("\n".join(faults[:3]))
+    said = [
+        f"The answers to {counted(len(given), 'passing request')} are the same." * bool(given),
+        f"No new crash or hang in {counted(len(neighbours), 'neighbour')}." * bool(neighbours),
+    ]
+    return Check.OTHER_REQUESTS.passed(" ".join(filter(None, said)) + note)
+
+
+def _still_passes(check: Passing, before: Response, now: Response) -> bool:
+    if check.expect.met_by(before):
+        return check.expect.met_by(now) and now.same_as(before)
+    return check.expect.met_by(now) or now.same_as(before)
+
+
+def _changed_on_their_own(baseline: Baseline, scenario: Scenario, patch: Patch) -> list[str]:
+    """Compare again without the repro, which may rightly change data now that it works.
+
+    An unpatched replica answers just before the patched one, and another just after. What those
+    two disagree on, such as a time, is not the patch's doing.
+    """
+    faults = []
+    with ExitStack() as cleanup:
+        replicas = _set_up(baseline, scenario, (None, patch, None), cleanup)
+        for check in scenario.passing:
+            first, now, last = (observe(each, check.request, baseline.timeout) for each in replicas)
+            before, after = first.response, now.response
+            if _still_passes(check, before, after):
+                continue
+            noise = set(differences(before.content(), last.response.content()))
+            changed = set(differences(before.content(), after.content()))
+            if before.status != after.status or not changed or changed - noise:
+                faults.append(
+                    f"{check.request} answered {before}, and with the patch answers {after}."
+                    + now.evidence
+                )
+    return faults
+
+
+def _new_crashes(
+    replica: Replica,
+    baseline: Baseline,
+    scenario: Scenario,
+    patch: Patch,
+    neighbours: Sequence[Request],
+) -> list[str]:
+    """A neighbour has no known right answer, so only a crash or a hang that is new counts."""
+    crashed: dict[Request, Observed] = {}
+    for request in neighbours:
+        seen = observe(replica, request, baseline.timeout)
+        if seen.response.crashed:
+            crashed[request] = seen
+        if not seen.response.status:
+            break  # It may be stuck, and the rest would be blamed.
+    if not crashed:
+        return []
+    with ExitStack() as cleanup:
+        # Both from the same state, or a crash that an earlier request prepared would look new.
+        unpatched, patched = _set_up(baseline, scenario, (None, patch), cleanup)
+        for request in (scenario.repro, *neighbours[: neighbours.index([*crashed][-1]) + 1]):
+            before = unpatched.send(request, baseline.timeout)
+            now = observe(patched, request, baseline.timeout)
+            hangs = before.status and not now.response.status
+            if request in crashed and (hangs or (now.response.crashed and not before.crashed)):
+                return [
+                    f"The neighbour {request} answered {before}, "
+                    f"and with the patch answers {now.response}.{now.evidence}"
+                ]
+    return []
+
+
+def _set_up(
+    baseline: Baseline, scenario: Scenario, patches: Sequence[Patch | None], cleanup: ExitStack
+) -> list[Replica]:
+    def start(patch: Patch | None) -> Replica:
+        replica = cleanup.enter_context(baseline.blueprint.start(patch, runtime=False))
+        observe_all(replica, scenario.setup, baseline.timeout)
+        return replica
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(start, patches))
+
+
+def _digest(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()

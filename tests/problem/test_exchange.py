@@ -1,0 +1,27 @@
+import pytest
+
+from autodebugger.problem.exchange import Expectation, Response
+
+DEEP = "[" * 700 + "1" + "]" * 700
+
+
+@pytest.mark.parametrize(
+    ("right", "got", "same"),
+    [
+        ('{"a": [1, null], "b": 2}', '{"b":2.0,"a":[1,null]}', True),
+        ('{"mean": NaN}', '{"mean":NaN}', True),
+        ("NaN", " NaN", True),
+        ('{"a": 1}', '\ufeff{"a": 1}', True),
+        pytest.param(DEEP, DEEP.replace("1", "1.0"), True, id="deep"),
+        ('{"a": [1]}', '{"a": [true]}', False),
+        ("0", "false", False),
+        ("[1, 2]", "[2, 1]", False),
+    ],
+)
+def test_answers_compare_as_json_data(right, got, same):
+    assert Expectation(json=right).met_by(Response(200, got)) == same
+    assert Response(200, right).same_as(Response(200, got)) == same
+
+
+def test_a_long_answer_is_shown_by_its_beginning():
+    assert str(Response(200, "\n a\n" * 100_000)) == f"200 {'a ' * 100}…"

@@ -1,0 +1,93 @@
+"""What keeps the best patch from being called a fix, though no rival disagrees."""
+
+from dataclasses import replace
+
+import pytest
+
+from autodebugger.localize.contrast import traits
+from autodebugger.repair.context import Scene
+from autodebugger.repair.plausible import Contender, thin_evidence
+from autodebugger.repair.search import Survivor
+from autodebugger.repair.templates import Candidate, candidates
+from tests.support.studies import place_of, study_of
+
+PROGRAM = """
+    def count(rows):
+        return len(rows)
+
+    def mean(rows):
+        total = sum(rows)
+        return total / count(rows)
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    return study_of(tmp_path, PROGRAM, "mean([])")
+
+
+def contender(study, line, weight, **conduct):
+    survivor = Survivor(Candidate(place_of(study, line), (), weight, "any", line), weight)
+    sound = Contender(survivor, [], 0.0, 1.0, disables=False, disturbed=0.0, of_crash=True)
+    return replace(sound, **conduct)
+
+
+@pytest.mark.parametrize(
+    ("conduct", "doubt"),
+    [
+        ({"mended": 0.9}, "still crash alike"),
+        ({"changed": 0.05}, "also changes the answers"),
+        ({"disturbed": 0.7}, "unusual"),
+        ({"disables": True}, "unusual"),
+    ],
+)
+def test_a_patch_that_leaves_a_doubt_says_which(study, conduct, doubt):
+    assert not thin_evidence([contender(study, "total /", 0.8)], study, passing=True)
+    doubtful = contender(study, "total /", 0.8, **conduct)
+    assert doubt in thin_evidence([doubtful], study, passing=True)
+
+
+def test_only_a_likely_edit_in_another_function_puts_the_place_in_doubt(study):
+    best, likely = contender(study, "total /", 0.7), contender(study, "len(rows)", 0.6)
+    assert "Another patch" in thin_evidence([best, likely], study, passing=True)
+    odd = replace(
+        likely, survivor=replace(contender(study, "len(rows)", 0.3).survivor, promise=0.6)
+    )
+    assert not thin_evidence([best, odd], study, passing=True)
+
+
+@pytest.mark.parametrize(
+    ("template", "test", "likely", "unlikely"),
+    [
+        ("truth_for_none", "x", "f(0)", "f('')"),
+        ("none_for_truth", "x is None", "f([])", "f(False)"),
+    ],
+)
+def test_an_edit_about_none_is_weighed_by_the_values_seen(
+    tmp_path, template, test, likely, unlikely
+):
+    def weight(call):
+        source = f"def f(x):\n    if {test}:\n        return 1\n    return 2\n"
+        study = study_of(tmp_path, source, call, expected=1)
+        scene = Scene(study, study.code.statement(place_of(study, "if ")))
+        return max(each.weight for each in candidates(scene) if each.template == template)
+
+    assert weight(likely) > 0.5 > weight(unlikely)
+
+
+def test_a_function_that_meets_a_peculiar_case_is_suspect_on_every_line(tmp_path):
+    source = """
+        def label(n):
+            word = "item"
+            ending = "s" if n > 1 else ""
+            return word + ending
+
+        def line(n):
+            name = label(n)
+            return f"{n} {name}"
+    """
+    passing = study_of(tmp_path, source, "line(2)").flow.recording
+    study = study_of(tmp_path, source, "line(-2)", expected="-2 items")
+    study.contrast([traits(passing, passing.request)])
+    plain = next(s for s in study.suspects() if s.place == place_of(study, "word ="))
+    assert "line 3 meets a case that passing requests do not" in plain.reasons
