@@ -47,7 +47,7 @@ def debug(
 
     from autodebugger.jobs.debug_job import debug_service
     from autodebugger.jobs.hosted import Log, hosted
-    from autodebugger.jobs.options import Choices
+    from autodebugger.jobs.options import Options
     from autodebugger.problem.statement import problem_from_flags
 
     stated = problem_from_flags(
@@ -65,7 +65,7 @@ def debug(
         passing=_several(passing),
         problem_file=None if problem is None else Path(problem),
     )
-    choices = Choices(
+    choices = Options(
         audience=Log(),
         commit=commit,
         apply=apply,

@@ -17,7 +17,7 @@ from autodebugger.cli import build_app
 from autodebugger.incident.logs.scan import LogPass, Query
 from autodebugger.incident.times import Clock
 from autodebugger.repair import templates
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.tidy import tidy_patch
 from autodebugger.settings import Settings
 from autodebugger.tools import registry
@@ -168,7 +168,9 @@ def test_the_example_template_mends_its_slip(example, tmp_path):
     example("units")
     source = "def f(x):\n    wait_ms = x\n    return wait_ms\n"
     study = study_of(tmp_path, source, "f(1500)", expected=1.5)
-    scenes = (Scene(study, study.code.statement(place)) for place in study.observed.statements)
+    scenes = (
+        TemplateContext(study, study.code.statement(place)) for place in study.observed.statements
+    )
     made = (each for scene in scenes for each in templates.candidates(scene))
     (patch,) = (tidy_patch(each, study.code) for each in made if each.template == "wrong_unit")
     assert b"    return wait_ms / 1000\n" in patch.changes[0].after

@@ -22,7 +22,7 @@ from autodebugger.jobs.failures import INTERRUPTED, exit_status, explain
 from autodebugger.support.plaintext import one_line
 
 if TYPE_CHECKING:
-    from autodebugger.jobs.front_end import Audience
+    from autodebugger.jobs.front_end import FrontEnd
 
 _FIRST = ("demo", "debug", "run", "attach", "detach", "runs", "show", "resume")
 """The commands that `--help` lists first, in the order that a new user needs them."""
@@ -50,13 +50,13 @@ def build_app() -> typer.Typer:
     return app
 
 
-def main(audience: "Audience | None" = None) -> None:
+def main(audience: "FrontEnd | None" = None) -> None:
     """The `autodebugger` command. Its jobs are done for `audience`, by default the terminal."""
     prepare_process()
     execute(None, audience)
 
 
-def execute(words: Sequence[str] | None, audience: "Audience | None" = None) -> None:
+def execute(words: Sequence[str] | None, audience: "FrontEnd | None" = None) -> None:
     """Carry out a command line, by default this process's, and exit with its status."""
     try:
         build_app()(words, prog_name="autodebugger", obj=audience)

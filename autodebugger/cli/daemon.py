@@ -36,7 +36,7 @@ from autodebugger.support.plaintext import plain
 from autodebugger.support.userfiles import write_whole
 
 if TYPE_CHECKING:
-    from autodebugger.jobs.external_agent import Guest
+    from autodebugger.jobs.external_agent import ExternalAgent
     from autodebugger.journal.events import Event
     from autodebugger.session.run import User
 
@@ -110,7 +110,7 @@ def access_of(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _take_access(guest: "Guest", access: dict[str, Any]) -> None:
+def _take_access(guest: "ExternalAgent", access: dict[str, Any]) -> None:
     for name in _CALLERS_VARIABLES:
         os.environ.pop(name, None)
     os.environ.update(access["variables"])
@@ -173,10 +173,10 @@ def _receive(connection: Connection) -> dict[str, Any]:
 
 def keep(repo: Path) -> None:
     """Serve calls until the run ends, nothing is held, no call comes, or the workspace goes."""
-    from autodebugger.jobs.external_agent import Guest
+    from autodebugger.jobs.external_agent import ExternalAgent
 
     settings, workspace = open_workspace(repo)
-    guest = Guest(workspace, settings, "tool", "Shell", Note.read(workspace).run)
+    guest = ExternalAgent(workspace, settings, "tool", "Shell", Note.read(workspace).run)
     key = secrets.token_hex(16)
     callers: queue.SimpleQueue[Connection] = queue.SimpleQueue()
     with Listener(authkey=key.encode()) as listener, interruptible():
@@ -226,8 +226,8 @@ def _next_caller(
     return None
 
 
-def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
-    from autodebugger.jobs.external_agent import GuestAnswer
+def _perform(guest: "ExternalAgent", caller: Connection) -> dict[str, Any]:
+    from autodebugger.jobs.external_agent import ExternalAnswer
     from autodebugger.session.run import User
 
     def confirm(question: str) -> bool:
@@ -243,7 +243,7 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
     try:
         if request.get("end"):
             result = guest.end()
-            return asdict(GuestAnswer(result and result.model_dump(mode="json")))
+            return asdict(ExternalAnswer(result and result.model_dump(mode="json")))
         _take_access(guest, request["access"])
         granted = request["user"]
         user = User(
@@ -255,7 +255,7 @@ def _perform(guest: "Guest", caller: Connection) -> dict[str, Any]:
         )
         return asdict(guest.call(request["tool"], request["arguments"], user, relay))
     except Exception as error:
-        return asdict(GuestAnswer(error=explain(error), status=exit_status(error)))
+        return asdict(ExternalAnswer(error=explain(error), status=exit_status(error)))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from autodebugger.support.interrupts import interruptible
 
 if TYPE_CHECKING:
     from autodebugger.jobs.front_end import Ending
-    from autodebugger.jobs.options import Choices
+    from autodebugger.jobs.options import Options
     from autodebugger.session.run import User
 
 REQUEST, BUG, CHANGES, PATCH = "The request", "The bug", "What changed", "The patch"
@@ -86,14 +86,14 @@ class _Permits:
         ),
     ] = False
 
-    def _choices(self, *allowed: Any, **chosen: Any) -> "Choices":
-        from autodebugger.jobs.options import Choices
+    def _choices(self, *allowed: Any, **chosen: Any) -> "Options":
+        from autodebugger.jobs.options import Options
 
         pairs = [flag.partition("=") for flag in self.replica_env or ()]
         if not all(name and mark for name, mark, _ in pairs):
             # The flag is not repeated here, since it may be a database URL with a password.
             raise InputError("--replica-env takes a name and a value.", "Write it as NAME=VALUE.")
-        return Choices(
+        return Options(
             yes=self.yes,
             replica_env=tuple((name, value) for name, _, value in pairs),
             replica_allow=tuple(self.replica_allow or ()),
@@ -103,7 +103,7 @@ class _Permits:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GuestFlags(_Permits):
+class ExternalFlags(_Permits):
     """Of `tool` and `mcp`, whose run somebody else's agent leads."""
 
     allow: Annotated[
@@ -177,7 +177,7 @@ class JobFlags(_Permits):
     ] = None
     format: FormatOption = Format.TEXT
 
-    def perform(self, job: Callable[["Choices"], "Ending"], **more: Any) -> NoReturn:
+    def perform(self, job: Callable[["Options"], "Ending"], **more: Any) -> NoReturn:
         """Do the job, and end the command with its status. `more` are one command's own choices."""
         with interruptible():
             from autodebugger.console.terminal import Terminal

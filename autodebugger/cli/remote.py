@@ -16,7 +16,7 @@ from typing import Any, Literal, TextIO
 from autodebugger.cli import main
 from autodebugger.investigation.result import finish_run
 from autodebugger.jobs.failures import explain
-from autodebugger.jobs.front_end import Audience, Converse, Ending
+from autodebugger.jobs.front_end import Converse, Ending, FrontEnd
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
 from autodebugger.session.run import Run
@@ -27,7 +27,7 @@ IDLE_SECONDS = 900
 """How long a finished run keeps its probes, its replicas and a demo's service for the page."""
 
 
-class WebPage(Audience):
+class WebPage(FrontEnd):
     """It is shown nothing from here, since it reads the journal itself."""
 
     via = "web page"

@@ -14,7 +14,7 @@ from autodebugger.support.errors import UnreachableError
 from autodebugger.support.git import find_repo
 from autodebugger.support.interrupts import interruptible, undisturbed
 from autodebugger.web.archive import Archive
-from autodebugger.web.run_manager import Desk
+from autodebugger.web.run_manager import RunManager
 from autodebugger.web.server import HOST, choose_token, listen, make_server
 from autodebugger.web.shapes import Demo, Models, Setup
 
@@ -45,7 +45,7 @@ def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
                 desk.close()
 
 
-def open_desk(settings: Settings, repo: Path | None, max_runs: int) -> Desk:
+def open_desk(settings: Settings, repo: Path | None, max_runs: int) -> RunManager:
     """With `repo`, it lists the runs on that repo and those that it starts itself."""
 
     def setup() -> Setup:
@@ -60,7 +60,7 @@ def open_desk(settings: Settings, repo: Path | None, max_runs: int) -> Desk:
         )
 
     archive = Archive((lambda: [repo]) if repo else repos_in_reach, _open_repo)
-    return Desk(archive, SITTER, setup, max_runs, repo)
+    return RunManager(archive, SITTER, setup, max_runs, repo)
 
 
 def _open_repo(repo: Path) -> tuple[Settings, Workspace]:

@@ -24,7 +24,7 @@ from autodebugger.console.styles import (
 )
 from autodebugger.investigation.protocol.sections import agreement, post_mortem
 from autodebugger.investigation.result import Result
-from autodebugger.journal.facts import Link, Rung, Suspect, Verdict
+from autodebugger.journal.facts import CheckResult, Link, Suspect, Verdict
 from autodebugger.journal.facts.protocol import Calibration, Remedy
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import latest
@@ -180,7 +180,7 @@ def _seen(link: Link) -> str:
     return f"= {link.value}" if whole and link.value else link.seen
 
 
-def _rungs(checks: Sequence[Rung], width: int) -> RenderableType:
+def _rungs(checks: Sequence[CheckResult], width: int) -> RenderableType:
     side_by_side = all(len(check.name) <= width // 3 for check in checks)
     grid = columns(2)
     for check in checks:

@@ -12,7 +12,7 @@ from autodebugger.console.findings import show_findings, show_outcome
 from autodebugger.console.output import print_json, terminal
 from autodebugger.console.progress import watching
 from autodebugger.console.speech import Speech
-from autodebugger.jobs.front_end import Audience, Converse, Ending
+from autodebugger.jobs.front_end import Converse, Ending, FrontEnd
 from autodebugger.journal.findings import Findings
 from autodebugger.session.run import Run
 from autodebugger.support.plaintext import one_line, plain
@@ -20,7 +20,7 @@ from autodebugger.support.plaintext import one_line, plain
 _LONGEST_TITLE = 400
 
 
-class Terminal(Audience):
+class Terminal(FrontEnd):
     """With `as_json`, standard output gets the result and nothing else."""
 
     via = "terminal"

@@ -14,10 +14,10 @@ from threading import Event
 
 from autodebugger.fix_tests.cases import CommandRun, Session
 from autodebugger.fix_tests.reports import read_run
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.instance import advice
 from autodebugger.replica.sandbox import WARDEN, Process
-from autodebugger.replica.start_command import REPO, Command
+from autodebugger.replica.start_command import REPO, StartCommand
 from autodebugger.replica.tree_copy import NEVER_COPIED
 from autodebugger.replica.tree_snapshot import PatchLike
 from autodebugger.support import programs
@@ -33,7 +33,7 @@ _XML_ARGUMENT = re.compile(r"(.*=|)(.+\.xml)", re.I)
 
 
 def as_service(argv: Sequence[str], repo: Path, cwd: Path) -> Service:
-    """A command, described as a service is, so that a `Blueprint` can be taken of it."""
+    """A command, described as a service is, so that a `TreeSnapshot` can be taken of it."""
     program = shutil.which(cwd / argv[0] if os.sep in argv[0] else argv[0])
     if program is None:
         raise InputError(
@@ -61,14 +61,14 @@ def as_service(argv: Sequence[str], repo: Path, cwd: Path) -> Service:
     )
 
 
-def whole_command(blueprint: Blueprint) -> Command:
+def whole_command(blueprint: TreeSnapshot) -> StartCommand:
     """The user's command, aimed at a copy."""
     service, paths = blueprint.service, blueprint.paths
     program, *words = (paths.portable(paths.anchored(word, service.cwd)) for word in service.argv)
     return replace(blueprint.origin.command, python=program, arguments=tuple(words))
 
 
-def pytest_command(blueprint: Blueprint, session: Session) -> Command:
+def pytest_command(blueprint: TreeSnapshot, session: Session) -> StartCommand:
     """The pytest that the user's command started, aimed at a copy."""
     env = {name: value for name, value in session.env.items() if "AUTODEBUGGER_TESTS" not in name}
     for name, joint, ours in (
@@ -83,7 +83,7 @@ def pytest_command(blueprint: Blueprint, session: Session) -> Command:
         cwd=Path(session.cwd),
         env=env,
     )
-    return Command.of(service, blueprint.origin.loan.env, blueprint.paths)
+    return StartCommand.of(service, blueprint.origin.loan.env, blueprint.paths)
 
 
 def with_plugins(env: Mapping[str, str], root: str, *more: str) -> dict[str, str]:
@@ -127,7 +127,7 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
 
 
 def run_in_copy(
-    blueprint: Blueprint, command: Command, patch: PatchLike | None, abandoned: Event
+    blueprint: TreeSnapshot, command: StartCommand, patch: PatchLike | None, abandoned: Event
 ) -> CommandRun:
     with blueprint.sandbox(patch) as sandbox:
         root, notes, start = sandbox.root, sandbox.folder / "tests", time.time()
@@ -152,7 +152,7 @@ def _reporting(env: Mapping[str, str], root: Path, notes: Path) -> dict[str, str
     return with_plugins(env, str(root)) | {"AUTODEBUGGER_TESTS_REPORT": str(notes)}
 
 
-def _options_inside(command: Command) -> Command:
+def _options_inside(command: StartCommand) -> StartCommand:
     """pytest also takes its options from a variable."""
     given = command.env.get("PYTEST_ADDOPTS", "")
     inside = re.sub(r"\S+", lambda word: _report_inside(word[0]), given).replace(REPO, f"'{REPO}'")

@@ -10,7 +10,7 @@ from autodebugger.fix_tests.assertions import computed_side, expected_by, inputs
 from autodebugger.fix_tests.cases import Case
 from autodebugger.fix_tests.command_runner import with_plugins
 from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.start_command import PORT, REPO
 
 PASSED = Response(200, "true")
@@ -35,7 +35,7 @@ class Goal:
     expect: Expectation
 
 
-def serving(blueprint: Blueprint, files: Iterable[str]) -> Blueprint:
+def serving(blueprint: TreeSnapshot, files: Iterable[str]) -> TreeSnapshot:
     """From a blueprint whose command is pytest, one whose replicas serve the tests in `files`."""
     command = blueprint.origin.command
     order = json.dumps({"port": PORT, "files": sorted(set(files))})

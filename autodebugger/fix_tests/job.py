@@ -11,9 +11,9 @@ from autodebugger.fix_tests.loop import Loop, fix_tests
 from autodebugger.fix_tests.referee import Referee
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, speech
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.lifecycle import JobSession
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import open_workspace
 from autodebugger.jobs.resuming import take_up
 from autodebugger.journal.agent_names import PLAYBOOK
@@ -24,7 +24,7 @@ from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 
 
-def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices: Choices) -> Ending:
+def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices: Options) -> Ending:
     """Repair, show, commit if asked, and take follow-ups."""
     settings, workspace = open_workspace(repo, choices.consent)
     choices, settings = choices.settled(settings)
@@ -53,14 +53,14 @@ def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices:
         if helped:
             helped.loop = loop
 
-    return (helped or Sitting(run, choices)).hold(work)
+    return (helped or JobSession(run, choices)).hold(work)
 
 
 def resume(
     run_id: str,
     settings: Settings,
     workspace: Workspace,
-    choices: Choices,
+    choices: Options,
     model: Model | None,
     url: str | None,
     message: str | None,
@@ -71,11 +71,11 @@ def resume(
         helped = _Helped(run, model, choices)
         return helped.hold(lambda: helped.follow_up(message))
     run.leader = PLAYBOOK
-    return Sitting(run, choices).hold(lambda: None)
+    return JobSession(run, choices).hold(lambda: None)
 
 
 class _FixerDriver(Driver):
-    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
         from autodebugger.fix_tests.fixer import Fixer
 
         return Fixer(run, model, budget, speech(choices, model))

@@ -15,7 +15,7 @@ from autodebugger.investigation.protocol.patching import put_to_test
 from autodebugger.localize.baseline import Survey
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Passing, Request, Scenario
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
 from autodebugger.session import evidence
 from autodebugger.session.referee import appoint
@@ -78,7 +78,7 @@ def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[Run]:
     loaded = (*target.cases, *passing, *neighbours, *_other_failing(referee, target))
     serving = harness.serving(referee.blueprint, (case.file for case in loaded))
     cold = [goal.answer, *[harness.PASSED] * len(passing)]
-    with Lab.open(serving, scenario, cold) as lab, replace(run, scenario=scenario) as aimed:
+    with TrialPool.open(serving, scenario, cold) as lab, replace(run, scenario=scenario) as aimed:
         if lab.cold:
             raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
         lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
@@ -162,7 +162,7 @@ def _within(cases: Sequence[Case], most: int, seconds: float) -> list[Case]:
     return chosen
 
 
-def _survey(lab: Lab, requests: list[Request]) -> Survey:
+def _survey(lab: TrialPool, requests: list[Request]) -> Survey:
     trial = Trial(requests, seconds=4 * _SECONDS_FOR_NEIGHBOURS)
     answers = lab.run(trial).answers if requests else []
     kept = [r for r, answer in zip(requests, answers, strict=True) if not answer.crashed]

@@ -12,7 +12,7 @@ from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reprod
 from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.log import facts
 from autodebugger.repair import saved_patches
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.session.run import Run
 from autodebugger.support.plaintext import counted
 from autodebugger.verify.outcome import outcome_of
@@ -43,7 +43,7 @@ class Referee:
     reached: list[Standing] = field(default_factory=list)
 
     @cached_property
-    def blueprint(self) -> Blueprint:
+    def blueprint(self) -> TreeSnapshot:
         patch, original = (
             joined(self.standing.patch, self.stepping_stone),
             self.reproduced.blueprint,

@@ -16,7 +16,7 @@ from autodebugger.fix_tests.command_runner import (
 )
 from autodebugger.fix_tests.verifier import Reproduced
 from autodebugger.journal.facts import Reproduction
-from autodebugger.replica import Blueprint, Loan
+from autodebugger.replica import Allowance, TreeSnapshot
 from autodebugger.replica.start_command import REPO
 from autodebugger.session.replicas import cleared
 from autodebugger.session.run import Run, per_run
@@ -35,10 +35,13 @@ def until_the_end(run: Run) -> Iterator[ExitStack]:
 
 def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
     """`None` when the command passes."""
-    loan, start = Loan.of(run.user.replica_env, run.user.replica_allow), run.journal.events[0].id
+    loan, start = (
+        Allowance.of(run.user.replica_env, run.user.replica_allow),
+        run.journal.events[0].id,
+    )
     seconds = max(run.settings.test_timeout, budget)
     settings = run.settings.model_copy(update={"test_timeout": seconds})
-    blueprint = until_the_end(run).enter_context(Blueprint.take(command, settings, loan))
+    blueprint = until_the_end(run).enter_context(TreeSnapshot.take(command, settings, loan))
     run.say("Running the command.")
     live = run_in_place(command, seconds)
     _refuse_misuse(live)
@@ -49,7 +52,7 @@ def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
     if live.sessions and blueprint.paths.portable(live.sessions[0].python).startswith(REPO):
         # The command has only now made its environment, which no copy may take for code.
         made = replace(command, python=Path(live.sessions[0].python))
-        blueprint = until_the_end(run).enter_context(Blueprint.take(made, settings, loan))
+        blueprint = until_the_end(run).enter_context(TreeSnapshot.take(made, settings, loan))
     whole = whole_command(blueprint := cleared(run, blueprint))
     commands = [whole]
     for session in live.sessions[:1]:

@@ -10,17 +10,17 @@ from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.fix_tests.cases import Case, CommandRun
 from autodebugger.fix_tests.command_runner import run_in_copy
 from autodebugger.fix_tests.harness import as_scenarios
-from autodebugger.journal.facts import Rung
+from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
-from autodebugger.replica import Blueprint
-from autodebugger.replica.observation import Observed
+from autodebugger.replica import TreeSnapshot
+from autodebugger.replica.observation import Observation
 from autodebugger.replica.reproduction import Baseline, Start
-from autodebugger.replica.start_command import REPO, Command
+from autodebugger.replica.start_command import REPO, StartCommand
 from autodebugger.replica.test_runner import own_tests
 from autodebugger.support.plaintext import counted, one_line
 from autodebugger.support.redaction import Redactor
 from autodebugger.verify.cheats import cheats
-from autodebugger.verify.outcome import Check, completed
+from autodebugger.verify.outcome import CheckName, completed
 from autodebugger.verify.silencing import silences
 from autodebugger.verify.verifier import Judgement, Verifier, judge_unreplayed
 
@@ -34,8 +34,8 @@ _CHECKED_FOR_CHEATS = 100
 class Reproduced:
     """A command that fails in the user's repo, and how it does in an unpatched copy."""
 
-    blueprint: Blueprint
-    command: Command
+    blueprint: TreeSnapshot
+    command: StartCommand
     live: CommandRun
     copy: CommandRun
 
@@ -75,7 +75,7 @@ class CommandVerifier(Verifier):
     """The replay is a cold run of the command, and the other requests are its other tests."""
 
     def __init__(self, reproduced: Reproduced, redactor: Redactor) -> None:
-        failed = Observed(Response(500, reproduced.copy.output))
+        failed = Observation(Response(500, reproduced.copy.output))
         start = Start(reproduced.blueprint, [], failed, [], (), False, ())
         super().__init__(Baseline(start, True, reproduced.detail), ANY_COMMAND, redactor)
         self._reproduced = reproduced
@@ -92,11 +92,11 @@ class CommandVerifier(Verifier):
         self, whole: Patch, step: Patch, before: CommandRun, scenario: Scenario
     ) -> tuple[Judgement, CommandRun | None]:
         """Judge `whole`, whose latest part `step` has to mend something that failed `before`."""
-        first = Check.REPRODUCTION.passed(self._baseline.detail)
+        first = CheckName.REPRODUCTION.passed(self._baseline.detail)
         unrun = judge_unreplayed(step, scenario, first).rungs
         rungs = [rung for rung in unrun if rung.result != "skipped"]
         if silenced := silences(whole, self._checkers()):
-            rungs.append(Check.NO_CHEATING.failed("\n".join(silenced[:5])))
+            rungs.append(CheckName.NO_CHEATING.failed("\n".join(silenced[:5])))
         if _failed(rungs):
             return Judgement(completed(rungs, "The patch was not run.")), None
         after = run_in_copy(self._blueprint, self._reproduced.command, whole, self._closed)
@@ -105,16 +105,16 @@ class CommandVerifier(Verifier):
         mended = [name for name in mended if name not in failing(after)]
         rungs += [_replay(whole, mended, failing(before), after), _still_pass(before, after)]
         if dropped := _dropped(before, after):
-            rungs.append(Check.NO_CHEATING.failed(f"It skips {_some(dropped)}."))
+            rungs.append(CheckName.NO_CHEATING.failed(f"It skips {_some(dropped)}."))
         if spelled := self._spelled_out(
             step, [c for c in before.failing.values() if c.name in mended]
         ):
-            rungs.append(Check.NO_CHEATING.failed("\n".join(spelled[:5])))
+            rungs.append(CheckName.NO_CHEATING.failed("\n".join(spelled[:5])))
         if not _failed(rungs):
             rungs += [self._other_tests(whole, after), _regression(mended, after)]
         return Judgement(completed(rungs, "The command's own run failed first.")), after
 
-    def replay_on_head(self, patch: Patch) -> Rung:
+    def replay_on_head(self, patch: Patch) -> CheckResult:
         """The failing tests may be among the uncommitted edits, so the tests are the user's."""
         tree, reproduced = self._blueprint.tree, self._reproduced
         names = filter(is_test_file, self._blueprint.contents.code)
@@ -124,8 +124,8 @@ class CommandVerifier(Verifier):
         if worse := [
             name for name in reproduced.failing(on_head) if name not in self.known_to_fail
         ]:
-            return Check.REPLAY.failed(f"With the patch, it fails on {_some(worse)}.")
-        return Check.REPLAY.passed("It mends the same failures on HEAD.")
+            return CheckName.REPLAY.failed(f"With the patch, it fails on {_some(worse)}.")
+        return CheckName.REPLAY.passed("It mends the same failures on HEAD.")
 
     def _spelled_out(self, step: Patch, mended: Sequence[Case]) -> list[str]:
         """A patch may cheat any test that it mends, and not only the one that it was aimed at."""
@@ -142,11 +142,11 @@ class CommandVerifier(Verifier):
         scripts = (Path(command.cwd, word) for word in (command.python, *words))
         return files | {s.relative_to(REPO).as_posix() for s in scripts if s.is_relative_to(REPO)}
 
-    def _other_tests(self, patch: Patch, after: CommandRun) -> Rung:
+    def _other_tests(self, patch: Patch, after: CommandRun) -> CheckResult:
         ran, own = {case.file for case in after.cases.values()}, own_tests(self._blueprint)
         narrowed = any("::" in word for each in after.sessions for word in each.arguments)
         if own and ran.issuperset(own) and not after.deselected and not narrowed:
-            return Check.REPO_TESTS.passed("The command runs them all, and none newly fails.")
+            return CheckName.REPO_TESTS.passed("The command runs them all, and none newly fails.")
         return self._repo_tests(patch, self._closed)
 
 
@@ -156,7 +156,7 @@ def _is_in_a_test_module(case: Case) -> bool:
     return bool(first) and "." not in first and first != Path(case.file).stem
 
 
-def _failed(rungs: Sequence[Rung]) -> bool:
+def _failed(rungs: Sequence[CheckResult]) -> bool:
     return any(rung.result == "failed" for rung in rungs)
 
 
@@ -165,30 +165,36 @@ def _some(names: Collection[str]) -> str:
     return ", ".join([*names][:_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _replay(patch: Patch, mended: list[str], before: Mapping[str, Case], after: CommandRun) -> Rung:
+def _replay(
+    patch: Patch, mended: list[str], before: Mapping[str, Case], after: CommandRun
+) -> CheckResult:
     for change in patch.changes:
         digest = hashlib.sha256(change.after or b"").hexdigest()
         if change.path in after.loaded_original or after.loaded.get(change.path, digest) != digest:
-            return Check.REPLAY.failed(f"The command ran a {change.path} that is not the patch's.")
+            return CheckName.REPLAY.failed(
+                f"The command ran a {change.path} that is not the patch's."
+            )
     if after.status is None and all(case.error != "Timeout" for case in before.values()):
-        return Check.REPLAY.failed("With the patch the command does not end.")
+        return CheckName.REPLAY.failed("With the patch the command does not end.")
     if before.keys().isdisjoint(mended):
         case = next((after.cases[name] for name in before if name in after.cases), None)
         evidence = f"\n{case.name}: {case.details or case.message}" if case else ""
-        return Check.REPLAY.failed(f"With the patch, all that failed still does.{evidence}")
+        return CheckName.REPLAY.failed(f"With the patch, all that failed still does.{evidence}")
     loaded = [change.path for change in patch.changes if change.path in after.loaded]
     proof = f" It loaded the patch's {', '.join(loaded)}." if loaded else ""
-    return Check.REPLAY.passed(f"Run cold, the command no longer fails on {_some(mended)}.{proof}")
+    return CheckName.REPLAY.passed(
+        f"Run cold, the command no longer fails on {_some(mended)}.{proof}"
+    )
 
 
-def _still_pass(before: CommandRun, after: CommandRun) -> Rung:
+def _still_pass(before: CommandRun, after: CommandRun) -> CheckResult:
     if broken := [after.cases[name] for name in before.passed if name in after.failing]:
         lines = (f"{case.name}: {one_line(case.message, 200)}" for case in broken[:5])
         head = f"With the patch, {counted(len(broken), 'test')} newly failed: {broken[0].name}"
-        return Check.OTHER_REQUESTS.failed("\n".join([head, *lines]))
+        return CheckName.OTHER_REQUESTS.failed("\n".join([head, *lines]))
     if not before.passed:
-        return Check.OTHER_REQUESTS.skipped("The command names nothing that passed before.")
-    return Check.OTHER_REQUESTS.passed(
+        return CheckName.OTHER_REQUESTS.skipped("The command names nothing that passed before.")
+    return CheckName.OTHER_REQUESTS.passed(
         f"What passed still does: {counted(len(before.passed), 'test')}."
     )
 
@@ -201,10 +207,10 @@ def _dropped(before: CommandRun, after: CommandRun) -> list[str]:
     return [*dict.fromkeys([*gone, *(name for name in skipped if name in before.failing)])]
 
 
-def _regression(mended: list[str], after: CommandRun) -> Rung:
+def _regression(mended: list[str], after: CommandRun) -> CheckResult:
     if tests := [name for name in mended if name in after.passed]:
         more = f" So it is with {len(tests) - 1} more." if len(tests) > 1 else ""
-        return Check.REGRESSION_TEST.passed(
+        return CheckName.REGRESSION_TEST.passed(
             f"{tests[0]} fails before the patch and passes after it.{more}"
         )
-    return Check.REGRESSION_TEST.skipped("The command itself checks for this.")
+    return CheckName.REGRESSION_TEST.skipped("The command itself checks for this.")

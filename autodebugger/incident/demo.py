@@ -13,7 +13,7 @@ from autodebugger.incident.job import run_incident
 from autodebugger.incident.scope import open_incident
 from autodebugger.jobs import example
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import open_workspace
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
@@ -30,7 +30,7 @@ class Staged:
     settings: dict[str, Any]
 
 
-def run_demo(name: str, choices: Choices) -> Ending:
+def run_demo(name: str, choices: Options) -> Ending:
     repo = example.new_repo_folder()
     choices.audience.tell("Deploying a service and sending it traffic, for about 10 s.\n")
     with staging(name, repo) as staged:

@@ -9,9 +9,9 @@ from autodebugger.incident.scope import with_sources
 from autodebugger.investigation.protocol.calibration import calibrate
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, leading_model, speech
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.lifecycle import JobSession
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with, reopen
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import find_project, named_repo
 from autodebugger.journal.agent_names import PLAYBOOK, SUPERVISOR
 from autodebugger.journal.facts import RunStarted
@@ -44,7 +44,7 @@ def run_incident(
     problem: Problem | None,
     settings: Settings,
     workspace: Workspace,
-    choices: Choices,
+    choices: Options,
     command: str = "incident",
 ) -> Ending:
     """Investigate, show, commit if asked, and take follow-ups."""
@@ -77,7 +77,7 @@ def run_incident(
             investigate_incident(on, choices.seconds(settings), problem)
 
     times = choices.calibrate
-    return (conversation or Sitting(run, choices)).hold(
+    return (conversation or JobSession(run, choices)).hold(
         lambda: calibrate(run, times, diagnose) if times else diagnose(run)
     )
 
@@ -86,7 +86,7 @@ def resume(
     run_id: str,
     settings: Settings,
     workspace: Workspace,
-    choices: Choices,
+    choices: Options,
     model: Model | None,
     url: str | None,
     message: str | None,
@@ -112,13 +112,13 @@ def resume(
         conversation = _Supervised(run, model, choices)
         return conversation.hold(lambda: conversation.resume(play, message))
     run.leader = PLAYBOOK
-    return Sitting(run, choices).hold(look_again)
+    return JobSession(run, choices).hold(look_again)
 
 
 class _SupervisorDriver(Driver):
     name = SUPERVISOR
 
-    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
         from autodebugger.incident.supervisor import Supervisor
 
         return Supervisor(run, model, budget, speech(choices, model))

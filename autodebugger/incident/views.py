@@ -8,7 +8,7 @@ from autodebugger.investigation.result import Incident
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.incident import Cited, Collected, IncidentExplained, IncidentOpened
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState
 from autodebugger.journal.log import latest
 
 
@@ -16,7 +16,7 @@ def field(events: Sequence[Event]) -> Incident | None:
     if not latest(events, IncidentOpened):
         return None
     collected = latest(events, Collected) or Collected()
-    book = Ledger.of(events)
+    book = HypothesisState.of(events)
     causes = book.cause.hypotheses if book.cause else ()
     explained = latest(events, IncidentExplained)
     if not explained or explained.hypothesis not in causes:

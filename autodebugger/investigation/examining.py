@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import testing
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
-from autodebugger.journal.hypothesis_state import Examination, Held
+from autodebugger.journal.hypothesis_state import Examination, TrackedHypothesis
 from autodebugger.localize.experiments import Bench
 from autodebugger.localize.statements import Place
 from autodebugger.problem.differences import distance
@@ -79,7 +79,7 @@ def recorded_at(run: Run, file: str, line: int) -> RecordedAt:
     )
 
 
-def plan_trials(run: Run, held: Held) -> Examination:
+def plan_trials(run: Run, held: TrackedHypothesis) -> Examination:
     """Stated before the search, and read after it."""
     helps, none = (Check(path="effect", op="equals", value=v) for v in ("helps", "none"))
     test = PlannedTest(
@@ -98,7 +98,9 @@ def read_trials(run: Run, planned: Examination, search: str) -> None:
         testing.carry_out(run, planned, [search], Tool(trials_at, "Experiments"))
 
 
-def reproduced(run: Run, held: Held, change: str, symptoms: Sequence[str], search: str) -> bool:
+def reproduced(
+    run: Run, held: TrackedHypothesis, change: str, symptoms: Sequence[str], search: str
+) -> bool:
     gone = Check(path="symptom", op="equals", value="gone")
     test = PlannedTest(
         question=f"On a replica, does {change} at {held.place} make the symptom go?",
@@ -111,7 +113,7 @@ def reproduced(run: Run, held: Held, change: str, symptoms: Sequence[str], searc
     return _supports(run, test, Tool(repeat_experiment, "Experiments"), search)
 
 
-def recorded(run: Run, held: Held, symptoms: Sequence[str], recording: str) -> bool:
+def recorded(run: Run, held: TrackedHypothesis, symptoms: Sequence[str], recording: str) -> bool:
     """Whether the recording shows the time being spent there, or the crash coming from it."""
     path, measured = "leads_to_symptom", confidence.PROBE
     question = f"Does the recording lead from {held.place} to the exception?"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from autodebugger.investigation import confidence
 from autodebugger.investigation.memory.recalling import recall
 from autodebugger.investigation.protocol import beliefs
-from autodebugger.journal.hypothesis_state import Held
+from autodebugger.journal.hypothesis_state import TrackedHypothesis
 from autodebugger.localize.statements import Place
 from autodebugger.session import evidence
 from autodebugger.session.run import Run
@@ -16,7 +16,7 @@ from autodebugger.tools.dispatch import Answer
 from autodebugger.tools.recording import Recorded
 
 
-def at_places(hypotheses: Iterable[Held]) -> dict[Place, Held]:
+def at_places(hypotheses: Iterable[TrackedHypothesis]) -> dict[Place, TrackedHypothesis]:
     return {Place(held.file, held.line): held for held in hypotheses if held.file}
 
 
@@ -45,7 +45,7 @@ def propose_first(run: Run, recorded: Answer[Recorded]) -> None:
                 )
 
 
-def pointed_to(run: Run, place: Place, result: str) -> Held:
+def pointed_to(run: Run, place: Place, result: str) -> TrackedHypothesis:
     """The hypothesis of a place that the tool result `result` points to."""
     book = beliefs.ledger(run)
     return at_places([*book.live, *book.in_state("confirmed")]).get(place) or beliefs.propose(

@@ -14,7 +14,7 @@ from autodebugger.investigation.protocol import beliefs, gates, stuck
 from autodebugger.investigation.protocol.patching import put_to_test
 from autodebugger.journal.facts import Link, Message
 from autodebugger.journal.facts.protocol import Seeded
-from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, Held
+from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, TrackedHypothesis
 from autodebugger.journal.log import facts, latest
 from autodebugger.localize.statements import Place
 from autodebugger.problem.statement import Problem
@@ -139,10 +139,10 @@ class _Playbook:
         propose_first(run, recorded)
         self._first = [held.place for held in self._under_test() if held.origin == "memory"]
 
-    def _under_test(self) -> list[Held]:
+    def _under_test(self) -> list[TrackedHypothesis]:
         return [*at_places(beliefs.ledger(self._run).live).values()][:MOST_UNDER_TEST]
 
-    def _probe(self, hypotheses: Sequence[Held], recorded: Answer[Recorded]) -> None:
+    def _probe(self, hypotheses: Sequence[TrackedHypothesis], recorded: Answer[Recorded]) -> None:
         new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
         self._probed |= new.keys()
         with suppress(deadline.OutOfTime):
@@ -193,7 +193,7 @@ class _Playbook:
         self._weigh_the_rest(searched, found_cause=shown)
         return shown
 
-    def _pointed_to(self, place: Place, searched: Answer[Searched]) -> Held:
+    def _pointed_to(self, place: Place, searched: Answer[Searched]) -> TrackedHypothesis:
         held = pointed_to(self._run, place, searched.event)
         if planned := self._trials.get(held.id):
             examining.read_trials(self._run, planned, searched.event)
@@ -201,7 +201,7 @@ class _Playbook:
         return beliefs.held(self._run, held.id)
 
     @deadline.lifted()
-    def _passes(self, patch: Found, held: Held, searched: Answer[Searched]) -> bool:
+    def _passes(self, patch: Found, held: TrackedHypothesis, searched: Answer[Searched]) -> bool:
         run, place = self._run, Place(patch.file, patch.line)
         try:
             trial = put_to_test(
@@ -278,7 +278,7 @@ class _Playbook:
         self._first = [str(clue.place) for clue in study.clues[known:]]
         return True
 
-    def _conclude(self, held: Held, why: str, chain: Sequence[Link] = ()) -> bool:
+    def _conclude(self, held: TrackedHypothesis, why: str, chain: Sequence[Link] = ()) -> bool:
         run, place = self._run, Place(held.file, held.line)
         chain = chain or evidence.links(evidence.study(run).chain_from(place))
         try:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from autodebugger.investigation.protocol import testing
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
-from autodebugger.journal.hypothesis_state import Examination, Held
-from autodebugger.localize.localization import Study
+from autodebugger.journal.hypothesis_state import Examination, TrackedHypothesis
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.session import evidence
 from autodebugger.session.run import Run
@@ -25,7 +25,7 @@ _WEIGHT = 1.5
 _SCALARS = ("int", "float", "bool", "str")
 
 
-def probe(run: Run, hypotheses: Mapping[Place, Held], parent: str) -> None:
+def probe(run: Run, hypotheses: Mapping[Place, TrackedHypothesis], parent: str) -> None:
     """Test them with one request to a replica, if there is time. A failure ends no run."""
     if evidence.lab(run).start_seconds > _SHARE * deadline.left():
         return
@@ -58,7 +58,7 @@ def _read(run: Run, plans: Sequence[Examination], parent: str) -> None:
             testing.carry_out(run, plan, [sent.event])
 
 
-def _test(run: Run, place: Place, held: Held, standing: Answer[Probe]) -> PlannedTest:
+def _test(run: Run, place: Place, held: TrackedHypothesis, standing: Answer[Probe]) -> PlannedTest:
     missing = Check(path="snapshots", op="missing")
     return PlannedTest(
         question=f"Does a probe on a replica see {place} as recorded?",
@@ -89,7 +89,7 @@ def _sign(run: Run, place: Place) -> Check:
     return Check(path=f"{path}.value", op="exists")
 
 
-def _bound_before(study: Study, place: Place) -> set[str]:
+def _bound_before(study: Localization, place: Place) -> set[str]:
     statement = study.code.statement(place)
     if statement is None or statement.function is None:
         return set()

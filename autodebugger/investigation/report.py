@@ -9,7 +9,7 @@ from autodebugger.investigation.markdown import block, bullets, code, prose, tab
 from autodebugger.investigation.protocol import sections as protocol
 from autodebugger.journal.agent_names import ORCHESTRATOR, SUPERVISOR
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import Committed, Message, Progress, Rung, ToolResult
+from autodebugger.journal.facts import CheckResult, Committed, Message, Progress, ToolResult
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import facts
 from autodebugger.journal.spending import spending_by_agent
@@ -127,7 +127,7 @@ def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         )
 
 
-def _rungs(checks: Sequence[Rung]) -> str:
+def _rungs(checks: Sequence[CheckResult]) -> str:
     rows = ((prose(check.name), check.result, prose(check.detail)) for check in checks)
     return table(("Check", "Result", "Detail"), rows)
 

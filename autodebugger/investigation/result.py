@@ -15,18 +15,18 @@ from autodebugger.investigation.report import feature_views, report
 from autodebugger.investigation.transcript import claim_transcript, transcript
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
+    CheckResult,
     Committed,
     Outcome,
     RootCause,
     RunFinished,
-    Rung,
     Suspect,
 )
 from autodebugger.journal.facts.changes import Cycle, Failure
 from autodebugger.journal.facts.incident import Cited, Moment, Source
 from autodebugger.journal.facts.protocol import Calibration, Seeded
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.hypothesis_state import Held
+from autodebugger.journal.hypothesis_state import TrackedHypothesis
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import run_outcome
@@ -46,7 +46,7 @@ class Fix(BaseModel, frozen=True):
     diff: str
     branch: str | None
     commit: str | None
-    checks: tuple[Rung, ...]
+    checks: tuple[CheckResult, ...]
     reason: str
     """Why it is only proposed; empty for a fix."""
     file: str
@@ -86,7 +86,7 @@ class Result(BaseModel, frozen=True):
     """`confirmed` once the cause, and not only the symptom, was shown in isolation."""
     root_cause: RootCause | None
     suspects: tuple[Suspect, ...]
-    hypotheses: tuple[Held, ...]
+    hypotheses: tuple[TrackedHypothesis, ...]
     fix: Fix | None
     transcript: str
     report: str

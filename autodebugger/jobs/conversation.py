@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Protocol
 
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.jobs.front_end import Audience, Ending
-from autodebugger.jobs.lifecycle import Sitting
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.front_end import Ending, FrontEnd
+from autodebugger.jobs.lifecycle import JobSession
+from autodebugger.jobs.options import Options
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ModelCall
@@ -46,34 +46,34 @@ class Driver:
 
     name = ORCHESTRATOR
 
-    def model(self, settings: Settings, choices: Choices, events: Sequence[Event]) -> Model | None:
+    def model(self, settings: Settings, choices: Options, events: Sequence[Event]) -> Model | None:
         return choose_model(settings, choices.model)
 
     def restore(
-        self, settings: Settings, choices: Choices, events: Sequence[Event]
-    ) -> tuple[Settings, Choices]:
+        self, settings: Settings, choices: Options, events: Sequence[Event]
+    ) -> tuple[Settings, Options]:
         """What a resumed run goes on with, where the user has not said otherwise."""
         had = (latest(events, ModelCall) or start_of(events)).model
         return settings, replace(choices, model=choices.model or had)
 
-    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
         """Import the agents only here, because Semantic Kernel takes seconds to load."""
         from autodebugger.agents.orchestrator import Orchestrator
 
         return Orchestrator(run, model, budget, speech(choices, model))
 
 
-def speech(choices: Choices, model: Model) -> Callable[[str], None]:
+def speech(choices: Options, model: Model) -> Callable[[str], None]:
     return lambda text: choices.audience.speak(text, model.name)
 
 
-def driver_for(choices: Choices, own: Driver | None = None) -> Driver:
+def driver_for(choices: Options, own: Driver | None = None) -> Driver:
     """The panel can lead any job, in place of the job's `own` driver."""
     return features.load("panel", "job").DRIVER if choices.panel else own or Driver()
 
 
 def leading_model(
-    settings: Settings, choices: Choices, events: Sequence[Event] = ()
+    settings: Settings, choices: Options, events: Sequence[Event] = ()
 ) -> Model | None:
     if choices.pause and not choices.panel:
         raise InputError("--pause waits between the rounds of a panel.", "Add --panel.")
@@ -85,23 +85,23 @@ class Conversation:
 
     DRIVER = Driver()
 
-    def __init__(self, run: Run, model: Model, choices: Choices) -> None:
+    def __init__(self, run: Run, model: Model, choices: Options) -> None:
         run.leader = self.leader(model, choices)
         self._run = run
         self._model = model
         self._choices = choices
         self._is_repeat = latest(run.journal.events, Seeded) is not None
         """A repeat of a calibration is silent, and what stops it is for the calibration to tell."""
-        self._audience = Audience() if self._is_repeat else choices.audience
+        self._audience = FrontEnd() if self._is_repeat else choices.audience
         self._outage: Exception | None = None
 
     @classmethod
-    def leader(cls, model: Model | None, choices: Choices) -> str:
+    def leader(cls, model: Model | None, choices: Options) -> str:
         return PLAYBOOK if model is None else driver_for(choices, cls.DRIVER).name
 
     def hold(self, work: Callable[[], None]) -> Ending:
         """Do the first turn and take follow-ups. With no fix, a model that failed is the end."""
-        ending = Sitting(self._run, self._choices, self.follow_up).hold(work)
+        ending = JobSession(self._run, self._choices, self.follow_up).hold(work)
         if ending.failure or ending.result.outcome == "fixed":
             return ending
         return replace(ending, failure=self._outage)

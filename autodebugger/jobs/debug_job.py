@@ -7,9 +7,9 @@ from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.protocol.calibration import calibrate
 from autodebugger.jobs.conversation import Conversation, leading_model
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.lifecycle import JobSession
 from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.journal.facts import RunStarted
 from autodebugger.problem.statement import Problem
@@ -21,7 +21,7 @@ from autodebugger.support import deadline
 from autodebugger.target.discovery import find_service
 
 
-def debug_service(problem: Problem, repo: Path | None, choices: Choices) -> Ending:
+def debug_service(problem: Problem, repo: Path | None, choices: Options) -> Ending:
     """The main job. With no `repo`, it is found from the process on the problem's port."""
     service = find_service(problem.url, named_repo(repo, choices.consent))
     return debug_problem(problem, *open_workspace(service.repo, choices.consent), choices)
@@ -31,7 +31,7 @@ def debug_problem(
     problem: Problem,
     settings: Settings,
     workspace: Workspace,
-    choices: Choices,
+    choices: Options,
     command: str = "debug",
 ) -> Ending:
     """Investigate, show, commit if asked, and take follow-ups."""
@@ -76,7 +76,7 @@ def debug_problem(
                 diagnose(run)
             inquiry.after(run)
 
-    return (conversation or Sitting(run, choices)).hold(work)
+    return (conversation or JobSession(run, choices)).hold(work)
 
 
 def play(run: Run, problem: Problem, seconds: float) -> None:

@@ -30,7 +30,7 @@ READING_PLUGINS = frozenset(
 
 
 @dataclass(frozen=True)
-class GuestAnswer:
+class ExternalAnswer:
     """A call's redacted output and its handle; or its error, and the exit status for that."""
 
     output: Any = None
@@ -39,7 +39,7 @@ class GuestAnswer:
     status: int = 0
 
 
-class Guest:
+class ExternalAgent:
     """Starts its run at the first call, or goes on with the run `run_id`.
 
     An `outsider` gets stand-ins for personal values, in answers and in questions.
@@ -77,7 +77,7 @@ class Guest:
         arguments: Mapping[str, Any],
         user: User,
         listener: Callable[[Event], None] = lambda event: None,
-    ) -> GuestAnswer:
+    ) -> ExternalAnswer:
         """`listener` hears the events of this call as they happen."""
         # A verdict is on one problem, and must not be taken for a verdict on the next.
         is_new = name == "set_problem" and (arguments.get("url") or arguments.get("curl"))
@@ -97,10 +97,10 @@ class Guest:
             answer = dispatch(run, name, arguments, among=all_tools())
         except Exception as error:
             told = run.redactor.text(explain(error, run.redactor))
-            return GuestAnswer(error=self._shown(run, told), status=exit_status(error))
+            return ExternalAnswer(error=self._shown(run, told), status=exit_status(error))
         finally:
             run.journal.listeners.remove(listener)
-        return GuestAnswer(self._shown(run, answer.output), answer.event)
+        return ExternalAnswer(self._shown(run, answer.output), answer.event)
 
     def end(self) -> Result | None:
         """Remove the run's probes, end its replicas, and write its transcript and report."""

@@ -29,7 +29,7 @@ class Ending:
         return exit_status(self.failure) if self.failure else int(self.result.outcome != "fixed")
 
 
-class Audience:
+class FrontEnd:
     """Nobody. The terminal, the web page and the Python API each add what they can do."""
 
     via = "nowhere"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from autodebugger.investigation.result import Result
 from autodebugger.jobs.failures import understood
-from autodebugger.jobs.front_end import Audience, Ending
+from autodebugger.jobs.front_end import Ending, FrontEnd
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Progress
 from autodebugger.session.run import Run
@@ -21,7 +21,7 @@ _ONE_AT_A_TIME = threading.RLock()
 log = logging.getLogger("autodebugger")
 
 
-class Log(Audience):
+class Log(FrontEnd):
     """Progress goes to the logger, and nobody is asked anything."""
 
     via = "Python"

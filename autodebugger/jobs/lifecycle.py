@@ -6,7 +6,7 @@ from autodebugger.investigation.memory.writer import keep_files
 from autodebugger.investigation.result import Result, finish_run
 from autodebugger.jobs.failures import explain, understood
 from autodebugger.jobs.front_end import Converse, Ending
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.presence import withdraw_presence
@@ -16,10 +16,10 @@ from autodebugger.support.interrupts import undisturbed
 from autodebugger.tools.dispatch import dispatch
 
 
-class Sitting:
+class JobSession:
     """However it ends, our probes and replicas go, and the run is saved."""
 
-    def __init__(self, run: Run, choices: Choices, converse: Converse | None = None) -> None:
+    def __init__(self, run: Run, choices: Options, converse: Converse | None = None) -> None:
         self._run = run
         self._choices = choices
         self._audience = choices.audience

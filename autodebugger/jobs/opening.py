@@ -2,7 +2,7 @@
 
 from autodebugger.agents.choice import Model
 from autodebugger.codebase.commit import check_ready
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.pastruns import note_repo
 from autodebugger.session.run import Run
 from autodebugger.session.runs import redactor_for, reopen_run
@@ -12,7 +12,7 @@ from autodebugger.support.errors import UnreachableError
 from autodebugger.support.redaction import Redactor
 
 
-def obstacle_to_committing(workspace: Workspace, choices: Choices) -> str:
+def obstacle_to_committing(workspace: Workspace, choices: Options) -> str:
     """Better said now than after the search. It stops a run that was asked to commit."""
     try:
         check_ready(workspace.repo)
@@ -23,21 +23,21 @@ def obstacle_to_committing(workspace: Workspace, choices: Choices) -> str:
     return ""
 
 
-def redactor_with(settings: Settings, choices: Choices) -> Redactor:
+def redactor_with(settings: Settings, choices: Options) -> Redactor:
     """It also knows what was lent to the replica, which is often a database's password."""
     redactor = redactor_for(settings)
     redactor.learn(dict(choices.replica_env))
     return redactor
 
 
-def announce(run: Run, choices: Choices, model: Model | None, title: str, *about: str) -> None:
+def announce(run: Run, choices: Options, model: Model | None, title: str, *about: str) -> None:
     """Introduce a new run, and let `runs` find it from the current folder."""
     note_repo(run.workspace.repo)
     led = [f"with {model} at {model.host}"] if model else []
     choices.audience.introduce(run, title, *about, f"in {run.workspace.repo}", *led)
 
 
-def reopen(run_id: str, settings: Settings, workspace: Workspace, choices: Choices) -> Run:
+def reopen(run_id: str, settings: Settings, workspace: Workspace, choices: Options) -> Run:
     run = reopen_run(workspace, settings, run_id, choices.user())
     run.redactor.learn(dict(choices.replica_env))
     return run

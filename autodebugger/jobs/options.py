@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from autodebugger.jobs.front_end import Audience
-from autodebugger.replica import Loan
+from autodebugger.jobs.front_end import FrontEnd
+from autodebugger.replica import Allowance
 from autodebugger.session.run import Permission, User
 from autodebugger.settings import Consent, ModeName, Settings
 from autodebugger.support.deadline import paused
@@ -18,8 +18,8 @@ _LIMITS = ("max_steps", "max_tokens", "max_cost")
 
 
 @dataclass(frozen=True)
-class Choices:
-    audience: Audience = field(default_factory=Audience)
+class Options:
+    audience: FrontEnd = field(default_factory=FrontEnd)
     commit: bool = False
     apply: bool = False
     push: bool = False
@@ -51,7 +51,7 @@ class Choices:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {limit}.")
         if self.calibrate is not None and not 1 <= self.calibrate <= MAX_CALIBRATIONS:
             raise InputError(f"--calibrate takes 1 to {MAX_CALIBRATIONS}, not {self.calibrate}.")
-        Loan.of(self.replica_env, self.replica_allow)
+        Allowance.of(self.replica_env, self.replica_allow)
 
     @property
     def asks(self) -> bool:
@@ -71,7 +71,7 @@ class Choices:
         """The time to search for."""
         return self.budget or settings.budget or (MODEL_BUDGET if with_model else PLAYBOOK_BUDGET)
 
-    def settled(self, settings: Settings) -> tuple["Choices", Settings]:
+    def settled(self, settings: Settings) -> tuple["Options", Settings]:
         """The choices and the settings, made to agree. What was chosen wins."""
         choices = replace(self, mode=self.mode or settings.mode)
         if choices.mode == "interactive" and not choices.asks:

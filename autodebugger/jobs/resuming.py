@@ -9,9 +9,9 @@ from autodebugger.jobs import example
 from autodebugger.jobs.conversation import Conversation, driver_for, leading_model
 from autodebugger.jobs.debug_job import play
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.lifecycle import Sitting
+from autodebugger.jobs.lifecycle import JobSession
 from autodebugger.jobs.opening import reopen
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.jobs.place import workspace_at
 from autodebugger.journal.agent_names import PLAYBOOK
@@ -31,7 +31,7 @@ _COMMANDS_THAT_LEAD = ("debug", "demo", "fix-tests", "incident")
 
 
 def resume_run(
-    repo: Path | None, name: str, choices: Choices, url: str | None, message: str | None
+    repo: Path | None, name: str, choices: Options, url: str | None, message: str | None
 ) -> Ending:
     past = find_run(repo, name)
     events, started = past.events(), past.outline.started
@@ -72,11 +72,11 @@ def resume_run(
             first = None if choices.panel and not found.ending else partial(_play, run)
             return conversation.hold(lambda: conversation.resume(first, message))
         run.leader = PLAYBOOK
-        return Sitting(run, choices).hold(lambda: _search_again(run, found, choices))
+        return JobSession(run, choices).hold(lambda: _search_again(run, found, choices))
 
 
 def take_up(
-    run_id: str, settings: Settings, workspace: Workspace, choices: Choices, url: str | None
+    run_id: str, settings: Settings, workspace: Workspace, choices: Options, url: str | None
 ) -> Run:
     """Reopen a run, and introduce it. `url` is where its service is now."""
     run = reopen(run_id, settings, workspace, choices)
@@ -88,7 +88,7 @@ def take_up(
     return run
 
 
-def _search_again(run: Run, found: Findings, choices: Choices) -> None:
+def _search_again(run: Run, found: Findings, choices: Options) -> None:
     """The playbook keeps its trials in memory, so a search that was cut short starts over."""
     unfinished = found.ending or choices.budget
     if found.started.problem and unfinished and found.outcome != "fixed":

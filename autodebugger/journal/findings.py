@@ -22,7 +22,7 @@ from autodebugger.journal.facts import (
     Suspect,
     Verdict,
 )
-from autodebugger.journal.hypothesis_state import Held, Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState, TrackedHypothesis
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.rules.protocol import run_outcome
 from autodebugger.journal.spending import Spending
@@ -83,7 +83,7 @@ class Findings:
     reproduction: Reproduction | None
     """Of the symptom. That of the cause is in `ledger`."""
     suspects: tuple[Suspect, ...]
-    hypotheses: tuple[Held, ...]
+    hypotheses: tuple[TrackedHypothesis, ...]
     cause: RootCause | None
     verdict: Verdict | None
     rejected: tuple[Verdict, ...]
@@ -91,7 +91,7 @@ class Findings:
     """The commit of the patch in `verdict`."""
     live_requests: tuple[LiveRequest, ...]
     spending: Spending
-    ledger: Ledger
+    ledger: HypothesisState
     events: Sequence[Event] = field(repr=False, compare=False)
 
     @classmethod
@@ -100,7 +100,7 @@ class Findings:
         verdict, ranking = best_verdict(events), latest(events, Ranking)
         verdicts = {v.patch: v for _, v in facts(events, Verdict)}
         commits = {commit.patch: commit for _, commit in facts(events, Committed)}
-        ledger = Ledger.of(events)
+        ledger = HypothesisState.of(events)
         return cls(
             run_id=events[0].run_id,
             began=events[0].timestamp,

@@ -35,7 +35,7 @@ class Revision(BaseModel, frozen=True):
     why: str
 
 
-class Held(Hypothesis, frozen=True):
+class TrackedHypothesis(Hypothesis, frozen=True):
     """A hypothesis as it stands, and how it came to."""
 
     log: tuple[Revision, ...]
@@ -63,10 +63,10 @@ class Examination:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class HypothesisState:
     symptoms: dict[str, str]
     """R1 is the failing request, R2 and on the user's words for it; S1 and on were noted since."""
-    hypotheses: dict[str, Held]
+    hypotheses: dict[str, TrackedHypothesis]
     tests: dict[str, Examination]
     reproductions: tuple[tuple[Event, MinimalReproduction], ...]
     cause: RootCause | None
@@ -75,7 +75,7 @@ class Ledger:
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Self:
-        held: dict[str, Held] = {}
+        held: dict[str, TrackedHypothesis] = {}
         for event, now in facts(events, Hypothesis):
             change = Revision(
                 event=event.id,
@@ -87,7 +87,7 @@ class Ledger:
                 why=now.evidence,
             )
             earlier = held[now.id].log if now.id in held else ()
-            held[now.id] = Held(**dict(now), log=(*earlier, change))
+            held[now.id] = TrackedHypothesis(**dict(now), log=(*earlier, change))
         results = {ran.id: (event.id, ran) for event, ran in facts(events, RanTest)}
         return cls(
             symptoms=_stated(events) | {s.id: s.text for _, s in facts(events, SymptomNoted)},
@@ -107,7 +107,7 @@ class Ledger:
         return tuple(name for name in self.symptoms if name.startswith("R"))
 
     @property
-    def live(self) -> list[Held]:
+    def live(self) -> list[TrackedHypothesis]:
         """The active hypotheses in the order to test them: the recalled, then likely and cheap."""
         tested = {p.hypothesis for test in self.tests.values() for p in test.plan.predictions}
         return sorted(
@@ -115,7 +115,7 @@ class Ledger:
             key=lambda h: (h.origin != "memory" or h.id in tested, -h.belief / h.cost),
         )
 
-    def in_state(self, state: str) -> list[Held]:
+    def in_state(self, state: str) -> list[TrackedHypothesis]:
         return [held for held in self.hypotheses.values() if held.state == state]
 
     def unexplained(self, causes: Sequence[Hypothesis]) -> list[str]:

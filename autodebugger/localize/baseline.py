@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from autodebugger.localize.contrast import Trait, traits_by_request
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.problem.exchange import Request, Response
-from autodebugger.problem.mutation import neighbours, shrink
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.problem.mutation import mutations, shrink
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import TIMED_OUT, Trial
 from autodebugger.support import deadline
 from autodebugger.support.errors import ReplicaError
@@ -26,10 +26,10 @@ class Survey:
     answers: list[Response]
 
     @classmethod
-    def take(cls, lab: Lab) -> Self:
+    def take(cls, lab: TrialPool) -> Self:
         """Keeps the neighbours that answer in time, and the same on two replicas."""
         scenario = lab.scenario
-        requests = neighbours(scenario.repro, [each.request for each in scenario.passing])
+        requests = mutations(scenario.repro, [each.request for each in scenario.passing])
         # Where requests leave state behind, the same ones sent again are new cases.
         requests[:0] = scenario.requests if scenario.setup else ()
         del requests[max(15, int(1000 * _SECONDS_FOR_NEIGHBOURS / max(lab.answer.ms / 2, 1))) :]
@@ -45,7 +45,9 @@ class Survey:
             requests = [request for n, request in enumerate(requests) if n not in odd]
         return cls([], [])
 
-    def sorted_by_symptom(self, lab: Lab, study: Study) -> tuple[list[Request], list[Request]]:
+    def sorted_by_symptom(
+        self, lab: TrialPool, study: Localization
+    ) -> tuple[list[Request], list[Request]]:
         """Those that work, as far as that can be told, and those that crash like the repro."""
         answered = list(zip(self.requests, self.answers, strict=True))
         if lab.answer.crashed:
@@ -62,11 +64,11 @@ class Survey:
         return list(fine) if wrong and not lab.scenario.passing else [], []
 
 
-def crashes_alike(answer: Response, lab: Lab) -> bool:
+def crashes_alike(answer: Response, lab: TrialPool) -> bool:
     return answer.crashed and answer.text == lab.answer.text
 
 
-def contrast(lab: Lab, study: Study, survey: Survey) -> int:
+def contrast(lab: TrialPool, study: Localization, survey: Survey) -> int:
     """Add what sets the failing request apart. Returns how many passing ones it was set against."""
     room = max(
         2, min(_CONTRASTED, _EVENTS_TO_CONTRAST // max(1, len(study.flow.recording.request)))
@@ -86,7 +88,7 @@ def contrast(lab: Lab, study: Study, survey: Survey) -> int:
     return len(found[: len(passing)])
 
 
-def smallest_failing(lab: Lab) -> Request:
+def smallest_failing(lab: TrialPool) -> Request:
     """The repro, shrunk for as long as it crashes in the same way, and time allows."""
 
     def fails(requests: list[Request]) -> list[bool]:

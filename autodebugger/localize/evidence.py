@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from autodebugger.localize.contrast import Trait
 from autodebugger.localize.flow import Flow
 from autodebugger.localize.observations import Observations
-from autodebugger.localize.origin import Slice, bad_operand, makes_its_value, origin_of
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.origin import BackwardSlice, bad_operand, makes_its_value, origin_of
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.localize.symptom import Symptom
 
@@ -17,22 +17,22 @@ _FADE = 6.0
 _INERT = (ast.Import, ast.ImportFrom, ast.ClassDef, ast.Pass, ast.Try, ast.Global, ast.Nonlocal)
 
 
-def what_ran(observed: Observations) -> Iterator[Clue]:
+def what_ran(observed: Observations) -> Iterator[Evidence]:
     for place, seen in observed.statements.items():
         statement = observed.flow.statement(seen.first)
         if seen.hits and statement and not isinstance(statement.node, _INERT):
-            yield Clue(place, "ran", 1.0)
+            yield Evidence(place, "ran", 1.0)
 
 
-def traceback(flow: Flow, symptom: Symptom) -> Iterator[Clue]:
+def traceback(flow: Flow, symptom: Symptom) -> Iterator[Evidence]:
     for event in symptom.traceback if symptom.exception else ():
         cost = symptom.seeds.get(event, 3.0)
         verb = "is raised here" if cost < 0.5 else "passes through here"
         strength = math.exp(-cost / 1.5) * (0.3 if _on_purpose(flow, event) else 1.0)
-        yield Clue(flow.place(event), "traceback", strength, f"{flow.shown(event).type} {verb}")
+        yield Evidence(flow.place(event), "traceback", strength, f"{flow.shown(event).type} {verb}")
 
 
-def flow_to_symptom(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
+def flow_to_symptom(sliced: BackwardSlice, symptom: Symptom) -> Iterator[Evidence]:
     flow = sliced.flow
     recording, cost = flow.recording, sliced.cost
     nearest: dict[int, int] = {}
@@ -45,15 +45,15 @@ def flow_to_symptom(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
             continue
         place, strength = flow.place(event), math.exp(-cost[event] / _FADE)
         if not makes_its_value(flow, event) or _on_purpose(flow, event):
-            yield Clue(place, "flow", 0.6 * strength, f"it is on the way to {goal}")
+            yield Evidence(place, "flow", 0.6 * strength, f"it is on the way to {goal}")
             continue
         decides = recording.site_of(event).kind == "test"
         what = f"its condition steers {goal}" if decides else f"its value flows into {goal}"
-        yield Clue(place, "flow", strength, what)
+        yield Evidence(place, "flow", strength, what)
     yield from _left_behind(sliced, nearest.values())
 
 
-def _left_behind(sliced: Slice, events: Iterable[int]) -> Iterator[Clue]:
+def _left_behind(sliced: BackwardSlice, events: Iterable[int]) -> Iterator[Evidence]:
     """What an earlier request wrote, and this one read."""
     flow = sliced.flow
     starts, request = flow.recording.starts, flow.recording.request
@@ -61,10 +61,12 @@ def _left_behind(sliced: Slice, events: Iterable[int]) -> Iterator[Clue]:
         changes = flow.recording.site_of(event).kind in ("written", "method", "store")
         if changes and starts[0] <= event < request.start <= sliced.toward[event]:
             strength = math.exp(-sliced.cost[event] / _FADE)
-            yield Clue(flow.place(event), "state", strength, "an earlier request left state here")
+            yield Evidence(
+                flow.place(event), "state", strength, "an earlier request left state here"
+            )
 
 
-def origins(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
+def origins(sliced: BackwardSlice, symptom: Symptom) -> Iterator[Evidence]:
     """Where the bad operand or the wrong part first appears, or the missing part was last there."""
     flow = sliced.flow
     if symptom.exception:
@@ -82,10 +84,10 @@ def origins(sliced: Slice, symptom: Symptom) -> Iterator[Clue]:
         if (inputs or flow.recording.site_of(event).kind == "value") and makes_its_value(
             flow, event
         ):
-            yield Clue(flow.place(event), "origin", strength, reason)
+            yield Evidence(flow.place(event), "origin", strength, reason)
 
 
-def _bad_operand_made(flow: Flow, symptom: Symptom) -> Clue:
+def _bad_operand_made(flow: Flow, symptom: Symptom) -> Evidence:
     """Of an exception that is raised on purpose, the operand is that of its cause or condition."""
     innermost = [event for event in symptom.traceback if symptom.seeds.get(event, 1.0) < 0.5]
     error = innermost[-1]
@@ -98,7 +100,7 @@ def _bad_operand_made(flow: Flow, symptom: Symptom) -> Clue:
     if made in flow.fell_through:
         made = flow.inputs[made][-1]
     reason = f"the bad operand, {flow.shown(operand).text[:40]}, comes from here"
-    return Clue(flow.place(made), "origin", 1.0, reason)
+    return Evidence(flow.place(made), "origin", 1.0, reason)
 
 
 def _on_purpose(flow: Flow, event: int) -> bool:
@@ -113,12 +115,12 @@ def _drops(flow: Flow, event: int, symptom: Symptom) -> bool:
     )
 
 
-def contrasts(flow: Flow, peculiar: Mapping[Trait, float]) -> Iterator[Clue]:
+def contrasts(flow: Flow, peculiar: Mapping[Trait, float]) -> Iterator[Evidence]:
     reached = {site: score for (site, _), score in peculiar.items() if site.kind == "line"}
     by_place = {Place(site.file, site.line): score for site, score in reached.items()}
     for place, score in by_place.items():
         only = "only failing requests run it" if score > 0.95 else "few passing requests run it"
-        yield Clue(place, "contrast", score, only if score > 0.6 else "")
+        yield Evidence(place, "contrast", score, only if score > 0.6 else "")
     for (site, kind), score in peculiar.items():
         statement = flow.code.statement(Place(site.file, site.line))
         if site.kind in ("line", "enter", "raise", "param", "written") or statement is None:
@@ -126,12 +128,14 @@ def contrasts(flow: Flow, peculiar: Mapping[Trait, float]) -> Iterator[Clue]:
         if (gain := score - by_place.get(statement.place, score)) > 0.05:
             reason = f"`{flow.code.text(site)[:50]}` is {kind} here, unlike in passing requests"
             strength = (score + gain) / 2 * (1.0 if site.kind == "test" else 0.6)
-            yield Clue(statement.place, "peculiar", strength, reason)
+            yield Evidence(statement.place, "peculiar", strength, reason)
 
 
-def beside_the_peculiar(observed: Observations, contrasted: Iterable[Clue]) -> Iterator[Clue]:
+def beside_the_peculiar(
+    observed: Observations, contrasted: Iterable[Evidence]
+) -> Iterator[Evidence]:
     """A fault is most often a case that its function does not allow for, on whichever line."""
-    strongest: dict[tuple[str, str], Clue] = {}
+    strongest: dict[tuple[str, str], Evidence] = {}
     for clue in sorted(contrasted, key=lambda clue: clue.strength):
         if clue.kind == "peculiar" and (seen := observed.statements.get(clue.place)):
             strongest[clue.place.file, seen.site.function] = clue
@@ -139,11 +143,11 @@ def beside_the_peculiar(observed: Observations, contrasted: Iterable[Clue]) -> I
         if seen.hits and (best := strongest.get((place.file, seen.site.function))):
             elsewhere = f"line {best.place.line} meets a case that passing requests do not"
             reason = best.reason if place == best.place else elsewhere
-            yield Clue(place, "beside", best.strength, reason)
+            yield Evidence(place, "beside", best.strength, reason)
 
 
-def named(observed: Observations, name: str) -> Iterator[Clue]:
+def named(observed: Observations, name: str) -> Iterator[Evidence]:
     for place, seen in observed.statements.items():
         module = place.file.removesuffix(".py").replace("/", ".")
         if seen.hits and f".{name}." in f".{module}.{seen.site.function}.":
-            yield Clue(place, "named", 1.0, f"it is in {name}, which you suspect")
+            yield Evidence(place, "named", 1.0, f"it is in {name}, which you suspect")

@@ -8,8 +8,8 @@ from autodebugger.localize import evidence, timing
 from autodebugger.localize.contrast import Trait, peculiar, traits
 from autodebugger.localize.flow import Flow
 from autodebugger.localize.observations import Observations
-from autodebugger.localize.origin import Slice, Step, chain, makes_its_value, origin_of
-from autodebugger.localize.ranking import Clue, Suspect, rank
+from autodebugger.localize.origin import BackwardSlice, Step, chain, makes_its_value, origin_of
+from autodebugger.localize.ranking import Evidence, RankedPlace, rank
 from autodebugger.localize.statements import Code, Function, Place
 from autodebugger.localize.symptom import find_symptom
 from autodebugger.problem.exchange import Expectation, Response
@@ -17,7 +17,7 @@ from autodebugger.target.client import timed_out
 from autodebugger.target.recording import Recording, Site
 
 
-class Study:
+class Localization:
     """Experiments and patches add to `clues` as they are tried."""
 
     def __init__(
@@ -26,7 +26,7 @@ class Study:
         self.response = response
         self.flow = flow = Flow(recording, code)
         self.observed = Observations(flow)
-        self.clues: list[Clue] = []
+        self.clues: list[Evidence] = []
         self.about_time = True
         if timed_out(response) and recording.request:
             self.symptom, self.clues = timing.hang(flow)
@@ -34,7 +34,7 @@ class Study:
             self.symptom, self.clues = timing.slowness(self.observed, response.ms)
         else:
             self.symptom, self.about_time = find_symptom(flow, response, expect), False
-        self.slice = Slice(flow, self.symptom.seeds, self.symptom.wrong)
+        self.slice = BackwardSlice(flow, self.symptom.seeds, self.symptom.wrong)
         self.clues += [
             *evidence.what_ran(self.observed),
             *evidence.traceback(flow, self.symptom),
@@ -72,7 +72,7 @@ class Study:
         self.clues += found
         return bool(found)
 
-    def suspects(self) -> list[Suspect]:
+    def suspects(self) -> list[RankedPlace]:
         return [suspect for suspect in rank(self.clues) if self._can_be_at_fault(suspect.place)]
 
     def _can_be_at_fault(self, place: Place) -> bool:

@@ -31,7 +31,7 @@ class Step:
     note: str
 
 
-class Slice:
+class BackwardSlice:
     """Everything that the seeds depend on, each event with its distance from them."""
 
     def __init__(self, flow: Flow, seeds: Mapping[int, float], wrong: frozenset[int]) -> None:

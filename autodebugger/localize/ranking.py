@@ -25,7 +25,7 @@ _HALF = 2.0
 
 
 @dataclass(frozen=True)
-class Clue:
+class Evidence:
     """One kind of evidence against one statement. `strength` is from 0 to 1."""
 
     place: Place
@@ -35,15 +35,15 @@ class Clue:
 
 
 @dataclass(frozen=True)
-class Suspect:
+class RankedPlace:
     place: Place
     score: float
     reasons: tuple[str, ...]
 
 
-def rank(clues: Iterable[Clue], weights: Mapping[str, float] = WEIGHTS) -> list[Suspect]:
+def rank(clues: Iterable[Evidence], weights: Mapping[str, float] = WEIGHTS) -> list[RankedPlace]:
     """Best first. Of each kind of evidence against a statement, the strongest counts."""
-    best: defaultdict[Place, dict[str, Clue]] = defaultdict(dict)
+    best: defaultdict[Place, dict[str, Evidence]] = defaultdict(dict)
     for clue in clues:
         known = best[clue.place].get(clue.kind)
         if known is None or clue.strength > known.strength:
@@ -56,5 +56,5 @@ def rank(clues: Iterable[Clue], weights: Mapping[str, float] = WEIGHTS) -> list[
         total = sum(weight for weight, _ in weighed)
         telling = (why for weight, why in weighed if why and weight >= 0.1 * total)
         reasons = tuple(dict.fromkeys(telling))
-        suspects.append(Suspect(place, total / (total + _HALF), reasons or ("it ran",)))
+        suspects.append(RankedPlace(place, total / (total + _HALF), reasons or ("it ran",)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.place))

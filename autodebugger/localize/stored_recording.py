@@ -12,7 +12,7 @@ from typing import Any
 from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.text import SourceFile
 from autodebugger.localize.flow import Flow
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code, Module
 from autodebugger.localize.symptom import Symptom
 from autodebugger.support.errors import InputError
@@ -35,7 +35,7 @@ class StoredRecording:
     """The lines of each file, as they were when the request ran."""
 
 
-def store_recording(folder: Path, study: Study, redactor: Redactor) -> None:
+def store_recording(folder: Path, study: Localization, redactor: Redactor) -> None:
     """Replace the run's recording. One past the limits is not kept, and neither is a raw value."""
     recording = study.flow.recording
     if len(recording) > MAX_EVENTS or len(recording.values) > MAX_VALUES:

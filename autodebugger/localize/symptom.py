@@ -6,7 +6,7 @@ from typing import Any
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.localize.flow import Flow
-from autodebugger.problem.differences import MISSING, Difference, differences
+from autodebugger.problem.differences import MISSING, AnswerDifference, differences
 from autodebugger.problem.exchange import Expectation, Response
 from autodebugger.target.recording import Value
 
@@ -21,7 +21,7 @@ class Symptom:
     """The events to follow back from, each with how far it is from the symptom itself."""
     traceback: list[int] = field(default_factory=list)
     """The exception's events, innermost first, and then those of what it was raised from."""
-    differences: list[Difference] = field(default_factory=list)
+    differences: list[AnswerDifference] = field(default_factory=list)
     wrong: frozenset[int] = frozenset()
     """The values that hold a wrong part of the answer."""
     lost: frozenset[int] = frozenset()

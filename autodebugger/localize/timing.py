@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from autodebugger.localize.flow import Flow
 from autodebugger.localize.observations import Observations
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.localize.symptom import Symptom
 
@@ -29,13 +29,13 @@ def stack_at(flow: Flow, event: int) -> list[int]:
     return stack
 
 
-def hang(flow: Flow) -> tuple[Symptom, list[Clue]]:
+def hang(flow: Flow) -> tuple[Symptom, list[Evidence]]:
     """The request had not ended when the recording did."""
     stack = stack_at(flow, len(flow.recording) - 1)
     waits = flow.recording.waiting > 0.5
     verb = f"waits for {flow.recording.waiting:.1f} s" if waits else "is still running"
     clues = [
-        Clue(
+        Evidence(
             flow.place(event),
             "time",
             0.7**depth,
@@ -47,7 +47,7 @@ def hang(flow: Flow) -> tuple[Symptom, list[Clue]]:
     return Symptom(f"it never answers: it {verb} at {flow.place(stack[0])}", seeds, stack), clues
 
 
-def slowness(observed: Observations, ms: float) -> tuple[Symptom, list[Clue]]:
+def slowness(observed: Observations, ms: float) -> tuple[Symptom, list[Evidence]]:
     flow, recording = observed.flow, observed.flow.recording
     seconds: defaultdict[Place, float] = defaultdict(float)
     last: dict[Place, int] = {}
@@ -63,7 +63,7 @@ def slowness(observed: Observations, ms: float) -> tuple[Symptom, list[Clue]]:
     worst = max(seconds, key=seconds.__getitem__)
     stack = stack_at(flow, last[worst])
     clues = [
-        Clue(place, "time", spent / total, _time_spent(observed, place, spent, total))
+        Evidence(place, "time", spent / total, _time_spent(observed, place, spent, total))
         for place, spent in seconds.items()
         if spent / total >= _LEAST_SHARE
     ]
@@ -89,7 +89,7 @@ def _time_spent(observed: Observations, place: Place, spent: float, total: float
     return f"{1000 * spent:.0f} ms ({spent / total:.0%}) is spent{each}"
 
 
-def _repeaters(observed: Observations, stack: list[int], share: float) -> Iterator[Clue]:
+def _repeaters(observed: Observations, stack: list[int], share: float) -> Iterator[Evidence]:
     """The outermost statement that repeats the slow one, such as a query in a loop."""
     flow = observed.flow
     slow = flow.place(stack[0])
@@ -102,5 +102,5 @@ def _repeaters(observed: Observations, stack: list[int], share: float) -> Iterat
             if 0 < runs_of(observed, above.place) <= runs // _REPEATED:
                 times = f"at least {runs:,}" if flow.recording.cut_short else f"{runs:,}"
                 reason = f"it repeats {slow} {times} times, which takes {share:.0%} of the time"
-                yield Clue(above.place, "time", 0.9 * share, reason)
+                yield Evidence(above.place, "time", 0.9 * share, reason)
                 return

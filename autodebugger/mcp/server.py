@@ -24,7 +24,7 @@ from mcp import McpError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from autodebugger.jobs.external_agent import READING_PLUGINS, GuestAnswer
+from autodebugger.jobs.external_agent import READING_PLUGINS, ExternalAnswer
 from autodebugger.support.interrupts import Cancellation, signal_main_thread
 from autodebugger.support.plaintext import plain
 from autodebugger.tools.registry import Tool
@@ -32,7 +32,7 @@ from autodebugger.tools.results import bounded
 from autodebugger.tools.schemas import input_schema
 
 Confirm = Callable[[str], bool]
-Perform = Callable[[str, Mapping[str, Any], Confirm | None], GuestAnswer]
+Perform = Callable[[str, Mapping[str, Any], Confirm | None], ExternalAnswer]
 """Makes one call. It gets a way to ask the user where the client has one."""
 
 MAX_MESSAGE = 16 * 2**20
@@ -51,7 +51,7 @@ class _Job:
     arguments: Mapping[str, Any]
     confirm: Confirm | None
     cancellation: Cancellation
-    outcome: Future[GuestAnswer | None] = field(default_factory=Future)
+    outcome: Future[ExternalAnswer | None] = field(default_factory=Future)
 
 
 def serve(tools: Sequence[Tool], perform: Perform) -> None:
@@ -106,7 +106,7 @@ def _server(tools: Sequence[Tool], jobs: "queue.SimpleQueue[_Job]") -> Server:
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if name not in names:
             return _result(
-                GuestAnswer(error=f"There is no tool {name!r}. Try: {', '.join(names)}.")
+                ExternalAnswer(error=f"There is no tool {name!r}. Try: {', '.join(names)}.")
             )
         cancellation, questions = Cancellation(), list[Future[types.ElicitResult]]()
         jobs.put(
@@ -152,7 +152,7 @@ def _asking(
     return confirm
 
 
-def _result(outcome: GuestAnswer) -> types.CallToolResult:
+def _result(outcome: ExternalAnswer) -> types.CallToolResult:
     text = outcome.error or bounded(outcome.output, outcome.handle)
     content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
     return types.CallToolResult(content=[content], isError=bool(outcome.error))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.investigation.toolbox import all_tools
-from autodebugger.jobs.external_agent import Guest, GuestAnswer
+from autodebugger.jobs.external_agent import ExternalAgent, ExternalAnswer
 from autodebugger.jobs.failures import explain
 from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.mcp.server import Confirm, serve
@@ -36,24 +36,24 @@ class _Session:
     def __init__(self, repo: Path | None, user: User) -> None:
         self._repo = repo
         self._user = user
-        self._guest: Guest | None = None
+        self._guest: ExternalAgent | None = None
         self._outsider = Outsider()
 
     def perform(
         self, name: str, arguments: Mapping[str, Any], confirm: Confirm | None
-    ) -> GuestAnswer:
+    ) -> ExternalAnswer:
         try:
             guest = self._guest_for(arguments.get("url") if name == "set_problem" else None)
             return guest.call(name, arguments, replace(self._user, confirm=confirm))
         except Exception as error:
-            return GuestAnswer(error=StandIns().hide(explain(error)))
+            return ExternalAnswer(error=StandIns().hide(explain(error)))
 
     def end(self) -> None:
         guest, self._guest = self._guest, None
         if guest:
             guest.end()
 
-    def _guest_for(self, url: object) -> Guest:
+    def _guest_for(self, url: object) -> ExternalAgent:
         repo = self._repo
         # Clients start servers in any folder, so the service says which repo is meant.
         if not repo and isinstance(url, str):
@@ -63,5 +63,5 @@ class _Session:
                     self.end()
         if self._guest is None:
             settings, workspace = open_workspace(repo)
-            self._guest = Guest(workspace, settings, "mcp", "MCP", outsider=self._outsider)
+            self._guest = ExternalAgent(workspace, settings, "mcp", "MCP", outsider=self._outsider)
         return self._guest

@@ -18,7 +18,7 @@ from autodebugger.journal.facts.panel import (
 )
 from autodebugger.journal.facts.protocol import Stuck
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE
 from autodebugger.support.errors import RefusedError
@@ -51,14 +51,16 @@ class Round:
 class Debate:
     events: Sequence[Event]
     rounds: list[Round]
-    ledger: Ledger
+    ledger: HypothesisState
 
     @classmethod
     def of(cls, journal: Sequence[Event]) -> Self:
         events = list(journal)
         starts = [n for n, event in enumerate(events) if event.event_type == RoundBegan.TYPE]
         spans = enumerate(pairwise([*starts, len(events)]), 1)
-        return cls(events, [Round(n, events[a:b]) for n, (a, b) in spans], Ledger.of(events))
+        return cls(
+            events, [Round(n, events[a:b]) for n, (a, b) in spans], HypothesisState.of(events)
+        )
 
     @property
     def evidence(self) -> list[Event]:

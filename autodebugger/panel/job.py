@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autodebugger.agents.choice import Model, choose_model
 from autodebugger.jobs.conversation import Driver, Leader
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.options import Options
 from autodebugger.journal.agent_names import PANEL
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelStarted
@@ -18,13 +18,13 @@ from autodebugger.support.errors import InputError
 class PanelDriver(Driver):
     name = PANEL
 
-    def model(self, settings: Settings, choices: Choices, events: Sequence[Event]) -> Model:
+    def model(self, settings: Settings, choices: Options, events: Sequence[Event]) -> Model:
         """The moderator's. A panel that lacks a model for any role is refused here."""
         return _members(settings, choices, events)[MODERATOR]
 
     def restore(
-        self, settings: Settings, choices: Choices, events: Sequence[Event]
-    ) -> tuple[Settings, Choices]:
+        self, settings: Settings, choices: Options, events: Sequence[Event]
+    ) -> tuple[Settings, Options]:
         if started := latest(events, PanelStarted):
             if "prompt_language" not in settings.model_fields_set:
                 settings = settings.model_copy(update={"prompt_language": started.language})
@@ -33,7 +33,7 @@ class PanelDriver(Driver):
         # A panel that is new to the run takes its models from the settings, where they name any.
         return settings, choices if restored.model == "none" or settings.model else restored
 
-    def leader(self, run: Run, model: Model, choices: Choices, budget: float) -> Leader:
+    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
         from autodebugger.panel.debate_runner import Panel
 
         models, audience = _members(run.settings, choices, run.journal.events), choices.audience
@@ -45,7 +45,7 @@ class PanelDriver(Driver):
         return Panel(run, models, budget, speak, pause)
 
 
-def _members(settings: Settings, choices: Choices, events: Sequence[Event]) -> dict[str, Model]:
+def _members(settings: Settings, choices: Options, events: Sequence[Event]) -> dict[str, Model]:
     default = choose_model(settings, choices.model)
     if choices.model and default is None:
         raise InputError("--panel needs a model, and --model none allows none.", "Leave one out.")

@@ -16,7 +16,7 @@ _EXACT_WORDS = 400
 
 
 @dataclass(frozen=True)
-class Difference:
+class AnswerDifference:
     """One part of the body. Either side may be `MISSING`."""
 
     path: str
@@ -38,12 +38,14 @@ class Difference:
         return [("".join(left[a:b]), "".join(right[c:d])) for a, b, c, d in _changes(left, right)]
 
 
-def differences(response: Response, expect: Expectation) -> list[Difference]:
+def differences(response: Response, expect: Expectation) -> list[AnswerDifference]:
     if expect.json is not None:
         return list(_compare("the body", response.content(), expect.data))
     if expect.text is not None and expect.text not in response.text:
         return [
-            Difference("the body", _nearest(response.text, expect.text) or MISSING, expect.text)
+            AnswerDifference(
+                "the body", _nearest(response.text, expect.text) or MISSING, expect.text
+            )
         ]
     return []
 
@@ -60,7 +62,7 @@ def distance(response: Response, expect: Expectation) -> float:
     return 0.9 * max(changed, 1) / (changed + 20)
 
 
-def _compare(path: str, got: Any, wanted: Any) -> Iterator[Difference]:
+def _compare(path: str, got: Any, wanted: Any) -> Iterator[AnswerDifference]:
     if same_json(got, wanted):
         return
     if isinstance(got, dict) and isinstance(wanted, dict):
@@ -75,7 +77,7 @@ def _compare(path: str, got: Any, wanted: Any) -> Iterator[Difference]:
                 other = wanted[c + n] if c + n < d else MISSING
                 yield from _compare(path if item is MISSING else f"{path}[{a + n}]", item, other)
     else:
-        yield Difference(path, got, wanted)
+        yield AnswerDifference(path, got, wanted)
 
 
 def _changes(left: list[str], right: list[str]) -> Iterator[tuple[int, int, int, int]]:

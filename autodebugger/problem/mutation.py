@@ -19,7 +19,7 @@ Parts = dict[str, Any]
 Path = tuple[Any, ...]
 
 
-def neighbours(request: Request, others: Sequence[Request] = ()) -> list[Request]:
+def mutations(request: Request, others: Sequence[Request] = ()) -> list[Request]:
     """Each differs from `request` in one value, or from one of `others` by one of its values."""
     parts, donors = _parts(request), [_parts(other) for other in others]
     ways = [

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.localize.baseline import Survey
 from autodebugger.localize.experiments import runnable
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Request
-from autodebugger.repair.search import Survivor
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.repair.search import PassingEdit
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
 
 _WORKING = 18
 
 
-def raising_call(lab: Lab, study: Study) -> Place | None:
+def raising_call(lab: TrialPool, study: Localization) -> Place | None:
     """The statement whose call into a dependency crashes the request."""
     symptom = study.symptom
     # An `abort(403)` raises on purpose, and to avoid it is the fix.
@@ -27,8 +27,8 @@ def raising_call(lab: Lab, study: Study) -> Place | None:
 
 
 def without_bypasses(
-    lab: Lab, study: Study, survivors: Sequence[Survivor], survey: Survey
-) -> list[Survivor]:
+    lab: TrialPool, study: Localization, survivors: Sequence[PassingEdit], survey: Survey
+) -> list[PassingEdit]:
     """Unless some request gets through the raising call, a patch has to get the repro through."""
     place = raising_call(lab, study)
     statement = study.code.statement(place) if place else None

@@ -10,10 +10,10 @@ from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvide
 
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.localize.experiments import grouped, indent_of, owns_its_lines, whole_lines
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.observations import Seen
 from autodebugger.localize.statements import Function, Statement
-from autodebugger.repair.ingredients import donors_of
+from autodebugger.repair.ingredients import ingredients_of
 from autodebugger.target.recording import Value
 
 NUMBERS = frozenset({"int", "float", "Decimal", "Fraction"})
@@ -24,10 +24,10 @@ _MAX_EXPRESSION = 20_000
 _TERM = re.compile(r"[A-Za-z_]\w*(\.\w+){0,3}(\[(-?\d+|\w+|'\w+'|\"\w+\")\](\.\w+)?)?")
 
 
-class Scene:
+class TemplateContext:
     """Only the statement's own expressions are parsed with libcst, so a long file costs nothing."""
 
-    def __init__(self, study: Study, statement: Statement) -> None:
+    def __init__(self, study: Localization, statement: Statement) -> None:
         self.study = study
         self.statement = statement
         self.place = statement.place
@@ -164,7 +164,7 @@ class Scene:
         """What the statement can use: the file's names, and the variables set so far."""
         local = (s.site for s in self.around if s.site.kind in ("param", "store", "name"))
         known = {site.name for site in local if site.line <= self.statement.last_line}
-        return donors_of(self.module).names | known
+        return ingredients_of(self.module).names | known
 
     def holds(self, seen: Seen) -> bool:
         return self.place.line <= seen.site.line <= self.statement.last_line

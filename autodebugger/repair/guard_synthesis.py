@@ -14,7 +14,7 @@ from itertools import combinations
 
 from autodebugger.localize.experiments import CLOSE, OPEN, grouped
 from autodebugger.localize.observations import Seen
-from autodebugger.repair.context import CONTAINERS, NUMBERS, SEQUENCES, Scene
+from autodebugger.repair.context import CONTAINERS, NUMBERS, SEQUENCES, TemplateContext
 
 MAX_GUARDS = 900
 _PURE_CALLS = re.compile(
@@ -44,7 +44,7 @@ class Guard:
         )
 
 
-def possible_guards(scene: Scene) -> list[Guard]:
+def possible_guards(scene: TemplateContext) -> list[Guard]:
     best: dict[str, Guard] = {}
     for guard in (*_about_terms(scene), *_from_the_code(scene)):
         if guard.when not in best or guard.weight > best[guard.when].weight:
@@ -99,7 +99,7 @@ def _relation(left: str, relation: str, right: str, weight: float) -> Guard:
     return Guard(next(shown), next(shown), weight)
 
 
-def _about_terms(scene: Scene) -> Iterator[Guard]:
+def _about_terms(scene: TemplateContext) -> Iterator[Guard]:
     terms = list(scene.terms.items())[:28]
     closeness = {term: _closeness(term, seen, n, scene) for n, (term, seen) in enumerate(terms)}
     for term, seen in terms:
@@ -129,13 +129,13 @@ def _about_terms(scene: Scene) -> Iterator[Guard]:
             yield _truth(f"self.{field}", 0.45)
 
 
-def _may_hold_items(scene: Scene) -> bool:
+def _may_hold_items(scene: TemplateContext) -> bool:
     owners = (s.node for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef))
     methods = {getattr(member, "name", "") for owner in owners for member in owner.body}
     return bool(methods & {"__contains__", "__setitem__", "__iter__"})
 
 
-def _closeness(term: str, seen: Seen, rank: int, scene: Scene) -> float:
+def _closeness(term: str, seen: Seen, rank: int, scene: TemplateContext) -> float:
     """Most for the operand that an exception was about, then for what the statement uses."""
     if term in map(scene.module.text, scene.study.crash_operands(scene.place)):
         return 1.0
@@ -145,7 +145,7 @@ def _closeness(term: str, seen: Seen, rank: int, scene: Scene) -> float:
     return 0.75 if seen.site.kind == "param" else 0.7 / (1 + rank / 25)
 
 
-def _about_one(term: str, seen: Seen, scene: Scene) -> Iterator[Guard]:
+def _about_one(term: str, seen: Seen, scene: TemplateContext) -> Iterator[Guard]:
     types = seen.types
     yield Guard(f"not {term}", term, 0.95, 0.5)
     yield Guard(f"{term} is None", f"{term} is not None", 1.0, 0.35)
@@ -177,7 +177,7 @@ def _about_one(term: str, seen: Seen, scene: Scene) -> Iterator[Guard]:
                 yield _truth(f"{term}.{method}({mark!r})", 0.35)
 
 
-def _from_the_code(scene: Scene) -> Iterator[Guard]:
+def _from_the_code(scene: TemplateContext) -> Iterator[Guard]:
     """The conditions that the file already has, where they need nothing out of scope."""
     function = scene.function
     inside = range(function.lineno, (function.end_lineno or 0) + 1) if function else range(0)

@@ -16,7 +16,7 @@ _HOLE = "\0"
 
 
 @dataclass(frozen=True)
-class Donor:
+class Ingredient:
     text: str
     needs: frozenset[str]
     """The names that must be in scope where it is used."""
@@ -27,15 +27,15 @@ class Donor:
         return self.text.replace(_HOLE, text)
 
 
-class Donors:
+class Ingredients:
     def __init__(self, module: Module) -> None:
         self.names = frozenset(dir(builtins)) | _bound_in(module.tree)
         """What any statement of the file can use."""
-        self.expressions: defaultdict[str, dict[str, Donor]] = defaultdict(dict)
+        self.expressions: defaultdict[str, dict[str, Ingredient]] = defaultdict(dict)
         """By each name that they use."""
-        self.steps: defaultdict[str, dict[str, Donor]] = defaultdict(dict)
+        self.steps: defaultdict[str, dict[str, Ingredient]] = defaultdict(dict)
         """Calls and look-ups made for their result, by the last word of what they are made on."""
-        self.checks: list[tuple[Donor, ast.If]] = []
+        self.checks: list[tuple[Ingredient, ast.If]] = []
         """Short `if` statements with no `else`."""
         self._module = module
         nodes = list(ast.walk(module.tree))
@@ -50,7 +50,7 @@ class Donors:
     def _add_check(self, node: ast.If) -> None:
         line = self._module.source.line(node.lineno)
         if (node.end_lineno or 0) - node.lineno <= 3 and line.lstrip().startswith("if "):
-            donor = Donor(self._module.text(node.test), free_names(node), node.lineno)
+            donor = Ingredient(self._module.text(node.test), free_names(node), node.lineno)
             self.checks.append((donor, node))
 
     def _add_expression(self, node: ast.expr) -> None:
@@ -61,7 +61,7 @@ class Donors:
         text = self._module.text(node)
         if len(text) > _MAX_TEXT or any(isinstance(n, _UNMOVABLE) for n in ast.walk(node)):
             return
-        donor = Donor(text, free_names(node), node.lineno)
+        donor = Ingredient(text, free_names(node), node.lineno)
         for name in donor.needs:
             self.expressions[name].setdefault(text, donor)
         start = self._module.span(node)[0]
@@ -70,13 +70,13 @@ class Donors:
             step = text[:first] + _HOLE + text[last:]
             needs = free_names(node, but=subject)
             self.steps[last_word(text[first:last])].setdefault(
-                step, Donor(step, needs, node.lineno)
+                step, Ingredient(step, needs, node.lineno)
             )
 
 
 @lru_cache(64)
-def donors_of(module: Module) -> Donors:
-    return Donors(module)
+def ingredients_of(module: Module) -> Ingredients:
+    return Ingredients(module)
 
 
 def tokens(text: str) -> list[str]:

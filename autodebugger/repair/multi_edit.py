@@ -7,7 +7,7 @@ from itertools import pairwise
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.experiments import whole_lines
 from autodebugger.localize.statements import COMPOUND
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import Candidate
 
 _LEAST_WEIGHT = 0.45
@@ -24,7 +24,7 @@ def combined(one: Candidate, other: Candidate) -> Candidate | None:
     return replace(one, edits=edits, weight=one.weight * other.weight, template=name)
 
 
-def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
+def at_sibling_sites(candidate: Candidate, scene: TemplateContext) -> Candidate | None:
     """The same edit wherever the file has the same expression, or else the same statement."""
     if len(candidate.edits) > 1 or candidate.weight < _LEAST_WEIGHT:
         return None
@@ -44,7 +44,7 @@ def at_sibling_sites(candidate: Candidate, scene: Scene) -> Candidate | None:
     )
 
 
-def _twins(edit: Edit, scene: Scene) -> tuple[int, list[int]]:
+def _twins(edit: Edit, scene: TemplateContext) -> tuple[int, list[int]]:
     """Where the text around an edit begins, and where each of its copies does."""
     module, statement = scene.module, scene.statement
     spans = [module.span(n) for n in ast.walk(statement.node) if isinstance(n, COMPOUND)]

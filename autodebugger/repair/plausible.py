@@ -7,13 +7,13 @@ from itertools import chain
 
 from autodebugger.localize.baseline import Survey, crashes_alike
 from autodebugger.localize.experiments import runnable
-from autodebugger.localize.localization import Study
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.localization import Localization
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Request, Response
-from autodebugger.repair.search import Survivor
+from autodebugger.repair.search import PassingEdit
 from autodebugger.repair.templates import USUAL, Candidate
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Outcome, Trial
 
 MAX_CONTENDERS = 24
@@ -29,8 +29,8 @@ _BY_LUCK = 0.5
 
 
 @dataclass(frozen=True)
-class Contender:
-    survivor: Survivor
+class PlausiblePatch:
+    survivor: PassingEdit
     answers: list[Response]
     """To the neighbours."""
     changed: float
@@ -66,9 +66,9 @@ class Dispute:
     """The different answers, the best patch's first."""
 
 
-def contenders(
-    lab: Lab, study: Study, survivors: Sequence[Survivor], survey: Survey
-) -> tuple[list[Contender], list[Survivor]]:
+def plausible_patches(
+    lab: TrialPool, study: Localization, survivors: Sequence[PassingEdit], survey: Survey
+) -> tuple[list[PlausiblePatch], list[PassingEdit]]:
     """Best first, and then those that the deadline left no time to compare.
 
     A patch that makes a neighbour crash or hang is left out.
@@ -110,16 +110,18 @@ def contenders(
         disables = _disables(survivor.candidate, study, before, now)
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
         disturbed = _disturbed(before, again, now)
-        found.append(Contender(survivor, answers, *shares, disables, disturbed, lab.answer.crashed))
+        found.append(
+            PlausiblePatch(survivor, answers, *shares, disables, disturbed, lab.answer.crashed)
+        )
     return sorted(found, key=lambda contender: -contender.merit), likeliest[compared:]
 
 
-def may_rival(survivor: Survivor, contender: Contender) -> bool:
+def may_rival(survivor: PassingEdit, contender: PlausiblePatch) -> bool:
     """Whether a patch that was not compared could have come close. Merit is at most promise."""
     return survivor.promise >= _CLOSE_RIVAL * contender.merit
 
 
-def _likeliest(survivors: Sequence[Survivor]) -> list[Survivor]:
+def _likeliest(survivors: Sequence[PassingEdit]) -> list[PassingEdit]:
     """A statement where almost any edit passes must not crowd the others out."""
     alone = {each.candidate.edits for each in survivors}
     taken: Counter[Place] = Counter()
@@ -133,7 +135,7 @@ def _likeliest(survivors: Sequence[Survivor]) -> list[Survivor]:
     return chosen[:MAX_CONTENDERS]
 
 
-def _disables(candidate: Candidate, study: Study, before: Outcome, now: Outcome) -> bool:
+def _disables(candidate: Candidate, study: Localization, before: Outcome, now: Outcome) -> bool:
     """Whether a line of the patched function that requests reached is now reached by none."""
     statement = study.code.statement(candidate.place)
     if statement is None or statement.function is None:
@@ -164,7 +166,7 @@ def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
     return sum(lost) / max(1, len(lost))
 
 
-def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
+def dispute(ranked: Sequence[PlausiblePatch], survey: Survey) -> Dispute | None:
     """The shortest request on which the close rivals split most, if there is one."""
     share = _CLOSE_FOR_A_CRASH if ranked and ranked[0].of_crash else _CLOSE_RIVAL
     close = [each for each in ranked if each.merit >= share * ranked[0].merit]
@@ -183,14 +185,14 @@ def dispute(ranked: Sequence[Contender], survey: Survey) -> Dispute | None:
     )
 
 
-def patch_clues(ranked: Sequence[Contender]) -> Iterator[Clue]:
+def patch_clues(ranked: Sequence[PlausiblePatch]) -> Iterator[Evidence]:
     for each in ranked:
         candidate = each.survivor.candidate
         strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / USUAL) ** 0.5
-        yield Clue(candidate.place, "patch", strength, "a patch here passes")
+        yield Evidence(candidate.place, "patch", strength, "a patch here passes")
 
 
-def _is_another_cause(other: Candidate, best: Candidate, study: Study) -> bool:
+def _is_another_cause(other: Candidate, best: Candidate, study: Localization) -> bool:
     """Not a far rarer edit, the same kind a step away, or handling an exception further out."""
     owners = {(each.place.file, study.function_at(each.place)) for each in (other, best)}
     frames = [*map(study.flow.place, study.symptom.traceback)] if study.symptom.exception else []
@@ -199,7 +201,7 @@ def _is_another_cause(other: Candidate, best: Candidate, study: Study) -> bool:
     return len(owners) > 1 and other.why != best.why and not (further_out or outdone)
 
 
-def thin_evidence(ranked: Sequence[Contender], study: Study, passing: bool) -> str:
+def thin_evidence(ranked: Sequence[PlausiblePatch], study: Localization, passing: bool) -> str:
     """Why the best patch may fit only these requests, though no rival disagrees; else empty."""
     best, candidate = ranked[0], ranked[0].survivor.candidate
     function = study.function_at(candidate.place).rpartition(".")[2]

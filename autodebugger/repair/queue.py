@@ -26,7 +26,7 @@ class Work:
     """How many more times it may be put in a fork with others."""
 
 
-class Agenda:
+class TrialQueue:
     """A statement's work is made only when its turn comes, by `open_place`."""
 
     def __init__(

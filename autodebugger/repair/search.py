@@ -13,16 +13,16 @@ from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.baseline import Survey
 from autodebugger.localize.experiments import Bench, Intervention, runnable
-from autodebugger.localize.localization import Study
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.localization import Localization
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.problem.differences import distance
 from autodebugger.repair import guard_synthesis
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.multi_edit import at_sibling_sites, combined
-from autodebugger.repair.queue import Agenda, Work
+from autodebugger.repair.queue import TrialQueue, Work
 from autodebugger.repair.templates import Candidate, candidates
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Outcome, Trial
 from autodebugger.support import deadline
 from autodebugger.verify.cheats import cheats
@@ -49,7 +49,7 @@ _UNHANDLED = "It does not allow for a case that needs handling of its own."
 
 
 @dataclass(frozen=True)
-class Survivor:
+class PassingEdit:
     """A candidate that gives the right answer and keeps the passing requests passing."""
 
     candidate: Candidate
@@ -60,8 +60,8 @@ class Survivor:
 class Search:
     """A trial that helps leaves a clue in the study, and draws the search to its statement."""
 
-    def __init__(self, lab: Lab, study: Study, survey: Survey) -> None:
-        self.survivors: list[Survivor] = []
+    def __init__(self, lab: TrialPool, study: Localization, survey: Survey) -> None:
+        self.survivors: list[PassingEdit] = []
         self.findings: list[Intervention] = []
         """The experiments that gave the right answer."""
         self.tried: dict[Place, int] = {}
@@ -75,9 +75,9 @@ class Search:
         self._distance = distance(lab.answer, self._scenario.expect) or 1.0
         self._steady = lab.steady
         self._promises = _promises(study)
-        self._agenda = Agenda(self._promises, self._open)
+        self._agenda = TrialQueue(self._promises, self._open)
         self._known: set[tuple[Edit, ...]] = set()
-        self._scenes: dict[Place, Scene] = {}
+        self._scenes: dict[Place, TemplateContext] = {}
         self._halves: list[Candidate] = []
         self._passed: Counter[Place] = Counter()
 
@@ -130,7 +130,7 @@ class Search:
         statement = self._study.code.statement(place)
         if statement is None:
             return
-        scene = self._scenes[place] = Scene(self._study, statement)
+        scene = self._scenes[place] = TemplateContext(self._study, statement)
         for candidate in sorted(candidates(scene), key=lambda candidate: -candidate.weight):
             self._propose_with_siblings(candidate)
         bench = Bench(self._study.observed, statement, self._study.crash_operands(place))
@@ -171,7 +171,7 @@ class Search:
         return 1.0 if not left else 0.6 * (1 - left) if left < _CLOSER else 0.0
 
     def _helped(self, place: Place, strength: float, reason: str) -> None:
-        self._study.clues.append(Clue(place, "experiment", strength, reason))
+        self._study.clues.append(Evidence(place, "experiment", strength, reason))
         inside = self._study.observed.in_function[place.file, self._study.function_at(place)]
         near = {Place(place.file, s.site.line) for s in inside if s.site.kind == "line"}
         promises = {p: 0.5 * strength for p in near if abs(p.line - place.line) < 15}
@@ -205,7 +205,7 @@ class Search:
         ):
             least = _IN_TRACEBACK * (candidate.place in self._study.crashed_at)
             promise = math.sqrt(max(least, self._promises[candidate.place])) * candidate.weight
-            self.survivors.append(Survivor(candidate, promise))
+            self.survivors.append(PassingEdit(candidate, promise))
             self._passed[candidate.place] += 1
             if self._passed[candidate.place] == _LOOSE:
                 self._agenda.scale({candidate.place: 0.3})
@@ -283,7 +283,7 @@ class Search:
             )
 
 
-def _promises(study: Study) -> dict[Place, float]:
+def _promises(study: Localization) -> dict[Place, float]:
     """By rank. What ran only at import is ranked apart too: no contrast can speak against it."""
     places = [suspect.place for suspect in study.suspects()]
     promises = {place: _promise_of(rank) for rank, place in enumerate(places)}

@@ -3,8 +3,8 @@
 `inside/`, `supervisor/` and `warden.py` run in other processes, and use the standard library only.
 """
 
-from autodebugger.replica.confinement import Loan, gaps
+from autodebugger.replica.confinement import Allowance, gaps
 from autodebugger.replica.instance import Replica
-from autodebugger.replica.tree_snapshot import Blueprint
+from autodebugger.replica.tree_snapshot import TreeSnapshot
 
-__all__ = ["Blueprint", "Loan", "Replica", "gaps"]
+__all__ = ["Allowance", "Replica", "TreeSnapshot", "gaps"]

@@ -15,7 +15,7 @@ from autodebugger.support.errors import InputError
 
 
 @dataclass(frozen=True)
-class Loan:
+class Allowance:
     """Scratch services: the variables that name them, and the addresses that reach them."""
 
     env: tuple[tuple[str, str], ...] = field(default=(), repr=False)

@@ -17,7 +17,7 @@ import psutil
 from dotenv import dotenv_values
 
 from autodebugger.replica import confinement
-from autodebugger.replica.confinement import Loan
+from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import Access, spelled
 from autodebugger.replica.supervisor.proxy import MYSQL, POSTGRESQL, REDIS
 from autodebugger.support.errors import ReplicaError
@@ -36,7 +36,7 @@ _HERE = "localhost"
 
 
 @dataclass(frozen=True)
-class Database:
+class LiveDatabase:
     """What is not known is empty: an open connection shows only a host and a port."""
 
     kind: str
@@ -59,12 +59,12 @@ class Database:
 class Databases:
     """The evidence of what the live service uses, beside what the user gave its replicas."""
 
-    loan: Loan
+    loan: Allowance
     settings: Mapping[str, str] = field(repr=False)
-    live: frozenset[Database]
+    live: frozenset[LiveDatabase]
 
     @classmethod
-    def of(cls, service: Service, loan: Loan) -> Self:
+    def of(cls, service: Service, loan: Allowance) -> Self:
         settings: dict[str, str] = {}
         for folder in (service.repo, service.cwd):
             with suppress(OSError, ValueError):
@@ -75,12 +75,12 @@ class Databases:
         for pid in {service.pid, *service.workers}:
             with suppress(psutil.Error):
                 for peer in {each.raddr for each in psutil.Process(pid).net_connections("tcp")}:
-                    live.update(Database.at("", *peer, "") if peer else ())
+                    live.update(LiveDatabase.at("", *peer, "") if peer else ())
         return cls(loan, settings, frozenset(live))
 
     def with_seen(self, seen: Iterable[tuple[str, str, int, str]]) -> Self:
         """Add what a dry run asked for, which had the live service's settings."""
-        found = (database for each in set(seen) for database in Database.at(*each))
+        found = (database for each in set(seen) for database in LiveDatabase.at(*each))
         return replace(self, live=self.live.union(found))
 
     def access(self) -> dict[str, Access]:
@@ -147,7 +147,7 @@ class Databases:
         }
 
 
-def _in_urls(text: str) -> Iterator[Database]:
+def _in_urls(text: str) -> Iterator[LiveDatabase]:
     for found in _URL.findall(text):
         with suppress(ValueError):
             url = urlsplit(found)
@@ -159,7 +159,7 @@ def _in_urls(text: str) -> Iterator[Database]:
             default = {REDIS: "0", POSTGRESQL: unquote(url.username or "")}.get(kind, "")
             if kind == POSTGRESQL and host.startswith("/"):
                 host = _HERE  # The socket in that folder is named for the port.
-            yield from Database.at(kind, host or _HERE, port, name or default)
+            yield from LiveDatabase.at(kind, host or _HERE, port, name or default)
 
 
 def _addresses(host: str) -> frozenset[str]:

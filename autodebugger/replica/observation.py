@@ -15,7 +15,7 @@ Place = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
-class Observed:
+class Observation:
     """One answer of a replica, and what the replica did while making it."""
 
     response: Response
@@ -34,22 +34,22 @@ class Observed:
         return "".join(f"\n{part}" for part in (self.traceback, self.refusal) if part)
 
 
-def observe(replica: Replica, request: Request, timeout: float) -> Observed:
+def observe(replica: Replica, request: Request, timeout: float) -> Observation:
     printed, refused = replica.printed(), len(replica.notes().refused)
     response = replica.send(request, timeout)
     if response.status >= 500:
         replica.wait_for_traceback(printed)
     output = replica.output(printed)
-    return Observed(
+    return Observation(
         response,
         last_traceback(output) if response.crashed else "",
         advice(replica.notes().refused[refused:], output if response.crashed else ""),
     )
 
 
-def observe_all(replica: Replica, requests: Sequence[Request], timeout: float) -> list[Observed]:
+def observe_all(replica: Replica, requests: Sequence[Request], timeout: float) -> list[Observation]:
     """Send requests in order. A replica that stops answering is not waited for again."""
-    seen: list[Observed] = []
+    seen: list[Observation] = []
     for request in requests:
         stuck = bool(seen) and not seen[-1].response.status
         seen.append(observe(replica, request, min(timeout, 2.0) if stuck else timeout))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from autodebugger.problem.exchange import Expectation, Response, Scenario
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.instance import again_if_killed
-from autodebugger.replica.observation import Observed, differences, observe_all
+from autodebugger.replica.observation import Observation, differences, observe_all
 from autodebugger.support.deadline import carried
 from autodebugger.support.errors import ReplicaError
 
@@ -21,10 +21,10 @@ _LOGIN = re.compile(r"(log|sign)[-_]?in\b", re.IGNORECASE)
 class Start:
     """What one unpatched replica answered to a scenario."""
 
-    blueprint: Blueprint
-    setup: list[Observed]
-    repro: Observed
-    passing: list[Observed]
+    blueprint: TreeSnapshot
+    setup: list[Observation]
+    repro: Observation
+    passing: list[Observation]
     import_roots: tuple[str, ...]
     moved_port: bool
     loaded_original: tuple[str, ...]
@@ -40,7 +40,7 @@ class Baseline:
     detail: str
 
     @property
-    def blueprint(self) -> Blueprint:
+    def blueprint(self) -> TreeSnapshot:
         return self.start.blueprint
 
     @property
@@ -59,7 +59,7 @@ class Baseline:
         return min(self.blueprint.settings.request_timeout, 10.0 + slowest / 100)
 
 
-def try_starts(blueprint: Blueprint, scenario: Scenario) -> list[Start]:
+def try_starts(blueprint: TreeSnapshot, scenario: Scenario) -> list[Start]:
     """Play the scenario with the copied data and, where it has `setup`, without it as well."""
     blueprints = [blueprint]
     if scenario.setup and blueprint.contents.data:
@@ -100,7 +100,7 @@ def choose(
     return Baseline(best, True, f"The unpatched replica{how} answers {symptom}, {like}.")
 
 
-def _play(blueprint: Blueprint, scenario: Scenario) -> Start:
+def _play(blueprint: TreeSnapshot, scenario: Scenario) -> Start:
     timeout = blueprint.settings.request_timeout
     with blueprint.start(runtime=False) as replica:
         setup = observe_all(replica, scenario.setup, timeout)
@@ -148,7 +148,7 @@ def _unlike(start: Start, expect: Expectation, live: Response | None, exception:
     return ""
 
 
-def _crashed_by_confinement(seen: Observed) -> bool:
+def _crashed_by_confinement(seen: Observation) -> bool:
     """From outside, that looks like the bug. But a real crash may also try to report itself."""
     raised = seen.traceback.rpartition("\n")[2]
     return bool(seen.response.crashed and seen.refusal and (not raised or _CUT_OFF.search(raised)))

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from autodebugger.replica import confinement, landlock
-from autodebugger.replica.confinement import Loan
+from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
-from autodebugger.replica.start_command import REPO, Command, fill
+from autodebugger.replica.start_command import REPO, StartCommand, fill
 from autodebugger.support.programs import end_tree, start
 
 WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
@@ -94,8 +94,8 @@ class Origin:
     repo: Path
     live_port: int
     environments: tuple[Path, ...]
-    command: Command
-    loan: Loan
+    command: StartCommand
+    loan: Allowance
     bytecode: Path
     memory: int
     """The bytes that each process may take."""

@@ -40,7 +40,7 @@ _ADDRESS_VARIABLES = re.compile(r"PORT|BIND|LISTEN|ADDR|CMD_ARGS", re.IGNORECASE
 
 
 @dataclass(frozen=True)
-class Command:
+class StartCommand:
     """A command in which `{repo}` stands for the copy and `{port}` for its port."""
 
     python: str

@@ -9,7 +9,7 @@ from threading import Event
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.sandbox import PYTEST_OPTIONS, Sandbox
 from autodebugger.replica.start_command import REPO
 
@@ -43,7 +43,7 @@ class SuiteRun:
     output: str
 
 
-def own_tests(blueprint: Blueprint) -> list[str]:
+def own_tests(blueprint: TreeSnapshot) -> list[str]:
     return [
         name
         for name in blueprint.contents.code
@@ -51,7 +51,7 @@ def own_tests(blueprint: Blueprint) -> list[str]:
     ]
 
 
-def run_suite(blueprint: Blueprint, patch: Patch | None, abandoned: Event) -> SuiteRun:
+def run_suite(blueprint: TreeSnapshot, patch: Patch | None, abandoned: Event) -> SuiteRun:
     """Run the tests with pytest, or with Django's runner or unittest where the repo needs that."""
     command = blueprint.origin.command
     folder = command.cwd.removeprefix(REPO).strip("/")

@@ -17,11 +17,11 @@ import psutil
 from autodebugger.problem.exchange import Request
 from autodebugger.replica import confinement
 from autodebugger.replica import tree_copy as trees
-from autodebugger.replica.confinement import Loan
+from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.instance import START_SECONDS, Replica
 from autodebugger.replica.live_databases import Databases
 from autodebugger.replica.sandbox import WARDEN, Origin, Sandbox
-from autodebugger.replica.start_command import Command, Paths
+from autodebugger.replica.start_command import Paths, StartCommand
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.deadline import checking
@@ -55,7 +55,7 @@ class PatchLike(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Blueprint:
+class TreeSnapshot:
     """Nothing runs in `tree`: each replica gets its own copy, so each starts from the same data."""
 
     tree: Path
@@ -69,7 +69,7 @@ class Blueprint:
 
     @classmethod
     @contextmanager
-    def take(cls, service: Service, settings: Settings, loan: Loan) -> Iterator[Self]:
+    def take(cls, service: Service, settings: Settings, loan: Allowance) -> Iterator[Self]:
         """Copy the service's repo as it is now. The copy and its replicas end with the block."""
         repo = service.repo.resolve()
         databases = Databases.of(service, loan) if loan.addresses and service.workers else None
@@ -91,7 +91,7 @@ class Blueprint:
                 repo,
                 service.port,
                 tuple(repo / name for name in contents.environments),
-                Command.of(service, loan.env, paths),
+                StartCommand.of(service, loan.env, paths),
                 loan,
                 scratch / "bytecode",
                 _memory_of(service) + MEMORY_HEADROOM,
@@ -124,7 +124,7 @@ class Blueprint:
 
     def _dry_run(self, requests: Sequence[Request]) -> list[tuple[str, str, int, str]]:
         """Run the service with its own settings and no server, to see what it asks for."""
-        command = Command.of(self.service, (), self.paths)
+        command = StartCommand.of(self.service, (), self.paths)
         dry = replace(self, origin=replace(self.origin, command=command, dry_run=True))
         with dry.sandbox() as sandbox:
             dry._aim_pointers(sandbox)
@@ -300,7 +300,7 @@ def _spellings(service: Service) -> set[str]:
 
 
 def _copy_outside_databases(
-    service: Service, loan: Loan, tree: Path, contents: trees.Contents
+    service: Service, loan: Allowance, tree: Path, contents: trees.Contents
 ) -> dict[str, str]:
     """Copy the SQLite files outside the repo that its command, settings or links name."""
     copies: dict[str, str] = {}

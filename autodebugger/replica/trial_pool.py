@@ -18,7 +18,7 @@ from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.problem.exchange import Request, Response, Scenario
 from autodebugger.problem.noise import Noise
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.trials import SWITCH, TIMED_OUT, ForkServer, Outcome, Quiet, Scope, Trial
 from autodebugger.support import deadline
 from autodebugger.support.errors import AutoDebuggerError, ReplicaError
@@ -37,10 +37,10 @@ _RECORDING_SHARE = 0.04
 _LEAST_TO_RECORD = 0.5
 
 
-class ColdLane:
+class ColdWorker:
     """Restarts the service for each trial. It can try patches, but no experiments."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: TreeSnapshot) -> None:
         self._blueprint = blueprint
 
     def run(self, trial: Trial) -> Outcome:
@@ -54,13 +54,13 @@ class ColdLane:
         return [None] * len(trials)
 
 
-Lane = ForkServer | ColdLane
+Lane = ForkServer | ColdWorker
 
 
-class Lab:
+class TrialPool:
     """Trials of one scenario. A lane is a replica of its own, so that trials share no data."""
 
-    def __init__(self, blueprint: Blueprint, scenario: Scenario, cleanup: ExitStack) -> None:
+    def __init__(self, blueprint: TreeSnapshot, scenario: Scenario, cleanup: ExitStack) -> None:
         self.blueprint = blueprint
         self.scenario = scenario
         self.failing = (*scenario.setup, scenario.repro)
@@ -89,7 +89,7 @@ class Lab:
     @classmethod
     @contextmanager
     def open(
-        cls, blueprint: Blueprint, scenario: Scenario, cold: Sequence[Response]
+        cls, blueprint: TreeSnapshot, scenario: Scenario, cold: Sequence[Response]
     ) -> Iterator[Self]:
         """`cold` holds a cold start's answers to the repro and the passing requests."""
         with ExitStack() as cleanup:
@@ -103,7 +103,7 @@ class Lab:
                 lab._pool.shutdown(wait=False, cancel_futures=True)
 
     @staticmethod
-    def scout(blueprint: Blueprint, requests: Sequence[Request]) -> list[str]:
+    def scout(blueprint: TreeSnapshot, requests: Sequence[Request]) -> list[str]:
         """The files whose functions these requests run."""
         with ForkServer.start(blueprint, requests) as server:
             ran = server.run(Trial(requests, seconds=60, scout="")).ran
@@ -228,7 +228,7 @@ class Lab:
         except (AutoDebuggerError, OSError, AttributeError) as error:  # No `fork`, no `mkfifo`.
             self.cold, self.answer = str(error), self.noise.quiet(cold[0])
             self.start_seconds = time.monotonic() - began
-            lanes = [ColdLane(self.blueprint)] * self.lanes
+            lanes = [ColdWorker(self.blueprint)] * self.lanes
         else:
             self.answer = self.noise.quiet(answers[first - 1])
             # A request that crashed may have much left to do once it is mended.

@@ -12,13 +12,13 @@ from typing import Any, Protocol, Self
 
 from autodebugger.problem.exchange import FRAMING, Request, Response
 from autodebugger.problem.request_builder import as_bytes
-from autodebugger.replica import Blueprint, Replica
+from autodebugger.replica import Replica, TreeSnapshot
 from autodebugger.replica.instance import again_if_killed
 from autodebugger.support.deadline import check
 from autodebugger.support.deadline import left as time_left
 from autodebugger.support.errors import ReplicaError
 from autodebugger.target.recording import Recording
-from autodebugger.target.runtime_commands import Order
+from autodebugger.target.runtime_commands import RuntimeCommand
 
 SWITCH = "__autodebugger_switch__()"
 """A condition for edits to use: true at the evaluations that the trial has `chosen`."""
@@ -108,14 +108,14 @@ class ForkServer:
 
     @classmethod
     @contextmanager
-    def start(cls, blueprint: Blueprint, requests: Sequence[Request]) -> Iterator[Self]:
+    def start(cls, blueprint: TreeSnapshot, requests: Sequence[Request]) -> Iterator[Self]:
         """It loads beforehand whatever `requests` make the service load."""
         with ExitStack() as cleanup:
             yield again_if_killed(lambda: cls._started(blueprint, requests, cleanup))
 
     @classmethod
     def _started(
-        cls, blueprint: Blueprint, requests: Sequence[Request], cleanup: ExitStack
+        cls, blueprint: TreeSnapshot, requests: Sequence[Request], cleanup: ExitStack
     ) -> Self:
         replica = cleanup.enter_context(blueprint.start())
         pipes = {name: str(replica.workspace.control / name) for name in ("jobs", "answers")}
@@ -125,7 +125,9 @@ class ForkServer:
             os.mkfifo(pipe, 0o600)
             ends.append(os.open(pipe, mode | os.O_NONBLOCK))
             cleanup.callback(os.close, ends[-1])
-        with Order.placed(replica.workspace, replica.pids, kind="trials", **pipes) as order:
+        with RuntimeCommand.placed(
+            replica.workspace, replica.pids, kind="trials", **pipes
+        ) as order:
             response = replica.send(Request("GET", "/", (order.mark,)))
         if response.status != 204:
             raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")

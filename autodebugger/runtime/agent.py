@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-    from .control.command_queue import Orders
+    from .control.command_queue import CommandQueue
     from .probes.manager import Probes
 
 TICK = 0.05
@@ -44,7 +44,7 @@ class Runtime:
         self._control = Control(config)
         self._folder = ProbeFolder(config)
         self._probes: Probes | None = None
-        self._orders: Orders | None = None
+        self._orders: CommandQueue | None = None
         self._states: list[Any] = []
         self._complaints: set[str] = set()
         self._fault = ""
@@ -83,8 +83,8 @@ class Runtime:
             if restore:
                 self._guarded(self._probes.close)
             self._guarded(self._probes.outbox.flush, _PATIENCE)
-        if restore and (weaver := _loaded("weaver")):
-            self._guarded(weaver.unweave_all)
+        if restore and (rewriter := _rewriter()):
+            self._guarded(rewriter.unweave_all)
         import_hook.unwatch()
         self._control.leave()
 
@@ -105,8 +105,8 @@ class Runtime:
         # In this order, a probe's snapshots are on disk by the time that it is reported gone.
         if self._probes:
             self._guarded(self._probes.outbox.flush, TICK)
-        if weaver := _loaded("weaver"):
-            self._guarded(weaver.catch_up)
+        if rewriter := _rewriter():
+            self._guarded(rewriter.catch_up)
         status = self._status()
         states = [(probe["id"], probe["version"], probe["state"]) for probe in status["probes"]]
         changed, self._states = states != self._states, states
@@ -142,9 +142,9 @@ class Runtime:
 
     def _take_orders(self) -> None:
         if self._orders is None and os.path.isdir(os.path.join(self.config.control, "orders")):
-            from .control.command_queue import Orders
+            from .control.command_queue import CommandQueue
 
-            self._orders = Orders(self.config)
+            self._orders = CommandQueue(self.config)
         if self._orders:
             self._orders.poll()
 
@@ -219,9 +219,9 @@ def stop() -> None:
             agent.end(restore=True)
 
 
-def _loaded(name: str) -> Any:
-    """A module of ours, if something has needed it and it has finished loading."""
-    return getattr(sys.modules[__name__.rpartition(".")[0]], name, None)
+def _rewriter() -> Any:
+    """That module, if something has needed it and it has finished loading."""
+    return getattr(sys.modules[f"{__package__}.rewrite"], "rewriter", None)
 
 
 def _at_exit() -> None:
@@ -248,8 +248,8 @@ def _in_child() -> None:
     global _agent, _busy
     _busy = native.RLock()
     _forking.clear()
-    if weaver := _loaded("weaver"):
-        weaver.after_fork()
+    if rewriter := _rewriter():
+        rewriter.after_fork()
     if not restart_after_fork:
         _agent = None
     elif _agent is not None and _agent._running:

@@ -8,14 +8,14 @@ from threading import RLock
 
 from autodebugger.journal.facts import Link, Ranking, Suspect
 from autodebugger.localize.baseline import Survey, contrast
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.origin import Step
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Code, Place
 from autodebugger.localize.word_match import likely_files
 from autodebugger.problem.exchange import Response, Scenario
 from autodebugger.replica.reproduction import Baseline
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
 from autodebugger.session import interference
 from autodebugger.session.live import hang_error, need_runtime, send_live
@@ -33,20 +33,20 @@ _SIDE_SHARE = 1 / 3
 
 
 @dataclass
-class Evidence:
+class ScenarioEvidence:
     """Of one scenario."""
 
     scenario: Scenario
     live: tuple[Response, Recording] | None = None
     live_exception: str = ""
-    study: Study | None = None
+    study: Localization | None = None
     on_replica: bool = False
     """Whether a replica has been asked for its recording since the live one was made."""
-    lab: Lab | None = None
+    lab: TrialPool | None = None
     survey: Survey | None = None
-    caught: Study | None = None
+    caught: Localization | None = None
     """A live failure of an intermittent fault, which the next request may not show."""
-    clues: list[Clue] = field(default_factory=list)
+    clues: list[Evidence] = field(default_factory=list)
     """From outside the recording, such as repeats or a working instance. Every study gets them."""
     no_trials: str = ""
     """Why trials would mislead, as for a fault that comes by chance."""
@@ -55,7 +55,7 @@ class Evidence:
 @dataclass
 class _Shelf:
     lock: RLock = field(default_factory=RLock)
-    evidence: Evidence | None = None
+    evidence: ScenarioEvidence | None = None
 
 
 @per_run
@@ -70,13 +70,13 @@ def _labs(run: Run) -> Iterator[ExitStack]:
         yield labs
 
 
-def evidence(run: Run) -> Evidence:
+def evidence(run: Run) -> ScenarioEvidence:
     """A new right answer keeps the live recording; anything else begins afresh."""
     scenario, shelf = run.need_scenario(), _shelf(run)
     with shelf.lock:
         old = shelf.evidence
         if old is None or old.scenario != scenario:
-            shelf.evidence = Evidence(scenario)
+            shelf.evidence = ScenarioEvidence(scenario)
             if old and old.lab:
                 _labs(run).close()
             if old and old.live and old.scenario.repro == scenario.repro:
@@ -85,7 +85,7 @@ def evidence(run: Run) -> Evidence:
         return shelf.evidence
 
 
-def record_live(run: Run) -> Study:
+def record_live(run: Run) -> Localization:
     held = evidence(run)
     if held.caught:
         held.study = held.caught
@@ -106,15 +106,17 @@ def record_live(run: Run) -> Study:
     return study
 
 
-def _study_live(run: Run, held: Evidence, response: Response, recording: Recording) -> Study:
+def _study_live(
+    run: Run, held: ScenarioEvidence, response: Response, recording: Recording
+) -> Localization:
     held.live = response, recording
-    held.study = Study(recording, Code(run.workspace.repo), response, held.scenario.expect)
+    held.study = Localization(recording, Code(run.workspace.repo), response, held.scenario.expect)
     held.study.clues += held.clues
     held.live_exception, held.on_replica = held.study.symptom.exception, False
     return held.study
 
 
-def _disown(held: Evidence, baseline: Baseline | None = None) -> None:
+def _disown(held: ScenarioEvidence, baseline: Baseline | None = None) -> None:
     """Drop a recording whose failure our own rewriting caused, and raise to say so."""
     try:
         if held.study:
@@ -130,13 +132,13 @@ def _files_that_run(run: Run) -> list[str]:
     run.say("The service has loaded much code, so a replica is asked which files the request runs.")
     try:
         with deadline.within(deadline.left() * _SIDE_SHARE):
-            return Lab.scout(blueprint(run), (*scenario.setup, scenario.repro))
+            return TrialPool.scout(blueprint(run), (*scenario.setup, scenario.repro))
     except (ReplicaError, deadline.OutOfTime):
         run.say("No replica could tell, so the files that use the request's words are recorded.")
         return likely_files(run.workspace.repo, scenario.repro)
 
 
-def lab(run: Run) -> Lab:
+def lab(run: Run) -> TrialPool:
     """Raises `ReplicaError` unless a replica shows the symptom."""
     held = evidence(run)
     if held.no_trials:
@@ -150,7 +152,9 @@ def lab(run: Run) -> Lab:
                 _disown(held, baseline)
                 raise ReplicaError(baseline.detail)
             held.lab = _labs(run).enter_context(
-                Lab.open(baseline.blueprint, held.scenario, [baseline.repro, *baseline.passing])
+                TrialPool.open(
+                    baseline.blueprint, held.scenario, [baseline.repro, *baseline.passing]
+                )
             )
             if held.lab.cold:
                 run.say(
@@ -159,7 +163,7 @@ def lab(run: Run) -> Lab:
         return held.lab
 
 
-def record_on_replica(run: Run) -> Study:
+def record_on_replica(run: Run) -> Localization:
     """The import, the setup and the repro in one recording, set against passing requests."""
     held, bench = evidence(run), lab(run)
     try:
@@ -170,7 +174,9 @@ def record_on_replica(run: Run) -> Study:
         run.say(f"{error} The live recording stands.", warning=True)
         held.on_replica = True
         return held.study
-    held.study = Study(recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect)
+    held.study = Localization(
+        recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect
+    )
     # A run on failing tests has no service to start unrecorded.
     _disown(held, None if referee_of(run) else reproduce_on_replica(run, None))
     held.study.clues += held.clues
@@ -182,12 +188,12 @@ def record_on_replica(run: Run) -> Study:
     return held.study
 
 
-def study(run: Run) -> Study:
+def study(run: Run) -> Localization:
     """The latest recording. With none yet, one is made on a replica."""
     return evidence(run).study or record_on_replica(run)
 
 
-def replica_study(run: Run) -> Study:
+def replica_study(run: Run) -> Localization:
     """The study that trials go by: a replica's recording counts evaluations as they do."""
     return study(run) if evidence(run).on_replica else record_on_replica(run)
 
@@ -198,7 +204,7 @@ def survey(run: Run) -> Survey:
     return held.survey
 
 
-def statement_at(found: Study, file: str, line: int) -> Place:
+def statement_at(found: Localization, file: str, line: int) -> Place:
     """The recorded statement that holds a line. `file` may be a unique suffix."""
     ran = list(found.observed.statements)
     files = sorted({p.file for p in ran if f"/{p.file}".endswith(f"/{file.removeprefix('./')}")})
@@ -214,7 +220,9 @@ def statement_at(found: Study, file: str, line: int) -> Place:
     return statement.place
 
 
-def publish_ranking(run: Run, found: Study, parents: Iterable[str] = ()) -> tuple[Suspect, ...]:
+def publish_ranking(
+    run: Run, found: Localization, parents: Iterable[str] = ()
+) -> tuple[Suspect, ...]:
     suspects = tuple(
         Suspect(
             file=suspect.place.file,

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.problem.exchange import Request, Response
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.support.errors import ReplicaError, UnreachableError
@@ -19,7 +19,7 @@ _ROUNDS = 4
 class InterferenceError(UnreachableError):
     """The request fails because it is recorded, so the recording is no evidence."""
 
-    def __init__(self, study: Study, proof: str) -> None:
+    def __init__(self, study: Localization, proof: str) -> None:
         failure = study.symptom.exception or f"status {study.response.status}"
         super().__init__(
             f"Recording this request made it fail with {failure}: {proof}. That is a fault of "
@@ -29,7 +29,9 @@ class InterferenceError(UnreachableError):
         )
 
 
-def check(study: Study, requests: Sequence[Request], baseline: Baseline | None = None) -> None:
+def check(
+    study: Localization, requests: Sequence[Request], baseline: Baseline | None = None
+) -> None:
     """Raise `InterferenceError` if the failure in `study` is ours. Nothing is sent to the service.
 
     `requests` end with the recorded one, and `baseline` is what an unrecorded replica made of them.
@@ -49,7 +51,7 @@ def check(study: Study, requests: Sequence[Request], baseline: Baseline | None =
 
 
 def _fails_only_recorded(
-    blueprint: Blueprint, requests: Sequence[Request], seen: Response, exception: str
+    blueprint: TreeSnapshot, requests: Sequence[Request], seen: Response, exception: str
 ) -> bool:
     def fails_alike(trial: Trial) -> bool:
         answer = server.run(trial).answers[-1]

@@ -7,7 +7,7 @@ from autodebugger.codebase.patch import Patch
 from autodebugger.journal.facts import Verdict
 from autodebugger.journal.facts.changes import Repeated
 from autodebugger.journal.log import latest
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.session.run import Run, per_run
 from autodebugger.verify.intermittent import RepeatingVerifier
@@ -18,7 +18,7 @@ class Judge(Protocol):
     """Stands in for the live service in a run that has none, such as one on failing tests."""
 
     @property
-    def blueprint(self) -> Blueprint: ...
+    def blueprint(self) -> TreeSnapshot: ...
 
     @property
     def verifier(self) -> Verifier: ...

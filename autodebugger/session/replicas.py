@@ -9,7 +9,7 @@ from autodebugger.journal.facts import Reproduction
 from autodebugger.journal.facts.changes import Repeated
 from autodebugger.journal.log import latest
 from autodebugger.problem.exchange import Request, Response, Scenario
-from autodebugger.replica import Blueprint, Loan, confinement, gaps
+from autodebugger.replica import Allowance, TreeSnapshot, confinement, gaps
 from autodebugger.replica.reproduction import Baseline, Start, choose, try_starts
 from autodebugger.session.referee import referee_of
 from autodebugger.session.run import Run, per_run
@@ -25,16 +25,16 @@ def keep_data(run: Run) -> None:
 
 
 @per_run
-def _copy(run: Run) -> Iterator[Blueprint | ReplicaError]:
+def _copy(run: Run) -> Iterator[TreeSnapshot | ReplicaError]:
     from autodebugger.session.live import live_service  # It calls `keep_data`.
 
-    loan = Loan.of(run.user.replica_env, run.user.replica_allow)
+    loan = Allowance.of(run.user.replica_env, run.user.replica_allow)
     run.redactor.learn(dict(loan.env))
     service = live_service(run)
     with ExitStack() as cleanup:
-        copy: Blueprint | ReplicaError
+        copy: TreeSnapshot | ReplicaError
         try:
-            copy = cleanup.enter_context(Blueprint.take(service, run.settings, loan))
+            copy = cleanup.enter_context(TreeSnapshot.take(service, run.settings, loan))
         except ReplicaError as error:
             copy = error  # A later copy would hold what our requests did.
         yield copy
@@ -51,7 +51,7 @@ def _may_run(run: Run) -> Iterator[bool]:
     yield not open_ways or run.approve("unconfined", "Run changed code on a replica all the same?")
 
 
-def blueprint(run: Run) -> Blueprint:
+def blueprint(run: Run) -> TreeSnapshot:
     """The copy that this run's replicas start from."""
     referee = referee_of(run)
     copy = referee.blueprint if referee else _of_the_service(run)
@@ -61,9 +61,9 @@ def blueprint(run: Run) -> Blueprint:
 
 
 @per_run
-def _of_the_service(run: Run) -> Iterator[Blueprint | ReplicaError]:
+def _of_the_service(run: Run) -> Iterator[TreeSnapshot | ReplicaError]:
     copy = _copy(run)
-    if isinstance(copy, Blueprint):
+    if isinstance(copy, TreeSnapshot):
         copy, requests = cleared(run, copy), run.scenario.requests if run.scenario else ()
         try:
             copy = copy.kept_from_live_data([*requests, Request("GET", "/")])
@@ -72,7 +72,7 @@ def _of_the_service(run: Run) -> Iterator[Blueprint | ReplicaError]:
     yield copy
 
 
-def cleared(run: Run, copy: Blueprint) -> Blueprint:
+def cleared(run: Run, copy: TreeSnapshot) -> TreeSnapshot:
     """`copy`, once the user knows what its replicas can reach, and agrees where that is needed."""
     if not _may_run(run):
         raise ReplicaError(

@@ -10,7 +10,7 @@ from autodebugger.problem.exchange import Response
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
 from autodebugger.target.process_tree import is_running
-from autodebugger.target.runtime_commands import Order
+from autodebugger.target.runtime_commands import RuntimeCommand
 
 PASSED_IN = -2
 """The link of a lambda's parameter."""
@@ -124,7 +124,7 @@ def record(
     """
     pids, files = tuple(pids), None
     while True:
-        with Order.placed(workspace, pids, kind="record", files=files) as order:
+        with RuntimeCommand.placed(workspace, pids, kind="record", files=files) as order:
             if any(answer["too_large"] for answer in order.ready):
                 order.finish()
                 files = list(choose_files())

@@ -42,7 +42,7 @@ def turn(workspace: Workspace) -> Iterator[bool]:
         yield grip == "held"
 
 
-class Order:
+class RuntimeCommand:
     """An order that each of `pids` has taken."""
 
     def __init__(self, workspace: Workspace, pids: Iterable[int]) -> None:

@@ -17,7 +17,7 @@ from autodebugger.support.errors import AutoDebuggerError, CommitError, InputErr
 from autodebugger.support.git import try_git
 from autodebugger.tools.patches import PatchId, kept_patch, verdict_on, verifier
 from autodebugger.tools.registry import tool
-from autodebugger.verify.outcome import Check
+from autodebugger.verify.outcome import CheckName
 
 
 class CommitMade(BaseModel):
@@ -119,7 +119,7 @@ def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
     """The patch was verified among the user's uncommitted edits, which the commit will lack."""
     repo = run.workspace.repo
     unchanged = kept.verified_on and kept.verified_on == clean_commit(repo)
-    if Check.REPLAY.result_in(verdict.checks) != "passed":
+    if CheckName.REPLAY.result_in(verdict.checks) != "passed":
         return
     if unchanged and not commit.has_uncommitted_edits(repo):
         return

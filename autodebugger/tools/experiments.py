@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from autodebugger.localize.baseline import smallest_failing
 from autodebugger.localize.experiments import Bench, Intervention
-from autodebugger.localize.localization import Study
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.localization import Localization
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Statement
 from autodebugger.problem.differences import distance
 from autodebugger.replica.trials import Trial
@@ -90,7 +90,7 @@ def run_experiment(
     changed = tuple(f"{each.request}: {now}" for each, was, now in pairs if not now.same_as(was))
     if not left:
         reason = f"{intervention.description} makes the symptom go"
-        study.clues.append(Clue(place, "experiment", 0.5 if changed else 1.0, reason))
+        study.clues.append(Evidence(place, "experiment", 0.5 if changed else 1.0, reason))
     return Experiment(
         change=f"{place}: {intervention.description}",
         evaluations=failing.count,
@@ -119,7 +119,11 @@ def shrink_request(run: Run) -> Shrunk:
 
 
 def _intervention(
-    study: Study, statement: Statement, action: str, value: str | None, expression: str | None
+    study: Localization,
+    statement: Statement,
+    action: str,
+    value: str | None,
+    expression: str | None,
 ) -> Intervention:
     bench, place = Bench(study.observed, statement), statement.place
     if action == "skip":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autodebugger.journal.events import Event
-from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState
 from autodebugger.session.run import Run, per_run
 from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.support.plaintext import one_line
@@ -25,7 +25,7 @@ def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None
 
 def before_a_fix(run: Run) -> Event:
     """The reproduction that lets a fix go ahead. Raises `RefusedError` while there is none."""
-    book = Ledger.of(run.journal.events)
+    book = HypothesisState.of(run.journal.events)
     standing = book.reproduction
     if standing is None or standing.status == "failed":
         raise RefusedError(
@@ -38,7 +38,7 @@ def before_a_fix(run: Run) -> Event:
 def _take_a_remediation_for_a_fix(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> None:
     """It holds in an investigation, and not for somebody who only uses the tools."""
     acts = tool.plugin == "Remediation" and arguments.get("dry_run", True) is not True
-    if acts and Ledger.of(run.journal.events).hypotheses:
+    if acts and HypothesisState.of(run.journal.events).hypotheses:
         before_a_fix(run)
 
 

@@ -19,7 +19,7 @@ from autodebugger.session.replicas import reproduce_on_replica
 from autodebugger.session.run import Run, per_run
 from autodebugger.support.errors import InputError, ReplicaError
 from autodebugger.tools.registry import tool
-from autodebugger.verify.outcome import Check, outcome_of
+from autodebugger.verify.outcome import CheckName, outcome_of
 from autodebugger.verify.verifier import Verifier, judge_unreplayed
 
 PatchId = Annotated[str | None, Field(description="A patch's id. By default, the best so far.")]
@@ -74,7 +74,7 @@ def climb_rungs(run: Run, patch: Patch, doubt: str) -> Verdict:
     try:
         baseline = reproduce_on_replica(run, None)
     except ReplicaError as error:
-        judgement = judge_unreplayed(patch, scenario, Check.REPRODUCTION.skipped(str(error)))
+        judgement = judge_unreplayed(patch, scenario, CheckName.REPRODUCTION.skipped(str(error)))
     else:
         _check_base(patch, baseline)
         judgement = verifier(run).judge(patch, _neighbours(run).get(patch.id, ()))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from autodebugger.journal.facts import Link, Suspect
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.origin import chain, makes_its_value, origin_of, steering
 from autodebugger.localize.statements import Place
 from autodebugger.localize.stored_recording import store_recording
@@ -109,7 +109,7 @@ def why(
     return ValueOrigin(chain=evidence.links(steps), branches=evidence.links(branches))
 
 
-def _event_of(study: Study, place: Place, expression: str | None) -> int:
+def _event_of(study: Localization, place: Place, expression: str | None) -> int:
     events = study.events_at(place)
     if expression is None:
         return max(events, key=lambda e: (study.flow.recording.site_of(e).kind != "line", e))
@@ -124,12 +124,12 @@ def _squeezed(text: str) -> str:
     return "".join(text.split()).replace('"', "'")
 
 
-def _expressions(study: Study, events: list[int]) -> dict[int, str]:
+def _expressions(study: Localization, events: list[int]) -> dict[int, str]:
     sites = {event: study.flow.recording.site_of(event) for event in events}
     return {event: study.code.text(site) for event, site in sites.items() if site.kind in _VALUED}
 
 
-def _values(study: Study, place: Place) -> dict[str, str]:
+def _values(study: Localization, place: Place) -> dict[str, str]:
     flow = study.flow
     shown: dict[str, str] = {}
     expressions = _expressions(study, study.events_at(place)[:200])

@@ -14,7 +14,7 @@ from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.curl import parse_curl
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
 from autodebugger.problem.problem_file import read_expectation, read_request, store_scenario
-from autodebugger.replica.observation import Observed, observe
+from autodebugger.replica.observation import Observation, observe
 from autodebugger.session.live import ask_about_new, live_service, send_live
 from autodebugger.session.playground import close_playground, playground
 from autodebugger.session.run import Run
@@ -90,7 +90,9 @@ def send_request(
     else:
         request = run.need_scenario().repro
     learn_secrets(run.redactor, request)
-    seen = _send_to_replica(run, request) if to == "replica" else Observed(send_live(run, request))
+    seen = (
+        _send_to_replica(run, request) if to == "replica" else Observation(send_live(run, request))
+    )
     response, scenario = seen.response, run.scenario
     # Redacted before it is cut, so that the cut leaves no half of a secret.
     text = run.redactor.text(response.text[: 2 * MAX_BODY_CHARACTERS])[:MAX_BODY_CHARACTERS]
@@ -212,7 +214,7 @@ def _redirect(base_url: str, request: Request, response: Response) -> str:
     return f"The redirect was not followed. To follow it, send GET {path}."
 
 
-def _send_to_replica(run: Run, request: Request) -> Observed:
+def _send_to_replica(run: Run, request: Request) -> Observation:
     with playground(run) as (replica, _):
         seen = observe(replica, request, run.settings.request_timeout)
     if not seen.response.status:  # It hangs or has died.

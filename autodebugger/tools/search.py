@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BaseModel, Field
 
 from autodebugger.journal.facts import Message
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
-from autodebugger.replica.trial_pool import Lab
+from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.session import evidence
 from autodebugger.session.live import spelled_out
 from autodebugger.session.run import Run, per_run
@@ -20,8 +20,8 @@ from autodebugger.tools.registry import tool
 
 # These bring libcst, which is slow to import, and every use of any tool loads this module.
 if TYPE_CHECKING:
-    from autodebugger.repair.plausible import Contender, Dispute
-    from autodebugger.repair.search import Search, Survivor
+    from autodebugger.repair.plausible import Dispute, PlausiblePatch
+    from autodebugger.repair.search import PassingEdit, Search
     from autodebugger.repair.templates import Candidate
 
 PATCHES_GIVEN = 4
@@ -60,7 +60,7 @@ class Searched(BaseModel, frozen=True):
 
 
 @per_run
-def _searches(run: Run) -> Iterator[dict[Study, "Search"]]:
+def _searches(run: Run) -> Iterator[dict[Localization, "Search"]]:
     yield {}
 
 
@@ -75,7 +75,7 @@ def search_patches(
     """Try small edits and experiments at the suspect lines on replicas, about a hundred a second,
     and return those that give the right answer. Calling it again goes on from where it stopped."""
     from autodebugger.repair.bypasses import raising_call, without_bypasses
-    from autodebugger.repair.plausible import contenders
+    from autodebugger.repair.plausible import plausible_patches
     from autodebugger.repair.search import Search
 
     until = time.monotonic() + seconds
@@ -95,8 +95,8 @@ def search_patches(
             reported[0] = time.monotonic()
             run.say(f"{lab.trials - trials:,} trials so far, at {len(search.tried)} statements.")
 
-    ranked: list[Contender] = []
-    uncompared: list[Survivor] = []
+    ranked: list[PlausiblePatch] = []
+    uncompared: list[PassingEdit] = []
     survey, bypasses = evidence.survey(run), 0
     with suppress(deadline.OutOfTime):  # A patch that may be a bypass is not offered.
         while not (ranked or uncompared or search.exhausted) and time.monotonic() < until:
@@ -105,7 +105,7 @@ def search_patches(
             search.run(until, tick)
             honest = without_bypasses(lab, study, search.survivors[known:], survey)
             bypasses += len(search.survivors) - known - len(honest)
-            ranked, uncompared = contenders(lab, study, honest, survey)
+            ranked, uncompared = plausible_patches(lab, study, honest, survey)
     if bypasses and not ranked:
         run.say(
             f"Edits that pass only by avoiding the call at {raising_call(lab, study)} were left "
@@ -133,10 +133,10 @@ def search_patches(
 
 def _chosen(
     run: Run,
-    lab: Lab,
-    study: Study,
-    ranked: list["Contender"],
-    uncompared: list["Survivor"],
+    lab: TrialPool,
+    study: Localization,
+    ranked: list["PlausiblePatch"],
+    uncompared: list["PassingEdit"],
     hurried: set[Place],
 ) -> list[tuple["Candidate", str]]:
     """Each with its doubt. `hurried` places were tried sooner than their rank deserves."""
@@ -164,7 +164,7 @@ def _chosen(
     return found + [(each.candidate, _UNCOMPARED) for each in uncompared]
 
 
-def _kept(run: Run, study: Study, candidate: "Candidate", doubt: str) -> Found:
+def _kept(run: Run, study: Localization, candidate: "Candidate", doubt: str) -> Found:
     from autodebugger.repair.tidy import tidy_patch
 
     patch = tidy_patch(candidate, study.code)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from threading import Event
 
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.journal.facts import Rung
+from autodebugger.journal.facts import CheckResult
 from autodebugger.journal.facts.changes import Repeated
 from autodebugger.problem.exchange import Request, Scenario
-from autodebugger.replica import Blueprint
-from autodebugger.replica.observation import Observed, observe, observe_all
+from autodebugger.replica import TreeSnapshot
+from autodebugger.replica.observation import Observation, observe, observe_all
 from autodebugger.replica.reproduction import Baseline, Start
 from autodebugger.support.redaction import Redactor
-from autodebugger.verify.outcome import Check
+from autodebugger.verify.outcome import CheckName
 from autodebugger.verify.verifier import Judgement, Verifier
 
 MAX_REPLAYS = 2000
@@ -29,8 +29,8 @@ def replays_needed(failed: Sequence[bool]) -> int:
 
 
 def answers_to(
-    blueprint: Blueprint, scenario: Scenario, times: int, patch: Patch | None = None
-) -> Iterator[Observed]:
+    blueprint: TreeSnapshot, scenario: Scenario, times: int, patch: Patch | None = None
+) -> Iterator[Observation]:
     """A fresh replica's answers to the failing request, sent again and again."""
     timeout = blueprint.settings.request_timeout
     with blueprint.start(patch, runtime=False) as replica:
@@ -59,21 +59,23 @@ class RepeatingVerifier(Verifier):
 
     def judge(self, patch: Patch, neighbours: Sequence[Request] = ()) -> Judgement:
         once = super().judge(patch, neighbours)
-        if Check.REPLAY.result_in(once.rungs) != "passed":
+        if CheckName.REPLAY.result_in(once.rungs) != "passed":
             return once
-        rungs = (self._again(r, patch) if r.name == Check.REPLAY else r for r in once.rungs)
+        rungs = (self._again(r, patch) if r.name == CheckName.REPLAY else r for r in once.rungs)
         return replace(once, rungs=tuple(rungs))
 
-    def _again(self, first: Rung, patch: Patch) -> Rung:
+    def _again(self, first: CheckResult, patch: Patch) -> CheckResult:
         scenario, times = self._scenario, replays_needed(self._repeated.failed)
         for number, seen in enumerate(answers_to(self._blueprint, scenario, times, patch), 1):
             if missed := scenario.expect.missed_by(seen.response):
-                return Check.REPLAY.failed(
+                return CheckName.REPLAY.failed(
                     f"With the patch the fault still comes: repeat {number} {missed}."
                 )
-        return Check.REPLAY.passed(f"{first.detail} It was right {times} times in a row.")
+        return CheckName.REPLAY.passed(f"{first.detail} It was right {times} times in a row.")
 
-    def _regression(self, patch: Patch, abandoned: Event) -> tuple[Rung, FileChange | None]:
+    def _regression(self, patch: Patch, abandoned: Event) -> tuple[CheckResult, FileChange | None]:
         if self._repeated.replayable:
             return super()._regression(patch, abandoned)
-        return Check.REGRESSION_TEST.skipped("A test of one request would pass by chance."), None
+        return CheckName.REGRESSION_TEST.skipped(
+            "A test of one request would pass by chance."
+        ), None

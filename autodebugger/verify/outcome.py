@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
-from autodebugger.journal.facts import Rung
+from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Expectation
 
 
-class Check(StrEnum):
+class CheckName(StrEnum):
     """In the order that they are reported."""
 
     REPRODUCTION = "reproduction"
@@ -18,34 +18,34 @@ class Check(StrEnum):
     NO_CHEATING = "no cheating"
     REGRESSION_TEST = "regression test"
 
-    def passed(self, detail: str) -> Rung:
-        return Rung(name=self.value, result="passed", detail=detail)
+    def passed(self, detail: str) -> CheckResult:
+        return CheckResult(name=self.value, result="passed", detail=detail)
 
-    def failed(self, detail: str) -> Rung:
-        return Rung(name=self.value, result="failed", detail=detail)
+    def failed(self, detail: str) -> CheckResult:
+        return CheckResult(name=self.value, result="failed", detail=detail)
 
-    def skipped(self, detail: str) -> Rung:
-        return Rung(name=self.value, result="skipped", detail=detail)
+    def skipped(self, detail: str) -> CheckResult:
+        return CheckResult(name=self.value, result="skipped", detail=detail)
 
-    def result_in(self, rungs: Sequence[Rung]) -> str:
+    def result_in(self, rungs: Sequence[CheckResult]) -> str:
         return next(rung.result for rung in rungs if rung.name == self)
 
 
-def completed(rungs: Sequence[Rung], why_not_run: str) -> tuple[Rung, ...]:
+def completed(rungs: Sequence[CheckResult], why_not_run: str) -> tuple[CheckResult, ...]:
     """All six in order; those that are missing were skipped."""
     found = {rung.name: rung for rung in rungs}
-    return tuple(found.get(check) or check.skipped(why_not_run) for check in Check)
+    return tuple(found.get(check) or check.skipped(why_not_run) for check in CheckName)
 
 
 def outcome_of(
-    rungs: Sequence[Rung], expect: Expectation, doubt: str
+    rungs: Sequence[CheckResult], expect: Expectation, doubt: str
 ) -> tuple[Literal["fixed", "proposed", "rejected"], str]:
     """The outcome, and why it is not `fixed`."""
     # The first rung is about the replica, so its failure is no fault of the patch.
     for rung in rungs:
-        if rung.result == "failed" and rung.name != Check.REPRODUCTION:
+        if rung.result == "failed" and rung.name != CheckName.REPRODUCTION:
             return "rejected", rung.detail.partition("\n")[0]
-    needed = (Check.REPRODUCTION, Check.REPLAY, Check.NO_CHEATING)
+    needed = (CheckName.REPRODUCTION, CheckName.REPLAY, CheckName.NO_CHEATING)
     if any(check.result_in(rungs) != "passed" for check in needed):
         return "proposed", "The patch could not be replayed, since no replica showed the symptom."
     if expect.proposed:

@@ -6,23 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from autodebugger.codebase.patch import Patch
-from autodebugger.journal.facts import Rung
+from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
 from autodebugger.replica import Replica
-from autodebugger.replica.observation import Observed, differences, observe, observe_all
+from autodebugger.replica.observation import Observation, differences, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.support.plaintext import counted
-from autodebugger.verify.outcome import Check
+from autodebugger.verify.outcome import CheckName
 
 MAX_NEIGHBOURS = 100
 
 
-def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch) -> Rung:
+def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch) -> CheckResult:
     """Bring a patched replica that has just started to the live state, and send it the repro."""
     setup = observe_all(replica, scenario.setup, baseline.timeout)
     for request, now, before in zip(scenario.setup, setup, baseline.start.setup, strict=True):
         if now.response.status != before.response.status and before.response.status < 400:
-            return Check.REPLAY.failed(
+            return CheckName.REPLAY.failed(
                 f"With the patch, the setup request {request} answers {now.response}, "
                 f"not {before.response.status}.{now.evidence}"
             )
@@ -33,11 +33,11 @@ def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patc
     }
     for path, source in code.items():
         if path in notes.loaded_original:
-            return Check.REPLAY.failed(
+            return CheckName.REPLAY.failed(
                 f"The replica ran {path} from the real repo, not from its patched copy."
             )
         if notes.loaded.get(path, _digest(source)) != _digest(source):
-            return Check.REPLAY.failed(f"The replica ran a {path} that is not the patch's.")
+            return CheckName.REPLAY.failed(f"The replica ran a {path} that is not the patch's.")
     loaded = [f"{path} ({_digest(code[path])[:8]})" for path in code if path in notes.loaded]
     unused = ""
     if not loaded and len(code) == len(patch.changes):
@@ -47,11 +47,11 @@ def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patc
         missed = "gave the same answer as before" * seen.response.same_as(baseline.repro)
     if missed or unused:
         what = missed or f"answered {seen.response}"
-        return Check.REPLAY.failed(
+        return CheckName.REPLAY.failed(
             f"With the patch, {scenario.repro} {what}.{unused}{seen.evidence}"
         )
     proof = f"It loaded the patch's {', '.join(loaded)}."
-    return Check.REPLAY.passed(
+    return CheckName.REPLAY.passed(
         f"Started cold, the patched replica answers {seen.response}. "
         + (proof if loaded else "The patch changes no Python that it could load.")
     )
@@ -63,11 +63,11 @@ def other_requests(
     scenario: Scenario,
     patch: Patch,
     neighbours: Sequence[Request],
-) -> Rung:
+) -> CheckResult:
     """Send the passing requests and the neighbours to a patched replica that is past the repro."""
     neighbours = list(dict.fromkeys(neighbours))[:MAX_NEIGHBOURS]
     if not scenario.passing and not neighbours:
-        return Check.OTHER_REQUESTS.skipped("No passing request was given; --passing adds one.")
+        return CheckName.OTHER_REQUESTS.skipped("No passing request was given; --passing adds one.")
     given = [check.request for check in scenario.passing]
     answers = observe_all(replica, given, baseline.timeout)
     compared = zip(scenario.passing, baseline.passing, answers, strict=True)
@@ -78,12 +78,12 @@ def other_requests(
     if not faults:
         faults = _new_crashes(replica, baseline, scenario, patch, neighbours)
     if faults:
-        return Check.OTHER_REQUESTS.failed("\n".join(faults[:3]))
+        return CheckName.OTHER_REQUESTS.failed("\n".join(faults[:3]))
     said = [
         f"The answers to {counted(len(given), 'passing request')} are the same." * bool(given),
         f"No new crash or hang in {counted(len(neighbours), 'neighbour')}." * bool(neighbours),
     ]
-    return Check.OTHER_REQUESTS.passed(" ".join(filter(None, said)) + note)
+    return CheckName.OTHER_REQUESTS.passed(" ".join(filter(None, said)) + note)
 
 
 def _still_passes(check: Passing, before: Response, now: Response) -> bool:
@@ -124,7 +124,7 @@ def _new_crashes(
     neighbours: Sequence[Request],
 ) -> list[str]:
     """A neighbour has no known right answer, so only a crash or a hang that is new counts."""
-    crashed: dict[Request, Observed] = {}
+    crashed: dict[Request, Observation] = {}
     for request in neighbours:
         seen = observe(replica, request, baseline.timeout)
         if seen.response.crashed:

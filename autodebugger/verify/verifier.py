@@ -10,7 +10,7 @@ from threading import Event, Lock
 from typing import Any, TypeVar
 
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.journal.facts import Rung
+from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Request, Scenario
 from autodebugger.replica.instance import KilledError, again_if_killed
 from autodebugger.replica.reproduction import Baseline
@@ -19,7 +19,7 @@ from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import counted, one_line
 from autodebugger.support.redaction import Redactor
 from autodebugger.verify.cheats import cheats
-from autodebugger.verify.outcome import Check, completed
+from autodebugger.verify.outcome import CheckName, completed
 from autodebugger.verify.regression import RegressionTest, TestRun, Values, run_test, write_test
 from autodebugger.verify.request_checks import other_requests, replay
 
@@ -31,12 +31,12 @@ _NAMED_TESTS = 5
 
 @dataclass(frozen=True)
 class Judgement:
-    rungs: tuple[Rung, ...]
+    rungs: tuple[CheckResult, ...]
     test: FileChange | None = None
     """The regression test, once it has failed before the patch and passed after it."""
 
 
-def judge_unreplayed(patch: Patch, scenario: Scenario, reproduction: Rung) -> Judgement:
+def judge_unreplayed(patch: Patch, scenario: Scenario, reproduction: CheckResult) -> Judgement:
     """All that can be said where no replica shows the symptom."""
     rungs = [reproduction, _honesty(patch, scenario), *_syntax_errors(patch)]
     return Judgement(completed(rungs, "No replica shows the symptom."))
@@ -66,8 +66,8 @@ class Verifier:
         """Climb the rungs, the cheap ones first. After one fails, the dear ones are skipped."""
         baseline, scenario = self._baseline, self._scenario
         if not baseline.confirmed:
-            return judge_unreplayed(patch, scenario, Check.REPRODUCTION.failed(baseline.detail))
-        rungs = [Check.REPRODUCTION.passed(baseline.detail), _honesty(patch, scenario)]
+            return judge_unreplayed(patch, scenario, CheckName.REPRODUCTION.failed(baseline.detail))
+        rungs = [CheckName.REPRODUCTION.passed(baseline.detail), _honesty(patch, scenario)]
         if _any_failed(rungs):
             return Judgement(completed(rungs, "The patch cheats, so it was not run."))
         self.prepare()
@@ -77,7 +77,7 @@ class Verifier:
             return Judgement(completed([*rungs, _did_not_start(error)], "The replay failed first."))
 
     def _run_rungs(
-        self, rungs: list[Rung], patch: Patch, neighbours: Sequence[Request]
+        self, rungs: list[CheckResult], patch: Patch, neighbours: Sequence[Request]
     ) -> Judgement:
         baseline, scenario = self._baseline, self._scenario
         with _abandoned_at_exit() as abandoned:
@@ -99,7 +99,7 @@ class Verifier:
             rung, test = regression.result()
             return Judgement(completed([*rungs, suite.result(), rung], ""), test)
 
-    def replay_on_head(self, patch: Patch) -> Rung:
+    def replay_on_head(self, patch: Patch) -> CheckResult:
         """The replay rung alone, on the repo's latest commit with `patch`, which is against it."""
         blueprint = self._blueprint.at_head()
         try:
@@ -117,8 +117,8 @@ class Verifier:
     def _suite_before(self) -> Future[SuiteRun]:
         return self._once("suite", lambda: run_suite(self._blueprint, None, self._closed))
 
-    def _repo_tests(self, patch: Patch, abandoned: Event) -> Rung:
-        check = Check.REPO_TESTS
+    def _repo_tests(self, patch: Patch, abandoned: Event) -> CheckResult:
+        check = CheckName.REPO_TESTS
         if not own_tests(self._blueprint):
             return check.skipped("The repo has no tests.")
         running = self._pool.submit(run_suite, self._blueprint, patch, abandoned)
@@ -166,9 +166,9 @@ class Verifier:
             test.file, lambda: run_test(self._blueprint, test, None, self._closed)
         )
 
-    def _regression(self, patch: Patch, abandoned: Event) -> tuple[Rung, FileChange | None]:
+    def _regression(self, patch: Patch, abandoned: Event) -> tuple[CheckResult, FileChange | None]:
         """Prefer a test that needs none of the service's data, since git does not hold that."""
-        check = Check.REGRESSION_TEST
+        check = CheckName.REGRESSION_TEST
         if self._scenario.expect.met_by(self._baseline.repro):
             return check.skipped("No right answer was given, so there is nothing to assert."), None
         for with_data in (False, True)[: 1 + bool(self._blueprint.contents.data)]:
@@ -192,12 +192,12 @@ class Verifier:
 
     def _test_to_keep(
         self, patched: dict[FileChange, TestRun], with_data: bool, patch: Patch, abandoned: Event
-    ) -> tuple[Rung, FileChange | None]:
+    ) -> tuple[CheckResult, FileChange | None]:
         """The test with made-up values, if it still fails before and passes after.
 
         `patched` has the runs with the patch that were made already.
         """
-        check = Check.REGRESSION_TEST
+        check = CheckName.REGRESSION_TEST
         for values in (Values.MADE_UP, Values.SECRETS_FROM_VARIABLES):
             test, pending = self._test_before(with_data, values)
             if test.file not in patched:
@@ -216,7 +216,7 @@ class Verifier:
         ), None
 
 
-def _any_failed(rungs: Sequence[Rung]) -> bool:
+def _any_failed(rungs: Sequence[CheckResult]) -> bool:
     return any(rung.result == "failed" for rung in rungs)
 
 
@@ -225,19 +225,19 @@ def _gained(before: SuiteRun, after: SuiteRun) -> list[str]:
     return [name for name in compared if name not in before.failed]
 
 
-def _honesty(patch: Patch, scenario: Scenario) -> Rung:
+def _honesty(patch: Patch, scenario: Scenario) -> CheckResult:
     if found := cheats(patch, scenario):
-        return Check.NO_CHEATING.failed("\n".join(found[:5]))
-    return Check.NO_CHEATING.passed(
+        return CheckName.NO_CHEATING.failed("\n".join(found[:5]))
+    return CheckName.NO_CHEATING.passed(
         "No swallowed exception, literal answer, test for this one input, or edit to tests."
     )
 
 
-def _did_not_start(error: ReplicaError) -> Rung:
-    return Check.REPLAY.failed(f"With the patch the service does not start.\n{error}")
+def _did_not_start(error: ReplicaError) -> CheckResult:
+    return CheckName.REPLAY.failed(f"With the patch the service does not start.\n{error}")
 
 
-def _syntax_errors(patch: Patch) -> Iterator[Rung]:
+def _syntax_errors(patch: Patch) -> Iterator[CheckResult]:
     def error_in(source: bytes | None) -> str:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -249,7 +249,9 @@ def _syntax_errors(patch: Patch) -> Iterator[Rung]:
     for change in patch.changes:
         # A file that we could not parse before is for a newer Python than ours.
         if change.path.endswith(".py") and not error_in(change.before) and error_in(change.after):
-            yield Check.REPLAY.failed(f"{change.path} does not parse: {error_in(change.after)}.")
+            yield CheckName.REPLAY.failed(
+                f"{change.path} does not parse: {error_in(change.after)}."
+            )
 
 
 @contextmanager

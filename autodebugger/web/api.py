@@ -15,11 +15,11 @@ from autodebugger.web.assets import MEDIA_TYPES, assets
 from autodebugger.web.guard import AccessGuard
 from autodebugger.web.refusals import status_of
 from autodebugger.web.routes import router
-from autodebugger.web.run_manager import Desk
+from autodebugger.web.run_manager import RunManager
 from autodebugger.web.stream import Streams
 
 
-def build_app(desk: Desk, token: str) -> ASGIApp:
+def build_app(desk: RunManager, token: str) -> ASGIApp:
     app = _api()
     app.state.desk, app.state.streams = desk, Streams(desk)
     app.get("/", include_in_schema=False)(_index)

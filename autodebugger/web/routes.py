@@ -15,7 +15,7 @@ from autodebugger.web.archive import Followed
 from autodebugger.web.export import export_page, source_of
 from autodebugger.web.plots import Plots, plots_of
 from autodebugger.web.refusals import ConflictError
-from autodebugger.web.run_manager import Desk
+from autodebugger.web.run_manager import RunManager
 from autodebugger.web.stream import events_seen
 
 router = APIRouter(
@@ -26,12 +26,12 @@ router = APIRouter(
 )
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
+async def _desk(request: Request) -> RunManager:
+    desk: RunManager = request.app.state.desk
     return desk
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheDesk = Annotated[RunManager, Depends(_desk)]
 
 
 def _run(id: str, desk: TheDesk) -> Followed:
@@ -206,6 +206,6 @@ def get_metrics(run: TheRun) -> Plots:
     return plots_of(list(run.events), run.folder)
 
 
-async def _call(desk: Desk, run: Followed, tool: str, **arguments: Any) -> shapes.ToolAnswer:
+async def _call(desk: RunManager, run: Followed, tool: str, **arguments: Any) -> shapes.ToolAnswer:
     done = await run_in_threadpool(desk.call, run, tool, **arguments)
     return shapes.ToolAnswer(output=await asyncio.shield(asyncio.wrap_future(done)))

@@ -16,13 +16,13 @@ from autodebugger.support.errors import InputError
 from autodebugger.web.archive import Archive, Followed, Shelf, status_in_journal
 from autodebugger.web.commands import command_for
 from autodebugger.web.refusals import BusyError, ConflictError
-from autodebugger.web.run_process import Sitter
+from autodebugger.web.run_process import RunProcess
 from autodebugger.web.shapes import Delivery, NewRun, RunDetail, RunList, RunSummary, Setup, Status
 
 WORKING: tuple[Status, ...] = ("running", "waiting")
 
 
-class Desk:
+class RunManager:
     """`program` starts a `Sitter`'s process. At most `max_runs` of those live at once.
 
     `repo` is for an incident that names none.
@@ -41,8 +41,8 @@ class Desk:
         self._program = program
         self._max_runs = max_runs
         self._repo = repo
-        self._sitters: list[Sitter] = []
-        self._by_run: dict[str, Sitter] = {}
+        self._sitters: list[RunProcess] = []
+        self._by_run: dict[str, RunProcess] = {}
         self._lock = threading.RLock()
 
     def search(self, query: str, limit: int) -> RunList:
@@ -81,7 +81,7 @@ class Desk:
         self.archive.add(sitter.repo)
         return self.archive.follow(sitter.run_id)
 
-    def resume(self, run: Followed, message: str = "", *, with_model: bool = True) -> Sitter:
+    def resume(self, run: Followed, message: str = "", *, with_model: bool = True) -> RunProcess:
         with self._lock:
             if self.describe(run).status in WORKING:
                 raise ConflictError("The run is still going.")
@@ -99,7 +99,7 @@ class Desk:
         sitter.wait_for_run()
         return sitter
 
-    def steer(self, run: Followed) -> Sitter:
+    def steer(self, run: Followed) -> RunProcess:
         if sitter := self._sitter(run.id):
             return sitter
         if self.describe(run).status in WORKING:
@@ -145,7 +145,7 @@ class Desk:
             sitter.wait_for_end()
         self.archive.close()
 
-    def _seat(self, arguments: Sequence[str], variables: Mapping[str, str]) -> Sitter:
+    def _seat(self, arguments: Sequence[str], variables: Mapping[str, str]) -> RunProcess:
         with self._lock:
             self._sitters = [sitter for sitter in self._sitters if sitter.alive]
             seated = [sitter for sitter in self._sitters if sitter.working or not sitter.stopping]
@@ -157,10 +157,10 @@ class Desk:
                         "Wait for one, or stop it.",
                     )
                 min(idle, key=lambda sitter: sitter.idle_since or 0).stop()
-            self._sitters.append(Sitter(self._program, arguments, variables))
+            self._sitters.append(RunProcess(self._program, arguments, variables))
             return self._sitters[-1]
 
-    def _sitter(self, run_id: str) -> Sitter | None:
+    def _sitter(self, run_id: str) -> RunProcess | None:
         sitter = self._by_run.get(run_id)
         return sitter if sitter and sitter.alive else None
 

@@ -27,7 +27,7 @@ STOP_SECONDS = 30
 MAX_QUEUED = 20
 
 
-class Sitter:
+class RunProcess:
     def __init__(
         self, program: Sequence[str], arguments: Sequence[str], variables: Mapping[str, str]
     ) -> None:

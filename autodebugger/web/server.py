@@ -10,7 +10,7 @@ import uvicorn
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 from autodebugger.web.api import build_app
-from autodebugger.web.run_manager import Desk
+from autodebugger.web.run_manager import RunManager
 
 HOST = "127.0.0.1"
 USUAL_PORT = 7878
@@ -39,7 +39,7 @@ def listen(port: int | None) -> socket.socket:
         raise InputError(f"Cannot listen on port {port}: {why}.", "Choose another.") from error
 
 
-def make_server(desk: Desk, token: str) -> uvicorn.Server:
+def make_server(desk: RunManager, token: str) -> uvicorn.Server:
     """Run it with `sockets=[listen(port)]`."""
     config = uvicorn.Config(
         build_app(desk, token),

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from autodebugger.support.errors import InputError
 from autodebugger.web.archive import Followed
-from autodebugger.web.run_manager import WORKING, Desk
+from autodebugger.web.run_manager import WORKING, RunManager
 from autodebugger.web.shapes import RunDetail
 
 BEAT_SECONDS = 0.2
@@ -18,7 +18,7 @@ _FRAMES_AT_ONCE = 500
 
 
 class Streams:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: RunManager) -> None:
         self._desk = desk
         self._looks: WeakKeyDictionary[Followed, tuple[float, asyncio.Future[RunDetail]]]
         self._looks = WeakKeyDictionary()

@@ -23,7 +23,7 @@ from verify import HOST, send, serve
 from autodebugger.investigation.playbook import investigate
 from autodebugger.jobs.place import open_workspace
 from autodebugger.journal.facts import RunStarted
-from autodebugger.localize.ranking import Clue, rank
+from autodebugger.localize.ranking import Evidence, rank
 from autodebugger.localize.statements import Place
 from autodebugger.problem.statement import problem_from_flags
 from autodebugger.session import evidence
@@ -45,7 +45,7 @@ LEFT_OUT = {
 class Studied:
     """One case's clues, with the statement and the function of each place and of each fault."""
 
-    clues: list[Clue]
+    clues: list[Evidence]
     spans: dict[Place, tuple[Span, Span]]
     faults: list[tuple[Span, Span]]
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from autodebugger.investigation.memory.lessons import lesson_of
-from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState
 from tests.support import couriers
 from tests.support.repos import make_repo
 from tests.support.servers import serve
@@ -31,7 +31,7 @@ def main() -> None:
                 )
                 on = couriers.debugged(repo, live.url, problem)
                 trials = [lesson_of(run.journal.events).trials for run in (off, on)]
-                held = Ledger.of(on.journal.events).hypotheses.values()
+                held = HypothesisState.of(on.journal.events).hypotheses.values()
                 states = ", ".join(each.state for each in held if each.origin == "memory")
                 print(f"{name}: {trials[0]} trials without memory, {trials[1]} with it ({states}).")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.localize.experiments import runnable
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import candidates
 from autodebugger.replica.trials import Trial
 from autodebugger.session import evidence
@@ -32,7 +32,9 @@ def main() -> None:
             places = [
                 s.place for s in study.suspects() if not study.observed.ran_at_import(s.place)
             ]
-            scenes = (Scene(study, found) for p in places if (found := study.code.statement(p)))
+            scenes = (
+                TemplateContext(study, found) for p in places if (found := study.code.statement(p))
+            )
             edits = [list(map(runnable, c.edits)) for s in scenes for c in candidates(s)][:FORKED]
 
             def restart(number: int) -> int:

@@ -9,7 +9,7 @@ from autodebugger.session.live import need_runtime
 from autodebugger.support.errors import UnreachableError
 from autodebugger.support.standins import StandIns
 from autodebugger.target.probe_files import ProbeRequest, add_probe
-from autodebugger.target.runtime_commands import Order
+from autodebugger.target.runtime_commands import RuntimeCommand
 from autodebugger.target.runtimes import loaded_code
 from tests.support.attaching import needs_ptrace
 from tests.support.faults import filled, open_run, small_disk, stage
@@ -30,7 +30,7 @@ def test_a_run_under_way_hears_of_it_without_waiting_and_still_detaches():
     with stage(small="disk") as scene, open_run(scene) as run:
         workspace, workers = scene.workspace, need_runtime(run).workers
         with (
-            Order.placed(workspace, workers, kind="record", files=None),
+            RuntimeCommand.placed(workspace, workers, kind="record", files=None),
             filled(scene.folder / "disk"),
         ):
             with pytest.raises(UnreachableError, match="could not write its answer"):

@@ -150,7 +150,7 @@ def test_with_no_time_nothing_is_sent(tmp_path):
 def test_a_patch_whose_rivals_had_no_time_is_kept_but_not_called_fixed(tmp_path, monkeypatch):
     from autodebugger.repair import plausible
 
-    def too_late(*arguments, contenders=plausible.contenders):
+    def too_late(*arguments, contenders=plausible.plausible_patches):
         with deadline.within(0):
             return contenders(*arguments)
 

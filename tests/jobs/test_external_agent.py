@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from autodebugger.jobs.external_agent import Guest
+from autodebugger.jobs.external_agent import ExternalAgent
 from autodebugger.journal.presence import is_attended
 from autodebugger.session.run import User
 from autodebugger.settings import Settings
@@ -13,7 +13,7 @@ from tests.support.repos import make_repo
 @pytest.fixture
 def guest(tmp_path):
     workspace = Workspace.of(make_repo(tmp_path / "repo", {"app.py": "x = 1\n"}))
-    guest = Guest(workspace, Settings(), "mcp", "MCP")
+    guest = ExternalAgent(workspace, Settings(), "mcp", "MCP")
     yield guest
     guest.end()
 

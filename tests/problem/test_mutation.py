@@ -7,7 +7,7 @@ from autodebugger.investigation.asking import expectation_from
 from autodebugger.localize.word_match import likely_files
 from autodebugger.problem.differences import differences, distance
 from autodebugger.problem.exchange import Expectation, Request, Response
-from autodebugger.problem.mutation import MAX_NEIGHBOURS, neighbours, shrink
+from autodebugger.problem.mutation import MAX_NEIGHBOURS, mutations, shrink
 from tests.support.repos import make_repo
 
 JSON = (("Content-Type", "application/json"),)
@@ -26,7 +26,7 @@ def post(data):
 
 def test_neighbours_vary_numbers_and_borrow_from_passing_requests_but_keep_the_route():
     repro, works = Request("GET", "/jobs/10?unit=hours"), Request("GET", "/jobs/77?unit=days")
-    paths = {request.path for request in neighbours(repro, [works])}
+    paths = {request.path for request in mutations(repro, [works])}
     assert {"/jobs/11?unit=hours", "/jobs/77?unit=hours", "/jobs/10?unit=days", "/jobs/10"} <= paths
     assert all(path.startswith("/jobs/") for path in paths)
 
@@ -34,7 +34,7 @@ def test_neighbours_vary_numbers_and_borrow_from_passing_requests_but_keep_the_r
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(DATA)
 def test_neighbours_of_a_json_body_are_few_new_and_still_json(data):
-    found = neighbours(post(data))
+    found = mutations(post(data))
     assert len(set(found)) == len(found) <= MAX_NEIGHBOURS
     assert all(json.loads(request.body) is not ... and request != post(data) for request in found)
 

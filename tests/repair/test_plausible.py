@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from autodebugger.localize.contrast import traits
-from autodebugger.repair.context import Scene
-from autodebugger.repair.plausible import Contender, thin_evidence
-from autodebugger.repair.search import Survivor
+from autodebugger.repair.context import TemplateContext
+from autodebugger.repair.plausible import PlausiblePatch, thin_evidence
+from autodebugger.repair.search import PassingEdit
 from autodebugger.repair.templates import Candidate, candidates
 from tests.support.studies import place_of, study_of
 
@@ -27,8 +27,8 @@ def study(tmp_path):
 
 
 def contender(study, line, weight, **conduct):
-    survivor = Survivor(Candidate(place_of(study, line), (), weight, "any", line), weight)
-    sound = Contender(survivor, [], 0.0, 1.0, disables=False, disturbed=0.0, of_crash=True)
+    survivor = PassingEdit(Candidate(place_of(study, line), (), weight, "any", line), weight)
+    sound = PlausiblePatch(survivor, [], 0.0, 1.0, disables=False, disturbed=0.0, of_crash=True)
     return replace(sound, **conduct)
 
 
@@ -69,7 +69,7 @@ def test_an_edit_about_none_is_weighed_by_the_values_seen(
     def weight(call):
         source = f"def f(x):\n    if {test}:\n        return 1\n    return 2\n"
         study = study_of(tmp_path, source, call, expected=1)
-        scene = Scene(study, study.code.statement(place_of(study, "if ")))
+        scene = TemplateContext(study, study.code.statement(place_of(study, "if ")))
         return max(each.weight for each in candidates(scene) if each.template == template)
 
     assert weight(likely) > 0.5 > weight(unlikely)

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 from autodebugger.localize.experiments import Bench
 from autodebugger.problem.exchange import Expectation
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.guard_synthesis import possible_guards
 from autodebugger.repair.templates import all_templates, candidates
 from autodebugger.repair.tidy import tidy_patch
@@ -296,7 +296,9 @@ def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, ex
     study = study_of(tmp_path, source, *calls, expected=expected)
     right = Expectation(200, json.dumps(expected))
     assert not right.met_by(study.response)
-    scenes = (Scene(study, study.code.statement(place)) for place in study.observed.statements)
+    scenes = (
+        TemplateContext(study, study.code.statement(place)) for place in study.observed.statements
+    )
     own = [each for scene in scenes for each in candidates(scene) if each.template == template]
     texts = [tidy_patch(each, study.code).changes[0].after.decode() for each in own]
     assert [text for text in texts if reads in text and right.met_by(answer(text, calls))], texts
@@ -316,7 +318,7 @@ def test_no_template_or_experiment_trips_over_odd_code(tmp_path, caplog, source)
     study = study_of(tmp_path, source, "main(2)", expected="something else")
     made = 0
     for suspect in study.suspects():
-        scene = Scene(study, study.code.statement(suspect.place))
+        scene = TemplateContext(study, study.code.statement(suspect.place))
         made += len([*candidates(scene), *possible_guards(scene)])
         for intervention in Bench(study.observed, scene.statement).every(scene.crashed):
             ast.parse(scene.module.source.edited_text([intervention.switched]))
@@ -326,7 +328,7 @@ def test_no_template_or_experiment_trips_over_odd_code(tmp_path, caplog, source)
 
 def test_the_operand_that_raised_is_the_first_to_be_guarded(tmp_path):
     study = study_of(tmp_path, "def f(i, rows):\n    return i < 9 and rows[-1]\n", "f(0, [])")
-    scene = Scene(study, study.code.statement(study.suspects()[0].place))
+    scene = TemplateContext(study, study.code.statement(study.suspects()[0].place))
     weights = {guard.when: guard.weight for guard in possible_guards(scene)}
     assert weights["not rows"] > weights["not i"]
 
@@ -347,7 +349,7 @@ def test_no_handler_answers_with_an_object_that_the_statement_merely_used(tmp_pa
             return allowed
     """
     study = study_of(tmp_path, source, "f(Visit(), 'a')")
-    scene = Scene(study, study.code.statement(place_of(study, "int(")))
+    scene = TemplateContext(study, study.code.statement(place_of(study, "int(")))
     handlers = (each for each in candidates(scene) if each.template == "unhandled_error")
     answers = {each.edits[0].new.split()[-1] for each in handlers}
     assert "text" in answers
@@ -367,7 +369,7 @@ def test_no_return_is_indented_into_the_loop_before_it(tmp_path):
     study = study_of(tmp_path, source, "f([1, 2])")
 
     def is_indented(text):
-        scene = Scene(study, study.code.statement(place_of(study, text)))
+        scene = TemplateContext(study, study.code.statement(place_of(study, text)))
         moves = (each.edits for each in candidates(scene) if each.template == "indentation")
         return any(edits[0].new.strip() == text for edits in moves)
 

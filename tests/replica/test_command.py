@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from autodebugger.replica.start_command import Command, Paths
+from autodebugger.replica.start_command import Paths, StartCommand
 from autodebugger.target.service import Service
 
 
@@ -10,7 +10,7 @@ def command_of(line, env=(), lent=()):
     argv = ("/venv/bin/python", *line.split())
     repo = Path("/srv/shop")
     service = Service("", 8000, 0, (), Path(argv[0]), argv, repo / "api", repo, 0, dict(env))
-    return Command.of(service, lent, Paths([str(repo)], [".venv"], {}))
+    return StartCommand.of(service, lent, Paths([str(repo)], [".venv"], {}))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autodebugger.replica import Loan, confinement, gaps, landlock
+from autodebugger.replica import Allowance, confinement, gaps, landlock
 from autodebugger.support.errors import InputError
 from tests.support.shop import blueprint_of, evaluate, make_shop
 
@@ -58,7 +58,7 @@ def world():
             attempts=attempts,
             real=real.getsockname(),
             scratch=scratch.getsockname(),
-            loan=Loan.of([], [f"localhost:{scratch.getsockname()[1]}"]),
+            loan=Allowance.of([], [f"localhost:{scratch.getsockname()[1]}"]),
         )
 
 
@@ -233,4 +233,4 @@ def test_with_no_help_from_the_kernel_the_audit_hooks_refuse_the_same_and_name_i
 @pytest.mark.parametrize("text", ["5432", "db", "db:port", "db:0", "db:70000", "http://db:1"])
 def test_a_lent_address_must_be_a_host_and_a_port(text):
     with pytest.raises(InputError, match="takes HOST:PORT"):
-        Loan.of([], [text])
+        Allowance.of([], [text])

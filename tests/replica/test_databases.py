@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from autodebugger.problem.exchange import Request
-from autodebugger.replica import Loan, confinement, gaps
+from autodebugger.replica import Allowance, confinement, gaps
 from autodebugger.replica.live_databases import Databases
 from autodebugger.support.errors import ReplicaError
 from tests.support.outside import need_server, running
@@ -119,7 +119,7 @@ def running_in_shell(command):
 @contextmanager
 def replica_of(server, command, given, env=()):
     """A replica of a service whose request runs `command`, with `given` as `--replica-env`."""
-    loan = Loan.of(given.items(), [f"127.0.0.1:{server.port}"])
+    loan = Allowance.of(given.items(), [f"127.0.0.1:{server.port}"])
     request = Request("POST", "/eval", body=running_in_shell(command).encode())
     with (
         blueprint_of(server.repo, loan=loan, env=env) as blueprint,
@@ -183,7 +183,7 @@ def test_encryption_that_would_hide_the_database_is_refused_by_address(server):
         "postgresql": f"PGSSLMODE=require {server.order}",
         "redis": f"{server.order} --tls --insecure",
     }[server.url.partition(":")[0]]
-    loan = Loan.of([("STORE_DB", server.scratch)], [f"127.0.0.1:{server.port}"])
+    loan = Allowance.of([("STORE_DB", server.scratch)], [f"127.0.0.1:{server.port}"])
     with (
         blueprint_of(server.repo, loan=loan, env={"URL": f"{server.url}/{server.live}"}) as taken,
         taken.start(runtime=False) as replica,
@@ -200,7 +200,7 @@ def test_an_open_connection_shows_that_a_server_is_the_live_one(tmp_path, monkey
     ):
         host, port = server.getsockname()
         service = replace(taken.service, workers=(os.getpid(),))
-        new = Loan.of([("URL", f"redis://{host}:{port}/3")], [f"{host}:{port}"])
+        new = Allowance.of([("URL", f"redis://{host}:{port}/3")], [f"{host}:{port}"])
         assert Databases.of(service, new).access()[f"{host}:{port}"]["scratch"] == ["3"]
         with socket.create_connection((host, port)):
             # Which database that connection is to, nothing says.

@@ -5,7 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code
 from autodebugger.problem.exchange import Expectation, Response
 from autodebugger.target.recording import Recording
@@ -58,7 +58,7 @@ def test_recording_never_changes_a_result_an_exception_or_the_order_of_effects(l
     assert live("outcomes(m)") == before
     mains = [site for site, _ in recording.calls if recording.sites[site].name == "main"]
     assert len(mains) == 4
-    study = Study(recording, Code(live.repo), Response(500), Expectation())
+    study = Localization(recording, Code(live.repo), Response(500), Expectation())
     assert all(other < event for event, inputs in enumerate(study.flow.inputs) for other in inputs)
     assert study.chain_from(study.suspects()[0].place)
     assert live.errors() == ""

@@ -16,7 +16,7 @@ def test_past_its_room_for_text_a_tape_keeps_numbers_and_counts_what_it_drops(mo
     site = trace_buffer.SITES.number(
         trace_buffer.Site("value", "a.py", 1, 0, 1, 1, "", "f", -1, -1, "")
     )
-    recorded = trace_buffer.Tape(Rules())
+    recorded = trace_buffer.TraceBuffer(Rules())
     for value in ("a" * 10, "a" * 10, "b" * 10, "c" * 10, 7):
         recorded.add(site, 0, value)
     dumped = recorded.dump()
@@ -38,7 +38,7 @@ def test_past_its_budget_a_tape_skips_a_loop_and_still_knows_where_the_time_went
     tree, names = ast.parse(source), {}
     Instrumenter("a.py").module(tree)
     monkeypatch.setattr(trace_buffer, "perf_counter", lambda: clock[0])
-    recorded = trace_buffer.LiveTape(Rules(), seconds=0.0001)
+    recorded = trace_buffer.LiveTraceBuffer(Rules(), seconds=0.0001)
     trace_buffer.install_hooks()
     try:
         exec(compile(tree, "a.py", "exec"), names)

@@ -1,6 +1,7 @@
 """The facts of a finished investigation, for testing the views of a journal."""
 
 from autodebugger.journal.facts import (
+    CheckResult,
     Committed,
     Hypothesis,
     Link,
@@ -10,7 +11,6 @@ from autodebugger.journal.facts import (
     Ranking,
     Reproduction,
     RootCause,
-    Rung,
     RunStarted,
     Suspect,
     ToolCall,
@@ -73,8 +73,8 @@ COMMITTED = Committed(patch="p1", branch="autodebugger/total", commit="a1b2c3d4"
 def verdict(outcome="fixed", patch="p1", reason=""):
     result = "failed" if outcome == "rejected" else "passed"
     checks = [
-        Rung(name="expectation", result=result, detail="The patched replica answers 200."),
-        Rung(name="tests", result="skipped", detail="The repo has no tests."),
+        CheckResult(name="expectation", result=result, detail="The patched replica answers 200."),
+        CheckResult(name="tests", result="skipped", detail="The repo has no tests."),
     ]
     return Verdict(patch=patch, diff=DIFF, checks=checks, outcome=outcome, reason=reason)
 
@@ -85,7 +85,7 @@ def facts_that_all_say(text):
         file=text, function=text, line=1, source=text, expression=text, value=text, note=text
     )
     suspect = Suspect(file=text, function=text, line=1, score=1, source=text, reasons=[text])
-    checks = [Rung(name=text, result="failed", detail=text)]
+    checks = [CheckResult(name=text, result="failed", detail=text)]
     return [
         Message(role="user", text=text),
         Progress(text=text, warning=True),

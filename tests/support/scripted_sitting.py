@@ -11,8 +11,8 @@ from pathlib import Path
 from autodebugger.cli import prepare_process
 from autodebugger.console.terminal import Terminal
 from autodebugger.investigation.toolbox import all_tools
-from autodebugger.jobs.lifecycle import Sitting
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.lifecycle import JobSession
+from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import open_workspace
 from autodebugger.journal.facts import RunStarted
 from autodebugger.problem.statement import problem_from_data
@@ -28,7 +28,7 @@ def program(url, problem, steps, **choices):
 def main(url, stated, flags, steps):
     problem = problem_from_data(stated, url)
     audience = Terminal(as_json=flags.pop("format", "text") == "json")
-    choices = Choices(audience, allowed=frozenset({"unconfined"}), **flags)
+    choices = Options(audience, allowed=frozenset({"unconfined"}), **flags)
     settings, workspace = open_workspace(Path.cwd())
     started = RunStarted(command="debug", repo=str(workspace.repo), url=url)
     run = start_run(workspace, settings, started, choices.user(), problem.scenario)
@@ -46,7 +46,7 @@ def main(url, stated, flags, steps):
                 dispatch(run, *step, among=all_tools())
 
     with interruptible():
-        return Sitting(run, choices).hold(work).status
+        return JobSession(run, choices).hold(work).status
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.problem.exchange import Expectation, Passing, Request, Scenario
-from autodebugger.replica import Blueprint, Loan
+from autodebugger.replica import Allowance, TreeSnapshot
 from autodebugger.settings import Settings
 from autodebugger.target.service import Service
 from tests.support.repos import make_repo, make_run
@@ -119,7 +119,7 @@ def blueprint_of(repo, command=COMMAND, *, env=(), cwd="", port=None, loan=None,
         started=started,
         env={name: value.replace("{port}", str(port)) for name, value in dict(env).items()},
     )
-    with Blueprint.take(service, Settings(), loan or Loan()) as blueprint:
+    with TreeSnapshot.take(service, Settings(), loan or Allowance()) as blueprint:
         yield blueprint
 
 

@@ -6,7 +6,7 @@ import inspect
 import json
 import textwrap
 
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code, Place
 from autodebugger.problem.exchange import Expectation, Response
 from autodebugger.runtime.recording import trace_buffer
@@ -35,7 +35,7 @@ def answer(program, calls, before_each=lambda: None):
 def study_of(folder, source, *calls, expected=...):
     source = textwrap.dedent(source).lstrip("\n")
     (folder / FILE).write_text(source, encoding="utf-8")
-    on, tree = trace_buffer.Tape(Rules()), ast.parse(source)
+    on, tree = trace_buffer.TraceBuffer(Rules()), ast.parse(source)
     Instrumenter(FILE).module(tree)
     trace_buffer.install_hooks()
     on.mark("import")
@@ -43,7 +43,7 @@ def study_of(folder, source, *calls, expected=...):
         response = answer(compile(tree, FILE, "exec"), calls, lambda: on.mark("request"))
     taken = Recording.read(json.loads(json.dumps(on.dump(raw=True))))
     expect = Expectation() if expected is ... else Expectation(200, json.dumps(expected))
-    return Study(taken, Code(folder), response, expect)
+    return Localization(taken, Code(folder), response, expect)
 
 
 def place_of(study, text):

@@ -8,10 +8,10 @@ import pytest
 @contextmanager
 def without_regression_tests():
     """That rung starts pytest and the service twice. Only this process is spared it."""
-    from autodebugger.verify.outcome import Check
+    from autodebugger.verify.outcome import CheckName
     from autodebugger.verify.verifier import Verifier
 
-    skipped = Check.REGRESSION_TEST.skipped("Not wanted here.")
+    skipped = CheckName.REGRESSION_TEST.skipped("Not wanted here.")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Verifier, "prepare", lambda self: None)
         patch.setattr(Verifier, "_regression", lambda *_: (skipped, None))

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from autodebugger.cli import remote
-from autodebugger.jobs.lifecycle import Sitting
-from autodebugger.jobs.options import Choices
+from autodebugger.jobs.lifecycle import JobSession
+from autodebugger.jobs.options import Options
 from autodebugger.journal.facts import RunStarted
 from autodebugger.session.runs import start_run
 from autodebugger.settings import Settings
@@ -15,7 +15,7 @@ from autodebugger.support.interrupts import interruptible
 
 def main(page):
     repo = next(Path(word[7:]) for word in sys.argv if word.startswith("--repo="))
-    choices, started = Choices(page), RunStarted(command="incident", repo=str(repo), leader="Panel")
+    choices, started = Options(page), RunStarted(command="incident", repo=str(repo), leader="Panel")
     run = start_run(Workspace.of(repo), Settings(), started, choices.user())
     page.introduce(run, "")
 
@@ -27,7 +27,7 @@ def main(page):
         run.approve("new_request", "Send another?")
 
     with interruptible():
-        sys.exit(Sitting(run, choices).hold(work).status)
+        sys.exit(JobSession(run, choices).hold(work).status)
 
 
 if __name__ == "__main__":

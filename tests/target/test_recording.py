@@ -12,7 +12,7 @@ from autodebugger.support.errors import UnreachableError
 from autodebugger.target import runtime_commands
 from autodebugger.target.client import send
 from autodebugger.target.recording import record
-from autodebugger.target.runtime_commands import HEADER, Order
+from autodebugger.target.runtime_commands import HEADER, RuntimeCommand
 from autodebugger.target.runtimes import runtimes
 from tests.support.churn import running
 from tests.support.repos import git, make_repo
@@ -140,7 +140,7 @@ def test_a_request_without_the_secret_starts_no_recording(busy):
 def test_a_second_debugger_waits_its_turn_but_not_for_ever(busy, monkeypatch):
     url, workspace, pids = busy
     with ThreadPoolExecutor() as pool:
-        with Order.placed(workspace, pids, kind="record", files=None):
+        with RuntimeCommand.placed(workspace, pids, kind="record", files=None):
             with monkeypatch.context() as impatient:
                 impatient.setattr(runtime_commands, "TURN_SECONDS", 0)
                 with pytest.raises(UnreachableError, match="Another debugger has been recording"):

@@ -12,7 +12,7 @@ from autodebugger.support.errors import InputError
 
 if TYPE_CHECKING:
     from autodebugger.jobs.front_end import Ending
-    from autodebugger.jobs.options import Choices
+    from autodebugger.jobs.options import Options
 
 _SOURCES = "Where to look"
 
@@ -80,7 +80,7 @@ def incident(
         stated = problem_from_flags(url, objective=text, **vars(problem))
         service = stated.url
 
-    def job(choices: "Choices") -> "Ending":
+    def job(choices: "Options") -> "Ending":
         repo = project_of(project, service, choices.consent)
         settings, workspace = workspace_at(repo, choices.consent)
         opened = open_incident(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from autodebugger.cli.flags import spread
-from autodebugger.cli.job_flags import GuestFlags
+from autodebugger.cli.job_flags import ExternalFlags
 from autodebugger.cli.options import RepoOption
 
 
@@ -19,7 +19,7 @@ def mcp(
     every_tool: Annotated[
         bool, typer.Option("--all-tools", help="Serve every tool, not only the usual ones.")
     ] = False,
-    flags: GuestFlags,
+    flags: ExternalFlags,
     repo: RepoOption = None,
 ) -> None:
     """Serve the tools over MCP, on standard input and output.

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from autodebugger.cli.flags import spread
-from autodebugger.cli.job_flags import GuestFlags
+from autodebugger.cli.job_flags import ExternalFlags
 from autodebugger.cli.options import Format, FormatOption, RepoOption
 from autodebugger.support.errors import InputError
 
@@ -29,7 +29,7 @@ def tool(
     end: Annotated[
         bool, typer.Option("--end", help="End the shared run: remove its probes, print its result.")
     ] = False,
-    flags: GuestFlags,
+    flags: ExternalFlags,
     repo: RepoOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:

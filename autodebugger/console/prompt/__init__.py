@@ -5,7 +5,7 @@ import difflib
 from rich.console import Console
 from rich.text import Text
 
-from autodebugger.console.prompt.base import Desk
+from autodebugger.console.prompt.base import PromptContext
 from autodebugger.console.prompt.commands import COMMANDS
 from autodebugger.console.prompt.editor import line_editor
 from autodebugger.jobs.failures import explain
@@ -67,4 +67,4 @@ def obey(run: Run, console: Console, line: str, converse: Converse | None = None
         )
     if arguments is None:
         raise InputError(f"Write it as: {name} {command.usage}".strip())
-    command.act(Desk(run, console, typed.id), **arguments.groupdict())
+    command.act(PromptContext(run, console, typed.id), **arguments.groupdict())

@@ -16,7 +16,7 @@ from autodebugger.tools.dispatch import dispatch
 
 
 @dataclass(frozen=True)
-class Desk:
+class PromptContext:
     """`typed` is the event of the line that is being carried out."""
 
     run: Run

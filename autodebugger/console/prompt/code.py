@@ -6,13 +6,13 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from autodebugger.console.prompt.base import Desk
+from autodebugger.console.prompt.base import PromptContext
 from autodebugger.console.styles import code_lines, columns, gutter, indented, place, python
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import one_line
 
 
-def source(desk: Desk, target: str | None) -> None:
+def source(desk: PromptContext, target: str | None) -> None:
     """Show a symbol, a file or some of its lines; by default, those around the cause."""
     found = desk.found
     best = found.cause or next(iter(found.suspects), None)
@@ -33,21 +33,21 @@ def source(desk: Desk, target: str | None) -> None:
     _note(desk, answer["left_out"])
 
 
-def usages(desk: Desk, name: str) -> None:
+def usages(desk: PromptContext, name: str) -> None:
     """List the lines that use a symbol."""
     answer = desk.call("find_usages", name=name)
     _lines(desk, answer["usages"], f"Nothing uses {name}.")
     _note(desk, f"{answer['note']} {answer['left_out']}")
 
 
-def grep(desk: Desk, text: str) -> None:
+def grep(desk: PromptContext, text: str) -> None:
     """List the lines that hold a text, in any file of the repo."""
     answer = desk.call("search_text", pattern=text)
     _lines(desk, answer["matches"], "No line holds that text.")
     _note(desk, answer["left_out"])
 
 
-def _lines(desk: Desk, lines: list[dict[str, Any]], none: str) -> None:
+def _lines(desk: PromptContext, lines: list[dict[str, Any]], none: str) -> None:
     if not lines:
         _note(desk, none)
     digits = max((len(str(line["line"])) for line in lines), default=0)
@@ -61,6 +61,6 @@ def _lines(desk: Desk, lines: list[dict[str, Any]], none: str) -> None:
         desk.console.print(indented(Group(place(file), grid)))
 
 
-def _note(desk: Desk, text: str) -> None:
+def _note(desk: PromptContext, text: str) -> None:
     if text.strip():
         desk.console.print(indented(Text(one_line(text), "dim")))

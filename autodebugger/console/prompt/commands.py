@@ -7,7 +7,7 @@ from rich.text import Text
 
 from autodebugger.console.findings import chain, show_suspects, show_verdict
 from autodebugger.console.prompt import code, service
-from autodebugger.console.prompt.base import Command, Desk, Takes, command
+from autodebugger.console.prompt.base import Command, PromptContext, Takes, command
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
 from autodebugger.journal.facts import Link, Verdict
 from autodebugger.support.errors import InputError
@@ -24,7 +24,7 @@ _EFFECTS = {
 }
 
 
-def why(desk: Desk, file: str | None, line: str | None, expression: str | None) -> None:
+def why(desk: PromptContext, file: str | None, line: str | None, expression: str | None) -> None:
     """Follow a value back to where it came from; by default, the symptom's."""
     answer = desk.call("why", file=file, line=line and int(line), expression=expression)
     if links := [Link.model_validate(link) for link in answer["chain"]]:
@@ -36,7 +36,7 @@ def why(desk: Desk, file: str | None, line: str | None, expression: str | None) 
         desk.console.print(chain(branches, desk.console.width))
 
 
-def experiment(desk: Desk, file: str, line: str, action: str, rest: str | None) -> None:
+def experiment(desk: PromptContext, file: str, line: str, action: str, rest: str | None) -> None:
     """On a replica, flip a line's condition, force its value or skip it; does the symptom go?"""
     expression, value = rest, None
     if action == "force":
@@ -60,42 +60,42 @@ def experiment(desk: Desk, file: str, line: str, action: str, rest: str | None) 
     desk.console.print(indented(grid))
 
 
-def suspects(desk: Desk) -> None:
+def suspects(desk: PromptContext) -> None:
     """List the suspects, with the reasons for each."""
     if not desk.found.suspects:
         raise InputError("There are no suspects, because no request was recorded.")
     show_suspects(desk.console, desk.found.suspects, SUSPECTS_SHOWN)
 
 
-def diff(desk: Desk) -> None:
+def diff(desk: PromptContext) -> None:
     """Show the patch and its checks."""
     verdict = _verdict(desk)
     whole = desk.call("show_diff", patch=verdict.patch)["diff"]
     show_verdict(desk.console, verdict.model_copy(update={"diff": whole}), desk.run)
 
 
-def commit(desk: Desk, branch: str | None) -> None:
+def commit(desk: PromptContext, branch: str | None) -> None:
     """Commit the patch and its regression test on a new branch."""
     with desk.run.allowing("write"):
         made = desk.call("commit_patch", patch=_verdict(desk).patch, branch=branch)
     _done(desk, f"Committed {made['commit'][:7]} on {made['branch']}.")
 
 
-def apply(desk: Desk) -> None:
+def apply(desk: PromptContext) -> None:
     """Write the patch and its regression test into the working tree."""
     with desk.run.allowing("apply"):
         applied = desk.call("apply_patch", patch=_verdict(desk).patch)
     _done(desk, f"Wrote {', '.join(applied['files'])}.")
 
 
-def push(desk: Desk) -> None:
+def push(desk: PromptContext) -> None:
     """Push the branch that was committed."""
     with desk.run.allowing("push"):
         pushed = desk.call("push_branch")
     _done(desk, f"Pushed {pushed['branch']} to {pushed['remote']}.")
 
 
-def show_help(desk: Desk) -> None:
+def show_help(desk: PromptContext) -> None:
     """List the commands."""
     grid = columns(2)
     for name, each in COMMANDS.items():
@@ -104,18 +104,18 @@ def show_help(desk: Desk) -> None:
     desk.console.print(indented(grid))
 
 
-def leave(desk: Desk) -> None:
+def leave(desk: PromptContext) -> None:
     """Remove our probes, end our replicas, save the run and leave."""
     raise EOFError
 
 
-def _verdict(desk: Desk) -> Verdict:
+def _verdict(desk: PromptContext) -> Verdict:
     if verdict := desk.found.verdict:
         return verdict
     raise InputError("No patch has passed in this run.", "`suspects` and `why` show what is known.")
 
 
-def _done(desk: Desk, text: str) -> None:
+def _done(desk: PromptContext, text: str) -> None:
     desk.console.print(indented(Text(one_line(text), "green")))
 
 

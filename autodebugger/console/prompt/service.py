@@ -9,7 +9,7 @@ from typing import Any
 from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
-from autodebugger.console.prompt.base import Desk
+from autodebugger.console.prompt.base import PromptContext
 from autodebugger.console.styles import MARKS, PLACE, columns, indented, status
 from autodebugger.console.values import render_snapshot
 from autodebugger.support.errors import InputError
@@ -23,7 +23,7 @@ _FLAG = re.compile(r"(?:^|\s)--([a-z]+)[\s=]")
 _STYLE_OR_SCRIPT = re.compile(r"<(style|script)\s*>.*?(?:</\1>|\Z)", re.I | re.S)
 
 
-def probe(desk: Desk, remove: str | None, target: str | None, flags: str | None) -> None:
+def probe(desk: PromptContext, remove: str | None, target: str | None, flags: str | None) -> None:
     """Capture variables at a line or in a function of the live service; alone, list probes."""
     if remove:
         _probes(desk, desk.call("remove_probe", probe_id=remove)["probes"])
@@ -35,7 +35,7 @@ def probe(desk: Desk, remove: str | None, target: str | None, flags: str | None)
 
 
 def send(
-    desk: Desk,
+    desk: PromptContext,
     replica: str | None,
     curl: str | None,
     method: str | None,
@@ -63,7 +63,7 @@ def send(
         desk.console.print(indented(part, 4))
 
 
-def snapshots(desk: Desk, probe_id: str | None) -> None:
+def snapshots(desk: PromptContext, probe_id: str | None) -> None:
     """Show what the probes have captured since you last looked."""
     wanted = [probe_id] if probe_id else None
     if not wanted and not desk.call("list_probes")["probes"]:
@@ -96,7 +96,7 @@ def _unquoted(text: str) -> str:
     return text
 
 
-def _probes(desk: Desk, probes: list[dict[str, Any]]) -> None:
+def _probes(desk: PromptContext, probes: list[dict[str, Any]]) -> None:
     grid = columns(2)
     for each in probes:
         about = f"  {each['state']}, {counted(each['hits'], 'hit')}"

@@ -9,7 +9,7 @@ from autodebugger.incident.timeline.signals import Signal, Timeline
 from autodebugger.investigation.protocol import beliefs, testing
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
-from autodebugger.journal.hypothesis_state import MOST_LIVE, Held
+from autodebugger.journal.hypothesis_state import MOST_LIVE, TrackedHypothesis
 from autodebugger.session.run import Run
 
 WEAK, FAIR, STRONG = 1.2, 3.0, 5.0
@@ -48,7 +48,7 @@ class HypothesisTester:
             return None
         return beliefs.propose(self.run, statement, probability, [self.event, *parents], **more).id
 
-    def hypothesis(self, name: str) -> Held:
+    def hypothesis(self, name: str) -> TrackedHypothesis:
         return beliefs.held(self.run, name)
 
     def test(

@@ -10,7 +10,7 @@ from autodebugger.incident.remediations import Offer, RemedyStep, chosen_values,
 from autodebugger.incident.tools.approval import can_ask, is_approved, set_off, why_nobody
 from autodebugger.incident.tools.symptom_checks import SymptomState, SymptomWatch, watch_for
 from autodebugger.journal.facts import RootCause
-from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState
 from autodebugger.journal.log import facts
 from autodebugger.session.run import Run
 from autodebugger.settings.diagnostics import Remediation
@@ -113,7 +113,7 @@ def execute_recommended_remediation(
 
 def _confirmed_cause(run: Run) -> tuple[str, tuple[str, ...]]:
     """Its words, and its event."""
-    standing = Ledger.of(run.journal.events).cause
+    standing = HypothesisState.of(run.journal.events).cause
     for event, cause in reversed(facts(run.journal.events, RootCause)):
         if cause == standing:
             return f"{cause.kind} {cause.summary}".strip(), (event.id,)
@@ -141,7 +141,7 @@ def _rehearsed(
 
 def _need_a_yes(run: Run, planned: Remediated) -> None:
     """No flag and no setting stands in for the person."""
-    book = Ledger.of(run.journal.events)
+    book = HypothesisState.of(run.journal.events)
     if book.hypotheses and (book.reproduction is None or book.reproduction.status == "failed"):
         raise RefusedError(
             "In an investigation, no remediation comes before the cause is reproduced.",

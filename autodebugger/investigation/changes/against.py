@@ -10,8 +10,8 @@ from autodebugger.investigation.changes.repeat import restate
 from autodebugger.journal.facts import LiveRequest
 from autodebugger.journal.facts.changes import Compared, Difference, Repeated
 from autodebugger.journal.log import facts, latest
-from autodebugger.localize.localization import Study
-from autodebugger.localize.ranking import Clue
+from autodebugger.localize.localization import Localization
+from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Expectation, Response
 from autodebugger.session import evidence
@@ -74,7 +74,9 @@ def _answered(url: str, answer: Response) -> Response:
     return answer
 
 
-def _take_as_right(run: Run, url: str, study: Study, answer: Response, same_code: bool) -> Study:
+def _take_as_right(
+    run: Run, url: str, study: Localization, answer: Response, same_code: bool
+) -> Localization:
     """Where the user gave no right answer, the working one is a proposal. Returns the new study.
 
     Other data gives another answer, so a crash in other code is better mended with none.
@@ -98,7 +100,7 @@ def _take_as_right(run: Run, url: str, study: Study, answer: Response, same_code
     return evidence.study(run)
 
 
-def _lines_run(study: Study) -> list[Place]:
+def _lines_run(study: Localization) -> list[Place]:
     recording = study.flow.recording
     lines = (e for e in recording.request[:100_000] if recording.site_of(e).kind == "line")
     return [*dict.fromkeys(map(study.flow.place, lines))]
@@ -106,7 +108,7 @@ def _lines_run(study: Study) -> list[Place]:
 
 def _record(
     run: Run, url: str, working: Service, notes: list[str]
-) -> tuple[Study | None, Response]:
+) -> tuple[Localization | None, Response]:
     same, repro = working.repo == run.workspace.repo, run.need_scenario().repro
     workspace = run.workspace if same else Workspace.of(working.repo).create()
     # The journal holds the request already, but this instance has not had it.
@@ -121,8 +123,8 @@ def _record(
 
 def _differences(
     run: Run,
-    study: Study,
-    other: Study | None,
+    study: Localization,
+    other: Localization | None,
     code: list[Difference],
     failing: Service,
     working: Service,
@@ -139,7 +141,7 @@ def _differences(
 
 
 def _values(
-    run: Run, study: Study, other: Study, failing: Service, working: Service
+    run: Run, study: Localization, other: Localization, failing: Service, working: Service
 ) -> Iterator[Difference]:
     """The values that differ though their operands do not, and on which the symptom depends."""
     flow = study.flow
@@ -168,7 +170,7 @@ def _values(
         differing.add(event)
         named.add(place)
         name = one_line(study.code.text(site), 60)
-        clue = Clue(place, "peculiar", 1.0, f"`{name}` differs on the working instance")
+        clue = Evidence(place, "peculiar", 1.0, f"`{name}` differs on the working instance")
         study.clues.append(clue)
         evidence.evidence(run).clues.append(clue)
         yield Difference(
@@ -176,7 +178,7 @@ def _values(
         )
 
 
-def _aligned(one: Study, other: Study) -> Iterator[tuple[int, int]]:
+def _aligned(one: Localization, other: Localization) -> Iterator[tuple[int, int]]:
     """The events of the two recordings that are the same step, whatever line it is on now."""
     left, right = _steps(one), _steps(other)
     pairs = enumerate(zip(left, right, strict=False))
@@ -188,7 +190,7 @@ def _aligned(one: Study, other: Study) -> Iterator[tuple[int, int]]:
         yield from ((starts[0] + same + a + n, starts[1] + same + b + n) for n in range(size))
 
 
-def _steps(study: Study) -> list[int]:
+def _steps(study: Localization) -> list[int]:
     recording = study.flow.recording
     keys = {
         number: hash(

@@ -10,7 +10,7 @@ from autodebugger.journal.facts import Reproduction
 from autodebugger.journal.facts.changes import Bisected, Commit, Repeated, Tried
 from autodebugger.journal.log import facts, latest
 from autodebugger.problem.exchange import Expectation
-from autodebugger.replica.observation import Observed, differences, observe, observe_all
+from autodebugger.replica.observation import Observation, differences, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.session.replicas import reproduce_on_replica
 from autodebugger.session.run import Run
@@ -95,7 +95,7 @@ def _try(run: Run, baseline: Baseline, commit: str) -> Tried:
     return Tried(commit=commit, result=result, answer=str(answer))
 
 
-def _judged(seen: Observed, symptom: Observed, expect: Expectation) -> Result:
+def _judged(seen: Observation, symptom: Observation, expect: Expectation) -> Result:
     """Bad is this very symptom. An old answer may differ from today's in other ways."""
     got, wrong = seen.response, symptom.response
     if got.crashed:

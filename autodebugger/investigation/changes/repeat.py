@@ -12,7 +12,7 @@ from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
 from autodebugger.localize import evidence as clues
 from autodebugger.localize.contrast import Trait, peculiar, traits
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.problem.problem_file import store_scenario
 from autodebugger.session import evidence
@@ -44,7 +44,7 @@ def repeat(run: Run, times: int) -> None:
     failed: list[bool] = []
     seen: dict[bool, list[set[Trait]]] = {True: [], False: []}
     values: dict[bool, list[set[Trait]]] = {True: [], False: []}
-    caught: Study | None = None
+    caught: Localization | None = None
     until = deadline.left() / 2  # The other half is the investigation's.
     with repeating(run, scenario.repro):
         while len(failed) < times and (not failed or deadline.left() > until or until == math.inf):
@@ -141,7 +141,7 @@ def _requests_before_it_fails(run: Run, most: int) -> int | None:
 
 
 def _contrasts(
-    study: Study, failing: list[set[Trait]], passing: list[set[Trait]]
+    study: Localization, failing: list[set[Trait]], passing: list[set[Trait]]
 ) -> list[Contrast]:
     """Where the runs part first: in the order of the failing one, and one for each statement."""
     scores, recording = peculiar(failing, passing), study.flow.recording

@@ -10,7 +10,7 @@ from autodebugger.journal.facts import Suspect
 from autodebugger.journal.facts.memory import Lesson, Recalled, Signs
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.localize.localization import Study
+from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.session.run import Run
 from autodebugger.support.plaintext import counted, one_line
@@ -31,7 +31,9 @@ class Recollection(NamedTuple):
     place: Place | None
 
 
-def recall(run: Run, parents: Iterable[str] = (), study: Study | None = None) -> list[Recollection]:
+def recall(
+    run: Run, parents: Iterable[str] = (), study: Localization | None = None
+) -> list[Recollection]:
     """Best first. With no `study`, a cause in the code is looked for among the run's suspects."""
     if not run.settings.memory:
         return []
@@ -57,7 +59,7 @@ def recall(run: Run, parents: Iterable[str] = (), study: Study | None = None) ->
     ]
 
 
-def _ran(study: Study) -> list[Suspect]:
+def _ran(study: Localization) -> list[Suspect]:
     return [
         Suspect(
             file=place.file,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from autodebugger.investigation.protocol import stuck
 from autodebugger.journal.facts import Hypothesis, ToolResult
 from autodebugger.journal.facts.protocol import SymptomNoted
-from autodebugger.journal.hypothesis_state import MOST_LIVE, Held, Ledger
+from autodebugger.journal.hypothesis_state import MOST_LIVE, HypothesisState, TrackedHypothesis
 from autodebugger.journal.rules.protocol import LEAST
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError, RefusedError
@@ -19,11 +19,11 @@ _SAME_WORDS = 0.8
 _FILLERS = frozenset({"a", "an", "the", "is", "are", "at", "in", "of", "it", "that", "this", "to"})
 
 
-def ledger(run: Run) -> Ledger:
-    return Ledger.of(run.journal.events)
+def ledger(run: Run) -> HypothesisState:
+    return HypothesisState.of(run.journal.events)
 
 
-def held(run: Run, hypothesis: str) -> Held:
+def held(run: Run, hypothesis: str) -> TrackedHypothesis:
     known = ledger(run).hypotheses
     if hypothesis not in known:
         raise InputError(
@@ -58,7 +58,7 @@ def propose(
     parts: Sequence[str] = (),
     why: str = "",
     shown: bool = False,
-) -> Held:
+) -> TrackedHypothesis:
     """Add a hypothesis, or return the one that says the same.
 
     Raises `RefusedError` for one that was rejected before, and for a sixth active one. One that a
@@ -97,7 +97,7 @@ def propose(
 
 def revise(
     run: Run, hypothesis: str, probability: float, why: str, cites: Sequence[str] = ()
-) -> Held:
+) -> TrackedHypothesis:
     """Change a probability by argument, which confirms nothing.
 
     It may fall, and may rise only while no test has spoken. 0 rejects, given a tool result to cite.
@@ -146,7 +146,7 @@ def tool_results(run: Run, cites: Sequence[str]) -> tuple[str, ...]:
     return tuple(answers[name] for name in cites)
 
 
-def changed(old: Held, **fields: Any) -> Hypothesis:
+def changed(old: TrackedHypothesis, **fields: Any) -> Hypothesis:
     return Hypothesis(**{name: getattr(old, name) for name in Hypothesis.model_fields} | fields)
 
 

@@ -7,7 +7,7 @@ from autodebugger.investigation.protocol.checks import name_of
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Link, Observed, Reproduction, RootCause
 from autodebugger.journal.facts.protocol import MinimalReproduction
-from autodebugger.journal.hypothesis_state import Held, Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState, TrackedHypothesis
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import CONFIRMED_ABOVE, root_cause
@@ -83,7 +83,9 @@ def skip_reproduction(run: Run, reason: str, parents: Iterable[str] = ()) -> Eve
     return run.record(MinimalReproduction(status="skipped", detail=reason), [*tried, *parents])
 
 
-def _observed(book: Ledger, causes: Sequence[Held]) -> dict[str, tuple[Observed, str]]:
+def _observed(
+    book: HypothesisState, causes: Sequence[TrackedHypothesis]
+) -> dict[str, tuple[Observed, str]]:
     """By test: the value that supported a cause, and the reference to it."""
     names = {held.id for held in causes}
     return {

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field
 
 from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import beliefs, gates, stuck, testing
-from autodebugger.journal.facts import Link, Reproduction, Rung, Verdict
+from autodebugger.journal.facts import CheckResult, Link, Reproduction, Verdict
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.findings import Findings, best_verdict
-from autodebugger.journal.hypothesis_state import Examination, Held
+from autodebugger.journal.hypothesis_state import Examination, TrackedHypothesis
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import verdict as verdict_rule
@@ -31,7 +31,7 @@ from autodebugger.tools.patches import climb_rungs, judge, keep_patch, kept_patc
 from autodebugger.tools.registry import Tool, tool
 from autodebugger.verify import outcome as rungs
 
-_NEEDED = (rungs.Check.REPRODUCTION, rungs.Check.REPLAY, rungs.Check.NO_CHEATING)
+_NEEDED = (rungs.CheckName.REPRODUCTION, rungs.CheckName.REPLAY, rungs.CheckName.NO_CHEATING)
 _PASSES = Check(path="outcome", op="differs", value="rejected")
 _PATCH_PRIOR = 0.3
 _PATCH_COST = 5.0
@@ -41,7 +41,7 @@ class Checked(BaseModel):
     patch: str
     outcome: Literal["fixed", "proposed", "rejected"]
     reason: str
-    checks: tuple[Rung, ...]
+    checks: tuple[CheckResult, ...]
 
 
 class Judged(Checked, Citing):
@@ -157,7 +157,9 @@ def _shows_in_isolation(run: Run) -> bool:
         return False
 
 
-def _hypothesis_of(run: Run, patch: str, changed: Changed, parents: Sequence[str]) -> Held:
+def _hypothesis_of(
+    run: Run, patch: str, changed: Changed, parents: Sequence[str]
+) -> TrackedHypothesis:
     """The one that this patch has tested before, or one at its line, or else its own."""
     book = beliefs.ledger(run)
     before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
@@ -179,7 +181,7 @@ def _hypothesis_of(run: Run, patch: str, changed: Changed, parents: Sequence[str
     )
 
 
-def _give_up_on(run: Run, held: Held, done: Examination) -> None:
+def _give_up_on(run: Run, held: TrackedHypothesis, done: Examination) -> None:
     """A hypothesis that says no more than "this patch works" falls with the patch."""
     assert done.ran
     if held.origin == "patch" and not beliefs.ledger(run).reproduced_by(held.id):

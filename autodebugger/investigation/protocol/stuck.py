@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.protocol import PlannedTest, StuckRule
-from autodebugger.journal.hypothesis_state import Examination, Held, Ledger
+from autodebugger.journal.hypothesis_state import Examination, HypothesisState, TrackedHypothesis
 from autodebugger.session.run import Run
 from autodebugger.support.errors import RefusedError
 from autodebugger.tools.stuck_flags import flag, since_news
@@ -32,7 +32,7 @@ OWN_TOOLS = frozenset(
 """They give back what their caller said, which is no evidence."""
 
 
-def returned(run: Run, rejected: Held) -> RefusedError:
+def returned(run: Run, rejected: TrackedHypothesis) -> RefusedError:
     detail = f"{rejected.id} was rejected, and came back. {rejected.evidence}"
     return RefusedError(detail, flag(run, "returned", rejected.id, detail, [rejected.event]))
 
@@ -48,7 +48,7 @@ def review(run: Run) -> list[str]:
 def refuse_more_of_the_same(run: Run, test: PlannedTest) -> None:
     """After five tests with no cause, only a few of compound causes remain, until news comes."""
     events = run.journal.events
-    book = Ledger.of(events)
+    book = HypothesisState.of(events)
     count = len(_fruitless(events, book, test.author))
     named = [book.hypotheses.get(each.hypothesis) for each in test.predictions]
     compound = all(held and held.parts for held in named)
@@ -60,7 +60,7 @@ def refuse_more_of_the_same(run: Run, test: PlannedTest) -> None:
 
 
 def _signs(events: Sequence[Event]) -> Iterator[tuple[StuckRule, str, str, list[str]]]:
-    book = Ledger.of(events)
+    book = HypothesisState.of(events)
     if book.in_state("confirmed"):
         return
     rejected = [held for held in book.in_state("rejected") if held.origin != "patch"]
@@ -82,7 +82,7 @@ def _signs(events: Sequence[Event]) -> Iterator[tuple[StuckRule, str, str, list[
         yield "no_cause", author, detail, [test.ran_event for test in tests]
 
 
-def _fruitless(events: Sequence[Event], book: Ledger, author: str) -> list[Examination]:
+def _fruitless(events: Sequence[Event], book: HypothesisState, author: str) -> list[Examination]:
     """The tests that ran since the last news. A model does not pay for the playbook's."""
     recent = {event.id for event in since_news(events)}
     return [

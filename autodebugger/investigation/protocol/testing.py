@@ -14,7 +14,7 @@ from autodebugger.journal.facts.protocol import (
     RanTest,
     Reading,
 )
-from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, Ledger
+from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, HypothesisState
 from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import hypothesis_after_test
 from autodebugger.session.run import Run, acting
@@ -124,7 +124,7 @@ def _may_test(run: Run, test: PlannedTest, parent: str) -> bool:
 
 
 def _read(
-    book: Ledger, test: PlannedTest, prediction: Prediction, output: Any
+    book: HypothesisState, test: PlannedTest, prediction: Prediction, output: Any
 ) -> tuple[Reading, checks.Path | None]:
     """The reading, and the path of the value that it copies."""
     true, for_it = checks.holds(prediction.if_true, output)
@@ -145,7 +145,7 @@ def _read(
 
 
 def _why_it_cannot_count(
-    book: Ledger, test: PlannedTest, prediction: Prediction, supports: bool
+    book: HypothesisState, test: PlannedTest, prediction: Prediction, supports: bool
 ) -> str:
     name = prediction.hypothesis
     shown = book.reproduced_by(name)

@@ -236,7 +236,7 @@ class RootCause(Fact, frozen=True):
         return f"{self.file}:{self.line}" if self.file else ""
 
 
-class Rung(BaseModel, frozen=True):
+class CheckResult(BaseModel, frozen=True):
     name: str
     result: Literal["passed", "failed", "skipped"]
     detail: str
@@ -248,7 +248,7 @@ class Verdict(Fact, frozen=True):
     TYPE = "verdict"
     patch: str
     diff: str
-    checks: tuple[Rung, ...]
+    checks: tuple[CheckResult, ...]
     outcome: Literal["fixed", "proposed", "rejected"]
     reason: str = ""
     """Why it is not `fixed`."""

@@ -16,7 +16,7 @@ import libcst as cst
 
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.statements import Place
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 
 Change = tuple[float, str | cst.CSTNode | Edit | list[Edit]]
 """How usual such a fix is, up to 1; and the node's replacement, or any edits."""
@@ -36,7 +36,7 @@ class Candidate:
     why: str
 
 
-_TEMPLATES: list[tuple[tuple[type, ...], Callable[[Any, Scene], Iterator[Change]]]] = []
+_TEMPLATES: list[tuple[tuple[type, ...], Callable[[Any, TemplateContext], Iterator[Change]]]] = []
 
 
 def template(*kinds: type) -> Callable[[Template], Template]:
@@ -53,13 +53,15 @@ def template(*kinds: type) -> Callable[[Template], Template]:
 
 
 @cache
-def all_templates() -> list[tuple[tuple[type, ...], Callable[[Any, Scene], Iterator[Change]]]]:
+def all_templates() -> list[
+    tuple[tuple[type, ...], Callable[[Any, TemplateContext], Iterator[Change]]]
+]:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
     return _TEMPLATES
 
 
-def candidates(scene: Scene) -> Iterator[Candidate]:
+def candidates(scene: TemplateContext) -> Iterator[Candidate]:
     """Every template's changes to one statement."""
     for kinds, function in all_templates():
         why = (function.__doc__ or "").partition("\n")[0]
@@ -72,7 +74,9 @@ def candidates(scene: Scene) -> Iterator[Candidate]:
                 yield Candidate(scene.place, edits, weight, function.__name__, why)
 
 
-def _changes(function: Callable[..., Iterator[Change]], node: object, scene: Scene) -> list[Change]:
+def _changes(
+    function: Callable[..., Iterator[Change]], node: object, scene: TemplateContext
+) -> list[Change]:
     """One template that trips over odd code must not end the search."""
     try:
         return list(function(node, scene))

@@ -7,7 +7,7 @@ import libcst as cst
 
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.statements import Function
-from autodebugger.repair.context import NUMBERS, SEQUENCES, Scene
+from autodebugger.repair.context import NUMBERS, SEQUENCES, TemplateContext
 from autodebugger.repair.templates import Change, template
 
 _OPERATORS = {
@@ -27,7 +27,7 @@ _OPERATORS = {
 
 
 @template(cst.BinaryOperation)
-def operator(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change]:
+def operator(node: cst.BinaryOperation, scene: TemplateContext) -> Iterator[Change]:
     """The operator is the wrong one, or its operands are the wrong way round."""
     symbol = scene.text(node.operator)
     left, right = scene.operand(node.left), scene.operand(node.right)
@@ -50,14 +50,16 @@ def operator(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.BinaryOperation)
-def surplus_operand(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change]:
+def surplus_operand(node: cst.BinaryOperation, scene: TemplateContext) -> Iterator[Change]:
     """An operand does not belong there."""
     yield 0.85 if scene.text(node.right) == "1" else 0.45, scene.text(node.left)
     yield 0.35, scene.text(node.right)
 
 
 @template(ast.AugAssign, ast.Assign)
-def assignment_operator(node: ast.AugAssign | ast.Assign, scene: Scene) -> Iterator[Change]:
+def assignment_operator(
+    node: ast.AugAssign | ast.Assign, scene: TemplateContext
+) -> Iterator[Change]:
     """It overwrites where it should add, or the other way round."""
     target = node.target if isinstance(node, ast.AugAssign) else node.targets[-1]
     start, end = scene.module.span(target)[1], scene.module.span(node.value)[0]
@@ -84,7 +86,7 @@ def assignment_operator(node: ast.AugAssign | ast.Assign, scene: Scene) -> Itera
 
 
 @template(cst.Integer, cst.Float)
-def number(node: cst.Integer | cst.Float, scene: Scene) -> Iterator[Change]:
+def number(node: cst.Integer | cst.Float, scene: TemplateContext) -> Iterator[Change]:
     """The number is wrong."""
     value = node.evaluated_value
     options = {0: 0.35, 1: 0.35, value * 10: 0.25, value + 1: 0.65, value - 1: 0.65}
@@ -101,7 +103,7 @@ def number(node: cst.Integer | cst.Float, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Name, cst.Attribute, cst.Call, cst.BinaryOperation, cst.Subscript)
-def off_by_one(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def off_by_one(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It is off by one."""
     if scene.types(node) == {"int"} and not scene.text(node).endswith((" + 1", " - 1")):
         parent = scene.parent(node)
@@ -112,7 +114,7 @@ def off_by_one(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Name, cst.Attribute, cst.Call, cst.BinaryOperation, cst.Subscript)
-def unbounded(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def unbounded(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The number can leave its range, or needs rounding."""
     values = [value for value in scene.values(node) if value.type in NUMBERS]
     text = scene.text(node)
@@ -134,7 +136,7 @@ def unbounded(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Subscript)
-def bounds(node: cst.Subscript, scene: Scene) -> Iterator[Change]:
+def bounds(node: cst.Subscript, scene: TemplateContext) -> Iterator[Change]:
     """The index or the slice is the wrong one."""
     part, subject = node.slice[0].slice, scene.operand(node.value)
     if isinstance(part, cst.Slice):

@@ -8,8 +8,8 @@ from itertools import islice
 import libcst as cst
 
 from autodebugger.localize.statements import Function
-from autodebugger.repair.context import Scene
-from autodebugger.repair.ingredients import donors_of, free_names, last_word, tokens
+from autodebugger.repair.context import TemplateContext
+from autodebugger.repair.ingredients import free_names, ingredients_of, last_word, tokens
 from autodebugger.repair.templates import Change, template
 from autodebugger.repair.templates.statements import indented
 
@@ -17,23 +17,23 @@ _NOT_VALUES = frozenset({"module", "function", "type", "method", "builtin_functi
 _ALIKE = 0.6
 
 
-def _nearness(line: int, scene: Scene) -> float:
+def _nearness(line: int, scene: TemplateContext) -> float:
     function = scene.function
     inside = function and function.lineno <= line <= (function.end_lineno or 0)
     return 1.0 if inside else 0.9 if abs(line - scene.place.line) < 60 else 0.8
 
 
-def _is_a_value(node: cst.BaseExpression, scene: Scene) -> bool:
+def _is_a_value(node: cst.BaseExpression, scene: TemplateContext) -> bool:
     return bool(scene.types(node) - _NOT_VALUES) and scene.text(node) not in ("self", "cls")
 
 
 @template(cst.Name, cst.Attribute)
-def missing_step(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Change]:
+def missing_step(node: cst.Name | cst.Attribute, scene: TemplateContext) -> Iterator[Change]:
     """It uses the value as it is, where the code elsewhere converts it or takes a part of it."""
     if not _is_a_value(node, scene):
         return
     text, own = scene.text(node), scene.module.text(scene.statement.node)
-    steps = donors_of(scene.module).steps.get(last_word(text), {}).values()
+    steps = ingredients_of(scene.module).steps.get(last_word(text), {}).values()
     usable = [step for step in steps if step.needs <= scene.names and step.around(text) not in own]
     usable.sort(key=lambda step: abs(step.line - scene.place.line))
     for step in usable[:8]:
@@ -42,7 +42,7 @@ def missing_step(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Chang
 
 
 @template(cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
-def missing_call(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def missing_call(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The value does not go through the function that is there to prepare it."""
     handed_on = scene.parent(node) is None or isinstance(scene.parent(node), cst.Arg | cst.Element)
     unused = scene.parent(node) is None and isinstance(scene.statement.node, ast.Expr)
@@ -59,7 +59,7 @@ def missing_call(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
             yield weight, f"{name}({scene.text(node)})"
 
 
-def _functions_of_one_value(scene: Scene) -> Iterator[str]:
+def _functions_of_one_value(scene: TemplateContext) -> Iterator[str]:
     """Those of the file and the class, and those that the file imports and calls for a result."""
     owner = next(
         (s.node for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None
@@ -84,15 +84,15 @@ def _functions_of_one_value(scene: Scene) -> Iterator[str]:
             yield top.name
         for alias in top.names if isinstance(top, ast.ImportFrom) else ():
             name = alias.asname or alias.name
-            if name.islower() and name in donors_of(scene.module).expressions:
+            if name.islower() and name in ingredients_of(scene.module).expressions:
                 yield name
 
 
 @template(cst.Call, cst.Comparison, cst.BooleanOperation, cst.BinaryOperation, cst.Subscript)
-def similar_expression(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def similar_expression(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It differs from how the code does the same thing elsewhere."""
     text = scene.text(node)
-    own, index = tokens(text), donors_of(scene.module).expressions
+    own, index = tokens(text), ingredients_of(scene.module).expressions
     if "\n" in text or len(own) < 3:
         return
     kin = {t: d for name in set(own) & index.keys() for t, d in islice(index[name].items(), 150)}
@@ -109,7 +109,7 @@ def similar_expression(node: cst.BaseExpression, scene: Scene) -> Iterator[Chang
 
 
 @template(ast.stmt)
-def missing_check(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def missing_check(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """It lacks a check that the code makes in a similar place."""
     if not scene.whole or not scene.function or isinstance(node, Function):
         return
@@ -119,7 +119,7 @@ def missing_check(node: ast.stmt, scene: Scene) -> Iterator[Change]:
     present = {ast.dump(other) for other in block if isinstance(other, ast.If)}
     usable = {
         ast.dump(check): (donor, check)
-        for donor, check in donors_of(scene.module).checks
+        for donor, check in ingredients_of(scene.module).checks
         if donor.needs <= scene.names
         and (scene.crashed or free_names(check.test) & first_used - {"self"})
         and free_names(check.test) & scene.terms.keys()

@@ -8,7 +8,7 @@ import libcst as cst
 import libcst.matchers as m
 
 from autodebugger.codebase.text import Edit
-from autodebugger.repair.context import CONTAINERS, NUMBERS, Scene
+from autodebugger.repair.context import CONTAINERS, NUMBERS, TemplateContext
 from autodebugger.repair.templates import Change, template
 
 _RELATIONS = {
@@ -27,7 +27,7 @@ _NONE = m.Name("None")
 
 
 @template(cst.ComparisonTarget)
-def comparison(node: cst.ComparisonTarget, scene: Scene) -> Iterator[Change]:
+def comparison(node: cst.ComparisonTarget, scene: TemplateContext) -> Iterator[Change]:
     """The comparison is the wrong one."""
     ordered = scene.types(node.comparator) - {"str", "bool", "NoneType"}
     for relation, weight in _RELATIONS[" ".join(scene.text(node.operator).split())].items():
@@ -46,7 +46,7 @@ def _suits(relation: str, operand: cst.BaseExpression) -> bool:
 
 
 @template(cst.BooleanOperation)
-def connective(node: cst.BooleanOperation, scene: Scene) -> Iterator[Change]:
+def connective(node: cst.BooleanOperation, scene: TemplateContext) -> Iterator[Change]:
     """The clauses are joined wrongly, or one is too many."""
     other = "or" if isinstance(node.operator, cst.And) else "and"
     yield 0.6, scene.replace(node.operator, other)
@@ -66,7 +66,7 @@ def connective(node: cst.BooleanOperation, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.BaseExpression)
-def negation(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def negation(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The condition is the wrong way round."""
     if isinstance(node, cst.UnaryOperation):
         yield 0.4, scene.text(node.expression)
@@ -76,7 +76,7 @@ def negation(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Name, cst.Attribute, cst.Subscript, cst.Call)
-def truth_for_none(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def truth_for_none(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It treats zero or empty as if it were missing."""
     parent, text = scene.parent(node), scene.text(node)
     if isinstance(node, cst.Call) and m.matches(
@@ -96,7 +96,7 @@ def truth_for_none(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
             yield 0.95 * _chance_of_none(node, scene), scene.replace(parent, new)
 
 
-def _chance_of_none(node: cst.BaseExpression, scene: Scene) -> float:
+def _chance_of_none(node: cst.BaseExpression, scene: TemplateContext) -> float:
     """Of a variable that never is, `is None` only switches the test off."""
     if not isinstance(node, cst.Name) or scene.types(node) & (NUMBERS | {"NoneType"}):
         return 1.0
@@ -105,7 +105,7 @@ def _chance_of_none(node: cst.BaseExpression, scene: Scene) -> float:
 
 
 @template(cst.Comparison)
-def none_for_truth(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
+def none_for_truth(node: cst.Comparison, scene: TemplateContext) -> Iterator[Change]:
     """It checks for None, and lets an empty value through."""
     target = node.comparisons[0]
     if m.matches(target.comparator, _NONE):
@@ -115,7 +115,7 @@ def none_for_truth(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Comparison)
-def members(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
+def members(node: cst.Comparison, scene: TemplateContext) -> Iterator[Change]:
     """The set of values that it accepts is wrong."""
     target = node.comparisons[0]
     if isinstance(target.comparator, cst.SimpleString | cst.Name | cst.Attribute):
@@ -133,7 +133,7 @@ def members(node: cst.Comparison, scene: Scene) -> Iterator[Change]:
             yield 0.45, Edit(scene.place.file, end, end, f", {other}")
 
 
-def _alternatives(subject: cst.BaseExpression, scene: Scene) -> list[str]:
+def _alternatives(subject: cst.BaseExpression, scene: TemplateContext) -> list[str]:
     """Values that the subject had, and that this file has a spelling for."""
     source = scene.module.source.text
     texts = [value.text for value in scene.values(subject) if value.type in ("str", "NoneType")]
@@ -142,7 +142,7 @@ def _alternatives(subject: cst.BaseExpression, scene: Scene) -> list[str]:
 
 
 @template(cst.Call)
-def instance_check(node: cst.Call, scene: Scene) -> Iterator[Change]:
+def instance_check(node: cst.Call, scene: TemplateContext) -> Iterator[Change]:
     """The check of the type is too narrow or too wide."""
     if not m.matches(node, m.Call(m.Name("isinstance"), [m.Arg(), m.Arg()])):
         return
@@ -158,7 +158,7 @@ def instance_check(node: cst.Call, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.BinaryOperation, cst.Subscript, cst.Attribute, cst.Call)
-def unguarded_operand(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def unguarded_operand(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It does not allow for an operand that is None, empty or zero."""
     if not scene.crashed or scene.is_callee(node):
         return
@@ -168,7 +168,7 @@ def unguarded_operand(node: cst.BaseExpression, scene: Scene) -> Iterator[Change
 
 
 def _weak_operands(
-    node: cst.BaseExpression, scene: Scene
+    node: cst.BaseExpression, scene: TemplateContext
 ) -> Iterator[tuple[cst.CSTNode, dict[str, float]]]:
     if isinstance(node, cst.BinaryOperation):
         if any(v.type in NUMBERS and v.text in ("0", "0.0") for v in scene.values(node.right)):

@@ -9,7 +9,7 @@ import libcst as cst
 import libcst.matchers as m
 
 from autodebugger.codebase.text import Edit
-from autodebugger.repair.context import NUMBERS, Scene
+from autodebugger.repair.context import NUMBERS, TemplateContext
 from autodebugger.repair.templates import Change, template
 from autodebugger.target.recording import Value
 
@@ -36,7 +36,7 @@ def cleanings(values: list[Value]) -> Iterator[tuple[float, str]]:
 
 
 @template(*_VALUES)
-def raw_text(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def raw_text(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The text is used without being cleaned or escaped."""
     values, parent = scene.values(node), scene.parent(node)
     # Keys and names are normalised before they are compared; long texts seldom are.
@@ -54,7 +54,7 @@ def raw_text(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(*_VALUES)
-def wrong_type(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def wrong_type(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The value is of the wrong type."""
     if scene.only_tested(node):
         return
@@ -83,7 +83,7 @@ def wrong_type(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(*_VALUES)
-def naive_time(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def naive_time(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It mixes times that have a zone with times that have none, or times with dates."""
     if "datetime" not in scene.types(node):
         return
@@ -100,7 +100,7 @@ def naive_time(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Name, cst.Attribute, cst.Subscript, cst.Call)
-def shared_container(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def shared_container(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It changes a container that something else still uses."""
     statement = scene.statement.node
     handed_on = scene.parent(node) is None or isinstance(
@@ -112,7 +112,7 @@ def shared_container(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]
 
 
 @template(*_VALUES)
-def order(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def order(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The items come in the wrong order."""
     parent = scene.parent(node)
     consumed = parent is None or isinstance(parent, cst.Arg | cst.CompFor)
@@ -123,7 +123,7 @@ def order(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Name, cst.Attribute, cst.Call, cst.Subscript)
-def missing_default(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def missing_default(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It has no default for a value that can be None or empty."""
     if scene.crashed and any(value.text in ("[]", "()") for value in scene.values(node)):
         for only in ('""', "0", "None") if not scene.only_tested(node) else ():
@@ -137,7 +137,7 @@ def missing_default(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Subscript, cst.Attribute, cst.Call)
-def failing_lookup(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def failing_lookup(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """The look-up fails when there is nothing to find."""
     defaults = {"None": 0.7, "0": 0.6, '""': 0.6, "[]": 0.55, "{}": 0.5, "False": 0.4}
     if isinstance(node, cst.Subscript) and scene.crashed and "str" not in scene.types(node.value):
@@ -171,7 +171,7 @@ def failing_lookup(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.BinaryOperation)
-def unhashable_items(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change]:
+def unhashable_items(node: cst.BinaryOperation, scene: TemplateContext) -> Iterator[Change]:
     """It makes sets of items that cannot be hashed."""
     relation = {"-": "not in", "&": "in"}.get(scene.text(node.operator))
     left, right = (
@@ -187,7 +187,7 @@ def unhashable_items(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change
 
 @template(cst.ListComp, cst.SetComp, cst.GeneratorExp)
 def unfiltered(
-    node: cst.ListComp | cst.SetComp | cst.GeneratorExp, scene: Scene
+    node: cst.ListComp | cst.SetComp | cst.GeneratorExp, scene: TemplateContext
 ) -> Iterator[Change]:
     """It takes in items that are None or empty."""
     end, item = scene.span(node.for_in)[1], scene.operand(node.elt)
@@ -199,7 +199,7 @@ def unfiltered(
 
 
 @template(cst.Call)
-def surplus_call(node: cst.Call, scene: Scene) -> Iterator[Change]:
+def surplus_call(node: cst.Call, scene: TemplateContext) -> Iterator[Change]:
     """The call should not be there."""
     for argument in node.args[:2]:
         if not argument.star and not isinstance(argument.value, cst.GeneratorExp):
@@ -211,7 +211,7 @@ def surplus_call(node: cst.Call, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Call, cst.Name, cst.Attribute)
-def not_run(node: cst.BaseExpression, scene: Scene) -> Iterator[Change]:
+def not_run(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
     """It is never awaited or called, so its result is never made."""
     types = scene.types(node)
     if types & {"coroutine", "Task", "Future"} and not isinstance(scene.parent(node), cst.Await):

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.experiments import grouped, step_of
-from autodebugger.repair.context import CONTAINERS, NUMBERS, Scene
+from autodebugger.repair.context import CONTAINERS, NUMBERS, TemplateContext
 from autodebugger.repair.ingredients import free_names
 from autodebugger.repair.templates import Change, template
 from autodebugger.verify.handlers import is_a_conversion
 
 
-def _spelling(scene: Scene) -> str:
+def _spelling(scene: TemplateContext) -> str:
     """A name for the exception that this file can use."""
     name = scene.study.symptom.exception
     if name.startswith("Unicode"):
@@ -24,7 +24,7 @@ def _spelling(scene: Scene) -> str:
 
 
 @template(ast.stmt)
-def narrow_handler(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def narrow_handler(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """The handler around it expects too few kinds of error."""
     for above in scene.statement.ancestors() if scene.crashed else ():
         if above is scene.statement.function:
@@ -37,7 +37,7 @@ def narrow_handler(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Assign, ast.AnnAssign, ast.Return, ast.Expr)
-def foreign_error(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def foreign_error(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """It lets another's exception through, where this code reports errors with its own."""
     if not scene.crashed or not scene.whole:
         return
@@ -49,7 +49,7 @@ def foreign_error(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Assign, ast.Return)
-def unhandled_error(node: ast.Assign | ast.Return, scene: Scene) -> Iterator[Change]:
+def unhandled_error(node: ast.Assign | ast.Return, scene: TemplateContext) -> Iterator[Change]:
     """It has no answer for input that a conversion refuses."""
     innermost = scene.study.symptom.traceback[:1]
     if not scene.whole or [*map(scene.study.flow.place, innermost)] != [scene.place]:
@@ -73,7 +73,7 @@ def unhandled_error(node: ast.Assign | ast.Return, scene: Scene) -> Iterator[Cha
 
 
 @template(ast.stmt)
-def unset_variable(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def unset_variable(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """It reads a variable that only some of the paths before it set."""
     named = re.search(r"variable '(\w+)'", scene.study.symptom.summary)
     if not (named and scene.crashed and scene.function and named[1] in free_names(node)):
@@ -86,7 +86,7 @@ def unset_variable(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Assert)
-def false_assertion(node: ast.Assert, scene: Scene) -> Iterator[Change]:
+def false_assertion(node: ast.Assert, scene: TemplateContext) -> Iterator[Change]:
     """It asserts what need not hold."""
     block, index = scene.statement.block, scene.statement.index
     if not (scene.crashed and scene.whole and block[1:]):
@@ -100,7 +100,7 @@ def false_assertion(node: ast.Assert, scene: Scene) -> Iterator[Change]:
         yield 0.75, [scene.replace_lines(""), scene.replace_lines(guarded, following)]
 
 
-def _handled(scene: Scene, binding: str, action: str) -> Edit:
+def _handled(scene: TemplateContext, binding: str, action: str) -> Edit:
     step, indent = step_of(scene.indent), scene.indent
     return scene.replace_lines(
         f"{indent}try:\n{textwrap.indent(scene.lines(), step)}"

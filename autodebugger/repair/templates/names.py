@@ -10,7 +10,7 @@ import libcst as cst
 
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.statements import Function
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import Change, template
 
 # Names of the standard library that are mistaken for each other.
@@ -76,7 +76,7 @@ def likeness(one: str, other: str) -> float:
 
 
 @template(cst.Name, cst.Attribute)
-def variable(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Change]:
+def variable(node: cst.Name | cst.Attribute, scene: TemplateContext) -> Iterator[Change]:
     """It uses the wrong variable."""
     text, types = scene.text(node), scene.types(node)
     if text in ("True", "False"):
@@ -92,7 +92,7 @@ def variable(node: cst.Name | cst.Attribute, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Attribute)
-def attribute(node: cst.Attribute, scene: Scene) -> Iterator[Change]:
+def attribute(node: cst.Attribute, scene: TemplateContext) -> Iterator[Change]:
     """It uses the wrong attribute or method."""
     name, types = node.attr.value, scene.types(node)
     fields = scene.fields_of(scene.text(node.value))
@@ -107,7 +107,7 @@ def attribute(node: cst.Attribute, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Call)
-def function(node: cst.Call, scene: Scene) -> Iterator[Change]:
+def function(node: cst.Call, scene: TemplateContext) -> Iterator[Change]:
     """It calls a similar function, but the wrong one."""
     named = _callee_name(node)
     if not isinstance(named, cst.Name):
@@ -134,7 +134,7 @@ def _callee_name(call: cst.Call) -> cst.BaseExpression:
 
 
 @template(cst.Call, cst.Tuple, cst.IfExp)
-def swapped(node: cst.Call | cst.Tuple | cst.IfExp, scene: Scene) -> Iterator[Change]:
+def swapped(node: cst.Call | cst.Tuple | cst.IfExp, scene: TemplateContext) -> Iterator[Change]:
     """Two values are the wrong way round."""
     if isinstance(node, cst.IfExp):
         parts = [node.body, node.orelse]
@@ -149,7 +149,9 @@ def swapped(node: cst.Call | cst.Tuple | cst.IfExp, scene: Scene) -> Iterator[Ch
 
 
 @template(cst.Call, cst.Tuple, cst.List, cst.Set)
-def surplus_item(node: cst.Call | cst.Tuple | cst.List | cst.Set, scene: Scene) -> Iterator[Change]:
+def surplus_item(
+    node: cst.Call | cst.Tuple | cst.List | cst.Set, scene: TemplateContext
+) -> Iterator[Change]:
     """An argument or item should not be there."""
     parts: Sequence[Any] = node.args if isinstance(node, cst.Call) else node.elements
     starts = [scene.span(part)[0] for part in parts]
@@ -170,7 +172,7 @@ def surplus_item(node: cst.Call | cst.Tuple | cst.List | cst.Set, scene: Scene) 
 
 
 @template(cst.Call)
-def missing_argument(node: cst.Call, scene: Scene) -> Iterator[Change]:
+def missing_argument(node: cst.Call, scene: TemplateContext) -> Iterator[Change]:
     """An argument is not passed on."""
     name = scene.text(node.func).rpartition(".")[2]
     extra = dict.fromkeys(_OPTIONS.get(name, ()), 0.55)
@@ -195,7 +197,9 @@ def missing_argument(node: cst.Call, scene: Scene) -> Iterator[Change]:
     )
 
 
-def _in_every_branch(called: str, new: str, beside: list[ast.stmt], scene: Scene) -> list[Edit]:
+def _in_every_branch(
+    called: str, new: str, beside: list[ast.stmt], scene: TemplateContext
+) -> list[Edit]:
     """Pass the argument in each of the function's calls on that object which could take it."""
     receiver, parameter = called.rpartition(".")[0], new.partition("=")[0]
     defined = {each.name: each for each in beside if isinstance(each, Function)}
@@ -218,7 +222,7 @@ def _optional(callee: Function, positional: int) -> Iterator[tuple[str, ast.expr
     yield from zip((a.arg for a in spec.kwonlyargs), spec.kw_defaults, strict=True)
 
 
-def _fillings(parameter: str, default: ast.expr | None, scene: Scene) -> dict[str, float]:
+def _fillings(parameter: str, default: ast.expr | None, scene: TemplateContext) -> dict[str, float]:
     known = [*scene.terms, *(f"self.{field}" for field in scene.fields_of("self"))]
     # What an object in scope has under the parameter's name may be meant, too.
     holders = [term for term, seen in scene.terms.items() if any(v.address for v in seen.values)]

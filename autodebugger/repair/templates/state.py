@@ -8,7 +8,7 @@ import libcst as cst
 
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.statements import Function
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import Change, template
 
 _FRESH = (ast.List, ast.Dict, ast.Set, ast.Call)
@@ -19,14 +19,14 @@ def _first_statement(function: Function) -> ast.stmt:
     return function.body[min(has_docstring, len(function.body) - 1)]
 
 
-def _at_start(scene: Scene, function: Function, *lines: str) -> Edit:
+def _at_start(scene: TemplateContext, function: Function, *lines: str) -> Edit:
     first = _first_statement(function)
     indent = scene.module.source.line(first.lineno)[: first.col_offset]
     return scene.insert("".join(f"{indent}{line}\n" for line in lines), before=first)
 
 
 @template(ast.stmt)
-def mutable_default(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def mutable_default(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """A default is made once, and then shared by every call."""
     function = node if isinstance(node, Function) else scene.function
     if function is None:
@@ -48,7 +48,7 @@ def mutable_default(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Assign)
-def attribute_as_local(node: ast.Assign, scene: Scene) -> Iterator[Change]:
+def attribute_as_local(node: ast.Assign, scene: TemplateContext) -> Iterator[Change]:
     """It keeps a value on the object, though it holds for this call only."""
     target, function = node.targets[0], scene.function
     if not function or function.name == "__init__" or not isinstance(target, ast.Attribute):
@@ -66,7 +66,9 @@ def attribute_as_local(node: ast.Assign, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Assign, ast.AnnAssign)
-def shared_by_instances(node: ast.Assign | ast.AnnAssign, scene: Scene) -> Iterator[Change]:
+def shared_by_instances(
+    node: ast.Assign | ast.AnnAssign, scene: TemplateContext
+) -> Iterator[Change]:
     """A container on the class is shared by all of its instances."""
     owner = scene.statement.parent.node if scene.statement.parent else None
     target = node.target if isinstance(node, ast.AnnAssign) else node.targets[0]
@@ -81,7 +83,7 @@ def shared_by_instances(node: ast.Assign | ast.AnnAssign, scene: Scene) -> Itera
 
 
 @template(ast.stmt)
-def never_reset(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def never_reset(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """What an earlier call left behind is never cleared."""
     function, observed = scene.function, scene.study.observed
     if (
@@ -116,7 +118,7 @@ def never_reset(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.stmt)
-def stale_cache(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def stale_cache(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """Its result is cached, though it can change."""
     function = node if isinstance(node, Function) else scene.function
     for decorator in function.decorator_list if function else ():
@@ -132,7 +134,7 @@ def stale_cache(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.Lambda)
-def late_binding(node: cst.Lambda, scene: Scene) -> Iterator[Change]:
+def late_binding(node: cst.Lambda, scene: TemplateContext) -> Iterator[Change]:
     """The lambda sees the loop's last value, and not its own."""
     loops = [s.node for s in scene.statement.ancestors()] + list(ast.walk(scene.statement.node))
     targets = (loop.target for loop in loops if isinstance(loop, ast.For | ast.comprehension))
@@ -144,7 +146,7 @@ def late_binding(node: cst.Lambda, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.BinaryOperation)
-def repeated_row(node: cst.BinaryOperation, scene: Scene) -> Iterator[Change]:
+def repeated_row(node: cst.BinaryOperation, scene: TemplateContext) -> Iterator[Change]:
     """Repeating a list repeats one and the same inner object."""
     if isinstance(node.operator, cst.Multiply) and isinstance(node.left, cst.List):
         for element in node.left.elements[:1]:

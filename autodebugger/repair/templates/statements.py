@@ -8,7 +8,7 @@ from functools import lru_cache
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.experiments import step_of
 from autodebugger.localize.flow import written_in
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import Change, template
 from autodebugger.repair.templates.conversions import cleanings
 
@@ -22,17 +22,17 @@ def indented(lines: str, indent: str) -> str:
     return textwrap.indent(textwrap.dedent(lines), indent)
 
 
-def removal(scene: Scene) -> Edit:
+def removal(scene: TemplateContext) -> Edit:
     return scene.replace_lines("" if scene.statement.block[1:] else f"{scene.indent}pass\n")
 
 
-def _in_loop(scene: Scene) -> bool:
+def _in_loop(scene: TemplateContext) -> bool:
     above = (s for s in scene.statement.ancestors() if s.function is scene.statement.function)
     return any(isinstance(statement.node, _LOOPS) for statement in above)
 
 
 @template(*_MOVABLE)
-def surplus_statement(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def surplus_statement(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """The statement should not be there."""
     if scene.whole and scene.statement.block[1:] and not getattr(node, "orelse", None):
         size = (node.end_lineno or 0) - node.lineno
@@ -49,7 +49,7 @@ def surplus_statement(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(*_MOVABLE)
-def indentation(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def indentation(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """The statement is indented into the wrong block."""
     statement, parent = scene.statement, scene.statement.parent
     if not scene.whole:
@@ -75,7 +75,7 @@ def indentation(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(*_MOVABLE)
-def sequence(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def sequence(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """The statement comes too early or too late."""
     block, index = scene.statement.block, scene.statement.index
     for distance in (1, 2, 3) if scene.whole and not isinstance(node, _JUMPS) else ():
@@ -93,7 +93,7 @@ def sequence(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.If)
-def branch_order(node: ast.If, scene: Scene) -> Iterator[Change]:
+def branch_order(node: ast.If, scene: TemplateContext) -> Iterator[Change]:
     """The branches are tested in the wrong order, or should not exclude each other."""
     module, file = scene.module, scene.place.file
     start = module.span(node)[0]
@@ -112,7 +112,7 @@ def branch_order(node: ast.If, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Break, ast.Continue, ast.Return, ast.Pass)
-def wrong_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def wrong_jump(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """It leaves the loop in the wrong way."""
     for jump in ("continue", "break") if _in_loop(scene) else ():
         if jump != scene.module.text(node):
@@ -121,7 +121,7 @@ def wrong_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(*_ACTIONS)
-def missing_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def missing_jump(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """It goes on where it should stop."""
     parent = scene.statement.parent
     if (
@@ -135,7 +135,7 @@ def missing_jump(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Expr)
-def dropped_result(node: ast.Expr, scene: Scene) -> Iterator[Change]:
+def dropped_result(node: ast.Expr, scene: TemplateContext) -> Iterator[Change]:
     """Its result is thrown away."""
     call = node.value.value if isinstance(node.value, ast.Await) else node.value
     results = [seen for seen in scene.study.observed.at[scene.place] if seen.site.kind != "line"]
@@ -156,7 +156,7 @@ def dropped_result(node: ast.Expr, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.stmt)
-def missing_statement(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def missing_statement(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """It lacks a step that the code takes in a similar place."""
     owner = next((s for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None)
     ends = node is scene.statement.block[-1]
@@ -195,7 +195,7 @@ def _only_uses_self(node: ast.stmt) -> bool:
 
 
 @template(ast.stmt)
-def raw_parameter(node: ast.stmt, scene: Scene) -> Iterator[Change]:
+def raw_parameter(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
     """A parameter is used without being normalised or copied."""
     function = scene.function
     if not scene.whole or not function or scene.statement.block is not function.body:
@@ -218,7 +218,7 @@ def raw_parameter(node: ast.stmt, scene: Scene) -> Iterator[Change]:
 
 
 @template(ast.Expr)
-def empty_result(node: ast.Expr, scene: Scene) -> Iterator[Change]:
+def empty_result(node: ast.Expr, scene: TemplateContext) -> Iterator[Change]:
     """It hands on a value even when that is empty."""
     call = node.value
     value = call.value if isinstance(call, ast.Yield) else None

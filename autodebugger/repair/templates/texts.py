@@ -8,7 +8,7 @@ from itertools import islice
 import libcst as cst
 
 from autodebugger.codebase.text import Edit
-from autodebugger.repair.context import Scene
+from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import Change, template
 
 _TOKEN = re.compile(
@@ -41,7 +41,7 @@ _MAX_TOKENS = 80
 
 
 @template(cst.SimpleString)
-def pattern(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
+def pattern(node: cst.SimpleString, scene: TemplateContext) -> Iterator[Change]:
     """The regular expression matches too much or too little."""
     call = scene.parent(scene.parent(node) or node)
     in_call = isinstance(call, cst.Call) and scene.text(call.func).startswith("re.")
@@ -58,7 +58,7 @@ def pattern(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
 
 
 @template(cst.SimpleString)
-def missing_alternative(node: cst.SimpleString, scene: Scene) -> Iterator[Change]:
+def missing_alternative(node: cst.SimpleString, scene: TemplateContext) -> Iterator[Change]:
     """A list of words in a regular expression lacks one."""
     choices = [*_CHOICE.finditer(node.value)]
     for choice in choices if choices and "re." in scene.module.source.text else ():
@@ -69,7 +69,7 @@ def missing_alternative(node: cst.SimpleString, scene: Scene) -> Iterator[Change
             yield 0.75 if tail else 0.4, Edit(scene.place.file, end, end, f"|{word}")
 
 
-def _input_words(scene: Scene) -> list[str]:
+def _input_words(scene: TemplateContext) -> list[str]:
     """Those in the wrong part of the answer that the request's code also had by themselves."""
     symptom, values = scene.study.symptom, scene.study.flow.recording.values
     differing = " ".join(f"{each.got} {each.wanted}" for each in symptom.differences)
@@ -135,7 +135,7 @@ def _sets(old: str, marks: list[str]) -> Iterator[tuple[str, float]]:
             yield f"{head}{rest}]", 0.35
 
 
-def _input_marks(scene: Scene, quote: str) -> list[str]:
+def _input_marks(scene: TemplateContext, quote: str) -> list[str]:
     """The punctuation in the texts that the request handled."""
     values = scene.study.flow.recording.values
     wrong = [
@@ -148,7 +148,9 @@ def _input_marks(scene: Scene, quote: str) -> list[str]:
 
 
 @template(cst.SimpleString, cst.FormattedStringText)
-def spelling(node: cst.SimpleString | cst.FormattedStringText, scene: Scene) -> Iterator[Change]:
+def spelling(
+    node: cst.SimpleString | cst.FormattedStringText, scene: TemplateContext
+) -> Iterator[Change]:
     """The text is wrong."""
     text = scene.text(node)
     start = scene.span(node)[0]
@@ -195,7 +197,7 @@ def spelling(node: cst.SimpleString | cst.FormattedStringText, scene: Scene) -> 
 
 @template(cst.Tuple, cst.List, cst.Set, cst.Call)
 def missing_entry(
-    node: cst.Tuple | cst.List | cst.Set | cst.Call, scene: Scene
+    node: cst.Tuple | cst.List | cst.Set | cst.Call, scene: TemplateContext
 ) -> Iterator[Change]:
     """A list of names lacks an entry."""
     entries = [part.value for part in (node.args if isinstance(node, cst.Call) else node.elements)]
@@ -213,7 +215,7 @@ def missing_entry(
 
 
 @template(cst.ConcatenatedString)
-def missing_comma(node: cst.ConcatenatedString, scene: Scene) -> Iterator[Change]:
+def missing_comma(node: cst.ConcatenatedString, scene: TemplateContext) -> Iterator[Change]:
     """A comma is missing, so two entries have become one."""
     if isinstance(scene.parent(node), cst.Element):
         end = scene.span(node.left)[1]
@@ -221,7 +223,7 @@ def missing_comma(node: cst.ConcatenatedString, scene: Scene) -> Iterator[Change
 
 
 @template(ast.Assign, ast.AnnAssign)
-def lone_string(node: ast.Assign | ast.AnnAssign, scene: Scene) -> Iterator[Change]:
+def lone_string(node: ast.Assign | ast.AnnAssign, scene: TemplateContext) -> Iterator[Change]:
     """A tuple of one lacks its comma, so it is a plain string."""
     if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
         end = scene.module.span(node.value)[1]

@@ -6,7 +6,7 @@ import re
 import struct
 
 from ..inside.plan import SHARED_MEMORY, Plan, within
-from .seccomp import WRITING, Call, syscall
+from .seccomp import WRITING, SystemCall, syscall
 
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100, 0x100, 0x400
 
@@ -46,7 +46,7 @@ _NO_FILE = re.compile(r"/proc/\d+/fd/\w+:.*|/memfd:.*")
 _TERMINAL = re.compile(r"/dev/(tty|ptmx|pts/\w+)")
 
 
-def decide(plan: Plan, call: Call) -> None:
+def decide(plan: Plan, call: SystemCall) -> None:
     """Answer `call`, or raise the error that it is to fail with."""
     if call.name in _OPENS:
         return _open(plan, call)
@@ -71,7 +71,7 @@ def decide(plan: Plan, call: Call) -> None:
     return call.proceed()
 
 
-def _open(plan: Plan, call: Call) -> None:
+def _open(plan: Plan, call: SystemCall) -> None:
     place, at = _OPENS[call.name]
     flags, mode = call.number(at), call.args[at + 1]
     if call.name == "creat":
@@ -95,7 +95,7 @@ def _open(plan: Plan, call: Call) -> None:
     return call.proceed()
 
 
-def _move(plan: Plan, call: Call) -> None:
+def _move(plan: Plan, call: SystemCall) -> None:
     source, target = _MOVES[call.name]
     flags = call.number(4) if call.name in ("renameat2", "linkat") else 0
     linking = call.name.startswith("link")
@@ -117,7 +117,7 @@ def _move(plan: Plan, call: Call) -> None:
     return call.succeed(syscall(name, _AT_FDCWD, old, _AT_FDCWD, new, flags))
 
 
-def _path(call: Call, place: Place, follow: bool) -> str:
+def _path(call: SystemCall, place: Place, follow: bool) -> str:
     """The real path of what a call names, as its process sees it."""
     descriptor = _AT_FDCWD if place[0] is None else call.number(place[0])
     start = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"

@@ -10,7 +10,7 @@ from . import file_calls, process_calls, seccomp, socket_calls
 _SCOPES_SIGNALS = 6
 
 
-class Supervisor:
+class CallSupervisor:
     """Make it in one thread, and `adopt` another: a thread cannot answer its own calls."""
 
     def __init__(self, plan: str) -> None:

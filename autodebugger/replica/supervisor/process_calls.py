@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from ..inside.plan import Plan
-from .seccomp import Call
+from .seccomp import SystemCall
 
 # Each with the place of the signal's number, or of the flags.
 SIGNALS = {
@@ -15,7 +15,7 @@ SYSTEM_V = {"shmget": 2, "semget": 2, "msgget": 1}
 _CREATE_NEW = 0o3000
 
 
-def decide(plan: Plan, call: Call) -> None:
+def decide(plan: Plan, call: SystemCall) -> None:
     target = call.number(0)
     if call.name in SYSTEM_V:
         if target and call.args[SYSTEM_V[call.name]] & _CREATE_NEW != _CREATE_NEW:

@@ -131,7 +131,7 @@ def install(names: Iterable[str]) -> int:
     return syscall("seccomp", _SET_MODE_FILTER, flags, ctypes.addressof(program))
 
 
-class Call:
+class SystemCall:
     """A system call that waits for our answer. `pid` is the thread that made it."""
 
     def __init__(self, listener: int, names: dict[int, str], notice: bytearray) -> None:
@@ -176,7 +176,7 @@ class Call:
             _ioctl(self._listener, _SEND, bytearray(answer))
 
 
-def calls(listener: int) -> Iterator[Call]:
+def calls(listener: int) -> Iterator[SystemCall]:
     names = {number: name for name, number in _numbers().items()}
     with suppress(OSError):  # From Linux 6.6, the two sides can take turns on one core.
         _ioctl(listener, _SET_FLAGS, 1)
@@ -184,7 +184,7 @@ def calls(listener: int) -> Iterator[Call]:
         notice = bytearray(80)
         with suppress(FileNotFoundError, InterruptedError):
             _ioctl(listener, _RECEIVE, notice)
-            yield Call(listener, names, notice)
+            yield SystemCall(listener, names, notice)
 
 
 def _ioctl(descriptor: int, request: int, argument: bytearray | int) -> int:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from ..inside.plan import Plan, spelled, within
 from . import proxy
 from .process_calls import field
-from .seccomp import Call
+from .seccomp import SystemCall
 
 CALLS = ("bind", "connect", "sendto", "sendmsg", "sendmmsg")
 _DNS = 53
@@ -24,7 +24,7 @@ _abstract: set[str] = set()
 """The abstract Unix sockets that the replica made."""
 
 
-def decide(plan: Plan, call: Call) -> None:
+def decide(plan: Plan, call: SystemCall) -> None:
     for raw in _addresses(call):
         family = int.from_bytes(raw[:2], "little")
         if family == socket.AF_UNIX and raw[2:]:
@@ -49,7 +49,7 @@ def decide(plan: Plan, call: Call) -> None:
     return call.proceed()
 
 
-def _addresses(call: Call) -> Iterator[bytes]:
+def _addresses(call: SystemCall) -> Iterator[bytes]:
     if call.name in ("sendmsg", "sendmmsg"):
         count = min(call.number(2), 1024) if call.name == "sendmmsg" else 1
         places = [struct.unpack("QI", call.read(call.args[1] + 64 * n, 12)) for n in range(count)]
@@ -59,14 +59,14 @@ def _addresses(call: Call) -> Iterator[bytes]:
     return (call.read(address, min(size, 128)) for address, size in places if address and size > 0)
 
 
-def _unix_path(call: Call, raw: bytes) -> str:
+def _unix_path(call: SystemCall, raw: bytes) -> str:
     if raw[0] == 0:
         return f"@{os.fsdecode(raw[1:].rstrip(bytes(1)))}"
     named = os.fsdecode(raw.partition(b"\0")[0])
     return os.path.realpath(os.path.join(f"/proc/{call.pid}/cwd", named))
 
 
-def _may_use_path(plan: Plan, call: Call, path: str) -> bool:
+def _may_use_path(plan: Plan, call: SystemCall, path: str) -> bool:
     if path.startswith("@"):
         if call.name == "bind":
             _abstract.add(path)
@@ -78,7 +78,7 @@ def _may_use_path(plan: Plan, call: Call, path: str) -> bool:
     return within(path, plan.folder)
 
 
-def _may_use_port(plan: Plan, call: Call, host: str, port: int) -> bool:
+def _may_use_port(plan: Plan, call: SystemCall, host: str, port: int) -> bool:
     if call.name == "bind":
         return not port or port in plan.ports
     if (host in _LOOPBACK and port in plan.ports) or (port == _DNS and plan.dns):
@@ -91,11 +91,11 @@ def _may_use_port(plan: Plan, call: Call, host: str, port: int) -> bool:
     return [host, port] in plan.lent and not plan.dry_run
 
 
-def _is_tcp(call: Call) -> bool:
+def _is_tcp(call: SystemCall) -> bool:
     return b"TCP" in os.getxattr(f"/proc/{call.pid}/fd/{call.number(0)}", "system.sockprotoname")
 
 
-def _link(plan: Plan, call: Call, host: str, port: int) -> None:
+def _link(plan: Plan, call: SystemCall, host: str, port: int) -> None:
     """Put a connection to our proxy in the place of the caller's socket."""
     with ExitStack() as cleanup:
         try:

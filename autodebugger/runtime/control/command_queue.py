@@ -19,7 +19,7 @@ from .status import host, write_answer
 FORMAT = 1
 
 
-class Orders:
+class CommandQueue:
     """Polled by the runtime's thread. It imports the machinery only when an order comes."""
 
     def __init__(self, config: Config) -> None:

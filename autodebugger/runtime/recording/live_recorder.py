@@ -23,7 +23,7 @@ class Recorder:
 
     def __init__(self, config: Config, order: dict[str, Any]) -> None:
         self._layer = f"recording-{order['id']}"
-        self._tape = trace_buffer.LiveTape(config.redaction)
+        self._tape = trace_buffer.LiveTraceBuffer(config.redaction)
         self._taken = False
         loaded = heap.loaded_modules(config.repo)
         paths = {name: os.path.realpath(os.path.join(config.repo, name)) for name in loaded}
@@ -73,7 +73,7 @@ class Recorder:
 
 
 @contextmanager
-def recording(on: trace_buffer.Tape) -> Iterator[None]:
+def recording(on: trace_buffer.TraceBuffer) -> Iterator[None]:
     token = trace_buffer.current.set(on)
     try:
         yield
@@ -84,7 +84,7 @@ def recording(on: trace_buffer.Tape) -> Iterator[None]:
 class _RecordedBody:
     """A streamed WSGI body, whose code runs after the application has returned."""
 
-    def __init__(self, body: Any, on: trace_buffer.Tape) -> None:
+    def __init__(self, body: Any, on: trace_buffer.TraceBuffer) -> None:
         self._body, self._tape = body, on
 
     def __iter__(self) -> Iterator[bytes]:

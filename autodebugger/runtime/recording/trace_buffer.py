@@ -127,7 +127,7 @@ class Sites:
 SITES = Sites()
 
 
-class Tape:
+class TraceBuffer:
     """One recording. Threads and tasks of the request may write to it at once."""
 
     def __init__(self, rules: Rules, outline: bool = False) -> None:
@@ -289,7 +289,7 @@ class Tape:
         return [name for name in names if name and self.rules.is_secret(name)]
 
 
-class LiveTape(Tape):
+class LiveTraceBuffer(TraceBuffer):
     """A tape with a budget of time.
 
     Once that is spent, new calls and further rounds of a loop run their own code. The calls under
@@ -321,7 +321,7 @@ class LiveTape(Tape):
         before, began = self._clock, perf_counter()
         if self._seconds_left < 0:
             self._wind_down(site, began)
-        number = Tape.add(self, site, call, value)
+        number = TraceBuffer.add(self, site, call, value)
         self._last_site = site
         if self._seconds_left >= 0:
             gap, own = began - before, self._clock - began
@@ -345,7 +345,7 @@ class LiveTape(Tape):
             self.open = False
 
 
-current: ContextVar[Tape | None] = ContextVar("autodebugger_tape", default=None)
+current: ContextVar[TraceBuffer | None] = ContextVar("autodebugger_tape", default=None)
 _tape = current.get
 _caller = sys._getframe
 # Stand-ins for the hooks. They are written in C, which makes them several times cheaper to call.
@@ -399,7 +399,7 @@ def _frame_hook(method: Any) -> Any:
 
 def install_hooks() -> None:
     """The hooks stay for good: a closure made in a recorded request may outlive it."""
-    enter, error = _frame_hook(Tape.enter), _frame_hook(Tape.error)
+    enter, error = _frame_hook(TraceBuffer.enter), _frame_hook(TraceBuffer.error)
     vars(builtins).update(
         {ON: _tape, ENTER: enter, VALUE: _value, INNER: _inner, RESULT: _result, ERROR: error}
     )

@@ -20,7 +20,7 @@ from .reimport import Importer, runs_django
 from .swap import Swapper
 from .switch import Switch
 from .warmth import warmth
-from .watching import Scout
+from .watching import Coverage
 
 
 class Rig:
@@ -52,8 +52,8 @@ class Job:
         elif self._swaps is None:
             self._codes = rig.importer.prepare(edits)
         self.seconds = order["seconds"] + order["import_seconds"] * (self._swaps is None)
-        self._tape: trace_buffer.Tape | None = None
-        self._scout: Scout | None = None
+        self._tape: trace_buffer.TraceBuffer | None = None
+        self._scout: Coverage | None = None
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Report after each request, so that a later hang loses no earlier answer."""
@@ -64,7 +64,7 @@ class Job:
             yield from self._recorded(switch)
             return
         if order["scout"] is not None:
-            self._scout = Scout(self._rig.config.repo, order["scout"])
+            self._scout = Coverage(self._rig.config.repo, order["scout"])
         exits = order["exits"] and Exits(self._rig.config.repo, *order["exits"])
         yield from self._requests(switch)
         yield from (watcher.report() for watcher in (self._scout, exits) if watcher)
@@ -114,7 +114,9 @@ class Job:
             self._weave()
         rules, outline = rig.config.redaction, self._order["outline"]
         seconds = self._order.get("record_seconds") or float("inf")
-        self._tape = trace_buffer.LiveTape(rules, outline, seconds, trace_buffer.MAX_CHARACTERS)
+        self._tape = trace_buffer.LiveTraceBuffer(
+            rules, outline, seconds, trace_buffer.MAX_CHARACTERS
+        )
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]
         trace_buffer.current.set(self._tape)

@@ -17,7 +17,7 @@ _MAX_RETURNS = 20_000
 real_path = lru_cache(None)(os.path.realpath)
 
 
-class Scout:
+class Coverage:
     """Counts lines apart for the import and for each request. It never stops: it is in a fork."""
 
     def __init__(self, repo: str, only: str) -> None:

@@ -21,7 +21,7 @@ from autodebugger.support.deadline import check
 from autodebugger.support.errors import UnreachableError
 from autodebugger.target.attach import gdb, ptrace, remote_exec
 from autodebugger.target.attach.callers import idles_in_select
-from autodebugger.target.attach.payload import DONE, Errand
+from autodebugger.target.attach.payload import DONE, Payload
 from autodebugger.target.attach.preflight import (
     check_suitable,
     is_ours,
@@ -112,7 +112,7 @@ def attach(
     pids = without_runtime(service, workspace) if pids is None else pids
     _refuse_early(service, workspace, pids)
     bootstrap = bootstrap_source(workspace.create(), settings)
-    errands: dict[int, Errand] = {}
+    errands: dict[int, Payload] = {}
     attached = []
     try:
         for pid in () if visiting else (service.pid, *service.workers):
@@ -120,7 +120,7 @@ def attach(
         for pid in pids:
             if visiting:
                 (workspace.control / f"{VISITED}{pid}").touch(0o600)
-            errand = Errand.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
+            errand = Payload.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
             errands[pid] = errand
             if method := _queue(service, pid, errand, methods):
                 attached.append(Attached(pid, method))
@@ -161,7 +161,7 @@ def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
     return named + inherited
 
 
-def _undo(workspace: Workspace, errands: dict[int, Errand]) -> None:
+def _undo(workspace: Workspace, errands: dict[int, Payload]) -> None:
     begun = {pid: errand for pid, errand in errands.items() if not errand.withdraw()}
     until(lambda: all(e.outcome() or not is_running(pid) for pid, e in begun.items()), _LOADING)
     loaded = {pid for pid, errand in begun.items() if errand.outcome() == DONE}
@@ -178,7 +178,7 @@ def _refuse_early(service: Service, workspace: Workspace, pids: Sequence[int]) -
                 raise _refusal(service, pid, reason)
 
 
-def _queue(service: Service, pid: int, errand: Errand, methods: Sequence[str]) -> str | None:
+def _queue(service: Service, pid: int, errand: Payload, methods: Sequence[str]) -> str | None:
     """The name of the way that worked; none for a worker that has ended meanwhile."""
     reasons = []
     for method in methods:
@@ -198,7 +198,7 @@ def _queue(service: Service, pid: int, errand: Errand, methods: Sequence[str]) -
     raise _refusal(service, pid, f"no way in works here ({'; '.join(reasons)})")
 
 
-def _remote_exec(process: psutil.Process, errand: Errand) -> None:
+def _remote_exec(process: psutil.Process, errand: Payload) -> None:
     if not is_ours(process):
         raise Unavailable("it would run another user's interpreter")
     if (python_version(process) or (0, 0)) < remote_exec.SINCE:
@@ -207,7 +207,7 @@ def _remote_exec(process: psutil.Process, errand: Errand) -> None:
     remote_exec.queue(process.pid, errand.script)
 
 
-def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, Errand]) -> None:
+def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, Payload]) -> None:
     def asleep() -> list[int]:
         return [pid for pid, each in errands.items() if not each.outcome() and is_running(pid)]
 

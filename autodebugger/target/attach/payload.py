@@ -40,7 +40,7 @@ except Exception:
 
 
 @dataclass(frozen=True)
-class Errand:
+class Payload:
     source: str
     """One statement that binds no name where it runs."""
     script: Path

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from threading import Event
 
 from autodebugger.codebase.patch import Patch
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.instance import START_SECONDS, last_traceback
 from autodebugger.replica.sandbox import PYTEST_OPTIONS
 from autodebugger.verify.regression.writer import RegressionTest
@@ -29,7 +29,7 @@ class TestRun:
 
 
 def run_test(
-    blueprint: Blueprint,
+    blueprint: TreeSnapshot,
     test: RegressionTest,
     patch: Patch | None,
     abandoned: Event,

@@ -10,7 +10,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from autodebugger.problem.credentials import Credentials
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Start
 from autodebugger.replica.start_command import PORT, REPO
 from autodebugger.replica.tree_snapshot import OUTSIDE
@@ -94,7 +94,7 @@ def _as_portable_program(arguments: tuple[str, ...], python: str) -> list[str]:
     return list(arguments)
 
 
-def _service_variables(blueprint: Blueprint) -> dict[str, str]:
+def _service_variables(blueprint: TreeSnapshot) -> dict[str, str]:
     """The part of the service's environment that configures it; the rest came from a shell."""
     command = blueprint.origin.command
     quoted, fields = _names_in_source(blueprint)
@@ -121,7 +121,7 @@ def _service_variables(blueprint: Blueprint) -> dict[str, str]:
     return chosen
 
 
-def _names_in_source(blueprint: Blueprint) -> tuple[set[str], set[str]]:
+def _names_in_source(blueprint: TreeSnapshot) -> tuple[set[str], set[str]]:
     """The quoted words of files that read the environment, and the fields of settings classes."""
     quoted: set[str] = set()
     fields: set[str] = set()

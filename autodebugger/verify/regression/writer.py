@@ -17,7 +17,7 @@ from autodebugger.codebase.patch import FileChange
 from autodebugger.problem.credentials import PLACEHOLDER, Credentials
 from autodebugger.problem.exchange import FRAMING, Expectation, Request, Response, Scenario
 from autodebugger.problem.problem_file import store_scenario
-from autodebugger.replica import Blueprint
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.support.redaction import Redactor
 from autodebugger.support.standins import StandIns
@@ -209,7 +209,7 @@ def _slug(title: str) -> str:
     return "_".join(words)[:40].rstrip("_")
 
 
-def _free_path(blueprint: Blueprint, folder: str, slug: str) -> str:
+def _free_path(blueprint: TreeSnapshot, folder: str, slug: str) -> str:
     """A new file among the tests that are nearest to the service."""
     here = PurePosixPath(folder)
     places = [place / name for place in (here, *here.parents) for name in ("tests", "test")]

@@ -5,7 +5,7 @@ import pytest
 from autodebugger.investigation.memory.clearing import take_inventory
 from autodebugger.investigation.memory.lessons import lesson_of
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.hypothesis_state import Ledger
+from autodebugger.journal.hypothesis_state import HypothesisState
 from tests.support import couriers
 from tests.support.graphs import assert_valid
 from tests.support.repos import make_repo
@@ -28,7 +28,11 @@ def runs(tmp_path_factory):
 
 
 def recalled(run):
-    return [h for h in Ledger.of(run.journal.events).hypotheses.values() if h.origin == "memory"]
+    return [
+        h
+        for h in HypothesisState.of(run.journal.events).hypotheses.values()
+        if h.origin == "memory"
+    ]
 
 
 def test_a_like_fault_is_recalled_tested_first_and_found_in_fewer_trials(runs):
@@ -38,7 +42,10 @@ def test_a_like_fault_is_recalled_tested_first_and_found_in_fewer_trials(runs):
     assert first.id in memory.statement
     assert (memory.place, memory.state) == ("rates.py:8", "confirmed")
     assert memory.log[0].probability <= 0.5
-    assert Ledger.of(second.journal.events).tests["T1"].plan.predictions[0].hypothesis == memory.id
+    assert (
+        HypothesisState.of(second.journal.events).tests["T1"].plan.predictions[0].hypothesis
+        == memory.id
+    )
     assert "if kilos >= 500:" in Findings.of(second.journal.events).verdict.diff
     assert lesson_of(second.journal.events).trials < lesson_of(first.journal.events).trials
     assert_valid(second.journal.events)
