@@ -56,7 +56,8 @@ def _start(ruleset: int, plan: str, command: list[str]) -> subprocess.Popen[byte
     if plan:
         package = sys.modules["_replica"] = type(sys)("_replica")
         package.__path__ = [os.path.dirname(__file__)]
-        supervisor = importlib.import_module("_replica.supervisor.notifications").Supervisor(plan)
+        notifications = importlib.import_module("_replica.supervisor.notifications")
+        supervisor = notifications.CallSupervisor(plan)
     started: SimpleQueue[subprocess.Popen[bytes] | Exception] = SimpleQueue()
 
     def launch() -> None:
