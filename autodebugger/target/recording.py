@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from autodebugger.problem.calls import Call, read_call
 from autodebugger.problem.exchange import Response
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
@@ -66,6 +67,8 @@ class Recording:
     dropped: list[str] = field(default_factory=list)
     cut_short: bool = False
     """Whether it ran out of time. From there on, it lacks new calls and the rounds of loops."""
+    outgoing: list[Call] = field(default_factory=list)
+    """SQL statements, Redis commands and HTTP calls, in the order they began."""
 
     @classmethod
     def read(cls, tape: Mapping[str, Any]) -> Self:
@@ -92,6 +95,7 @@ class Recording:
             waiting=tape["waiting"],
             dropped=dropped,
             cut_short=cut_short,
+            outgoing=[read_call(call) for call in tape.get("outgoing", ())],
         )
 
     def __len__(self) -> int:
