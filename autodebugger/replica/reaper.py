@@ -1,8 +1,10 @@
 """A script that outlives a killed debugger just long enough to clean up after it.
 
-`warden.py run RULESET PLAN COMMAND...` runs a command confined, and ends all that it started. It
+`reaper.py run RULESET PLAN COMMAND...` runs a command confined, and ends all that it started. It
 supervises the command's system calls unless PLAN is empty.
-`warden.py sweep FOLDER` removes a folder. Both act when the debugger's end of standard input
+`reaper.py serve RULESET ACCOUNT SIGNAL COMMAND...` does the same for a database server, as the
+user of that number unless it is -1. The server gets SIGNAL first, to free its shared memory.
+`reaper.py sweep FOLDER` removes a folder. All act when the debugger's end of standard input
 closes, which the kernel does however the debugger ends.
 """
 
@@ -24,6 +26,8 @@ _LANDLOCK_RESTRICT_SELF = 446
 # network's settings, raw sockets or the kernel.
 _KEPT_CAPABILITIES = {*range(9), 10, 14, 24}
 MAX_FILE_BYTES = 2**31
+_SIGKILL = 9
+_STOP_SECONDS = 5
 
 
 def _call(function: str, *numbers: int) -> None:
@@ -32,13 +36,17 @@ def _call(function: str, *numbers: int) -> None:
         raise OSError(ctypes.get_errno(), f"{function}{numbers} failed")
 
 
-def _confine(ruleset: int) -> None:
+def _confine(ruleset: int, account: int, stop: int) -> None:
     import resource
 
     # A group of its own, for us to end. In our session, for the debugger to find if we are killed.
     os.setpgid(0, 0)
+    if account >= 0:  # First, since it clears the signal below.
+        os.setgroups([])
+        os.setgid(account)
+        os.setuid(account)
     if sys.platform == "linux":
-        _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+        _call("prctl", _PR_SET_PDEATHSIG, stop)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # A lower limit is in force already.
         resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
@@ -50,7 +58,9 @@ def _confine(ruleset: int) -> None:
         _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset)
 
 
-def _start(ruleset: int, plan: str, command: list[str]) -> subprocess.Popen[bytes] | Exception:
+def _start(
+    ruleset: int, plan: str, command: list[str], account: int, stop: int
+) -> subprocess.Popen[bytes] | Exception:
     """Start it from a thread of its own, since a seccomp filter binds the thread that sets it."""
     supervisor = None
     if plan:
@@ -61,7 +71,7 @@ def _start(ruleset: int, plan: str, command: list[str]) -> subprocess.Popen[byte
     started: SimpleQueue[subprocess.Popen[bytes] | Exception] = SimpleQueue()
 
     def launch() -> None:
-        confine = None if sys.platform == "win32" else lambda: _confine(ruleset)
+        confine = None if sys.platform == "win32" else lambda: _confine(ruleset, account, stop)
         try:
             with open(os.devnull, "rb") as nothing:
                 if supervisor:
@@ -93,16 +103,21 @@ def _kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def run(ruleset: int, plan: str, command: list[str]) -> int:
+def run(
+    ruleset: int, plan: str, command: list[str], account: int = -1, stop: int = _SIGKILL
+) -> int:
     if sys.platform == "linux":
         _call("prctl", _PR_SET_CHILD_SUBREAPER, 1)
-    child = _start(ruleset, plan, command)
+    child = _start(ruleset, plan, command, account, stop)
     if isinstance(child, Exception):
         print(f"Cannot run {command[0]} confined: {child}", file=sys.stderr)
         return 127
 
     def watch() -> None:
         os.read(0, 1)
+        if stop != _SIGKILL:
+            child.send_signal(stop)
+            time.sleep(_STOP_SECONDS)
         _kill_group(child.pid)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -119,7 +134,7 @@ def sweep(folder: str) -> None:
     os.read(0, 1)
     import shutil
 
-    # Replicas may still be writing, for the moment that their own wardens need.
+    # Replicas may still be writing, for the moment that their own reapers need.
     for _ in range(50):
         shutil.rmtree(folder, ignore_errors=True)
         if not os.path.exists(folder):
@@ -135,5 +150,7 @@ def sweep(folder: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "sweep":
         sweep(sys.argv[2])
+    elif sys.argv[1] == "serve":
+        sys.exit(run(int(sys.argv[2]), "", sys.argv[5:], int(sys.argv[3]), int(sys.argv[4])))
     else:
         sys.exit(run(int(sys.argv[2]), sys.argv[3], sys.argv[4:]))

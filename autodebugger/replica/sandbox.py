@@ -5,10 +5,7 @@ import os
 import socket
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,15 +14,15 @@ from typing import IO, Any
 from autodebugger.replica import confinement, landlock
 from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
+from autodebugger.replica.processes import REAPER
+from autodebugger.replica.processes import Process as Process
 from autodebugger.replica.start_command import REPO, StartCommand, fill
-from autodebugger.support.programs import end_tree, start
+from autodebugger.support.programs import start
 
-WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+WARDEN = REAPER
 PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovider")
 """With these, pytest reports each test in the notes."""
 PORTS = 16
-MAX_OUTPUT_BYTES = 2**18
-_SIGKILL = 9
 _DEVICES = (Path("/dev/null"), Path("/dev/zero"))
 
 
@@ -47,44 +44,6 @@ class Notes:
     """Whether the service asked for the live port, whatever its command said."""
     tests: dict[str, str] = field(default_factory=dict)
     """Each test that pytest finished, with why it failed; empty if it passed."""
-
-
-@dataclass(frozen=True)
-class Process:
-    """A confined command, under the warden that ends it."""
-
-    warden: subprocess.Popen[bytes]
-    log: Path
-
-    def output(self, since: int = 0) -> str:
-        """The end of what it wrote to standard output and standard error, after `since` bytes."""
-        with self.log.open("rb") as log:
-            log.seek(max(since, log.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
-            return log.read(MAX_OUTPUT_BYTES).decode(errors="replace")
-
-    def wait(self, timeout: float) -> int | None:
-        """Its exit status, or `None` if it is still running."""
-        with suppress(subprocess.TimeoutExpired):
-            return self.warden.wait(timeout)
-        return None
-
-    def was_killed(self, timeout: float = 0) -> bool:
-        """Whether SIGKILL ended it, or its warden. A crash of its own ends it otherwise."""
-        return self.wait(timeout) in (-_SIGKILL, 128 + _SIGKILL)
-
-    def finish(self, timeout: float, abandoned: threading.Event) -> int | None:
-        """`wait`, which raises as soon as nobody wants the result."""
-        deadline = time.monotonic() + timeout
-        while (status := self.wait(0.05)) is None and time.monotonic() < deadline:
-            if abandoned.is_set():
-                raise CancelledError
-        return status
-
-    def stop(self) -> None:
-        if self.warden.stdin:
-            self.warden.stdin.close()
-        if self.warden.wait() < 0:  # It was killed, and could not end what it had started.
-            end_tree(self.warden)
 
 
 @dataclass(frozen=True)
@@ -191,7 +150,7 @@ class Sandbox:
             rules = landlock.ruleset(self._writable, self.ports, lent, loan.needs_dns)
         try:
             return start(
-                [*WARDEN, "run", str(rules), plan, *argv],
+                [*REAPER, "run", str(rules), plan, *argv],
                 cwd=cwd,
                 env=env,
                 stdin=subprocess.PIPE,

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,15 +19,14 @@ from autodebugger.replica import tree_copy as trees
 from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.instance import START_SECONDS, Replica
 from autodebugger.replica.live_databases import Databases
-from autodebugger.replica.sandbox import WARDEN, Origin, Sandbox
+from autodebugger.replica.processes import swept_folder
+from autodebugger.replica.sandbox import Origin, Sandbox
 from autodebugger.replica.start_command import Paths, StartCommand
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.deadline import checking
 from autodebugger.support.errors import InputError, ReplicaError, UnreachableError
 from autodebugger.support.git import git_output, listed_files
-from autodebugger.support.programs import start
-from autodebugger.support.scratch import scratch_folder
 from autodebugger.target.launch import runtime_environment
 from autodebugger.target.service import Service
 
@@ -75,7 +73,7 @@ class TreeSnapshot:
         databases = Databases.of(service, loan) if loan.addresses and service.workers else None
         with ExitStack() as cleanup:
             with _copying(repo):
-                scratch = cleanup.enter_context(_scratch_folder())
+                scratch = cleanup.enter_context(swept_folder())
                 workspace = Workspace.of(repo, settings)
                 skip = {workspace.probes, workspace.snapshots, workspace.results, scratch}
                 tree = scratch / "tree"
@@ -265,21 +263,6 @@ def _copying(repo: Path) -> Iterator[None]:
         ) from error
     except UnreachableError as error:
         raise ReplicaError(error.problem, error.next_step) from error
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """A private folder that goes even if we are killed, since it holds the user's data."""
-    with (
-        scratch_folder() as folder,
-        start(
-            [*WARDEN, "sweep", str(folder)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        ),
-    ):
-        yield folder
 
 
 def _memory_of(service: Service) -> int:

@@ -1,0 +1,72 @@
+"""Processes and folders that the reaper ends with the debugger, however that ends."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodebugger.support.programs import end_tree, start
+from autodebugger.support.scratch import scratch_folder
+
+REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
+MAX_OUTPUT_BYTES = 2**18
+_SIGKILL = 9
+
+
+@dataclass(frozen=True)
+class Process:
+    """A confined command, under the warden that ends it."""
+
+    warden: subprocess.Popen[bytes]
+    log: Path
+
+    def output(self, since: int = 0) -> str:
+        """The end of what it wrote to standard output and standard error, after `since` bytes."""
+        with self.log.open("rb") as log:
+            log.seek(max(since, log.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+            return log.read(MAX_OUTPUT_BYTES).decode(errors="replace")
+
+    def wait(self, timeout: float) -> int | None:
+        """Its exit status, or `None` if it is still running."""
+        with suppress(subprocess.TimeoutExpired):
+            return self.warden.wait(timeout)
+        return None
+
+    def was_killed(self, timeout: float = 0) -> bool:
+        """Whether SIGKILL ended it, or its warden. A crash of its own ends it otherwise."""
+        return self.wait(timeout) in (-_SIGKILL, 128 + _SIGKILL)
+
+    def finish(self, timeout: float, abandoned: threading.Event) -> int | None:
+        """`wait`, which raises as soon as nobody wants the result."""
+        deadline = time.monotonic() + timeout
+        while (status := self.wait(0.05)) is None and time.monotonic() < deadline:
+            if abandoned.is_set():
+                raise CancelledError
+        return status
+
+    def stop(self) -> None:
+        if self.warden.stdin:
+            self.warden.stdin.close()
+        if self.warden.wait() < 0:  # It was killed, and could not end what it had started.
+            end_tree(self.warden)
+
+
+@contextmanager
+def swept_folder() -> Iterator[Path]:
+    """A private folder that goes even if we are killed, since it holds the user's data."""
+    with (
+        scratch_folder() as folder,
+        start(
+            [*REAPER, "sweep", str(folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ),
+    ):
+        yield folder

@@ -1,0 +1,181 @@
+"""What an adapter for one kind of database server provides.
+
+The life of a copy, for the stores that the service uses on one server:
+
+    with adapter.pin(stores, servers) as copy:   # before our request is sent
+        copy.finish(queries)                     # after it, with the SQL that was recorded
+        with copy.instance() as instance:        # one for each sandbox, several at a time
+            ...                                  # a trial, which connects to instance.route
+            writes = instance.reset()
+
+Whatever a user can act on is raised as `StoreError`.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from autodebugger.replica.inside.plan import spelled
+from autodebugger.support.errors import ReplicaError
+
+if TYPE_CHECKING:
+    from autodebugger.replica.stores.servers import PrivateServers
+
+Kind = Literal["PostgreSQL", "MySQL", "Redis"]
+"""MariaDB counts as MySQL, and Valkey as Redis."""
+Reason = Literal["programs", "unreachable", "login", "permission", "extension", "disk", "other"]
+
+WHOLE_COPY_BYTES = 200 * 2**20
+"""A database up to this size is copied whole."""
+MAX_ROWS = 200
+"""How many rows `Instance.query` returns."""
+
+
+class StoreError(ReplicaError):
+    """A store could not be copied, served or reset."""
+
+    def __init__(self, reason: Reason, problem: str, next_step: str = "") -> None:
+        super().__init__(problem, next_step)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Store:
+    """One database, and how the service logs in to it. The password never leaves memory."""
+
+    kind: Kind
+    host: str
+    """A host, or the whole path of a Unix socket, such as `/run/postgresql/.s.PGSQL.5432`."""
+    port: int
+    """0 for a Unix socket."""
+    database: str
+    """For Redis, its number."""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    tls: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """By libpq's names for every kind: `sslmode`, `sslrootcert`, `sslcert` and `sslkey`."""
+
+    @property
+    def address(self) -> str:
+        return spelled(self.host, self.port)
+
+    def __str__(self) -> str:
+        return f"the {self.kind} database `{self.database}` at {self.address}"
+
+
+@dataclass(frozen=True)
+class Query:
+    """A recorded statement, with the driver's own placeholders and its exact parameters."""
+
+    text: str
+    parameters: Sequence[Any] | Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Write:
+    """The net change to one row or key, or to a whole table. Its values are JSON, not redacted."""
+
+    kind: Kind
+    database: str
+    target: str
+    """The table, or the Redis key."""
+    action: Literal["insert", "update", "delete", "truncate", "schema"]
+    key: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The row's primary key, if it has one."""
+    before: Any = field(default=None, hash=False)
+    after: Any = field(default=None, hash=False)
+    """A row by its column names, or a key's value. `None` where there is none."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A table, or a Redis database, of which the copy has only a part."""
+
+    database: str
+    table: str
+    copied: int
+    total: int
+    """Rows or keys, as the server estimates them."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """What a copy would hold."""
+
+    bytes: int
+    whole: bool
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The answer to a statement, as JSON values. A Redis reply has the one column `reply`."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    count: int
+    """How many rows it returned or changed, which may be more than `rows` holds."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a sandbox's proxy sends the connections that were meant for the live server.
+
+    With no `user` and no `databases` the bytes pass unchanged, so the server must take the
+    service's own user and database names, with any password or none.
+    """
+
+    host: str
+    """The path of a Unix socket, or for a scratch database the user's own server."""
+    port: int = 0
+    user: str = ""
+    """Replaces the login's user. The password stays the service's."""
+    databases: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Replaces the login's database. If there are any, no other may be opened."""
+
+
+class Instance(Protocol):
+    """One sandbox's own data. The service's user may create databases there, as tests do."""
+
+    @property
+    def route(self) -> Route: ...
+
+    def reset(self) -> list[Write]:
+        """Put rows, sequences and keys back as they were copied, and list what had changed.
+
+        The replica's connections may still be open, and should stay usable unless they are in
+        a transaction. Those of a trial that was killed may not have ended yet.
+        """
+
+    def query(self, text: str, database: str) -> Rows:
+        """Run SQL or a Redis command. A mistake in `text` raises `InputError`."""
+
+
+class Copy(Protocol):
+    @property
+    def left_out(self) -> Sequence[LeftOut]: ...
+
+    def finish(self, queries: Sequence[Query]) -> None:
+        """Complete the copy as of the pin, and let go of the live server. Called once."""
+
+    def instance(self) -> AbstractContextManager[Instance]:
+        """May be called from several threads at once."""
+
+
+class Adapter(Protocol):
+    """A module or package named `postgres`, `mysql` or `redis` beside this one.
+
+    `stores` are one or more databases of one server.
+    """
+
+    def measure(self, stores: Sequence[Store]) -> Size:
+        """Log in and look, copying nothing. Raises as `pin` would, for missing programs too."""
+
+    def pin(
+        self, stores: Sequence[Store], servers: "PrivateServers", *, scratch: bool = False
+    ) -> AbstractContextManager[Copy]:
+        """Fix the state that the copy will have, by reading only. No live request may wait.
+
+        With `scratch`, the user has agreed to scratch databases on their own server in place of
+        a private one. An adapter that cannot keep a replica in those raises, as for `programs`.
+        """

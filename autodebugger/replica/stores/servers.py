@@ -1,0 +1,155 @@
+"""Database servers that only this user can reach, and that end with the debugger however it ends.
+
+A server runs the replica's SQL, so it is confined too: it writes only in its private folder, and
+has no TCP. Make it listen on a Unix socket there.
+"""
+
+import errno
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Self
+
+from autodebugger.replica import landlock
+from autodebugger.replica.processes import REAPER, Process, swept_folder
+from autodebugger.replica.stores.interface import StoreError
+from autodebugger.support.programs import start
+
+START_SECONDS = 60
+_NOBODY = 65534
+_FULL = ("No space left on device", "Disk quota exceeded", "errno: 28", "error 28")
+
+
+def disk_is_full() -> StoreError:
+    return StoreError(
+        "disk",
+        f"{tempfile.gettempdir()} has no room for a copy of the service's data.",
+        "Make room there, or name another folder in TMPDIR.",
+    )
+
+
+def failure(what: str, output: str) -> StoreError:
+    """The error for a program that failed, given what it printed."""
+    if any(words in output for words in _FULL):
+        return disk_is_full()
+    return StoreError("other", f"{what}: {output.strip()[-600:]}")
+
+
+class PrivateServers:
+    """A private folder, and programs that run in it. For root they run as `nobody`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._numbers = itertools.count(1)
+
+    @classmethod
+    @contextmanager
+    def open(cls) -> Iterator[Self]:
+        with ExitStack() as cleanup:
+            with _writing():
+                top = cleanup.enter_context(swept_folder())
+                servers = cls(top / "s")
+                servers.path.mkdir(0o700)
+                servers.give(servers.path)
+                top.chmod(0o711)
+            yield servers
+
+    @contextmanager
+    def folder(self, like: Path | None = None) -> Iterator[Path]:
+        """A new folder of the servers' account, empty or a copy of `like`, for the block."""
+        path = self.path / str(next(self._numbers))  # A socket's path has 107 bytes at most.
+        try:
+            with _writing():
+                if like:
+                    shutil.copytree(like, path, symlinks=True)
+                else:
+                    path.mkdir(0o700)
+                self.give(path)
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def give(self, path: Path) -> None:
+        """Hand a file or tree that we wrote to the servers' account."""
+        for each in (path, *path.rglob("*")) if os.geteuid() == 0 else ():
+            os.chown(each, _NOBODY, _NOBODY, follow_symlinks=False)
+
+    def run(self, argv: Sequence[str | Path], env: Mapping[str, str] = {}) -> str:
+        """Run a program such as `initdb` to its end, and return its output."""
+        with self._started(argv, env, signal.SIGKILL) as process:
+            if process.wait(START_SECONDS) != 0:
+                raise failure(f"{Path(argv[0]).name} failed", process.output())
+            return process.output()
+
+    @contextmanager
+    def serve(
+        self,
+        argv: Sequence[str | Path],
+        ready: Callable[[], object],
+        *,
+        stop: int = 9,
+        env: Mapping[str, str] = {},
+    ) -> Iterator[Process]:
+        """Run a server from when `ready()` is true until the block ends.
+
+        It is then sent the signal `stop`, also if we are killed, and has five seconds to go.
+        """
+        with self._started(argv, env, stop) as process:
+            deadline = time.monotonic() + START_SECONDS
+            while not ready():
+                if process.wait(0.005) is not None or time.monotonic() > deadline:
+                    raise failure(f"{Path(argv[0]).name} did not start", process.output())
+            yield process
+
+    @contextmanager
+    def _started(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], stop: int
+    ) -> Iterator[Process]:
+        # Beside the servers' folder, where their account cannot put a link for root to follow.
+        log = self.path.with_name(f"{next(self._numbers)}.log")
+        with _writing(), open(os.open(log, os.O_WRONLY | os.O_CREAT, 0o600), "ab") as output:
+            process = Process(self._spawn(argv, env, stop, output), log)
+        try:
+            yield process
+        finally:
+            process.stop()
+            log.unlink(missing_ok=True)
+
+    def _spawn(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], stop: int, log: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
+        kept = {name: os.environ[name] for name in ("PATH", "LOCPATH") if name in os.environ}
+        home = dict.fromkeys(("HOME", "TMPDIR"), str(self.path))
+        account = _NOBODY if os.geteuid() == 0 else -1
+        writable = [self.path, Path(os.devnull)]
+        rules = landlock.ruleset(writable, [], set(), False) if landlock.abi() else -1
+        try:
+            return start(
+                [*REAPER, "serve", str(rules), str(account), str(int(stop)), *argv],
+                cwd=self.path,
+                env={**kept, **home, **env},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[rules] if rules >= 0 else [],
+            )
+        finally:
+            if rules >= 0:
+                os.close(rules)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_is_full() from error
+        raise failure("Cannot make a folder for a copy of the data", str(error)) from error
