@@ -5,6 +5,7 @@ The life of a copy, for the stores that the service uses on one server:
     with adapter.pin(stores, servers) as copy:   # before our request is sent
         copy.finish(queries)                     # after it, with the SQL that was recorded
         with copy.instance() as instance:        # one for each sandbox, several at a time
+            instance.begin()
             ...                                  # a trial, which connects to instance.route
             writes = instance.reset()
 
@@ -66,7 +67,10 @@ class Store:
 
 @dataclass(frozen=True)
 class Query:
-    """A recorded statement, with the driver's own placeholders and its exact parameters."""
+    """A recorded statement, with the driver's own placeholders and its exact parameters.
+
+    For Redis, the command's name and its arguments.
+    """
 
     text: str
     parameters: Sequence[Any] | Mapping[str, Any] | None = field(default=None, repr=False)
@@ -139,6 +143,9 @@ class Instance(Protocol):
 
     @property
     def route(self) -> Route: ...
+
+    def begin(self) -> None:
+        """A trial is about to start. For what ages while none runs, such as a key's TTL."""
 
     def reset(self) -> list[Write]:
         """Put rows, sequences and keys back as they were copied, and list what had changed.
