@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from autodebugger.target.recording import Recording, Site, Value
+from autodebugger.problem.recording import Recording, Site, Value
 
 Trait = tuple[Site, str]
 """A site that was reached, or the kind of value that it had."""

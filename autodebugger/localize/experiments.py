@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from autodebugger.codebase.text import Edit
 from autodebugger.localize.observations import Observations, Seen
 from autodebugger.localize.statements import Function, Module, Place, Statement
+from autodebugger.problem.recording import Site
 from autodebugger.replica.trials import SWITCH
-from autodebugger.target.recording import Site
 
 WHEN, UNLESS = "\ue000", "\ue001"
 """Where an edit takes the guard, and the guard's opposite."""

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from autodebugger.localize.statements import Code, Place, Statement
+from autodebugger.problem.recording import PASSED_IN, Recording, Site, Value
 from autodebugger.support.deadline import check
-from autodebugger.target.recording import PASSED_IN, Recording, Site, Value
 
 MUTATORS = frozenset(
     {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "write"}

@@ -13,8 +13,8 @@ from autodebugger.localize.ranking import Evidence, RankedPlace, rank
 from autodebugger.localize.statements import Code, Function, Place
 from autodebugger.localize.symptom import find_symptom
 from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.problem.recording import Recording, Site
 from autodebugger.target.client import timed_out
-from autodebugger.target.recording import Recording, Site
 
 
 class Localization:

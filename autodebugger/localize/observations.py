@@ -6,8 +6,8 @@ from functools import cached_property
 
 from autodebugger.localize.flow import CHECK_EVERY, Flow
 from autodebugger.localize.statements import Place
+from autodebugger.problem.recording import Site, Value
 from autodebugger.support.deadline import check
-from autodebugger.target.recording import Site, Value
 
 _VALUES_KEPT = 12
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from autodebugger.codebase.text import SourceFile
-from autodebugger.target.recording import Site
+from autodebugger.problem.recording import Site
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 COMPOUND = ast.Call | ast.Compare | ast.BinOp | ast.BoolOp | ast.Subscript

@@ -15,10 +15,10 @@ from autodebugger.localize.flow import Flow
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code, Module
 from autodebugger.localize.symptom import Symptom
+from autodebugger.problem.recording import Recording
 from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
 from autodebugger.support.userfiles import write_whole
-from autodebugger.target.recording import Recording
 
 FILE = "recording.json"
 FORMAT = 1

@@ -8,7 +8,7 @@ from autodebugger.codebase.files import is_test_file
 from autodebugger.localize.flow import Flow
 from autodebugger.problem.differences import MISSING, AnswerDifference, differences
 from autodebugger.problem.exchange import Expectation, Response
-from autodebugger.target.recording import Value
+from autodebugger.problem.recording import Value
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\](.*)")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")

@@ -13,8 +13,8 @@ from autodebugger.localize.experiments import grouped, indent_of, owns_its_lines
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.observations import Seen
 from autodebugger.localize.statements import Function, Statement
+from autodebugger.problem.recording import Value
 from autodebugger.repair.ingredients import ingredients_of
-from autodebugger.target.recording import Value
 
 NUMBERS = frozenset({"int", "float", "Decimal", "Fraction"})
 SEQUENCES = frozenset({"list", "tuple", "str", "bytes", "deque"})

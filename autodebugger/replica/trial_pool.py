@@ -18,11 +18,11 @@ from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
 from autodebugger.problem.exchange import Request, Response, Scenario
 from autodebugger.problem.noise import Noise
+from autodebugger.problem.recording import Recording
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.trials import SWITCH, TIMED_OUT, ForkServer, Outcome, Quiet, Scope, Trial
 from autodebugger.support import deadline
 from autodebugger.support.errors import AutoDebuggerError, ReplicaError
-from autodebugger.target.recording import Recording
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from autodebugger.problem.exchange import FRAMING, Request, Response
+from autodebugger.problem.recording import Recording
 from autodebugger.problem.request_builder import as_bytes
 from autodebugger.replica import Replica, TreeSnapshot
 from autodebugger.replica.instance import again_if_killed
 from autodebugger.support.deadline import check
 from autodebugger.support.deadline import left as time_left
 from autodebugger.support.errors import ReplicaError
-from autodebugger.target.recording import Recording
 from autodebugger.target.runtime_commands import RuntimeCommand
 
 SWITCH = "__autodebugger_switch__()"

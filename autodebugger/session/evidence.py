@@ -14,6 +14,7 @@ from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Code, Place
 from autodebugger.localize.word_match import likely_files
 from autodebugger.problem.exchange import Response, Scenario
+from autodebugger.problem.recording import Recording
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
@@ -25,7 +26,7 @@ from autodebugger.session.run import Run, per_run
 from autodebugger.support import deadline
 from autodebugger.support.errors import InputError, ReplicaError
 from autodebugger.target.client import timed_out
-from autodebugger.target.recording import Recording, record
+from autodebugger.target.runtime_commands import record
 
 SUSPECTS_KEPT = 30
 _SIDE_SHARE = 1 / 3

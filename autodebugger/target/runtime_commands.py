@@ -4,11 +4,13 @@ import json
 import secrets
 import socket
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from autodebugger.problem.exchange import Response
+from autodebugger.problem.recording import Recording
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.deadline import check, left
 from autodebugger.support.errors import UnreachableError
@@ -113,3 +115,44 @@ def _delete(files: Iterable[Path]) -> None:
     with suppress(OSError):
         for file in list(files):
             file.unlink(missing_ok=True)
+
+
+def record(
+    workspace: Workspace,
+    pids: Iterable[int],
+    send: Callable[[tuple[str, str]], Response],
+    choose_files: Callable[[], Sequence[str]],
+) -> tuple[Response, Recording]:
+    """Record the one request that `send` marks with the header that it is given.
+
+    `choose_files` is asked only when the service has loaded more code than one recording takes.
+    """
+    pids, files = tuple(pids), None
+    while True:
+        with RuntimeCommand.placed(workspace, pids, kind="record", files=files) as order:
+            if any(answer["too_large"] for answer in order.ready):
+                order.finish()
+                files = list(choose_files())
+                continue
+            response = send(order.mark)
+            tapes = [answer["tape"] for answer in order.finish() if "tape" in answer]
+        break
+    if not tapes and (ended := [pid for pid in pids if not is_running(pid)]):
+        raise UnreachableError(
+            f"The service's process {ended[0]} ended before the request was recorded.",
+            "Look in its log for the reason, start it again if need be, and try again.",
+        )
+    if not tapes:
+        raise UnreachableError(
+            f"The request got {response}, but reached no WSGI or ASGI application that we can see.",
+            "If the service was still starting, try again. Else check that no proxy or cache "
+            "answered it. If the application is your own function, "
+            "name its parameters (environ, start_response) or (scope, receive, send).",
+        )
+    recording = Recording.read(tapes[0])
+    left_out = {name: why for answer in order.ready for name, why in answer["left_out"].items()}
+    for why in dict.fromkeys(left_out.values()):
+        names = [name for name in left_out if left_out[name] == why]
+        more = f" and {len(names) - 3} more" * (len(names) > 3)
+        recording.dropped.append(f"{', '.join(names[:3])}{more}: {why}")
+    return response, recording

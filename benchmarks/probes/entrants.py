@@ -17,8 +17,7 @@ from autodebugger.problem.exchange import Response
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.target.launch import VARIABLE, runtime_environment
-from autodebugger.target.recording import record
-from autodebugger.target.runtime_commands import LIFETIME_SECONDS
+from autodebugger.target.runtime_commands import LIFETIME_SECONDS, record
 from autodebugger.target.runtimes import runtimes
 from benchmarks.probes.mocks import Editor
 

@@ -21,7 +21,7 @@ from autodebugger.target.attach import attach
 from autodebugger.target.client import send
 from autodebugger.target.discovery import find_service
 from autodebugger.target.probe_files import ProbeRequest, add_probe, probe_files
-from autodebugger.target.recording import record
+from autodebugger.target.runtime_commands import record
 from autodebugger.target.runtimes import runtimes
 from autodebugger.tools.dispatch import dispatch
 from tests.support.attaching import needs_ptrace

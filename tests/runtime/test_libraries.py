@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from autodebugger.codebase.text import Edit
+from autodebugger.problem.recording import Recording
 from autodebugger.replica.trials import ForkServer, Trial
-from autodebugger.target.recording import Recording
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import make_repo

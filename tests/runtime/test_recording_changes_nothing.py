@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code
 from autodebugger.problem.exchange import Expectation, Response
-from autodebugger.target.recording import Recording
+from autodebugger.problem.recording import Recording
 from tests.support.programs import OUTCOME, programs
 from tests.support.puppet import puppet
 from tests.support.pythons import VERSIONS, find_python

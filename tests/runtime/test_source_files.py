@@ -3,7 +3,7 @@
 import pytest
 
 from autodebugger.localize.statements import Code
-from autodebugger.target.recording import Recording
+from autodebugger.problem.recording import Recording
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 

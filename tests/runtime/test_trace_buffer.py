@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
+from autodebugger.problem.recording import Recording
 from autodebugger.runtime.recording import trace_buffer
 from autodebugger.runtime.recording.instrument import Instrumenter
 from autodebugger.runtime.recording.live_recorder import recording
 from autodebugger.runtime.values.secrets import Rules
-from autodebugger.target.recording import Recording
 
 
 def test_past_its_room_for_text_a_tape_keeps_numbers_and_counts_what_it_drops(monkeypatch):

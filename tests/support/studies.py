@@ -9,11 +9,11 @@ import textwrap
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code, Place
 from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.problem.recording import Recording
 from autodebugger.runtime.recording import trace_buffer
 from autodebugger.runtime.recording.instrument import Instrumenter
 from autodebugger.runtime.recording.live_recorder import recording
 from autodebugger.runtime.values.secrets import Rules
-from autodebugger.target.recording import Recording
 
 FILE = "program.py"
 

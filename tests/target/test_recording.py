@@ -11,8 +11,7 @@ from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
 from autodebugger.target import runtime_commands
 from autodebugger.target.client import send
-from autodebugger.target.recording import record
-from autodebugger.target.runtime_commands import HEADER, RuntimeCommand
+from autodebugger.target.runtime_commands import HEADER, RuntimeCommand, record
 from autodebugger.target.runtimes import runtimes
 from tests.support.churn import running
 from tests.support.repos import git, make_repo

@@ -15,6 +15,7 @@ from autodebugger.localize.contrast import Trait, peculiar, traits
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.problem.problem_file import store_scenario
+from autodebugger.problem.recording import Recording
 from autodebugger.session import evidence
 from autodebugger.session.live import repeating, spelled_out
 from autodebugger.session.replicas import blueprint
@@ -22,7 +23,6 @@ from autodebugger.session.run import Run
 from autodebugger.support import deadline
 from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.support.plaintext import counted, one_line
-from autodebugger.target.recording import Recording
 from autodebugger.verify.intermittent import answers_to, replays_needed
 
 MAX_REPEATS = 200

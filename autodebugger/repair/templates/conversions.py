@@ -9,9 +9,9 @@ import libcst as cst
 import libcst.matchers as m
 
 from autodebugger.codebase.text import Edit
+from autodebugger.problem.recording import Value
 from autodebugger.repair.context import NUMBERS, TemplateContext
 from autodebugger.repair.templates import Change, template
-from autodebugger.target.recording import Value
 
 _VALUES = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
 _AS_SET = m.Call(m.Name("set") | m.Name("frozenset"), [m.Arg()])
