@@ -147,6 +147,9 @@ class Instance(Protocol):
     def begin(self) -> None:
         """A trial is about to start. For what ages while none runs, such as a key's TTL."""
 
+    def writes(self) -> list[Write]:
+        """What has changed since the last reset, which stays as it is."""
+
     def reset(self) -> list[Write]:
         """Put rows, sequences and keys back as they were copied, and list what had changed.
 
