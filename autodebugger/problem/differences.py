@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autodebugger.problem.exchange import Expectation, Response, same_json
@@ -22,6 +22,8 @@ class AnswerDifference:
     path: str
     got: Any
     wanted: Any
+    uneven_list: str = ""
+    """The path of the outermost list around it that has too many or too few items, if any."""
 
     def __str__(self) -> str:
         got, wanted = (json.dumps(side, default=str)[:80] for side in (self.got, self.wanted))
@@ -75,7 +77,8 @@ def _compare(path: str, got: Any, wanted: Any) -> Iterator[AnswerDifference]:
             for n in range(max(b - a, d - c)):
                 item = got[a + n] if a + n < b else MISSING
                 other = wanted[c + n] if c + n < d else MISSING
-                yield from _compare(path if item is MISSING else f"{path}[{a + n}]", item, other)
+                for each in _compare(path if item is MISSING else f"{path}[{a + n}]", item, other):
+                    yield each if len(got) == len(wanted) else replace(each, uneven_list=path)
     else:
         yield AnswerDifference(path, got, wanted)
 

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 from autodebugger.codebase.patch import Patch
 from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
+from autodebugger.problem.noise import same_but_for_noise
 from autodebugger.replica import Replica
-from autodebugger.replica.observation import Observation, differences, observe, observe_all
+from autodebugger.replica.observation import Observation, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.support.plaintext import counted
 from autodebugger.verify.outcome import CheckName
@@ -106,9 +107,8 @@ def _changed_on_their_own(baseline: Baseline, scenario: Scenario, patch: Patch) 
             before, after = first.response, now.response
             if _still_passes(check, before, after):
                 continue
-            noise = set(differences(before.content(), last.response.content()))
-            changed = set(differences(before.content(), after.content()))
-            if before.status != after.status or not changed or changed - noise:
+            # The same answer fails here only by missing what is expected of it, such as a time.
+            if after.same_as(before) or not same_but_for_noise(before, after, last.response):
                 faults.append(
                     f"{check.request} answered {before}, and with the patch answers {after}."
                     + now.evidence
