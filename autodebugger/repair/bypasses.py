@@ -18,41 +18,41 @@ from autodebugger.replica.trials import Trial
 _WORKING = 18
 
 
-def raising_call(lab: TrialPool, study: Localization) -> Place | None:
+def raising_call(pool: TrialPool, localization: Localization) -> Place | None:
     """The statement whose call into a dependency crashes the request."""
-    symptom = study.symptom
+    symptom = localization.symptom
     # An `abort(403)` raises on purpose, and to avoid it is the fix.
-    crashed = symptom.dependency and lab.answer.crashed
-    return study.flow.place(symptom.traceback[0]) if crashed else None
+    crashed = symptom.dependency and pool.answer.crashed
+    return localization.flow.place(symptom.traceback[0]) if crashed else None
 
 
 def without_bypasses(
-    lab: TrialPool, study: Localization, survivors: Sequence[PassingEdit], survey: Survey
+    pool: TrialPool, localization: Localization, passing: Sequence[PassingEdit], survey: Survey
 ) -> list[PassingEdit]:
     """Unless some request gets through the raising call, a patch has to get the repro through."""
-    place = raising_call(lab, study)
-    statement = study.code.statement(place) if place else None
-    if statement is None or not survivors:
-        return list(survivors)
-    source = study.code.module(statement.place.file).source
+    place = raising_call(pool, localization)
+    statement = localization.code.statement(place) if place else None
+    if statement is None or not passing:
+        return list(passing)
+    source = localization.code.module(statement.place.file).source
     span = source.offset(statement.place.line), source.offset(statement.last_line + 1)
-    works = survey.sorted_by_symptom(lab, study)[0][:_WORKING]
-    if lab.cold:  # No call can be watched there, so any request that works has to do.
-        return list(survivors) if works or lab.scenario.passing else []
+    works = survey.sorted_by_symptom(pool, localization)[0][:_WORKING]
+    if pool.cold:  # No call can be watched there, so any request that works has to do.
+        return list(passing) if works or pool.scenario.passing else []
 
     def watched(requests: Sequence[Request], edits: Sequence[Edit]) -> Trial:
         exits = source.path, *_lines_after(edits, source, *span)
-        seconds = 2 + 30 * lab.seconds * len(requests)
+        seconds = 2 + 30 * pool.seconds * len(requests)
         return Trial(requests, [*map(runnable, edits)], seconds, exits=exits)
 
-    unpatched = lab.run(watched((*lab.scenario.requests, *works), ())).exits
+    unpatched = pool.run(watched((*pool.scenario.requests, *works), ())).exits
     raising = [call for call, returned in unpatched.items() if not returned]
     if unpatched and not raising:
-        return list(survivors)
-    outcomes = lab.run_all(watched(lab.failing, each.candidate.edits) for each in survivors)
+        return list(passing)
+    outcomes = pool.run_all(watched(pool.failing, each.candidate.edits) for each in passing)
     return [
-        survivor
-        for survivor, outcome in zip(survivors, outcomes, strict=True)
+        each
+        for each, outcome in zip(passing, outcomes, strict=True)
         if any(map(outcome.exits.get, raising))
     ]
 

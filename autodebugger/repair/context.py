@@ -27,18 +27,18 @@ _TERM = re.compile(r"[A-Za-z_]\w*(\.\w+){0,3}(\[(-?\d+|\w+|'\w+'|\"\w+\")\](\.\w
 class TemplateContext:
     """Only the statement's own expressions are parsed with libcst, so a long file costs nothing."""
 
-    def __init__(self, study: Localization, statement: Statement) -> None:
-        self.study = study
+    def __init__(self, localization: Localization, statement: Statement) -> None:
+        self.localization = localization
         self.statement = statement
         self.place = statement.place
-        self.module = study.code.module(self.place.file)
-        self.crashed = self.place in study.crashed_at
+        self.module = localization.code.module(self.place.file)
+        self.crashed = self.place in localization.crashed_at
         self.indent = indent_of(self.module, statement)
         self.nodes: list[cst.CSTNode] = []
         self._spans: dict[cst.CSTNode, tuple[int, int]] = {}
         self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
         self._seen: dict[tuple[int, int], list[Seen]] = {}
-        for seen in study.observed.at.get(self.place, ()):
+        for seen in localization.observed.at.get(self.place, ()):
             self._seen.setdefault(self.module.span(seen.site), []).append(seen)
         for expression in _own_expressions(statement.node):
             self._parse(*self.module.span(expression))
@@ -142,7 +142,7 @@ class TemplateContext:
     @cached_property
     def around(self) -> list[Seen]:
         """All that was seen in the same function."""
-        return self.study.observed.in_function[self.place.file, self.statement.scope_name]
+        return self.localization.observed.in_function[self.place.file, self.statement.scope_name]
 
     @cached_property
     def terms(self) -> dict[str, Seen]:
@@ -177,7 +177,7 @@ class TemplateContext:
         own = owner and receiver in ("self", "cls")
         source = self.module.text(owner.node) if owner and own else self.module.source.text
         names = re.findall(rf"{re.escape(receiver)}(?<![\w.].{{{len(receiver)}}})\.(\w+)", source)
-        return {name: self.study.observed.attribute_types.get(name, set()) for name in names}
+        return {name: self.localization.observed.attribute_types.get(name, set()) for name in names}
 
     @cached_property
     def literals(self) -> list[ast.Constant]:
@@ -189,8 +189,8 @@ class TemplateContext:
 
     def callees(self) -> Iterator[tuple[Function, list[ast.stmt]]]:
         """Each function that the statement called, with the block that defines it."""
-        for number in self.study.observed.callees.get(self.place, ()):
-            statement = self.study.flow.statement_of(number)
+        for number in self.localization.observed.callees.get(self.place, ()):
+            statement = self.localization.flow.statement_of(number)
             if statement and isinstance(statement.node, Function):
                 yield statement.node, statement.block
 
@@ -211,7 +211,7 @@ class TemplateContext:
     ) -> Edit:
         at = whole_lines(self.module, before or after or self.statement.node)[after is not None]
         unended = at == len(self.module.source.text) and not self.module.source.text.endswith("\n")
-        return Edit(self.place.file, at, at, "\n" * unended + lines)
+        return Edit(self.place.file, at, at, f"\n{lines}" if unended else lines)
 
 
 def _own_expressions(node: ast.stmt) -> Iterator[ast.expr]:

@@ -44,14 +44,16 @@ class Guard:
         )
 
 
-def possible_guards(scene: TemplateContext) -> list[Guard]:
+def possible_guards(context: TemplateContext) -> list[Guard]:
     best: dict[str, Guard] = {}
-    for guard in (*_about_terms(scene), *_from_the_code(scene)):
+    for guard in (*_about_terms(context), *_from_the_code(context)):
         if guard.when not in best or guard.weight > best[guard.when].weight:
             best[guard.when] = guard
     # A clause that the statement has already would only cancel it, or switch it off.
-    own = range(scene.place.line, scene.statement.last_line + 1)
-    clauses = {scene.module.text(test) for test in scene.module.conditions if test.lineno in own}
+    own = range(context.place.line, context.statement.last_line + 1)
+    clauses = {
+        context.module.text(test) for test in context.module.conditions if test.lineno in own
+    }
     clauses |= {f"{clause} is None" for clause in clauses}
     new = (g for g in best.values() if not {g.when.strip(OPEN + CLOSE), g.unless} & clauses)
     return sorted(new, key=lambda guard: -guard.weight)[:MAX_GUARDS]
@@ -99,11 +101,13 @@ def _relation(left: str, relation: str, right: str, weight: float) -> Guard:
     return Guard(next(shown), next(shown), weight)
 
 
-def _about_terms(scene: TemplateContext) -> Iterator[Guard]:
-    terms = list(scene.terms.items())[:28]
-    closeness = {term: _closeness(term, seen, n, scene) for n, (term, seen) in enumerate(terms)}
+def _about_terms(context: TemplateContext) -> Iterator[Guard]:
+    terms = list(context.terms.items())[:28]
+    closeness = {term: _closeness(term, seen, n, context) for n, (term, seen) in enumerate(terms)}
     for term, seen in terms:
-        for guard in _about_one(term, seen, scene) if term != "self" and not term.isupper() else ():
+        for guard in (
+            _about_one(term, seen, context) if term != "self" and not term.isupper() else ()
+        ):
             yield replace(guard, weight=guard.weight * closeness[term])
     for (one, first), (other, second) in combinations(terms[:16], 2):
         near = (closeness[one] * closeness[other]) ** 0.7
@@ -121,37 +125,37 @@ def _about_terms(scene: TemplateContext) -> Iterator[Guard]:
                 yield Guard(f"{a} not in {b}", f"{a} in {b}", 0.85 * near, 0.7)
         if first.types & second.types:
             yield _relation(one, "==", other, 0.5 * near)
-    for term, seen in terms if "self" in scene.terms and _may_hold_items(scene) else ():
+    for term, seen in terms if "self" in context.terms and _may_hold_items(context) else ():
         if seen.site.kind == "param" and term != "self":
             yield Guard(f"{term} not in self", f"{term} in self", 0.85 * closeness[term], 0.7)
-    for field in list(scene.fields_of("self"))[:25] if "self" in scene.terms else ():
-        if scene.study.observed.attribute_types.get(field):
+    for field in list(context.fields_of("self"))[:25] if "self" in context.terms else ():
+        if context.localization.observed.attribute_types.get(field):
             yield _truth(f"self.{field}", 0.45)
 
 
-def _may_hold_items(scene: TemplateContext) -> bool:
-    owners = (s.node for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef))
+def _may_hold_items(context: TemplateContext) -> bool:
+    owners = (s.node for s in context.statement.ancestors() if isinstance(s.node, ast.ClassDef))
     methods = {getattr(member, "name", "") for owner in owners for member in owner.body}
     return bool(methods & {"__contains__", "__setitem__", "__iter__"})
 
 
-def _closeness(term: str, seen: Seen, rank: int, scene: TemplateContext) -> float:
+def _closeness(term: str, seen: Seen, rank: int, context: TemplateContext) -> float:
     """Most for the operand that an exception was about, then for what the statement uses."""
-    if term in map(scene.module.text, scene.study.crash_operands(scene.place)):
+    if term in map(context.module.text, context.localization.crash_operands(context.place)):
         return 1.0
-    own = scene.module.source.lines[scene.place.line - 1 : scene.statement.last_line]
+    own = context.module.source.lines[context.place.line - 1 : context.statement.last_line]
     if re.search(rf"(?<![\w.]){re.escape(term)}(?!\w)", "\n".join(own)):
         return 0.9
     return 0.75 if seen.site.kind == "param" else 0.7 / (1 + rank / 25)
 
 
-def _about_one(term: str, seen: Seen, scene: TemplateContext) -> Iterator[Guard]:
+def _about_one(term: str, seen: Seen, context: TemplateContext) -> Iterator[Guard]:
     types = seen.types
     yield Guard(f"not {term}", term, 0.95, 0.5)
     yield Guard(f"{term} is None", f"{term} is not None", 1.0, 0.35)
     for kind in sorted(types - {"NoneType"} | {"str"}):
         if hasattr(builtins, kind) or re.search(
-            rf"(class|import) .*\b{kind}\b", scene.module.source.text
+            rf"(class|import) .*\b{kind}\b", context.module.source.text
         ):
             yield _truth(f"isinstance({term}, {kind})", 0.6 if len(types) > 1 else 0.4)
     if types & NUMBERS:
@@ -160,8 +164,8 @@ def _about_one(term: str, seen: Seen, scene: TemplateContext) -> Iterator[Guard]
         yield from (_relation(term, relation, "1", 0.5) for relation in ("==", ">"))
     if types & CONTAINERS:
         yield from (_relation(f"len({term})", relation, "1", 0.55) for relation in ("==", ">"))
-    for literal in scene.literals[:10]:
-        text = scene.module.text(literal)
+    for literal in context.literals[:10]:
+        text = context.module.text(literal)
         if type(literal.value).__name__ in types and literal.value not in (0, 1):
             yield _relation(term, "==", text, 0.45)
             if isinstance(literal.value, int):
@@ -177,17 +181,17 @@ def _about_one(term: str, seen: Seen, scene: TemplateContext) -> Iterator[Guard]
                 yield _truth(f"{term}.{method}({mark!r})", 0.35)
 
 
-def _from_the_code(scene: TemplateContext) -> Iterator[Guard]:
+def _from_the_code(context: TemplateContext) -> Iterator[Guard]:
     """The conditions that the file already has, where they need nothing out of scope."""
-    function = scene.function
+    function = context.function
     inside = range(function.lineno, (function.end_lineno or 0) + 1) if function else range(0)
-    for test in scene.module.conditions:
+    for test in context.module.conditions:
         calls = (n.func for n in ast.walk(test) if isinstance(n, ast.Call))
         names = {n.id for n in ast.walk(test) if isinstance(n, ast.Name)}
-        if test.lineno != test.end_lineno or not names & scene.terms.keys():
+        if test.lineno != test.end_lineno or not names & context.terms.keys():
             continue
         if all(_PURE_CALLS.fullmatch(ast.unparse(f).rpartition(".")[2].lstrip("_")) for f in calls):
-            text = scene.module.text(test)
+            text = context.module.text(test)
             if ":=" not in text and "await " not in text and "yield" not in text:
                 yield _with_opposite(test, text, 0.7 if test.lineno in inside else 0.5)
 

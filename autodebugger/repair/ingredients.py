@@ -50,8 +50,8 @@ class Ingredients:
     def _add_check(self, node: ast.If) -> None:
         line = self._module.source.line(node.lineno)
         if (node.end_lineno or 0) - node.lineno <= 3 and line.lstrip().startswith("if "):
-            donor = Ingredient(self._module.text(node.test), free_names(node), node.lineno)
-            self.checks.append((donor, node))
+            ingredient = Ingredient(self._module.text(node.test), free_names(node), node.lineno)
+            self.checks.append((ingredient, node))
 
     def _add_expression(self, node: ast.expr) -> None:
         if node.lineno != node.end_lineno or not isinstance(
@@ -61,9 +61,9 @@ class Ingredients:
         text = self._module.text(node)
         if len(text) > _MAX_TEXT or any(isinstance(n, _UNMOVABLE) for n in ast.walk(node)):
             return
-        donor = Ingredient(text, free_names(node), node.lineno)
-        for name in donor.needs:
-            self.expressions[name].setdefault(text, donor)
+        ingredient = Ingredient(text, free_names(node), node.lineno)
+        for name in ingredient.needs:
+            self.expressions[name].setdefault(text, ingredient)
         start = self._module.span(node)[0]
         for subject in _subjects(node):
             first, last = (at - start for at in self._module.span(subject))

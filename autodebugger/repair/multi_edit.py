@@ -24,12 +24,12 @@ def combined(one: Candidate, other: Candidate) -> Candidate | None:
     return replace(one, edits=edits, weight=one.weight * other.weight, template=name)
 
 
-def at_sibling_sites(candidate: Candidate, scene: TemplateContext) -> Candidate | None:
+def at_sibling_sites(candidate: Candidate, context: TemplateContext) -> Candidate | None:
     """The same edit wherever the file has the same expression, or else the same statement."""
     if len(candidate.edits) > 1 or candidate.weight < _LEAST_WEIGHT:
         return None
-    edit, module = candidate.edits[0], scene.module
-    start, twins = _twins(edit, scene)
+    edit, module = candidate.edits[0], context.module
+    start, twins = _twins(edit, context)
     if not 1 < len(twins) <= _MAX_SIBLINGS:
         return None
     edits = tuple(
@@ -44,15 +44,15 @@ def at_sibling_sites(candidate: Candidate, scene: TemplateContext) -> Candidate 
     )
 
 
-def _twins(edit: Edit, scene: TemplateContext) -> tuple[int, list[int]]:
+def _twins(edit: Edit, context: TemplateContext) -> tuple[int, list[int]]:
     """Where the text around an edit begins, and where each of its copies does."""
-    module, statement = scene.module, scene.statement
+    module, statement = context.module, context.statement
     spans = [module.span(n) for n in ast.walk(statement.node) if isinstance(n, COMPOUND)]
     if around := [(start, end) for start, end in spans if start <= edit.start and edit.end <= end]:
         start, end = min(around, key=lambda span: span[1] - span[0])
         return start, module.expressions.get(module.source.text[start:end], [])
     start, end = whole_lines(module, statement.node)
-    if not (scene.crashed and start <= edit.start and edit.end <= end):
+    if not (context.crashed and start <= edit.start and edit.end <= end):
         return start, []
     alike = (s for s in module.statements.values() if type(s.node) is type(statement.node))
     copies = {whole_lines(module, each.node) for each in alike}

@@ -67,21 +67,21 @@ class Dispute:
 
 
 def plausible_patches(
-    lab: TrialPool, study: Localization, survivors: Sequence[PassingEdit], survey: Survey
+    pool: TrialPool, localization: Localization, survivors: Sequence[PassingEdit], survey: Survey
 ) -> tuple[list[PlausiblePatch], list[PassingEdit]]:
     """Best first, and then those that the deadline left no time to compare.
 
     A patch that makes a neighbour crash or hang is left out.
     """
-    setup, given = lab.scenario.setup, [each.request for each in lab.scenario.passing]
-    seconds = 1 + lab.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
+    setup, given = pool.scenario.setup, [each.request for each in pool.scenario.passing]
+    seconds = 1 + pool.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
     working = [
         r for r, answer in zip(survey.requests, survey.answers, strict=True) if not answer.crashed
     ]
 
     def trials(candidate: Candidate) -> tuple[Trial, Trial]:
         edits = [runnable(edit) for edit in candidate.edits]
-        fresh = lab.can_import and study.observed.ran_at_import(candidate.place)
+        fresh = pool.can_import and localization.observed.ran_at_import(candidate.place)
         traced = (*setup, *given, *working[:_TRACED])
         return (
             Trial((*setup, *survey.requests), edits, seconds, fresh),
@@ -92,7 +92,7 @@ def plausible_patches(
     planned = [trials(survivor.candidate) for survivor in likeliest]
     unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
     twice = ((trial, trial) for trial in unedited.values())  # To see what varies by itself.
-    ran = lab.run_in_time(chain(*twice, *planned))
+    ran = pool.run_in_time(chain(*twice, *planned))
     compared = len(ran) // 2 - len(unedited)
     if compared <= 0:
         return [], likeliest
@@ -106,12 +106,12 @@ def plausible_patches(
         if any(new.crashed and not old.crashed for old, new in pairs):
             continue
         changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
-        mended = [not new.crashed for old, new in pairs if crashes_alike(old, lab)]
-        disables = _disables(survivor.candidate, study, before, now)
+        mended = [not new.crashed for old, new in pairs if crashes_alike(old, pool)]
+        disables = _disables(survivor.candidate, localization, before, now)
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
         disturbed = _disturbed(before, again, now)
         found.append(
-            PlausiblePatch(survivor, answers, *shares, disables, disturbed, lab.answer.crashed)
+            PlausiblePatch(survivor, answers, *shares, disables, disturbed, pool.answer.crashed)
         )
     return sorted(found, key=lambda contender: -contender.merit), likeliest[compared:]
 
@@ -135,12 +135,17 @@ def _likeliest(survivors: Sequence[PassingEdit]) -> list[PassingEdit]:
     return chosen[:MAX_CONTENDERS]
 
 
-def _disables(candidate: Candidate, study: Localization, before: Outcome, now: Outcome) -> bool:
+def _disables(
+    candidate: Candidate, localization: Localization, before: Outcome, now: Outcome
+) -> bool:
     """Whether a line of the patched function that requests reached is now reached by none."""
-    statement = study.code.statement(candidate.place)
+    statement = localization.code.statement(candidate.place)
     if statement is None or statement.function is None:
         return False
-    source, function = study.code.module(candidate.place.file).source, statement.function.node
+    source, function = (
+        localization.code.module(candidate.place.file).source,
+        statement.function.node,
+    )
     kept = set(chain(*before.lines)) & {*range(function.lineno, (function.end_lineno or 0) + 1)}
     moved = dict.fromkeys(kept, 0)
     for edit in candidate.edits:
@@ -192,25 +197,31 @@ def patch_clues(ranked: Sequence[PlausiblePatch]) -> Iterator[Evidence]:
         yield Evidence(candidate.place, "patch", strength, "a patch here passes")
 
 
-def _is_another_cause(other: Candidate, best: Candidate, study: Localization) -> bool:
+def _is_another_cause(other: Candidate, best: Candidate, localization: Localization) -> bool:
     """Not a far rarer edit, the same kind a step away, or handling an exception further out."""
-    owners = {(each.place.file, study.function_at(each.place)) for each in (other, best)}
-    frames = [*map(study.flow.place, study.symptom.traceback)] if study.symptom.exception else []
+    owners = {(each.place.file, localization.function_at(each.place)) for each in (other, best)}
+    frames = (
+        [*map(localization.flow.place, localization.symptom.traceback)]
+        if localization.symptom.exception
+        else []
+    )
     further_out = frames[:1] == [best.place] and other.place in frames
     outdone = other.weight < _ELSEWHERE * best.weight
     return len(owners) > 1 and other.why != best.why and not (further_out or outdone)
 
 
-def thin_evidence(ranked: Sequence[PlausiblePatch], study: Localization, passing: bool) -> str:
+def thin_evidence(
+    ranked: Sequence[PlausiblePatch], localization: Localization, passing: bool
+) -> str:
     """Why the best patch may fit only these requests, though no rival disagrees; else empty."""
     best, candidate = ranked[0], ranked[0].survivor.candidate
-    function = study.function_at(candidate.place).rpartition(".")[2]
+    function = localization.function_at(candidate.place).rpartition(".")[2]
     close = (each.survivor.candidate for each in ranked if each.merit >= _ELSEWHERE * best.merit)
     for other in close:
-        if _is_another_cause(other, candidate, study):
+        if _is_another_cause(other, candidate, localization):
             return f"Another patch at {other.place} does as well, so the fault may be there."
     # Mending state that requests share changes values in the sound ones too.
-    lucky = best.disturbed > _BY_LUCK and not study.flow.recording.starts[1:]
+    lucky = best.disturbed > _BY_LUCK and not localization.flow.recording.starts[1:]
     if candidate.weight <= USUAL or lucky or best.disables:
         return "The edit is an unusual one, so it may fit only these requests."
     if best.of_crash and best.changed:

@@ -27,12 +27,12 @@ from autodebugger.replica.trials import Outcome, Trial
 from autodebugger.support import deadline
 from autodebugger.verify.cheats import cheats
 
-MAX_SURVIVORS = 80
-_RIVAL_SHARE = 0.3
+MAX_PASSING_EDITS = 80
+_MORE_SHARE = 0.3
 """Once a sure patch passes, the search goes on down to this urgency; after a weaker one, lower."""
-_RIVAL_SECONDS = 8.0
-_RIVAL_TRIALS = 150
-"""However slow a service is, rivals get this many."""
+_MORE_SECONDS = 8.0
+_MORE_TRIALS = 150
+"""However slow a service is, the search for other plausible patches gets this many."""
 _SURE = 0.85
 _CLOSER = 0.8
 """An answer counts as closer when it is within this share of the unpatched one's distance."""
@@ -58,95 +58,99 @@ class PassingEdit:
 
 
 class Search:
-    """A trial that helps leaves a clue in the study, and draws the search to its statement."""
+    """A trial that helps is evidence against its statement, and draws the search there."""
 
-    def __init__(self, lab: TrialPool, study: Localization, survey: Survey) -> None:
+    def __init__(self, pool: TrialPool, localization: Localization, survey: Survey) -> None:
         self.survivors: list[PassingEdit] = []
         self.findings: list[Intervention] = []
         """The experiments that gave the right answer."""
         self.tried: dict[Place, int] = {}
         """How many edits and experiments each statement has had."""
-        self._lab, self._study, self._scenario = lab, study, lab.scenario
-        self._everything = lab.scenario.requests
-        patience = 1 + 4 * lab.seconds * len(self._everything)
-        self._before = lab.run(Trial(self._everything, seconds=patience)).answers
-        self._seconds = 0.1 + lab.seconds + 4 * sum(answer.ms for answer in self._before) / 1000
-        self._working = survey.sorted_by_symptom(lab, study)[0][:20] if lab.answer.crashed else []
-        self._distance = distance(lab.answer, self._scenario.expect) or 1.0
-        self._steady = lab.steady
-        self._promises = _promises(study)
-        self._agenda = TrialQueue(self._promises, self._open)
+        self._pool, self._localization, self._scenario = pool, localization, pool.scenario
+        self._everything = pool.scenario.requests
+        patience = 1 + 4 * pool.seconds * len(self._everything)
+        self._before = pool.run(Trial(self._everything, seconds=patience)).answers
+        self._seconds = 0.1 + pool.seconds + 4 * sum(answer.ms for answer in self._before) / 1000
+        self._working = (
+            survey.sorted_by_symptom(pool, localization)[0][:20] if pool.answer.crashed else []
+        )
+        self._distance = distance(pool.answer, self._scenario.expect) or 1.0
+        self._steady = pool.steady
+        self._promises = _promises(localization)
+        self._queue = TrialQueue(self._promises, self._open)
         self._known: set[tuple[Edit, ...]] = set()
-        self._scenes: dict[Place, TemplateContext] = {}
+        self._contexts: dict[Place, TemplateContext] = {}
         self._halves: list[Candidate] = []
         self._passed: Counter[Place] = Counter()
 
     @property
     def exhausted(self) -> bool:
-        return not self._agenda
+        return not self._queue
 
     def begin_with(self, places: Iterable[Place]) -> None:
         """Count these suspects as the best, and try their usual edits before any other's."""
         promises = dict.fromkeys(places, 1.0)
         self._promises.update(promises)
-        self._agenda.favour(dict.fromkeys(promises, _HEAD_START))
+        self._queue.favour(dict.fromkeys(promises, _HEAD_START))
 
     def run(self, until: float, tick: Callable[[], None] = lambda: None) -> None:
         """Search `until` then on the monotonic clock. It can be called again to go on.
 
-        Once a patch passes, half of the time to the run's deadline is kept for comparing rivals.
+        Once a patch passes, half of the time to the run's deadline is kept for comparing patches.
         """
         running: dict[Future[list[Outcome | None]], list[Work]] = {}
-        agenda, known = self._agenda, len(self.survivors)
-        rivals_until = rival_trials = math.inf
+        queue, known = self._queue, len(self.survivors)
+        more_until = more_trials = math.inf
         try:
             while time.monotonic() < until and deadline.left():
-                if len(self.survivors) >= known + MAX_SURVIVORS:
+                if len(self.survivors) >= known + MAX_PASSING_EDITS:
                     break
                 best = max((survivor.promise for survivor in self.survivors[known:]), default=0.0)
                 if best:
                     until = min(until, time.monotonic() + deadline.left() / 2)
-                    more = _RIVAL_SECONDS / (5 if best >= _SURE else 1)
-                    rivals_until = min(rivals_until, time.monotonic() + more)
-                    rival_trials = min(rival_trials, self._lab.trials + _RIVAL_TRIALS)
-                if time.monotonic() > rivals_until and self._lab.trials >= rival_trials:
+                    more = _MORE_SECONDS / (5 if best >= _SURE else 1)
+                    more_until = min(more_until, time.monotonic() + more)
+                    more_trials = min(more_trials, self._pool.trials + _MORE_TRIALS)
+                if time.monotonic() > more_until and self._pool.trials >= more_trials:
                     break
-                while len(running) < 2 * self._lab.lanes and (
-                    batches := agenda.take(_RIVAL_SHARE * best**2)
+                while len(running) < 2 * self._pool.lanes and (
+                    batches := queue.take(_MORE_SHARE * best**2)
                 ):
                     for batch in batches:
-                        running[self._lab.submit([work.trial for work in batch])] = batch
+                        running[self._pool.submit([work.trial for work in batch])] = batch
                 if not running:
                     break
                 for done in wait(running, min(0.5, deadline.left()), FIRST_COMPLETED).done:
-                    agenda.finish(running.pop(done), done.result())
+                    queue.finish(running.pop(done), done.result())
                 tick()
         finally:
             for future, batch in running.items():
                 future.cancel()
-                agenda.finish(batch, [None] * len(batch))
+                queue.finish(batch, [None] * len(batch))
 
     def _open(self, place: Place) -> None:
-        statement = self._study.code.statement(place)
+        statement = self._localization.code.statement(place)
         if statement is None:
             return
-        scene = self._scenes[place] = TemplateContext(self._study, statement)
-        for candidate in sorted(candidates(scene), key=lambda candidate: -candidate.weight):
+        context = self._contexts[place] = TemplateContext(self._localization, statement)
+        for candidate in sorted(candidates(context), key=lambda candidate: -candidate.weight):
             self._propose_with_siblings(candidate)
-        bench = Bench(self._study.observed, statement, self._study.crash_operands(place))
-        for intervention in bench.every(scene.crashed) if not self._lab.cold else ():
-            for number, chosen in enumerate(intervention.choices(scene.crashed)):
+        bench = Bench(
+            self._localization.observed, statement, self._localization.crash_operands(place)
+        )
+        for intervention in bench.every(context.crashed) if not self._pool.cold else ():
+            for number, chosen in enumerate(intervention.choices(context.crashed)):
                 weight = intervention.weight * (0.9 if number < 2 else 0.45)
                 trial = self._trial([intervention.switched], chosen)
                 then = partial(self._experimented, intervention, chosen)
-                self._agenda.add(place, weight, trial, then, place in self._steady)
+                self._queue.add(place, weight, trial, then, place in self._steady)
 
     def _trial(self, edits: Iterable[Edit], chosen: Sequence[int] | None = None) -> Trial:
-        return Trial(self._lab.failing, [*map(runnable, edits)], self._lab.seconds, chosen=chosen)
+        return Trial(self._pool.failing, [*map(runnable, edits)], self._pool.seconds, chosen=chosen)
 
     def _propose_with_siblings(self, candidate: Candidate) -> None:
         self._propose(candidate)
-        if everywhere := at_sibling_sites(candidate, self._scenes[candidate.place]):
+        if everywhere := at_sibling_sites(candidate, self._contexts[candidate.place]):
             self._propose(everywhere)
 
     def _propose(self, candidate: Candidate) -> None:
@@ -154,47 +158,51 @@ class Search:
             return
         self._known.add(candidate.edits)
         place = candidate.place
-        fresh = self._lab.can_import and self._study.observed.ran_at_import(place)
+        fresh = self._pool.can_import and self._localization.observed.ran_at_import(place)
         trial = replace(self._trial(candidate.edits), fresh=fresh)
         # A new import takes many times as long as a swap, so unusual edits wait the longer.
         weight = candidate.weight * (candidate.weight * 0.8 if fresh else 1.0)
         then = partial(self._tried, candidate, trial)
-        self._agenda.add(place, weight, trial, then, place in self._steady and not fresh)
+        self._queue.add(place, weight, trial, then, place in self._steady and not fresh)
 
     def _gain(self, place: Place, outcome: Outcome) -> float:
         """1 for the right answer, less for a closer one, and else 0."""
         self.tried[place] = self.tried.get(place, 0) + 1
-        answer = outcome.answers[len(self._lab.failing) - 1]
+        answer = outcome.answers[len(self._pool.failing) - 1]
         if outcome.invalid or answer.crashed:
             return 0.0
         left = distance(answer, self._scenario.expect) / self._distance
         return 1.0 if not left else 0.6 * (1 - left) if left < _CLOSER else 0.0
 
     def _helped(self, place: Place, strength: float, reason: str) -> None:
-        self._study.clues.append(Evidence(place, "experiment", strength, reason))
-        inside = self._study.observed.in_function[place.file, self._study.function_at(place)]
+        self._localization.clues.append(Evidence(place, "experiment", strength, reason))
+        inside = self._localization.observed.in_function[
+            place.file, self._localization.function_at(place)
+        ]
         near = {Place(place.file, s.site.line) for s in inside if s.site.kind == "line"}
         promises = {p: 0.5 * strength for p in near if abs(p.line - place.line) < 15}
         promises[place] = 0.8 * strength
-        self._agenda.favour({p: new for p, new in promises.items() if self._passed[p] < _LOOSE})
+        self._queue.favour({p: new for p, new in promises.items() if self._passed[p] < _LOOSE})
 
     def _tried(self, candidate: Candidate, trial: Trial, outcome: Outcome) -> None:
         if self._gain(candidate.place, outcome) or self._moves_the_crash(candidate, outcome):
             whole = replace(trial, requests=self._everything, seconds=self._seconds)
-            self._agenda.add(candidate.place, _AT_ONCE, whole, partial(self._checked, candidate))
+            self._queue.add(candidate.place, _AT_ONCE, whole, partial(self._checked, candidate))
 
     def _moves_the_crash(self, candidate: Candidate, outcome: Outcome) -> bool:
-        answer, symptom = outcome.answers[-1], self._lab.answer
+        answer, symptom = outcome.answers[-1], self._pool.answer
         moved = symptom.crashed and answer.status >= 500 and answer.text != symptom.text
-        return moved and candidate.weight >= 0.7 and candidate.place in self._study.crashed_at
+        return (
+            moved and candidate.weight >= 0.7 and candidate.place in self._localization.crashed_at
+        )
 
     def _checked(self, candidate: Candidate, outcome: Outcome) -> None:
         """After a trial in a fork of its own, with the passing requests."""
         gain, harmless = self._gain(candidate.place, outcome), self._keeps_passing(outcome)
         if gain:
-            reason = f"an edit here {_result(gain)}" + ", but breaks a passing request" * (
-                not harmless
-            )
+            reason = f"an edit here {_result(gain)}"
+            if not harmless:
+                reason += ", but breaks a passing request"
             strength = gain * (1.0 if harmless else 0.5) * (0.5 + 0.5 * min(1.0, candidate.weight))
             self._helped(candidate.place, strength, reason)
         if (
@@ -203,17 +211,17 @@ class Search:
             and candidate.weight >= _FAR_FETCHED
             and not self._cheats(candidate)
         ):
-            least = _IN_TRACEBACK * (candidate.place in self._study.crashed_at)
+            least = _IN_TRACEBACK * (candidate.place in self._localization.crashed_at)
             promise = math.sqrt(max(least, self._promises[candidate.place])) * candidate.weight
             self.survivors.append(PassingEdit(candidate, promise))
             self._passed[candidate.place] += 1
             if self._passed[candidate.place] == _LOOSE:
-                self._agenda.scale({candidate.place: 0.3})
+                self._queue.scale({candidate.place: 0.3})
         elif harmless and gain < 1 and len(self._halves) < _MAX_HALVES and not candidate.edits[1:]:
             self._pair(candidate)
 
     def _keeps_passing(self, outcome: Outcome) -> bool:
-        first = len(self._lab.failing)
+        first = len(self._pool.failing)
         answers = zip(self._before[first:], outcome.answers[first:], strict=True)
         return all(
             now.same_as(was) or (each.expect.names_the_answer and each.expect.met_by(now))
@@ -222,7 +230,7 @@ class Search:
 
     def _cheats(self, candidate: Candidate) -> bool:
         """Only a new literal or handler can cheat, and the check costs as much as many trials."""
-        code, edits = self._study.code, candidate.edits
+        code, edits = self._localization.code, candidate.edits
         old = " ".join(code.module(e.path).source.text[e.start : e.end] for e in edits)
         if all(word in old for edit in edits for word in _LITERAL.findall(edit.new)):
             return False
@@ -230,10 +238,14 @@ class Search:
 
     def _pair(self, half: Candidate) -> None:
         """An edit that helps may be one of two: join it to others that help or are nearby."""
-        function = self._scenes[half.place].statement.function
-        nearby = [scene for scene in self._scenes.values() if scene.statement.function is function]
-        nearby.sort(key=lambda scene: abs(scene.place.line - half.place.line))
-        usual = (each for scene in nearby[:6] for each in candidates(scene) if each.weight >= 0.55)
+        function = self._contexts[half.place].statement.function
+        nearby = [
+            context for context in self._contexts.values() if context.statement.function is function
+        ]
+        nearby.sort(key=lambda context: abs(context.place.line - half.place.line))
+        usual = (
+            each for context in nearby[:6] for each in candidates(context) if each.weight >= 0.55
+        )
         for other in (*self._halves, *usual):
             if both := combined(half, other):
                 self._propose(both)
@@ -251,27 +263,27 @@ class Search:
             self.findings.append(intervention)
         # The same crash may come again at a later evaluation, where the guard would hold too.
         goes_on = outcome.answers[-1].crashed and outcome.count > intervention.evaluations
-        if gain or (goes_on and chosen is not None and place in self._study.crashed_at):
+        if gain or (goes_on and chosen is not None and place in self._localization.crashed_at):
             acted = chosen or tuple(range(min(outcome.count, 10_000)))
             self._watch(intervention, acted, intervention.weight * max(gain, 0.4))
 
     def _watch(self, intervention: Intervention, acted: tuple[int, ...], weight: float) -> None:
         """Run an experiment again, to see which conditions hold where it acts and nowhere else."""
-        possible = guard_synthesis.possible_guards(self._scenes[intervention.place])
+        possible = guard_synthesis.possible_guards(self._contexts[intervention.place])
         trial = replace(
             self._trial([intervention.switched], acted),
             requests=(*self._everything, *self._working),
             conditions=[runnable(Edit("", 0, 0, guard.when)).new for guard in possible],
             seconds=2 + 10 * self._seconds,
         )
-        self._agenda.add(
+        self._queue.add(
             intervention.place, weight, trial, partial(self._guard, intervention, possible)
         )
 
     def _guard(
         self, intervention: Intervention, possible: list[guard_synthesis.Guard], outcome: Outcome
     ) -> None:
-        share = 0.8 if intervention.place in self._study.crashed_at else 0.55
+        share = 0.8 if intervention.place in self._localization.crashed_at else 0.55
         for guard in guard_synthesis.fitting(possible, outcome.rows):
             edit = intervention.guarded(guard.when, guard.unless)
             weight, name = (
@@ -283,11 +295,11 @@ class Search:
             )
 
 
-def _promises(study: Localization) -> dict[Place, float]:
+def _promises(localization: Localization) -> dict[Place, float]:
     """By rank. What ran only at import is ranked apart too: no contrast can speak against it."""
-    places = [suspect.place for suspect in study.suspects()]
+    places = [suspect.place for suspect in localization.suspects()]
     promises = {place: _promise_of(rank) for rank, place in enumerate(places)}
-    ran = study.observed.statements
+    ran = localization.observed.statements
     for rank, place in enumerate(p for p in places if p in ran and not ran[p].hits):
         promises[place] = max(promises[place], 0.5 * _promise_of(rank))
     return promises

@@ -178,7 +178,7 @@ def _statements(text: str) -> dict[tuple[str, str], ast.stmt]:
         with warnings.catch_warnings(action="ignore"):
             return dict(members(ast.parse(text).body, ""))
     except (SyntaxError, ValueError, RecursionError):
-        return {}  # The replay rung says so, in the words of the service's own Python.
+        return {}  # The replay check says so, in the words of the service's own Python.
 
 
 @lru_cache(maxsize=16)

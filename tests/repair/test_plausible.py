@@ -69,8 +69,8 @@ def test_an_edit_about_none_is_weighed_by_the_values_seen(
     def weight(call):
         source = f"def f(x):\n    if {test}:\n        return 1\n    return 2\n"
         study = study_of(tmp_path, source, call, expected=1)
-        scene = TemplateContext(study, study.code.statement(place_of(study, "if ")))
-        return max(each.weight for each in candidates(scene) if each.template == template)
+        context = TemplateContext(study, study.code.statement(place_of(study, "if ")))
+        return max(each.weight for each in candidates(context) if each.template == template)
 
     assert weight(likely) > 0.5 > weight(unlikely)
 

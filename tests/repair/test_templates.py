@@ -299,7 +299,7 @@ def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, ex
     scenes = (
         TemplateContext(study, study.code.statement(place)) for place in study.observed.statements
     )
-    own = [each for scene in scenes for each in candidates(scene) if each.template == template]
+    own = [each for context in scenes for each in candidates(context) if each.template == template]
     texts = [tidy_patch(each, study.code).changes[0].after.decode() for each in own]
     assert [text for text in texts if reads in text and right.met_by(answer(text, calls))], texts
     for text in texts:
@@ -318,18 +318,18 @@ def test_no_template_or_experiment_trips_over_odd_code(tmp_path, caplog, source)
     study = study_of(tmp_path, source, "main(2)", expected="something else")
     made = 0
     for suspect in study.suspects():
-        scene = TemplateContext(study, study.code.statement(suspect.place))
-        made += len([*candidates(scene), *possible_guards(scene)])
-        for intervention in Bench(study.observed, scene.statement).every(scene.crashed):
-            ast.parse(scene.module.source.edited_text([intervention.switched]))
+        context = TemplateContext(study, study.code.statement(suspect.place))
+        made += len([*candidates(context), *possible_guards(context)])
+        for intervention in Bench(study.observed, context.statement).every(context.crashed):
+            ast.parse(context.module.source.edited_text([intervention.switched]))
     assert made
     assert not caplog.records
 
 
 def test_the_operand_that_raised_is_the_first_to_be_guarded(tmp_path):
     study = study_of(tmp_path, "def f(i, rows):\n    return i < 9 and rows[-1]\n", "f(0, [])")
-    scene = TemplateContext(study, study.code.statement(study.suspects()[0].place))
-    weights = {guard.when: guard.weight for guard in possible_guards(scene)}
+    context = TemplateContext(study, study.code.statement(study.suspects()[0].place))
+    weights = {guard.when: guard.weight for guard in possible_guards(context)}
     assert weights["not rows"] > weights["not i"]
 
 
@@ -349,8 +349,8 @@ def test_no_handler_answers_with_an_object_that_the_statement_merely_used(tmp_pa
             return allowed
     """
     study = study_of(tmp_path, source, "f(Visit(), 'a')")
-    scene = TemplateContext(study, study.code.statement(place_of(study, "int(")))
-    handlers = (each for each in candidates(scene) if each.template == "unhandled_error")
+    context = TemplateContext(study, study.code.statement(place_of(study, "int(")))
+    handlers = (each for each in candidates(context) if each.template == "unhandled_error")
     answers = {each.edits[0].new.split()[-1] for each in handlers}
     assert "text" in answers
     assert "visit" not in answers
@@ -369,8 +369,8 @@ def test_no_return_is_indented_into_the_loop_before_it(tmp_path):
     study = study_of(tmp_path, source, "f([1, 2])")
 
     def is_indented(text):
-        scene = TemplateContext(study, study.code.statement(place_of(study, text)))
-        moves = (each.edits for each in candidates(scene) if each.template == "indentation")
+        context = TemplateContext(study, study.code.statement(place_of(study, text)))
+        moves = (each.edits for each in candidates(context) if each.template == "indentation")
         return any(edits[0].new.strip() == text for edits in moves)
 
     assert is_indented("total += 1")

@@ -61,26 +61,26 @@ def all_templates() -> list[
     return _TEMPLATES
 
 
-def candidates(scene: TemplateContext) -> Iterator[Candidate]:
+def candidates(context: TemplateContext) -> Iterator[Candidate]:
     """Every template's changes to one statement."""
     for kinds, function in all_templates():
         why = (function.__doc__ or "").partition("\n")[0]
-        for node in (scene.statement.node, *scene.nodes):
-            for weight, new in _changes(function, node, scene) if isinstance(node, kinds) else ():
+        for node in (context.statement.node, *context.nodes):
+            for weight, new in _changes(function, node, context) if isinstance(node, kinds) else ():
                 if isinstance(new, str | cst.CSTNode):
                     assert isinstance(node, cst.CSTNode)
-                    new = scene.replace(node, new)
+                    new = context.replace(node, new)
                 edits = tuple(new) if isinstance(new, list) else (new,)
-                yield Candidate(scene.place, edits, weight, function.__name__, why)
+                yield Candidate(context.place, edits, weight, function.__name__, why)
 
 
 def _changes(
-    function: Callable[..., Iterator[Change]], node: object, scene: TemplateContext
+    function: Callable[..., Iterator[Change]], node: object, context: TemplateContext
 ) -> list[Change]:
     """One template that trips over odd code must not end the search."""
     try:
-        return list(function(node, scene))
+        return list(function(node, context))
     except (LookupError, AttributeError, TypeError, ValueError, RecursionError) as error:
         warning = "The template %s failed at %s: %r"
-        logging.getLogger(__name__).warning(warning, function.__name__, scene.place, error)
+        logging.getLogger(__name__).warning(warning, function.__name__, context.place, error)
         return []

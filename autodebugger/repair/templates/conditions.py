@@ -27,14 +27,14 @@ _NONE = m.Name("None")
 
 
 @template(cst.ComparisonTarget)
-def comparison(node: cst.ComparisonTarget, scene: TemplateContext) -> Iterator[Change]:
+def comparison(node: cst.ComparisonTarget, context: TemplateContext) -> Iterator[Change]:
     """The comparison is the wrong one."""
-    ordered = scene.types(node.comparator) - {"str", "bool", "NoneType"}
-    for relation, weight in _RELATIONS[" ".join(scene.text(node.operator).split())].items():
-        if relation[0] in "<>" and not ordered and scene.text(node.operator)[0] not in "<>":
+    ordered = context.types(node.comparator) - {"str", "bool", "NoneType"}
+    for relation, weight in _RELATIONS[" ".join(context.text(node.operator).split())].items():
+        if relation[0] in "<>" and not ordered and context.text(node.operator)[0] not in "<>":
             weight = 0.2  # Texts that were told apart are seldom meant to be put in order.
         if _suits(relation, node.comparator):
-            yield weight, scene.replace(node.operator, relation)
+            yield weight, context.replace(node.operator, relation)
 
 
 def _suits(relation: str, operand: cst.BaseExpression) -> bool:
@@ -46,132 +46,138 @@ def _suits(relation: str, operand: cst.BaseExpression) -> bool:
 
 
 @template(cst.BooleanOperation)
-def connective(node: cst.BooleanOperation, scene: TemplateContext) -> Iterator[Change]:
+def connective(node: cst.BooleanOperation, context: TemplateContext) -> Iterator[Change]:
     """The clauses are joined wrongly, or one is too many."""
     other = "or" if isinstance(node.operator, cst.And) else "and"
-    yield 0.6, scene.replace(node.operator, other)
-    yield 0.5, scene.text(node.left)
-    yield 0.5, scene.text(node.right)
-    word = scene.text(node.operator)
-    yield 0.45, f"{scene.operand(node.right)} {word} {scene.operand(node.left)}"
+    yield 0.6, context.replace(node.operator, other)
+    yield 0.5, context.text(node.left)
+    yield 0.5, context.text(node.right)
+    word = context.text(node.operator)
+    yield 0.45, f"{context.operand(node.right)} {word} {context.operand(node.left)}"
     if isinstance(node.left, cst.BooleanOperation) and not node.left.lpar and word == "or":
-        first, second = scene.text(node.left.left), scene.text(node.left.right)
+        first, second = context.text(node.left.left), context.text(node.left.right)
         yield (
             0.6,
-            f"{first} {scene.text(node.left.operator)} ({second} or {scene.text(node.right)})",
+            f"{first} {context.text(node.left.operator)} ({second} or {context.text(node.right)})",
         )
     if isinstance(node.right, cst.BooleanOperation) and not node.right.lpar and word == "or":
-        first, second = scene.text(node.right.left), scene.text(node.right.right)
-        yield 0.6, f"({scene.text(node.left)} or {first}) and {second}"
+        first, second = context.text(node.right.left), context.text(node.right.right)
+        yield 0.6, f"({context.text(node.left)} or {first}) and {second}"
 
 
 @template(cst.BaseExpression)
-def negation(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
+def negation(node: cst.BaseExpression, context: TemplateContext) -> Iterator[Change]:
     """The condition is the wrong way round."""
     if isinstance(node, cst.UnaryOperation):
-        yield 0.4, scene.text(node.expression)
-    elif scene.is_test(node) and not isinstance(node, cst.Comparison):
-        negated = isinstance(scene.parent(node), cst.UnaryOperation)
-        yield from [] if negated else [(0.3, f"not {scene.operand(node)}")]
+        yield 0.4, context.text(node.expression)
+    elif context.is_test(node) and not isinstance(node, cst.Comparison):
+        negated = isinstance(context.parent(node), cst.UnaryOperation)
+        yield from [] if negated else [(0.3, f"not {context.operand(node)}")]
 
 
 @template(cst.Name, cst.Attribute, cst.Subscript, cst.Call)
-def truth_for_none(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
+def truth_for_none(node: cst.BaseExpression, context: TemplateContext) -> Iterator[Change]:
     """It treats zero or empty as if it were missing."""
-    parent, text = scene.parent(node), scene.text(node)
+    parent, text = context.parent(node), context.text(node)
     if isinstance(node, cst.Call) and m.matches(
         node, m.Call(m.Name("filter"), [m.Arg(_NONE), m.Arg()])
     ):
-        yield 1.0, scene.replace(node.args[0].value, "lambda item: item is not None")
-    if scene.types(node) <= {"bool"}:
+        yield 1.0, context.replace(node.args[0].value, "lambda item: item is not None")
+    if context.types(node) <= {"bool"}:
         return
     if isinstance(parent, cst.UnaryOperation) and isinstance(parent.operator, cst.Not):
-        yield _chance_of_none(node, scene), scene.replace(parent, f"{text} is None")
-    elif scene.is_test(node):
-        yield _chance_of_none(node, scene), f"{text} is not None"
+        yield _chance_of_none(node, context), context.replace(parent, f"{text} is None")
+    elif context.is_test(node):
+        yield _chance_of_none(node, context), f"{text} is not None"
     elif m.matches(parent or node, m.BooleanOperation(operator=m.Or())):
         assert isinstance(parent, cst.BooleanOperation)
         if parent.left is node:
-            new = f"{text} if {text} is not None else {scene.operand(parent.right)}"
-            yield 0.95 * _chance_of_none(node, scene), scene.replace(parent, new)
+            new = f"{text} if {text} is not None else {context.operand(parent.right)}"
+            yield 0.95 * _chance_of_none(node, context), context.replace(parent, new)
 
 
-def _chance_of_none(node: cst.BaseExpression, scene: TemplateContext) -> float:
+def _chance_of_none(node: cst.BaseExpression, context: TemplateContext) -> float:
     """Of a variable that never is, `is None` only switches the test off."""
-    if not isinstance(node, cst.Name) or scene.types(node) & (NUMBERS | {"NoneType"}):
+    if not isinstance(node, cst.Name) or context.types(node) & (NUMBERS | {"NoneType"}):
         return 1.0
     hint = rf"\b{node.value}\b.*(None|Optional|\.get\w*\()"
-    return 1.0 if re.search(hint, scene.module.source.text) else 0.45
+    return 1.0 if re.search(hint, context.module.source.text) else 0.45
 
 
 @template(cst.Comparison)
-def none_for_truth(node: cst.Comparison, scene: TemplateContext) -> Iterator[Change]:
+def none_for_truth(node: cst.Comparison, context: TemplateContext) -> Iterator[Change]:
     """It checks for None, and lets an empty value through."""
     target = node.comparisons[0]
     if m.matches(target.comparator, _NONE):
         negated = isinstance(target.operator, cst.Is | cst.Equal)
-        three_valued = "bool" in scene.types(node.left)  # There, None is told apart on purpose.
-        yield 0.45 if three_valued else 0.85, "not " * negated + scene.operand(node.left)
+        three_valued = "bool" in context.types(node.left)  # There, None is told apart on purpose.
+        yield (
+            0.45 if three_valued else 0.85,
+            ("not " if negated else "") + context.operand(node.left),
+        )
 
 
 @template(cst.Comparison)
-def members(node: cst.Comparison, scene: TemplateContext) -> Iterator[Change]:
+def members(node: cst.Comparison, context: TemplateContext) -> Iterator[Change]:
     """The set of values that it accepts is wrong."""
     target = node.comparisons[0]
     if isinstance(target.comparator, cst.SimpleString | cst.Name | cst.Attribute):
         if isinstance(target.operator, cst.Equal | cst.NotEqual):
             relation = "in" if isinstance(target.operator, cst.Equal) else "not in"
-            for other in _alternatives(node.left, scene):
-                both = f"({scene.text(target.comparator)}, {other})"
-                yield 0.35, f"{scene.operand(node.left)} {relation} {both}"
-        if isinstance(target.operator, cst.Equal) and scene.types(node.left) == {"str"}:
-            yield 0.35, f"{scene.operand(node.left)}.startswith({scene.text(target.comparator)})"
+            for other in _alternatives(node.left, context):
+                both = f"({context.text(target.comparator)}, {other})"
+                yield 0.35, f"{context.operand(node.left)} {relation} {both}"
+        if isinstance(target.operator, cst.Equal) and context.types(node.left) == {"str"}:
+            yield (
+                0.35,
+                f"{context.operand(node.left)}.startswith({context.text(target.comparator)})",
+            )
     if isinstance(target.comparator, cst.Tuple | cst.List | cst.Set) and target.comparator.elements:
         last = target.comparator.elements[-1].value
-        for other in _alternatives(node.left, scene):
-            end = scene.span(last)[1]
-            yield 0.45, Edit(scene.place.file, end, end, f", {other}")
+        for other in _alternatives(node.left, context):
+            end = context.span(last)[1]
+            yield 0.45, Edit(context.place.file, end, end, f", {other}")
 
 
-def _alternatives(subject: cst.BaseExpression, scene: TemplateContext) -> list[str]:
+def _alternatives(subject: cst.BaseExpression, context: TemplateContext) -> list[str]:
     """Values that the subject had, and that this file has a spelling for."""
-    source = scene.module.source.text
-    texts = [value.text for value in scene.values(subject) if value.type in ("str", "NoneType")]
+    source = context.module.source.text
+    texts = [value.text for value in context.values(subject) if value.type in ("str", "NoneType")]
     spellings = (quoted for text in texts for quoted in (text, text.replace("'", '"')))
     return [text for text in dict.fromkeys(spellings) if text in source or len(text) <= 4][:6]
 
 
 @template(cst.Call)
-def instance_check(node: cst.Call, scene: TemplateContext) -> Iterator[Change]:
+def instance_check(node: cst.Call, context: TemplateContext) -> Iterator[Change]:
     """The check of the type is too narrow or too wide."""
     if not m.matches(node, m.Call(m.Name("isinstance"), [m.Arg(), m.Arg()])):
         return
     subject, kinds = (argument.value for argument in node.args)
-    known = scene.text(kinds).rstrip(", \n")
-    seen = scene.types(subject) - {"NoneType"}
+    known = context.text(kinds).rstrip(", \n")
+    seen = context.types(subject) - {"NoneType"}
     for name in sorted(seen):
-        if hasattr(builtins, name) or name in scene.module.source.text:
-            yield 0.75, f"isinstance({scene.text(subject)}, ({known}, {name}))"
-            yield 0.55, f"{scene.text(node)} and not isinstance({scene.text(subject)}, {name})"
-    if "NoneType" in scene.types(subject):
-        yield 0.5, f"{scene.text(subject)} is None or {scene.text(node)}"
+        if hasattr(builtins, name) or name in context.module.source.text:
+            yield 0.75, f"isinstance({context.text(subject)}, ({known}, {name}))"
+            yield 0.55, f"{context.text(node)} and not isinstance({context.text(subject)}, {name})"
+    if "NoneType" in context.types(subject):
+        yield 0.5, f"{context.text(subject)} is None or {context.text(node)}"
 
 
 @template(cst.BinaryOperation, cst.Subscript, cst.Attribute, cst.Call)
-def unguarded_operand(node: cst.BaseExpression, scene: TemplateContext) -> Iterator[Change]:
+def unguarded_operand(node: cst.BaseExpression, context: TemplateContext) -> Iterator[Change]:
     """It does not allow for an operand that is None, empty or zero."""
-    if not scene.crashed or scene.is_callee(node):
+    if not context.crashed or context.is_callee(node):
         return
-    for operand, fallbacks in _weak_operands(node, scene):
+    for operand, fallbacks in _weak_operands(node, context):
         for fallback, weight in fallbacks.items():
-            yield weight, f"{scene.operand(node)} if {scene.operand(operand)} else {fallback}"
+            yield weight, f"{context.operand(node)} if {context.operand(operand)} else {fallback}"
 
 
 def _weak_operands(
-    node: cst.BaseExpression, scene: TemplateContext
+    node: cst.BaseExpression, context: TemplateContext
 ) -> Iterator[tuple[cst.CSTNode, dict[str, float]]]:
     if isinstance(node, cst.BinaryOperation):
-        if any(v.type in NUMBERS and v.text in ("0", "0.0") for v in scene.values(node.right)):
+        if any(v.type in NUMBERS and v.text in ("0", "0.0") for v in context.values(node.right)):
             yield node.right, {"0": 0.7, "0.0": 0.5, "None": 0.5}
         return
     subjects = [argument.value for argument in getattr(node, "args", ())[:1]]
@@ -179,7 +185,10 @@ def _weak_operands(
     subjects += [inner.value] if isinstance(inner, cst.Attribute | cst.Subscript) else []
     for subject in subjects:
         kinds = {
-            v.type for v in scene.values(subject) if v.text in ("None", "''", "[]", "()", "{}")
+            v.type for v in context.values(subject) if v.text in ("None", "''", "[]", "()", "{}")
         }
         if kinds & (CONTAINERS | {"NoneType"}):
-            yield subject, {"None": 0.6, '""': 0.55, "0": 0.5, "[]": 0.45, scene.text(subject): 0.5}
+            yield (
+                subject,
+                {"None": 0.6, '""': 0.55, "0": 0.5, "[]": 0.45, context.text(subject): 0.5},
+            )

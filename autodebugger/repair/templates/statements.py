@@ -22,84 +22,84 @@ def indented(lines: str, indent: str) -> str:
     return textwrap.indent(textwrap.dedent(lines), indent)
 
 
-def removal(scene: TemplateContext) -> Edit:
-    return scene.replace_lines("" if scene.statement.block[1:] else f"{scene.indent}pass\n")
+def removal(context: TemplateContext) -> Edit:
+    return context.replace_lines("" if context.statement.block[1:] else f"{context.indent}pass\n")
 
 
-def _in_loop(scene: TemplateContext) -> bool:
-    above = (s for s in scene.statement.ancestors() if s.function is scene.statement.function)
+def _in_loop(context: TemplateContext) -> bool:
+    above = (s for s in context.statement.ancestors() if s.function is context.statement.function)
     return any(isinstance(statement.node, _LOOPS) for statement in above)
 
 
 @template(*_MOVABLE)
-def surplus_statement(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def surplus_statement(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """The statement should not be there."""
-    if scene.whole and scene.statement.block[1:] and not getattr(node, "orelse", None):
+    if context.whole and context.statement.block[1:] and not getattr(node, "orelse", None):
         size = (node.end_lineno or 0) - node.lineno
-        yield 0.45 / (1 + size / 6), removal(scene)
-    if scene.whole and isinstance(node, ast.If):
+        yield 0.45 / (1 + size / 6), removal(context)
+    if context.whole and isinstance(node, ast.If):
         first = node.orelse[0] if node.orelse else None
-        if first and scene.module.source.line(first.lineno).lstrip().startswith("elif"):
-            start = scene.module.span(node)[0]
-            yield 0.4, Edit(scene.place.file, start, scene.module.span(first)[0] + 2, "")
+        if first and context.module.source.line(first.lineno).lstrip().startswith("elif"):
+            start = context.module.span(node)[0]
+            yield 0.4, Edit(context.place.file, start, context.module.span(first)[0] + 2, "")
         elif node.body[0].lineno > node.lineno:
             for block in filter(None, (node.body, node.orelse)):
-                body = "".join(map(scene.lines, block))
-                yield 0.35, scene.replace_lines(indented(body, scene.indent))
+                body = "".join(map(context.lines, block))
+                yield 0.35, context.replace_lines(indented(body, context.indent))
 
 
 @template(*_MOVABLE)
-def indentation(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def indentation(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """The statement is indented into the wrong block."""
-    statement, parent = scene.statement, scene.statement.parent
-    if not scene.whole:
+    statement, parent = context.statement, context.statement.parent
+    if not context.whole:
         return
     if parent and isinstance(parent.node, (*_LOOPS, ast.If, ast.With)) and statement.block[1:]:
-        outer = scene.module.source.line(parent.node.lineno)[: parent.node.col_offset]
-        moved = indented(scene.lines(), outer)
+        outer = context.module.source.line(parent.node.lineno)[: parent.node.col_offset]
+        moved = indented(context.lines(), outer)
         if node is statement.block[-1]:
             exits_loop = isinstance(node, ast.Return) and isinstance(parent.node, _LOOPS)
             yield (
                 1.0 if exits_loop else 0.6,
-                [removal(scene), scene.insert(moved, after=parent.node)],
+                [removal(context), context.insert(moved, after=parent.node)],
             )
-        if isinstance(node, _ACTIONS) and not scene.module.text(parent.node).startswith("elif"):
-            yield 0.45, [removal(scene), scene.insert(moved, before=parent.node)]
-    inner = indented(scene.lines(), scene.indent + step_of(scene.indent))
+        if isinstance(node, _ACTIONS) and not context.module.text(parent.node).startswith("elif"):
+            yield 0.45, [removal(context), context.insert(moved, before=parent.node)]
+    inner = indented(context.lines(), context.indent + step_of(context.indent))
     # With a jump as its last statement, a loop would never go round.
     if isinstance(statement.previous, ast.If if isinstance(node, _JUMPS) else (*_LOOPS, ast.If)):
-        yield 0.55, scene.replace_lines(inner)
+        yield 0.55, context.replace_lines(inner)
     later = statement.block[statement.index + 1 : statement.index + 4]
     for loop in (n for n in later if isinstance(n, _LOOPS) and isinstance(node, ast.Assign)):
-        yield 0.6, [removal(scene), scene.insert(inner, before=loop.body[0])]
+        yield 0.6, [removal(context), context.insert(inner, before=loop.body[0])]
 
 
 @template(*_MOVABLE)
-def sequence(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def sequence(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """The statement comes too early or too late."""
-    block, index = scene.statement.block, scene.statement.index
-    for distance in (1, 2, 3) if scene.whole and not isinstance(node, _JUMPS) else ():
+    block, index = context.statement.block, context.statement.index
+    for distance in (1, 2, 3) if context.whole and not isinstance(node, _JUMPS) else ():
         weight = 0.5 / distance**0.5
         if index + distance < len(block) and not isinstance(block[index + distance], _JUMPS):
             yield (
                 weight,
-                [removal(scene), scene.insert(scene.lines(), after=block[index + distance])],
+                [removal(context), context.insert(context.lines(), after=block[index + distance])],
             )
         if distance > 1 and index >= distance:
             yield (
                 weight,
-                [removal(scene), scene.insert(scene.lines(), before=block[index - distance])],
+                [removal(context), context.insert(context.lines(), before=block[index - distance])],
             )
 
 
 @template(ast.If)
-def branch_order(node: ast.If, scene: TemplateContext) -> Iterator[Change]:
+def branch_order(node: ast.If, context: TemplateContext) -> Iterator[Change]:
     """The branches are tested in the wrong order, or should not exclude each other."""
-    module, file = scene.module, scene.place.file
+    module, file = context.module, context.place.file
     start = module.span(node)[0]
     if module.source.text.startswith("elif", start):
         yield 0.55, Edit(file, start, start + 2, "")
-    elif isinstance(scene.statement.previous, ast.If) and not scene.statement.previous.orelse:
+    elif isinstance(context.statement.previous, ast.If) and not context.statement.previous.orelse:
         yield 0.55, Edit(file, start, start, "el")
     other = node.orelse[0] if len(node.orelse) == 1 else None
     while isinstance(other, ast.If):
@@ -112,69 +112,81 @@ def branch_order(node: ast.If, scene: TemplateContext) -> Iterator[Change]:
 
 
 @template(ast.Break, ast.Continue, ast.Return, ast.Pass)
-def wrong_jump(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def wrong_jump(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """It leaves the loop in the wrong way."""
-    for jump in ("continue", "break") if _in_loop(scene) else ():
-        if jump != scene.module.text(node):
+    for jump in ("continue", "break") if _in_loop(context) else ():
+        if jump != context.module.text(node):
             weight = 0.5 if isinstance(node, ast.Return) else 0.9
-            yield weight, Edit(scene.place.file, *scene.module.span(node), jump)
+            yield weight, Edit(context.place.file, *context.module.span(node), jump)
 
 
 @template(*_ACTIONS)
-def missing_jump(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def missing_jump(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """It goes on where it should stop."""
-    parent = scene.statement.parent
+    parent = context.statement.parent
     if (
-        scene.whole
-        and node is scene.statement.block[-1]
+        context.whole
+        and node is context.statement.block[-1]
         and parent
         and isinstance(parent.node, ast.If | ast.Try)
     ):
-        for jump in ("break", "continue") if _in_loop(scene) else ():
-            yield 0.3, scene.insert(f"{scene.indent}{jump}\n", after=node)
+        for jump in ("break", "continue") if _in_loop(context) else ():
+            yield 0.3, context.insert(f"{context.indent}{jump}\n", after=node)
 
 
 @template(ast.Expr)
-def dropped_result(node: ast.Expr, scene: TemplateContext) -> Iterator[Change]:
+def dropped_result(node: ast.Expr, context: TemplateContext) -> Iterator[Change]:
     """Its result is thrown away."""
     call = node.value.value if isinstance(node.value, ast.Await) else node.value
-    results = [seen for seen in scene.study.observed.at[scene.place] if seen.site.kind != "line"]
+    results = [
+        seen for seen in context.localization.observed.at[context.place] if seen.site.kind != "line"
+    ]
     if isinstance(call, ast.Constant) or not results or results[-1].types == {"NoneType"}:
         return
-    start = scene.module.span(node)[0]
-    if scene.function:
+    start = context.module.span(node)[0]
+    if context.function:
         yield (
-            1.0 if node is scene.statement.block[-1] else 0.5,
-            Edit(scene.place.file, start, start, "return "),
+            1.0 if node is context.statement.block[-1] else 0.5,
+            Edit(context.place.file, start, start, "return "),
         )
         if any(kind.endswith(("Error", "Exception")) for kind in results[-1].types):
-            yield 1.0, Edit(scene.place.file, start, start, "raise ")
+            yield 1.0, Edit(context.place.file, start, start, "raise ")
     if isinstance(call, ast.Call):
         for subject in (getattr(call.func, "value", None), *call.args[:1]):
             if isinstance(subject, ast.Name | ast.Attribute):
-                yield 0.95, Edit(scene.place.file, start, start, f"{scene.module.text(subject)} = ")
+                yield (
+                    0.95,
+                    Edit(context.place.file, start, start, f"{context.module.text(subject)} = "),
+                )
 
 
 @template(ast.stmt)
-def missing_statement(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def missing_statement(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """It lacks a step that the code takes in a similar place."""
-    owner = next((s for s in scene.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None)
-    ends = node is scene.statement.block[-1]
-    if not scene.whole or not scene.function or not (ends or scene.statement.index == 0):
+    owner = next(
+        (s for s in context.statement.ancestors() if isinstance(s.node, ast.ClassDef)), None
+    )
+    ends = node is context.statement.block[-1]
+    if not context.whole or not context.function or not (ends or context.statement.index == 0):
         return
-    donors = (
+    ingredients = (
         {text: (0.3, n) for text, n in _steps(owner.node).items() if _only_uses_self(n)}
         if owner
         else {}
     )
-    donors |= {text: (0.35, n) for text, n in _steps(scene.function).items()}
-    present = {ast.unparse(other) for other in scene.statement.block if isinstance(other, _ACTIONS)}
-    usable = [donor for text, donor in donors.items() if text not in present]
-    usable.sort(key=lambda donor: abs(donor[1].lineno - node.lineno))
-    for weight, donor in usable[:14]:
-        line = f"{scene.indent}{scene.module.text(donor)}\n"
+    ingredients |= {text: (0.35, n) for text, n in _steps(context.function).items()}
+    present = {
+        ast.unparse(other) for other in context.statement.block if isinstance(other, _ACTIONS)
+    }
+    usable = [ingredient for text, ingredient in ingredients.items() if text not in present]
+    usable.sort(key=lambda ingredient: abs(ingredient[1].lineno - node.lineno))
+    for weight, ingredient in usable[:14]:
+        line = f"{context.indent}{context.module.text(ingredient)}\n"
         after = ends and not isinstance(node, _JUMPS)
-        yield weight, scene.insert(line, after=node) if after else scene.insert(line, before=node)
+        yield (
+            weight,
+            context.insert(line, after=node) if after else context.insert(line, before=node),
+        )
 
 
 @lru_cache(64)
@@ -195,15 +207,15 @@ def _only_uses_self(node: ast.stmt) -> bool:
 
 
 @template(ast.stmt)
-def raw_parameter(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
+def raw_parameter(node: ast.stmt, context: TemplateContext) -> Iterator[Change]:
     """A parameter is used without being normalised or copied."""
-    function = scene.function
-    if not scene.whole or not function or scene.statement.block is not function.body:
+    function = context.function
+    if not context.whole or not function or context.statement.block is not function.body:
         return
-    earlier = function.body[: scene.statement.index]
+    earlier = function.body[: context.statement.index]
     used_before = {n.id for other in earlier for n in ast.walk(other) if isinstance(n, ast.Name)}
     used = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)} - used_before
-    for seen in scene.around:
+    for seen in context.around:
         name = seen.site.name
         if seen.site.kind == "param" and name in used and name not in ("self", "cls"):
             options = [(0.6 * weight, name + call) for weight, call in cleanings(list(seen.values))]
@@ -214,22 +226,22 @@ def raw_parameter(node: ast.stmt, scene: TemplateContext) -> Iterator[Change]:
             if seen.types & {"generator", "map", "filter", "zip"}:
                 options.append((0.85, f"list({name})"))
             for weight, value in options:
-                yield weight, scene.insert(f"{scene.indent}{name} = {value}\n", before=node)
+                yield weight, context.insert(f"{context.indent}{name} = {value}\n", before=node)
 
 
 @template(ast.Expr)
-def empty_result(node: ast.Expr, scene: TemplateContext) -> Iterator[Change]:
+def empty_result(node: ast.Expr, context: TemplateContext) -> Iterator[Change]:
     """It hands on a value even when that is empty."""
     call = node.value
     value = call.value if isinstance(call, ast.Yield) else None
     if isinstance(call, ast.Call) and getattr(call.func, "attr", "") in ("append", "add"):
         value = next(iter(call.args), None)
-    if value is None or not scene.whole or isinstance(value, ast.Constant):
+    if value is None or not context.whole or isinstance(value, ast.Constant):
         return
-    text, statement = scene.module.text(value), scene.module.text(node)
-    inner = scene.indent + step_of(scene.indent)
+    text, statement = context.module.text(value), context.module.text(node)
+    inner = context.indent + step_of(context.indent)
     if isinstance(value, ast.Name):
-        yield 0.6, scene.replace_lines(f"{scene.indent}if {text}:\n{inner}{statement}\n")
-    elif name := next((n for n in ("item", "value", "part") if n not in scene.terms), None):
-        guarded = f"{scene.indent}if {name}:\n{inner}{statement.replace(text, name, 1)}\n"
-        yield 0.7, scene.replace_lines(f"{scene.indent}{name} = {text}\n{guarded}")
+        yield 0.6, context.replace_lines(f"{context.indent}if {text}:\n{inner}{statement}\n")
+    elif name := next((n for n in ("item", "value", "part") if n not in context.terms), None):
+        guarded = f"{context.indent}if {name}:\n{inner}{statement.replace(text, name, 1)}\n"
+        yield 0.7, context.replace_lines(f"{context.indent}{name} = {text}\n{guarded}")

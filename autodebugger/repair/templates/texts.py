@@ -41,37 +41,37 @@ _MAX_TOKENS = 80
 
 
 @template(cst.SimpleString)
-def pattern(node: cst.SimpleString, scene: TemplateContext) -> Iterator[Change]:
+def pattern(node: cst.SimpleString, context: TemplateContext) -> Iterator[Change]:
     """The regular expression matches too much or too little."""
-    call = scene.parent(scene.parent(node) or node)
-    in_call = isinstance(call, cst.Call) and scene.text(call.func).startswith("re.")
+    call = context.parent(context.parent(node) or node)
+    in_call = isinstance(call, cst.Call) and context.text(call.func).startswith("re.")
     in_call = in_call and isinstance(call, cst.Call) and call.args[0].value is node
-    a_piece = _A_REPEATED_PIECE.search(node.raw_value) and "re." in scene.module.source.text
+    a_piece = _A_REPEATED_PIECE.search(node.raw_value) and "re." in context.module.source.text
     if not (in_call or a_piece or _LOOKS_LIKE_A_PATTERN.search(node.raw_value)):
         return
     if "r" not in node.prefix and "\\" in node.raw_value:
         return
     prefix = node.prefix if "r" in node.prefix else f"r{node.prefix}".replace("u", "")
-    for weight, new in _patterns(node.raw_value, _input_marks(scene, node.quote[0])):
+    for weight, new in _patterns(node.raw_value, _input_marks(context, node.quote[0])):
         kept = prefix if "\\" in new else node.prefix
         yield weight, f"{kept}{node.quote}{new}{node.quote}"
 
 
 @template(cst.SimpleString)
-def missing_alternative(node: cst.SimpleString, scene: TemplateContext) -> Iterator[Change]:
+def missing_alternative(node: cst.SimpleString, context: TemplateContext) -> Iterator[Change]:
     """A list of words in a regular expression lacks one."""
     choices = [*_CHOICE.finditer(node.value)]
-    for choice in choices if choices and "re." in scene.module.source.text else ():
-        end, tail = scene.span(node)[0] + choice.end("words"), choice["tail"]
+    for choice in choices if choices and "re." in context.module.source.text else ():
+        end, tail = context.span(node)[0] + choice.end("words"), choice["tail"]
         known = choice["words"].split("|")
-        words = (word.removesuffix(tail) for word in _input_words(scene) if word.endswith(tail))
+        words = (word.removesuffix(tail) for word in _input_words(context) if word.endswith(tail))
         for word in islice((word for word in words if word and word not in known), 4):
-            yield 0.75 if tail else 0.4, Edit(scene.place.file, end, end, f"|{word}")
+            yield 0.75 if tail else 0.4, Edit(context.place.file, end, end, f"|{word}")
 
 
-def _input_words(scene: TemplateContext) -> list[str]:
+def _input_words(context: TemplateContext) -> list[str]:
     """Those in the wrong part of the answer that the request's code also had by themselves."""
-    symptom, values = scene.study.symptom, scene.study.flow.recording.values
+    symptom, values = context.localization.symptom, context.localization.flow.recording.values
     differing = " ".join(f"{each.got} {each.wanted}" for each in symptom.differences)
     texts = (v.plain for v in values if isinstance(v.plain, str) and v.plain.isidentifier())
     return sorted({text for text in texts if len(text) > 1 and text in differing}, key=_longest)
@@ -135,13 +135,14 @@ def _sets(old: str, marks: list[str]) -> Iterator[tuple[str, float]]:
             yield f"{head}{rest}]", 0.35
 
 
-def _input_marks(scene: TemplateContext, quote: str) -> list[str]:
+def _input_marks(context: TemplateContext, quote: str) -> list[str]:
     """The punctuation in the texts that the request handled."""
-    values = scene.study.flow.recording.values
+    values = context.localization.flow.recording.values
     wrong = [
-        values[number] for number in sorted(scene.study.symptom.wrong | scene.study.symptom.lost)
+        values[number]
+        for number in sorted(context.localization.symptom.wrong | context.localization.symptom.lost)
     ]
-    seen = [value for each in scene.around for value in each.values]
+    seen = [value for each in context.around for value in each.values]
     text = "".join(v.plain[:200] for v in (*seen[:60], *wrong[:40]) if isinstance(v.plain, str))
     marks = (c for c in text + "-_." if c.isascii() and not c.isalnum() and c != quote)
     return [repr(mark)[1:-1] if mark.isspace() else mark for mark in dict.fromkeys(marks)][:12]
@@ -149,18 +150,18 @@ def _input_marks(scene: TemplateContext, quote: str) -> list[str]:
 
 @template(cst.SimpleString, cst.FormattedStringText)
 def spelling(
-    node: cst.SimpleString | cst.FormattedStringText, scene: TemplateContext
+    node: cst.SimpleString | cst.FormattedStringText, context: TemplateContext
 ) -> Iterator[Change]:
     """The text is wrong."""
-    text = scene.text(node)
-    start = scene.span(node)[0]
+    text = context.text(node)
+    start = context.span(node)[0]
     opening = len(node.prefix + node.quote) if isinstance(node, cst.SimpleString) else 0
     body = node.raw_value if isinstance(node, cst.SimpleString) else text
 
     def spelled(new: str) -> Edit:
-        return Edit(scene.place.file, start + opening, start + opening + len(body), new)
+        return Edit(context.place.file, start + opening, start + opening + len(body), new)
 
-    for difference in scene.study.symptom.differences[:3]:
+    for difference in context.localization.symptom.differences[:3]:
         for got, wanted in difference.fragments()[:3]:
             if (
                 len(wanted) > 12
@@ -190,42 +191,42 @@ def spelling(
         for found in re.finditer(re.escape(old), body):
             yield 0.7, spelled(body[: found.start()] + new + body[found.end() :])
     if isinstance(node, cst.SimpleString) and len(body) <= 24:
-        for literal in scene.literals[:10]:
+        for literal in context.literals[:10]:
             if isinstance(literal.value, str) and literal.value != node.evaluated_value:
-                yield 0.25, scene.module.text(literal)
+                yield 0.25, context.module.text(literal)
 
 
 @template(cst.Tuple, cst.List, cst.Set, cst.Call)
 def missing_entry(
-    node: cst.Tuple | cst.List | cst.Set | cst.Call, scene: TemplateContext
+    node: cst.Tuple | cst.List | cst.Set | cst.Call, context: TemplateContext
 ) -> Iterator[Change]:
     """A list of names lacks an entry."""
     entries = [part.value for part in (node.args if isinstance(node, cst.Call) else node.elements)]
     if len(entries) < 3 or not all(isinstance(entry, cst.SimpleString) for entry in entries):
         return
-    flow, known = scene.study.flow, scene.text(node)
+    flow, known = context.localization.flow, context.text(node)
     numbers = dict.fromkeys(flow.value[event] for event in reversed(flow.recording.request))
     values = (flow.recording.values[number] for number in numbers if number >= 0)
     words = (v.text for v in values if v.type == "str" and re.fullmatch(r"'[\w./-]{1,24}'", v.text))
-    start, end = scene.span(entries[-1])
-    own_line = scene.module.source.text[:start].rpartition("\n")[2]
+    start, end = context.span(entries[-1])
+    own_line = context.module.source.text[:start].rpartition("\n")[2]
     joint = f",\n{own_line}" if own_line.isspace() else ", "
     for word in islice((word for word in words if word[1:-1] not in known), 40):
-        yield 0.45, Edit(scene.place.file, end, end, joint + word)
+        yield 0.45, Edit(context.place.file, end, end, joint + word)
 
 
 @template(cst.ConcatenatedString)
-def missing_comma(node: cst.ConcatenatedString, scene: TemplateContext) -> Iterator[Change]:
+def missing_comma(node: cst.ConcatenatedString, context: TemplateContext) -> Iterator[Change]:
     """A comma is missing, so two entries have become one."""
-    if isinstance(scene.parent(node), cst.Element):
-        end = scene.span(node.left)[1]
-        yield 1.0, Edit(scene.place.file, end, end, ",")
+    if isinstance(context.parent(node), cst.Element):
+        end = context.span(node.left)[1]
+        yield 1.0, Edit(context.place.file, end, end, ",")
 
 
 @template(ast.Assign, ast.AnnAssign)
-def lone_string(node: ast.Assign | ast.AnnAssign, scene: TemplateContext) -> Iterator[Change]:
+def lone_string(node: ast.Assign | ast.AnnAssign, context: TemplateContext) -> Iterator[Change]:
     """A tuple of one lacks its comma, so it is a plain string."""
     if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
-        end = scene.module.span(node.value)[1]
-        if scene.module.source.text[end : end + 1] == ")":
-            yield 1.0, Edit(scene.place.file, end, end, ",")
+        end = context.module.span(node.value)[1]
+        if context.module.source.text[end : end + 1] == ")":
+            yield 1.0, Edit(context.place.file, end, end, ",")

@@ -50,8 +50,8 @@ class Startup:
 
 
 def startup_of(start: Start, redactor: Redactor, credentials: Credentials) -> Startup:
-    blueprint = start.blueprint
-    command = blueprint.origin.command
+    snapshot = start.blueprint
+    command = snapshot.origin.command
     inside = command.cwd.startswith(REPO)
     startup = Startup([], command.cwd.removeprefix(REPO).strip("/") if inside else "")
     arguments = _as_portable_program(command.arguments, command.python)
@@ -64,11 +64,11 @@ def startup_of(start: Start, redactor: Redactor, credentials: Credentials) -> St
                 variable += "_2"
             word = f"{option}{equals}${{{variable}}}"
         startup.arguments.append(_data_in_copy(credentials.hide_text(word)))
-    lent = dict(blueprint.origin.loan.env)
-    for name, value in sorted(_service_variables(blueprint).items()):
+    allowed = dict(snapshot.origin.loan.env)
+    for name, value in sorted(_service_variables(snapshot).items()):
         secret = redactor.is_secret(name) or redactor.text(value) != value
         names_a_host = _OTHER_SERVICE.search(name) and PORT not in value
-        elsewhere = _is_url(value) or _is_local_path(value) or names_a_host or name in lent
+        elsewhere = _is_url(value) or _is_local_path(value) or names_a_host or name in allowed
         # The test fills in placeholders, so a value that has one of its own is not written down.
         if value and (secret or name in command.literal or (elsewhere and REPO not in value)):
             startup.required[name] = value
@@ -94,40 +94,40 @@ def _as_portable_program(arguments: tuple[str, ...], python: str) -> list[str]:
     return list(arguments)
 
 
-def _service_variables(blueprint: TreeSnapshot) -> dict[str, str]:
+def _service_variables(snapshot: TreeSnapshot) -> dict[str, str]:
     """The part of the service's environment that configures it; the rest came from a shell."""
-    command = blueprint.origin.command
-    quoted, fields = _names_in_source(blueprint)
-    lent = dict(blueprint.origin.loan.env)
+    command = snapshot.origin.command
+    quoted, fields = _names_in_source(snapshot)
+    allowed = dict(snapshot.origin.loan.env)
 
     def configures(name: str, value: str) -> bool:
         if _OF_THE_MACHINE.fullmatch(name) or not re.fullmatch(r"[A-Za-z_]\w*", name):
             return False
         words = name.lower().split("_")
         endings = {"_".join(words[n:]) for n in range(len(words))}
-        named = name in quoted or name in lent or bool(_READ_BY_SERVERS.fullmatch(name))
-        set_for_it = os.environ.get(name) != blueprint.service.env.get(name)
+        named = name in quoted or name in allowed or bool(_READ_BY_SERVERS.fullmatch(name))
+        set_for_it = os.environ.get(name) != snapshot.service.env.get(name)
         aimed = PORT in value or REPO in value or name.endswith(("DATABASE_URL", "DATABASE_URI"))
         return named or name.lower() in fields or (set_for_it and (aimed or bool(endings & fields)))
 
     chosen = {name: value for name, value in command.env.items() if configures(name, value)}
     # The test copies `.env` too, where a path into the repo would lead back to the real data.
     with suppress(InputError):
-        file = Path(command.cwd.replace(REPO, str(blueprint.tree)), ".env")
+        file = Path(command.cwd.replace(REPO, str(snapshot.tree)), ".env")
         text = StringIO(read_text(file, ".env file"))
         for name, value in dotenv_values(stream=text, interpolate=False).items():
-            if value and (aimed := blueprint.paths.portable(value)) != value:
+            if value and (aimed := snapshot.paths.portable(value)) != value:
                 chosen.setdefault(name, command.env.get(name, aimed))
     return chosen
 
 
-def _names_in_source(blueprint: TreeSnapshot) -> tuple[set[str], set[str]]:
+def _names_in_source(snapshot: TreeSnapshot) -> tuple[set[str], set[str]]:
     """The quoted words of files that read the environment, and the fields of settings classes."""
     quoted: set[str] = set()
     fields: set[str] = set()
-    for name in blueprint.contents.code:
-        if name.endswith(".py") and (blueprint.tree / name).is_file():
-            text = (blueprint.tree / name).read_bytes().decode(errors="replace")
+    for name in snapshot.contents.code:
+        if name.endswith(".py") and (snapshot.tree / name).is_file():
+            text = (snapshot.tree / name).read_bytes().decode(errors="replace")
             if re.search(r"environ|getenv|decouple|Config\(|BaseSettings", text):
                 quoted.update(re.findall(r"""["'](\w+)["']""", text))
             if "BaseSettings" in text:

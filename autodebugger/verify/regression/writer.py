@@ -58,11 +58,11 @@ def write_test(
     baseline: Baseline, scenario: Scenario, redactor: Redactor, with_data: bool, values: Values
 ) -> RegressionTest:
     """Write a test that starts from the service's data files, or else from none."""
-    blueprint, credentials = baseline.blueprint, Credentials(redactor)
-    contents, live = blueprint.contents, urlsplit(blueprint.service.base_url)
+    snapshot, credentials = baseline.blueprint, Credentials(redactor)
+    contents, live = snapshot.contents, urlsplit(snapshot.service.base_url)
     store_scenario(scenario, credentials)  # So that each variable has the name that `resume` reads.
     startup = startup_of(baseline.start, redactor, credentials)
-    repo, wrong, right = blueprint.service.repo, baseline.repro, scenario.expect
+    repo, wrong, right = snapshot.service.repo, baseline.repro, scenario.expect
     only_types_differ = wrong.content() == right.data and right.status in (None, wrong.status)
     scenario = with_placeholders(scenario, credentials)
     title = f"{scenario.repro.method} {route_of(repo, scenario.repro.path)}"
@@ -83,7 +83,7 @@ def write_test(
         *(PurePosixPath(name).name for name in contents.linked),
         *([] if with_data else _data_patterns(contents.data)),
     ]
-    path = _free_path(blueprint, startup.folder, _slug(title))
+    path = _free_path(snapshot, startup.folder, _slug(title))
     said = "\n".join([*sends, *assertions])
     sends_json = any(re.search(r"body=[{\[]", send) for send in sends)
     text = _filled(
@@ -116,9 +116,9 @@ def write_test(
             "linked": contents.linked,
             "required": sorted(required),
             "data": data,
-            "live_port": blueprint.service.port,
+            "live_port": snapshot.service.port,
             "host": live.netloc,
-            "timeout": math.ceil(blueprint.settings.request_timeout),
+            "timeout": math.ceil(snapshot.settings.request_timeout),
             "cwd": Verbatim(f"copy / {spell(startup.folder)}" if startup.folder else "copy"),
         },
     )
@@ -209,16 +209,16 @@ def _slug(title: str) -> str:
     return "_".join(words)[:40].rstrip("_")
 
 
-def _free_path(blueprint: TreeSnapshot, folder: str, slug: str) -> str:
+def _free_path(snapshot: TreeSnapshot, folder: str, slug: str) -> str:
     """A new file among the tests that are nearest to the service."""
     here = PurePosixPath(folder)
     places = [place / name for place in (here, *here.parents) for name in ("tests", "test")]
-    held = {parent for name in blueprint.contents.code for parent in PurePosixPath(name).parents}
+    held = {parent for name in snapshot.contents.code for parent in PurePosixPath(name).parents}
     tests = next((place for place in places if place in held), places[0])
-    if (blueprint.tree / f"{tests}.py").exists():
+    if (snapshot.tree / f"{tests}.py").exists():
         tests = here  # A folder of that name could hide the module.
-    paths = (tests / f"test_regression_{slug}{f'_{n}' * (n > 1)}.py" for n in count(1))
-    return str(next(path for path in paths if not (blueprint.tree / path).exists()))
+    paths = (tests / f"test_regression_{slug}{f'_{n}' if n > 1 else ''}.py" for n in count(1))
+    return str(next(path for path in paths if not (snapshot.tree / path).exists()))
 
 
 def _data_patterns(data: list[str]) -> set[str]:
