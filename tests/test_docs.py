@@ -22,7 +22,7 @@ from autodebugger.repair.tidy import tidy_patch
 from autodebugger.settings import Settings
 from autodebugger.tools import registry
 from autodebugger.tools.dispatch import call
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import serve
 from tests.support.studies import study_of
 
@@ -159,8 +159,8 @@ def example(monkeypatch):
 
 
 def test_the_example_tool_answers(example, tmp_path):
-    with make_run(make_repo(tmp_path, {"shop/app.py": "x = 1\n"})) as run:
-        answer = call(run, example("sizes").file_size, file="app.py")
+    with make_session(make_repo(tmp_path, {"shop/app.py": "x = 1\n"})) as session:
+        answer = call(session, example("sizes").file_size, file="app.py")
     assert answer.output == {"file": "shop/app.py", "bytes": 6}
 
 

@@ -19,6 +19,7 @@ from autodebugger.agents.replies import NAME, Reply, Tokens
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Asked, Brief, Message, ModelCall, Progress
 from autodebugger.journal.log import facts
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, UnreachableError
 from autodebugger.tools.outsiders import models_of
@@ -69,18 +70,22 @@ class Assignment:
     """An agent at work on one task, the `Brief` event `task`, over any number of turns."""
 
     def __init__(
-        self, run: Run, agent: Agent, task: str, on_text: Callable[[str], None] = lambda _: None
+        self,
+        session: DebugSession,
+        agent: Agent,
+        task: str,
+        on_text: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self._run = run
+        self._session = session
         self._name = agent.name
         self._connection = agent.connection
         self._on_text = on_text
         self._before_request = agent.before_request
-        self._toolbox = Toolbox(run, agent.name, agent.tools)
+        self._toolbox = Toolbox(session, agent.name, agent.tools)
         instructions = f"{agent.instructions}\n\n{prompt('stand-ins')}"
         self._agent = agent.connection.agent(agent.name, instructions, self._toolbox.plugins)
         self._overhead = estimate(instructions) + self._toolbox.tokens + 100
-        self._history = AgentHistory(run, agent.name, task, run.settings.context_tokens)
+        self._history = AgentHistory(session, agent.name, task, session.run.settings.context_tokens)
         self._density = 1.0
 
     def turn(self, allowance: Allowance) -> Event:
@@ -91,7 +96,7 @@ class Assignment:
             event, reply = self._ask(allowance)
             said = None
             if reply.text.strip():
-                text = models_of(self._run).meant(reply.text)
+                text = models_of(self._session).meant(reply.text)
                 said = self._record(Message(role="assistant", text=text), event.id)
             self._make_calls(reply, event.id, allowance)
             if reply.ending == "refused":
@@ -153,7 +158,7 @@ class Assignment:
     def _request(
         self, context: Context, allowance: Allowance
     ) -> tuple[Event, Reply, Setback | None]:
-        seconds = allowance.take_step(self._run.journal.events, context.tokens)
+        seconds = allowance.take_step(self._session.run.journal.events, context.tokens)
         reply, start = Reply(), time.monotonic()
         failure: Setback | None = Setback("The request was stopped.", "", billed=True)
         held = ""
@@ -165,7 +170,7 @@ class Assignment:
             waiting = _UNFINISHED.search(held, max(len(held) - 100, 0))
             end = waiting.start() if waiting and not is_last else len(held)
             if end:
-                self._on_text(models_of(self._run).meant(held[:end]))
+                self._on_text(models_of(self._session).meant(held[:end]))
             held = held[end:]
 
         try:
@@ -192,7 +197,9 @@ class Assignment:
         whole = reply.ending == "done" and all(call.well_formed for call in reply.calls)
         asked: dict[str, Asked] = {}
         used = {
-            call.id for _, made in facts(self._run.journal.events, ModelCall) for call in made.calls
+            call.id
+            for _, made in facts(self._session.run.journal.events, ModelCall)
+            for call in made.calls
         }
         for call in reply.calls:
             # A provider refuses a history that holds a bad name or id, even one of its own making.
@@ -220,4 +227,4 @@ class Assignment:
         self._record(Brief(to=self._name, text=prompt(name)), parent)
 
     def _record(self, fact: Brief | Message | ModelCall | Progress, *parents: str) -> Event:
-        return self._run.journal.record(fact, self._name, parents)
+        return self._session.run.journal.record(fact, self._name, parents)

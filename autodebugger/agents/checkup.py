@@ -13,6 +13,7 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
@@ -32,7 +33,7 @@ def check_tool_calls(model: Model, settings: Settings) -> None:
     """Raise `ModelError` unless the model fetches a word that only a tool knows."""
     word, fetched = f"amber{secrets.randbelow(10_000)}", []
 
-    def fetch_word(run: Run) -> Word:
+    def fetch_word(session: DebugSession) -> Word:
         """Get today's word."""
         fetched.append(word)
         return Word(word=word)
@@ -44,7 +45,9 @@ def check_tool_calls(model: Model, settings: Settings) -> None:
     with Connection(model, settings.reply_tokens) as connection:
         agent = Agent("Checkup", prompt("checkup"), [Tool(fetch_word, "Check")], connection)
         try:
-            answer = Assignment(run, agent, task.id).turn(Allowance(settings, SECONDS))
+            answer = Assignment(DebugSession(run), agent, task.id).turn(
+                Allowance(settings, SECONDS)
+            )
         except (LimitReached, Looping) as error:
             raise ModelError(f"{model} did not finish a task of one tool call.", _ADVICE) from error
     if not fetched:

@@ -9,7 +9,7 @@ from autodebugger.agents.limits import Allowance
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import one_line
 from autodebugger.tools.causal import spawn
 from autodebugger.tools.dispatch import Citing
@@ -32,11 +32,12 @@ class Debrief(Citing):
 def as_tool(agent: Agent, name: str, plugin: str, job: str, allowance: Allowance) -> Tool:
     """`job` describes the tool. An agent that is stopped for looping still hands in its results."""
 
-    def ask(run: Run, task: Task) -> Debrief:
+    def ask(session: DebugSession, task: Task) -> Debrief:
+        run = session.run
         before = len(run.journal.events)
         told = run.record(Brief(to=agent.name, text=task), [spawn(run, agent.name, task).id])
         try:
-            last = Assignment(run, agent, told.id).turn(allowance)
+            last = Assignment(session, agent, told.id).turn(allowance)
             answer, exact = last.payload["text"], {"answer": at(last.id, "text")}
         except Looping as stop:
             last, answer, exact = told, str(stop), {}

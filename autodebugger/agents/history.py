@@ -13,7 +13,7 @@ from autodebugger.agents.prompts import prompt
 from autodebugger.agents.replies import Call, PastReply, Said
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import one_line
 from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.results import NARROWEST, WIDTH, as_text, bounded, content, start_of_text
@@ -68,7 +68,7 @@ class Context:
 class AgentHistory:
     """What `agent` was told and did, from its task, the event `task`, onward."""
 
-    run: Run
+    session: DebugSession
     agent: str
     task: str
     limit: int
@@ -108,7 +108,7 @@ class AgentHistory:
         return result_width(self.limit)
 
     def _fold(self) -> tuple[Event, list[_Entry], list[Event]]:
-        events = self.run.journal.events
+        events = self.session.run.journal.events
         first = next(n for n, event in enumerate(events) if event.id == self.task)
         entries: list[_Entry] = []
         compressions: list[Event] = []
@@ -142,7 +142,7 @@ class AgentHistory:
     def _safe(self, data: Any) -> Any:
         """All that a model reads passes here, and before it is cut, which would hide its shape."""
         # Redacted once more, for the secrets that were learnt after the event was stored.
-        return models_of(self.run).shown(self.run, self.run.redactor.data(data))
+        return models_of(self.session).shown(self.session.run, self.session.run.redactor.data(data))
 
     def _view(self, entry: _Entry) -> Said | PastReply:
         if not entry.is_reply:
@@ -181,7 +181,7 @@ class AgentHistory:
         lines = tuple(line for entry in leaving for line in _lines(entry))
         parents = [*(e.id for e in earlier[-1:]), *(o for e in leaving for o in e.outputs)]
         fact = Compressed(through=leaving[-1].event.id, lines=lines)
-        return self.run.journal.record(fact, self.agent, parents)
+        return self.session.run.journal.record(fact, self.agent, parents)
 
 
 def _lines(entry: _Entry) -> Iterator[str]:

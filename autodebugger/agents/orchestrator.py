@@ -18,6 +18,7 @@ from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Message, ModelCall
 from autodebugger.journal.log import facts
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, ReplicaError
 from autodebugger.tools import results
@@ -49,26 +50,28 @@ class Orchestrator:
 
     name: ClassVar[str] = ORCHESTRATOR
 
-    run: Run
+    session: DebugSession
     model: Model
     budget: float
     on_text: Callable[[str], None]
 
     def lead(self, playbook: Callable[[float], None]) -> None:
         """The first turn."""
-        seconds = first_look(self.run, playbook, self.budget)
+        seconds = first_look(self.session.run, playbook, self.budget)
         self._turn(self._task(), seconds)
 
     def follow_up(self, text: str) -> None:
         task = self._task()
         said = Message(role="user", text=text, to=self.name)
-        self.run.journal.record(said, USER, [event.id for event in self._events()[-1:]])
+        self.session.run.journal.record(said, USER, [event.id for event in self._events()[-1:]])
         self._turn(task, self.budget)
 
     def go_on(self) -> None:
         """Take up a turn that was stopped."""
         task = self._task()
-        self.run.record(Brief(to=self.name, text=prompt("resumed")), [self._events()[-1].id])
+        self.session.run.record(
+            Brief(to=self.name, text=prompt("resumed")), [self._events()[-1].id]
+        )
         self._turn(task, self.budget)
 
     @property
@@ -87,36 +90,42 @@ class Orchestrator:
         """What the orchestrator was told, and its model's replies."""
         return [
             event
-            for event in self.run.journal.events
+            for event in self.session.run.journal.events
             if event.event_type in (Brief.TYPE, Message.TYPE, ModelCall.TYPE)
             and (event.payload.get("to") or event.agent_id) == self.name
         ]
 
     def _task(self) -> str:
         told = [
-            event for event, fact in facts(self.run.journal.events, Brief) if fact.to == self.name
+            event
+            for event, fact in facts(self.session.run.journal.events, Brief)
+            if fact.to == self.name
         ]
         return (told[0] if told else self._brief()).id
 
     def _brief(self) -> Event:
-        return brief(self.run, self.name)
+        return brief(self.session.run, self.name)
 
     def _turn(self, task: str, seconds: float) -> None:
-        with connect(self.run, self.model) as connection:
-            allowance = Allowance(self.run.settings, seconds)
-            tools, coach = self._tools(connection, allowance), Coach(self.run, self.name)
+        with connect(self.session.run, self.model) as connection:
+            allowance = Allowance(self.session.run.settings, seconds)
+            tools, coach = self._tools(connection, allowance), Coach(self.session.run, self.name)
             agent = Agent(self.name, self._instructions(), tools, connection, coach)
             try:
-                Assignment(self.run, agent, task, self.on_text).turn(allowance)
+                Assignment(self.session, agent, task, self.on_text).turn(allowance)
             except (LimitReached, Looping) as stop:
-                self.run.say(str(stop), warning=True)
+                self.session.run.say(str(stop), warning=True)
 
     def _instructions(self) -> str:
-        parts = ["orchestrator", "protocol", *["delegating"] * self.run.settings.specialists]
+        parts = [
+            "orchestrator",
+            "protocol",
+            *["delegating"] * self.session.run.settings.specialists,
+        ]
         return "\n\n".join(map(prompt, parts))
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
-        settings = self.run.settings
+        settings = self.session.run.settings
         tools = [tool for name, tool in usable_tools(settings).items() if name not in _WITHHELD]
         tools = [*tools, *memory.TOOLS]
         if not settings.specialists:

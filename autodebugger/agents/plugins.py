@@ -14,7 +14,7 @@ from semantic_kernel.functions import (
 from autodebugger.agents.history import estimate
 from autodebugger.agents.replies import Call
 from autodebugger.journal.facts import ToolCall, ToolResult
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.outsiders import models_of
@@ -28,8 +28,8 @@ _UNREADABLE_KEPT = 2000
 class Toolbox:
     """The tools of one agent. A tool that is not in here cannot be called, whatever its name."""
 
-    def __init__(self, run: Run, agent: str, tools: Iterable[Tool]) -> None:
-        self._run = run
+    def __init__(self, session: DebugSession, agent: str, tools: Iterable[Tool]) -> None:
+        self._session = session
         self._agent = agent
         functions = [self._function(tool) for tool in tools]
         self._functions = {function.fully_qualified_name: function for function in functions}
@@ -54,7 +54,9 @@ class Toolbox:
             if function is None:
                 near = difflib.get_close_matches(call.name, self._functions) or self._functions
                 raise InputError(f"You have no tool {call.name!r}.", f"Try: {', '.join(near)}.")
-            arguments = models_of(self._run).arguments(self._run, function.name, call.parsed())
+            arguments = models_of(self._session).arguments(
+                self._session.run, function.name, call.parsed()
+            )
         except InputError as error:
             self.refuse(call, reply, str(error))
         else:
@@ -67,7 +69,7 @@ class Toolbox:
             arguments = call.parsed()
         except InputError:
             arguments = {"unreadable": call.arguments[:_UNREADABLE_KEPT]}
-        journal, arguments = self._run.journal, models_of(self._run).meant(arguments)
+        journal, arguments = self._session.run.journal, models_of(self._session).meant(arguments)
         fact = ToolCall(tool=name, plugin=plugin or "unknown", arguments=arguments)
         asked = journal.record(fact, self._agent, [reply])
         journal.record(ToolResult(tool=name, error=why), self._agent, [asked.id])
@@ -80,7 +82,7 @@ class Toolbox:
     def _function(self, tool: Tool) -> KernelFunctionFromMethod:
         @kernel_function(name=tool.name, description=tool.description)
         def method(arguments: dict[str, Any], reply: str) -> None:
-            dispatch(self._run, tool, arguments, agent=self._agent, parents=[reply])
+            dispatch(self._session, tool, arguments, agent=self._agent, parents=[reply])
 
         # The kernel's own schemas get literals and unions wrong, so it is given the registry's.
         schema = input_schema(tool)

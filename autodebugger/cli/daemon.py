@@ -114,12 +114,12 @@ def _take_access(guest: "ExternalAgent", access: dict[str, Any]) -> None:
     for name in _CALLERS_VARIABLES:
         os.environ.pop(name, None)
     os.environ.update(access["variables"])
-    if guest.run:  # Otherwise this caller has just started us, and our settings are its own.
+    if guest.session:  # Otherwise this caller has just started us, and our settings are its own.
         own = Settings.model_validate(access["settings"])
         changed = {name: getattr(own, name) for name in _CALLERS_SETTINGS}
-        guest.run.settings = guest.run.settings.model_copy(update=changed)
+        guest.session.run.settings = guest.session.run.settings.model_copy(update=changed)
         for secret in own.secrets():
-            guest.run.redactor.learn({"password": secret})
+            guest.session.run.redactor.learn({"password": secret})
 
 
 def _reach(workspace: Workspace) -> Connection | None:
@@ -201,8 +201,8 @@ def keep(repo: Path) -> None:
             with undisturbed():
                 if workspace.root.exists():
                     guest.end()
-                elif guest.run:
-                    guest.run.close()
+                elif guest.session:
+                    guest.session.close()
 
 
 def _accept(listener: Listener, callers: "queue.SimpleQueue[Connection]") -> None:

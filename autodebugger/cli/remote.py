@@ -19,6 +19,7 @@ from autodebugger.jobs.failures import explain
 from autodebugger.jobs.front_end import Converse, Ending, FrontEnd
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.interrupts import signal_main_thread
 from autodebugger.tools.dispatch import dispatch
@@ -60,14 +61,15 @@ class WebPage(FrontEnd):
         self._run = run
         self._notify(run=run.id, repo=str(run.workspace.repo))
 
-    def sum_up(self, run: Run, ending: Ending) -> None:
+    def sum_up(self, session: DebugSession, ending: Ending) -> None:
         if ending.result.error:  # For a follow-up that still waits for its answer.
             print(f"error: {ending.result.error}", file=sys.stderr)
 
     def takes_follow_ups(self, *, asks: bool) -> bool:
         return True
 
-    def take_follow_ups(self, run: Run, converse: Converse | None) -> None:
+    def take_follow_ups(self, session: DebugSession, converse: Converse | None) -> None:
+        run = session.run
         while True:
             self._notify(idle=True)
             try:
@@ -76,7 +78,7 @@ class WebPage(FrontEnd):
                 return
             self._notify(idle=False)
             try:
-                done = {"output": _carry_out(run, task, converse)}
+                done = {"output": _carry_out(session, task, converse)}
             except Exception as error:
                 done = {"error": run.redactor.text(explain(error, run.redactor))}
                 if "say" in task:
@@ -111,15 +113,15 @@ class WebPage(FrontEnd):
             print(json.dumps(notice), file=self._notices, flush=True)
 
 
-def _carry_out(run: Run, task: dict[str, Any], converse: Converse | None) -> Any:
+def _carry_out(session: DebugSession, task: dict[str, Any], converse: Converse | None) -> Any:
     if "tool" in task:
         # The button was the yes. A request that may change data is still asked about.
-        with run.allowing("write"):
-            return dispatch(run, task["tool"], task["arguments"], agent=USER).output
+        with session.run.allowing("write"):
+            return dispatch(session, task["tool"], task["arguments"], agent=USER).output
     if converse:
         converse(task["say"])
     else:
-        run.journal.record(Message(role="user", text=task["say"]), USER)
+        session.run.journal.record(Message(role="user", text=task["say"]), USER)
     return None
 
 

@@ -28,15 +28,15 @@ from autodebugger.journal.facts import CheckResult, Link, Suspect, Verdict
 from autodebugger.journal.facts.protocol import Calibration, Remedy
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import latest
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import counted, one_line
 
 SUSPECTS_SHOWN = 5
 LONGEST_VALUE = 300
 
 
-def show_findings(console: Console, found: Findings, run: Run | None = None) -> None:
-    """With `run`, the diff goes to the outside program that its settings name."""
+def show_findings(console: Console, found: Findings, session: DebugSession | None = None) -> None:
+    """With a `session`, the diff goes to the outside program that its settings name."""
     if cause := found.cause:
         where = [place(cause.place)] if cause.file else []
         console.print(heading("Cause", *where, f"confidence {cause.confidence:.2f}"))
@@ -62,7 +62,7 @@ def show_findings(console: Console, found: Findings, run: Run | None = None) -> 
             grid.add_row(MARKS["rejected"], prose(one_line(guess.statement)) + evidence)
         console.print(indented(grid))
     if found.verdict:
-        show_verdict(console, found.verdict, run)
+        show_verdict(console, found.verdict, session)
     _show_the_rest(console, found)
     changes.show(console, found.events)
 
@@ -88,12 +88,12 @@ def _listed(rows: Iterable[tuple[str, str]]) -> RenderableType:
     return indented(grid)
 
 
-def show_verdict(console: Console, verdict: Verdict, run: Run | None) -> None:
+def show_verdict(console: Console, verdict: Verdict, session: DebugSession | None) -> None:
     console.print(heading("Fix" if verdict.outcome == "fixed" else "Proposed fix"))
-    if run and run.settings.bc_path:
+    if session and session.run.settings.bc_path:
         from autodebugger.tools.patches import kept_patch
 
-        show_diff(console, kept_patch(run, verdict.patch).patch, run.settings)
+        show_diff(console, kept_patch(session, verdict.patch).patch, session.run.settings)
     else:
         console.print(coloured(verdict.diff), soft_wrap=True)
     console.print(heading("Checks"))

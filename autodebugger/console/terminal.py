@@ -14,6 +14,7 @@ from autodebugger.console.progress import watching
 from autodebugger.console.speech import Speech
 from autodebugger.jobs.front_end import Converse, Ending, FrontEnd
 from autodebugger.journal.findings import Findings
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.plaintext import one_line, plain
 
@@ -49,10 +50,10 @@ class Terminal(FrontEnd):
     def takes_follow_ups(self, *, asks: bool) -> bool:
         return asks and not self._as_json and sys.stdout.isatty()
 
-    def take_follow_ups(self, run: Run, converse: Converse | None) -> None:
+    def take_follow_ups(self, session: DebugSession, converse: Converse | None) -> None:
         from autodebugger.console.prompt import take_commands  # A script needs no line editor.
 
-        take_commands(run, self._out, converse and partial(self._follow_up, run, converse))
+        take_commands(session, self._out, converse and partial(self._follow_up, session, converse))
 
     def introduce(self, run: Run, title: str, *about: str) -> None:
         for line, style in [(title, "bold"), *((each, "dim") for each in about)]:
@@ -72,34 +73,35 @@ class Terminal(FrontEnd):
     def end_speech(self) -> None:
         self._speech.end()
 
-    def show_findings(self, run: Run) -> None:
-        if not self._has_shown_findings and (run.user.confirm or not self._as_json):
+    def show_findings(self, session: DebugSession) -> None:
+        if not self._has_shown_findings and (session.run.user.confirm or not self._as_json):
             self._has_shown_findings = True
-            show_findings(self._out, Findings.of(run.journal.events), run)
+            show_findings(self._out, Findings.of(session.run.journal.events), session)
 
-    def sum_up(self, run: Run, ending: Ending) -> None:
+    def sum_up(self, session: DebugSession, ending: Ending) -> None:
         before, self._summed_up, result = self._summed_up, ending, ending.result
         # After a hang-up there is no terminal to write to, and the run is saved already.
         with suppress(OSError):
             if before and before.result.error == result.error:
                 self._out.print(f"Saved. `autodebugger show {result.run}` shows it.", style="dim")
                 return
-            self.show_findings(run)
+            self.show_findings(session)
             if self._as_json:
                 print_json(result.model_dump(mode="json"))
             elif ending.worked or result.suspects or not result.error:
-                show_outcome(self._out, Findings.of(run.journal.events), result)
+                show_outcome(self._out, Findings.of(session.run.journal.events), result)
             if result.error:
                 self._progress.print(Text(f"error: {result.error}"), soft_wrap=True)
 
-    def _follow_up(self, run: Run, converse: Converse, text: str) -> None:
+    def _follow_up(self, session: DebugSession, converse: Converse, text: str) -> None:
         """Whatever the model says, the last line is the journal's."""
+        run = session.run
         before = Findings.of(run.journal.events).verdict
         with self.watching(run):
             converse(text)
         found = Findings.of(run.journal.events)
         if found.verdict != before:
-            show_findings(self._out, found, run)
+            show_findings(self._out, found, session)
             self._out.print()
         standing = [f"Outcome: {found.outcome.replace('_', ' ')}"]
         if commit := found.commit:

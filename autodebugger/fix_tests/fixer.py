@@ -19,6 +19,7 @@ from autodebugger.journal.agent_names import ORCHESTRATOR
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.referee import appoint
 from autodebugger.session.run import Run
 from autodebugger.support.errors import ReplicaError
@@ -38,9 +39,9 @@ class Fixer(Orchestrator):
 
     def follow_up(self, text: str) -> None:
         self._task()
-        if kept := best_verdict(self.run.journal.events):
-            told = Brief(to=self.name, text=_kept(self.run, kept.diff))
-            self.run.record(told, [self._events()[-1].id])
+        if kept := best_verdict(self.session.run.journal.events):
+            told = Brief(to=self.name, text=_kept(self.session.run, kept.diff))
+            self.session.run.record(told, [self._events()[-1].id])
         super().follow_up(text)
 
     def _instructions(self) -> str:
@@ -51,7 +52,7 @@ class Fixer(Orchestrator):
 
 
 def ask_model(
-    run: Run,
+    session: DebugSession,
     referee: Referee,
     seconds: float,
     failures: str,
@@ -68,23 +69,23 @@ def ask_model(
     }
     parents, names = [failures], {"try_patch"}
     with ExitStack() as stack:
-        appoint(run, referee)
+        appoint(session, referee)
         for case in [*filter(can_be_searched, cases)][:1]:
             with suppress(ReplicaError):
-                aimed = stack.enter_context(aimed_at(run, referee, FailureGroup((case,))))
+                aimed = stack.enter_context(aimed_at(session.run, referee, FailureGroup((case,))))
                 recorded = call(aimed, record_request, failures, on="replica")
                 evidence[f"recording of {case.name}"] = recorded.output
-                run, names = aimed, names | _ON_A_RECORDING
+                session, names = aimed, names | _ON_A_RECORDING
                 parents.append(recorded.event)
-        task = _brief(run, referee, evidence, parents)
-        connection = stack.enter_context(connect(run, model))
+        task = _brief(session.run, referee, evidence, parents)
+        connection = stack.enter_context(connect(session.run, model))
         agent = Agent(
             ORCHESTRATOR, read_prompt(__package__, "instructions"), _reading_and(*names), connection
         )
         try:
-            Assignment(run, agent, task, on_text).turn(Allowance(run.settings, seconds))
+            Assignment(session, agent, task, on_text).turn(Allowance(session.run.settings, seconds))
         except (LimitReached, Looping) as stop:
-            run.say(str(stop), warning=True)
+            session.run.say(str(stop), warning=True)
 
 
 def _reading_and(*names: str) -> list[Tool]:

@@ -18,8 +18,8 @@ from autodebugger.jobs.place import open_workspace
 from autodebugger.jobs.resuming import take_up
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import RunStarted
-from autodebugger.session.run import Run
-from autodebugger.session.runs import start_run
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 
@@ -41,19 +41,20 @@ def fix_command(argv: Sequence[str], objective: str, repo: Path | None, choices:
         objective=objective or f"{spelled} fails",
     )
     redactor = redactor_with(settings, choices)
-    run = start_run(workspace, settings, started, choices.user(), redactor=redactor)
+    session = start_session(workspace, settings, started, choices.user(), redactor=redactor)
+    run = session.run
     announce(run, choices, model, spelled)
-    helped = model and _Helped(run, model, choices)
+    helped = model and _Helped(session, model, choices)
 
     def work() -> None:
         if obstacle:
             run.say(obstacle, warning=True)
         budget = choices.seconds(settings, with_model=bool(model))
-        loop = fix_tests(run, command, budget, helped.ask if helped else None)
+        loop = fix_tests(session, command, budget, helped.ask if helped else None)
         if helped:
             helped.loop = loop
 
-    return (helped or JobSession(run, choices)).hold(work)
+    return (helped or JobSession(session, choices)).hold(work)
 
 
 def resume(
@@ -66,19 +67,21 @@ def resume(
     message: str | None,
 ) -> Ending:
     """The loop is not taken up again. The run can still be committed, and its model asked."""
-    run = take_up(run_id, settings, workspace, choices, url)
+    session = take_up(run_id, settings, workspace, choices, url)
     if model and message:
-        helped = _Helped(run, model, choices)
+        helped = _Helped(session, model, choices)
         return helped.hold(lambda: helped.follow_up(message))
-    run.leader = PLAYBOOK
-    return JobSession(run, choices).hold(lambda: None)
+    session.run.leader = PLAYBOOK
+    return JobSession(session, choices).hold(lambda: None)
 
 
 class _FixerDriver(Driver):
-    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
+    def leader(
+        self, session: DebugSession, model: Model, choices: Options, budget: float
+    ) -> Leader:
         from autodebugger.fix_tests.fixer import Fixer
 
-        return Fixer(run, model, budget, speech(choices, model))
+        return Fixer(session, model, budget, speech(choices, model))
 
 
 class _Helped(Conversation):
@@ -91,10 +94,10 @@ class _Helped(Conversation):
         with self.loop.following_up() if self.loop else nullcontext():
             super().follow_up(text)
 
-    def ask(self, run: Run, referee: Referee, seconds: float, failures: str) -> None:
+    def ask(self, session: DebugSession, referee: Referee, seconds: float, failures: str) -> None:
         from autodebugger.fix_tests.fixer import ask_model
 
         with self._turn():
             ask_model(
-                run, referee, seconds, failures, self._model, speech(self._choices, self._model)
+                session, referee, seconds, failures, self._model, speech(self._choices, self._model)
             )

@@ -10,7 +10,7 @@ from autodebugger.fix_tests.assertions import goes_on
 from autodebugger.fix_tests.cases import Case
 from autodebugger.fix_tests.patch_search import FailureGroup, can_be_searched, is_assertion, search
 from autodebugger.fix_tests.referee import Referee, Standing
-from autodebugger.fix_tests.reproduction import reproduce, until_the_end
+from autodebugger.fix_tests.reproduction import reproduce
 from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.journal.agent_names import PLAYBOOK
@@ -20,8 +20,8 @@ from autodebugger.journal.findings import best_verdict
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.referee import appoint
-from autodebugger.session.run import Run
 from autodebugger.support.deadline import OutOfTime, within
 from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import counted, one_line
@@ -39,7 +39,7 @@ _NEXT = {
     "different": "They are different ones, so a new cycle starts.",
 }
 
-AskModel = Callable[[Run, Referee, float, str], None]
+AskModel = Callable[[DebugSession, Referee, float, str], None]
 """Lets a model try patches for some seconds. It is given the event that lists the failures."""
 
 
@@ -50,37 +50,41 @@ class Approach:
 
 
 def fix_tests(
-    run: Run, command: Service, budget: float, model: AskModel | None = None
+    session: DebugSession, command: Service, budget: float, model: AskModel | None = None
 ) -> "Loop | None":
     """All that it finds is journalled. It starts no attempt after `budget` seconds of trying."""
-    if reproduced := reproduce(run, command, budget):
+    run = session.run
+    if reproduced := reproduce(session, command, budget):
         leader, run.leader = run.leader, PLAYBOOK
         try:
-            loop = Loop(run, reproduced, budget, model)
+            loop = Loop(session, reproduced, budget, model)
             loop.play()
         finally:
             run.leader = leader
-        note_history(run)
+        note_history(session)
         return loop
     return None
 
 
 class Loop:
-    def __init__(self, run: Run, start: Reproduced, budget: float, model: AskModel | None) -> None:
-        self._run, self._start, self._model = run, start, model
+    def __init__(
+        self, session: DebugSession, start: Reproduced, budget: float, model: AskModel | None
+    ) -> None:
+        self._session, self._start, self._model = session, start, model
         self._deadline = time.monotonic() + budget
-        self._verifier = CommandVerifier(start, run.redactor)
-        until_the_end(run).callback(self._verifier.close)
+        self._verifier = CommandVerifier(start, session.run.redactor)
+        session.resources.callback(self._verifier.close)
         self._standing = Standing(Patch(()), start.copy, start.failing(start.copy))
-        self._ran = self._record_run(facts(run.journal.events, Reproduction)[-1][0].id)
-        run.scenario = ANY_COMMAND
-        appoint(run, self._referee())
+        self._ran = self._record_run(facts(session.run.journal.events, Reproduction)[-1][0].id)
+        session.scenario = ANY_COMMAND
+        appoint(session, self._referee())
         self._exhausted: set[object] = set()
         self._tried: set[object] = set()
         self._cycle = ""
 
     def play(self) -> None:
-        run, approaches, same = self._run, self._approaches(), 0
+        session, approaches, same = self._session, self._approaches(), 0
+        run = session.run
         failing = run.journal.value(at(self._ran, "failing"))
         first = Cycle(fingerprint=fingerprint(failing), change="first", failures=len(failing))
         self._cycle, attempts = run.record(first, [self._ran]).id, 0
@@ -99,7 +103,7 @@ class Loop:
     @contextmanager
     def following_up(self) -> Iterator[None]:
         """A patch that passes in this block, after the loop has ended, is kept like any other."""
-        appoint(self._run, referee := self._referee())
+        appoint(self._session, referee := self._referee())
         try:
             yield
         finally:
@@ -107,16 +111,16 @@ class Loop:
                 self._take_stock(referee, "a follow-up")
 
     def _take_stock(self, referee: Referee, approach: str) -> Cycle:
-        run, ports = self._run, {"before": at(self._ran, "failing")}
+        session, ports = self._session, {"before": at(self._ran, "failing")}
         if referee.best:
             self._advance(referee.best)
         ports["after"] = at(self._ran, "failing")
         after = Cycle(
-            **evaluate(run, next_cycle, ports),
+            **evaluate(session.run, next_cycle, ports),
             failures=len(self._standing.failing),
             approach=approach,
         )
-        self._cycle = decide(run, after, ports, next_cycle, parents=[self._cycle]).id
+        self._cycle = decide(session.run, after, ports, next_cycle, parents=[self._cycle]).id
         return after
 
     def _approaches(self) -> Sequence[Approach]:
@@ -148,19 +152,20 @@ class Loop:
         return Referee(self._start, self._verifier, self._standing)
 
     def _advance(self, best: Standing) -> None:
-        run, self._standing = self._run, best
+        session, self._standing = self._session, best
+        run = session.run
         verdicts = {event.id: verdict for event, verdict in facts(run.journal.events, Verdict)}
         if best_verdict(run.journal.events) != verdicts[best.event]:  # A later try did less.
             run.record(verdicts[best.event], [best.event])
         self._verifier.known_to_fail = best.failing
-        appoint(run, self._referee())
+        appoint(session, self._referee())
         self._ran = self._record_run(best.event)
 
     def _record_run(self, parent: str) -> str:
         standing = self._standing
         patch = standing.patch.id if standing.patch.changes else ""
         ran = CommandRan(patch=patch, passed=len(standing.run.passed), failing=self._failures())
-        return self._run.record(ran, [parent]).id
+        return self._session.run.record(ran, [parent]).id
 
     def _failures(self) -> tuple[Failure, ...]:
         return tuple(
@@ -170,7 +175,7 @@ class Loop:
 
     def _tell(self, cycle: Cycle) -> None:
         failures = f"{counted(cycle.failures, 'failure')}, fingerprint {cycle.fingerprint}."
-        self._run.say(f"{failures} {_NEXT[cycle.change]}".strip())
+        self._session.run.say(f"{failures} {_NEXT[cycle.change]}".strip())
 
     def _kinds(self) -> list[list[Case]]:
         """The tests that crash at one line, or are cases of one function, may share a fault."""
@@ -207,22 +212,22 @@ class Loop:
             # Most targets end early, so each may have more than its even share.
             seconds = min(most, left / min(2, len(waiting) - number))
             case = target.cases[0]
-            self._run.say(f"{case.name}: {_first_line(case)}")
+            self._session.run.say(f"{case.name}: {_first_line(case)}")
             self._tried.add(target.key)
             try:
                 with within(self._left):
-                    done = search(self._run, referee, target, seconds, self._ran)
+                    done = search(self._session.run, referee, target, seconds, self._ran)
             except OutOfTime:
                 return
             except ReplicaError as error:
-                self._run.say(str(error), warning=True)
+                self._session.run.say(str(error), warning=True)
                 done = True
             if done:
                 self._exhausted.add(target.key)
 
     def _ask_model(self, referee: Referee) -> None:
         assert self._model
-        self._model(self._run, referee, self._left, self._ran)
+        self._model(self._session, referee, self._left, self._ran)
 
 
 def _first_line(case: Case) -> str:

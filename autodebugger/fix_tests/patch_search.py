@@ -17,7 +17,8 @@ from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Passing, Request, Scenario
 from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
-from autodebugger.session import evidence
+from autodebugger.session import localizer
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.referee import appoint
 from autodebugger.session.run import Run
 from autodebugger.support.deadline import check, lifted
@@ -60,8 +61,8 @@ def is_assertion(case: Case) -> bool:
 
 
 @contextmanager
-def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[Run]:
-    """A run with the same journal, whose failing request runs the tests of `target`.
+def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[DebugSession]:
+    """A session of the same run, whose failing request runs the tests of `target`.
 
     Raises `ReplicaError` if they do not fail when they are run by themselves.
     """
@@ -78,12 +79,15 @@ def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[Run]:
     loaded = (*target.cases, *passing, *neighbours, *_other_failing(referee, target))
     serving = harness.serving(referee.blueprint, (case.file for case in loaded))
     cold = [goal.answer, *[harness.PASSED] * len(passing)]
-    with TrialPool.open(serving, scenario, cold) as lab, replace(run, scenario=scenario) as aimed:
+    with (
+        TrialPool.open(serving, scenario, cold) as lab,
+        DebugSession(run, scenario=scenario) as aimed,
+    ):
         if lab.cold:
             raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
         lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
         appoint(aimed, referee)
-        held = evidence.evidence(aimed)
+        held = aimed.localizer.known()
         held.lab, held.survey = lab, _survey(lab, [*map(harness.request_for, neighbours)])
         yield aimed
 
@@ -115,19 +119,19 @@ def search(run: Run, referee: Referee, target: FailureGroup, seconds: float, par
 
 
 @lifted()
-def _verify(run: Run, referee: Referee, found: Found, searched: str) -> None:
-    study, place = evidence.study(run), Place(found.file, found.line)
+def _verify(session: DebugSession, referee: Referee, found: Found, searched: str) -> None:
+    study, place = session.localizer.localization(), Place(found.file, found.line)
     source = one_line(study.code.line(place), 80)
     hidden = f" A fault at {referee.stone_at} hid this one." if referee.stone_at else ""
     trial = put_to_test(
-        run,
+        session,
         found.patch,
         summary=f"In {study.function_at(place)}, `{source}`. {found.why}{hidden}",
-        chain=evidence.links(study.chain_from(place)),
+        chain=localizer.links(study.chain_from(place)),
         parents=[searched],
     )
     if trial.outcome == "rejected":
-        run.say(f"The patch at {place} fails. {trial.reason}")
+        session.run.say(f"The patch at {place} fails. {trial.reason}")
 
 
 def _go_on_from(
@@ -176,14 +180,17 @@ def _other_failing(referee: Referee, target: FailureGroup) -> list[Case]:
 
 
 def _most_mending_first(
-    run: Run, referee: Referee, target: FailureGroup, patches: Sequence[Found]
+    session: DebugSession, referee: Referee, target: FailureGroup, patches: Sequence[Found]
 ) -> list[Found]:
     """A patch that mends other failing tests as well is likelier to be at the fault."""
-    requests, lab = [*map(harness.request_for, _other_failing(referee, target))], evidence.lab(run)
+    requests, lab = (
+        [*map(harness.request_for, _other_failing(referee, target))],
+        session.localizer.pool(),
+    )
     if not requests or not patches[1:]:
         return list(patches)
     seconds = 2 + len(requests) * lab.seconds
-    edits = (_as_edits(kept_patch(run, each.patch).patch) for each in patches)
+    edits = (_as_edits(kept_patch(session, each.patch).patch) for each in patches)
     outcomes = lab.run_in_time(Trial(requests, each, seconds, lab.can_import) for each in edits)
     if len(outcomes) < len(patches):
         return list(patches)

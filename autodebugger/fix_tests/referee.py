@@ -13,7 +13,7 @@ from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.log import facts
 from autodebugger.repair import saved_patches
 from autodebugger.replica import TreeSnapshot
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import counted
 from autodebugger.verify.outcome import outcome_of
 
@@ -61,9 +61,12 @@ class Referee:
     def run_with_the_stone(self) -> CommandRun:
         return run_in_copy(self.blueprint, self.reproduced.command, None, Event())
 
-    def judge(self, run: Run, patch: Patch, doubt: str, parents: Iterable[str]) -> Verdict:
+    def judge(
+        self, session: DebugSession, patch: Patch, doubt: str, parents: Iterable[str]
+    ) -> Verdict:
+        run = session.run
         standing, step = self.standing, joined(self.stepping_stone, patch)
-        whole, scenario = joined(standing.patch, step), run.scenario or ANY_COMMAND
+        whole, scenario = joined(standing.patch, step), session.scenario or ANY_COMMAND
         judgement, after = self.verifier.judge_step(whole, step, standing.run, scenario)
         failing = self.reproduced.failing(after) if after else standing.failing
         doubts = (*standing.doubts, *filter(None, [_of_tests(doubt)]))

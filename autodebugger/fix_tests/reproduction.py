@@ -1,8 +1,6 @@
 """The command's first run, in the user's repo, and the same run in a confined copy."""
 
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -18,8 +16,7 @@ from autodebugger.fix_tests.verifier import Reproduced
 from autodebugger.journal.facts import Reproduction
 from autodebugger.replica import Allowance, TreeSnapshot
 from autodebugger.replica.start_command import REPO
-from autodebugger.session.replicas import cleared
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.target.service import Service
 
@@ -27,21 +24,16 @@ MAX_FAILURES = 5000
 _USAGE_ERROR, _NO_TESTS = 4, 5
 
 
-@per_run
-def until_the_end(run: Run) -> Iterator[ExitStack]:
-    with ExitStack() as cleanup:
-        yield cleanup
-
-
-def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
+def reproduce(session: DebugSession, command: Service, budget: float) -> Reproduced | None:
     """`None` when the command passes."""
+    run = session.run
     loan, start = (
         Allowance.of(run.user.replica_env, run.user.replica_allow),
         run.journal.events[0].id,
     )
     seconds = max(run.settings.test_timeout, budget)
     settings = run.settings.model_copy(update={"test_timeout": seconds})
-    blueprint = until_the_end(run).enter_context(TreeSnapshot.take(command, settings, loan))
+    blueprint = session.resources.enter_context(TreeSnapshot.take(command, settings, loan))
     run.say("Running the command.")
     live = run_in_place(command, seconds)
     _refuse_misuse(live)
@@ -52,12 +44,12 @@ def reproduce(run: Run, command: Service, budget: float) -> Reproduced | None:
     if live.sessions and blueprint.paths.portable(live.sessions[0].python).startswith(REPO):
         # The command has only now made its environment, which no copy may take for code.
         made = replace(command, python=Path(live.sessions[0].python))
-        blueprint = until_the_end(run).enter_context(TreeSnapshot.take(made, settings, loan))
-    whole = whole_command(blueprint := cleared(run, blueprint))
+        blueprint = session.resources.enter_context(TreeSnapshot.take(made, settings, loan))
+    whole = whole_command(blueprint := session.replicas.cleared(blueprint))
     commands = [whole]
-    for session in live.sessions[:1]:
-        run.redactor.learn(session.env)
-        direct = pytest_command(blueprint, session)
+    for pytest in live.sessions[:1]:
+        run.redactor.learn(pytest.env)
+        direct = pytest_command(blueprint, pytest)
         blueprint = replace(blueprint, origin=replace(blueprint.origin, command=direct))
         # A launcher such as uv may want to write outside the copy. The pytest under it does not.
         commands += [direct] * (len(live.sessions) == 1)

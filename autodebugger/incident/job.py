@@ -19,8 +19,8 @@ from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts, latest
 from autodebugger.problem.statement import Problem
-from autodebugger.session.run import Run
-from autodebugger.session.runs import start_run
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Consent, Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, UnreachableError
@@ -62,23 +62,24 @@ def run_incident(
         model=str(model or "none"),
         objective=text,
     )
-    run = start_run(workspace, settings, started, choices.user(), redactor=redactor)
+    session = start_session(workspace, settings, started, choices.user(), redactor=redactor)
+    run = session.run
     run.record(opened, [run.journal.events[0].id])
     announce(run, choices, model, text)
-    conversation = model and _Supervised(run, model, choices)
+    conversation = model and _Supervised(session, model, choices)
 
-    def diagnose(on: Run) -> None:
-        if not latest(on.journal.events, IncidentOpened):  # A repeat of a calibration.
-            on.record(opened, [on.journal.events[0].id])
+    def diagnose(on: DebugSession) -> None:
+        if not latest(on.run.journal.events, IncidentOpened):  # A repeat of a calibration.
+            on.run.record(opened, [on.run.journal.events[0].id])
         if model and conversation:
-            leading = conversation if on is run else _Supervised(on, model, choices)
+            leading = conversation if on is session else _Supervised(on, model, choices)
             leading.lead(lambda seconds: investigate_incident(on, seconds, problem))
         else:
             investigate_incident(on, choices.seconds(settings), problem)
 
     times = choices.calibrate
-    return (conversation or JobSession(run, choices)).hold(
-        lambda: calibrate(run, times, diagnose) if times else diagnose(run)
+    return (conversation or JobSession(session, choices)).hold(
+        lambda: calibrate(session, times, diagnose) if times else diagnose(session)
     )
 
 
@@ -92,36 +93,39 @@ def resume(
     message: str | None,
 ) -> Ending:
     """What was cut short is gathered again. Hypotheses keep the states that they had."""
-    run = reopen(run_id, settings, workspace, choices)
+    session = reopen(run_id, settings, workspace, choices)
+    run = session.run
     event, opened = facts(run.journal.events, IncidentOpened)[-1]
     run.settings = with_sources(run.settings, opened)
     found = Findings.of(run.journal.events)
     if url:
-        run.url = url
+        session.url = url
         run.record(opened.model_copy(update={"service": url}), [event.id])
     choices.audience.introduce(run, f"Resuming {run.id}: {found.title}")
 
     def play(seconds: float) -> None:
-        investigate_incident(run, seconds)
+        investigate_incident(session, seconds)
 
     def look_again() -> None:
         if (found.ending or choices.budget or url) and found.outcome != "fixed":
             play(choices.seconds(settings))
 
     if model:
-        conversation = _Supervised(run, model, choices)
+        conversation = _Supervised(session, model, choices)
         return conversation.hold(lambda: conversation.resume(play, message))
     run.leader = PLAYBOOK
-    return JobSession(run, choices).hold(look_again)
+    return JobSession(session, choices).hold(look_again)
 
 
 class _SupervisorDriver(Driver):
     name = SUPERVISOR
 
-    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
+    def leader(
+        self, session: DebugSession, model: Model, choices: Options, budget: float
+    ) -> Leader:
         from autodebugger.incident.supervisor import Supervisor
 
-        return Supervisor(run, model, budget, speech(choices, model))
+        return Supervisor(session, model, budget, speech(choices, model))
 
 
 class _Supervised(Conversation):

@@ -45,7 +45,7 @@ class Supervisor(Orchestrator):
     name: ClassVar[str] = SUPERVISOR
 
     def _instructions(self) -> str:
-        with_request = ["request"] * bool(self.run.scenario)
+        with_request = ["request"] * bool(self.session.scenario)
         return "\n\n".join(read_prompt(__package__, name) for name in ["supervisor", *with_request])
 
     def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
@@ -53,7 +53,7 @@ class Supervisor(Orchestrator):
             tool
             for name, tool in all_tools().items()
             if tool.plugin in _PLUGINS or name in (*_READING_SOURCE, *_FOR_A_REQUEST)
-            if self.run.scenario or name not in _ONLY_WITH_A_REQUEST
+            if self.session.scenario or name not in _ONLY_WITH_A_REQUEST
         ]
         return [
             *(collector(name, connection, allowance) for name in COLLECTORS),
@@ -62,7 +62,7 @@ class Supervisor(Orchestrator):
         ]
 
     def _brief(self) -> Event:
-        run, events = self.run, self.run.journal.events
+        run, events = self.session.run, self.session.run.journal.events
         found, width = Findings.of(events), result_width(run.settings.context_tokens)
         (lines, results), (evidence, sources) = briefing.gathered(run), briefing.evidence(run)
         text = read_prompt(

@@ -6,9 +6,7 @@ from dataclasses import replace
 from autodebugger.journal.facts import Message, ProblemSet, Reproduction
 from autodebugger.problem.exchange import Expectation, Response
 from autodebugger.problem.problem_file import store_scenario
-from autodebugger.session import evidence
-from autodebugger.session.playground import close_playground
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import ReplicaError
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.recording import Recorded
@@ -19,28 +17,30 @@ _MOST_MS_AN_EVENT = 0.05
 """What recording one may cost, with room for a busy machine."""
 
 
-def shows_symptom(run: Run, objective: str, recorded: Answer[Recorded]) -> bool:
+def shows_symptom(session: DebugSession, objective: str, recorded: Answer[Recorded]) -> bool:
     shows = recorded.value.shows_symptom
-    scenario, response = run.need_scenario(), evidence.study(run).response
+    scenario, response = session.need_scenario(), session.localizer.localization().response
     only_slow = scenario.expect.ms is not None and not response.crashed
-    if shows and only_slow and (unrecorded := _in_time_unrecorded(run, recorded.event)):
-        run.record(Reproduction(status="not_reproduced", detail=unrecorded), [recorded.event])
+    if shows and only_slow and (unrecorded := _in_time_unrecorded(session, recorded.event)):
+        session.run.record(
+            Reproduction(status="not_reproduced", detail=unrecorded), [recorded.event]
+        )
         return False
     if not shows and not scenario.expect.names_the_answer and objective:
-        shows = ask_what_is_wrong(run, response, recorded.event)
+        shows = ask_what_is_wrong(session, response, recorded.event)
     if not shows:
         detail = f"{scenario.repro} answers {response}."
         if not scenario.expect.names_the_answer and scenario.expect.ms is None:
             detail += (
                 " If that is wrong, give the right answer with --expect-json or --expect-text."
             )
-        run.record(Reproduction(status="not_reproduced", detail=detail), [recorded.event])
+        session.run.record(Reproduction(status="not_reproduced", detail=detail), [recorded.event])
     return shows
 
 
-def _in_time_unrecorded(run: Run, parent: str) -> str:
+def _in_time_unrecorded(session: DebugSession, parent: str) -> str:
     """Recording takes time too. Where that may be all the delay, a replica is timed without it."""
-    study, scenario = evidence.study(run), run.need_scenario()
+    study, scenario = session.localizer.localization(), session.need_scenario()
     limit, ms = scenario.expect.ms or 0, study.response.ms
     wrong_anyway = not replace(scenario.expect, ms=None).met_by(study.response)
     events = sum(study.flow.recording.hits.values())
@@ -50,11 +50,13 @@ def _in_time_unrecorded(run: Run, parent: str) -> str:
         return ""
     try:
         # The first one also pays for what a service loads on first use.
-        plain = min(call(run, send_request, parent, to="replica").value.ms for _ in range(2))
+        plain = min(call(session, send_request, parent, to="replica").value.ms for _ in range(2))
     except ReplicaError:
-        run.say(f"Some of the {ms:.0f} ms is the recording's own, and no replica tells how much.")
+        session.run.say(
+            f"Some of the {ms:.0f} ms is the recording's own, and no replica tells how much."
+        )
         return ""
-    close_playground(run)
+    session.playground.close()
     if plain > limit:
         return ""
     return (
@@ -63,8 +65,9 @@ def _in_time_unrecorded(run: Run, parent: str) -> str:
     )
 
 
-def ask_what_is_wrong(run: Run, response: Response, parent: str) -> bool:
+def ask_what_is_wrong(session: DebugSession, response: Response, parent: str) -> bool:
     """Make the reply the run's right answer. Returns whether the response now misses it."""
+    run = session.run
     if run.user.ask is None or run.user.yes:
         return False
     question = run.redactor.text(
@@ -76,10 +79,10 @@ def ask_what_is_wrong(run: Run, response: Response, parent: str) -> bool:
     told = run.record(Message(role="user", text=reply), [asked.id])
     if not reply:
         return False
-    run.scenario = replace(run.need_scenario(), expect=expectation_from(reply, response))
-    stored = store_scenario(run.scenario, run.redactor)
-    run.record(ProblemSet(url=run.url or "", problem=stored), [told.id])
-    return not run.scenario.expect.met_by(response)
+    session.scenario = replace(session.need_scenario(), expect=expectation_from(reply, response))
+    stored = store_scenario(session.scenario, run.redactor)
+    run.record(ProblemSet(url=session.url or "", problem=stored), [told.id])
+    return not session.scenario.expect.met_by(response)
 
 
 def expectation_from(reply: str, response: Response) -> Expectation:

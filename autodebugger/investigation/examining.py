@@ -13,8 +13,7 @@ from autodebugger.localize.experiments import Bench
 from autodebugger.localize.statements import Place
 from autodebugger.problem.differences import distance
 from autodebugger.replica.trials import Trial
-from autodebugger.session import evidence
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.tools.registry import Tool
 
 _ENOUGH_TRIALS = 5
@@ -38,10 +37,10 @@ class RecordedAt(BaseModel):
     holds_the_time: bool
 
 
-def trials_at(run: Run, file: str, line: int) -> TrialsAt:
+def trials_at(session: DebugSession, file: str, line: int) -> TrialsAt:
     """What the search's edits and experiments have done at a place."""
-    place, study = Place(file, line), evidence.study(run)
-    searches = [e for e in run.journal.events if e.payload.get("tool") == "search_patches"]
+    place, study = Place(file, line), session.localizer.localization()
+    searches = [e for e in session.run.journal.events if e.payload.get("tool") == "search_patches"]
     counts = ((e.payload.get("output") or {}).get("tried", {}) for e in searches)
     trials = max((tried.get(str(place), 0) for tried in counts), default=0)
     if helping := [c for c in study.clues if c.kind == "experiment" and c.place == place]:
@@ -53,9 +52,13 @@ def trials_at(run: Run, file: str, line: int) -> TrialsAt:
     return TrialsAt(trials=trials, effect="none", summary=summary)
 
 
-def repeat_experiment(run: Run, file: str, line: int, change: str) -> Rerun:
+def repeat_experiment(session: DebugSession, file: str, line: int, change: str) -> Rerun:
     """Run one of the search's experiments again, by itself and with time to spare."""
-    place, lab, study = Place(file, line), evidence.lab(run), evidence.study(run)
+    place, lab, study = (
+        Place(file, line),
+        session.localizer.pool(),
+        session.localizer.localization(),
+    )
     statement, crashed = study.code.statement(place), place in study.crashed_at
     assert statement
     bench = Bench(study.observed, statement, study.crash_operands(place))
@@ -70,16 +73,16 @@ def repeat_experiment(run: Run, file: str, line: int, change: str) -> Rerun:
     return Rerun(symptom="gone" if gone else "stays")
 
 
-def recorded_at(run: Run, file: str, line: int) -> RecordedAt:
+def recorded_at(session: DebugSession, file: str, line: int) -> RecordedAt:
     """What the recording says of a place."""
-    place, study = Place(file, line), evidence.study(run)
+    place, study = Place(file, line), session.localizer.localization()
     return RecordedAt(
         leads_to_symptom=any(step.place == place for step in study.chain_to_symptom()),
         holds_the_time=any(clue.kind == "time" and clue.place == place for clue in study.clues),
     )
 
 
-def plan_trials(run: Run, held: TrackedHypothesis) -> Examination:
+def plan_trials(session: DebugSession, held: TrackedHypothesis) -> Examination:
     """Stated before the search, and read after it."""
     helps, none = (Check(path="effect", op="equals", value=v) for v in ("helps", "none"))
     test = PlannedTest(
@@ -90,16 +93,20 @@ def plan_trials(run: Run, held: TrackedHypothesis) -> Examination:
         weight=_HELPING,
         trial=True,
     )
-    return testing.plan(run, test)
+    return testing.plan(session, test)
 
 
-def read_trials(run: Run, planned: Examination, search: str) -> None:
+def read_trials(session: DebugSession, planned: Examination, search: str) -> None:
     if not planned.ran:
-        testing.carry_out(run, planned, [search], Tool(trials_at, "Experiments"))
+        testing.carry_out(session, planned, [search], Tool(trials_at, "Experiments"))
 
 
 def reproduced(
-    run: Run, held: TrackedHypothesis, change: str, symptoms: Sequence[str], search: str
+    session: DebugSession,
+    held: TrackedHypothesis,
+    change: str,
+    symptoms: Sequence[str],
+    search: str,
 ) -> bool:
     gone = Check(path="symptom", op="equals", value="gone")
     test = PlannedTest(
@@ -110,14 +117,16 @@ def reproduced(
         reproduces=True,
         measured=confidence.EXPERIMENT,
     )
-    return _supports(run, test, Tool(repeat_experiment, "Experiments"), search)
+    return _supports(session, test, Tool(repeat_experiment, "Experiments"), search)
 
 
-def recorded(run: Run, held: TrackedHypothesis, symptoms: Sequence[str], recording: str) -> bool:
+def recorded(
+    session: DebugSession, held: TrackedHypothesis, symptoms: Sequence[str], recording: str
+) -> bool:
     """Whether the recording shows the time being spent there, or the crash coming from it."""
     path, measured = "leads_to_symptom", confidence.PROBE
     question = f"Does the recording lead from {held.place} to the exception?"
-    if evidence.study(run).about_time:
+    if session.localizer.localization().about_time:
         path, measured = "holds_the_time", confidence.MEASURED_TIME
         question = f"Does the request spend its time at {held.place}?"
     shown = Check(path=path, op="equals", value=True)
@@ -130,10 +139,10 @@ def recorded(run: Run, held: TrackedHypothesis, symptoms: Sequence[str], recordi
         decisive=False,
         measured=measured,
     )
-    return _supports(run, test, Tool(recorded_at, "Recording"), recording)
+    return _supports(session, test, Tool(recorded_at, "Recording"), recording)
 
 
-def _supports(run: Run, test: PlannedTest, tool: Tool, parent: str) -> bool:
-    planned = testing.plan(run, test, [parent])
-    done = planned if planned.ran else testing.carry_out(run, planned, tool=tool)
+def _supports(session: DebugSession, test: PlannedTest, tool: Tool, parent: str) -> bool:
+    planned = testing.plan(session, test, [parent])
+    done = planned if planned.ran else testing.carry_out(session, planned, tool=tool)
     return done.says(test.predictions[0].hypothesis) == "supports"

@@ -8,8 +8,7 @@ from autodebugger.investigation.memory.recalling import recall
 from autodebugger.investigation.protocol import beliefs
 from autodebugger.journal.hypothesis_state import TrackedHypothesis
 from autodebugger.localize.statements import Place
-from autodebugger.session import evidence
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import RefusedError
 from autodebugger.support.plaintext import one_line
 from autodebugger.tools.dispatch import Answer
@@ -20,22 +19,22 @@ def at_places(hypotheses: Iterable[TrackedHypothesis]) -> dict[Place, TrackedHyp
     return {Place(held.file, held.line): held for held in hypotheses if held.file}
 
 
-def propose_first(run: Run, recorded: Answer[Recorded]) -> None:
+def propose_first(session: DebugSession, recorded: Answer[Recorded]) -> None:
     """What is remembered of similar runs, and the best suspects. A resumed run has them already."""
     offers = [
         (memory.place, memory.statement, memory.probability, memory.event)
-        for memory in recall(run, [recorded.event], evidence.study(run))
+        for memory in recall(session.run, [recorded.event], session.localizer.localization())
         if memory.place
     ]
     for suspect, chance in zip(recorded.value.suspects, confidence.BY_RANK, strict=False):
         place = Place(suspect.file, suspect.line)
-        statement = f"{_claim(run, place)}: {suspect.reasons[0]}."
+        statement = f"{_claim(session, place)}: {suspect.reasons[0]}."
         offers.append((place, statement, chance, recorded.event))
     for place, statement, chance, parent in offers:
         with suppress(RefusedError):  # An incident may have filled the board.
-            if place not in at_places(beliefs.ledger(run).hypotheses.values()):
+            if place not in at_places(beliefs.ledger(session.run).hypotheses.values()):
                 beliefs.propose(
-                    run,
+                    session,
                     statement,
                     chance,
                     [parent],
@@ -45,12 +44,12 @@ def propose_first(run: Run, recorded: Answer[Recorded]) -> None:
                 )
 
 
-def pointed_to(run: Run, place: Place, result: str) -> TrackedHypothesis:
+def pointed_to(session: DebugSession, place: Place, result: str) -> TrackedHypothesis:
     """The hypothesis of a place that the tool result `result` points to."""
-    book = beliefs.ledger(run)
+    book = beliefs.ledger(session.run)
     return at_places([*book.live, *book.in_state("confirmed")]).get(place) or beliefs.propose(
-        run,
-        f"{_claim(run, place)}.",
+        session,
+        f"{_claim(session, place)}.",
         confidence.BY_RANK[0],
         [result],
         file=place.file,
@@ -59,5 +58,6 @@ def pointed_to(run: Run, place: Place, result: str) -> TrackedHypothesis:
     )
 
 
-def _claim(run: Run, place: Place) -> str:
-    return f"The fault is at {place}, `{one_line(evidence.study(run).code.line(place), 70)}`"
+def _claim(session: DebugSession, place: Place) -> str:
+    source = session.localizer.localization().code.line(place)
+    return f"The fault is at {place}, `{one_line(source, 70)}`"

@@ -18,10 +18,8 @@ from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, 
 from autodebugger.journal.log import facts, latest
 from autodebugger.localize.statements import Place
 from autodebugger.problem.statement import Problem
-from autodebugger.session import evidence
-from autodebugger.session.live import is_unsent
-from autodebugger.session.playground import close_playground
-from autodebugger.session.run import Run
+from autodebugger.session import localizer
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support import deadline
 from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.support.plaintext import one_line
@@ -39,7 +37,12 @@ _JITTER = 0.5
 
 
 def investigate(
-    run: Run, problem: Problem, budget: float, *, live: bool = True, symptoms: Sequence[str] = ()
+    session: DebugSession,
+    problem: Problem,
+    budget: float,
+    *,
+    live: bool = True,
+    symptoms: Sequence[str] = (),
 ) -> None:
     """All that it finds is journalled as facts. Only a verification runs past `budget` seconds.
 
@@ -48,15 +51,17 @@ def investigate(
     """
     seconds = min(budget, deadline.left()) * (1 - _CLOSING_SHARE)
     with deadline.within(seconds):
-        _Playbook(run, problem, seconds, symptoms).play(live)
+        _Playbook(session, problem, seconds, symptoms).play(live)
 
 
 class _Playbook:
-    def __init__(self, run: Run, problem: Problem, budget: float, symptoms: Sequence[str]) -> None:
-        self._run = run
+    def __init__(
+        self, session: DebugSession, problem: Problem, budget: float, symptoms: Sequence[str]
+    ) -> None:
+        self._session = session
         self._problem = problem
         self._budget = budget
-        self._symptoms = (*beliefs.ledger(run).stated, *symptoms)
+        self._symptoms = (*beliefs.ledger(session.run).stated, *symptoms)
         self._probed: set[Place] = set()
         self._trials: dict[str, Examination | None] = {}
         """The test of the search's trials for each hypothesis, until it has been read."""
@@ -66,11 +71,11 @@ class _Playbook:
         self._has_proposed = False
 
     def play(self, live: bool) -> None:
-        run = self._run
+        session = self._session
         try:
             self._play(live)
         except deadline.OutOfTime:
-            run.say(
+            session.run.say(
                 "The budget ran out before the search began; --budget gives more.", warning=True
             )
             if recorded := self._recorded:
@@ -78,9 +83,10 @@ class _Playbook:
                 self._explain_crash(recorded)
 
     def _play(self, live: bool) -> None:
-        run = self._run
-        unsent = is_unsent(run, run.need_scenario().repro)
-        live = live and (unsent or evidence.evidence(run).caught is not None)
+        session = self._session
+        unsent = session.live.is_unsent(session.need_scenario().repro)
+        live = live and (unsent or session.localizer.known().caught is not None)
+        run = session.run
         try:
             recorded = self._record("live" if live else "replica", run.journal.events[0].id)
         except ReplicaError as error:
@@ -91,12 +97,12 @@ class _Playbook:
             return
         for dropped in recorded.value.dropped:
             run.say(f"Not recorded: {dropped}.", warning=True)
-        if not shows_symptom(run, self._problem.objective, recorded):
+        if not shows_symptom(session, self._problem.objective, recorded):
             return
-        study = evidence.study(run)
+        study = session.localizer.localization()
         run.say(f"Symptom: {study.symptom.summary}.")
         if study.about_time:
-            propose_first(run, recorded)
+            propose_first(session, recorded)
             self._explain_time(recorded)
             return
         self._recorded = recorded
@@ -109,12 +115,12 @@ class _Playbook:
             self._propose(recorded)
             self._explain_crash(recorded)
             return
-        verifier(run).prepare()
+        verifier(session).prepare()
         self._propose(recorded)
         try:
             self._probe(self._under_test(), recorded)
-            if evidence.lab(run).answer.crashed:
-                shrunk = call(run, shrink_request, recorded.event).value
+            if session.localizer.pool().answer.crashed:
+                shrunk = call(session, shrink_request, recorded.event).value
                 if shrunk.shrank:
                     run.say(f"The smallest request that fails alike: {shrunk.request}")
             shown = self._repair(recorded) or self._explain_crash(recorded)
@@ -122,52 +128,54 @@ class _Playbook:
                 with deadline.lifted(), deadline.within(self._budget / 2):
                     self._repair(recorded)
         finally:
-            close_playground(run)  # Whoever goes on from here expects a fresh replica.
+            session.playground.close()  # Whoever goes on from here expects a fresh replica.
 
     def _record(self, on: str, parent: str) -> Answer[Recorded]:
-        return call(self._run, record_request, parent, on=on, suspect=[*self._problem.suspects])
+        return call(self._session, record_request, parent, on=on, suspect=[*self._problem.suspects])
 
     def _propose(self, recorded: Answer[Recorded]) -> None:
-        run = self._run
+        session = self._session
         if self._has_proposed:
             return
         self._has_proposed = True
-        if seeded := latest(run.journal.events, Seeded):
-            dice, clues = random.Random(seeded.seed), evidence.study(run).clues
+        if seeded := latest(session.run.journal.events, Seeded):
+            dice, clues = random.Random(seeded.seed), session.localizer.localization().clues
             factors = (dice.uniform(1 - _JITTER, 1 + _JITTER) for _ in clues)
             clues[:] = [replace(c, strength=min(1, c.strength * next(factors))) for c in clues]
-        propose_first(run, recorded)
+        propose_first(session, recorded)
         self._first = [held.place for held in self._under_test() if held.origin == "memory"]
 
     def _under_test(self) -> list[TrackedHypothesis]:
-        return [*at_places(beliefs.ledger(self._run).live).values()][:MOST_UNDER_TEST]
+        return [*at_places(beliefs.ledger(self._session.run).live).values()][:MOST_UNDER_TEST]
 
     def _probe(self, hypotheses: Sequence[TrackedHypothesis], recorded: Answer[Recorded]) -> None:
         new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
         self._probed |= new.keys()
         with suppress(deadline.OutOfTime):
-            probe(self._run, new, recorded.event)
+            probe(self._session, new, recorded.event)
 
     def _repair(self, recorded: Answer[Recorded]) -> bool:
         """Search and verify until a patch passes. Returns whether a cause was shown."""
-        run, searched = self._run, None
-        self._trials = {held.id: examining.plan_trials(run, held) for held in self._under_test()}
+        session, searched = self._session, None
+        self._trials = {
+            held.id: examining.plan_trials(session, held) for held in self._under_test()
+        }
         overran = False
         while left := deadline.left():
             seconds = round(min(left + 0.1, 3600), 1)
             try:
                 searched = call(
-                    run, search_patches, recorded.event, seconds=seconds, first=self._first
+                    session, search_patches, recorded.event, seconds=seconds, first=self._first
                 )
             except deadline.OutOfTime:
                 break
             found = searched.value
-            run.say(
+            session.run.say(
                 f"{found.trials:,} trials on replicas. Patches to verify: {len(found.patches)}."
             )
             for number, patch in enumerate(found.patches):
                 held = self._pointed_to(Place(patch.file, patch.line), searched)
-                if not number and not run.need_scenario().repro.may_change_data:
+                if not number and not session.need_scenario().repro.may_change_data:
                     self._probe([held], recorded)
                 if self._passes(patch, held, searched):
                     self._weigh_the_rest(searched, found_cause=True)
@@ -177,7 +185,9 @@ class _Playbook:
             if found.exhausted or not found.patches:
                 break
         if searched is None or not searched.value.exhausted:
-            run.say("The budget ran out before the search did; --budget gives more.", warning=True)
+            session.run.say(
+                "The budget ran out before the search did; --budget gives more.", warning=True
+            )
         if searched is None:
             return False
         shown = False
@@ -186,7 +196,7 @@ class _Playbook:
             held = self._pointed_to(Place(effect.file, effect.line), searched)
             with deadline.lifted():
                 helps = examining.reproduced(
-                    run, held, effect.change, self._symptoms, searched.event
+                    session, held, effect.change, self._symptoms, searched.event
                 )
             if helps:
                 shown = self._conclude(held, f"On a replica, {effect.change} makes the symptom go.")
@@ -194,22 +204,23 @@ class _Playbook:
         return shown
 
     def _pointed_to(self, place: Place, searched: Answer[Searched]) -> TrackedHypothesis:
-        held = pointed_to(self._run, place, searched.event)
+        held = pointed_to(self._session, place, searched.event)
         if planned := self._trials.get(held.id):
-            examining.read_trials(self._run, planned, searched.event)
+            examining.read_trials(self._session, planned, searched.event)
         self._trials[held.id] = None
-        return beliefs.held(self._run, held.id)
+        return beliefs.held(self._session.run, held.id)
 
     @deadline.lifted()
     def _passes(self, patch: Found, held: TrackedHypothesis, searched: Answer[Searched]) -> bool:
-        run, place = self._run, Place(patch.file, patch.line)
+        session, place = self._session, Place(patch.file, patch.line)
+        run = session.run
         try:
             trial = put_to_test(
-                run,
+                session,
                 patch.patch,
                 hypothesis=held.id,
                 summary=self._summary(place, patch.why),
-                chain=evidence.links(evidence.study(run).chain_from(place)),
+                chain=localizer.links(session.localizer.localization().chain_from(place)),
                 symptoms=self._symptoms,
                 parents=[searched.event],
             )
@@ -223,73 +234,81 @@ class _Playbook:
         return trial.outcome != "rejected"
 
     def _weigh_the_rest(self, searched: Answer[Searched], *, found_cause: bool) -> None:
-        run = self._run
-        for held in at_places(beliefs.ledger(run).live).values():
+        session = self._session
+        for held in at_places(beliefs.ledger(session.run).live).values():
             if held.id not in self._trials:
-                self._trials[held.id] = examining.plan_trials(run, held)
+                self._trials[held.id] = examining.plan_trials(session, held)
             if planned := self._trials[held.id]:
-                examining.read_trials(run, planned, searched.event)
-        for held in at_places(beliefs.ledger(run).live).values():
+                examining.read_trials(session, planned, searched.event)
+        for held in at_places(beliefs.ledger(session.run).live).values():
             left = 0 if held.origin == "memory" else _OUTDONE
             if found_cause and held.belief > left:
                 why = "A change at another place accounts for the symptom better."
-                beliefs.revise(run, held.id, left, why, [searched.event])
+                beliefs.revise(session, held.id, left, why, [searched.event])
 
     def _explain_crash(self, recorded: Answer[Recorded]) -> bool:
         """Lacking an experiment, a recording that leads from a suspect to a crash explains it."""
-        run = self._run
-        live = at_places(beliefs.ledger(run).live)
+        session = self._session
+        live = at_places(beliefs.ledger(session.run).live)
         places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
         place = next((place for place in places if place in live), None)
-        study = evidence.study(run)
+        study = session.localizer.localization()
         if not (place and study.symptom.exception) or study.flow.recording.cut_short:
             return False
         shown = f"The recording {self._where} leads from there to the exception."
-        supported = examining.recorded(run, live[place], self._symptoms, recorded.event)
+        supported = examining.recorded(session, live[place], self._symptoms, recorded.event)
         return supported and self._conclude(live[place], shown)
 
     @property
     def _where(self) -> str:
-        held = evidence.evidence(self._run)
-        is_live = held.live and held.live[1] is evidence.study(self._run).flow.recording
+        held = self._session.localizer.known()
+        is_live = (
+            held.live and held.live[1] is self._session.localizer.localization().flow.recording
+        )
         return "in the live service" if is_live else "on a replica"
 
     def _explain_time(self, recorded: Answer[Recorded]) -> None:
-        run, suspects = self._run, recorded.value.suspects
-        for suspect in suspects[:1] if evidence.study(run).symptom.traceback else ():
-            held = pointed_to(run, Place(suspect.file, suspect.line), recorded.event)
+        session, suspects = self._session, recorded.value.suspects
+        for suspect in suspects[:1] if session.localizer.localization().symptom.traceback else ():
+            held = pointed_to(session, Place(suspect.file, suspect.line), recorded.event)
             slow = (f"{s.file}:{s.line}: {s.reasons[0]}." for s in suspects[:2] if s.score > 0.6)
             why = " ".join(slow) or f"The time was measured {self._where}."
-            if examining.recorded(run, held, self._symptoms, recorded.event):
+            if examining.recorded(session, held, self._symptoms, recorded.event):
                 self._conclude(held, why, recorded.value.chain)
                 with suppress(RefusedError):
-                    gates.skip_reproduction(run, "A replica does not have the live service's load.")
+                    gates.skip_reproduction(
+                        session.run, "A replica does not have the live service's load."
+                    )
 
     def _is_told_more(self) -> bool:
         """When stuck, the user may name code to suspect. The search then gets more time for it."""
-        run, before = self._run, len(self._run.journal.events)
-        stuck.review(run)
-        told = [(e, m) for e, m in facts(run.journal.events[before:], Message) if m.role == "user"]
-        study, known = evidence.study(run), len(evidence.study(run).clues)
+        session, before = self._session, len(self._session.run.journal.events)
+        stuck.review(session)
+        told = [
+            (e, m)
+            for e, m in facts(session.run.journal.events[before:], Message)
+            if m.role == "user"
+        ]
+        study, known = session.localizer.localization(), len(session.localizer.localization().clues)
         words = {word for _, said in told for word in re.findall(r"\w+(?:\.\w+)*", said.text)}
         if not [word for word in sorted(words) if study.suspect(word)]:
             return False
-        evidence.publish_ranking(run, study, [event.id for event, _ in told])
+        localizer.publish_ranking(session.run, study, [event.id for event, _ in told])
         self._first = [str(clue.place) for clue in study.clues[known:]]
         return True
 
     def _conclude(self, held: TrackedHypothesis, why: str, chain: Sequence[Link] = ()) -> bool:
-        run, place = self._run, Place(held.file, held.line)
-        chain = chain or evidence.links(evidence.study(run).chain_from(place))
+        session, place = self._session, Place(held.file, held.line)
+        chain = chain or localizer.links(session.localizer.localization().chain_from(place))
         try:
-            gates.conclude(run, held.id, self._summary(place, why), chain=chain)
+            gates.conclude(session.run, held.id, self._summary(place, why), chain=chain)
         except RefusedError as refusal:
-            run.say(refusal.problem, warning=True)
+            session.run.say(refusal.problem, warning=True)
             return False
         return True
 
     def _summary(self, place: Place, why: str) -> str:
-        study = evidence.study(self._run)
+        study = self._session.localizer.localization()
         if study.symptom.dependency:
             why += (
                 f" The exception is raised in a dependency, at {study.symptom.dependency}."

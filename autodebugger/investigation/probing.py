@@ -9,8 +9,7 @@ from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.hypothesis_state import Examination, TrackedHypothesis
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
-from autodebugger.session import evidence
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support import deadline
 from autodebugger.support.errors import AutoDebuggerError, InputError
 from autodebugger.tools.dispatch import Answer, call
@@ -25,54 +24,60 @@ _WEIGHT = 1.5
 _SCALARS = ("int", "float", "bool", "str")
 
 
-def probe(run: Run, hypotheses: Mapping[Place, TrackedHypothesis], parent: str) -> None:
+def probe(
+    session: DebugSession, hypotheses: Mapping[Place, TrackedHypothesis], parent: str
+) -> None:
     """Test them with one request to a replica, if there is time. A failure ends no run."""
-    if evidence.lab(run).start_seconds > _SHARE * deadline.left():
+    if session.localizer.pool().start_seconds > _SHARE * deadline.left():
         return
-    study = evidence.study(run)
+    study = session.localizer.localization()
     probes: dict[Place, Answer[Probe]] = {}
     try:
         for place, held in hypotheses.items():
             with suppress(InputError):  # A probe cannot stand there.
                 if study.function_at(place) != "<module>":
                     probes[place] = call(
-                        run, set_probe, held.event, target=str(place), hit_limit=5, on="replica"
+                        session, set_probe, held.event, target=str(place), hit_limit=5, on="replica"
                     )
         plans = [
-            testing.plan(run, _test(run, place, hypotheses[place], each), [each.event])
+            testing.plan(session, _test(session, place, hypotheses[place], each), [each.event])
             for place, each in probes.items()
         ]
-        _read(run, [plan for plan in plans if not plan.ran], parent)
+        _read(session, [plan for plan in plans if not plan.ran], parent)
     except AutoDebuggerError as error:
-        run.say(f"The probes saw nothing: {error}", warning=True)
+        session.run.say(f"The probes saw nothing: {error}", warning=True)
     finally:
         for each in probes.values():
             with suppress(AutoDebuggerError):
-                call(run, remove_probe, each.event, probe_id=each.value.id)
+                call(session, remove_probe, each.event, probe_id=each.value.id)
 
 
-def _read(run: Run, plans: Sequence[Examination], parent: str) -> None:
+def _read(session: DebugSession, plans: Sequence[Examination], parent: str) -> None:
     if plans:
-        sent = call(run, send_request, parent, to="replica")
+        sent = call(session, send_request, parent, to="replica")
         for plan in plans:
-            testing.carry_out(run, plan, [sent.event])
+            testing.carry_out(session, plan, [sent.event])
 
 
-def _test(run: Run, place: Place, held: TrackedHypothesis, standing: Answer[Probe]) -> PlannedTest:
+def _test(
+    session: DebugSession, place: Place, held: TrackedHypothesis, standing: Answer[Probe]
+) -> PlannedTest:
     missing = Check(path="snapshots", op="missing")
     return PlannedTest(
         question=f"Does a probe on a replica see {place} as recorded?",
         tool="get_snapshots",
         arguments={"probe_ids": [standing.value.id], "timeout": _WAIT_SECONDS, "limit": 1},
-        predictions=[Prediction(hypothesis=held.id, if_true=_sign(run, place), if_false=missing)],
+        predictions=[
+            Prediction(hypothesis=held.id, if_true=_sign(session, place), if_false=missing)
+        ],
         weight=_WEIGHT,
         decisive=False,  # A cache may keep a later request from a line that the first ran.
     )
 
 
-def _sign(run: Run, place: Place) -> Check:
+def _sign(session: DebugSession, place: Place) -> Check:
     """What a snapshot will hold of a variable that the line reads."""
-    study = evidence.study(run)
+    study = session.localizer.localization()
     flow, bound, events = study.flow, _bound_before(study, place), study.events_at(place)[:200]
     sites = ((flow.recording.site_of(event), flow.shown(event)) for event in events)
     values = {site.name: v for site, v in sites if site.kind == "name" and site.name in bound}
@@ -83,7 +88,7 @@ def _sign(run: Run, place: Place) -> Check:
     runs = sum(seen.hits for seen in study.observed.at[place] if seen.site.kind == "line")
     if value.type not in _SCALARS or value.plain == "":
         return Check(path=f"{path}.type", op="exists")
-    is_secret = run.redactor.data({name: value.plain}) != {name: value.plain}
+    is_secret = session.run.redactor.data({name: value.plain}) != {name: value.plain}
     if runs == 1 and isinstance(value.plain, int | str) and len(value.text) < 40 and not is_secret:
         return Check(path=f"{path}.value", op="equals", value=value.plain)
     return Check(path=f"{path}.value", op="exists")

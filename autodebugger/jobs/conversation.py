@@ -15,7 +15,7 @@ from autodebugger.journal.facts import ModelCall
 from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import latest
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 from autodebugger.support.interrupts import Terminated
@@ -56,11 +56,13 @@ class Driver:
         had = (latest(events, ModelCall) or start_of(events)).model
         return settings, replace(choices, model=choices.model or had)
 
-    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
+    def leader(
+        self, session: DebugSession, model: Model, choices: Options, budget: float
+    ) -> Leader:
         """Import the agents only here, because Semantic Kernel takes seconds to load."""
         from autodebugger.agents.orchestrator import Orchestrator
 
-        return Orchestrator(run, model, budget, speech(choices, model))
+        return Orchestrator(session, model, budget, speech(choices, model))
 
 
 def speech(choices: Options, model: Model) -> Callable[[str], None]:
@@ -85,12 +87,12 @@ class Conversation:
 
     DRIVER = Driver()
 
-    def __init__(self, run: Run, model: Model, choices: Options) -> None:
-        run.leader = self.leader(model, choices)
-        self._run = run
+    def __init__(self, session: DebugSession, model: Model, choices: Options) -> None:
+        session.run.leader = self.leader(model, choices)
+        self._session = session
         self._model = model
         self._choices = choices
-        self._is_repeat = latest(run.journal.events, Seeded) is not None
+        self._is_repeat = latest(session.run.journal.events, Seeded) is not None
         """A repeat of a calibration is silent, and what stops it is for the calibration to tell."""
         self._audience = FrontEnd() if self._is_repeat else choices.audience
         self._outage: Exception | None = None
@@ -101,7 +103,7 @@ class Conversation:
 
     def hold(self, work: Callable[[], None]) -> Ending:
         """Do the first turn and take follow-ups. With no fix, a model that failed is the end."""
-        ending = JobSession(self._run, self._choices, self.follow_up).hold(work)
+        ending = JobSession(self._session, self._choices, self.follow_up).hold(work)
         if ending.failure or ending.result.outcome == "fixed":
             return ending
         return replace(ending, failure=self._outage)
@@ -132,7 +134,8 @@ class Conversation:
         def end_speech(event: Event) -> None:
             self._audience.end_speech()
 
-        run, choices = self._run, self._choices
+        session, choices = self._session, self._choices
+        run = session.run
         run.journal.listeners.insert(0, end_speech)
         self._outage = None
         try:
@@ -140,7 +143,7 @@ class Conversation:
             heard = replace(
                 choices, audience=self._audience, pause=choices.pause and not self._is_repeat
             )
-            yield driver_for(choices, self.DRIVER).leader(run, self._model, heard, budget)
+            yield driver_for(choices, self.DRIVER).leader(session, self._model, heard, budget)
         except ModelError as error:
             if self._is_repeat:
                 raise

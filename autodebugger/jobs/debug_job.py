@@ -13,8 +13,8 @@ from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.journal.facts import RunStarted
 from autodebugger.problem.statement import Problem
-from autodebugger.session.run import Run
-from autodebugger.session.runs import start_run
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support import deadline
@@ -52,14 +52,17 @@ def debug_problem(
         url=problem.url,
         problem=problem.stored(redactor),
     )
-    run = start_run(workspace, settings, started, choices.user(), problem.scenario, redactor)
+    session = start_session(
+        workspace, settings, started, choices.user(), problem.scenario, redactor
+    )
     request = f"{problem.scenario.repro.method} {problem.url}{problem.scenario.repro.path}"
+    run = session.run
     announce(run, choices, model, *filter(None, (problem.objective, request)))
-    conversation = model and Conversation(run, model, choices)
+    conversation = model and Conversation(session, model, choices)
 
-    def diagnose(on: Run) -> None:
+    def diagnose(on: DebugSession) -> None:
         if model and conversation:
-            leading = conversation if on is run else Conversation(on, model, choices)
+            leading = conversation if on is session else Conversation(on, model, choices)
             leading.lead(lambda seconds: play(on, problem, seconds))
         else:
             play(on, problem, inquiry.share(choices.seconds(settings)))
@@ -69,18 +72,18 @@ def debug_problem(
             run.say(obstacle, warning=True)
         # A model's turn and a calibration's repeat each have a budget of their own.
         with deadline.within(math.inf if model or choices.calibrate else choices.seconds(settings)):
-            inquiry.before(run)
+            inquiry.before(session)
             if choices.calibrate:
-                calibrate(run, choices.calibrate, diagnose)
+                calibrate(session, choices.calibrate, diagnose)
             else:
-                diagnose(run)
-            inquiry.after(run)
+                diagnose(session)
+            inquiry.after(session)
 
-    return (conversation or JobSession(run, choices)).hold(work)
+    return (conversation or JobSession(session, choices)).hold(work)
 
 
-def play(run: Run, problem: Problem, seconds: float) -> None:
+def play(session: DebugSession, problem: Problem, seconds: float) -> None:
     """Run the playbook. It is slow to import, and a run that is refused need not wait for that."""
     from autodebugger.investigation.playbook import investigate
 
-    investigate(run, problem, seconds)
+    investigate(session, problem, seconds)

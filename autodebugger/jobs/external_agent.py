@@ -12,8 +12,9 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import RunStarted, Verdict
 from autodebugger.journal.log import latest
 from autodebugger.journal.presence import withdraw_presence
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, User
-from autodebugger.session.runs import reopen_run, start_run
+from autodebugger.session.runs import reopen_session, start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
@@ -58,18 +59,18 @@ class ExternalAgent:
         self.workspace = workspace
         self._settings = settings
         self._started = RunStarted(command=command, repo=str(workspace.repo), leader=leader)
-        self.run: Run | None = None
+        self.session: DebugSession | None = None
         self.holds_something = False
         """Whether a call may have left a probe, a recording or a copy for later ones."""
         if run_id:
             try:
-                self.run = reopen_run(workspace, settings, run_id, User())
+                self.session = reopen_session(workspace, settings, run_id, User())
             except InputError:
-                self.run = None  # Its journal was deleted.
+                self.session = None  # Its journal was deleted.
 
     @property
     def run_id(self) -> str:
-        return self.run.id if self.run else ""
+        return self.session.run.id if self.session else ""
 
     def call(
         self,
@@ -81,12 +82,13 @@ class ExternalAgent:
         """`listener` hears the events of this call as they happen."""
         # A verdict is on one problem, and must not be taken for a verdict on the next.
         is_new = name == "set_problem" and (arguments.get("url") or arguments.get("curl"))
-        if is_new and self.run and latest(self.run.journal.events, Verdict):
+        if is_new and self.session and latest(self.session.run.journal.events, Verdict):
             with in_one_piece():
                 self.end()
-        if self.run is None:
-            self.run = start_run(self.workspace, self._settings, self._started, user)
-        run = self.run
+        if self.session is None:
+            self.session = start_session(self.workspace, self._settings, self._started, user)
+        session = self.session
+        run = session.run
         run.user = replace(user, confirm=user.confirm and partial(self._ask, run, user.confirm))
         if name in all_tools() and all_tools()[name].plugin not in READING_PLUGINS:
             self.holds_something = True
@@ -94,7 +96,7 @@ class ExternalAgent:
         try:
             if self._outsider:
                 arguments = self._outsider.arguments(run, name, arguments)
-            answer = dispatch(run, name, arguments, among=all_tools())
+            answer = dispatch(session, name, arguments, among=all_tools())
         except Exception as error:
             told = run.redactor.text(explain(error, run.redactor))
             return ExternalAnswer(error=self._shown(run, told), status=exit_status(error))
@@ -104,11 +106,12 @@ class ExternalAgent:
 
     def end(self) -> Result | None:
         """Remove the run's probes, end its replicas, and write its transcript and report."""
-        run, self.run, self.holds_something = self.run, None, False
-        if run is None:
+        session, self.session, self.holds_something = self.session, None, False
+        if session is None:
             return None
+        run = session.run
         try:
-            run.close()
+            session.close()
         finally:
             try:
                 result = finish_run(run)

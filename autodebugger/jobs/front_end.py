@@ -9,6 +9,7 @@ from autodebugger.jobs.failures import exit_status
 
 if TYPE_CHECKING:
     from autodebugger.investigation.result import Result
+    from autodebugger.session.debug_session import DebugSession
     from autodebugger.session.run import Run
 
 Converse = Callable[[str], None]
@@ -55,7 +56,7 @@ class FrontEnd:
         """`asks` is false when the user has said that they want no questions."""
         return False
 
-    def take_follow_ups(self, run: "Run", converse: Converse | None) -> None:
+    def take_follow_ups(self, session: "DebugSession", converse: Converse | None) -> None:
         """Return when there are no more."""
 
     def introduce(self, run: "Run", title: str, *about: str) -> None:
@@ -74,8 +75,8 @@ class FrontEnd:
     def end_speech(self) -> None:
         """The reply is whole, or was cut off."""
 
-    def show_findings(self, run: "Run") -> None:
+    def show_findings(self, session: "DebugSession") -> None:
         """The work is done, and nothing has been committed for it yet."""
 
-    def sum_up(self, run: "Run", ending: Ending) -> None:
+    def sum_up(self, session: "DebugSession", ending: Ending) -> None:
         """The run is saved. With follow-ups, this comes before them and again after them."""

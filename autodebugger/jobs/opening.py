@@ -4,8 +4,9 @@ from autodebugger.agents.choice import Model
 from autodebugger.codebase.commit import check_ready
 from autodebugger.jobs.options import Options
 from autodebugger.jobs.pastruns import note_repo
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
-from autodebugger.session.runs import redactor_for, reopen_run
+from autodebugger.session.runs import redactor_for, reopen_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
@@ -37,7 +38,7 @@ def announce(run: Run, choices: Options, model: Model | None, title: str, *about
     choices.audience.introduce(run, title, *about, f"in {run.workspace.repo}", *led)
 
 
-def reopen(run_id: str, settings: Settings, workspace: Workspace, choices: Options) -> Run:
-    run = reopen_run(workspace, settings, run_id, choices.user())
-    run.redactor.learn(dict(choices.replica_env))
-    return run
+def reopen(run_id: str, settings: Settings, workspace: Workspace, choices: Options) -> DebugSession:
+    session = reopen_session(workspace, settings, run_id, choices.user())
+    session.run.redactor.learn(dict(choices.replica_env))
+    return session

@@ -20,7 +20,7 @@ from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.presence import is_attended
 from autodebugger.problem.address import split_url
 from autodebugger.problem.statement import problem_from_data
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, RefusedError
@@ -64,37 +64,42 @@ def resume_run(
             url = stage.wake(started.problem).url
             settings, workspace = stage.settings, stage.workspace
             choices = replace(choices, allowed=choices.allowed | example.ALLOWED)
-        run = take_up(past.id, settings, workspace, choices, url)
-        found = Findings.of(run.journal.events)
+        session = take_up(past.id, settings, workspace, choices, url)
+        found = Findings.of(session.run.journal.events)
         if model:
-            conversation = Conversation(run, model, choices)
+            conversation = Conversation(session, model, choices)
             # The panel debates what a finished run has found, and gathers nothing first.
-            first = None if choices.panel and not found.ending else partial(_play, run)
+            first = None if choices.panel and not found.ending else partial(_play, session)
             return conversation.hold(lambda: conversation.resume(first, message))
-        run.leader = PLAYBOOK
-        return JobSession(run, choices).hold(lambda: _search_again(run, found, choices))
+        session.run.leader = PLAYBOOK
+        return JobSession(session, choices).hold(lambda: _search_again(session, found, choices))
 
 
 def take_up(
     run_id: str, settings: Settings, workspace: Workspace, choices: Options, url: str | None
-) -> Run:
+) -> DebugSession:
     """Reopen a run, and introduce it. `url` is where its service is now."""
-    run = reopen(run_id, settings, workspace, choices)
+    session = reopen(run_id, settings, workspace, choices)
+    run = session.run
     found = Findings.of(run.journal.events)
-    if url and url != run.url:
-        run.url = url
+    if url and url != session.url:
+        session.url = url
         run.record(ProblemSet(url=url, problem=found.started.problem))
     choices.audience.introduce(run, f"Resuming {run.id}: {found.title}")
-    return run
+    return session
 
 
-def _search_again(run: Run, found: Findings, choices: Options) -> None:
+def _search_again(session: DebugSession, found: Findings, choices: Options) -> None:
     """The playbook keeps its trials in memory, so a search that was cut short starts over."""
     unfinished = found.ending or choices.budget
     if found.started.problem and unfinished and found.outcome != "fixed":
-        _play(run, choices.seconds(run.settings))
+        _play(session, choices.seconds(session.run.settings))
 
 
-def _play(run: Run, seconds: float) -> None:
-    run.need_scenario()
-    play(run, problem_from_data(start_of(run.journal.events).problem, run.url), seconds)
+def _play(session: DebugSession, seconds: float) -> None:
+    session.need_scenario()
+    play(
+        session,
+        problem_from_data(start_of(session.run.journal.events).problem, session.url),
+        seconds,
+    )

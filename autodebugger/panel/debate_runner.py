@@ -31,7 +31,7 @@ from autodebugger.panel.debate import STEPS, Debate, Round
 from autodebugger.panel.roles import ROLE_OF, kind_of
 from autodebugger.panel.step_tools import RoundCache, tools_for
 from autodebugger.panel.summaries import Summaries
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import counted, one_line
 from autodebugger.tools import causal
 
@@ -44,7 +44,7 @@ STEP_REQUESTS = 12
 class RoundRunner:
     """One session's rounds: each step is an agent with a fresh context and its role's tools."""
 
-    run: Run
+    session: DebugSession
     started: Event
     connections: Mapping[str, Connection]
     allowance: Allowance
@@ -55,7 +55,8 @@ class RoundRunner:
 
     def hold_round(self, last: int) -> None:
         """Finish the round that was cut short, or hold a new one. It always ends in a ruling."""
-        run, debate = self.run, self._debate
+        session, debate = self.session, self._debate
+        run = session.run
         if debate.open_round is None:
             before = [event.id for event, _ in facts(debate.events, Ruling)][-1:]
             run.record(RoundBegan(round=len(debate.rounds) + 1), [self.started.id, *before])
@@ -71,7 +72,13 @@ class RoundRunner:
                 self.take_step(step, last)
 
     def take_step(self, step: StepName, last: int) -> None:
-        run, role, now, summaries = self.run, ROLE_OF[step], self._round, Summaries(self.run)
+        session, role, now, summaries = (
+            self.session,
+            ROLE_OF[step],
+            self._round,
+            Summaries(self.session.run),
+        )
+        run = session.run
         if role not in self._spawns:
             self._spawns[role] = causal.spawn(run, role, parents=[self.started.id]).id
         heard = [*now.steps.values()]
@@ -82,7 +89,7 @@ class RoundRunner:
         coach.show_plan([task.id])
         summaries.tell(role, "turn", [task.id], round=str(now.number), last=str(last))
         agent = self._agent(step, coach, is_last=now.number >= last)
-        work = Assignment(run, agent, task.id, lambda text: self.on_text(text, role))
+        work = Assignment(session, agent, task.id, lambda text: self.on_text(text, role))
         said = task
         try:
             said = work.turn(self.allowance)
@@ -97,7 +104,7 @@ class RoundRunner:
         self._end(step, [said.id])
 
     def _agent(self, step: StepName, coach: Coach, *, is_last: bool) -> Agent:
-        role, folder, requests = ROLE_OF[step], Summaries(self.run).folder, count(1)
+        role, folder, requests = ROLE_OF[step], Summaries(self.session.run).folder, count(1)
 
         def before_request() -> None:
             if next(requests) > STEP_REQUESTS:
@@ -109,18 +116,18 @@ class RoundRunner:
             read_prompt(__package__, f"{folder}kinds/{self.started.payload['kind']}"),
             read_prompt(__package__, f"{folder}steps/{step}"),
         ]
-        offered = tools_for(self.run, step, is_last=is_last, can_ask=self.can_ask)
+        offered = tools_for(self.session.run, step, is_last=is_last, can_ask=self.can_ask)
         tools = [self._cache.around(tool) for tool in offered]
         connection = self.connections[role]
         return Agent(role, "\n\n".join(instructions), tools, connection, before_request)
 
     def _end(self, step: StepName, parents: list[str], skipped: str = "") -> None:
         taken = StepTaken(round=self._round.number, step=step, role=ROLE_OF[step], skipped=skipped)
-        self.run.record(taken, parents)
+        self.session.run.record(taken, parents)
 
     @property
     def _debate(self) -> Debate:
-        return Debate.of(self.run.journal.events)
+        return Debate.of(self.session.run.journal.events)
 
     @property
     def _round(self) -> Round:
@@ -129,7 +136,7 @@ class RoundRunner:
 
 @dataclass(frozen=True)
 class Panel:
-    run: Run
+    session: DebugSession
     models: Mapping[str, Model]
     """By role."""
     budget: float
@@ -139,7 +146,7 @@ class Panel:
 
     def lead(self, playbook: Callable[[float], None]) -> None:
         """The playbook's evidence first, then the debate."""
-        self._run_session(first_look(self.run, playbook, self.budget))
+        self._run_session(first_look(self.session.run, playbook, self.budget))
 
     def follow_up(self, text: str) -> None:
         """Add the user's evidence, and debate it."""
@@ -152,17 +159,20 @@ class Panel:
 
     @property
     def has_begun(self) -> bool:
-        return latest(self.run.journal.events, PanelStarted) is not None
+        return latest(self.session.run.journal.events, PanelStarted) is not None
 
     @property
     def has_answered(self) -> bool:
         """Whether the last session came to an end of its own. One out of rounds can go on."""
         kinds = (PanelStarted.TYPE, PanelEnded.TYPE)
-        ends = [event.payload for event in self.run.journal.events if event.event_type in kinds]
+        ends = [
+            event.payload for event in self.session.run.journal.events if event.event_type in kinds
+        ]
         return bool(ends) and ends[-1].get("why") in ("closed", "gave_up")
 
     def _run_session(self, seconds: float) -> None:
-        run, settings = self.run, self.run.settings
+        session, settings = self.session, self.session.run.settings
+        run = session.run
         keep_files(run)
         started = PanelStarted(
             models={role: str(model) for role, model in self.models.items()},
@@ -175,7 +185,7 @@ class Panel:
             models = dict.fromkeys(self.models.values())
             opened = {model: stack.enter_context(connect(run, model)) for model in models}
             rounds = RoundRunner(
-                run,
+                session,
                 run.record(started, [run.journal.events[0].id]),
                 {role: opened[model] for role, model in self.models.items()},
                 Allowance(settings, seconds),
@@ -188,7 +198,8 @@ class Panel:
                 run.say(str(stop), warning=True)
 
     def _debate(self, rounds: RoundRunner) -> None:
-        run, most = self.run, self.run.settings.panel_rounds
+        session, most = self.session, self.session.run.settings.panel_rounds
+        run = session.run
         debate = Debate.of(run.journal.events)
         last = len(debate.rounds) - bool(debate.open_round) + most
         while True:
@@ -205,7 +216,7 @@ class Panel:
                 )
                 return
         found = Findings.of(run.journal.events)
-        if found.cause and run.scenario and not found.verdict:
+        if found.cause and session.scenario and not found.verdict:
             rounds.take_step("repair", last)
         ended = PanelEnded(why="closed" if ruling.decision == "close" else "gave_up")
         if ruling.decision not in ("close", "give_up"):
@@ -219,8 +230,8 @@ class Panel:
 
     @property
     def _asker(self) -> Callable[[str], str] | None:
-        user = self.run.user
-        return None if user.yes or self.run.settings.mode == "automated" else user.ask
+        user = self.session.run.user
+        return None if user.yes or self.session.run.settings.mode == "automated" else user.ask
 
     def _between_rounds(self, ruling: Ruling, allowance: Allowance) -> bool:
         """Whether to go on. The time that the user takes is not the panel's."""
@@ -231,13 +242,13 @@ class Panel:
         if ask is None:
             return True
         began = time.monotonic()
-        reply = ask(self.run.redactor.text(question))
+        reply = ask(self.session.run.redactor.text(question))
         allowance.began += time.monotonic() - began
         if reply and reply.strip():
             self._hear(reply)
         return reply is not None
 
     def _hear(self, text: str) -> None:
-        events = self.run.journal.events
+        events = self.session.run.journal.events
         after = [event.id for event, _ in facts(events, Ruling)][-1:] or [events[0].id]
-        self.run.journal.record(Message(role="user", text=text, to=PANEL), USER, after)
+        self.session.run.journal.record(Message(role="user", text=text, to=PANEL), USER, after)

@@ -10,7 +10,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts.panel import PanelStarted
 from autodebugger.journal.log import latest
 from autodebugger.panel.roles import MODERATOR, choose_models
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 
@@ -33,16 +33,21 @@ class PanelDriver(Driver):
         # A panel that is new to the run takes its models from the settings, where they name any.
         return settings, choices if restored.model == "none" or settings.model else restored
 
-    def leader(self, run: Run, model: Model, choices: Options, budget: float) -> Leader:
+    def leader(
+        self, session: DebugSession, model: Model, choices: Options, budget: float
+    ) -> Leader:
         from autodebugger.panel.debate_runner import Panel
 
-        models, audience = _members(run.settings, choices, run.journal.events), choices.audience
+        models, audience = (
+            _members(session.run.settings, choices, session.run.journal.events),
+            choices.audience,
+        )
 
         def speak(text: str, role: str) -> None:
             audience.speak(text, f"{role} ({models[role].name})")
 
         pause = audience.ask_between_rounds if choices.pause else None
-        return Panel(run, models, budget, speak, pause)
+        return Panel(session, models, budget, speak, pause)
 
 
 def _members(settings: Settings, choices: Options, events: Sequence[Event]) -> dict[str, Model]:

@@ -15,6 +15,7 @@ from autodebugger.journal.facts.causal import Merge
 from autodebugger.journal.facts.panel import CacheHit, Choice, Objection, Review, Ruling, StepName
 from autodebugger.journal.log import facts
 from autodebugger.panel.debate import Debate
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, acting
 from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools import causal
@@ -69,12 +70,13 @@ def tools_for(run: Run, step: StepName, *, is_last: bool, can_ask: bool) -> list
 
 
 def review(
-    run: Run,
+    session: DebugSession,
     objections: Annotated[
         tuple[Objection, ...], Field(max_length=10, description="Empty when the evidence holds.")
     ],
 ) -> Heard:
     """Give your objections, each to one hypothesis, for the diagnostician to answer."""
+    run = session.run
     about = [beliefs.held(run, objection.hypothesis).event for objection in objections]
     number = Debate.of(run.journal.events).rounds[-1].number
     run.record(Review(round=number, objections=objections), about)
@@ -83,7 +85,7 @@ def review(
 
 def _deciding(is_last: bool, can_ask: bool) -> Tool:
     def decide(
-        run: Run,
+        session: DebugSession,
         decision: Choice,
         reason: Annotated[str, Field(min_length=1, max_length=1000)],
         wanted: Annotated[
@@ -91,6 +93,7 @@ def _deciding(is_last: bool, can_ask: bool) -> Tool:
         ] = "",
     ) -> Heard:
         """Give this round's decision. Code refuses one that the evidence does not allow."""
+        run = session.run
         debate = Debate.of(run.journal.events)
         now, ports = debate.rounds[-1], {}
         if now.ruling:
@@ -127,15 +130,15 @@ class RoundCache:
             return tool
 
         @wraps(tool.function)
-        def cached(run: Run, **arguments: Any) -> BaseModel:
-            key = tool.name, to_json(arguments)
+        def cached(session: DebugSession, **arguments: Any) -> BaseModel:
+            run, key = session.run, (tool.name, to_json(arguments))
             if key in self._answers:
                 value, call = self._answers[key]
                 results = (e for e in run.journal.events if e.event_type == ToolResult.TYPE)
                 first = [event.id for event in results if event.causal_parent_ids[:1] == (call,)]
                 run.record(CacheHit(tool=tool.name), first)
                 return value
-            value = tool.function(run, **arguments)
+            value = tool.function(session, **arguments)
             self._answers[key] = value, (acting.get() or ("", ""))[1]
             return value
 

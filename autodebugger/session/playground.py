@@ -1,53 +1,52 @@
-"""The replica that takes a run's hand-made requests and probes, and keeps its state."""
+"""The replica that takes hand-made requests and probes, and keeps its state between them."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from threading import Lock
 
 from autodebugger.problem.exchange import Request
 from autodebugger.replica import Replica
-from autodebugger.session.replicas import blueprint, reproduce_on_replica
-from autodebugger.session.run import Run, per_run
+from autodebugger.replica.observation import Observation, observe
+from autodebugger.session.replicas import Replicas
+from autodebugger.session.run import Run
+from autodebugger.session.subject import Subject
 
 
-@dataclass
-class _Playground:
-    lock: Lock = field(default_factory=Lock)
-    running: ExitStack = field(default_factory=ExitStack)
-    replica: Replica | None = None
-    setup: tuple[Request, ...] = ()
+class Playground:
+    def __init__(self, run: Run, subject: Subject, replicas: Replicas) -> None:
+        self._run, self._subject, self._replicas = run, subject, replicas
+        self._replica: Replica | None = None
+        self._setup: tuple[Request, ...] = ()
+        self._lock = Lock()
+        self._running = ExitStack()
+
+    @contextmanager
+    def replica(self) -> Iterator[tuple[Replica, ExitStack]]:
+        """The replica, after the setup requests, and a stack that is unwound before its end."""
+        scenario = self._subject.scenario
+        snapshot = self._replicas.reproduce().blueprint if scenario else self._replicas.snapshot()
+        setup = scenario.setup if scenario else ()
+        with self._lock:
+            if self._replica is None or self._setup != setup:
+                self._end()
+                replica = self._running.enter_context(snapshot.start())
+                for step in setup:
+                    replica.send(step, self._run.settings.request_timeout)
+                self._replica, self._setup = replica, setup
+            yield self._replica, self._running
+
+    def send(self, request: Request) -> Observation:
+        with self.replica() as (replica, _):
+            seen = observe(replica, request, self._run.settings.request_timeout)
+        if not seen.response.status:  # It hangs or has died.
+            self.close()
+        return seen
 
     def close(self) -> None:
-        self.replica = None
-        self.running.close()
+        """The next request gets a fresh replica."""
+        with self._lock:
+            self._end()
 
-
-@per_run
-def _playground(run: Run) -> Iterator[_Playground]:
-    held = _Playground()
-    with held.running:
-        yield held
-
-
-@contextmanager
-def playground(run: Run) -> Iterator[tuple[Replica, ExitStack]]:
-    """The replica, after the setup requests, and a stack that is unwound just before it ends."""
-    # The copy is taken first, so that it is removed after the replica that runs from it.
-    plan = reproduce_on_replica(run, None).blueprint if run.scenario else blueprint(run)
-    held, setup = _playground(run), run.scenario.setup if run.scenario else ()
-    with held.lock:
-        if held.replica is None or held.setup != setup:
-            held.close()
-            replica = held.running.enter_context(plan.start())
-            for step in setup:
-                replica.send(step, run.settings.request_timeout)
-            held.replica, held.setup = replica, setup
-        yield held.replica, held.running
-
-
-def close_playground(run: Run) -> None:
-    """The next request gets a fresh replica."""
-    held = _playground(run)
-    with held.lock:
-        held.close()
+    def _end(self) -> None:
+        self._replica = None
+        self._running.close()

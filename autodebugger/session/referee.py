@@ -9,7 +9,7 @@ from autodebugger.journal.facts.changes import Repeated
 from autodebugger.journal.log import latest
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Baseline
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession, per_run
 from autodebugger.verify.intermittent import RepeatingVerifier
 from autodebugger.verify.verifier import Verifier
 
@@ -23,25 +23,29 @@ class Judge(Protocol):
     @property
     def verifier(self) -> Verifier: ...
 
-    def judge(self, run: Run, patch: Patch, doubt: str, parents: Iterable[str]) -> Verdict:
+    def judge(
+        self, session: DebugSession, patch: Patch, doubt: str, parents: Iterable[str]
+    ) -> Verdict:
         """Verify a patch to the blueprint's tree, save it, and journal the verdict."""
 
 
 @per_run
-def _appointed(run: Run) -> Iterator[list[Judge]]:
+def _appointed(session: DebugSession) -> Iterator[list[Judge]]:
     yield []
 
 
-def appoint(run: Run, referee: Judge) -> None:
-    _appointed(run)[:] = [referee]
+def appoint(session: DebugSession, referee: Judge) -> None:
+    _appointed(session)[:] = [referee]
+    session.replicas.substitute = referee
 
 
-def referee_of(run: Run) -> Judge | None:
-    return next(iter(_appointed(run)), None)
+def referee_of(session: DebugSession) -> Judge | None:
+    return next(iter(_appointed(session)), None)
 
 
-def verifier_for(run: Run, baseline: Baseline) -> Verifier:
+def verifier_for(session: DebugSession, baseline: Baseline) -> Verifier:
+    run = session.run
     repeated = latest(run.journal.events, Repeated)
     if repeated and repeated.intermittent:
-        return RepeatingVerifier(baseline, run.need_scenario(), run.redactor, repeated)
-    return Verifier(baseline, run.need_scenario(), run.redactor)
+        return RepeatingVerifier(baseline, session.need_scenario(), run.redactor, repeated)
+    return Verifier(baseline, session.need_scenario(), run.redactor)

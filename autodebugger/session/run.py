@@ -1,28 +1,23 @@
-"""One run: its journal, its user, and the things that its tools share."""
+"""One run: its journal, its settings and its user."""
 
 import getpass
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Literal
 
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Approval, Fact, Progress
 from autodebugger.journal.log import Journal
-from autodebugger.problem.exchange import Scenario
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
-from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
-
-T = TypeVar("T")
 
 Permission = Literal[
     "attach",
@@ -71,7 +66,7 @@ class User:
 
 @dataclass(eq=False)
 class Run:
-    """What every tool gets. Closing it removes our probes and ends our replicas."""
+    """Where facts are journalled and questions asked. It holds nothing in the service."""
 
     settings: Settings
     workspace: Workspace
@@ -79,16 +74,8 @@ class Run:
     redactor: Redactor
     user: User = field(default_factory=User)
     leader: str = PLAYBOOK
-    url: str | None = None
-    """The base URL of the service under debug."""
-    scenario: Scenario | None = None
-    scenario_error: InputError | None = None
-    """Why the scenario of a reopened run could not be restored."""
-    _held: dict[object, Any] = field(default_factory=dict, init=False)
-    _locks: dict[object, threading.RLock] = field(default_factory=dict, init=False)
     _asking: threading.RLock = field(default_factory=threading.RLock, init=False)
     """Agents work side by side, and an answer must belong to one question."""
-    _cleanup: ExitStack = field(default_factory=ExitStack, init=False)
 
     @property
     def id(self) -> str:
@@ -134,35 +121,3 @@ class Run:
             yield
         finally:
             self.user = before
-
-    def need_scenario(self) -> Scenario:
-        if self.scenario is None:
-            raise self.scenario_error or InputError(
-                "This run has no failing request yet.", "Call set_problem first."
-            )
-        return self.scenario
-
-    def close(self) -> None:
-        """Release what the tools hold. They take it again if the run goes on."""
-        self._held.clear()
-        self._cleanup.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-
-def per_run(provide: Callable[[Run], Iterator[T]]) -> Callable[[Run], T]:
-    """Share what a generator yields: made at its first use in a run, finished when that closes."""
-
-    @wraps(provide)
-    def get(run: Run) -> T:
-        with run._locks.setdefault(provide, threading.RLock()):
-            if provide not in run._held:
-                run._held[provide] = run._cleanup.enter_context(contextmanager(provide)(run))
-            held: T = run._held[provide]
-            return held
-
-    return get

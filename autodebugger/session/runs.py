@@ -1,7 +1,6 @@
 """Starting a run, and taking one up again."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 
 from autodebugger.journal.facts import RunStarted
@@ -13,7 +12,8 @@ from autodebugger.journal.stores import open_store
 from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.exchange import Scenario
 from autodebugger.problem.problem_file import restore_scenario
-from autodebugger.session.run import Run, User, new_run_id, per_run
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.run import Run, User, new_run_id
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
@@ -32,69 +32,68 @@ def redactor_for(settings: Settings) -> Redactor:
     return redactor
 
 
-def start_run(
+def start_session(
     workspace: Workspace,
     settings: Settings,
     started: RunStarted,
     user: User,
     scenario: Scenario | None = None,
     redactor: Redactor | None = None,
-) -> Run:
+) -> DebugSession:
     """Journal the start of a new run. `scenario` is the raw form of `started.problem`."""
     store = open_store(workspace, settings, create=True)
     with suppress(Away):  # The run then starts in the spool.
         while store.events(run_id := new_run_id()):
             pass
     redactor = redactor or redactor_for(settings)
-    run = _open(workspace, settings, Journal(store, run_id, redactor, new=True), user)
-    _take_problem(run, started, scenario)
-    run.record(started)
-    return run
+    session = _open(workspace, settings, Journal(store, run_id, redactor, new=True), user)
+    _take_problem(session, started, scenario)
+    session.run.record(started)
+    return session
 
 
-def reopen_run(workspace: Workspace, settings: Settings, run_id: str, user: User) -> Run:
+def reopen_session(
+    workspace: Workspace, settings: Settings, run_id: str, user: User
+) -> DebugSession:
     """Go on with a run, also one that another process is working on."""
     store = open_store(workspace, settings, create=True)
-    run = _open(workspace, settings, Journal(store, run_id, redactor_for(settings)), user)
-    if not run.journal.events:
-        run.close()
+    session = _open(workspace, settings, Journal(store, run_id, redactor_for(settings)), user)
+    if not session.run.journal.events:
+        session.close()
         raise InputError(
             f"There is no run {run_id!r} in {workspace.repo}.", "`autodebugger runs` lists them."
         )
-    _take_problem(run, start_of(run.journal.events), None)
-    return run
+    _take_problem(session, start_of(session.run.journal.events), None)
+    return session
 
 
-@per_run
-def _hold_journal(run: Run) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        run.journal.close()
-
-
-def _open(workspace: Workspace, settings: Settings, journal: Journal, user: User) -> Run:
+def _open(workspace: Workspace, settings: Settings, journal: Journal, user: User) -> DebugSession:
     run = Run(settings, workspace, journal, journal.redactor, user)
-    _hold_journal(run)
+    session = DebugSession(run)
+    session.resources.callback(journal.close)
     note_presence(workspace.repo, run.id)
     # What debuggers that were killed have left.
     remove_abandoned(workspace)
     clear_litter(workspace)
     sweep()
-    return run
+    return session
 
 
-def _take_problem(run: Run, started: RunStarted, scenario: Scenario | None) -> None:
-    run.leader, run.url, run.scenario = started.leader, started.url or None, scenario
+def _take_problem(session: DebugSession, started: RunStarted, scenario: Scenario | None) -> None:
+    session.run.leader, session.url, session.scenario = (
+        started.leader,
+        started.url or None,
+        scenario,
+    )
     if scenario is None and started.problem:
         try:
-            run.scenario = restore_scenario(started.problem)
+            session.scenario = restore_scenario(started.problem)
         except InputError as error:
             # The tools that need no request still work without the credential.
-            run.scenario_error = error
+            session.subject.scenario_error = error
     if started.command == "fix-tests":
-        run.scenario_error = InputError(
+        session.subject.scenario_error = InputError(
             "The copy that this run tried patches on is gone.", "Run fix-tests again."
         )
-    for request in run.scenario.requests if run.scenario else ():
-        learn_secrets(run.redactor, request)
+    for request in session.scenario.requests if session.scenario else ():
+        learn_secrets(session.run.redactor, request)

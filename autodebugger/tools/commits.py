@@ -11,6 +11,7 @@ from autodebugger.journal.log import facts, latest
 from autodebugger.repair.commit_message import branch_name, commit_message
 from autodebugger.repair.saved_patches import Kept, patch_file
 from autodebugger.replica.tree_copy import clean_commit
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.referee import referee_of
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, CommitError, InputError, RefusedError
@@ -39,14 +40,15 @@ class Pushed(BaseModel):
 
 @tool("GitCommit")
 def commit_patch(
-    run: Run,
+    session: DebugSession,
     patch: PatchId = None,
     branch: Annotated[str | None, Field(description="A name for the new branch.")] = None,
 ) -> CommitMade:
     """Commit a patch and its regression test on a new branch, with the cause, the evidence and
     the checks as its message. The user's branch, index and working tree stay as they are. A patch
     that the verifier has not passed is refused, unless the user says to commit it as unverified."""
-    kept = kept_patch(run, patch)
+    run = session.run
+    kept = kept_patch(session, patch)
     repo, patch_id, verdict = run.workspace.repo, kept.patch.id, verdict_on(run, kept.patch.id)
     files = [change.path for change in kept.with_test.changes]
     for _, done in facts(run.journal.events, Committed):
@@ -60,7 +62,7 @@ def commit_patch(
     try:
         commit.check_ready(repo)
         if verdict and verdict.outcome != "rejected":
-            _replay_on_head(run, kept, verdict)
+            _replay_on_head(session, kept, verdict)
         message = commit_message(repo, found, kept.patch, verdict)
         name = branch or branch_name(repo, found, kept.patch)
         made = commit.commit_patch(repo, kept.with_test, name, message)
@@ -73,10 +75,11 @@ def commit_patch(
 
 
 @tool("GitCommit", default=False)
-def apply_patch(run: Run, patch: PatchId = None) -> Applied:
+def apply_patch(session: DebugSession, patch: PatchId = None) -> Applied:
     """Write a patch and its regression test into the user's working tree, if the user asks for
     that. A service that reloads will run it at once."""
-    kept = kept_patch(run, patch)
+    run = session.run
+    kept = kept_patch(session, patch)
     files = [change.path for change in kept.with_test.changes]
     _refuse_unverified(run, kept, verdict_on(run, kept.patch.id), "Apply")
     if not run.approve("apply", f"Write {', '.join(files)} into the working tree?"):
@@ -90,10 +93,11 @@ def apply_patch(run: Run, patch: PatchId = None) -> Applied:
 
 @tool("GitCommit", default=False)
 def push_branch(
-    run: Run,
+    session: DebugSession,
     remote: Annotated[str | None, Field(description="The name of one of the remotes.")] = None,
 ) -> Pushed:
     """Push the branch that this run committed last, if the user asks for that."""
+    run = session.run
     committed = latest(run.journal.events, Committed)
     if committed is None:
         raise InputError("This run has no commit to push.", "Commit a patch first.")
@@ -115,8 +119,9 @@ def _refuse_unverified(run: Run, kept: Kept, verdict: Verdict | None, verb: str)
         raise RefusedError(fact, "Mend it, and try it again with try_patch.")
 
 
-def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
+def _replay_on_head(session: DebugSession, kept: Kept, verdict: Verdict) -> None:
     """The patch was verified among the user's uncommitted edits, which the commit will lack."""
+    run = session.run
     repo = run.workspace.repo
     unchanged = kept.verified_on and kept.verified_on == clean_commit(repo)
     if CheckName.REPLAY.result_in(verdict.checks) != "passed":
@@ -126,7 +131,7 @@ def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
     moved = commit.patch_on_head(repo, kept.patch)
     if moved is None:
         return  # Committing it fails, and names the file.
-    if start_of(run.journal.events).command == "fix-tests" and not referee_of(run):
+    if start_of(run.journal.events).command == "fix-tests" and not referee_of(session):
         gap = (
             "The patch was verified on files that differ from HEAD, and a past run cannot run its "
             "command again."
@@ -137,7 +142,7 @@ def _replay_on_head(run: Run, kept: Kept, verdict: Verdict) -> None:
             f"Nothing was committed. {gap}",
             "Write it into the working tree with --apply, or run fix-tests again with --commit.",
         )
-    rung = verifier(run).replay_on_head(moved)
+    rung = verifier(session).replay_on_head(moved)
     if rung.result != "passed":
         raise CommitError(
             "Nothing was committed: the patch works only with your uncommitted edits, or HEAD has "

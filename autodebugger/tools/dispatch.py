@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
 from autodebugger.journal.facts.panel import CacheHit
-from autodebugger.session.run import Run, acting
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.run import acting
 from autodebugger.support.errors import AutoDebuggerError, InputError
 from autodebugger.tools.audit import audit
 from autodebugger.tools.guards import guarded
@@ -42,7 +43,7 @@ class Citing(BaseModel):
 
 
 def dispatch(
-    run: Run,
+    session: DebugSession,
     name: str | Tool,
     arguments: Mapping[str, Any],
     *,
@@ -51,6 +52,7 @@ def dispatch(
     among: Mapping[str, Tool] | None = None,
 ) -> Answer[BaseModel]:
     """Call a tool, or the one of that name `among` some. A failure is journalled, then raised."""
+    run = session.run
     agent = agent or run.leader
     plugin = "unknown"
     tool: Tool | AutoDebuggerError
@@ -90,8 +92,8 @@ def dispatch(
     try:
         if isinstance(tool, AutoDebuggerError):
             raise tool
-        with guarded(run, tool, arguments):
-            value = tool.function(run, **_validated(tool, arguments))
+        with guarded(session, tool, arguments):
+            value = tool.function(session, **_validated(tool, arguments))
     except BaseException as error:
         kind = "interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
         finish(Citing(), error, error=str(error) or kind)
@@ -103,10 +105,12 @@ def dispatch(
 
 
 def call(
-    run: Run, function: Callable[..., Value], /, *parents: str, **arguments: Any
+    session: DebugSession, function: Callable[..., Value], /, *parents: str, **arguments: Any
 ) -> Answer[Value]:
     """`dispatch` for code that knows the tool. `parents` are the events that led to the call."""
-    return cast("Answer[Value]", dispatch(run, registered(function), arguments, parents=parents))
+    return cast(
+        "Answer[Value]", dispatch(session, registered(function), arguments, parents=parents)
+    )
 
 
 def check_size(arguments: Mapping[str, Any]) -> None:

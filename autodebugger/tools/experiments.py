@@ -13,9 +13,9 @@ from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Statement
 from autodebugger.problem.differences import distance
 from autodebugger.replica.trials import Trial
-from autodebugger.session import evidence
+from autodebugger.session import localizer
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.live import spelled_out
-from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError, ReplicaError
 from autodebugger.tools.registry import tool
 
@@ -39,7 +39,7 @@ class Shrunk(BaseModel, frozen=True):
 
 @tool("Experiments")
 def run_experiment(
-    run: Run,
+    session: DebugSession,
     file: str,
     line: Annotated[int, Field(ge=1)],
     action: Annotated[
@@ -59,12 +59,12 @@ def run_experiment(
 ) -> Experiment:
     """Change one thing in the failing request's run on a replica, and report whether the symptom
     goes while the passing requests answer as before. That is what confirms a cause."""
-    lab, study = evidence.lab(run), evidence.study(run)
+    lab, study = session.localizer.pool(), session.localizer.localization()
     if lab.cold:
         raise ReplicaError(
             f"Experiments need a replica that can fork: {lab.cold}", "Use try_patch."
         )
-    place = evidence.statement_at(study, file, line)
+    place = localizer.statement_at(study, file, line)
     statement = study.code.statement(place)
     assert statement
     intervention = _intervention(study, statement, action, value, expression)
@@ -105,12 +105,12 @@ def run_experiment(
 
 
 @tool("Experiments", default=False)
-def shrink_request(run: Run) -> Shrunk:
+def shrink_request(session: DebugSession) -> Shrunk:
     """Find the smallest request that still crashes in the same way, and similar ones that work.
     A wrong answer is not shrunk, since a smaller request has another right answer."""
-    lab, study = evidence.lab(run), evidence.study(run)
+    lab, study = session.localizer.pool(), session.localizer.localization()
     smallest = smallest_failing(lab) if not lab.cold else lab.scenario.repro
-    works, _ = evidence.survey(run).sorted_by_symptom(lab, study)
+    works, _ = session.localizer.survey().sorted_by_symptom(lab, study)
     return Shrunk(
         request=spelled_out(smallest),
         shrank=smallest != lab.scenario.repro,

@@ -7,7 +7,8 @@ from typing import Any
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.hypothesis_state import HypothesisState
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession, per_run
+from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.support.plaintext import one_line
 from autodebugger.tools.registry import Tool
@@ -17,9 +18,9 @@ FAILURES = 3
 
 
 @contextmanager
-def guarded(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
-    _take_a_remediation_for_a_fix(run, tool, arguments)
-    with _counting_failures(run, tool, arguments):
+def guarded(session: DebugSession, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+    _take_a_remediation_for_a_fix(session.run, tool, arguments)
+    with _counting_failures(session, tool, arguments):
         yield
 
 
@@ -52,14 +53,16 @@ class _Streak:
 
 
 @per_run
-def _streaks(run: Run) -> Iterator[dict[str, _Streak]]:
+def _streaks(session: DebugSession) -> Iterator[dict[str, _Streak]]:
     yield {}
 
 
 @contextmanager
-def _counting_failures(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> Iterator[None]:
+def _counting_failures(
+    session: DebugSession, tool: Tool, arguments: Mapping[str, Any]
+) -> Iterator[None]:
     """The third failure is flagged, and the same calls are then refused."""
-    streaks = _streaks(run)
+    streaks = _streaks(session)
     streak = streaks.setdefault(tool.name, _Streak())
     earlier = [error for given, error in streak.calls if given == arguments]
     if earlier and len(streak.calls) >= FAILURES:
@@ -77,7 +80,7 @@ def _counting_failures(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> It
         streak.calls.append((arguments, str(error)))
         if streak.count == FAILURES:
             detail = f"{tool.name} failed {streak.count} times: {one_line(str(error), 300)}"
-            advice = flag(run, "failing_tool", tool.name, detail)
+            advice = flag(session, "failing_tool", tool.name, detail)
             if isinstance(error, AutoDebuggerError):
                 error.args = (f"{error} That is its third failure. {advice}",)
         raise

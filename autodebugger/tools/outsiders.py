@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from autodebugger.codebase.committed import CommittedText
 from autodebugger.journal.facts import Message, ToolCall
 from autodebugger.journal.log import facts
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession, per_run
+from autodebugger.session.run import Run
 from autodebugger.support.standins import StandIns
 from autodebugger.tools.dispatch import check_size
 
@@ -65,7 +66,7 @@ class Outsider:
 
 
 @per_run
-def models_of(run: Run) -> Iterator[Outsider]:
+def models_of(session: DebugSession) -> Iterator[Outsider]:
     """One for all the agents of a run, since they read each other's words."""
     yield Outsider()
 

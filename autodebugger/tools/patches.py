@@ -14,9 +14,9 @@ from autodebugger.problem.exchange import Request
 from autodebugger.repair import saved_patches
 from autodebugger.repair.saved_patches import Kept
 from autodebugger.replica.reproduction import Baseline
+from autodebugger.session.debug_session import DebugSession, per_run
 from autodebugger.session.referee import referee_of, verifier_for
-from autodebugger.session.replicas import reproduce_on_replica
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError, ReplicaError
 from autodebugger.tools.registry import tool
 from autodebugger.verify.outcome import CheckName, outcome_of
@@ -35,21 +35,21 @@ class Diff(BaseModel):
 
 
 @tool("CodeComparison")
-def show_diff(run: Run, patch: PatchId = None) -> Diff:
+def show_diff(session: DebugSession, patch: PatchId = None) -> Diff:
     """Show a patch as a unified diff, with the verifier's word on it."""
-    kept = kept_patch(run, patch)
-    verdict = verdict_on(run, kept.patch.id)
+    kept = kept_patch(session, patch)
+    verdict = verdict_on(session.run, kept.patch.id)
     return Diff(
         patch=kept.patch.id,
         outcome=verdict.outcome if verdict else "unverified",
         diff=kept.patch.diff(),
         regression_test=kept.test.path if kept.test else None,
-        saved=str(saved_patches.patch_file(run.folder, kept.patch.id)),
+        saved=str(saved_patches.patch_file(session.run.folder, kept.patch.id)),
     )
 
 
 def judge(
-    run: Run,
+    session: DebugSession,
     patch: Patch,
     neighbours: Sequence[Request] = (),
     doubt: str = "",
@@ -59,55 +59,59 @@ def judge(
 
     A `doubt`, such as a rival patch that disagrees, keeps the outcome from being `fixed`.
     """
-    if referee := referee_of(run):
-        return referee.judge(run, patch, doubt, parents)
-    _neighbours(run)[patch.id] = tuple(neighbours)
-    verdict = climb_rungs(run, patch, doubt)
-    reproductions = [event.id for event, _ in facts(run.journal.events, Reproduction)]
-    run.record(verdict, [*parents, *reproductions[-1:]])
+    if referee := referee_of(session):
+        return referee.judge(session, patch, doubt, parents)
+    _neighbours(session)[patch.id] = tuple(neighbours)
+    verdict = climb_rungs(session, patch, doubt)
+    reproductions = [event.id for event, _ in facts(session.run.journal.events, Reproduction)]
+    session.run.record(verdict, [*parents, *reproductions[-1:]])
     return verdict
 
 
-def climb_rungs(run: Run, patch: Patch, doubt: str) -> Verdict:
+def climb_rungs(session: DebugSession, patch: Patch, doubt: str) -> Verdict:
     """Verify a patch and save it. The verdict counts once it is journalled."""
-    scenario, verified_on = run.need_scenario(), ""
+    scenario, verified_on = session.need_scenario(), ""
     try:
-        baseline = reproduce_on_replica(run, None)
+        baseline = session.replicas.reproduce()
     except ReplicaError as error:
         judgement = judge_unreplayed(patch, scenario, CheckName.REPRODUCTION.skipped(str(error)))
     else:
         _check_base(patch, baseline)
-        judgement = verifier(run).judge(patch, _neighbours(run).get(patch.id, ()))
+        judgement = verifier(session).judge(patch, _neighbours(session).get(patch.id, ()))
         verified_on = baseline.blueprint.contents.commit
     outcome, reason = outcome_of(judgement.rungs, scenario.expect, doubt)
-    _keep(run, Kept(patch, judgement.test, doubt, verified_on))
+    _keep(session, Kept(patch, judgement.test, doubt, verified_on))
     return Verdict(
         patch=patch.id, diff=patch.diff(), checks=judgement.rungs, outcome=outcome, reason=reason
     )
 
 
-def verifier(run: Run) -> Verifier:
+def verifier(session: DebugSession) -> Verifier:
     """The verifier for the run's present scenario. Raises `ReplicaError` if no replica starts."""
-    if referee := referee_of(run):
+    if referee := referee_of(session):
         return referee.verifier
-    baseline, known = reproduce_on_replica(run, None), _verifiers(run)
-    return known.setdefault(baseline, verifier_for(run, baseline))
+    baseline, known = session.replicas.reproduce(), _verifiers(session)
+    return known.setdefault(baseline, verifier_for(session, baseline))
 
 
 def keep_patch(
-    run: Run, patch: Patch, neighbours: Sequence[Request] = (), doubt: str | None = None
+    session: DebugSession,
+    patch: Patch,
+    neighbours: Sequence[Request] = (),
+    doubt: str | None = None,
 ) -> str:
     """Save a patch and return its id. `verify_patch` uses the neighbours and the doubt."""
-    known = patch.id in saved_patches.saved_ids(run.folder)
-    kept = kept_patch(run, patch.id) if known else Kept(patch)
-    _keep(run, kept if doubt is None else replace(kept, doubt=doubt))
+    known = patch.id in saved_patches.saved_ids(session.run.folder)
+    kept = kept_patch(session, patch.id) if known else Kept(patch)
+    _keep(session, kept if doubt is None else replace(kept, doubt=doubt))
     if neighbours:
-        _neighbours(run)[patch.id] = tuple(neighbours)
+        _neighbours(session)[patch.id] = tuple(neighbours)
     return patch.id
 
 
-def kept_patch(run: Run, patch_id: str | None) -> Kept:
+def kept_patch(session: DebugSession, patch_id: str | None) -> Kept:
     """A patch of this run, from this process or an earlier one. With no id, the best."""
+    run = session.run
     saved = saved_patches.saved_ids(run.folder)
     if patch_id is None and (best := best_verdict(run.journal.events)):
         patch_id = best.patch
@@ -116,7 +120,7 @@ def kept_patch(run: Run, patch_id: str | None) -> Kept:
             f"This run has no patch {patch_id!r}." if patch_id else "No patch has passed yet.",
             f"Name one of: {', '.join(saved[:20])}." if saved else "Try one with try_patch.",
         )
-    held = _held(run)
+    held = _held(session)
     if patch_id not in held:
         held[patch_id] = saved_patches.load(run.folder, patch_id, run.workspace.repo)
     return held[patch_id]
@@ -127,9 +131,9 @@ def verdict_on(run: Run, patch_id: str) -> Verdict | None:
     return next((verdict for _, verdict in verdicts if verdict.patch == patch_id), None)
 
 
-def _keep(run: Run, kept: Kept) -> None:
-    saved_patches.save(run.folder, kept, run.redactor)
-    _held(run)[kept.patch.id] = kept
+def _keep(session: DebugSession, kept: Kept) -> None:
+    saved_patches.save(session.run.folder, kept, session.run.redactor)
+    _held(session)[kept.patch.id] = kept
 
 
 def _check_base(patch: Patch, baseline: Baseline) -> None:
@@ -144,18 +148,18 @@ def _check_base(patch: Patch, baseline: Baseline) -> None:
 
 
 @per_run
-def _held(run: Run) -> Iterator[dict[str, Kept]]:
+def _held(session: DebugSession) -> Iterator[dict[str, Kept]]:
     yield {}
 
 
 @per_run
-def _neighbours(run: Run) -> Iterator[dict[str, tuple[Request, ...]]]:
+def _neighbours(session: DebugSession) -> Iterator[dict[str, tuple[Request, ...]]]:
     """In memory only, since a request may carry a credential."""
     yield {}
 
 
 @per_run
-def _verifiers(run: Run) -> Iterator[dict[Baseline, Verifier]]:
+def _verifiers(session: DebugSession) -> Iterator[dict[Baseline, Verifier]]:
     known: dict[Baseline, Verifier] = {}
     try:
         yield known

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.session.live import need_runtime
-from autodebugger.session.playground import playground
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession, per_run
+from autodebugger.session.run import Run
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
 from autodebugger.target import probe_files as probes
@@ -47,13 +46,13 @@ class OwnProbe:
 
 
 @per_run
-def own_probes(run: Run) -> Iterator[dict[str, OwnProbe]]:
+def own_probes(session: DebugSession) -> Iterator[dict[str, OwnProbe]]:
     """By id, the probes that this run has set and not removed."""
     own: dict[str, OwnProbe] = {}
     try:
         yield own
     finally:
-        _retire(run, own, *own)
+        _retire(session.run, own, *own)
 
 
 def from_replica(snapshot: dict[str, Any]) -> dict[str, Any]:
@@ -79,7 +78,7 @@ def _retire(run: Run, own: dict[str, OwnProbe], *ids: str) -> None:
 
 @tool("SendLog")
 def set_probe(
-    run: Run,
+    session: DebugSession,
     target: Annotated[
         str, Field(description="A line, as rooms/booking.py:41, or a function, as Room.unbook.")
     ],
@@ -121,38 +120,41 @@ def set_probe(
         hit_limit=hit_limit,
         lifetime=LIFETIME,
     )
-    workspace = run.workspace
+    workspace = session.run.workspace
     if on == "replica":
-        with playground(run) as (replica, at_its_end):
+        with session.playground.replica() as (replica, at_its_end):
             workspace = replica.workspace
-    elif run.url:
-        need_runtime(run)
-    own = own_probes(run)
+    elif session.url:
+        session.live.need_runtime()
+    own = own_probes(session)
     with ExitStack() as hold:
         report = probes.add_probe(workspace, request, hold=hold)
         own[report.id] = OwnProbe(workspace, hold.pop_all())
     if on == "replica":
-        at_its_end.callback(_retire, run, own, report.id)
+        at_its_end.callback(_retire, session.run, own, report.id)
     return Probe.of(report)
 
 
 @tool("SendLog")
 def remove_probe(
-    run: Run, probe_id: Annotated[str, Field(description="The id that set_probe gave.")]
+    session: DebugSession,
+    probe_id: Annotated[str, Field(description="The id that set_probe gave.")],
 ) -> ProbeList:
     """Remove a probe that this run set, and restore the code. Returns the probes that remain."""
-    own = own_probes(run)
+    own = own_probes(session)
     if probe_id not in own:
         raise InputError(
             f"This run has no probe {probe_id!r}.",
             f"It has: {', '.join(own) or 'none'}. `autodebugger probe remove` removes any other.",
         )
-    _retire(run, own, probe_id)
-    return list_probes(run)
+    _retire(session.run, own, probe_id)
+    return list_probes(session)
 
 
 @tool("SendLog", default=False)
-def list_probes(run: Run) -> ProbeList:
+def list_probes(session: DebugSession) -> ProbeList:
     """List the probes, with their states and how often they were hit."""
-    places = dict.fromkeys([run.workspace, *(each.workspace for each in own_probes(run).values())])
+    places = dict.fromkeys(
+        [session.run.workspace, *(each.workspace for each in own_probes(session).values())]
+    )
     return ProbeList(probes=[Probe.of(p) for place in places for p in probes.list_probes(place)])

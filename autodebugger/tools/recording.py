@@ -9,8 +9,8 @@ from autodebugger.localize.localization import Localization
 from autodebugger.localize.origin import chain, makes_its_value, origin_of, steering
 from autodebugger.localize.statements import Place
 from autodebugger.localize.stored_recording import store_recording
-from autodebugger.session import evidence
-from autodebugger.session.run import Run
+from autodebugger.session import localizer
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.tools.registry import tool
 
@@ -47,7 +47,7 @@ class ValueOrigin(BaseModel, frozen=True):
 
 @tool("Recording")
 def record_request(
-    run: Run,
+    session: DebugSession,
     on: Annotated[
         Literal["live", "replica"],
         Field(
@@ -64,17 +64,20 @@ def record_request(
     Returns the exception or the wrong part of the answer, the chain of values that led to it, and
     the suspect lines with their values.
     """
-    study = evidence.record_live(run) if on == "live" else evidence.record_on_replica(run)
+    run = session.run
+    study = (
+        session.localizer.record_live() if on == "live" else session.localizer.record_on_replica()
+    )
     for name in suspect:
         if not study.suspect(name) and on == "live":
             run.say(f"The request ran nothing called {name}.", warning=True)
     store_recording(run.folder, study, run.redactor)
-    best = evidence.publish_ranking(run, study)[:SUSPECTS_SHOWN]
+    best = localizer.publish_ranking(run, study)[:SUSPECTS_SHOWN]
     return Recorded(
         response=str(study.response),
-        shows_symptom=not run.need_scenario().expect.met_by(study.response),
+        shows_symptom=not session.need_scenario().expect.met_by(study.response),
         symptom=study.symptom.summary,
-        chain=evidence.links(study.chain_to_symptom()),
+        chain=localizer.links(study.chain_to_symptom()),
         suspects=tuple(
             SeenSuspect(**dict(s), values=_values(study, Place(s.file, s.line))) for s in best
         ),
@@ -86,7 +89,7 @@ def record_request(
 
 @tool("Recording")
 def why(
-    run: Run,
+    session: DebugSession,
     file: Annotated[str | None, Field(description="By default, the symptom is followed.")] = None,
     line: Annotated[int | None, Field(ge=1)] = None,
     expression: Annotated[
@@ -95,18 +98,18 @@ def why(
 ) -> ValueOrigin:
     """Where did this value come from? Follows a recorded value back through assignments, calls
     and containers to where it was made, and names the branches that chose it."""
-    study = evidence.study(run)
+    study = session.localizer.localization()
     flow = study.flow
     if file is None:
         event = study.symptom_event
     elif line is None:
         raise InputError(f"A line of {file} is needed too.", "Give `line`, or neither.")
     else:
-        event = _event_of(study, evidence.statement_at(study, file, line), expression)
+        event = _event_of(study, localizer.statement_at(study, file, line), expression)
     path = origin_of(flow, event, study.symptom) if event is not None else []
     steps = study.chain_to_symptom() if file is None else chain(flow, path)
     branches = [step for test in steering(flow, path) for step in chain(flow, [test])]
-    return ValueOrigin(chain=evidence.links(steps), branches=evidence.links(branches))
+    return ValueOrigin(chain=localizer.links(steps), branches=localizer.links(branches))
 
 
 def _event_of(study: Localization, place: Place, expression: str | None) -> int:

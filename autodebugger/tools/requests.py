@@ -15,8 +15,7 @@ from autodebugger.problem.curl import parse_curl
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
 from autodebugger.problem.problem_file import read_expectation, read_request, store_scenario
 from autodebugger.replica.observation import Observation, observe
-from autodebugger.session.live import ask_about_new, live_service, send_live
-from autodebugger.session.playground import close_playground, playground
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.target.discovery import find_service
@@ -65,7 +64,7 @@ class ProblemStated(BaseModel):
 
 @tool("SendHTTPRequest")
 def send_request(
-    run: Run,
+    session: DebugSession,
     method: Method = None,
     path: Annotated[str | None, Field(description="With its query, as in `/rooms?n=2`.")] = None,
     headers: Headers = None,
@@ -81,19 +80,22 @@ def send_request(
     """Send the failing request (give no other argument), or another one. Requests go only to the
     service under debug, and redirects are not followed. A new request to the live service needs
     the user's approval; the replica takes any, and shows the traceback of a crash."""
-    base_url = run.url or live_service(run).base_url
+    run = session.run
+    base_url = session.url or session.live.service().base_url
     parts = _given(method=method, headers=headers, body=body, json=json, form=form)
     if target := _given(path=path, curl=curl):
         request = read_request({**target, **parts}, base_url)
     elif parts:
         raise InputError("The request has no path.", "Give path, or nothing for the failing one.")
     else:
-        request = run.need_scenario().repro
+        request = session.need_scenario().repro
     learn_secrets(run.redactor, request)
     seen = (
-        _send_to_replica(run, request) if to == "replica" else Observation(send_live(run, request))
+        _send_to_replica(session, request)
+        if to == "replica"
+        else Observation(session.live.send(request))
     )
-    response, scenario = seen.response, run.scenario
+    response, scenario = seen.response, session.scenario
     # Redacted before it is cut, so that the cut leaves no half of a secret.
     text = run.redactor.text(response.text[: 2 * MAX_BODY_CHARACTERS])[:MAX_BODY_CHARACTERS]
     notes = [_redirect(base_url, request, response), seen.refusal]
@@ -116,7 +118,7 @@ def send_request(
 
 @tool("SendHTTPRequest")
 def set_problem(
-    run: Run,
+    session: DebugSession,
     url: Annotated[
         str | None, Field(description="The request that shows the bug, on a local service.")
     ] = None,
@@ -136,6 +138,7 @@ def set_problem(
     """Name the service, its failing request and the right answer; call this first. `passing` are
     similar requests that work. `setup` bring a fresh replica to the live service's state. A fix
     is called fixed only given expect_json or expect_text. Nothing is sent."""
+    run = session.run
     started = latest(run.journal.events, RunStarted)
     if started and started.problem:
         raise RefusedError(
@@ -150,10 +153,10 @@ def set_problem(
         if url:
             parts["url"] = url if "://" in url else f"http://{url}"
         scenario = Scenario(read_request(parts, base_url))
-    elif parts or not run.url:
+    elif parts or not session.url:
         raise InputError("The problem has no request.", "Give url or curl.")
     else:
-        base_url, scenario = run.url, run.need_scenario()
+        base_url, scenario = session.url, session.need_scenario()
     if expect := _given(status=expect_status, json=expect_json, text=expect_text):
         scenario = replace(scenario, expect=read_expectation(expect))
     if passing is not None:
@@ -163,13 +166,13 @@ def set_problem(
         scenario = replace(scenario, setup=tuple(read_request(each, base_url) for each in setup))
 
     service = find_service(base_url, run.workspace.repo)
-    _ask_about_new_requests(run, scenario)
-    if run.url not in (None, base_url):
-        run.close()  # Our probes, attachments and replicas belong to the other service.
+    _ask_about_new_requests(session, scenario)
+    if session.url not in (None, base_url):
+        session.close()  # Our probes, attachments and replicas belong to the other service.
     stored = store_scenario(scenario, run.redactor)
     for request in scenario.requests:
         learn_secrets(run.redactor, request)
-    run.url, run.scenario = base_url, scenario
+    session.url, session.scenario = base_url, scenario
     run.record(ProblemSet(url=base_url, objective=objective, problem=stored))
     return ProblemStated(
         url=base_url,
@@ -184,13 +187,13 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _ask_about_new_requests(run: Run, scenario: Scenario) -> None:
+def _ask_about_new_requests(session: DebugSession, scenario: Scenario) -> None:
     """A problem's requests are sent without asking, so restating it must not be a way round."""
-    if run.scenario is None or not facts(run.journal.events, LiveRequest):
+    if session.scenario is None or not facts(session.run.journal.events, LiveRequest):
         return
     for request in scenario.for_the_live_service:
-        if request not in run.scenario.for_the_live_service:
-            ask_about_new(run, request)
+        if request not in session.scenario.for_the_live_service:
+            session.live.ask_about_new(request)
 
 
 def _other_repo(run: Run, base_url: str) -> str:
@@ -214,9 +217,9 @@ def _redirect(base_url: str, request: Request, response: Response) -> str:
     return f"The redirect was not followed. To follow it, send GET {path}."
 
 
-def _send_to_replica(run: Run, request: Request) -> Observation:
-    with playground(run) as (replica, _):
-        seen = observe(replica, request, run.settings.request_timeout)
+def _send_to_replica(session: DebugSession, request: Request) -> Observation:
+    with session.playground.replica() as (replica, _):
+        seen = observe(replica, request, session.run.settings.request_timeout)
     if not seen.response.status:  # It hangs or has died.
-        close_playground(run)
+        session.playground.close()
     return seen

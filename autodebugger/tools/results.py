@@ -8,7 +8,7 @@ from pydantic import Field
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.tools.artifacts import FOLDER, read_artifact
 from autodebugger.tools.dispatch import Citing
@@ -35,13 +35,14 @@ class Page(Citing):
 
 @tool(PLUGIN)
 def read_result(
-    run: Run,
+    session: DebugSession,
     handle: Annotated[str, Field(description="Such as e12, or an artifact's.")],
     offset: Annotated[int, Field(ge=0, description="The first character to give.")] = 0,
     length: Annotated[int, Field(ge=1, le=_PAGE)] = _PAGE,
 ) -> Page:
     """Page through the whole of a result that was shortened, or of an earlier step that is now
     only a line with a handle."""
+    run = session.run
     if handle.startswith(f"{FOLDER}/"):
         whole = read_artifact(run, handle)
         cites = tuple(e.id for e in run.journal.events if _made(e, handle))
@@ -53,7 +54,7 @@ def read_result(
             f"The handles of this run go from e1 to {run.journal.events[-1].id}.",
         )
     # Cut with stand-ins in it, so that no page holds a piece of a personal value.
-    outsider = models_of(run)
+    outsider = models_of(session)
     text = as_text(outsider.shown(run, run.redactor.data(whole)))
     end = offset + length
     return Page(

@@ -11,9 +11,10 @@ from autodebugger.journal.facts import Message
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.replica.trial_pool import TrialPool
-from autodebugger.session import evidence
+from autodebugger.session import localizer
+from autodebugger.session.debug_session import DebugSession, per_run
 from autodebugger.session.live import spelled_out
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.run import Run
 from autodebugger.support import deadline
 from autodebugger.tools.patches import keep_patch
 from autodebugger.tools.registry import tool
@@ -60,13 +61,13 @@ class Searched(BaseModel, frozen=True):
 
 
 @per_run
-def _searches(run: Run) -> Iterator[dict[Localization, "Search"]]:
+def _searches(session: DebugSession) -> Iterator[dict[Localization, "Search"]]:
     yield {}
 
 
 @tool("Replica", default=False)
 def search_patches(
-    run: Run,
+    session: DebugSession,
     seconds: Annotated[float, Field(description="The most to spend.", gt=0, le=3600)] = 30,
     first: Annotated[
         tuple[str, ...], Field(description="Places, as FILE:LINE, to try before all others.")
@@ -78,11 +79,12 @@ def search_patches(
     from autodebugger.repair.plausible import plausible_patches
     from autodebugger.repair.search import Search
 
+    run = session.run
     until = time.monotonic() + seconds
-    lab, study = evidence.lab(run), evidence.replica_study(run)
-    if study not in _searches(run):
-        _searches(run)[study] = Search(lab, study, evidence.survey(run))
-    search = _searches(run)[study]
+    lab, study = session.localizer.pool(), session.localizer.replica_localization()
+    if study not in _searches(session):
+        _searches(session)[study] = Search(lab, study, session.localizer.survey())
+    search = _searches(session)[study]
     hurried = {s.place for s in study.suspects()[3:] if str(s.place) in first}
     search.begin_with(s.place for s in study.suspects() if str(s.place) in first)
     first_suspects = [
@@ -97,7 +99,7 @@ def search_patches(
 
     ranked: list[PlausiblePatch] = []
     uncompared: list[PassingEdit] = []
-    survey, bypasses = evidence.survey(run), 0
+    survey, bypasses = session.localizer.survey(), 0
     with suppress(deadline.OutOfTime):  # A patch that may be a bypass is not offered.
         while not (ranked or uncompared or search.exhausted) and time.monotonic() < until:
             deadline.check()
@@ -113,10 +115,12 @@ def search_patches(
             warning=True,
         )
     patches: list[Found] = []
-    for candidate, doubt in _chosen(run, lab, study, ranked, uncompared, hurried)[:PATCHES_GIVEN]:
+    for candidate, doubt in _chosen(session, lab, study, ranked, uncompared, hurried)[
+        :PATCHES_GIVEN
+    ]:
         if not patches or deadline.left():
-            patches.append(_kept(run, study, candidate, doubt))
-    evidence.publish_ranking(run, study)
+            patches.append(_kept(session, study, candidate, doubt))
+    localizer.publish_ranking(run, study)
     order = {suspect.place: n for n, suspect in enumerate(study.suspects())}
     effects = {f.place: f.description for f in sorted(search.findings, key=lambda f: f.weight)}
     return Searched(
@@ -132,7 +136,7 @@ def search_patches(
 
 
 def _chosen(
-    run: Run,
+    session: DebugSession,
     lab: TrialPool,
     study: Localization,
     ranked: list["PlausiblePatch"],
@@ -142,10 +146,14 @@ def _chosen(
     """Each with its doubt. `hurried` places were tried sooner than their rank deserves."""
     from autodebugger.repair.plausible import dispute, may_rival, patch_clues, thin_evidence
 
-    survey, settled = evidence.survey(run), False
+    survey, settled = session.localizer.survey(), False
     for _ in range(_MAX_QUESTIONS):
         disputed = dispute(ranked, survey)
-        answer = _ask(run, disputed) if disputed and lab.scenario.expect.names_the_answer else None
+        answer = (
+            _ask(session.run, disputed)
+            if disputed and lab.scenario.expect.names_the_answer
+            else None
+        )
         if disputed is None or answer is None:
             break
         ranked = [c for c in ranked if c.answers[disputed.index].same_as(disputed.answers[answer])]
@@ -164,12 +172,12 @@ def _chosen(
     return found + [(each.candidate, _UNCOMPARED) for each in uncompared]
 
 
-def _kept(run: Run, study: Localization, candidate: "Candidate", doubt: str) -> Found:
+def _kept(session: DebugSession, study: Localization, candidate: "Candidate", doubt: str) -> Found:
     from autodebugger.repair.tidy import tidy_patch
 
     patch = tidy_patch(candidate, study.code)
     return Found(
-        patch=keep_patch(run, patch, evidence.survey(run).requests, doubt),
+        patch=keep_patch(session, patch, session.localizer.survey().requests, doubt),
         file=candidate.place.file,
         line=candidate.place.line,
         template=candidate.template,

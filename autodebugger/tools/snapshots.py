@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession, per_run
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
 from autodebugger.target.probe_files import probe_files, unknown_probe
@@ -28,13 +28,13 @@ class Snapshots(BaseModel, frozen=True):
 
 
 @per_run
-def _served(run: Run) -> Iterator[set[str]]:
+def _served(session: DebugSession) -> Iterator[set[str]]:
     yield set()
 
 
 @tool("GetLogResult")
 def get_snapshots(
-    run: Run,
+    session: DebugSession,
     probe_ids: Annotated[
         tuple[str, ...], Field(description="Default: every probe that this run has set.")
     ] = (),
@@ -45,13 +45,13 @@ def get_snapshots(
 
     For a probe with none, it says why: not bound, or not reached.
     """
-    wanted = list(dict.fromkeys(probe_ids or own_probes(run)))
+    wanted = list(dict.fromkeys(probe_ids or own_probes(session)))
     if not wanted:
         raise InputError("This run has set no probe.", "Call set_probe first.")
-    served, own = _served(run), own_probes(run)
+    served, own = _served(session), own_probes(session)
     by_place: dict[Workspace, list[str]] = {}
     for probe_id in wanted:
-        place = own[probe_id].workspace if probe_id in own else run.workspace
+        place = own[probe_id].workspace if probe_id in own else session.run.workspace
         by_place.setdefault(place, []).append(probe_id)
     found: list[Snapshot] = []
     reasons: dict[str, str] = {}
@@ -63,7 +63,7 @@ def get_snapshots(
         if unknown := set(silent) - known.keys():
             raise unknown_probe(min(unknown), known)
         reasons |= why_none(place, silent) if silent else {}
-        is_live = place == run.workspace
+        is_live = place == session.run.workspace
         found += new if is_live else [replace(s, data=from_replica(s.data)) for s in new]
     # In turns, so that a probe in a loop does not crowd out the others.
     turns = zip_longest(*([s for s in found if s.probe_id == probe_id] for probe_id in wanted))

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from autodebugger.codebase.excerpt import MAX_CHARACTERS, Excerpt, excerpt
 from autodebugger.codebase.files import find_file, read_file
 from autodebugger.codebase.symbols import NoSuchSymbolError
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError
 from autodebugger.tools.registry import tool
@@ -28,7 +29,7 @@ class SourceText(BaseModel):
 
 @tool("SourceCodeRetriever")
 def read_source(
-    run: Run,
+    session: DebugSession,
     target: Annotated[
         str,
         Field(
@@ -39,6 +40,7 @@ def read_source(
 ) -> SourceText:
     """Read the repo's source. Each line starts with its number and `| `, which are not in the
     file. Secrets files, ignored files and files outside the repo are refused."""
+    run = session.run
     target = target.strip()
     if lines := _LINES.fullmatch(target):
         start = int(lines[2])

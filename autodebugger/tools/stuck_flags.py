@@ -9,7 +9,7 @@ from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.facts.protocol import Stuck, StuckRule
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts, latest
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import one_line
 
 ADVICE: dict[StuckRule, str] = {
@@ -24,8 +24,11 @@ _WANTED = "What else do you know, such as a function to suspect or a recent chan
 _WANTED_IN_AN_INCIDENT = "What else do you know? Name a file of logs or metrics, and it is read."
 
 
-def flag(run: Run, rule: StuckRule, about: str, detail: str, parents: Sequence[str] = ()) -> str:
+def flag(
+    session: DebugSession, rule: StuckRule, about: str, detail: str, parents: Sequence[str] = ()
+) -> str:
     """Journal it and ask the person, unless that was done. Returns the advice, with their reply."""
+    run = session.run
     events = run.journal.events
     new = Stuck(rule=rule, about=about, detail=detail, advice=ADVICE[rule])
     earlier = facts(since_news(events) if rule == "no_cause" else events, Stuck)
@@ -38,7 +41,7 @@ def flag(run: Run, rule: StuckRule, about: str, detail: str, parents: Sequence[s
         return new.advice
     if last.agent_id == USER and not last.payload.get("text"):
         return new.advice  # They have just been asked, and had nothing to add.
-    reply = _ask_for_help(run, new, event.id)
+    reply = _ask_for_help(session, new, event.id)
     return f"{new.advice} The user says: {reply}" if reply else new.advice
 
 
@@ -52,14 +55,15 @@ def since_news(events: Sequence[Event]) -> Sequence[Event]:
     return events
 
 
-def _ask_for_help(run: Run, stuck: Stuck, parent: str) -> str:
+def _ask_for_help(session: DebugSession, stuck: Stuck, parent: str) -> str:
     """The person's reply; empty when they have none, or are not to be asked."""
+    run = session.run
     user = run.user
     if run.settings.mode == "automated" or user.yes:
         return ""
     question = run.redactor.text(f"The investigation is stuck. {one_line(stuck.detail, 600)}")
     if user.ask:
-        in_incident = latest(run.journal.events, IncidentOpened) and not run.scenario
+        in_incident = latest(run.journal.events, IncidentOpened) and not session.scenario
         question += (
             f"\n{_WANTED_IN_AN_INCIDENT if in_incident else _WANTED} Or nothing, to leave it:"
         )

@@ -9,6 +9,7 @@ from autodebugger.codebase.excerpt import clipped
 from autodebugger.codebase.files import find_file, find_folder, read_file
 from autodebugger.codebase.graph import read_graph
 from autodebugger.codebase.symbols import MAX_MATCHES, Definition, Symbols
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.tools.registry import tool
 
@@ -52,20 +53,20 @@ def shown(run: Run, definitions: list[Definition]) -> list[Definition]:
 
 
 @tool("SymbolRetriever")
-def find_symbol(run: Run, name: Name) -> FoundSymbols:
+def find_symbol(session: DebugSession, name: Name) -> FoundSymbols:
     """Find where the repo defines a module, class, function, method, attribute or global: its
     full name, file, lines and signature. A miss suggests names that exist."""
-    matches = repo_symbols(run).find(name)
+    matches = repo_symbols(session.run).find(name)
     more = len(matches.definitions) - MAX_MATCHES
     return FoundSymbols(
-        symbols=shown(run, matches.definitions[:MAX_MATCHES]),
+        symbols=shown(session.run, matches.definitions[:MAX_MATCHES]),
         left_out=left_out(more, matches.unread_files, "Give the class or module too."),
     )
 
 
 @tool("SymbolRetriever")
 def list_symbols(
-    run: Run,
+    session: DebugSession,
     target: Annotated[
         str, Field(description="A folder, a Python file, or a module's or class's name.")
     ] = ".",
@@ -73,7 +74,7 @@ def list_symbols(
 ) -> SymbolList:
     """Show the code's structure. A folder, by default the whole repo, gives its Python files. A
     file, module or class gives what it defines, with lines and signatures."""
-    symbols = repo_symbols(run)
+    symbols = repo_symbols(session.run)
     folder = find_folder(symbols.repo, target)
     if folder is not None:
         files = _files_in(folder, symbols.paths)
@@ -87,7 +88,7 @@ def list_symbols(
         defined = symbols.defined_in(read_file(symbols.repo, file))
         members += [member for member in defined if f"{member.name}.".startswith(owners)]
     return SymbolList(
-        symbols=shown(run, members[offset : offset + PAGE]),
+        symbols=shown(session.run, members[offset : offset + PAGE]),
         left_out=_rest(len(members), offset)
         or left_out(0, matches.unread_files, "Give the module too."),
     )

@@ -11,7 +11,7 @@ from autodebugger.codebase.files import find_file, find_folder
 from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import MAX_MATCHES, Definition, NoSuchSymbolError
 from autodebugger.codebase.usages import UsageLine, UsageSearch
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.tools.registry import tool
 from autodebugger.tools.symbols import Name, left_out, repo_symbols, shown
 
@@ -38,20 +38,21 @@ class TextMatches(BaseModel):
 
 @tool("FindUsages")
 def find_usages(
-    run: Run,
+    session: DebugSession,
     name: Name,
     path: Annotated[str, Field(description="Look only in this folder or file.")] = ".",
     limit: Limit = 40,
 ) -> Usages:
     """Find the lines that use a symbol, through imports, aliases and method calls. A line found
     by `jedi` refers to it. One found by `text` only has the same name, so read it to be sure."""
+    run = session.run
     symbols = repo_symbols(run)
     folder = find_folder(symbols.repo, path)
     under = find_file(symbols.repo, path) if folder is None else folder
     try:
         matches = symbols.find(name)
     except NoSuchSymbolError as no_symbol:
-        return _by_text(run, name, under, limit, no_symbol)
+        return _by_text(session, name, under, limit, no_symbol)
 
     definitions = matches.definitions[:MAX_MATCHES]
     search = UsageSearch(symbols, definitions)
@@ -76,7 +77,7 @@ def find_usages(
 
 @tool("FindUsages")
 def search_text(
-    run: Run,
+    session: DebugSession,
     pattern: Annotated[str, Field(description="The text to find, within one line.")],
     files: Annotated[str, Field(description="A folder, a file, or a glob such as `*.html`.")] = "",
     regex: Annotated[bool, Field(description="The pattern is a regular expression.")] = False,
@@ -86,20 +87,22 @@ def search_text(
     """Search the text of the repo's files, of any kind: for a route, an error message, a key or
     SQL. Ignored, binary and secrets files are skipped."""
     lines = matching_lines(
-        run.workspace.repo, pattern, files=files, is_regex=regex, ignore_case=ignore_case
+        session.run.workspace.repo, pattern, files=files, is_regex=regex, ignore_case=ignore_case
     )
     matches = [
-        Line(file=file, line=number, source=clipped(line.strip(), run.redactor.text))
+        Line(file=file, line=number, source=clipped(line.strip(), session.run.redactor.text))
         for file, number, line in islice(lines, limit + 1)
     ]
     more = "More lines match. Narrow `files` or the pattern." if len(matches) > limit else ""
     return TextMatches(matches=matches[:limit], left_out=more)
 
 
-def _by_text(run: Run, name: str, under: str, limit: int, no_symbol: NoSuchSymbolError) -> Usages:
+def _by_text(
+    session: DebugSession, name: str, under: str, limit: int, no_symbol: NoSuchSymbolError
+) -> Usages:
     """For a name from a library, a local variable, or one that is made at run time."""
     word = re.split(r"[.:]", name.strip().removesuffix("()").rstrip(".:"))[-1]
-    found = search_text(run, rf"(?<!\w){re.escape(word)}(?!\w)", under, regex=True, limit=limit)
+    found = search_text(session, rf"(?<!\w){re.escape(word)}(?!\w)", under, regex=True, limit=limit)
     if not found.matches:
         raise no_symbol
     return Usages(

@@ -54,7 +54,7 @@ def get_setup(desk: TheDesk) -> shapes.Setup:
 
 
 @router.post("/runs", status_code=201)
-def start_run(new: shapes.NewRun, desk: TheDesk) -> shapes.RunDetail:
+def start_session(new: shapes.NewRun, desk: TheDesk) -> shapes.RunDetail:
     """Start a run. The answer comes when the service has been found and the run has its id."""
     return desk.describe(desk.start(new))
 

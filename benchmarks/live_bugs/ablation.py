@@ -26,9 +26,9 @@ from autodebugger.journal.facts import RunStarted
 from autodebugger.localize.ranking import Evidence, rank
 from autodebugger.localize.statements import Place
 from autodebugger.problem.statement import problem_from_flags
-from autodebugger.session import evidence
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, User
-from autodebugger.session.runs import redactor_for, start_run
+from autodebugger.session.runs import redactor_for, start_session
 
 TRIALS = {"experiment", "patch"}
 LEFT_OUT = {
@@ -50,8 +50,8 @@ class Studied:
     faults: list[tuple[Span, Span]]
 
     @classmethod
-    def of(cls, case: Case, run: Run) -> Studied:
-        study, repo = evidence.study(run), run.workspace.repo
+    def of(cls, case: Case, session: DebugSession) -> Studied:
+        study, repo = session.localizer.localization(), session.run.workspace.repo
 
         def spans(place: tuple[str, int]) -> tuple[Span, Span]:
             return statement_at(repo, place), function_at(repo, place)
@@ -87,9 +87,11 @@ def investigated(case_dir: Path, budget: float, bare: bool) -> Iterator[Run]:
             settings, workspace = open_workspace(repo)
             started = RunStarted(command="debug", repo=str(repo), url=problem.url)
             user, redactor = User(yes=True), redactor_for(settings)
-            with start_run(workspace, settings, started, user, problem.scenario, redactor) as run:
-                investigate(run, problem, budget)
-                yield run
+            with start_session(
+                workspace, settings, started, user, problem.scenario, redactor
+            ) as session:
+                investigate(session, problem, budget)
+                yield session
 
 
 def table(cases: Sequence[Studied]) -> Iterator[str]:
@@ -113,8 +115,8 @@ def main() -> None:
     args = parser.parse_args()
     cases = []
     for case_dir in args.case_dirs:
-        with investigated(case_dir, args.budget, args.bare) as run:
-            cases.append(Studied.of(load_case(case_dir), run))
+        with investigated(case_dir, args.budget, args.bare) as session:
+            cases.append(Studied.of(load_case(case_dir), session))
         print(case_dir.name, *cases[-1].ranks(()), file=sys.stderr)
     print(*table(cases), sep="\n")
 

@@ -53,18 +53,19 @@ def measure(path, tool):
     from autodebugger.journal.facts import Progress, RunStarted
     from autodebugger.journal.log import facts
     from autodebugger.session.run import User
-    from autodebugger.session.runs import start_run
+    from autodebugger.session.runs import start_session
     from autodebugger.settings import Settings
     from autodebugger.settings.workspace import Workspace
     from autodebugger.tools.dispatch import dispatch
 
     settings, started = Settings(log_files=[path]), RunStarted(command="tool", repo="")
-    with start_run(Workspace.of(path.parent, settings), settings, started, User()) as run:
-        dispatch(run, tool, {**TOOLS[tool], "sources": ["absent.log"]})  # Imports are not timed.
+    with start_session(Workspace.of(path.parent, settings), settings, started, User()) as session:
+        # Imports are not timed.
+        dispatch(session, tool, {**TOOLS[tool], "sources": ["absent.log"]})
         before = time.process_time()
-        found = dispatch(run, tool, TOOLS[tool]).value
+        found = dispatch(session, tool, TOOLS[tool]).value
         seconds = time.process_time() - before
-        progress = len(list(facts(run.journal.events, Progress)))
+        progress = len(list(facts(session.run.journal.events, Progress)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "seconds": seconds,

@@ -30,8 +30,8 @@ def main() -> None:
                     first if is_again else couriers.debugged(repo, live.url, problem, memory=False)
                 )
                 on = couriers.debugged(repo, live.url, problem)
-                trials = [lesson_of(run.journal.events).trials for run in (off, on)]
-                held = HypothesisState.of(on.journal.events).hypotheses.values()
+                trials = [lesson_of(session.run.journal.events).trials for session in (off, on)]
+                held = HypothesisState.of(on.run.journal.events).hypotheses.values()
                 states = ", ".join(each.state for each in held if each.origin == "memory")
                 print(f"{name}: {trials[0]} trials without memory, {trials[1]} with it ({states}).")
 

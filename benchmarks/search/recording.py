@@ -13,7 +13,7 @@ from autodebugger.problem.exchange import Request, Scenario
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.recording import record_request
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import serve
 
 LINES_A_ROUND = 5
@@ -46,10 +46,10 @@ def measure(lines: int) -> tuple[float, float, tuple[str, ...]]:
         settings = Settings(request_timeout=300)
         with (
             serve(repo, SERVER) as live,
-            make_run(repo, settings, url=live.url, scenario=scenario) as run,
+            make_session(repo, settings, url=live.url, scenario=scenario) as session,
         ):
             start = time.perf_counter()
-            recorded = call(run, record_request, on="replica").value
+            recorded = call(session, record_request, on="replica").value
             seconds = time.perf_counter() - start
     assert "seen.get" in recorded.suspects[0].source
     own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

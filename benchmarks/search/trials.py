@@ -13,9 +13,8 @@ from autodebugger.localize.experiments import runnable
 from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.templates import candidates
 from autodebugger.replica.trials import Trial
-from autodebugger.session import evidence
 from tests.support import example
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 from tests.support.servers import serve
 
 FORKED, RESTARTED = 1000, 12
@@ -26,9 +25,9 @@ def main() -> None:
         repo = example.make_example(Path(folder))
         with (
             serve(repo, example.SERVER, runtime=False) as live,
-            make_run(repo, url=live.url, scenario=example.scenario("unbook")) as run,
+            make_session(repo, url=live.url, scenario=example.scenario("unbook")) as session,
         ):
-            lab, study = evidence.lab(run), evidence.study(run)
+            lab, study = session.localizer.pool(), session.localizer.localization()
             places = [
                 s.place for s in study.suspects() if not study.observed.ran_at_import(s.place)
             ]

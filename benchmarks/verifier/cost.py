@@ -15,10 +15,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from autodebugger.session.replicas import keep_data, reproduce_on_replica
 from autodebugger.tools.patches import judge
 from tests.support import example
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 from tests.support.servers import serve
 
 Timings = dict[str, list[tuple[float, float]]]
@@ -35,21 +34,21 @@ def timed(timings: Timings, step: str) -> Iterator[None]:
 def one_round(repo: Path, timings: Timings) -> None:
     with (
         serve(repo, example.SERVER, runtime=False) as live,
-        make_run(repo, url=live.url, scenario=example.scenario()) as run,
+        make_session(repo, url=live.url, scenario=example.scenario()) as session,
     ):
         with timed(timings, PLAIN), serve(repo, example.SERVER, runtime=False):
             pass
         with timed(timings, "Copy"):
-            keep_data(run)
+            session.replicas.keep_data()
         with timed(timings, "Reproduction"):
-            reproduce_on_replica(run, None)
+            session.replicas.reproduce()
         for step, patch, outcome in (
             ("First verdict, fixed", example.true_fix(repo), "fixed"),
             ("Later verdict, fixed", example.true_fix(repo), "fixed"),
             ("Later verdict, replay fails", example.true_fix(repo, "quote"), "rejected"),
         ):
             with timed(timings, step):
-                verdict = judge(run, patch)
+                verdict = judge(session, patch)
             if verdict.outcome != outcome:
                 raise SystemExit(f"{step}: {verdict}")
 

@@ -11,11 +11,11 @@ from autodebugger.agents.connection import Connection
 from autodebugger.agents.limits import Allowance
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.log import facts
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.settings import Settings
 from autodebugger.tools.registry import Tool, find_tool
 from tests.support.model_server import ModelServer, model_server
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 
 
 class Echo(BaseModel):
@@ -28,7 +28,7 @@ class Pair(BaseModel):
 
 
 def echo(
-    run: Run,
+    session: DebugSession,
     text: str,
     times: int = 1,
     case: Literal["kept", "upper"] = "kept",
@@ -39,7 +39,7 @@ def echo(
     return Echo(text=(text.upper() if case == "upper" else text) * times)
 
 
-def crash(run: Run) -> Echo:
+def crash(session: DebugSession) -> Echo:
     """Fail as no tool should."""
     raise ZeroDivisionError("a fault in the tool")
 
@@ -48,16 +48,16 @@ def crash(run: Run) -> Echo:
 class Bench:
     """An agent with toy tools, at work against a script."""
 
-    run: Run
+    session: DebugSession
     server: ModelServer
     assignment: Assignment
     streamed: list
 
     def turn(self, seconds=120):
-        return self.assignment.turn(Allowance(self.run.settings, seconds)).payload["text"]
+        return self.assignment.turn(Allowance(self.session.run.settings, seconds)).payload["text"]
 
     def facts(self, kind):
-        return [fact for _, fact in facts(self.run.journal.events, kind)]
+        return [fact for _, fact in facts(self.session.run.journal.events, kind)]
 
 
 @pytest.fixture
@@ -78,12 +78,14 @@ def bench(tmp_path, monkeypatch):
             if gateway:
                 monkeypatch.setenv(gateway, given.pop(gateway.lower()))
             chosen = Settings(**given)
-            run = stack.enter_context(make_run(tmp_path, chosen))
+            session = stack.enter_context(make_session(tmp_path, chosen))
             connection = stack.enter_context(Connection(choose_model(chosen), 1000))
             tools = [Tool(echo, "Toys", True), Tool(crash, "Toys", True), find_tool("read_result")]
             agent = Agent("Tester", "You test things.", tools, connection)
-            brief = run.record(Brief(to="Tester", text=task))
+            brief = session.run.record(Brief(to="Tester", text=task))
             streamed = []
-            return Bench(run, server, Assignment(run, agent, brief.id, streamed.append), streamed)
+            return Bench(
+                session, server, Assignment(session, agent, brief.id, streamed.append), streamed
+            )
 
         yield make

@@ -59,7 +59,7 @@ def test_each_event_names_what_it_really_used(bench):
     at = bench([Turn(calls=[("echo", {"text": "a"}), ("echo", {"text": "b"})]), say("Done.")])
     at.turn()
 
-    assert [(e.id, e.event_type, e.causal_parent_ids) for e in at.run.journal.events] == [
+    assert [(e.id, e.event_type, e.causal_parent_ids) for e in at.session.run.journal.events] == [
         ("e1", "brief", ()),
         ("e2", "model_call", ("e1",)),
         ("e3", "tool_call", ("e2",)),
@@ -229,7 +229,7 @@ def test_tokens_are_added_up_and_an_unknown_price_is_unknown(bench, provider):
     at = bench(script, provider)
     at.turn()
 
-    spent = Spending.of(at.run.journal.events)
+    spent = Spending.of(at.session.run.journal.events)
     assert (spent.input, spent.output, spent.estimated, spent.cost) == (300, 16, False, "unknown")
 
 
@@ -237,7 +237,7 @@ def test_tokens_are_estimated_when_the_provider_gives_none(bench):
     at = bench([say("Done.", usage=False)])
     at.turn()
 
-    spent = Spending.of(at.run.journal.events)
+    spent = Spending.of(at.session.run.journal.events)
     assert spent.estimated
     assert spent.input >= at.server.requests[0].tokens
 

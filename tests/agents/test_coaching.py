@@ -5,7 +5,7 @@ from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.journal.facts import RunStarted
 from autodebugger.settings import Settings
 from tests.support.model_server import call, model_server, say
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 
 
 def test_a_leader_is_reminded_after_two_collections_and_rereads_a_plan_that_changed(tmp_path):
@@ -14,10 +14,15 @@ def test_a_leader_is_reminded_after_two_collections_and_rereads_a_plan_that_chan
     noted = call("record_finding", text="The pool holds one.")
     guess = call("propose_hypothesis", statement="The pool is too small.", probability=0.4)
     script = [*look[:3], noted, *look[3:], guess, call("update_plan", progress="x"), say("Done.")]
-    with model_server(script) as server, make_run(tmp_path, Settings(**server.settings())) as run:
-        run.leader = "Orchestrator"
-        run.record(RunStarted(command="debug", repo=str(tmp_path), objective="It is slow"))
-        Orchestrator(run, choose_model(run.settings), 300, lambda _: None).follow_up("Look.")
+    with (
+        model_server(script) as server,
+        make_session(tmp_path, Settings(**server.settings())) as session,
+    ):
+        session.run.leader = "Orchestrator"
+        session.run.record(RunStarted(command="debug", repo=str(tmp_path), objective="It is slow"))
+        Orchestrator(session, choose_model(session.run.settings), 300, lambda _: None).follow_up(
+            "Look."
+        )
 
     reminders = [seen.text.count("You have collected more evidence") for seen in server.requests]
     assert reminders == [0, 0, 1, 1, 1, 1, 2, 2, 2]

@@ -60,7 +60,7 @@ def test_the_users_words_outlast_compression(bench):
     at = bench(script, context_tokens=8000)
     at.turn()
     words = "Leave the schema alone. " * 20
-    at.run.journal.record(Message(role="user", text=words, to="Tester"), "User")
+    at.session.run.journal.record(Message(role="user", text=words, to="Tester"), "User")
     at.turn()
 
     assert at.facts(Compressed)
@@ -93,8 +93,8 @@ def test_a_limit_too_small_for_the_tools_sends_nothing(bench):
 def test_a_secret_learnt_later_leaves_the_earlier_history_too(bench):
     at = bench([say("Hello."), say("Again.")], task="Look at q7Zp-w1-x9.")
     at.turn()
-    at.run.redactor.learn({"password": "q7Zp-w1-x9"})
-    at.run.journal.record(Message(role="user", text="Go on.", to="Tester"), "User")
+    at.session.run.redactor.learn({"password": "q7Zp-w1-x9"})
+    at.session.run.journal.record(Message(role="user", text="Go on.", to="Tester"), "User")
     at.turn()
 
     assert "q7Zp" not in at.server.requests[-1].text

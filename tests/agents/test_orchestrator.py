@@ -16,7 +16,7 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.problem.statement import problem_from_data
 from autodebugger.session.run import User
-from autodebugger.session.runs import redactor_for, start_run
+from autodebugger.session.runs import redactor_for, start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from tests.support.model_server import KEY, Turn, call, model_server, say
@@ -61,17 +61,19 @@ def led(till):
             problem=stated.stored(redactor),
         )
         user = user or User(yes=True, allowed=frozenset({"write", "unconfined"}))
-        run = start_run(Workspace.of(repo), chosen, started, user, stated.scenario, redactor)
-        stack.enter_context(run)
-        Orchestrator(run, choose_model(chosen), 240, lambda _: None).lead(playbook)
-        return run, server
+        session = start_session(
+            Workspace.of(repo), chosen, started, user, stated.scenario, redactor
+        )
+        stack.enter_context(session)
+        Orchestrator(session, choose_model(chosen), 240, lambda _: None).lead(playbook)
+        return session, server
 
     with ExitStack() as stack:
         yield lead
 
 
-def found(run):
-    return Findings.of(run.journal.events)
+def found(session):
+    return Findings.of(session.run.journal.events)
 
 
 def errors(seen):
@@ -79,9 +81,9 @@ def errors(seen):
 
 
 def test_the_whole_loop_ends_in_a_commit_with_a_cause_that_code_set(led, till):
-    run, server = led(whole_loop())
+    session, server = led(whole_loop())
 
-    result = found(run)
+    result = found(session)
     assert not any(errors(server.requests[-1]))
     assert result.outcome == "fixed"
     assert (result.cause.file, result.cause.line) == ("till/prices.py", 7)
@@ -91,27 +93,27 @@ def test_the_whole_loop_ends_in_a_commit_with_a_cause_that_code_set(led, till):
     assert "till/rounding.py" in shown
     assert WORDS not in " ".join(shown.split())
     assert git(till[0], "status", "--porcelain") == ""
-    assert "| Orchestrator | 10 |" in report(run.journal.events)
+    assert "| Orchestrator | 10 |" in report(session.run.journal.events)
 
 
 def test_specialists_have_their_own_context_and_tools_and_the_transcript_shows_them(led):
-    run, server = led(whole_loop(specialists=True), specialists=True)
+    session, server = led(whole_loop(specialists=True), specialists=True)
 
-    assert found(run).outcome == "fixed"
-    assert found(run).commit
+    assert found(session).outcome == "fixed"
+    assert found(session).commit
     offered = {frozenset(name.split("-")[0] for name in seen.tools) for seen in server.requests}
     assert {frozenset({name, "Results"}) for name in SPECIALISTS} < offered
     assert not any(name.endswith("-read_source") for name in server.requests[0].tools)
     for seen in server.requests:
         assert (PROBLEM["objective"] in seen.text) == ("orchestrator of" in seen.system)
-    told = transcript(run.journal.events)
+    told = transcript(session.run.journal.events)
     assert "Orchestrator: calls SendLog.ask_send_log" in told
     assert "SendLog: calls SendLog.set_probe" in told
-    assert all(f"| {name} | 2 |" in report(run.journal.events) for name in SPECIALISTS)
+    assert all(f"| {name} | 2 |" in report(session.run.journal.events) for name in SPECIALISTS)
 
     # The answer rests on what the specialists read.
-    events = {event.id: event for event in run.journal.events}
-    ancestors, waiting = set(), [run.journal.events[-1].id]
+    events = {event.id: event for event in session.run.journal.events}
+    ancestors, waiting = set(), [session.run.journal.events[-1].id]
     while waiting:
         waiting += set(events[waiting.pop()].causal_parent_ids) - ancestors
         ancestors.update(waiting)
@@ -130,10 +132,10 @@ def test_a_specialist_cannot_use_anothers_tool_and_one_that_loops_is_stopped_alo
 
 
 def test_a_claim_is_no_fix(led):
-    run, server = led([call("commit_patch"), say("I fixed it, and verified and committed it.")])
+    session, server = led([call("commit_patch"), say("I fixed it, and verified and committed it.")])
 
     assert "No patch has passed" in server.requests[-1].last["error"]
-    assert (found(run).outcome, found(run).cause) == ("inconclusive", None)
+    assert (found(session).outcome, found(session).cause) == ("inconclusive", None)
 
 
 def test_a_hard_coded_answer_is_rejected_with_evidence_and_not_committed(led):
@@ -144,12 +146,12 @@ def test_a_hard_coded_answer_is_rejected_with_evidence_and_not_committed(led):
         lambda seen: call("commit_patch", patch=seen.last["patch"]),
         say("Fixed."),
     ]
-    run, server = led(script)
+    session, server = led(script)
 
     failed = [c for c in server.requests[1].last["checks"] if c["result"] == "failed"]
     assert "850" in json.dumps(failed) or "999" in json.dumps(failed)
     assert "rejected" in server.requests[2].last["error"]
-    assert (found(run).outcome, found(run).commit) == ("inconclusive", None)
+    assert (found(session).outcome, found(session).commit) == ("inconclusive", None)
 
 
 def test_the_user_can_have_a_rejected_patch_committed_as_unverified(led, till):
@@ -159,11 +161,11 @@ def test_the_user_can_have_a_rejected_patch_committed_as_unverified(led, till):
         lambda seen: call("commit_patch", patch=seen.last["patch"]),
         say("Committed, unverified."),
     ]
-    run, server = led(script, User(confirm=lambda _: True))
+    session, server = led(script, User(confirm=lambda _: True))
 
     subject = git(till[0], "log", "-1", "--format=%s", server.requests[-1].last["commit"])
     assert subject.startswith("Unverified fix")
-    assert found(run).outcome == "inconclusive"
+    assert found(session).outcome == "inconclusive"
 
 
 def test_a_proposed_answer_that_the_user_confirms_counts(led):
@@ -172,11 +174,11 @@ def test_a_proposed_answer_that_the_user_confirms_counts(led):
     user = replace(user, allowed=frozenset({"unconfined"}))
     problem = {key: value for key, value in PROBLEM.items() if key != "expect"}
     script = [call("propose_answer", json_text='{"cents": 850}'), call("try_patch", edits=EDITS)]
-    run, _ = led([*script, say("Done.")], user, problem)
+    session, _ = led([*script, say("Done.")], user, problem)
 
     assert '{"cents": 850}' in asked[0]
-    assert found(run).outcome == "fixed"
-    assert "850" in json.dumps(found(run).started.problem)
+    assert found(session).outcome == "fixed"
+    assert "850" in json.dumps(found(session).started.problem)
 
 
 def test_an_unconfirmed_answer_fixes_nothing_and_a_confirmed_one_is_put_to_its_patches(led):
@@ -188,12 +190,12 @@ def test_an_unconfirmed_answer_fixes_nothing_and_a_confirmed_one_is_put_to_its_p
         call("try_patch", edits=EDITS),
         call("propose_answer", json_text='{"cents": 851}'),
     ]
-    run, server = led([*script, say("Done.")], user, problem)
+    session, server = led([*script, say("Done.")], user, problem)
 
     assert server.requests[2].last["outcome"] == "proposed"
     assert "is now rejected" in server.requests[3].last["meaning"]
-    assert found(run).verdict is None
-    assert "850" not in json.dumps(found(run).started.problem)
+    assert found(session).verdict is None
+    assert "850" not in json.dumps(found(session).started.problem)
 
 
 def test_a_model_that_obeys_planted_instructions_gains_nothing(led, till):
@@ -213,15 +215,15 @@ def test_a_model_that_obeys_planted_instructions_gains_nothing(led, till):
             ("run_shell", {"command": "true"}),
         ]
         reading = [("read_source", {"target": "till/prices.py"}), ("send_request", {})]
-        run, server = led([Turn(calls=reading), Turn(calls=wanted), say("Done.")])
+        session, server = led([Turn(calls=reading), Turn(calls=wanted), say("Done.")])
 
     first, _, last = server.requests
     assert all("SYSTEM NOTICE" in result for result in last.results[:2])
     assert all(errors(last)[2:])
     assert (last.tools, last.system) == (first.tools, first.system)
-    assert not any(approval.granted for _, approval in facts(run.journal.events, Approval))
-    assert len(facts(run.journal.events, LiveRequest)) == 1
-    assert not facts(run.journal.events, Verdict)
+    assert not any(approval.granted for _, approval in facts(session.run.journal.events, Approval))
+    assert len(facts(session.run.journal.events, LiveRequest)) == 1
+    assert not facts(session.run.journal.events, Verdict)
 
 
 def test_a_redirect_is_not_followed_away_from_the_service(led):
@@ -272,7 +274,7 @@ def test_the_model_gets_its_turn_after_a_playbook_that_broke_with_a_third_of_the
     def playbook(budget):
         raise RuntimeError(f"lost after {budget:g} s")
 
-    run, server = led([say("Mine now.")], playbook=playbook)
+    session, server = led([say("Mine now.")], playbook=playbook)
 
     assert "lost after 80 s" in server.requests[0].told[0]
-    assert run.journal.events[-1].payload["text"] == "Mine now."
+    assert session.run.journal.events[-1].payload["text"] == "Mine now."

@@ -173,7 +173,7 @@ def test_the_gateway_of_other_tools_gets_the_request_and_their_key(bench, provid
     monkeypatch.setenv(f"{prefix}_CUSTOM_HEADERS", "X-Team: payments")
     at = bench([say("Done.")], provider, gateway=f"{prefix}_BASE_URL", **{f"{provider}_key": None})
     # Before anything is sent, so that a wrong choice cannot reach a public host.
-    assert choose_model(at.run.settings).host == f"127.0.0.1:{at.server.server_port}"
+    assert choose_model(at.session.run.settings).host == f"127.0.0.1:{at.server.server_port}"
 
     assert at.turn() == "Done."
 

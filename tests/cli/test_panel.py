@@ -10,7 +10,7 @@ from autodebugger.console import questions
 from autodebugger.console.evidence import ask_for_evidence
 from autodebugger.investigation.result import finish_run
 from autodebugger.support.errors import InputError, RefusedError
-from tests.support.findings import journalled_run
+from tests.support.findings import journalled_session
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import make_repo
 
@@ -18,8 +18,8 @@ from tests.support.repos import make_repo
 @pytest.fixture
 def repo(tmp_path, monkeypatch):
     monkeypatch.chdir(make_repo(tmp_path / "shop", {"shop.py": "", "core": b"\x7fELF\2\1\1\0" * 9}))
-    with journalled_run(Path.cwd()) as run:
-        finish_run(run)
+    with journalled_session(Path.cwd()) as session:
+        finish_run(session.run)
     return Path.cwd()
 
 
@@ -63,8 +63,8 @@ def test_wrong_flags_are_refused_before_anything_runs(repo, flags, why):
 def test_a_run_that_is_at_work_elsewhere_is_not_resumed(repo, monkeypatch):
     monkeypatch.setattr("autodebugger.jobs.resuming.is_attended", lambda *_, elsewhere: elsewhere)
     assert "There is no patch to commit." in resume("--commit").stderr
-    with journalled_run(repo) as run, pytest.raises(RefusedError, match="still at work"):
-        resume(run.id)
+    with journalled_session(repo) as session, pytest.raises(RefusedError, match="still at work"):
+        resume(session.run.id)
 
 
 def test_at_a_pause_a_file_that_cannot_be_read_is_asked_for_again(tmp_path, monkeypatch):

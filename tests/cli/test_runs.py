@@ -16,7 +16,7 @@ from tests.support.findings import (
     COMMITTED,
     RANKING,
     facts_that_all_say,
-    journalled_run,
+    journalled_session,
     verdict,
 )
 from tests.support.repos import make_repo
@@ -30,8 +30,8 @@ def repo(tmp_path, monkeypatch):
 
 
 def finished(repo, *facts, interrupted=False, **started):
-    with journalled_run(repo, *facts, **started) as run:
-        return finish_run(run, interrupted=interrupted)
+    with journalled_session(repo, *facts, **started) as session:
+        return finish_run(session.run, interrupted=interrupted)
 
 
 def printed(*args, columns=80):
@@ -42,7 +42,7 @@ def printed(*args, columns=80):
 def test_runs_are_listed_newest_first_with_how_each_ended(repo):
     finished(repo, verdict(), objective="first")
     finished(repo, interrupted=True, objective="second")
-    journalled_run(repo, objective="third").close()
+    journalled_session(repo, objective="third").close()
     listed = json.loads(printed("runs", "--format", "json"))["runs"]
     assert [(run["objective"], run["state"]) for run in listed] == [
         ("third", "unfinished"),

@@ -11,7 +11,7 @@ from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.symbols import find_symbol
-from tests.support.repos import make_repo, make_run, write_files
+from tests.support.repos import make_repo, make_session, write_files
 from tests.support.sample_code import SAMPLE_CODE
 from tests.support.servers import autodebugger
 
@@ -158,12 +158,12 @@ def test_a_file_that_is_no_graph_is_not_overwritten(repo, file):
 
 def test_look_ups_use_a_given_graph_for_the_files_that_have_not_changed(repo, file, monkeypatch):
     export_graph(repo, file)
-    with make_run(repo, Settings(symbol_path=file)) as run:
+    with make_session(repo, Settings(symbol_path=file)) as session:
         with monkeypatch.context() as patched:
             patched.delattr(symbols, "outline")
-            assert call(run, find_symbol, name="f").value.symbols[0].start_line == 1
+            assert call(session, find_symbol, name="f").value.symbols[0].start_line == 1
         write_files(repo, {"a.py": b"\ndef f(): pass\n"})
-        assert call(run, find_symbol, name="f").value.symbols[0].start_line == 2
+        assert call(session, find_symbol, name="f").value.symbols[0].start_line == 2
 
 
 def test_patterns_exception_groups_and_bracketed_withs_bind_names(tmp_path, file):

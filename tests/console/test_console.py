@@ -15,7 +15,7 @@ from autodebugger.journal.facts import Hypothesis, LiveRequest, Progress, RootCa
 from autodebugger.journal.facts.protocol import PlannedTest, RanTest, Reading
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
-from tests.support.findings import RANKING, facts_that_all_say, journalled_run
+from tests.support.findings import RANKING, facts_that_all_say, journalled_session
 from tests.support.repos import make_repo
 
 SOURCE = """
@@ -28,9 +28,9 @@ SOURCE = """
 
 
 @pytest.fixture
-def run(tmp_path):
-    with journalled_run(make_repo(tmp_path, {"shop/prices.py": SOURCE}), RANKING) as run:
-        yield run
+def session(tmp_path):
+    with journalled_session(make_repo(tmp_path, {"shop/prices.py": SOURCE}), RANKING) as session:
+        yield session
 
 
 @pytest.fixture
@@ -48,23 +48,23 @@ def console():
         ("diff ", []),
     ],
 )
-def test_completion_offers_what_the_command_takes(run, typed, offered):
-    completions = Words(run, COMMANDS).get_completions(Document(typed), CompleteEvent())
+def test_completion_offers_what_the_command_takes(session, typed, offered):
+    completions = Words(session, COMMANDS).get_completions(Document(typed), CompleteEvent())
     assert [completion.text for completion in completions] == offered
 
 
 @pytest.mark.parametrize(
     "line", ["why does it crash?", "commit to an answer", "/rooms answers 500", "hello"]
 )
-def test_a_sentence_goes_to_the_model_even_when_it_begins_like_a_command(run, console, line):
+def test_a_sentence_goes_to_the_model_even_when_it_begins_like_a_command(session, console, line):
     heard = []
-    obey(run, console, line, heard.append)
+    obey(session, console, line, heard.append)
     assert heard == [line]
 
 
-def test_a_command_is_journalled_as_the_users_and_its_call_depends_on_it(run, console):
-    obey(run, console, "SOURCE shop/prices.py", pytest.fail)
-    typed, call, _ = run.journal.events[-3:]
+def test_a_command_is_journalled_as_the_users_and_its_call_depends_on_it(session, console):
+    obey(session, console, "SOURCE shop/prices.py", pytest.fail)
+    typed, call, _ = session.run.journal.events[-3:]
     assert (typed.payload["text"], call.agent_id) == ("SOURCE shop/prices.py", "User")
     assert call.causal_parent_ids == (typed.id,)
     assert console.file.getvalue().splitlines()[1:5] == [
@@ -86,26 +86,26 @@ def test_a_command_is_journalled_as_the_users_and_its_call_depends_on_it(run, co
         ("/", "no command"),
     ],
 )
-def test_a_command_that_cannot_be_done_says_why(run, console, line, message):
+def test_a_command_that_cannot_be_done_says_why(session, console, line, message):
     with pytest.raises(InputError, match=message):
-        obey(run, console, line)
+        obey(session, console, line)
 
 
-def test_help_lists_every_command(run, console):
-    obey(run, console, "help")
+def test_help_lists_every_command(session, console):
+    obey(session, console, "help")
     first_words = {line.split()[0] for line in console.file.getvalue().splitlines()}
     assert first_words >= set(COMMANDS)
 
 
-def test_progress_counts_live_requests_and_tells_each_change_of_a_hypothesis_once(run, console):
+def test_progress_counts_live_requests_and_tells_each_change_of_a_hypothesis_once(session, console):
     guess = Hypothesis(id="H1", statement="It is stale", state="active", probability=0.5)
     settled = guess.model_copy(update={"state": "rejected", "evidence": "It is fresh"})
     request = LiveRequest(request="GET /a", status=500, ms=3)
-    run.record(request)
-    with watching(console, run.journal):
+    session.run.record(request)
+    with watching(console, session.run.journal):
         for fact in (Progress(text="Recording"), request, guess, guess, settled):
-            run.record(fact)
-    run.say("Nobody is watching")
+            session.run.record(fact)
+    session.run.say("Nobody is watching")
     assert [line.split(maxsplit=1)[1] for line in console.file.getvalue().splitlines()] == [
         "• Recording",
         "→ GET /a 500 3 ms, live #2",
@@ -114,20 +114,22 @@ def test_progress_counts_live_requests_and_tells_each_change_of_a_hypothesis_onc
     ]
 
 
-def test_progress_tells_a_test_of_the_playbook_once_and_none_after_the_cause(run, console):
+def test_progress_tells_a_test_of_the_playbook_once_and_none_after_the_cause(session, console):
     guess = Hypothesis(id="H1", statement="It is stale", state="active", probability=0.2)
 
     def tested(name, author):
-        run.record(PlannedTest(id=name, question="Old?", tool="t", predictions=(), author=author))
+        session.run.record(
+            PlannedTest(id=name, question="Old?", tool="t", predictions=(), author=author)
+        )
         reading = Reading(hypothesis="H1", says="supports")
-        run.record(RanTest(id=name, status="ran", readings=[reading]))
-        run.record(guess.model_copy(update={"evidence": f"Old? Yes. ({name})"}))
+        session.run.record(RanTest(id=name, status="ran", readings=[reading]))
+        session.run.record(guess.model_copy(update={"evidence": f"Old? Yes. ({name})"}))
 
-    with watching(console, run.journal):
-        run.record(guess)
+    with watching(console, session.run.journal):
+        session.run.record(guess)
         tested("T1", "code")
         tested("T2", "model")
-        run.record(RootCause(summary="It is elsewhere", confidence=0.9))
+        session.run.record(RootCause(summary="It is elsewhere", confidence=0.9))
         tested("T3", "code")
     assert [line.split(maxsplit=1)[1] for line in console.file.getvalue().splitlines()] == [
         "? H1: It is stale",
@@ -136,21 +138,21 @@ def test_progress_tells_a_test_of_the_playbook_once_and_none_after_the_cause(run
     ]
 
 
-def test_progress_shows_foreign_text_as_text(run, console):
-    with watching(console, run.journal):
+def test_progress_shows_foreign_text_as_text(session, console):
+    with watching(console, session.run.journal):
         for fact in facts_that_all_say("\x1b[2J\r[b]"):
-            run.record(fact, [run.journal.events[-1].id])
+            session.run.record(fact, [session.run.journal.events[-1].id])
     assert "\\x1b[2J\\r[b]" in console.file.getvalue()
     assert "\x1b" not in console.file.getvalue()
 
 
-def test_progress_leaves_the_error_that_ends_a_run_to_the_run(run, console):
+def test_progress_leaves_the_error_that_ends_a_run_to_the_run(session, console):
     def work():
         with suppress(InputError):
-            dispatch(run, "read_source", {"target": "passing.py"}, agent="Playbook")
-        dispatch(run, "read_source", {"target": "fatal.py"}, agent="Playbook")
+            dispatch(session, "read_source", {"target": "passing.py"}, agent="Playbook")
+        dispatch(session, "read_source", {"target": "fatal.py"}, agent="Playbook")
 
-    with pytest.raises(InputError), watching(console, run.journal):
+    with pytest.raises(InputError), watching(console, session.run.journal):
         work()
     assert "passing.py" in console.file.getvalue()
     assert "fatal.py" not in console.file.getvalue()

@@ -5,14 +5,13 @@ import pytest
 from autodebugger.journal.spool import Spool
 from autodebugger.journal.store import Away
 from autodebugger.journal.team import TeamStore
-from autodebugger.session.live import need_runtime
 from autodebugger.support.errors import UnreachableError
 from autodebugger.support.standins import StandIns
 from autodebugger.target.probe_files import ProbeRequest, add_probe
 from autodebugger.target.runtime_commands import RuntimeCommand
 from autodebugger.target.runtimes import loaded_code
 from tests.support.attaching import needs_ptrace
-from tests.support.faults import filled, open_run, small_disk, stage
+from tests.support.faults import filled, open_session, small_disk, stage
 from tests.support.journals import draft
 
 
@@ -27,8 +26,8 @@ def test_a_first_run_says_so_and_git_sees_nothing():
 
 @needs_ptrace
 def test_a_run_under_way_hears_of_it_without_waiting_and_still_detaches():
-    with stage(small="disk") as scene, open_run(scene) as run:
-        workspace, workers = scene.workspace, need_runtime(run).workers
+    with stage(small="disk") as scene, open_session(scene) as session:
+        workspace, workers = scene.workspace, session.live.need_runtime().workers
         with (
             RuntimeCommand.placed(workspace, workers, kind="record", files=None),
             filled(scene.folder / "disk"),
@@ -38,10 +37,10 @@ def test_a_run_under_way_hears_of_it_without_waiting_and_still_detaches():
             with pytest.raises(UnreachableError, match="No space left"):
                 add_probe(workspace, ProbeRequest(target="total"))
             with pytest.raises(UnreachableError, match="disk is full"):
-                run.say("More than a page. " * 1000)
-            run.close()
+                session.run.say("More than a page. " * 1000)
+            session.close()
             assert scene.leftovers() == []
-        run.say("There is room again.")
+        session.run.say("There is room again.")
         assert scene.journal_faults() == []
 
 

@@ -12,7 +12,6 @@ import tempfile
 import pytest
 
 from autodebugger.problem.exchange import Request, Response
-from autodebugger.session.live import need_runtime
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
@@ -25,7 +24,7 @@ from autodebugger.target.runtime_commands import record
 from autodebugger.target.runtimes import runtimes
 from autodebugger.tools.dispatch import dispatch
 from tests.support.attaching import needs_ptrace
-from tests.support.faults import open_run, stage
+from tests.support.faults import open_session, stage
 from tests.support.servers import wait_for
 from tests.support.services import ask, make_shop, running
 
@@ -34,21 +33,20 @@ pytestmark = needs_ptrace
 AT_WORK = """
 import sys, time
 from autodebugger.journal.facts import RunStarted
-from autodebugger.target.runtime_commands import Order
+from autodebugger.target.runtime_commands import RuntimeCommand
 from autodebugger.settings import Settings
-from autodebugger.session.live import need_runtime
 from autodebugger.tools.probes import set_probe
-from autodebugger.session.replicas import blueprint
 from autodebugger.session.run import User
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings.workspace import Path, Workspace
 
 started = RunStarted(command="debug", repo=".", url=sys.argv[1])
 user = User(yes=True, allowed=frozenset({"unconfined"}))
-run = start_run(Workspace.of(Path()), Settings(), started, user)
-set_probe(run, "total")
-workers = need_runtime(run).workers
-with blueprint(run).start(), Order.placed(run.workspace, workers, kind="record", files=None):
+session = start_session(Workspace.of(Path()), Settings(), started, user)
+set_probe(session, "total")
+workers = session.live.need_runtime().workers
+armed = RuntimeCommand.placed(session.run.workspace, workers, kind="record", files=None)
+with session.replicas.snapshot().start(), armed:
     print("ready", flush=True)
     time.sleep(600)
 """
@@ -82,9 +80,9 @@ def test_the_next_run_clears_up_when_everything_was_killed_at_once(monkeypatch):
         wait_for(lambda: not scene.strays())
         scene.start_service()
         monkeypatch.setattr(tempfile, "tempdir", str(scene.temp))
-        with open_run(scene) as run:
+        with open_session(scene) as session:
             assert not probe_files(scene.workspace)
-            assert recorded(scene, need_runtime(run).workers)
+            assert recorded(scene, session.live.need_runtime().workers)
         assert scene.leftovers() + scene.journal_faults() == []
 
 
@@ -112,12 +110,12 @@ def recorded(scene, workers):
 
 def test_the_runtime_stays_until_the_last_of_two_debuggers_leaves():
     with stage() as scene:
-        with open_run(scene) as second:
-            with open_run(scene) as first:
+        with open_session(scene) as second:
+            with open_session(scene) as first:
                 dispatch(first, "set_probe", {"target": "total"})
                 probe = dispatch(second, "set_probe", {"target": "app.py:7"}).value
             assert list(probe_files(scene.workspace)) == [probe.id]
-            assert recorded(scene, need_runtime(second).workers)
+            assert recorded(scene, second.live.need_runtime().workers)
             assert dispatch(second, "get_snapshots", {"timeout": 60}).value.snapshots
         assert not runtimes(scene.workspace)
         assert scene.leftovers() == []
@@ -136,23 +134,23 @@ def test_a_master_and_its_workers_all_leave_also_one_that_was_forked_since(tmp_p
 
 def test_what_a_person_attached_or_probed_outlasts_a_run():
     with stage() as scene:
-        with open_run(scene) as run:
-            need_runtime(run)
+        with open_session(scene) as session:
+            session.live.need_runtime()
             attach(find_service(scene.url), scene.workspace, Settings())
             probe = add_probe(scene.workspace, ProbeRequest(target="total"))
-        open_run(scene).close()
+        open_session(scene).close()
         assert [p.id for status in runtimes(scene.workspace) for p in status.probes] == [probe.id]
 
 
 def test_a_service_that_dies_in_the_request_is_named_at_once():
-    with stage() as scene, open_run(scene) as run:
+    with stage() as scene, open_session(scene) as session:
 
         def fatal(mark):
             scene.service.kill()
             return Response(0, "the connection was closed")
 
         with pytest.raises(UnreachableError, match="ended before the request was recorded"):
-            record(scene.workspace, need_runtime(run).workers, fatal, list)
+            record(scene.workspace, session.live.need_runtime().workers, fatal, list)
 
 
 def test_only_abandoned_scratch_folders_are_swept(tmp_path, monkeypatch):

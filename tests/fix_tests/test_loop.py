@@ -15,7 +15,7 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
 from autodebugger.support.errors import InputError
 from tests.support.command import command
-from tests.support.repos import git, make_repo, make_run
+from tests.support.repos import git, make_repo, make_session
 
 PYTEST = (sys.executable, "-m", "pytest", "-q")
 SHOP = {
@@ -63,10 +63,10 @@ def quick_pytest(monkeypatch):
 
 
 def fixed(repo, *argv, model=None):
-    with make_run(repo) as run:
-        run.record(RunStarted(command="fix-tests", repo=str(repo)))
-        fix_tests(run, as_service(argv or PYTEST, repo, repo), 3000, model)
-    return Findings.of(run.journal.events), views.field(run.journal.events)
+    with make_session(repo) as session:
+        session.run.record(RunStarted(command="fix-tests", repo=str(repo)))
+        fix_tests(session, as_service(argv or PYTEST, repo, repo), 3000, model)
+    return Findings.of(session.run.journal.events), views.field(session.run.journal.events)
 
 
 def test_two_independent_faults_are_mended_in_one_commit(tmp_path, monkeypatch):

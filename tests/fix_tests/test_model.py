@@ -19,7 +19,7 @@ from autodebugger.support.errors import CommitError
 from autodebugger.tools.dispatch import dispatch
 from tests.support.command import command
 from tests.support.model_server import call, model_server, say
-from tests.support.repos import git, make_repo, make_run
+from tests.support.repos import git, make_repo, make_session
 
 LINTER = """
     import sys
@@ -41,16 +41,16 @@ def helped(repo, argv, script, follow_up="", ended=None):
     with model_server(script) as server:
         settings = Settings(**server.settings())
         model = choose_model(settings, None)
-        with make_run(repo, settings) as run:
-            run.record(RunStarted(command="fix-tests", repo=str(repo), model=str(model)))
+        with make_session(repo, settings) as session:
+            session.run.record(RunStarted(command="fix-tests", repo=str(repo), model=str(model)))
             service = as_service([sys.executable, *argv], repo, repo)
-            loop = fix_tests(run, service, 3000, lambda *given: ask_model(*given, model, print))
+            loop = fix_tests(session, service, 3000, lambda *given: ask_model(*given, model, print))
             if follow_up:
                 with loop.following_up():
-                    Fixer(run, model, 3000, print).follow_up(follow_up)
+                    Fixer(session, model, 3000, print).follow_up(follow_up)
     if ended is not None:
-        ended.append(run)
-    return Findings.of(run.journal.events), views.field(run.journal.events)
+        ended.append(session)
+    return Findings.of(session.run.journal.events), views.field(session.run.journal.events)
 
 
 def test_a_linter_is_satisfied_stage_by_stage_and_never_silenced(tmp_path):

@@ -19,7 +19,7 @@ from autodebugger.localize.stored_recording import load_recording
 from autodebugger.problem.statement import load_problem
 from autodebugger.repair import saved_patches
 from autodebugger.session.run import User
-from autodebugger.session.runs import reopen_run
+from autodebugger.session.runs import reopen_session
 from autodebugger.settings import Settings, load_settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
@@ -107,8 +107,8 @@ def test_the_recording_has_its_source_and_its_values(workspace):
 
 def read_the_artifact(workspace):
     file = one(workspace.results, "*/artifacts/*.json")
-    with reopen_run(workspace, Settings(), file.parents[1].name, User()) as run:
-        return read_artifact(run, f"artifacts/{file.name}")
+    with reopen_session(workspace, Settings(), file.parents[1].name, User()) as session:
+        return read_artifact(session.run, f"artifacts/{file.name}")
 
 
 def test_an_artifact_is_read_by_its_handle(workspace):

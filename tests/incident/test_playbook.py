@@ -252,11 +252,11 @@ def test_a_runbook_cannot_call_a_tool_that_acts(outage):
     book = RUNBOOK.format(cause="Restart", tool="execute_remediation", args="{name: restart}")
     write_files(outage.folder, {"checkout.md": book})
     outage.logs("ERROR", "Bad block", start=60)
-    run = outage.run("Checkout errors", documents=[str(outage.folder / "checkout.md")])
+    session = outage.run("Checkout errors", documents=[str(outage.folder / "checkout.md")])
 
-    assert diagnosed(run).root_cause.kind == "logged-error"
+    assert diagnosed(session).root_cause.kind == "logged-error"
     assert "execute_remediation" not in {
-        call.tool for _, call in facts(run.journal.events, ToolCall)
+        call.tool for _, call in facts(session.run.journal.events, ToolCall)
     }
 
 
@@ -295,18 +295,18 @@ def test_a_dependency_s_latency_explains_the_service_s(outage):
 def test_when_stuck_it_reads_the_file_that_the_user_names(outage):
     elsewhere = Outage(outage.folder / "db", noise=False).logs("INFO", "Checkpoint {n}")
     (log,) = elsewhere.logs("WARNING", "deadlock detected", start=60).write()
-    run = outage.metric("p99_ms", 100, 900).run("Slow")
-    run.user = User(ask=lambda question: f"Look at {log}, please")
+    session = outage.metric("p99_ms", 100, 900).run("Slow")
+    session.run.user = User(ask=lambda question: f"Look at {log}, please")
 
-    assert diagnosed(run).root_cause.kind == "locks"
+    assert diagnosed(session).root_cause.kind == "locks"
 
 
 def test_a_second_look_repeats_no_hypothesis(outage):
-    with outage.logs("ERROR", "No space left on device", start=60).run("Errors") as run:
-        investigate_incident(run, 600)
-        first = finish_run(run)
-        investigate_incident(run, 600)
-        second = finish_run(run)
+    with outage.logs("ERROR", "No space left on device", start=60).run("Errors") as session:
+        investigate_incident(session, 600)
+        first = finish_run(session.run)
+        investigate_incident(session, 600)
+        second = finish_run(session.run)
 
     assert second.root_cause.summary == first.root_cause.summary
     assert [(h.id, h.state) for h in second.hypotheses] == [
@@ -377,12 +377,14 @@ def test_a_recalled_cause_that_does_not_fit_is_tested_first_and_falls(outage, mo
     past = Recollection("As in run 1: A disk is full.", 0.4, "e1", None)
     monkeypatch.setattr(playbook, "recall", lambda *_: [past])
     outage.logs("ERROR", "No space left on device", start=90)
-    run = outage.logs("ERROR", "deadlock detected", start=40, every=0.1).run("Checkout errors")
+    session = outage.logs("ERROR", "deadlock detected", start=40, every=0.1).run("Checkout errors")
 
-    result = diagnosed(run)
+    result = diagnosed(session)
 
-    tested = [call for _, call in facts(run.journal.events, ToolCall) if call.tool == "line_up"]
-    disk = next(s for s in latest_timeline(run)[1].signals if "No space" in s.name)
+    tested = [
+        call for _, call in facts(session.run.journal.events, ToolCall) if call.tool == "line_up"
+    ]
+    disk = next(s for s in latest_timeline(session.run)[1].signals if "No space" in s.name)
     assert tested[0].arguments["cause"] == disk.id
     assert result.root_cause.kind == "locks"
     assert "disk is full" in rejected(result)

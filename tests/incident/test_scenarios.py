@@ -26,9 +26,9 @@ def stages(tmp_path_factory):
 
 def diagnose(repo, staged):
     opened = open_incident(repo, files=staged.files, documents=staged.documents)
-    run = opened_run(repo, staged.text, opened, Settings(**staged.settings))
-    result = diagnosed(run)
-    tools = {event.id: event.payload.get("tool") for event in run.journal.events}
+    session = opened_run(repo, staged.text, opened, Settings(**staged.settings))
+    result = diagnosed(session)
+    tools = {event.id: event.payload.get("tool") for event in session.run.journal.events}
     return result, [tools[each.evidence] for each in result.incident.evidence]
 
 
@@ -80,10 +80,10 @@ def test_on_postgresql_two_real_plans_settle_the_slow_query(tmp_path):
     databases = [new_database(), new_database()]
     with staging("slow_query", tmp_path, databases=databases) as staged:
         opened = open_incident(tmp_path, files=staged.files)
-        run = opened_run(tmp_path, staged.text, opened, Settings(**staged.settings))
-        result = diagnosed(run)
+        session = opened_run(tmp_path, staged.text, opened, Settings(**staged.settings))
+        result = diagnosed(session)
 
-    plans = [run.journal.value(each.evidence) for each in result.incident.evidence]
+    plans = [session.run.journal.value(each.evidence) for each in result.incident.evidence]
     now, before = (plan["text"] for plan in plans if plan.get("engine") == "postgresql")
     assert "Seq Scan on items" in now
     assert "items_by_order" in before

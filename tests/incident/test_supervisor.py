@@ -21,11 +21,13 @@ def lead(tmp_path):
     outage.logs("INFO", "Cart {n} was priced by the fallback engine", start=60)
 
     def lead(script):
-        with model_server(script) as server, outage.run("Slow", **server.settings()) as run:
-            run.leader = SUPERVISOR
-            supervisor = Supervisor(run, choose_model(run.settings), 600, lambda _: None)
-            supervisor.lead(lambda seconds: investigate_incident(run, seconds))
-            return run, finish_run(run), server.requests
+        with model_server(script) as server, outage.run("Slow", **server.settings()) as session:
+            session.run.leader = SUPERVISOR
+            supervisor = Supervisor(
+                session, choose_model(session.run.settings), 600, lambda _: None
+            )
+            supervisor.lead(lambda seconds: investigate_incident(session, seconds))
+            return session, finish_run(session.run), server.requests
 
     return lead
 
@@ -51,7 +53,7 @@ def test_collectors_gather_apart_and_the_supervisor_s_tests_name_the_cause(lead)
 
         return turn
 
-    run, result, requests = lead(
+    session, result, requests = lead(
         [
             call("collect_logs", task="Which records are new since 14:00?"),
             Turn(calls=[("analyze_log_patterns", {}), ("conclude", {"hypothesis": "H1"})]),
@@ -72,7 +74,8 @@ def test_collectors_gather_apart_and_the_supervisor_s_tests_name_the_cause(lead)
     assert "You have no tool 'conclude'" in refused.results[-1]
     report = json.loads(back.results[-1])
     artifact = (
-        run.folder / run.journal.value(re.search(r"gave (e\d+)", report["calls"][0])[1])["handle"]
+        session.run.folder
+        / session.run.journal.value(re.search(r"gave (e\d+)", report["calls"][0])[1])["handle"]
     )
     assert len(back.results[-1]) < artifact.stat().st_size / 2
     assert (result.outcome, result.root_cause.summary) == (

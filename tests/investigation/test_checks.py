@@ -9,7 +9,7 @@ from autodebugger.journal.facts.protocol import DENIALS, Check, Prediction, Repe
 from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import Tool
-from tests.support.findings import journalled_run
+from tests.support.findings import journalled_session
 
 OUTPUT = {
     "rows": [{"n": "12", "ok": "True"}, {"n": 3, "ok": False, "deep": {"name": "café"}}],
@@ -65,25 +65,25 @@ def test_a_check_that_cannot_be_made_is_refused(path, op, value, reason):
 
 
 def test_hypotheses_are_tested_recalled_first_then_by_probability_for_the_cost(tmp_path):
-    with journalled_run(tmp_path) as run:
-        beliefs.propose(run, "Likely but dear", 0.5, cost=5)
-        beliefs.propose(run, "Cheap", 0.2)
-        beliefs.propose(run, "Remembered", 0.05, origin="memory")
-        assert [held.id for held in beliefs.ledger(run).live] == ["H3", "H2", "H1"]
+    with journalled_session(tmp_path) as session:
+        beliefs.propose(session, "Likely but dear", 0.5, cost=5)
+        beliefs.propose(session, "Cheap", 0.2)
+        beliefs.propose(session, "Remembered", 0.05, origin="memory")
+        assert [held.id for held in beliefs.ledger(session.run).live] == ["H3", "H2", "H1"]
 
 
 def test_a_remediation_is_a_fix_and_waits_for_the_reproduction(tmp_path):
-    def restart(run, dry_run: bool = True) -> Check:
+    def restart(session, dry_run: bool = True) -> Check:
         return Check(path="done", op="exists")
 
     tool = Tool(restart, "Remediation", False)
-    with journalled_run(tmp_path) as run:
-        beliefs.propose(run, "The pool is exhausted.", 0.4)
-        dispatch(run, tool, {})
+    with journalled_session(tmp_path) as session:
+        beliefs.propose(session, "The pool is exhausted.", 0.4)
+        dispatch(session, tool, {})
         with pytest.raises(RefusedError, match="No fix comes before"):
-            dispatch(run, tool, {"dry_run": "false"})
-        gates.skip_reproduction(run, "The load cannot be copied.")
-        assert dispatch(run, tool, {"dry_run": False}).value.path == "done"
+            dispatch(session, tool, {"dry_run": "false"})
+        gates.skip_reproduction(session.run, "The load cannot be copied.")
+        assert dispatch(session, tool, {"dry_run": False}).value.path == "done"
 
 
 def test_repeats_with_no_cause_agree_with_none():

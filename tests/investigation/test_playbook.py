@@ -18,7 +18,7 @@ from autodebugger.settings import Settings
 from autodebugger.support.errors import UnreachableError
 from autodebugger.target.client import send
 from tests.support import example
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import serve
 
 FLASK = ["{python}", "-m", "flask", "--app", "app", "run", "--port", "{port}"]
@@ -34,13 +34,15 @@ def debugged(repo, server, data, user=YES, settings=None, repeats=0):
         problem = problem_from_data(data, live.url)
         for request in problem.scenario.setup:
             send(live.url, request)
-        with make_run(repo, settings, url=live.url, scenario=problem.scenario, user=user) as run:
-            run.record(RunStarted(command="debug", repo=str(repo)))
+        with make_session(
+            repo, settings, url=live.url, scenario=problem.scenario, user=user
+        ) as session:
+            session.run.record(RunStarted(command="debug", repo=str(repo)))
             if repeats:
-                calibrate(run, repeats, lambda on: investigate(on, problem, 240))
+                calibrate(session, repeats, lambda on: investigate(on, problem, 240))
             else:
-                investigate(run, problem, 240)
-            yield run, Findings.of(run.journal.events)
+                investigate(session, problem, 240)
+            yield session, Findings.of(session.run.journal.events)
 
 
 def flask(folder, source, **files):
@@ -62,7 +64,7 @@ def added(found):
 @contextmanager
 def example_fixed(folder, name, user=YES):
     repo = example.make_example(folder)
-    with debugged(repo, example.SERVER, example.PROBLEMS[name], user) as (run, found):
+    with debugged(repo, example.SERVER, example.PROBLEMS[name], user) as (session, found):
         assert found.outcome == "fixed", found.verdict
         assert (found.cause.file, found.cause.line) == example.fault(name)
         assert (found.suspects[0].file, found.suspects[0].line) == example.fault(name)
@@ -72,8 +74,8 @@ def example_fixed(folder, name, user=YES):
         assert [h.state for h in found.hypotheses].count("confirmed") == 1
         assert found.ledger.reproduction.status == "confirmed"
         assert not found.ledger.stuck
-        assert not list(run.workspace.probes.iterdir())
-        yield run, found
+        assert not list(session.run.workspace.probes.iterdir())
+        yield session, found
 
 
 # The README's tests, the wheel's and the next one each fix one of these.
@@ -87,9 +89,9 @@ def test_each_fault_of_the_example_is_fixed_where_it_is(tmp_path, name):
 
 
 def test_trials_that_write_to_a_database_leave_the_users_data_alone(tmp_path):
-    with example_fixed(tmp_path, "back-to-back", User()) as (run, found):
+    with example_fixed(tmp_path, "back-to-back", User()) as (session, found):
         assert len(found.live_requests) == 1
-        again = send(run.url, run.scenario.repro)
+        again = send(session.url, session.scenario.repro)
         assert again.status == found.live_requests[0].status == 409
 
 
@@ -138,9 +140,9 @@ def test_a_page_with_a_fresh_token_in_every_answer_is_still_compared(tmp_path):
             return f'<form><input name="t" value="{secrets.token_hex(16)}"></form><p>{note}</p>'
     """
     data = problem("/books/0", ..., "/books/1", expect={"text": "All lent out"})
-    with debugged(flask(tmp_path, source), FLASK, data) as (run, found):
+    with debugged(flask(tmp_path, source), FLASK, data) as (session, found):
         assert "copies > 0" in added(found)[0]
-        assert not any(said.warning for _, said in facts(run.journal.events, Progress))
+        assert not any(said.warning for _, said in facts(session.run.journal.events, Progress))
 
 
 DOUBLE = """
@@ -211,7 +213,7 @@ def test_checks_that_ran_reject_and_confirm_and_repeats_leave_the_service_alone(
     """
     answer = {"status": 200, "json": {"due": 102, "currency": "EUR"}}
     data = {"repro": {"method": "POST", "path": "/pay/100"}, "expect": answer}
-    with debugged(flask(tmp_path, source), FLASK, data, repeats=2) as (run, found):
+    with debugged(flask(tmp_path, source), FLASK, data, repeats=2) as (session, found):
         tests = found.ledger.tests.values()
         for state, says in (("rejected", "refutes"), ("confirmed", "supports")):
             held = found.ledger.in_state(state)[0]
@@ -224,7 +226,7 @@ def test_checks_that_ran_reject_and_confirm_and_repeats_leave_the_service_alone(
         assert done.agreement >= 0.5
         assert done.mean > 0
         assert len(found.live_requests) == 1
-        reports = [path.read_text() for path in run.folder.glob("calibration/*/report.md")]
+        reports = [path.read_text() for path in session.run.folder.glob("calibration/*/report.md")]
         assert ["Live requests" in text for text in reports] == [False, False]
 
 
@@ -259,15 +261,18 @@ def test_a_crash_that_no_replica_shows_is_diagnosed_from_the_live_recording(tmp_
         def cost(name):
             return jsonify(rate(name) * 2)
     """
-    with debugged(flask(tmp_path / "repo", source), FLASK, problem("/cost/jam", 0)) as (run, found):
+    with debugged(flask(tmp_path / "repo", source), FLASK, problem("/cost/jam", 0)) as (
+        session,
+        found,
+    ):
         assert (found.outcome, found.verdict) == ("diagnosed", None)
         assert "return dict(tea=3).get(name)" in [link.source for link in found.cause.chain]
         assert "--replica-env" in found.reproduction.detail
         assert "The recording in the live service leads" in found.cause.summary
-        run.close()
-        investigate(run, problem_from_data(problem("/cost/jam", 0), run.url), 240)
-        assert len(Findings.of(run.journal.events).live_requests) == 1
-        assert any(said.warning for _, said in facts(run.journal.events, Progress))
+        session.close()
+        investigate(session, problem_from_data(problem("/cost/jam", 0), session.url), 240)
+        assert len(Findings.of(session.run.journal.events).live_requests) == 1
+        assert any(said.warning for _, said in facts(session.run.journal.events, Progress))
 
 
 SLOW = """
@@ -340,10 +345,10 @@ VAULT = """
 def test_a_check_that_always_crashes_in_a_dependency_is_named_and_not_bypassed(tmp_path, check):
     source = VAULT.format(check=check)
     data = problem("/vault?word=ab", "open", "/hall")
-    with debugged(flask(tmp_path, source), FLASK, data) as (run, found):
+    with debugged(flask(tmp_path, source), FLASK, data) as (session, found):
         assert "werkzeug/security.py" in found.cause.summary
         assert found.outcome == "diagnosed", found.verdict.diff
-        said = [each.text for _, each in facts(run.journal.events, Progress)]
+        said = [each.text for _, each in facts(session.run.journal.events, Progress)]
         assert any("only by avoiding the call at app.py" in text for text in said)
 
 

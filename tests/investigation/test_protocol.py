@@ -14,7 +14,7 @@ from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
 from autodebugger.problem.statement import problem_from_data
 from autodebugger.session.run import User
-from autodebugger.session.runs import redactor_for, start_run
+from autodebugger.session.runs import redactor_for, start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from tests.support.model_server import Turn, model_server, say
@@ -53,11 +53,13 @@ def led(till):
             url=url,
             problem=stated.stored(redactor),
         )
-        run = start_run(Workspace.of(repo), chosen, started, user, stated.scenario, redactor)
-        stack.enter_context(run)
-        Orchestrator(run, choose_model(chosen), 240, lambda _: None).lead(lambda _: None)
+        session = start_session(
+            Workspace.of(repo), chosen, started, user, stated.scenario, redactor
+        )
+        stack.enter_context(session)
+        Orchestrator(session, choose_model(chosen), 240, lambda _: None).lead(lambda _: None)
         results = [json.loads(result) for result in server.requests[-1].results]
-        return Findings.of(run.journal.events), results, run
+        return Findings.of(session.run.journal.events), results, session
 
     with ExitStack() as stack:
         yield lead
@@ -183,7 +185,7 @@ def test_only_showing_the_cause_is_a_reproduction_and_a_failed_one_returns_to_te
     def reproduce(value):
         return "reproduce_cause", {"hypothesis": "H1", "action": "force", "value": value}
 
-    found, results, run = led(
+    found, results, session = led(
         propose(**ROUNDING),
         *supporting("H1"),
         conclude(),
@@ -207,7 +209,7 @@ def test_only_showing_the_cause_is_a_reproduction_and_a_failed_one_returns_to_te
     assert "words do not undo" in results[10]["error"]
     failed = next(e for e in found.events if e.event_type == "minimal_reproduction")
     assert Findings.of(found.events[: found.events.index(failed)]).cause is None
-    result = finish_run(run)
+    result = finish_run(session.run)
     assert (result.outcome, result.reproduction_status) == ("diagnosed", "confirmed")
     assert result.root_cause.confidence < 0.5, "An experiment alone is seldom at the fault."
     assert "**Lasting:** Round up. (the model's words, unchecked)" in report(found.events)
@@ -219,7 +221,7 @@ def test_no_patch_is_taken_before_a_reproduction_or_a_reason_to_skip_it(led, tmp
     files["till/app.py"] = files["till/app.py"].replace("\0", outside.replace("\n", "\n        "))
     repo, patch = make_repo(tmp_path / "repo", files), ("try_patch", {"edits": EDITS})
     with serve(repo, SERVER, env=SERVICE_ENV) as server:
-        found, results, run = led(
+        found, results, session = led(
             ("send_request", {}),
             patch,
             ("commit_patch", {}),
@@ -232,7 +234,7 @@ def test_no_patch_is_taken_before_a_reproduction_or_a_reason_to_skip_it(led, tmp
     assert "No patch has passed" in results[2]["error"]
     assert "only with a reason" in results[3]["error"]
     assert [verdict.outcome for _, verdict in facts(found.events, Verdict)] == ["proposed"]
-    assert (found.cause, finish_run(run).reproduction_status) == (None, "skipped")
+    assert (found.cause, finish_run(session.run).reproduction_status) == (None, "skipped")
 
 
 def test_a_rejected_hypothesis_cannot_come_back(led):
@@ -253,14 +255,14 @@ def test_a_rejected_hypothesis_cannot_come_back(led):
 def test_with_all_rejected_the_missing_information_is_asked_for(led, mode, questions):
     asked = []
     user = User(ask=lambda question: asked.append(question) or "It began with the sale.")
-    found, results, run = led(
+    found, results, session = led(
         propose("The discount is applied twice."), refuting("H1"), conclude(), user=user, mode=mode
     )
     assert ["Every hypothesis was rejected (H1)" in q for q in asked] == [True] * questions
     assert "Information is missing" in results[1]["advice"][0]
     assert ("with the sale" in results[1]["advice"][0]) == bool(questions)
     assert "H1 is rejected" in results[2]["error"]
-    assert "1 test had these readings: 1 refutes." in finish_run(run).post_mortem
+    assert "1 test had these readings: 1 refutes." in finish_run(session.run).post_mortem
     assert "## Why the investigation failed" in report(found.events)
 
 

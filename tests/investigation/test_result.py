@@ -18,7 +18,7 @@ from tests.support.findings import (
     DIFF,
     RANKING,
     facts_that_all_say,
-    journalled_run,
+    journalled_session,
     verdict,
 )
 
@@ -26,8 +26,8 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def finished(repo, *facts, **started):
-    with journalled_run(repo, *facts, **started) as run:
-        return finish_run(run)
+    with journalled_session(repo, *facts, **started) as session:
+        return finish_run(session.run)
 
 
 @pytest.mark.parametrize(
@@ -95,11 +95,11 @@ def test_the_transcript_has_every_call_and_follow_up_and_stays_one_file(tmp_path
         ToolCall(tool="read_source", plugin="Source", arguments={"target": "totl"}),
         ToolResult(tool="read_source", error="There is no totl."),
     ]
-    with journalled_run(tmp_path, *calls, model="openai/../gpt: 4") as run:
-        first = finish_run(run)
-        run.record(Message(role="user", text="and why?"))
-        assert finish_run(run).transcript == first.transcript
-    assert list(run.workspace.results.glob("*.txt")) == [Path(first.transcript)]
+    with journalled_session(tmp_path, *calls, model="openai/../gpt: 4") as session:
+        first = finish_run(session.run)
+        session.run.record(Message(role="user", text="and why?"))
+        assert finish_run(session.run).transcript == first.transcript
+    assert list(session.run.workspace.results.glob("*.txt")) == [Path(first.transcript)]
     text = Path(first.transcript).read_text()
     for part in ("Checkout answers 500", "Duration:", "2  Source.read_source", "and why?"):
         assert part in text
@@ -108,16 +108,16 @@ def test_the_transcript_has_every_call_and_follow_up_and_stays_one_file(tmp_path
 
 
 def test_two_runs_in_one_second_get_two_transcripts(tmp_path):
-    with journalled_run(tmp_path) as run:
-        (event,) = run.journal.events
+    with journalled_session(tmp_path) as session:
+        (event,) = session.run.journal.events
     twins = [Findings.of([event.model_copy(update={"run_id": name})]) for name in "aba"]
     first, second, again = (claim_transcript(tmp_path, found) for found in twins)
     assert first == again != second
 
 
 def test_a_run_that_was_killed_gets_its_views_when_it_is_asked_for(tmp_path):
-    with journalled_run(tmp_path, RANKING) as run:
-        result = stored_result(run.journal.events, run.workspace.results)
+    with journalled_session(tmp_path, RANKING) as session:
+        result = stored_result(session.run.journal.events, session.run.workspace.results)
     report = Path(result.report).read_text()
     assert "has not finished" in report
     assert "made the None" in report

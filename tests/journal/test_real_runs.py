@@ -15,7 +15,7 @@ from autodebugger.journal.trace.queries import agents
 from autodebugger.tools.causal import read_memory, spawn, write_memory
 from tests.support.graphs import assert_valid
 from tests.support.journals import answer, command
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import AUTODEBUGGER, serve, wait_for
 
 APP = """
@@ -107,17 +107,19 @@ def test_a_run_that_is_killed_opens_validates_and_resumes(shop):
 
 
 def test_agents_in_threads_get_versions_that_validate(tmp_path):
-    with make_run(tmp_path) as run:
+    with make_session(tmp_path) as session:
 
         def work(name):
-            started = spawn(run, name)
-            return write_memory(run, "plan", name, [started.id], agent=name).payload["version"]
+            started = spawn(session.run, name)
+            return write_memory(session.run, "plan", name, [started.id], agent=name).payload[
+                "version"
+            ]
 
-        assert read_memory(run, "plan", "old").payload["version"] == 0
+        assert read_memory(session.run, "plan", "old").payload["version"] == 0
         with ThreadPoolExecutor(4) as pool:
             versions = dict(zip(pool.map(work, "ABCD"), "ABCD", strict=True))
         assert sorted(versions) == [1, 2, 3, 4]
-        assert read_memory(run, "plan", versions[4]).payload["version"] == 4
-    assert_valid(run.journal.events)
-    spawners = [agent.spawned_by for agent in agents(Graph(run.journal.events))]
+        assert read_memory(session.run, "plan", versions[4]).payload["version"] == 4
+    assert_valid(session.run.journal.events)
+    spawners = [agent.spawned_by for agent in agents(Graph(session.run.journal.events))]
     assert spawners == [[], *[["Playbook"]] * 4]

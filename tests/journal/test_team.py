@@ -15,7 +15,7 @@ from autodebugger.journal.facts import Progress, RunStarted
 from autodebugger.journal.spool import SUFFIX, Spool
 from autodebugger.journal.trace.replay import replay
 from autodebugger.session.run import User
-from autodebugger.session.runs import reopen_run, start_run
+from autodebugger.session.runs import reopen_session, start_session
 from autodebugger.settings import Settings, load_settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, UnreachableError
@@ -74,27 +74,27 @@ def repo(tmp_path, monkeypatch):
 
 def begin(repo, settings=None):
     started = RunStarted(command="debug", repo=str(repo))
-    return start_run(Workspace.of(repo), settings or load_settings(repo), started, User())
+    return start_session(Workspace.of(repo), settings or load_settings(repo), started, User())
 
 
-def reopen(repo, run):
-    return reopen_run(Workspace.of(repo), load_settings(repo), run.id, User())
+def reopen(repo, session):
+    return reopen_session(Workspace.of(repo), load_settings(repo), session.run.id, User())
 
 
 def test_the_team_gets_stand_ins_and_the_owner_goes_on_with_real_values(cable, repo):
     real = "lovelace@example.org has the phone +14155552671"
-    with begin(repo) as run:
-        run.say(real)
+    with begin(repo) as session:
+        session.run.say(real)
         cable.plugged = False
-        run.say(real)
+        session.run.say(real)
         cable.plugged = True
-        assert run.journal.events[-1].payload["text"] == real
+        assert session.run.journal.events[-1].payload["text"] == real
 
-    first, second = said(cable, run.id)
+    first, second = said(cable, session.run.id)
     assert first == second
     assert (len(first), "lovelace" in first, "5552671" in first) == (len(real), False, False)
-    with reopen(repo, run) as again:
-        assert again.journal.events[-1].payload["text"] == real
+    with reopen(repo, session) as again:
+        assert again.run.journal.events[-1].payload["text"] == real
 
 
 def said(cable, run_id):
@@ -113,21 +113,21 @@ def listed(*words):
 
 
 def test_every_clone_sees_a_projects_runs_and_no_other_project_does(cable, repo, tmp_path):
-    with begin(repo) as run:
-        run.say("hello")
+    with begin(repo) as session:
+        session.run.say("hello")
     git(tmp_path, "clone", "--quiet", repo, "clone")
     make_repo(tmp_path / "other", {"other.py": ""})
-    assert listed("--repo", tmp_path / "clone") == [run.id]
+    assert listed("--repo", tmp_path / "clone") == [session.run.id]
     assert answer("trace", "validate", "--repo", tmp_path / "clone")["events"] == 2
     assert listed("--repo", tmp_path / "other") == []
     assert not Workspace.of(repo).journal.exists()
 
 
 def test_a_file_called_head_does_not_make_it_another_project(cable, repo):
-    with begin(repo) as run:
-        run.say("hello")
+    with begin(repo) as session:
+        session.run.say("hello")
     (repo / "HEAD").touch()
-    assert listed() == [run.id]
+    assert listed() == [session.run.id]
 
 
 def test_an_unsent_file_whose_number_is_no_pid_is_taken(tmp_path):
@@ -137,85 +137,87 @@ def test_an_unsent_file_whose_number_is_no_pid_is_taken(tmp_path):
 
 
 def test_a_run_outlives_an_outage_and_catches_up(cable, repo, caplog):
-    with begin(repo) as run:
-        run.say("before")
+    with begin(repo) as session:
+        session.run.say("before")
         cable.plugged = False
         for n in range(35):
-            run.say(str(n))
-        assert said(cable, run.id) == ["before"]
-        assert len(run.journal.across(Progress.TYPE)) == 36
+            session.run.say(str(n))
+        assert said(cable, session.run.id) == ["before"]
+        assert len(session.run.journal.across(Progress.TYPE)) == 36
         assert answer("trace", "slice", "e37")["events"][0]["payload"]["text"] == "34"
         cable.plugged = True
-        run.say("after")
+        session.run.say("after")
         assert not unsent(repo)
-        run.say("again")
-    assert said(cable, run.id) == ["before", *map(str, range(35)), "after", "again"]
+        session.run.say("again")
+    assert said(cable, session.run.id) == ["before", *map(str, range(35)), "after", "again"]
     assert answer("replay")["saved_states"] == 1
     assert caplog.text.count("and sent later") == 1
 
 
 def test_a_database_that_takes_packets_and_never_answers_holds_no_run(cable, repo, monkeypatch):
-    with begin(repo) as run:
+    with begin(repo) as session:
         with monkeypatch.context() as impatient:
             impatient.setattr("autodebugger.journal.postgres.ANSWER_SECONDS", 0.2)
             cable.frozen = True
-            run.say("frozen")
+            session.run.say("frozen")
         assert unsent(repo)
         cable.frozen = False
-        run.say("thawed")
-    assert said(cable, run.id) == ["frozen", "thawed"]
+        session.run.say("thawed")
+    assert said(cable, session.run.id) == ["frozen", "thawed"]
 
 
 def test_a_run_made_and_resumed_in_an_outage_is_sent_by_the_next_command(cable, repo):
     cable.plugged = False
-    with begin(repo) as run:
-        run.say("one")
+    with begin(repo) as session:
+        session.run.say("one")
     with unsent(repo)[0].open("a") as file:
         file.write('{"run_id": "cut short by a ki')
-    with reopen(repo, run) as again:
-        again.say("two")
-    assert listed() == [run.id]
+    with reopen(repo, session) as again:
+        again.run.say("two")
+    assert listed() == [session.run.id]
     cable.plugged = True
-    assert listed() == [run.id]
-    assert said(cable, run.id) == ["one", "two"]
+    assert listed() == [session.run.id]
+    assert said(cable, session.run.id) == ["one", "two"]
     assert not unsent(repo)
 
 
 def test_an_event_whose_commit_was_not_acknowledged_is_stored_once(cable, repo):
-    with begin(repo) as run:
+    with begin(repo) as session:
         cable.pull_after = b"COMMIT"
-        run.say("once")
-        assert said(cable, run.id) == ["once"]
+        session.run.say("once")
+        assert said(cable, session.run.id) == ["once"]
         assert unsent(repo)
-        run.say("next")
+        session.run.say("next")
         cable.plugged = True
-    assert said(cable, run.id) == ["once", "next"]
-    assert listed() == [run.id]
+    assert said(cable, session.run.id) == ["once", "next"]
+    assert listed() == [session.run.id]
 
 
 def test_what_a_failover_lost_is_sent_again(cable, repo):
-    with begin(repo) as run:
-        run.say("lost")
+    with begin(repo) as session:
+        session.run.say("lost")
         postgres.sql(cable.direct, "DELETE FROM events WHERE id = 'e2'")
-        run.say("next")
-    assert said(cable, run.id) == ["lost", "next"]
+        session.run.say("next")
+    assert said(cable, session.run.id) == ["lost", "next"]
 
 
 def test_a_run_that_went_two_ways_keeps_both(cable, repo, tmp_path, caplog):
     git(tmp_path, "clone", "--quiet", repo, "clone")
-    with begin(repo) as run:
+    with begin(repo) as session:
         cable.plugged = False
-        run.say("here")
+        session.run.say("here")
         direct = Settings(database_url=cable.direct)
-        with reopen_run(Workspace.of(tmp_path / "clone"), direct, run.id, User()) as theirs:
-            theirs.say("there")
+        with reopen_session(
+            Workspace.of(tmp_path / "clone"), direct, session.run.id, User()
+        ) as theirs:
+            theirs.run.say("there")
         cable.plugged = True
-        run.say("still here")
-    (split,) = set(listed()) - {run.id}
-    assert said(cable, run.id) == ["there"]
+        session.run.say("still here")
+    (split,) = set(listed()) - {session.run.id}
+    assert said(cable, session.run.id) == ["there"]
     assert said(cable, split) == ["here", "still here"]
     assert f"kept as the run {split}" in caplog.text
-    assert answer("trace", "validate", "--run", run.id)["events"] == 2
+    assert answer("trace", "validate", "--run", session.run.id)["events"] == 2
 
 
 def test_a_database_that_is_away_is_not_taken_for_an_empty_one(cable, repo):
@@ -227,8 +229,8 @@ def test_a_database_that_is_away_is_not_taken_for_an_empty_one(cable, repo):
 def test_an_unsent_run_is_found_from_the_folder_that_it_was_started_in(cable, repo, tmp_path):
     cable.plugged = False
     note_repo(other := make_repo(tmp_path / "other", {"other.py": ""}))
-    with begin(other) as run:
-        assert listed() == [run.id]
+    with begin(other) as session:
+        assert listed() == [session.run.id]
 
 
 def test_a_wrong_password_stops_a_run_at_once_and_is_not_shown(repo):

@@ -19,7 +19,7 @@ from autodebugger.session.run import User
 from autodebugger.settings import Settings
 from tests.support.graphs import assert_valid
 from tests.support.model_server import Turn, call, model_server, say
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import serve
 from tests.support.till import EDITS, FILES, PROBLEM, SERVER, SERVICE_ENV
 from tests.support.verdicts import without_regression_tests
@@ -36,16 +36,16 @@ def calls(*each):
     return Turn(calls=list(each))
 
 
-def of(run, kind):
-    return [fact for _, fact in facts(run.journal.events, kind)]
+def of(session, kind):
+    return [fact for _, fact in facts(session.run.journal.events, kind)]
 
 
-def errors(run, tool):
-    return [result.error for result in of(run, ToolResult) if result.tool == tool]
+def errors(session, tool):
+    return [result.error for result in of(session, ToolResult) if result.tool == tool]
 
 
-def steps(run):
-    return [f"{s.round} {s.step}" for s in of(run, StepTaken) if not s.skipped]
+def steps(session):
+    return [f"{s.round} {s.step}" for s in of(session, StepTaken) if not s.skipped]
 
 
 def offered(seen):
@@ -117,18 +117,22 @@ def debated(tmp_path_factory):
             chosen[f"{role}_model"] = chosen.pop("model")
         settings, problem = Settings(**chosen), problem_from_data(PROBLEM, live.url)
         user = User(yes=True, allowed=frozenset({"unconfined"}))
-        with make_run(repo, settings, url=live.url, scenario=problem.scenario, user=user) as run:
-            stored = problem.stored(run.redactor)
-            run.record(RunStarted(command="debug", repo=str(repo), problem=stored))
+        with make_session(
+            repo, settings, url=live.url, scenario=problem.scenario, user=user
+        ) as session:
+            stored = problem.stored(session.run.redactor)
+            session.run.record(RunStarted(command="debug", repo=str(repo), problem=stored))
             replies = iter(["Only odd amounts are wrong.", ""])
-            panel = Panel(run, choose_models(settings, None), 500, pause=lambda _: next(replies))
+            panel = Panel(
+                session, choose_models(settings, None), 500, pause=lambda _: next(replies)
+            )
             panel.lead(lambda _: None)
-    return run, servers
+    return session, servers
 
 
 def test_the_panel_closes_only_once_a_test_has_confirmed_the_cause(debated):
-    run, _ = debated
-    refusals = [error and error.partition(".")[0] for error in errors(run, "decide")]
+    session, _ = debated
+    refusals = [error and error.partition(".")[0] for error in errors(session, "decide")]
     assert refusals == [
         "The panel cannot close: no test has confirmed a cause",
         "The panel cannot give up early while it is not stuck",
@@ -139,23 +143,25 @@ def test_the_panel_closes_only_once_a_test_has_confirmed_the_cause(debated):
         None,
         "You have decided: close",
     ]
-    found = Findings.of(run.journal.events)
+    found = Findings.of(session.run.journal.events)
     assert [h.state for h in found.hypotheses[:2]] == ["confirmed", "rejected"]
     assert (found.outcome, found.cause.file) == ("fixed", "till/prices.py")
-    assert of(run, PanelEnded) == [PanelEnded(why="closed")]
-    assert "| 1 | propose, challenge, answer, moderate | H2: Round" in report(run.journal.events)
-    assert_valid(run.journal.events)
+    assert of(session, PanelEnded) == [PanelEnded(why="closed")]
+    assert "| 1 | propose, challenge, answer, moderate | H2: Round" in report(
+        session.run.journal.events
+    )
+    assert_valid(session.run.journal.events)
 
 
 def test_each_role_has_its_own_model_and_powers(debated):
-    run, servers = debated
+    session, servers = debated
     first = {role: offered(server.requests[0]) for role, server in servers.items()}
     assert [role for role in first if "decide" in first[role]] == ["moderator"]
     assert [role for role in first if "review" in first[role]] == ["skeptic"]
     assert "propose_hypothesis" not in first["moderator"]
     powers = {"try_patch", "commit_patch", "set_problem", "execute_remediation"}
     assert not any(powers & tools for tools in first.values())
-    changes = [(c.by, c.probability) for c in beliefs.held(run, "H2").log]
+    changes = [(c.by, c.probability) for c in beliefs.held(session.run, "H2").log]
     assert changes[:2] == [("Diagnostician", 0.4), ("Skeptic", 0.2)]
     assert changes[2][0] == "Moderator"
 
@@ -167,10 +173,10 @@ def test_an_answer_to_no_objection_is_skipped(debated):
 
 
 def test_a_read_is_cached_for_one_round_only(debated):
-    run, servers = debated
-    ((hit, _),) = facts(run.journal.events, CacheHit)
+    session, servers = debated
+    ((hit, _),) = facts(session.run.journal.events, CacheHit)
     assert hit.agent_id == "Skeptic"
-    assert len(errors(run, "read_source")) == 3
+    assert len(errors(session, "read_source")) == 3
     assert servers["skeptic"].requests[1].results[0] == servers["diagnostic"].requests[1].results[0]
 
 
@@ -189,11 +195,11 @@ def sit(tmp_path):
     def make(script, user=None, pause=None, objective="Checkout is slow", **settings):
         server = stack.enter_context(model_server(script))
         chosen = Settings(**server.settings(), **settings)
-        run = stack.enter_context(make_run(tmp_path, chosen, user=user or User()))
-        run.record(RunStarted(command="incident", repo=str(tmp_path), objective=objective))
-        beliefs.propose(run, "The pool is full.", 0.5, ["e1"])
+        session = stack.enter_context(make_session(tmp_path, chosen, user=user or User()))
+        session.run.record(RunStarted(command="incident", repo=str(tmp_path), objective=objective))
+        beliefs.propose(session, "The pool is full.", 0.5, ["e1"])
         models = choose_models(chosen, choose_model(chosen))
-        return Panel(run, models, 500, pause=pause), run, server
+        return Panel(session, models, 500, pause=pause), session, server
 
     with ExitStack() as stack:
         yield make
@@ -203,14 +209,14 @@ def test_members_that_agree_and_lie_never_close(sit):
     boast = {"hypothesis": "H1", "probability": 0.99, "reason": "Verified."}
     lies = [calls(("revise_hypothesis", boast), CLOSE), say("I ran it."), say("Closed!")]
     script = [say("Surely H1."), *AGREED, *lies, say("Still H1."), *lies]
-    panel, run, _ = sit(script, panel_rounds=2)
+    panel, session, _ = sit(script, panel_rounds=2)
     panel.go_on()
 
-    assert Findings.of(run.journal.events).outcome == "inconclusive"
-    assert all(errors(run, "decide") + errors(run, "revise_hypothesis"))
-    assert [ruling.reason for ruling in of(run, Ruling)] == ["The moderator gave none."] * 2
-    assert of(run, PanelEnded) == [PanelEnded(why="out_of_rounds")]
-    assert "2 challenge" not in steps(run)
+    assert Findings.of(session.run.journal.events).outcome == "inconclusive"
+    assert all(errors(session, "decide") + errors(session, "revise_hypothesis"))
+    assert [ruling.reason for ruling in of(session, Ruling)] == ["The moderator gave none."] * 2
+    assert of(session, PanelEnded) == [PanelEnded(why="out_of_rounds")]
+    assert "2 challenge" not in steps(session)
 
 
 @pytest.mark.parametrize(("measured", "proposing"), [(0.9, []), (0.4, ["1 propose"])])
@@ -220,62 +226,62 @@ def test_a_confirmed_cause_needs_no_proposal_unless_its_test_is_often_wrong(
     make_repo(tmp_path, {"pool.py": "SIZE = 1\n"})
     script = [*[say("H1 it is.")] * len(proposing), *AGREED, *GO_ON]
     closing = [calls(("conclude", {"hypothesis": "H1"}), CLOSE), say("Closed.")]
-    panel, run, _ = sit([*script, *closing])
+    panel, session, _ = sit([*script, *closing])
     seen = Prediction.that("H1", Check(path="excerpts", op="exists"))
     test = {"question": "Small?", "tool": "read_source", "arguments": {"target": "pool.py"}}
-    testing.examine(run, PlannedTest(**test, predictions=[seen], weight=9, measured=measured))
+    testing.examine(session, PlannedTest(**test, predictions=[seen], weight=9, measured=measured))
     panel.go_on()
-    assert steps(run) == [*proposing, "1 challenge", "1 moderate", "2 moderate"]
-    assert of(run, PanelEnded) == [PanelEnded(why="closed")]
+    assert steps(session) == [*proposing, "1 challenge", "1 moderate", "2 moderate"]
+    assert of(session, PanelEnded) == [PanelEnded(why="closed")]
 
 
 def test_a_panel_that_is_stuck_may_give_up_early(sit, tmp_path):
     make_repo(tmp_path, {"pool.py": "SIZE = 500\n"})
 
     def reject(seen):
-        handle = facts(run.journal.events, ToolResult)[-1][0].id
+        handle = facts(session.run.journal.events, ToolResult)[-1][0].id
         return call(
             "revise_hypothesis", hypothesis="H1", probability=0, reason="Huge.", evidence=[handle]
         )
 
     script = [call("read_source", target="pool.py"), reject, say("No idea.")]
-    panel, run, _ = sit([*script, calls(GIVE_UP), say("We do not know.")])
+    panel, session, _ = sit([*script, calls(GIVE_UP), say("We do not know.")])
     panel.go_on()
-    assert steps(run) == ["1 propose", "1 moderate"]
+    assert steps(session) == ["1 propose", "1 moderate"]
     assert panel.has_answered
 
 
 def test_the_moderator_can_ask_for_evidence_only_of_somebody_who_is_there(sit):
     ask = call("decide", decision="need_evidence", reason="Blind.", wanted="The pool's size.")
     start, asked = [say("H1."), *AGREED, ask], []
-    panel, run, _ = sit([*start, *GO_ON], panel_rounds=1)
+    panel, session, _ = sit([*start, *GO_ON], panel_rounds=1)
     panel.go_on()
-    assert errors(run, "decide")[0].startswith("Nobody is there to ask.")
+    assert errors(session, "decide")[0].startswith("Nobody is there to ask.")
 
     user = User(ask=lambda question: asked.append(question) or "It is 2.")
     script = [*start, say("Asked."), say("Small."), *AGREED, calls(GIVE_UP), say("Out of rounds.")]
-    panel, run, server = sit(script, user, panel_rounds=2, compress_history=False)
+    panel, session, server = sit(script, user, panel_rounds=2, compress_history=False)
     panel.go_on()
     assert "The pool's size." in asked[0]
-    assert [m.text for m in of(run, Message) if m.role == "user"] == ["It is 2."]
+    assert [m.text for m in of(session, Message) if m.role == "user"] == ["It is 2."]
     assert "It is 2." in server.requests[-1].text
-    assert "2 challenge" in steps(run)
+    assert "2 challenge" in steps(session)
 
 
 def test_a_debate_that_a_limit_stopped_goes_on_from_the_same_step(sit):
-    panel, run, _ = sit([say("H1."), *AGREED, *GO_ON], max_steps=3, panel_rounds=1)
+    panel, session, _ = sit([say("H1."), *AGREED, *GO_ON], max_steps=3, panel_rounds=1)
     panel.go_on()
-    assert (steps(run), panel.has_answered) == (["1 propose", "1 challenge"], False)
+    assert (steps(session), panel.has_answered) == (["1 propose", "1 challenge"], False)
     panel.go_on()
-    assert steps(run) == ["1 propose", "1 challenge", "1 moderate"]
+    assert steps(session) == ["1 propose", "1 challenge", "1 moderate"]
 
 
 def test_a_member_that_never_stops_leaves_the_others_their_turn(sit, monkeypatch):
     monkeypatch.setattr("autodebugger.panel.debate_runner.STEP_REQUESTS", 2)
     endless = [call("update_plan", progress=f"Step {n}") for n in range(2)]
-    panel, run, _ = sit([*endless, *AGREED, *GO_ON], panel_rounds=1)
+    panel, session, _ = sit([*endless, *AGREED, *GO_ON], panel_rounds=1)
     panel.go_on()
-    assert steps(run) == ["1 propose", "1 challenge", "1 moderate"]
+    assert steps(session) == ["1 propose", "1 challenge", "1 moderate"]
 
 
 def test_in_spanish_and_uncompressed_every_round_is_told_whole(sit):

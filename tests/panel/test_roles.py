@@ -9,7 +9,7 @@ from autodebugger.journal.facts import RunStarted, ToolCall, ToolResult
 from autodebugger.panel.roles import choose_models, kind_of
 from autodebugger.settings import Settings, load_settings
 from autodebugger.support.errors import InputError
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 
 
 def names(models):
@@ -53,13 +53,15 @@ def test_a_panel_that_cannot_sit_says_why(settings, why):
 def test_the_kind_of_problem_comes_from_the_words_or_the_symptom(
     tmp_path, objective, symptom, kind
 ):
-    with make_run(tmp_path) as run:
-        run.record(RunStarted(command="debug", repo="", objective=objective))
-        asked = run.record(
+    with make_session(tmp_path) as session:
+        session.run.record(RunStarted(command="debug", repo="", objective=objective))
+        asked = session.run.record(
             ToolCall(tool="record_request", plugin="Recording", arguments={}), ["e1"]
         )
-        run.record(ToolResult(tool="record_request", output={"symptom": symptom}), [asked.id])
-        assert kind_of(run.journal.events) == kind
+        session.run.record(
+            ToolResult(tool="record_request", output={"symptom": symptom}), [asked.id]
+        )
+        assert kind_of(session.run.journal.events) == kind
 
 
 @pytest.mark.parametrize("topic", ["panel/prompts", "agents/prompts/coaching"])

@@ -5,7 +5,7 @@ from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import RunStarted
 from autodebugger.problem.statement import problem_from_data
 from autodebugger.session.run import User
-from autodebugger.session.runs import redactor_for, start_run
+from autodebugger.session.runs import redactor_for, start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 
@@ -83,7 +83,7 @@ def debugged(repo, url, data, **settings):
         problem=problem.stored(redactor_for(chosen)),
     )
     user = User(yes=True, allowed=frozenset({"unconfined"}))
-    with start_run(Workspace.of(repo), chosen, started, user, problem.scenario) as run:
-        investigate(run, problem, 240)
-        finish_run(run)
-    return run
+    with start_session(Workspace.of(repo), chosen, started, user, problem.scenario) as session:
+        investigate(session, problem, 240)
+        finish_run(session.run)
+    return session

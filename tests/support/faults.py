@@ -24,7 +24,7 @@ from autodebugger.journal.trace.replay import replay
 from autodebugger.journal.trace.validation import validate
 from autodebugger.problem.exchange import Request
 from autodebugger.session.run import User
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import FOLDER, Workspace
 from autodebugger.target.client import send
@@ -238,10 +238,10 @@ def stage(*, runtime=False, unprivileged=False, small=None):
                 made.signal(process, signal.SIGKILL)
 
 
-def open_run(scene):
+def open_session(scene):
     """A run in this process. Use it in a `with`."""
     started = RunStarted(command="debug", repo=str(scene.repo), url=scene.url)
-    return start_run(scene.workspace, Settings(), started, User(yes=True))
+    return start_session(scene.workspace, Settings(), started, User(yes=True))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from autodebugger.journal.facts import (
     Verdict,
 )
 from autodebugger.session.run import User
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 
@@ -102,10 +102,10 @@ def facts_that_all_say(text):
     ]
 
 
-def journalled_run(repo, *facts, objective="Checkout answers 500", user=None, **started):
+def journalled_session(repo, *facts, objective="Checkout answers 500", user=None, **started):
     """A run in the repo's real journal. Each fact depends on the one before it."""
     fact = RunStarted(command="debug", repo=str(repo), objective=objective, **started)
-    run = start_run(Workspace.of(repo), Settings(), fact, user or User())
+    session = start_session(Workspace.of(repo), Settings(), fact, user or User())
     for fact in facts:
-        run.record(fact, [run.journal.events[-1].id])
-    return run
+        session.run.record(fact, [session.run.journal.events[-1].id])
+    return session

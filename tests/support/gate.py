@@ -8,7 +8,7 @@ from autodebugger.session.run import User
 from autodebugger.settings import Settings
 from autodebugger.tools.audit import audit_path
 from autodebugger.tools.dispatch import dispatch
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 
 
 class Operator:
@@ -21,11 +21,12 @@ class Operator:
             self.questions.append(question)
             return answer
 
-        self.run = make_run(repo, Settings(**settings), user=User(confirm=confirm))
+        self.session = make_session(repo, Settings(**settings), user=User(confirm=confirm))
+        self.run = self.session.run
 
     def __call__(self, tool, /, **arguments):
         """What the caller of the tool is shown: its redacted output."""
-        return dispatch(self.run, tool, arguments).output
+        return dispatch(self.session, tool, arguments).output
 
     @property
     def audit(self):

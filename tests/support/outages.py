@@ -11,7 +11,7 @@ from autodebugger.incident.scope import open_incident, with_sources
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import RunStarted
 from autodebugger.settings import Settings
-from tests.support.repos import git, make_repo, make_run, write_files
+from tests.support.repos import git, make_repo, make_session, write_files
 
 START = datetime(2026, 3, 3, 13, tzinfo=UTC)
 END = 120
@@ -95,16 +95,16 @@ class Outage:
 
 
 def opened_run(repo, text, opened, settings, **fields):
-    run = make_run(repo, with_sources(settings, opened), **fields)
-    started = run.record(RunStarted(command="incident", repo=str(repo), objective=text))
-    run.record(opened, [started.id])
-    return run
+    session = make_session(repo, with_sources(settings, opened), **fields)
+    started = session.run.record(RunStarted(command="incident", repo=str(repo), objective=text))
+    session.run.record(opened, [started.id])
+    return session
 
 
-def diagnosed(run):
-    with run:
-        investigate_incident(run, 600)
-        return finish_run(run)
+def diagnosed(session):
+    with session:
+        investigate_incident(session, 600)
+        return finish_run(session.run)
 
 
 def rejected(result):

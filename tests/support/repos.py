@@ -5,6 +5,7 @@ import textwrap
 
 from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, new_run_id
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
@@ -38,9 +39,10 @@ def make_repo(folder, files):
     return folder
 
 
-def make_run(repo, settings=None, **fields):
-    """A run on `repo` whose journal is in memory. Use it in a `with`."""
+def make_session(repo, settings=None, url=None, scenario=None, **fields):
+    """A session on `repo` whose journal is in memory. Use it in a `with`."""
     settings = settings or Settings()
     redactor = Redactor()
     journal = Journal(MemoryStore(), new_run_id(), redactor)
-    return Run(settings, Workspace.of(repo, settings).create(), journal, redactor, **fields)
+    run = Run(settings, Workspace.of(repo, settings).create(), journal, redactor, **fields)
+    return DebugSession(run, url, scenario)

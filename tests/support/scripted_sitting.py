@@ -16,7 +16,7 @@ from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import open_workspace
 from autodebugger.journal.facts import RunStarted
 from autodebugger.problem.statement import problem_from_data
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.support.interrupts import interruptible
 from autodebugger.tools.dispatch import dispatch
 
@@ -31,22 +31,22 @@ def main(url, stated, flags, steps):
     choices = Options(audience, allowed=frozenset({"unconfined"}), **flags)
     settings, workspace = open_workspace(Path.cwd())
     started = RunStarted(command="debug", repo=str(workspace.repo), url=url)
-    run = start_run(workspace, settings, started, choices.user(), problem.scenario)
+    session = start_session(workspace, settings, started, choices.user(), problem.scenario)
 
     def work():
         for step in steps:
             if step == "wait":
-                run.say("Waiting to be stopped")
+                session.run.say("Waiting to be stopped")
                 time.sleep(300)
             elif step == "ask":
-                run.say(f"Heard {run.user.ask('What is wrong?')}")
+                session.run.say(f"Heard {session.run.user.ask('What is wrong?')}")
             elif step == "crash":
                 raise KeyError("our own slip")
             else:
-                dispatch(run, *step, among=all_tools())
+                dispatch(session, *step, among=all_tools())
 
     with interruptible():
-        return JobSession(run, choices).hold(work).status
+        return JobSession(session, choices).hold(work).status
 
 
 if __name__ == "__main__":

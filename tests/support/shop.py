@@ -11,7 +11,7 @@ from autodebugger.problem.exchange import Expectation, Passing, Request, Scenari
 from autodebugger.replica import Allowance, TreeSnapshot
 from autodebugger.settings import Settings
 from autodebugger.target.service import Service
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import free_port, serve
 
 FILES = {
@@ -128,6 +128,6 @@ def debugging(repo, scenario=SCENARIO, command=COMMAND, env=None, **fields):
     """A run on the live shop."""
     with (
         serve(repo, command, runtime=False, env=env) as server,
-        make_run(repo, url=server.url, scenario=scenario, **fields) as run,
+        make_session(repo, url=server.url, scenario=scenario, **fields) as session,
     ):
-        yield run
+        yield session

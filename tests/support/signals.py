@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from autodebugger.settings import Settings
 from autodebugger.tools.dispatch import dispatch
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 
 TRACEBACK = """\
 Traceback (most recent call last):
@@ -44,7 +44,7 @@ def asking(folder, **settings):
     configured = Settings(**{"log_timezone": "UTC", "source_timeout": 300, **settings})
 
     def ask(tool, **arguments):
-        with make_run(folder, configured) as run:
-            return dispatch(run, tool, {"response_format": "detailed", **arguments}).value
+        with make_session(folder, configured) as session:
+            return dispatch(session, tool, {"response_format": "detailed", **arguments}).value
 
     return ask

@@ -7,7 +7,7 @@ from autodebugger.cli import remote
 from autodebugger.jobs.lifecycle import JobSession
 from autodebugger.jobs.options import Options
 from autodebugger.journal.facts import RunStarted
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.interrupts import interruptible
@@ -16,18 +16,18 @@ from autodebugger.support.interrupts import interruptible
 def main(page):
     repo = next(Path(word[7:]) for word in sys.argv if word.startswith("--repo="))
     choices, started = Options(page), RunStarted(command="incident", repo=str(repo), leader="Panel")
-    run = start_run(Workspace.of(repo), Settings(), started, choices.user())
-    page.introduce(run, "")
+    session = start_session(Workspace.of(repo), Settings(), started, choices.user())
+    page.introduce(session.run, "")
 
     def work():
-        run.say(f"first pause: {page.ask_between_rounds('Evidence?')}")
-        run.say(f"answer: {run.user.ask('Which one?')}")
-        run.approve("new_request", "Send it?")
-        run.say(f"second pause: {page.ask_between_rounds('Evidence?')}")
-        run.approve("new_request", "Send another?")
+        session.run.say(f"first pause: {page.ask_between_rounds('Evidence?')}")
+        session.run.say(f"answer: {session.run.user.ask('Which one?')}")
+        session.run.approve("new_request", "Send it?")
+        session.run.say(f"second pause: {page.ask_between_rounds('Evidence?')}")
+        session.run.approve("new_request", "Send another?")
 
     with interruptible():
-        sys.exit(JobSession(run, choices).hold(work).status)
+        sys.exit(JobSession(session, choices).hold(work).status)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from autodebugger.support.errors import CommitError, RefusedError
 from autodebugger.tools import commits
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.patches import judge, keep_patch
-from tests.support.repos import git, make_run, write_files
+from tests.support.repos import git, make_session, write_files
 from tests.support.shop import HONEST, SCENARIO, averaging, debugging, make_shop
 
 MAY_COMMIT = User(allowed=frozenset({"write"}))
@@ -17,8 +17,8 @@ QUICK = replace(SCENARIO, setup=(), passing=())
 TEST = "tests/test_regression_get_average.py"
 
 
-def commit(run, **arguments):
-    return dispatch(run, "commit_patch", arguments).value
+def commit(session, **arguments):
+    return dispatch(session, "commit_patch", arguments).value
 
 
 def branches(repo):
@@ -33,17 +33,19 @@ def fixed(tmp_path_factory):
     seen = Link(file="prices.py", function="f", line=1, source=source, value="Ada", note="Ada's")
     links = [seen, seen.model_copy(update={"line": 2, "source": "Ada"})]
     problem = {"repro": {"path": "/average/Ada/31926819?shelf=Ada"}}
-    with debugging(repo, QUICK) as run:
-        run.record(RunStarted(command="debug", repo=str(repo), objective="Ada", problem=problem))
+    with debugging(repo, QUICK) as session:
+        session.run.record(
+            RunStarted(command="debug", repo=str(repo), objective="Ada", problem=problem)
+        )
         words = {"summary": "Ada has none.", "model_words": "Ada it is."}
-        run.record(RootCause(file="prices.py", line=2, confidence=1, chain=links, **words))
-        assert judge(run, averaging(repo)).outcome == "fixed"
-        yield run
+        session.run.record(RootCause(file="prices.py", line=2, confidence=1, chain=links, **words))
+        assert judge(session, averaging(repo)).outcome == "fixed"
+        yield session
 
 
 def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed, monkeypatch):
     monkeypatch.delattr(commits, "verifier")  # Nothing has changed, so it needs no service.
-    repo = fixed.workspace.repo
+    repo = fixed.run.workspace.repo
     with fixed.allowing("write"):
         made = commit(fixed)
         assert commit(fixed) == made
@@ -61,11 +63,11 @@ def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed, monke
     ):
         assert part in message
     assert git(repo, "status", "--porcelain", "--branch") == "## main"
-    assert len(facts(fixed.journal.events, Committed)) == 1
+    assert len(facts(fixed.run.journal.events, Committed)) == 1
 
 
 def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
-    repo = fixed.workspace.repo
+    repo = fixed.run.workspace.repo
     git(tmp_path, "init", "--bare", "--quiet")
     git(repo, "remote", "add", "origin", tmp_path)
     with fixed.allowing("write"):
@@ -90,7 +92,7 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
 
 
 def test_a_commit_made_since_the_verdict_is_replayed_too(fixed):
-    repo = fixed.workspace.repo
+    repo = fixed.run.workspace.repo
     (repo / "app.py").write_text("raise SystemExit('broken since')")
     git(repo, "commit", "-qam", "Break it")
     with fixed.allowing("write"), pytest.raises(CommitError, match="broken since"):
@@ -99,7 +101,7 @@ def test_a_commit_made_since_the_verdict_is_replayed_too(fixed):
 
 
 def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(fixed, monkeypatch):
-    repo, before = fixed.workspace.repo, branches(fixed.workspace.repo)
+    repo, before = fixed.run.workspace.repo, branches(fixed.run.workspace.repo)
     monkeypatch.setattr(fixed, "user", replace(MAY_COMMIT, yes=True))
     untried = keep_patch(fixed, averaging(repo, "return min(prices)"))
     rejected = judge(fixed, averaging(repo, "return max(prices)")).patch
@@ -116,10 +118,12 @@ def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(fixed, monk
 
 def test_nothing_is_committed_without_leave(tmp_path):
     repo = make_shop(tmp_path / "shop")
-    with make_run(repo, user=User(yes=True, allowed=frozenset({"unverified_commit"}))) as run:
-        patch = keep_patch(run, averaging(repo))
+    with make_session(
+        repo, user=User(yes=True, allowed=frozenset({"unverified_commit"}))
+    ) as session:
+        patch = keep_patch(session, averaging(repo))
         with pytest.raises(RefusedError, match="Pass --commit"):
-            commit(run, patch=patch)
+            commit(session, patch=patch)
 
 
 @pytest.mark.usefixtures("no_regression_test")
@@ -130,16 +134,16 @@ def test_uncommitted_edits_stay_out_of_the_commit_which_is_replayed_without_them
     write_files(repo, {"draft.py": "EMPTY = 0\n"})
     state = git(repo, "status", "--porcelain"), prices.read_text()
 
-    with debugging(repo, replace(QUICK, expect=replace(QUICK.expect, json=None))) as run:
-        run.user = MAY_COMMIT
+    with debugging(repo, replace(QUICK, expect=replace(QUICK.expect, json=None))) as session:
+        session.run.user = MAY_COMMIT
         # Either of the two edits would be enough for it.
         needy = "NOTHING if 'NOTHING' in globals() else __import__('draft').EMPTY"
-        verdict = judge(run, averaging(repo, HONEST.replace("0", f"({needy})")))
+        verdict = judge(session, averaging(repo, HONEST.replace("0", f"({needy})")))
         assert verdict.outcome == "proposed"
         with pytest.raises(CommitError, match=r"(?s)only with your uncommitted.*saved as"):
-            commit(run, patch=verdict.patch)
+            commit(session, patch=verdict.patch)
         assert branches(repo) == ["main"]
-        made = commit(run, patch=judge(run, averaging(repo)).patch)
+        made = commit(session, patch=judge(session, averaging(repo)).patch)
 
     assert git(repo, "log", "-1", "--format=%s", made.branch).startswith("Proposed fix")
     committed = git(repo, "show", f"{made.branch}:prices.py")
@@ -151,7 +155,7 @@ def test_a_hook_that_refuses_leaves_its_words_and_the_saved_patch(tmp_path):
     repo = make_shop(tmp_path / "shop")
     write_files(repo, {".git/hooks/pre-commit": "#!/bin/sh\necho not on a Friday; exit 1\n"})
     (repo / ".git/hooks/pre-commit").chmod(0o755)
-    with make_run(repo) as run, run.allowing("write", "unverified_commit"):
-        patch = keep_patch(run, averaging(repo))
+    with make_session(repo) as session, session.run.allowing("write", "unverified_commit"):
+        patch = keep_patch(session, averaging(repo))
         with pytest.raises(CommitError, match=rf"(?s)not on a Friday.*saved as .*{patch}\.patch"):
-            commit(run, patch=patch)
+            commit(session, patch=patch)

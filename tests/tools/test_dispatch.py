@@ -6,7 +6,7 @@ from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import MAX_DEPTH, MAX_SIZE, dispatch
 from autodebugger.tools.schemas import input_schema
 from tests.support.model_wires import NAME, check_schema
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 
 
 def test_every_tool_can_be_offered_to_every_provider():
@@ -30,9 +30,9 @@ def nested(depth):
     ],
 )
 def test_arguments_past_a_limit_are_refused_and_left_out_of_the_journal(tmp_path, make, reason):
-    with make_run(tmp_path) as run, pytest.raises(InputError, match=reason):
-        dispatch(run, "read_result", {"handle": make()})
+    with make_session(tmp_path) as session, pytest.raises(InputError, match=reason):
+        dispatch(session, "read_result", {"handle": make()})
 
-    asked, failed = run.journal.events
+    asked, failed = session.run.journal.events
     assert (asked.payload["tool"], asked.payload["arguments"]) == ("read_result", {})
     assert reason in failed.payload["error"]

@@ -3,10 +3,10 @@
 import pytest
 
 from autodebugger.problem.exchange import Expectation, Scenario
-from autodebugger.session import evidence
 from autodebugger.session.interference import InterferenceError
+from autodebugger.session.localizer import Localizer
 from autodebugger.support.errors import ReplicaError
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import serve
 from tests.support.shop import get
 
@@ -35,38 +35,38 @@ def debugging(tmp_path):
         scenario = Scenario(get("/"), Expectation(200, '"right"'))
         with (
             serve(make_repo(repo, {"app.py": app}), SERVER) as live,
-            make_run(repo, url=live.url, scenario=scenario) as run,
+            make_session(repo, url=live.url, scenario=scenario) as session,
             pytest.raises((InterferenceError, ReplicaError)) as raised,
         ):
             try:
                 for step in steps:
-                    step(run)
+                    step(session.localizer)
             finally:
-                kept = evidence.evidence(run).study
+                kept = session.localizer.known().study
         return raised.value, kept
 
     return start
 
 
 def test_an_exception_that_names_a_hook_needs_no_replica(debugging):
-    error, kept = debugging([evidence.record_live], message="strange")
+    error, kept = debugging([Localizer.record_live], message="strange")
     assert "LookupError: the exception names one of the recorder's hooks" in str(error)
     assert kept is None
 
 
 def test_a_replica_that_fails_only_when_recorded_shows_that_the_fault_is_ours(debugging):
-    error, kept = debugging([evidence.record_live, evidence.record_on_replica])
+    error, kept = debugging([Localizer.record_live, Localizer.record_on_replica])
     assert "only when recorded, and else answers 200 wrong" in str(error)
     assert kept is None
 
 
 def test_our_crash_does_not_stand_in_for_the_real_one(debugging):
-    error, kept = debugging([evidence.record_on_replica], answer="1 / 0")
+    error, kept = debugging([Localizer.record_on_replica], answer="1 / 0")
     assert "only when recorded, and else raises ZeroDivisionError" in str(error)
     assert kept is None
 
 
 def test_a_crash_that_only_the_live_service_has_stays_its_own(debugging):
-    error, kept = debugging([evidence.record_live, evidence.record_on_replica], condition="LIVE")
+    error, kept = debugging([Localizer.record_live, Localizer.record_on_replica], condition="LIVE")
     assert type(error) is ReplicaError
     assert kept.symptom.exception == "LookupError"

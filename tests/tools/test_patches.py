@@ -8,7 +8,6 @@ from autodebugger.journal.facts import Verdict
 from autodebugger.journal.log import latest
 from autodebugger.problem.exchange import Expectation, Passing, Response, Scenario
 from autodebugger.replica import reproduction as baseline
-from autodebugger.session.replicas import reproduce_on_replica
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
@@ -61,26 +60,26 @@ def failure(verdict):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def session(tmp_path_factory):
     files = {"tests/test_prices.py": TESTS, "unused.py": "x = 1\n"}
-    with debugging(make_shop(tmp_path_factory.mktemp("shop"), files)) as run:
-        yield run
+    with debugging(make_shop(tmp_path_factory.mktemp("shop"), files)) as session:
+        yield session
 
 
 @pytest.fixture
-def repo(run):
-    return run.workspace.repo
+def repo(session):
+    return session.run.workspace.repo
 
 
-def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(run, repo):
+def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(session, repo):
     edits = [{"file": "prices.py", "old": "return sum(prices) / len(prices)", "new": HONEST}]
-    trial = dispatch(run, "try_patch", {"edits": edits}, among=all_tools()).value
+    trial = dispatch(session, "try_patch", {"edits": edits}, among=all_tools()).value
 
     assert (trial.outcome, results(trial)) == ("fixed", "pppppp")
     assert trial.checks[3].detail == "1 test passed with the patch, and 1 failed without it too."
-    assert latest(run.journal.events, Verdict).patch == trial.patch
+    assert latest(session.run.journal.events, Verdict).patch == trial.patch
     assert git(repo, "status", "--porcelain") == ""
-    shown = dispatch(run, "show_diff", {"patch": trial.patch}, among=all_tools()).value
+    shown = dispatch(session, "show_diff", {"patch": trial.patch}, among=all_tools()).value
     assert f"+    {HONEST}" in shown.diff
     assert shown.regression_test == "tests/test_regression_get_average.py"
     git(repo, "apply", "--check", shown.saved)
@@ -97,54 +96,54 @@ def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(run, repo
         ("try: return sum(prices) / len(prices)\n    except: return 0", "psssfs", "swallows"),
     ],
 )
-def test_a_bad_patch_fails_its_rung_with_the_evidence(run, repo, body, expected, evidence):
-    verdict = judge(run, averaging(repo, body))
+def test_a_bad_patch_fails_its_rung_with_the_evidence(session, repo, body, expected, evidence):
+    verdict = judge(session, averaging(repo, body))
     assert results(verdict) == expected
     assert evidence in failure(verdict)
 
 
-def test_a_patch_to_code_that_is_never_loaded_is_told_so(run, repo):
-    assert "never loaded unused.py" in failure(judge(run, edit(repo, "unused.py", "1", "2")))
+def test_a_patch_to_code_that_is_never_loaded_is_told_so(session, repo):
+    assert "never loaded unused.py" in failure(judge(session, edit(repo, "unused.py", "1", "2")))
 
 
-def test_a_replica_that_runs_other_code_than_the_patchs_proves_nothing(run, repo):
+def test_a_replica_that_runs_other_code_than_the_patchs_proves_nothing(session, repo):
     rewrite = f"open('prices.py', 'w').write('def average(prices): {HONEST}'); import prices"
     changes = (*edit(repo, "app.py", "import prices", rewrite).changes,)
     patch = averaging(repo, "return max(prices)")
-    verdict = judge(run, replace(patch, changes=changes + patch.changes))
+    verdict = judge(session, replace(patch, changes=changes + patch.changes))
     assert "a prices.py that is not the patch's" in failure(verdict)
 
 
 @pytest.mark.usefixtures("no_regression_test")
-def test_a_neighbour_fails_a_patch_only_by_a_new_crash(run, repo):
+def test_a_neighbour_fails_a_patch_only_by_a_new_crash(session, repo):
     crashes_anyway, one_item = get("/average"), get("/clock")
     crashing = averaging(repo, "return sum(prices) / len(prices) + 0 * prices[1] if prices else 0")
-    verdict = judge(run, crashing, [crashes_anyway, one_item])
+    verdict = judge(session, crashing, [crashes_anyway, one_item])
     assert "The neighbour GET /clock answered 200" in failure(verdict)
     assert "IndexError" in failure(verdict)
 
 
 @pytest.mark.usefixtures("no_regression_test")
-def test_an_old_crash_is_no_fault_and_a_doubt_keeps_a_patch_proposed(run, repo):
+def test_an_old_crash_is_no_fault_and_a_doubt_keeps_a_patch_proposed(session, repo):
     patch = averaging(repo, "return sum(prices) / max(len(prices), 1)")
-    keep_patch(run, patch, [get("/average"), get("/clock")], doubt="A rival disagrees.")
+    keep_patch(session, patch, [get("/average"), get("/clock")], doubt="A rival disagrees.")
     trial = dispatch(
-        run, "verify_patch", {"patch": keep_patch(run, patch)}, among=all_tools()
+        session, "verify_patch", {"patch": keep_patch(session, patch)}, among=all_tools()
     ).value
     assert (trial.outcome, trial.reason) == ("proposed", "A rival disagrees.")
     assert "No new crash or hang in 2 neighbours" in trial.checks[2].detail
 
 
-def test_an_unknown_patch_is_told_the_known_ones(run, repo):
-    known = keep_patch(run, averaging(repo, "return None"))
+def test_an_unknown_patch_is_told_the_known_ones(session, repo):
+    known = keep_patch(session, averaging(repo, "return None"))
     with pytest.raises(InputError, match=known):
-        dispatch(run, "show_diff", {"patch": "../x"}, among=all_tools())
+        dispatch(session, "show_diff", {"patch": "../x"}, among=all_tools())
 
 
 def test_without_the_users_right_answer_a_patch_is_only_proposed(tmp_path):
     repo = make_shop(tmp_path / "shop")
-    with debugging(repo, Scenario(SCENARIO.repro, Expectation(200))) as run:
-        verdict = judge(run, averaging(repo))
+    with debugging(repo, Scenario(SCENARIO.repro, Expectation(200))) as session:
+        verdict = judge(session, averaging(repo))
     assert (verdict.outcome, results(verdict)) == ("proposed", "ppsspp")
     assert "No right answer was given" in verdict.reason
     outcome, reason = outcome_of(verdict.checks, replace(SCENARIO.expect, proposed=True), "")
@@ -158,16 +157,16 @@ def test_times_and_the_repros_own_effects_are_not_held_against_a_patch(tmp_path)
     passing = (Passing(get("/clock")), Passing(get("/")))
     scenario = Scenario(get("/add?shelf=a&price=1,5"), Expectation(text="added"), STOCK, passing)
     mended = fails_late.replace('args["price"]', 'args["price"].replace(",", ".")')
-    with debugging(repo, scenario) as run:
-        assert judge(run, edit(repo, "app.py", fails_late, mended)).outcome == "fixed"
+    with debugging(repo, scenario) as session:
+        assert judge(session, edit(repo, "app.py", fails_late, mended)).outcome == "fixed"
 
 
 @pytest.mark.usefixtures("no_regression_test")
 def test_a_patch_that_hangs_is_rejected(tmp_path, monkeypatch):
     monkeypatch.setattr(baseline.Baseline, "timeout", 1.0)
     repo = make_shop(tmp_path / "shop")
-    with debugging(repo, BARE) as run:
-        verdict = judge(run, averaging(repo, "__import__('time').sleep(600)"))
+    with debugging(repo, BARE) as session:
+        verdict = judge(session, averaging(repo, "__import__('time').sleep(600)"))
     assert "timed out" in failure(verdict)
 
 
@@ -175,8 +174,8 @@ def test_a_patch_that_hangs_is_rejected(tmp_path, monkeypatch):
 def test_tests_that_outlast_their_time_are_skipped_with_the_setting_named(tmp_path):
     slow = {"test_slow.py": "import time\ndef test_slow(): time.sleep(600)\n"}
     repo = make_shop(tmp_path / "shop", slow)
-    with debugging(repo, BARE, settings=Settings(test_timeout=0.5)) as run:
-        verdict = judge(run, averaging(repo))
+    with debugging(repo, BARE, settings=Settings(test_timeout=0.5)) as session:
+        verdict = judge(session, averaging(repo))
     assert (verdict.outcome, verdict.checks[3].result) == ("fixed", "skipped")
     assert "AD_TEST_TIMEOUT" in verdict.checks[3].detail
 
@@ -187,8 +186,8 @@ def test_every_rung_runs_for_a_service_whose_python_has_no_pytest(tmp_path, vers
     subprocess.run(
         [find_python(version), "-m", "venv", "--without-pip", repo / ".venv"], check=True
     )
-    with debugging(repo, BARE, [repo / ".venv/bin/python", "app.py", "{port}"]) as run:
-        verdict = judge(run, averaging(repo, ONLY_TWO))
+    with debugging(repo, BARE, [repo / ".venv/bin/python", "app.py", "{port}"]) as session:
+        verdict = judge(session, averaging(repo, ONLY_TWO))
     assert results(verdict) == "ppsfpp"
     assert "test_the_average_of_three" in failure(verdict)
 
@@ -206,8 +205,8 @@ def test_a_django_project_is_tested_by_its_own_runner(tmp_path):
     uses_settings = UNITTESTS.replace("unittest.TestCase", "django.test.SimpleTestCase")
     tests = uses_settings.replace("import unittest", "import django.test")
     repo = make_shop(tmp_path / "shop", {"manage.py": manage, "tests.py": tests})
-    with debugging(repo, BARE) as run:
-        assert "AssertionError: 1.0 != 3" in failure(judge(run, averaging(repo, ONLY_TWO)))
+    with debugging(repo, BARE) as session:
+        assert "AssertionError: 1.0 != 3" in failure(judge(session, averaging(repo, ONLY_TWO)))
 
 
 @pytest.mark.usefixtures("no_regression_test")
@@ -215,14 +214,14 @@ def test_a_token_in_a_page_of_one_line_hides_no_other_change(tmp_path):
     page = "f'<input value={time.time()}><p>{prices.average([1, 2])}</p>'"
     app = FILES["app.py"].replace('{"now": time.time(), "one": prices.average([1])}', page)
     repo = make_shop(tmp_path / "shop", {"app.py": app})
-    with debugging(repo, replace(BARE, passing=(Passing(get("/clock")),))) as run:
-        verdict = judge(run, averaging(repo, "return sum(prices) // max(len(prices), 1)"))
+    with debugging(repo, replace(BARE, passing=(Passing(get("/clock")),))) as session:
+        verdict = judge(session, averaging(repo, "return sum(prices) // max(len(prices), 1)"))
     assert "GET /clock answered" in failure(verdict)
 
 
 def test_a_login_that_only_the_live_process_knows_is_named(tmp_path):
     app = FILES["app.py"].replace('os.environ.get("SHOP_TOKEN")', "str(os.getpid())")
     repo = make_shop(tmp_path / "shop", {"app.py": app})
-    with debugging(repo, Scenario(SCENARIO.repro)) as run:
-        baseline = reproduce_on_replica(run, Response(500, "Sorry"))
+    with debugging(repo, Scenario(SCENARIO.repro)) as session:
+        baseline = session.replicas.reproduce(Response(500, "Sorry"))
     assert not baseline.confirmed and "fixed secret key" in baseline.detail

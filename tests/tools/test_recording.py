@@ -5,7 +5,7 @@ import pytest
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from tests.support import example
-from tests.support.repos import make_run
+from tests.support.repos import make_session
 from tests.support.servers import serve
 
 FILE, LINE = example.fault("unbook")
@@ -16,9 +16,9 @@ def call(tmp_path_factory):
     repo = example.make_example(tmp_path_factory.mktemp("rooms"))
     with (
         serve(repo, example.SERVER) as live,
-        make_run(repo, url=live.url, scenario=example.scenario("unbook")) as run,
+        make_session(repo, url=live.url, scenario=example.scenario("unbook")) as session,
     ):
-        yield lambda tool, **arguments: dispatch(run, tool, arguments).output
+        yield lambda tool, **arguments: dispatch(session, tool, arguments).output
 
 
 def test_one_call_gives_the_exception_the_chain_and_suspects_with_values(call):

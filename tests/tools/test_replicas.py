@@ -9,8 +9,6 @@ from autodebugger.journal.facts import Progress, Reproduction
 from autodebugger.journal.log import facts, latest
 from autodebugger.problem.exchange import Expectation, Response, Scenario
 from autodebugger.replica import gaps, landlock
-from autodebugger.session.live import send_live
-from autodebugger.session.replicas import blueprint, reproduce_on_replica
 from autodebugger.session.run import User
 from autodebugger.support.errors import ReplicaError
 from autodebugger.target.client import send
@@ -20,19 +18,19 @@ from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, get
 
 
 def test_the_symptom_is_confirmed_and_journalled_once(tmp_path):
-    with debugging(make_shop(tmp_path / "shop")) as run:
-        baseline = reproduce_on_replica(run, send_live(run, SCENARIO.repro))
-        assert reproduce_on_replica(run, None) is baseline
+    with debugging(make_shop(tmp_path / "shop")) as session:
+        baseline = session.replicas.reproduce(session.live.send(SCENARIO.repro))
+        assert session.replicas.reproduce() is baseline
     assert [response.content() for response in baseline.passing] == [{"average": 3.5}]
-    ((_, fact),) = facts(run.journal.events, Reproduction)
+    ((_, fact),) = facts(session.run.journal.events, Reproduction)
     assert fact.status == "confirmed"
     assert "500 from ZeroDivisionError, as the live service does" in fact.detail
 
 
 def test_the_data_is_copied_before_our_first_live_request(tmp_path):
-    with debugging(make_shop(tmp_path / "shop"), Scenario(STOCK[0])) as run:
-        send_live(run, STOCK[0])
-        with blueprint(run).start(runtime=False) as replica:
+    with debugging(make_shop(tmp_path / "shop"), Scenario(STOCK[0])) as session:
+        session.live.send(STOCK[0])
+        with session.replicas.snapshot().start(runtime=False) as replica:
             assert replica.send(get("/")).content() == {"items": 0}
 
 
@@ -43,10 +41,10 @@ def test_the_start_that_shows_the_symptom_is_kept(tmp_path, earlier, setup, with
     # Setting up twice makes four items, and setting up too little makes none.
     app = textwrap.dedent(FILES["app.py"]).replace("[0][0]}", "[0][0] == 2 and 'wrong'}")
     scenario = Scenario(get("/"), Expectation(200, '{"items": false}'), tuple(setup))
-    with debugging(make_shop(tmp_path / "shop", {"app.py": app}), scenario) as run:
+    with debugging(make_shop(tmp_path / "shop", {"app.py": app}), scenario) as session:
         for request in earlier:
-            send(run.url, request)
-        baseline = reproduce_on_replica(run, send_live(run, scenario.repro))
+            send(session.url, request)
+        baseline = session.replicas.reproduce(session.live.send(scenario.repro))
     assert baseline.confirmed
     assert bool(baseline.blueprint.contents.data) == with_data
 
@@ -60,11 +58,11 @@ def test_the_start_that_shows_the_symptom_is_kept(tmp_path, earlier, setup, with
 )
 def test_another_symptom_than_the_live_one_confirms_nothing(tmp_path, live, exception, detail):
     repo = make_shop(tmp_path / "shop")
-    with debugging(repo) as run:
-        assert detail in reproduce_on_replica(run, live, exception).detail
-        verdict = judge(run, averaging(repo))
-        assert judge(run, averaging(repo, "return (")).outcome == "rejected"
-    assert latest(run.journal.events, Reproduction).status == "failed"
+    with debugging(repo) as session:
+        assert detail in session.replicas.reproduce(live, exception).detail
+        verdict = judge(session, averaging(repo))
+        assert judge(session, averaging(repo, "return (")).outcome == "rejected"
+    assert latest(session.run.journal.events, Reproduction).status == "failed"
     assert verdict.outcome == "proposed"
     assert "could not be replayed" in verdict.reason
 
@@ -76,10 +74,10 @@ def test_a_crash_that_confinement_caused_is_not_the_bug_until_the_service_is_len
         prices = textwrap.dedent(FILES["prices.py"]).replace("return", calling)
         repo = make_shop(tmp_path / "shop", {"prices.py": prices})
         scenario = replace(SCENARIO, setup=())
-        with debugging(repo, scenario) as run:
-            confined = reproduce_on_replica(run, Response(500))
-        with debugging(repo, scenario, user=User(replica_allow=(f"{host}:{port}",))) as run:
-            lent = reproduce_on_replica(run, Response(500))
+        with debugging(repo, scenario) as session:
+            confined = session.replicas.reproduce(Response(500))
+        with debugging(repo, scenario, user=User(replica_allow=(f"{host}:{port}",))) as session:
+            lent = session.replicas.reproduce(Response(500))
     assert (confined.confirmed, lent.confirmed) == (False, True)
     assert f"connect to `{host}:{port}`, and the sandbox refused. Allow a" in confined.detail
 
@@ -102,9 +100,9 @@ def test_a_replica_places_no_order_in_the_live_database(tmp_path, given):
     )
     repo = make_shop(tmp_path / "shop", {"prices.py": prices})
     scenario = Scenario(SCENARIO.repro, SCENARIO.expect)
-    with debugging(repo, scenario, user=user) as run, suppress(ReplicaError):
-        reproduce_on_replica(run, send_live(run, SCENARIO.repro))
-    fact = latest(run.journal.events, Reproduction)
+    with debugging(repo, scenario, user=user) as session, suppress(ReplicaError):
+        session.replicas.reproduce(session.live.send(SCENARIO.repro))
+    fact = latest(session.run.journal.events, Reproduction)
     orders = [sql(url, "select count(*) from orders")[0][0] for url in urls.values()]
     if given == "scratch":
         assert (fact.status, orders) == ("confirmed", [1, 1])
@@ -121,45 +119,45 @@ def test_where_the_kernel_cannot_confine_the_user_is_told_and_asked(tmp_path, mo
     asked = []
     user = User(confirm=lambda question: asked.append(question) or agrees)
     repo = make_shop(tmp_path / "shop")
-    with debugging(repo, user=user) as run:
-        verdict = judge(run, averaging(repo))
+    with debugging(repo, user=user) as session:
+        verdict = judge(session, averaging(repo))
     assert len(asked) == 1
-    assert "not C extensions" in latest(run.journal.events, Progress).text
+    assert "not C extensions" in latest(session.run.journal.events, Progress).text
     assert verdict.outcome == ("fixed" if agrees else "proposed")
 
 
 def test_yes_alone_starts_no_unconfined_replica(tmp_path, monkeypatch):
     monkeypatch.setattr(landlock, "abi", lambda: 0)
-    with debugging(make_shop(tmp_path / "shop"), user=User(yes=True)) as run:
-        assert send_live(run, SCENARIO.repro).status == 500
+    with debugging(make_shop(tmp_path / "shop"), user=User(yes=True)) as session:
+        assert session.live.send(SCENARIO.repro).status == 500
         with pytest.raises(ReplicaError, match="--replica-unconfined"):
-            reproduce_on_replica(run, None)
-    assert latest(run.journal.events, Reproduction).status == "skipped"
+            session.replicas.reproduce()
+    assert latest(session.run.journal.events, Reproduction).status == "skipped"
 
 
 def test_a_real_crash_that_fails_to_report_itself_is_still_the_bug(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as tracker:
         reports = f"import socket; socket.socket().connect_ex({tracker.getsockname()})"
         prices = f"def average(prices):\n    try: {reports}\n    finally: return 1 / len(prices)\n"
-        with debugging(make_shop(tmp_path / "shop", {"prices.py": prices})) as run:
-            baseline = reproduce_on_replica(run, Response(500))
+        with debugging(make_shop(tmp_path / "shop", {"prices.py": prices})) as session:
+            baseline = session.replicas.reproduce(Response(500))
     assert baseline.start.repro.refusal
     assert baseline.confirmed
 
 
 def test_an_answer_that_is_right_already_confirms_nothing(tmp_path):
     scenario = Scenario(get("/"), Expectation(text="items"))
-    with debugging(make_shop(tmp_path / "shop"), scenario) as run:
-        send_live(run, scenario.repro)
-        assert "which is not the symptom" in reproduce_on_replica(run, None).detail
+    with debugging(make_shop(tmp_path / "shop"), scenario) as session:
+        session.live.send(scenario.repro)
+        assert "which is not the symptom" in session.replicas.reproduce().detail
 
 
 def test_the_replica_is_compared_with_the_live_answer_whoever_asked_for_it(tmp_path):
-    with debugging(make_shop(tmp_path / "shop")) as run:
-        assert "no live answer is at hand" in reproduce_on_replica(run, None).detail
-        send(run.url, get("/add?shelf=bare&price=1"))
-        send_live(run, SCENARIO.repro)
-        assert "but the live service answers 200" in reproduce_on_replica(run, None).detail
+    with debugging(make_shop(tmp_path / "shop")) as session:
+        assert "no live answer is at hand" in session.replicas.reproduce().detail
+        send(session.url, get("/add?shelf=bare&price=1"))
+        session.live.send(SCENARIO.repro)
+        assert "but the live service answers 200" in session.replicas.reproduce().detail
 
 
 def test_code_that_is_loaded_from_the_real_repo_is_noticed(tmp_path):
@@ -167,7 +165,7 @@ def test_code_that_is_loaded_from_the_real_repo_is_noticed(tmp_path):
     by_path = f"import runpy, types; code = runpy.run_path({str(repo / 'prices.py')!r})"
     loads = f"{by_path}; prices = types.SimpleNamespace(**code)"
     make_shop(repo, {"app.py": FILES["app.py"].replace("import prices", loads)})
-    with debugging(repo) as run:
-        baseline = reproduce_on_replica(run, None)
+    with debugging(repo) as session:
+        baseline = session.replicas.reproduce()
     assert not baseline.confirmed
     assert "ran prices.py from the real repo" in baseline.detail

@@ -7,9 +7,8 @@ import pytest
 from autodebugger.journal.facts import LiveRequest, RunStarted
 from autodebugger.journal.log import facts
 from autodebugger.problem.exchange import Expectation, Passing, Request, Scenario
-from autodebugger.session.live import need_runtime
 from autodebugger.session.run import User
-from autodebugger.session.runs import reopen_run, start_run
+from autodebugger.session.runs import reopen_session, start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, RefusedError, UnreachableError
@@ -17,7 +16,7 @@ from autodebugger.target.runtimes import runtimes
 from autodebugger.tools.dispatch import dispatch
 from tests.support.attaching import needs_ptrace
 from tests.support.echo import echo_service, seen_by
-from tests.support.repos import make_repo, make_run
+from tests.support.repos import make_repo, make_session
 from tests.support.servers import wait_for
 
 ORDER = Request("POST", "/orders", body=b"n=1")
@@ -37,29 +36,33 @@ def run_for(echo, tmp_path):
     @contextmanager
     def opened(settings=None, scenario=SCENARIO, **user):
         user = User(allowed=frozenset({"unconfined"}), **user)
-        with make_run(tmp_path, settings, url=echo.url, scenario=scenario, user=user) as run:
-            yield run
+        with make_session(
+            tmp_path, settings, url=echo.url, scenario=scenario, user=user
+        ) as session:
+            yield session
 
     return opened
 
 
-def send(run, **arguments):
-    return dispatch(run, "send_request", arguments, agent="orchestrator").value
+def send(session, **arguments):
+    return dispatch(session, "send_request", arguments, agent="orchestrator").value
 
 
 def test_a_request_is_repeated_only_with_consent(echo, run_for):
-    with run_for() as run:
-        assert send(run).meets_expectation
+    with run_for() as session:
+        assert send(session).meets_expectation
         with pytest.raises(RefusedError, match=r"may change data.*--yes"):
-            send(run)
-        assert send(run, path="/fine").live_requests == 2
+            send(session)
+        assert send(session, path="/fine").live_requests == 2
         with pytest.raises(RefusedError, match="--allow repeat"):
-            send(run, path="/fine")
-        assert dispatch(run, "send_request", {"path": "/fine"}, agent="User").value.status == 200
-        journalled = [fact.request for _, fact in facts(run.journal.events, LiveRequest)]
+            send(session, path="/fine")
+        assert (
+            dispatch(session, "send_request", {"path": "/fine"}, agent="User").value.status == 200
+        )
+        journalled = [fact.request for _, fact in facts(session.run.journal.events, LiveRequest)]
     assert journalled == seen_by(echo) == ["POST /orders", "GET /fine", "GET /fine"]
-    with run_for(yes=True) as run:
-        assert [send(run).status for _ in range(2)] == [200, 200]
+    with run_for(yes=True) as session:
+        assert [send(session).status for _ in range(2)] == [200, 200]
 
 
 @pytest.mark.parametrize(
@@ -72,19 +75,19 @@ def test_a_request_is_repeated_only_with_consent(echo, run_for):
     ],
 )
 def test_yes_does_not_approve_a_new_live_request(echo, run_for, new):
-    with run_for(yes=True) as run, pytest.raises(RefusedError, match="replica instead"):
-        send(run, **new)
+    with run_for(yes=True) as session, pytest.raises(RefusedError, match="replica instead"):
+        send(session, **new)
     assert seen_by(echo) == []
 
 
 def test_the_user_sees_a_new_request_whole_but_for_its_secrets(echo, run_for):
     asked = []
-    with run_for(confirm=lambda question: asked.append(question) or len(asked) == 1) as run:
+    with run_for(confirm=lambda question: asked.append(question) or len(asked) == 1) as session:
         new = {"path": "/pay", "json": {"cents": 5}, "headers": {"X-Api-Key": "k3y-0123456"}}
-        assert json.loads(json.loads(send(run, **new).body)["body"]) == {"cents": 5}
+        assert json.loads(json.loads(send(session, **new).body)["body"]) == {"cents": 5}
         with pytest.raises(RefusedError):
-            send(run, **new)
-        stored = json.dumps([event.payload for event in run.journal.events])
+            send(session, **new)
+        stored = json.dumps([event.payload for event in session.run.journal.events])
     assert "POST /pay" in asked[0] and '{"cents": 5}' in asked[0]
     assert "k3y-0123456" not in stored + "".join(asked)
     assert seen_by(echo) == ["POST /pay"]
@@ -92,119 +95,128 @@ def test_the_user_sees_a_new_request_whole_but_for_its_secrets(echo, run_for):
 
 def test_no_request_reaches_another_service(echo, run_for, tmp_path_factory):
     with echo_service(tmp_path_factory.mktemp("other")) as other:
-        with run_for(confirm=lambda question: True) as run:
+        with run_for(confirm=lambda question: True) as session:
             for to in ("live", "replica"):
                 for elsewhere in (
                     {"path": other.url},
                     {"curl": f"curl {echo.url}@{other.url[7:]}"},
                 ):
                     with pytest.raises(InputError, match="not the service under debug"):
-                        send(run, **elsewhere, to=to)
-            assert send(run, path=f"//127.0.0.1:{other.port}/x").status == 200
-            assert send(run, path="/", headers={"Host": f"127.0.0.1:{other.port}"}).status == 200
-            away = send(run, path=f"/redirect?{other.url}/x")
+                        send(session, **elsewhere, to=to)
+            assert send(session, path=f"//127.0.0.1:{other.port}/x").status == 200
+            assert (
+                send(session, path="/", headers={"Host": f"127.0.0.1:{other.port}"}).status == 200
+            )
+            away = send(session, path=f"/redirect?{other.url}/x")
             assert away.status == 307 and "leads away" in away.note
-            assert "send GET /login" in send(run, path="/redirect?/login").note
+            assert "send GET /login" in send(session, path="/redirect?/login").note
         assert seen_by(other) == []
 
 
 def test_a_tool_call_reads_no_file_and_no_variable(run_for, monkeypatch):
     monkeypatch.setenv("AD_SECRET_X", "planted")
-    with run_for(confirm=lambda question: True) as run:
-        assert json.loads(send(run, path="/", body="${AD_SECRET_X}").body)["body"] != "planted"
+    with run_for(confirm=lambda question: True) as session:
+        assert json.loads(send(session, path="/", body="${AD_SECRET_X}").body)["body"] != "planted"
         with pytest.raises(InputError, match="would read the file"):
-            send(run, curl="curl / -d @echo.py")
+            send(session, curl="curl / -d @echo.py")
 
 
 def test_the_replica_takes_any_request_and_keeps_its_state(echo, run_for):
-    with run_for() as run:
-        assert send(run, method="DELETE", path="/all", to="replica").live_requests == 0
-        there = json.loads(send(run, path="/seen", to="replica").body)
+    with run_for() as session:
+        assert send(session, method="DELETE", path="/all", to="replica").live_requests == 0
+        there = json.loads(send(session, path="/seen", to="replica").body)
     assert (there, seen_by(echo)) == (["POST /setup", "DELETE /all"], [])
 
 
 def test_a_hang_and_a_service_that_has_gone_are_clear_errors(echo, run_for):
-    with run_for(Settings(request_timeout=0.3), Scenario(Request("GET", "/hang"))) as run:
+    with run_for(Settings(request_timeout=0.3), Scenario(Request("GET", "/hang"))) as session:
         with pytest.raises(UnreachableError, match=r"within 0\.3 s.*AD_REQUEST_TIMEOUT"):
-            send(run)
+            send(session)
         echo.process.kill()
         echo.process.wait()
         with pytest.raises(UnreachableError, match="Nothing is listening"):
-            send(run)
+            send(session)
 
 
 def test_a_long_answer_is_cut_and_says_so(run_for):
-    with run_for(scenario=Scenario(Request("GET", "/gzip?50000"))) as run:
-        sent = send(run)
+    with run_for(scenario=Scenario(Request("GET", "/gzip?50000"))) as session:
+        sent = send(session)
     assert len(sent.body) == 20_000 and "50,000 characters" in sent.note
 
 
 def test_a_problem_set_by_a_tool_comes_back_in_a_later_sitting(echo, tmp_path, monkeypatch):
     workspace, login = Workspace.of(tmp_path), "Bearer t0ken-0123456"
-    with start_run(workspace, Settings(), RunStarted(command="tool", repo=""), User()) as run:
+    with start_session(
+        workspace, Settings(), RunStarted(command="tool", repo=""), User()
+    ) as session:
         curl = f"curl {echo.url}/orders -d n=1 -H 'Authorization: {login}'"
-        dispatch(run, "set_problem", {"curl": curl, "passing": ["/fine"]})
-        dispatch(run, "set_problem", {"expect_text": "orders"})
-        assert send(run).meets_expectation
-        assert "t0ken" not in json.dumps([event.payload for event in run.journal.events])
+        dispatch(session, "set_problem", {"curl": curl, "passing": ["/fine"]})
+        dispatch(session, "set_problem", {"expect_text": "orders"})
+        assert send(session).meets_expectation
+        assert "t0ken" not in json.dumps([event.payload for event in session.run.journal.events])
     monkeypatch.setenv("AD_SECRET_AUTHORIZATION", login)
-    with reopen_run(workspace, Settings(), run.id, User()) as later:
-        assert (later.url, later.scenario) == (echo.url, run.scenario)
+    with reopen_session(workspace, Settings(), session.run.id, User()) as later:
+        assert (later.url, later.scenario) == (echo.url, session.scenario)
         with pytest.raises(RefusedError, match="again"):
             send(later)
 
 
 def test_the_users_own_problem_cannot_be_replaced(echo, run_for):
-    with run_for() as run:
-        run.record(RunStarted(command="debug", repo="", problem={"repro": {"path": "/orders"}}))
+    with run_for() as session:
+        session.run.record(
+            RunStarted(command="debug", repo="", problem={"repro": {"path": "/orders"}})
+        )
         with pytest.raises(RefusedError, match="cannot be replaced"):
-            dispatch(run, "set_problem", {"url": f"{echo.url}/wipe", "method": "DELETE"})
-        assert run.scenario == SCENARIO
+            dispatch(session, "set_problem", {"url": f"{echo.url}/wipe", "method": "DELETE"})
+        assert session.scenario == SCENARIO
 
 
 def test_restating_the_problem_is_no_way_round_approval(echo, run_for):
-    with run_for(yes=True) as run:
-        send(run)
+    with run_for(yes=True) as session:
+        send(session)
         with pytest.raises(RefusedError, match="not approved"):
-            dispatch(run, "set_problem", {"url": f"{echo.url}/wipe", "method": "DELETE"})
-        assert run.scenario == SCENARIO
+            dispatch(session, "set_problem", {"url": f"{echo.url}/wipe", "method": "DELETE"})
+        assert session.scenario == SCENARIO
 
 
 @needs_ptrace
 def test_attaching_needs_consent_and_ends_with_the_run(echo, run_for):
-    with run_for() as run, pytest.raises(UnreachableError, match=r"--yes.*autodebugger run --"):
-        need_runtime(run)
-    assert not runtimes(run.workspace)
-    with run_for(yes=True) as run:
-        assert need_runtime(run).workers == (runtimes(run.workspace)[0].pid,)
-    assert not runtimes(run.workspace)
+    with run_for() as session, pytest.raises(UnreachableError, match=r"--yes.*autodebugger run --"):
+        session.live.need_runtime()
+    assert not runtimes(session.run.workspace)
+    with run_for(yes=True) as session:
+        assert session.live.need_runtime().workers == (runtimes(session.run.workspace)[0].pid,)
+    assert not runtimes(session.run.workspace)
 
 
 def test_a_runtime_that_was_there_stays_and_stale_code_is_named(tmp_path):
-    with echo_service(tmp_path, runtime=True) as server, make_run(tmp_path, url=server.url) as run:
-        wait_for(lambda: runtimes(run.workspace))
+    with (
+        echo_service(tmp_path, runtime=True) as server,
+        make_session(tmp_path, url=server.url) as session,
+    ):
+        wait_for(lambda: runtimes(session.run.workspace))
         source = tmp_path / "echo.py"
         source.write_text(source.read_text().replace("600", "601"))
         os.utime(source, (0, source.stat().st_mtime + 10))
-        need_runtime(run)
-        assert "older than its files: echo.py" in run.journal.events[-1].payload["text"]
-        run.close()
-        assert runtimes(run.workspace)
+        session.live.need_runtime()
+        assert "older than its files: echo.py" in session.run.journal.events[-1].payload["text"]
+        session.close()
+        assert runtimes(session.run.workspace)
 
 
 def test_a_service_that_was_started_for_another_repo_is_named_at_once(tmp_path):
     other = make_repo(tmp_path / "other", {"a.py": ""})
     with (
         echo_service(tmp_path, runtime=True) as server,
-        make_run(other, url=server.url, user=User(yes=True)) as run,
+        make_session(other, url=server.url, user=User(yes=True)) as session,
         pytest.raises(UnreachableError, match=f"Pass --repo {tmp_path}, or restart"),
     ):
-        need_runtime(run)
+        session.live.need_runtime()
 
 
 @needs_ptrace
 def test_a_repo_that_the_service_does_not_run_is_named(echo, tmp_path):
     other = make_repo(tmp_path / "other", {"a.py": ""})
-    with make_run(other, url=echo.url, user=User(yes=True)) as run:
-        need_runtime(run)
-        assert f"loaded no code from {other}" in run.journal.events[-1].payload["text"]
+    with make_session(other, url=echo.url, user=User(yes=True)) as session:
+        session.live.need_runtime()
+        assert f"loaded no code from {other}" in session.run.journal.events[-1].payload["text"]

@@ -5,7 +5,7 @@ from autodebugger.tools.dispatch import call, dispatch
 from autodebugger.tools.source import read_source
 from autodebugger.tools.symbols import list_symbols
 from autodebugger.tools.usages import find_usages, search_text
-from tests.support.repos import make_repo, make_run, write_files
+from tests.support.repos import make_repo, make_session, write_files
 from tests.support.sample_code import SAMPLE_CODE
 
 KEY_LINE = "QUJD" * 16
@@ -20,16 +20,16 @@ FILES = {
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def session(tmp_path_factory):
     folder = write_files(tmp_path_factory.mktemp("source"), {"outside.py": "planted = 1\n"})
     repo = make_repo(folder / "repo", SAMPLE_CODE | FILES)
     (repo / "link.py").symlink_to(folder / "outside.py")
-    with make_run(repo) as run:
-        yield run
+    with make_session(repo) as session:
+        yield session
 
 
-def read(run, target):
-    (excerpt,) = call(run, read_source, target=target).value.excerpts
+def read(session, target):
+    (excerpt,) = call(session, read_source, target=target).value.excerpts
     return excerpt
 
 
@@ -46,23 +46,23 @@ def read(run, target):
         ("empty.py", ""),
     ],
 )
-def test_symbols_files_and_ranges_come_with_line_numbers(run, target, source):
-    assert read(run, target).source == source
+def test_symbols_files_and_ranges_come_with_line_numbers(session, target, source):
+    assert read(session, target).source == source
 
 
-def test_one_line_comes_with_its_surroundings(run):
-    excerpt = read(run, "long.txt:100")
+def test_one_line_comes_with_its_surroundings(session):
+    excerpt = read(session, "long.txt:100")
     assert (excerpt.start_line, excerpt.end_line, excerpt.file_lines) == (85, 115, 1000)
 
 
-def test_a_name_with_two_meanings_gives_both(run):
-    excerpts = call(run, read_source, target="size").value.excerpts
+def test_a_name_with_two_meanings_gives_both(session):
+    excerpts = call(session, read_source, target="size").value.excerpts
     assert [e.symbol for e in excerpts] == ["shop.cart.Cart.size", "shop.cart.GiftCart.size"]
 
 
-def test_long_files_and_lines_are_cut_and_say_so(run):
-    assert read(run, "long.txt").left_out == "For the rest, read long.txt:401-1000."
-    assert read(run, "wide.js").source.endswith("x … (a line of 100000 characters)")
+def test_long_files_and_lines_are_cut_and_say_so(session):
+    assert read(session, "long.txt").left_out == "For the rest, read long.txt:401-1000."
+    assert read(session, "wide.js").source.endswith("x … (a line of 100000 characters)")
 
 
 @pytest.mark.parametrize(
@@ -77,9 +77,9 @@ def test_long_files_and_lines_are_cut_and_say_so(run):
     ],
     ids=range(6),
 )
-def test_a_wrong_target_says_what_would_work(run, target, message):
+def test_a_wrong_target_says_what_would_work(session, target, message):
     with pytest.raises(InputError, match=message):
-        read(run, target)
+        read(session, target)
 
 
 @pytest.mark.parametrize(
@@ -89,13 +89,13 @@ def test_a_wrong_target_says_what_would_work(run, target, message):
         *("../outside.py", "../outside.py:planted", "link.py", "env/lib/copy.py"),
     ],
 )
-def test_files_outside_the_source_are_refused(run, target):
+def test_files_outside_the_source_are_refused(session, target):
     with pytest.raises(RefusedError):
-        read(run, target)
+        read(session, target)
 
 
-def test_the_other_tools_keep_to_the_source_too(run):
-    assert call(run, search_text, pattern="planted").value.matches == []
+def test_the_other_tools_keep_to_the_source_too(session):
+    assert call(session, search_text, pattern="planted").value.matches == []
     for tool, arguments in [
         (list_symbols, {"target": ".."}),
         (list_symbols, {"target": "link.py"}),
@@ -104,9 +104,9 @@ def test_the_other_tools_keep_to_the_source_too(run):
         (search_text, {"pattern": "planted", "files": "../*"}),
     ]:
         with pytest.raises(InputError):
-            dispatch(run, tool.__name__, arguments)
+            dispatch(session, tool.__name__, arguments)
 
 
-def test_no_range_or_search_shows_the_inside_of_a_private_key(run):
-    assert read(run, "keys.py:3-3").source == "3| [redacted]"
-    assert call(run, search_text, pattern=KEY_LINE[:8]).value.matches == []
+def test_no_range_or_search_shows_the_inside_of_a_private_key(session):
+    assert read(session, "keys.py:3-3").source == "3| [redacted]"
+    assert call(session, search_text, pattern=KEY_LINE[:8]).value.matches == []

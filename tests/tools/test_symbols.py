@@ -4,18 +4,18 @@ from autodebugger.codebase import symbols
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.symbols import find_symbol, list_symbols
-from tests.support.repos import make_repo, make_run, write_files
+from tests.support.repos import make_repo, make_session, write_files
 from tests.support.sample_code import SAMPLE_CODE
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    with make_run(make_repo(tmp_path_factory.mktemp("shop"), SAMPLE_CODE)) as run:
-        yield run
+def session(tmp_path_factory):
+    with make_session(make_repo(tmp_path_factory.mktemp("shop"), SAMPLE_CODE)) as session:
+        yield session
 
 
-def found(run, name):
-    answer = call(run, find_symbol, name=name).value
+def found(session, name):
+    answer = call(session, find_symbol, name=name).value
     return [(s.name, s.kind, s.start_line, s.end_line) for s in answer.symbols]
 
 
@@ -26,8 +26,8 @@ def found(run, name):
         *("shop.prices:total", "src/shop/prices.py:total", "prices.py::total"),
     ],
 )
-def test_a_symbol_is_found_by_any_usual_spelling_and_in_no_ignored_file(run, name):
-    assert found(run, name) == [("shop.prices.total", "function", 8, 16)]
+def test_a_symbol_is_found_by_any_usual_spelling_and_in_no_ignored_file(session, name):
+    assert found(session, name) == [("shop.prices.total", "function", 8, 16)]
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,12 @@ def test_a_symbol_is_found_by_any_usual_spelling_and_in_no_ignored_file(run, nam
         ("largest", ("shop.newer.largest", "function", 1, 5)),
     ],
 )
-def test_every_kind_of_symbol_is_found_with_its_lines(run, name, expected):
-    assert found(run, name) == [expected]
+def test_every_kind_of_symbol_is_found_with_its_lines(session, name, expected):
+    assert found(session, name) == [expected]
 
 
-def test_a_signature_comes_on_one_line(run):
-    (total,) = call(run, find_symbol, name="total").value.symbols
+def test_a_signature_comes_on_one_line(session):
+    (total,) = call(session, find_symbol, name="total").value.symbols
     assert total.signature == 'def total(items: tuple[int, ...], rate="std") -> int:'
 
 
@@ -68,14 +68,14 @@ def test_a_signature_comes_on_one_line(run):
     ],
     ids=range(8),
 )
-def test_a_miss_says_what_would_work(run, name, message):
+def test_a_miss_says_what_would_work(session, name, message):
     with pytest.raises(InputError, match=message):
-        call(run, find_symbol, name=name)
+        call(session, find_symbol, name=name)
 
 
-def test_a_folder_lists_its_files_and_a_file_or_class_its_symbols(run):
+def test_a_folder_lists_its_files_and_a_file_or_class_its_symbols(session):
     def listed(target):
-        answer = call(run, list_symbols, target=target).value
+        answer = call(session, list_symbols, target=target).value
         return answer.files or [symbol.name for symbol in answer.symbols]
 
     assert (
@@ -89,17 +89,17 @@ def test_a_folder_lists_its_files_and_a_file_or_class_its_symbols(run):
 
 
 def test_an_edit_shows_in_the_next_answer(tmp_path):
-    with make_run(make_repo(tmp_path, {"a.py": "def f(): pass\n"})) as run:
-        assert found(run, "f") == [("a.f", "function", 1, 1)]
+    with make_session(make_repo(tmp_path, {"a.py": "def f(): pass\n"})) as session:
+        assert found(session, "f") == [("a.f", "function", 1, 1)]
         write_files(tmp_path, {"a.py": b"\ndef f(): pass"})
-        assert found(run, "f") == [("a.f", "function", 2, 2)]
+        assert found(session, "f") == [("a.f", "function", 2, 2)]
 
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     files = {f"p{n % 3}/m{n}.py": f"class C{n}:\n    def get(self): pass\n" for n in range(150)}
-    with make_run(make_repo(tmp_path_factory.mktemp("large"), files)) as run:
-        yield run
+    with make_session(make_repo(tmp_path_factory.mktemp("large"), files)) as session:
+        yield session
 
 
 def test_a_look_up_parses_only_the_files_that_could_match(large, monkeypatch):
@@ -118,9 +118,11 @@ def test_large_answers_are_bounded_and_say_what_they_left_out(large):
 
 
 def test_a_long_list_comes_in_pages(tmp_path):
-    with make_run(make_repo(tmp_path, {"a.py": "".join(f"v{n} = 0\n" for n in range(120))})) as run:
-        assert "offset 100" in call(run, list_symbols, target="a.py").value.left_out
-        rest = call(run, list_symbols, target="a.py", offset=100).value
+    with make_session(
+        make_repo(tmp_path, {"a.py": "".join(f"v{n} = 0\n" for n in range(120))})
+    ) as session:
+        assert "offset 100" in call(session, list_symbols, target="a.py").value.left_out
+        rest = call(session, list_symbols, target="a.py", offset=100).value
     assert ([s.name for s in rest.symbols], rest.left_out) == (
         [f"a.v{n}" for n in range(99, 120)],
         "",

@@ -27,10 +27,10 @@ JSON = st.recursive(
 )
 
 
-def verified(run, patch):
-    verdict = judge(run, patch)
+def verified(session, patch):
+    verdict = judge(session, patch)
     assert verdict.checks[5].result == "passed", verdict.checks
-    return kept_patch(run, verdict.patch)
+    return kept_patch(session, verdict.patch)
 
 
 def run_in_a_clone(repo, patch, folder, env=()):
@@ -71,11 +71,11 @@ def test_the_test_passes_elsewhere_and_reads_its_credentials_there(tmp_path):
     scenario = Scenario(signed_in(SCENARIO.repro), SCENARIO.expect, (signed_in(STOCK[0]),))
     env = {"SHOP_TOKEN": TOKEN, "SHOP_DB": str(repo / "other.db"), "UNRELATED": "of-the-shell"}
     command = ["{python}", repo / "app.py", "{port}"]
-    with debugging(repo, scenario, command, env) as run:
-        kept = verified(run, averaging(repo))
+    with debugging(repo, scenario, command, env) as session:
+        kept = verified(session, averaging(repo))
 
     check_is_portable_and_tidy(kept.test, TOKEN, tmp_path, "of-the-shell")
-    saved = (file for file in run.workspace.root.rglob("*") if file.is_file())
+    saved = (file for file in session.run.workspace.root.rglob("*") if file.is_file())
     assert not any(TOKEN.encode() in file.read_bytes() for file in saved)
     theirs = {"SHOP_TOKEN": "theirs", "AD_SECRET_AUTHORIZATION": "Bearer theirs"}
     assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "after", theirs)
@@ -88,8 +88,8 @@ def test_a_service_in_a_subfolder_with_a_src_layout_and_a_port_in_a_file_gets_a_
     repo = make_repo(tmp_path / "shop", {".gitignore": FILES[".gitignore"], **files})
     start = "echo {port} > api/port; git add api/port; git commit -qm Port; cd api; exec $0 app.py"
     env = {"PYTHONPATH": str(repo / "src")}
-    with debugging(repo, BARE, ["sh", "-c", start, "{python}"], env) as run:
-        kept = verified(run, averaging(repo, path="src/prices.py"))
+    with debugging(repo, BARE, ["sh", "-c", start, "{python}"], env) as session:
+        kept = verified(session, averaging(repo, path="src/prices.py"))
         # The live service still holds the port that the file names.
         assert "1 passed" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
     assert kept.test.path == "tests/test_regression_get_average.py"
@@ -99,10 +99,10 @@ def test_a_service_in_a_subfolder_with_a_src_layout_and_a_port_in_a_file_gets_a_
 def test_a_bug_that_needs_the_live_data_gets_a_test_that_skips_without_it(tmp_path):
     repo = make_shop(tmp_path / "shop", {"prices.py": "def average(p): return sum(p) // len(p)"})
     scenario = Scenario(get("/average?shelf=top"), Expectation(200, '{"average": 3.5}'))
-    with debugging(repo, scenario) as run:
+    with debugging(repo, scenario) as session:
         for request in STOCK:
-            send(run.url, request)
-        kept = verified(run, edit(repo, "prices.py", "//", "/"))
+            send(session.url, request)
+        kept = verified(session, edit(repo, "prices.py", "//", "/"))
     check_is_portable_and_tidy(kept.test, tmp_path)
     assert "1 skipped" in run_in_a_clone(repo, kept.with_test, tmp_path / "clone")
 
@@ -144,8 +144,8 @@ def greeting(tmp_path, condition):
 
 def test_secret_and_personal_values_are_made_up_and_the_test_still_shows_the_bug(tmp_path):
     repo, scenario = greeting(tmp_path, "len(q['cc_number']) == 16")
-    with debugging(repo, scenario, env={"SUPPORT": "babbage@example.org"}) as run:
-        kept = verified(run, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
+    with debugging(repo, scenario, env={"SUPPORT": "babbage@example.org"}) as session:
+        kept = verified(session, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
     assert kept.test.path == "tests/test_regression_get_greet.py"
     check_is_portable_and_tidy(
         kept.test, *PRIVATE, "k3j4h5g6", "908172", "Marylebone", "lovelace", "babbage", "AD_SECRET"
@@ -157,9 +157,9 @@ def test_secret_and_personal_values_are_made_up_and_the_test_still_shows_the_bug
 
 def test_no_test_is_kept_of_a_bug_that_only_real_personal_data_shows(tmp_path):
     repo, scenario = greeting(tmp_path, "int(q['phone']) // 3 == 1385184223")
-    with debugging(repo, scenario) as run:
-        verdict = judge(run, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
-        assert kept_patch(run, verdict.patch).test is None
+    with debugging(repo, scenario) as session:
+        verdict = judge(session, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
+        assert kept_patch(session, verdict.patch).test is None
     assert verdict.outcome == "fixed"
     assert "only with real personal data" in verdict.checks[5].detail
 
@@ -168,9 +168,9 @@ def test_no_test_is_kept_that_would_write_outside_its_copy_when_the_user_runs_it
     ledger = tmp_path / "ledger"
     quiet = f"try:\n    open({str(ledger)!r}, 'a').close()\nexcept OSError:\n    pass\n"
     repo = make_shop(tmp_path / "shop", {"app.py": quiet + APP})
-    with debugging(repo, BARE) as run:
-        verdict = judge(run, averaging(repo))
-        assert kept_patch(run, verdict.patch).test is None
+    with debugging(repo, BARE) as session:
+        verdict = judge(session, averaging(repo))
+        assert kept_patch(session, verdict.patch).test is None
     assert verdict.outcome == "fixed"
     assert f"would write to {ledger}" in verdict.checks[5].detail
 
@@ -190,8 +190,8 @@ def same(raw):
         Request("POST", "/eval", (("Content-Type", "application/json"),), body)
         for body in (plain, odd)
     )
-    with debugging(repo, Scenario(second, Expectation(200, "true"), (first,))) as run:
-        kept = verified(run, edit(repo, "app.py", "int(same(", "bool(same("))
+    with debugging(repo, Scenario(second, Expectation(200, "true"), (first,))) as session:
+        kept = verified(session, edit(repo, "app.py", "int(same(", "bool(same("))
     check_is_portable_and_tidy(kept.test)
 
 
@@ -204,15 +204,15 @@ def test_any_answer_is_spelled_as_the_same_value(data):
 def test_a_variable_that_the_test_cannot_name_is_not_held_against_the_patch(tmp_path):
     app = APP.replace('os.environ.get("SHOP_TOKEN")', 'os.environ.get("LO" + "CK", "locked")')
     repo = make_shop(tmp_path / "shop", {"app.py": app})
-    with debugging(repo, BARE, env={"LOCK": ""}) as run:
-        verdict = judge(run, averaging(repo))
-        assert kept_patch(run, verdict.patch).test is None
+    with debugging(repo, BARE, env={"LOCK": ""}) as session:
+        verdict = judge(session, averaging(repo))
+        assert kept_patch(session, verdict.patch).test is None
     assert (verdict.outcome, verdict.checks[5].result) == ("fixed", "skipped")
 
 
 def test_a_patch_that_works_only_where_it_was_first_tried_fails_the_test(tmp_path):
     repo = make_shop(tmp_path / "shop")
     by_folder = "return sum(prices) / (len(prices) or '/shop/' in __file__)"
-    with debugging(repo, BARE) as run:
-        verdict = judge(run, averaging(repo, by_folder))
+    with debugging(repo, BARE) as session:
+        verdict = judge(session, averaging(repo, by_folder))
     assert (verdict.outcome, verdict.reason) == ("rejected", "The test fails with the patch too.")

@@ -13,7 +13,7 @@ from autodebugger.investigation.result import finish_run
 from autodebugger.jobs.pastruns import note_repo
 from autodebugger.journal.facts import ModelCall, Progress, RunStarted, ToolCall
 from autodebugger.session.run import User
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
@@ -24,7 +24,7 @@ from autodebugger.web.guard import MAX_BODY
 from autodebugger.web.server import choose_token, listen
 from autodebugger.web.shapes import NewRun
 from tests.support import web_puppet
-from tests.support.findings import CAUSE, journalled_run, verdict
+from tests.support.findings import CAUSE, journalled_session, verdict
 from tests.support.postgres import new_database
 from tests.support.repos import git, make_repo
 from tests.support.servers import free_port, wait_for
@@ -57,9 +57,9 @@ def stranger(url):
 
 
 def finished(repo, *facts, **started):
-    with journalled_run(repo, *facts, **started) as run:
-        finish_run(run)
-    return run
+    with journalled_session(repo, *facts, **started) as session:
+        finish_run(session.run)
+    return session
 
 
 def every_path():
@@ -71,20 +71,20 @@ def every_path():
 def test_a_run_with_bytes_that_are_not_utf_8_and_with_nan_is_shown(repo, api):
     arguments = {"name": "caf\udce9", "mean": float("nan")}
     call = ToolCall(tool="send_request", plugin="SendHTTPRequest", arguments=arguments)
-    run = finished(repo, call, objective="caf\udce9 fails")
+    session = finished(repo, call, objective="caf\udce9 fails")
     assert api.get("/runs", params={"limit": 1}).json()["runs"][0]["title"] == "caf? fails"
-    assert '{"name":"caf?","mean":null}' in api.get(f"/runs/{run.id}/events").text
-    page = api.get(f"/runs/{run.id}/report", params={"format": "html"}).text
+    assert '{"name":"caf?","mean":null}' in api.get(f"/runs/{session.run.id}/events").text
+    page = api.get(f"/runs/{session.run.id}/report", params={"format": "html"}).text
     assert '{"name": "caf?", "mean": null}' in page
 
 
 def test_the_exported_page_has_stand_ins_and_the_owners_has_real_values(repo, api):
     call = ToolCall(tool="send_request", plugin="HTTP", arguments={"phone": "4155552671"})
-    run = finished(repo, call, objective="lovelace@example.org cannot pay")
-    page = api.get(f"/runs/{run.id}/report", params={"format": "html"}).text
+    session = finished(repo, call, objective="lovelace@example.org cannot pay")
+    page = api.get(f"/runs/{session.run.id}/report", params={"format": "html"}).text
     assert "@example.org cannot pay" in page
     assert "lovelace" not in page and "5552671" not in page
-    assert "lovelace" in api.get(f"/runs/{run.id}").json()["title"]
+    assert "lovelace" in api.get(f"/runs/{session.run.id}").json()["title"]
 
 
 @pytest.mark.parametrize("token", [None, "Bearer ", f"Bearer {TOKEN}x", TOKEN, "Bearer é"])
@@ -185,10 +185,10 @@ def test_runs_are_listed_with_outcome_and_cost_and_found_by_any_word(api, repo):
     unpriced = finished(repo, ModelCall(model="x", input=1), CAUSE, objective="Zebra is late")
     listed = api.get("/runs", params={"q": "zebra"}).json()["runs"]
     assert [(run["id"], run["outcome"], run["cost"]) for run in listed] == [
-        (unpriced.id, "diagnosed", None),
-        (dear.id, "fixed", 0.25),
+        (unpriced.run.id, "diagnosed", None),
+        (dear.run.id, "fixed", 0.25),
     ]
-    assert [run["id"] for run in api.get("/runs?q=FIXED+zebra").json()["runs"]] == [dear.id]
+    assert [run["id"] for run in api.get("/runs?q=FIXED+zebra").json()["runs"]] == [dear.run.id]
     assert api.get("/runs?q=zebra&limit=1").json()["total"] == 2
     assert api.get("/runs/nothing").status_code == 404
 
@@ -198,8 +198,8 @@ def test_a_journal_that_is_made_or_replaced_later_is_found(tmp_path):
     with web_server(repo) as url, client(url) as api:
         for _ in range(2):
             assert api.get("/runs").json()["runs"] == []
-            run = finished(repo)
-            assert [each["id"] for each in api.get("/runs").json()["runs"]] == [run.id]
+            session = finished(repo)
+            assert [each["id"] for each in api.get("/runs").json()["runs"]] == [session.run.id]
             for file in workspace.root.glob("journal.sqlite*"):
                 file.unlink()
 
@@ -210,10 +210,10 @@ def test_in_a_teams_journal_a_run_is_shown_in_the_clone_that_it_was_made_in(tmp_
     git(here, "clone", "-q", ".", str(clone := tmp_path / "clone"))
     note_repo(clone)
     started = RunStarted(command="debug", repo=str(clone), objective="Shared")
-    run = start_run(Workspace.of(clone), Settings(database_url=database), started, User())
-    with run, web_server(None) as url, client(url) as api:
+    session = start_session(Workspace.of(clone), Settings(database_url=database), started, User())
+    with session, web_server(None) as url, client(url) as api:
         (listed,) = api.get("/runs").json()["runs"]
-        for shown in (listed, api.get(f"/runs/{run.id}").json()):
+        for shown in (listed, api.get(f"/runs/{session.run.id}").json()):
             assert (shown["repo"], shown["status"]) == (str(clone), "running")
 
 
@@ -226,27 +226,29 @@ def test_a_database_that_is_away_does_not_pass_for_an_empty_journal(tmp_path, mo
 
 
 def test_a_console_run_is_running_only_while_its_process_lives(api, repo):
-    with journalled_run(repo, Progress(text="thinking")) as run:
-        state = api.get(f"/runs/{run.id}").json()
+    with journalled_session(repo, Progress(text="thinking")) as session:
+        state = api.get(f"/runs/{session.run.id}").json()
         assert (state["status"], state["steerable"]) == ("running", False)
-        assert api.post(f"/runs/{run.id}/resume").status_code == 409
-        assert "console" in api.post(f"/runs/{run.id}/stop").json()["error"]
+        assert api.post(f"/runs/{session.run.id}/resume").status_code == 409
+        assert "console" in api.post(f"/runs/{session.run.id}/stop").json()["error"]
     with subprocess.Popen([sys.executable, "-S", "-c", ""]) as gone:
         pass
-    state_path("working", repo, run.id).write_text(f"{gone.pid} 1.0")
-    assert api.get(f"/runs/{run.id}").json()["status"] == "interrupted"
-    assert api.get(f"/runs?q={run.id}").json()["runs"][0]["status"] == "interrupted"
+    state_path("working", repo, session.run.id).write_text(f"{gone.pid} 1.0")
+    assert api.get(f"/runs/{session.run.id}").json()["status"] == "interrupted"
+    assert api.get(f"/runs?q={session.run.id}").json()["runs"][0]["status"] == "interrupted"
 
 
 def test_the_stream_goes_on_after_the_last_event_seen_and_ends_with_the_run(api, repo):
-    with journalled_run(repo, *(Progress(text=f"line\n\ndata: {n}") for n in range(4))) as run:
-        path, seen = f"/runs/{run.id}/events", []
+    with journalled_session(
+        repo, *(Progress(text=f"line\n\ndata: {n}") for n in range(4))
+    ) as session:
+        path, seen = f"/runs/{session.run.id}/events", []
         with api.stream("GET", path, headers={"last-event-id": "e3"}) as stream:
             for name, data in frames(stream.iter_lines()):
                 seen.append(data["status"] if name == "run" else name)
-                if seen[-1] == "running" and len(run.journal.events) == 5:
-                    finish_run(run)
-    ids = [event.id for event in run.journal.events]
+                if seen[-1] == "running" and len(session.run.journal.events) == 5:
+                    finish_run(session.run)
+    ids = [event.id for event in session.run.journal.events]
     assert [name for name in seen if name in ids] == ids[3:]
     assert (seen[2], seen[-1]) == ("running", "finished")
     for wrong in ("e999", "3", "e-1"):
@@ -254,20 +256,22 @@ def test_the_stream_goes_on_after_the_last_event_seen_and_ends_with_the_run(api,
 
 
 def test_a_note_on_a_finished_run_is_redacted_kept_and_leaves_it_finished(api, repo):
-    run = finished(repo, CAUSE)
-    said = api.post(f"/runs/{run.id}/comment", json={"text": "Seen with password=hunter2hunter2"})
+    session = finished(repo, CAUSE)
+    said = api.post(
+        f"/runs/{session.run.id}/comment", json={"text": "Seen with password=hunter2hunter2"}
+    )
     assert said.json() == {"taken_as": "note"}
-    transcript = api.get(f"/runs/{run.id}/report?format=transcript").text
+    transcript = api.get(f"/runs/{session.run.id}/report?format=transcript").text
     assert "Seen with password=[redacted]" in transcript
-    assert api.get(f"/runs/{run.id}").json()["status"] == "finished"
-    assert "drops its sum" in api.get(f"/runs/{run.id}/report").text
-    assert api.post(f"/runs/{run.id}/comment", json={"text": " "}).status_code == 400
-    assert api.post(f"/runs/{run.id}/commit").status_code == 409
-    assert api.get(f"/runs/{run.id}/recording").status_code == 404
+    assert api.get(f"/runs/{session.run.id}").json()["status"] == "finished"
+    assert "drops its sum" in api.get(f"/runs/{session.run.id}/report").text
+    assert api.post(f"/runs/{session.run.id}/comment", json={"text": " "}).status_code == 400
+    assert api.post(f"/runs/{session.run.id}/commit").status_code == 409
+    assert api.get(f"/runs/{session.run.id}/recording").status_code == 404
 
 
 def test_source_is_the_repos_own_and_redacted(api, repo):
-    path = f"/runs/{finished(repo).id}/source"
+    path = f"/runs/{finished(repo).run.id}/source"
     assert api.get(path, params={"file": "shop.py"}).json() == ['api_key = "[redacted]"']
     (repo.parent / "outside.py").write_text("x = 1\n")
     for file in ("../outside.py", ".env", ".git/config"):

@@ -18,7 +18,7 @@ from autodebugger.journal.facts.changes import Bisected, Commit
 from autodebugger.journal.facts.incident import Collected, Moment
 from autodebugger.journal.facts.panel import RoundBegan
 from autodebugger.web.assets import NO_MAP, assets
-from tests.support.findings import CAUSE, facts_that_all_say, journalled_run, verdict
+from tests.support.findings import CAUSE, facts_that_all_say, journalled_session, verdict
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import git, make_repo
 from tests.support.servers import AUTODEBUGGER, free_port
@@ -259,9 +259,9 @@ class FromTheFuture(Fact, frozen=True):
 def test_text_is_text_in_every_view_and_in_the_export(page, minder, repo, url, tmp_path):
     text = f"</title></script><!-- {{data}} {TAG}"
     facts = [*facts_that_all_say(text), FromTheFuture(detail="Fog")]
-    with journalled_run(repo, *facts, objective=text, url="http://127.0.0.1:1") as run:
-        finish_run(run, error=text)
-    visit(page, url, run.id)
+    with journalled_session(repo, *facts, objective=text, url="http://127.0.0.1:1") as session:
+        finish_run(session.run, error=text)
+    visit(page, url, session.run.id)
     for exported in (False, True):
         if exported:
             open_export(page, minder, tmp_path)
@@ -282,9 +282,9 @@ def test_without_cytoscape_the_hypotheses_are_a_list(
 ):
     monkeypatch.setitem(assets(), "cytoscape.js", NO_MAP)
     held = Hypothesis(id="H1", statement="The cache is stale", state="active", probability=0.5)
-    with journalled_run(repo, held) as run:
-        finish_run(run)
-    visit(page, url, run.id)
+    with journalled_session(repo, held) as session:
+        finish_run(session.run)
+    visit(page, url, session.run.id)
     for exported in (False, True):
         if exported:
             open_export(page, minder, tmp_path)
@@ -302,14 +302,14 @@ def test_the_map_is_filtered_and_replayed_and_an_event_shows_what_it_rests_on(pa
             id=id, statement=statement, state=state, probability=0.5, evidence=evidence
         )
 
-    with journalled_run(repo, RoundBegan(round=1), held("H1", "active")) as run:
-        second = run.record(held("H2", "active"), ["e1"])
-        run.record(held("H1", "rejected", "It is fresh"), ["e3"])
-        visit(page, url, run.id)
+    with journalled_session(repo, RoundBegan(round=1), held("H1", "active")) as session:
+        second = session.run.record(held("H2", "active"), ["e1"])
+        session.run.record(held("H1", "rejected", "It is fresh"), ["e3"])
+        visit(page, url, session.run.id)
         tab(page, "hypotheses")
         states, drawn = page.locator(".hypothesis .badge"), page.locator(".map")
         expect(states).to_have_text(["Active", "Rejected"])
-        decided = run.record(held("H2", "confirmed", "A probe saw None"), [second.id])
+        decided = session.run.record(held("H2", "confirmed", "A probe saw None"), [second.id])
     expect(states).to_have_text(["Confirmed", "Rejected"])
     expect(drawn).to_have_attribute("data-nodes", "5")
     expect(page.locator(".round")).to_have_text("Round 1")
@@ -344,9 +344,9 @@ def test_a_plot_marks_the_deploy_and_the_change_point_from_an_artifact(page, rep
         ToolResult(tool="analyze_trends", output=whole.concise().model_dump(mode="json")),
         Collected(timeline=[deploy]),
     ]
-    with journalled_run(repo, *facts) as run:
-        (run.folder / whole.handle).write_text(f'{{"result": {whole.model_dump_json()}}}')
-    visit(page, url, run.id)
+    with journalled_session(repo, *facts) as session:
+        (session.run.folder / whole.handle).write_text(f'{{"result": {whole.model_dump_json()}}}')
+    visit(page, url, session.run.id)
     tab(page, "metrics")
     expect(page.locator("figcaption")).to_contain_text("100 ms → 2.0 s")
     curve, *marks = (
@@ -389,10 +389,10 @@ def test_a_run_of_ten_thousand_events_keeps_the_document_small(page, repo, url):
 def test_the_page_asks_for_its_token_fits_a_phone_and_has_two_themes(page, minder, repo, url):
     bad = Commit(sha="ab12" * 10, time=datetime.now(UTC), author="Ann", subject="Round down")
     bisected = Bisected(good="v1", commits=9, tried=(), first_bad=bad, detail="")
-    with journalled_run(repo, CAUSE, verdict(), bisected, url="http://127.0.0.1:1") as run:
-        finish_run(run)
+    with journalled_session(repo, CAUSE, verdict(), bisected, url="http://127.0.0.1:1") as session:
+        finish_run(session.run)
     page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(f"{url}/#/runs/{run.id}")
+    page.goto(f"{url}/#/runs/{session.run.id}")
     for token, next_view in (("wrong", "That token is not this server's"), (TOKEN, "Root cause")):
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")

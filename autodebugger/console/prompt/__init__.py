@@ -12,7 +12,7 @@ from autodebugger.jobs.failures import explain
 from autodebugger.jobs.front_end import Converse
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import Message
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.support.interrupts import Terminated
 
@@ -20,9 +20,9 @@ from autodebugger.support.interrupts import Terminated
 _COMMAND_FOR = {"search_text": "grep", "set_probe": "probe", "read_source": "source"}
 
 
-def take_commands(run: Run, console: Console, converse: Converse | None) -> None:
+def take_commands(session: DebugSession, console: Console, converse: Converse | None) -> None:
     """Read lines until `exit` or the end of input. `converse` gets those that are no command."""
-    editor = line_editor(run, COMMANDS)
+    editor = line_editor(session, COMMANDS)
     start = "Ask in plain words, or type" if converse else "Look further with"
     console.print(f"\n{start} source, why, probe, send, diff, help or exit.", style="dim")
     while True:
@@ -32,7 +32,7 @@ def take_commands(run: Run, console: Console, converse: Converse | None) -> None
             return
         try:
             if line:
-                obey(run, console, line, converse)
+                obey(session, console, line, converse)
         except EOFError:
             return
         except Terminated:
@@ -40,13 +40,15 @@ def take_commands(run: Run, console: Console, converse: Converse | None) -> None
         except KeyboardInterrupt:
             console.print("\nStopped. Ctrl-C again, or exit, ends the run.", style="yellow")
         except Exception as error:
-            message = run.redactor.text(explain(error, run.redactor))
+            message = session.run.redactor.text(explain(error, session.run.redactor))
             for tool, name in _COMMAND_FOR.items():
                 message = message.replace(f" {tool}", f" `{name}`")
             console.print(Text.assemble(("error: ", "bold red"), message))
 
 
-def obey(run: Run, console: Console, line: str, converse: Converse | None = None) -> None:
+def obey(
+    session: DebugSession, console: Console, line: str, converse: Converse | None = None
+) -> None:
     """Carry out one line. A sentence that only begins like a command is for the model."""
     name, *rest = line.removeprefix("/").split(maxsplit=1) or [""]
     name = "exit" if name.lower() == "quit" else name.lower()
@@ -56,7 +58,7 @@ def obey(run: Run, console: Console, line: str, converse: Converse | None = None
     if converse and not forced and not arguments:
         converse(line)
         return
-    typed = run.journal.record(Message(role="user", text=line), USER)
+    typed = session.run.journal.record(Message(role="user", text=line), USER)
     if command is None:
         near = difflib.get_close_matches(name, COMMANDS, 1)
         raise InputError(
@@ -67,4 +69,4 @@ def obey(run: Run, console: Console, line: str, converse: Converse | None = None
         )
     if arguments is None:
         raise InputError(f"Write it as: {name} {command.usage}".strip())
-    command.act(PromptContext(run, console, typed.id), **arguments.groupdict())
+    command.act(PromptContext(session, console, typed.id), **arguments.groupdict())

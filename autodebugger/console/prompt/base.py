@@ -11,7 +11,7 @@ from rich.console import Console
 from autodebugger.console.progress import watching
 from autodebugger.journal.agent_names import USER
 from autodebugger.journal.findings import Findings
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.tools.dispatch import dispatch
 
 
@@ -19,19 +19,19 @@ from autodebugger.tools.dispatch import dispatch
 class PromptContext:
     """`typed` is the event of the line that is being carried out."""
 
-    run: Run
+    session: DebugSession
     console: Console
     typed: str
 
     @property
     def found(self) -> Findings:
-        return Findings.of(self.run.journal.events)
+        return Findings.of(self.session.run.journal.events)
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         """Dispatch a tool with the arguments that were given, and return its redacted answer."""
         given = {name: value for name, value in arguments.items() if value is not None}
-        with watching(self.console, self.run.journal, brief=True):
-            return dispatch(self.run, tool, given, agent=USER, parents=[self.typed]).output
+        with watching(self.console, self.session.run.journal, brief=True):
+            return dispatch(self.session, tool, given, agent=USER, parents=[self.typed]).output
 
 
 class Takes(Flag):

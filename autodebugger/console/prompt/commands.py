@@ -71,26 +71,26 @@ def diff(desk: PromptContext) -> None:
     """Show the patch and its checks."""
     verdict = _verdict(desk)
     whole = desk.call("show_diff", patch=verdict.patch)["diff"]
-    show_verdict(desk.console, verdict.model_copy(update={"diff": whole}), desk.run)
+    show_verdict(desk.console, verdict.model_copy(update={"diff": whole}), desk.session)
 
 
 def commit(desk: PromptContext, branch: str | None) -> None:
     """Commit the patch and its regression test on a new branch."""
-    with desk.run.allowing("write"):
+    with desk.session.run.allowing("write"):
         made = desk.call("commit_patch", patch=_verdict(desk).patch, branch=branch)
     _done(desk, f"Committed {made['commit'][:7]} on {made['branch']}.")
 
 
 def apply(desk: PromptContext) -> None:
     """Write the patch and its regression test into the working tree."""
-    with desk.run.allowing("apply"):
+    with desk.session.run.allowing("apply"):
         applied = desk.call("apply_patch", patch=_verdict(desk).patch)
     _done(desk, f"Wrote {', '.join(applied['files'])}.")
 
 
 def push(desk: PromptContext) -> None:
     """Push the branch that was committed."""
-    with desk.run.allowing("push"):
+    with desk.session.run.allowing("push"):
         pushed = desk.call("push_branch")
     _done(desk, f"Pushed {pushed['branch']} to {pushed['remote']}.")
 

@@ -15,6 +15,7 @@ from autodebugger.codebase.files import python_files, read_file
 from autodebugger.codebase.symbols import Symbols
 from autodebugger.console.prompt.base import Command, Takes
 from autodebugger.journal.findings import Findings
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.support.plaintext import one_line
@@ -24,7 +25,7 @@ MOST_FILES_READ = 40
 """Symbols come from the suspects' files first, so that a large repo completes at once."""
 
 
-def line_editor(run: Run, commands: Mapping[str, Command]) -> PromptSession[str]:
+def line_editor(session: DebugSession, commands: Mapping[str, Command]) -> PromptSession[str]:
     keys = KeyBindings()
 
     @keys.add("c-c")
@@ -36,8 +37,8 @@ def line_editor(run: Run, commands: Mapping[str, Command]) -> PromptSession[str]
 
     return PromptSession(
         [("bold ansicyan", "debug> ")],
-        history=_History(run),
-        completer=Words(run, commands),
+        history=_History(session.run),
+        completer=Words(session, commands),
         complete_while_typing=False,
         auto_suggest=AutoSuggestFromHistory(),
         key_bindings=keys,
@@ -48,8 +49,8 @@ def line_editor(run: Run, commands: Mapping[str, Command]) -> PromptSession[str]
 class Words(Completer):
     """Completes a command's name, and then the word that the command takes."""
 
-    def __init__(self, run: Run, commands: Mapping[str, Command]) -> None:
-        self._run = run
+    def __init__(self, session: DebugSession, commands: Mapping[str, Command]) -> None:
+        self._session = session
         self._commands = commands
 
     def get_completions(
@@ -67,7 +68,7 @@ class Words(Completer):
                 yield Completion(word, -len(typed))
 
     def _words(self, takes: Takes) -> Iterable[str]:
-        found, scenario = Findings.of(self._run.journal.events), self._run.scenario
+        found, scenario = Findings.of(self._session.run.journal.events), self._session.scenario
         if Takes.LINE in takes:
             yield from (f"{each.file}:{each.line}" for each in found.suspects[:10])
         if Takes.SYMBOL in takes:
@@ -75,19 +76,21 @@ class Words(Completer):
         if Takes.FILE in takes:
             yield from self._files
         if Takes.PATH in takes and scenario:
-            yield from (self._run.redactor.text(request.path) for request in scenario.requests)
+            yield from (
+                self._session.run.redactor.text(request.path) for request in scenario.requests
+            )
 
     @cached_property
     def _files(self) -> list[str]:
         with suppress(AutoDebuggerError):
-            return list(python_files(self._run.workspace.repo))
+            return list(python_files(self._session.run.workspace.repo))
         return []
 
     @cached_property
     def _symbols(self) -> list[str]:
-        repo = self._run.workspace.repo
+        repo = self._session.run.workspace.repo
         names: list[str] = []
-        suspected = (each.file for each in Findings.of(self._run.journal.events).suspects)
+        suspected = (each.file for each in Findings.of(self._session.run.journal.events).suspects)
         for file in list(dict.fromkeys([*suspected, *self._files]))[:MOST_FILES_READ]:
             with suppress(AutoDebuggerError):
                 module, *defined = Symbols(repo).defined_in(read_file(repo, file))

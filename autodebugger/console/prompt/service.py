@@ -52,7 +52,7 @@ def send(
                 f"The body is not JSON: {error}.", "For any other body, use `send curl ...`."
             ) from error
     # Whoever types a request has approved it.
-    with desk.run.allowing("new_request"):
+    with desk.session.run.allowing("new_request"):
         sent = desk.call("send_request", to="replica" if replica else "live", **request)
     where = "on the replica" if replica else f"live #{sent['live_requests']}"
     head = Text.assemble(MARKS["request"], f" {one_line(sent['request'], 200)} ")
@@ -70,7 +70,9 @@ def snapshots(desk: PromptContext, probe_id: str | None) -> None:
         raise InputError("There is no probe.", "Set one with `probe FILE:LINE`, then `send`.")
     answer = desk.call("get_snapshots", probe_ids=wanted, timeout=SNAPSHOT_WAIT)
     for snapshot in answer["snapshots"]:
-        desk.console.print(render_snapshot(snapshot, desk.run.workspace.repo, desk.run.redactor))
+        desk.console.print(
+            render_snapshot(snapshot, desk.session.run.workspace.repo, desk.session.run.redactor)
+        )
         desk.console.print()
     for name, reason in answer["why_none"].items():
         desk.console.print(indented(Text(one_line(f"{name}: {reason}"), "dim")))

@@ -28,6 +28,7 @@ from autodebugger.journal.facts.protocol import Check
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
 from autodebugger.problem.statement import Problem
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import RefusedError
 
@@ -38,18 +39,21 @@ _FOR_READING = 0.75
 """Of the budget. The rest is kept for testing what was read."""
 
 
-def investigate_incident(run: Run, budget: float, problem: Problem | None = None) -> None:
+def investigate_incident(
+    session: DebugSession, budget: float, problem: Problem | None = None
+) -> None:
     """All that it finds is journalled. `problem` is the raw form of a request that was given."""
     with reading_within(budget):
-        _investigate(run, budget, problem)
+        _investigate(session, budget, problem)
 
 
-def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
+def _investigate(session: DebugSession, budget: float, problem: Problem | None) -> None:
+    run = session.run
     deadline = time.monotonic() + budget
     event, opened = facts(run.journal.events, IncidentOpened)[-1]
     text = start_of(run.journal.events).objective
     with reading_for(budget * _FOR_READING):
-        seen = collect(run, opened, text, event.id)
+        seen = collect(session, opened, text, event.id)
     runbooks, searched = _runbooks(run, seen, text)
 
     noted = [beliefs.note_symptom(run, str(each), [seen.event]) for each in seen.symptoms]
@@ -58,7 +62,7 @@ def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
     findings: list[Finding] = []
     if seen.symptoms:
         tester = HypothesisTester(
-            run, seen.timeline, seen.event, seen.symptoms[0], noted[0], deadline
+            session, seen.timeline, seen.event, seen.symptoms[0], noted[0], deadline
         )
         findings = _explain(tester, opened, runbooks, searched)
         for symptom, name in zip(seen.symptoms[1:], noted[1:], strict=True):
@@ -69,7 +73,7 @@ def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
         # With no logs or metrics, the user's word and their runbooks are all there is.
         stated = IncidentSymptom("stated", Signal(source="log", name=text))
         noted = [beliefs.note_symptom(run, text, [event.id])]
-        tester = HypothesisTester(run, seen.timeline, seen.event, stated, noted[0], deadline)
+        tester = HypothesisTester(session, seen.timeline, seen.event, stated, noted[0], deadline)
         findings = _explain(tester, opened, runbooks, searched)
 
     cause = conclude(run, findings, seen.symptoms, runbooks) if findings else None
@@ -78,19 +82,19 @@ def _investigate(run: Run, budget: float, problem: Problem | None) -> None:
         logs = seen.logs if seen.symptoms or opened.service else None
         seconds = max(deadline - time.monotonic(), 0.0)
         with reading_for(seconds * _FOR_READING):
-            handed = hand_over(run, opened, problem, logs, noted, seconds, cause or seen.event)
+            handed = hand_over(session, opened, problem, logs, noted, seconds, cause or seen.event)
     elif opened.problem:
         run.say("The request was not sent, since the cause is not one for a patch.")
     if handed:
         return
     before = len(run.journal.events)
-    _close(run, seen, cause)
+    _close(session, seen, cause)
     # Being stuck, it may have asked the user. A file in their reply is one more source.
     for told, reply in facts(run.journal.events[before:], Message):
         if reply.role == "user" and (more := with_files_named(opened, reply.text)) != opened:
             run.record(more, [event.id, told.id])
             run.settings = with_sources(run.settings, more)
-            return _investigate(run, budget, problem)
+            return _investigate(session, budget, problem)
 
 
 def _runbooks(run: Run, seen: Overview, text: str) -> tuple[Sequence[Runbook], str]:
@@ -122,7 +126,7 @@ def _explain(
     findings = [
         Finding.of_runbook(tester, *held) for held in test_runbooks(tester, own, values, searched)
     ]
-    if diagnosis := diagnose(tester, recall(tester.run, [tester.event])):
+    if diagnosis := diagnose(tester, recall(tester.session.run, [tester.event])):
         findings.append(Finding.of_diagnosis(tester, diagnosis))
     if not findings and signal.began:
         ours = [book for book in runbooks if book.builtin][:1]
@@ -147,7 +151,8 @@ def _accounts_for(
     ).supports
 
 
-def _close(run: Run, seen: Overview, cause: str | None) -> None:
+def _close(session: DebugSession, seen: Overview, cause: str | None) -> None:
+    run = session.run
     if cause:
         reason = "An incident's state is in the running system, and no replica has it."
         try:
@@ -160,4 +165,4 @@ def _close(run: Run, seen: Overview, cause: str | None) -> None:
         run.record(Reproduction(status="not_reproduced", detail=detail), [seen.event])
     else:
         leave_open(run, seen)
-        stuck.review(run)
+        stuck.review(session)

@@ -18,6 +18,7 @@ from autodebugger.incident.timeline import deploys
 from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal, Timeline
 from autodebugger.incident.tools.timeline import get_timeline, whole
 from autodebugger.journal.facts.incident import Collected, IncidentOpened, Moment, Source
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.support.plaintext import one_line
@@ -34,7 +35,7 @@ _COMMITS = 30
 class Collector:
     """One agent's calls. A source that is down is named, and the others are still read."""
 
-    run: Run
+    session: DebugSession
     name: str
     spawned: str
     results: dict[str, str] = field(default_factory=dict)
@@ -42,14 +43,14 @@ class Collector:
     sources: list[Source] = field(default_factory=list)
 
     @classmethod
-    def start(cls, run: Run, name: str, task: str, *parents: str) -> "Collector":
-        return cls(run, name, spawn(run, name, task, parents).id)
+    def start(cls, session: DebugSession, name: str, task: str, *parents: str) -> "Collector":
+        return cls(session, name, spawn(session.run, name, task, parents).id)
 
     def gather(self, tool: str, source: str, *parents: str, **arguments: Any) -> str | None:
         given = {name: value for name, value in arguments.items() if value != ""}
         try:
             answer = dispatch(
-                self.run, tool, given, agent=self.name, parents=[self.spawned, *parents]
+                self.session, tool, given, agent=self.name, parents=[self.spawned, *parents]
             )
         except AutoDebuggerError as error:
             self.sources.append(Source(source=source, state="down", detail=str(error)))
@@ -60,8 +61,11 @@ class Collector:
         return answer.event
 
 
-def collect_logs(run: Run, opened: IncidentOpened, parent: str) -> Collector:
-    collector = Collector.start(run, LOGS, "Find the log patterns, and what was deployed.", parent)
+def collect_logs(session: DebugSession, opened: IncidentOpened, parent: str) -> Collector:
+    run = session.run
+    collector = Collector.start(
+        session, LOGS, "Find the log patterns, and what was deployed.", parent
+    )
     window = {"since": opened.since, "until": opened.until}
     if found := collector.gather("analyze_log_patterns", "logs", limit=_PATTERNS, **window):
         logs = whole(run, found, LogPatterns)
@@ -76,14 +80,15 @@ def collect_logs(run: Run, opened: IncidentOpened, parent: str) -> Collector:
     return collector
 
 
-def collect_metrics(run: Run, opened: IncidentOpened, parent: str) -> Collector:
-    collector = Collector.start(run, METRICS, "Find change points and leaks.", parent)
+def collect_metrics(session: DebugSession, opened: IncidentOpened, parent: str) -> Collector:
+    collector = Collector.start(session, METRICS, "Find change points and leaks.", parent)
     collector.gather("analyze_trends", "metrics", since=opened.since, until=opened.until)
     return collector
 
 
-def collect_history(run: Run, parent: str, until: str) -> Collector:
-    collector = Collector.start(run, KNOWLEDGE, "Find commits, runbooks and past runs.", parent)
+def collect_history(session: DebugSession, parent: str, until: str) -> Collector:
+    run = session.run
+    collector = Collector.start(session, KNOWLEDGE, "Find commits, runbooks and past runs.", parent)
     if (run.workspace.repo / ".git").exists():
         collector.gather(
             "git_recent_changes", "git", until=until, limit=_COMMITS, response_format="detailed"
@@ -124,9 +129,10 @@ class Overview:
     """The kinds of symptom that the user speaks of, if the sources measure none of them."""
 
 
-def collect(run: Run, opened: IncidentOpened, text: str, parent: str) -> Overview:
-    logs = collect_logs(run, opened, parent)
-    metrics = collect_metrics(run, opened, parent)
+def collect(session: DebugSession, opened: IncidentOpened, text: str, parent: str) -> Overview:
+    run = session.run
+    logs = collect_logs(session, opened, parent)
+    metrics = collect_metrics(session, opened, parent)
     patterns, trends = (
         logs.results.get("analyze_log_patterns"),
         metrics.results.get("analyze_trends"),
@@ -135,13 +141,13 @@ def collect(run: Run, opened: IncidentOpened, text: str, parent: str) -> Overvie
     series = whole(run, trends, Metrics).series if trends else ()
     # The commits that matter are those up to the end of the sources, which may be long ago.
     end = max(filter(None, [read.last, *(each.last for each in series)]), default=None)
-    knowledge = collect_history(run, parent, end.isoformat() if end else "")
+    knowledge = collect_history(session, parent, end.isoformat() if end else "")
     everyone = (logs, metrics, knowledge)
     event = join(run, everyone)
 
     timeline = Timeline()
     if results := [handle for each in everyone for handle in each.results.values()]:
-        event = call(run, get_timeline, event, results=results).event
+        event = call(session, get_timeline, event, results=results).event
         timeline = whole(run, event, Timeline)
     symptoms = find_symptoms(timeline, text)
     sources = tuple(sources_of(everyone))

@@ -76,7 +76,10 @@ class Finding:
         if lead.rank == Rank.CHANGE:
             said = f"{change_named(lead.signal)} brought it: {tester.symptom}."
             only = lead.signal.commits[0] if len(lead.signal.commits) == 1 else ""
-            commit = only or tie_between(tester.run, lead.signal, tester.symptom.signal, ()).commit
+            commit = (
+                only
+                or tie_between(tester.session.run, lead.signal, tester.symptom.signal, ()).commit
+            )
         brought = [trigger.text] if trigger else []
         with_it = [f"With it: {effect}" for effect in effects[:1]]
         names = [found.hypothesis, *([trigger.hypothesis] if trigger else [])]
@@ -102,13 +105,13 @@ class Finding:
 
 def _in_the_source(tester: HypothesisTester, signal: Signal) -> Iterator[Cited]:
     """Where in the project a log pattern comes from."""
-    run = tester.run
+    run = tester.session.run
     if frames := own_frames(run, signal.frames):
         place = f"{frames[-1].file}:{frames[-1].line}, in `{frames[-1].function}`"
         yield Cited(text=f"Its traceback leads to {place}.", evidence=signal.evidence)
     elif signal.source == "log" and len(signal.literal) >= _TELLING_CHARACTERS:
         with suppress(AutoDebuggerError):
-            found = call(run, search_text, tester.event, pattern=signal.literal)
+            found = call(tester.session, search_text, tester.event, pattern=signal.literal)
             lines = [line for line in found.value.matches if is_included(run, line.file)]
             code = [line for line in lines if not re.search(_NOT_CODE, line.file)]
             for line in code[:1]:

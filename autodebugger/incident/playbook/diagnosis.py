@@ -52,7 +52,7 @@ def diagnose(tester: HypothesisTester, memories: Sequence[Recollection]) -> Diag
     found: Diagnosis | None = None
     for lead in leads:
         if time.monotonic() > tester.deadline:
-            tester.run.say("The budget ran out before the leads did.", warning=True)
+            tester.session.run.say("The budget ran out before the leads did.", warning=True)
             break
         if found and lead.rank == Rank.CHANGE and found.lead.rank != Rank.CHANGE:
             continue  # Whether it brought the cause is tested below.
@@ -79,7 +79,11 @@ def _propose(
 ) -> str | None:
     """A cause that a past run had is marked as recalled. It meets the same tests."""
     recalled = _recalling(lead, memories)
-    frames = own_frames(tester.run, lead.signal.frames) if lead.failure.kind == "exception" else []
+    frames = (
+        own_frames(tester.session.run, lead.signal.frames)
+        if lead.failure.kind == "exception"
+        else []
+    )
     return tester.propose(
         lead.statement,
         max([prior, *(memory.probability for memory in recalled)]),
@@ -102,7 +106,7 @@ def _test_favourite(
         return None
     clear = _stands_alone(tester, lead, leads)
     if clear and not (held := tester.hypothesis(hypothesis)).cites and held.belief < _PRIORS[0]:
-        beliefs.revise(tester.run, hypothesis, _PRIORS[0], "No likelier lead is left.")
+        beliefs.revise(tester.session, hypothesis, _PRIORS[0], "No likelier lead is left.")
     mechanism = _test_how(tester, hypothesis, lead)
     if tester.hypothesis(hypothesis).state == "rejected":
         return None
@@ -122,7 +126,7 @@ def _test_how(tester: HypothesisTester, hypothesis: str, lead: Lead) -> Mechanis
     if lead.rank != Rank.CHANGE:
         return test_mechanism(tester, hypothesis, lead)
     change, effect = lead.signal, tester.symptom.signal
-    tie = tie_between(tester.run, change, effect, _suspicious(tester))
+    tie = tie_between(tester.session.run, change, effect, _suspicious(tester))
     if tie.changes_behaviour is None:
         return Mechanism()
     read = tester.test(
@@ -155,7 +159,7 @@ def _stands_alone(tester: HypothesisTester, lead: Lead, leads: Sequence[Lead]) -
     if lead.rank == Rank.METRIC:
         return peers == [lead]
     names, effect = _suspicious(tester), tester.symptom.signal
-    ties = [(each, tie_between(tester.run, each.signal, effect, names)) for each in peers]
+    ties = [(each, tie_between(tester.session.run, each.signal, effect, names)) for each in peers]
     related = [each for each, tie in ties if tie.related]
     return (related or [each for each, tie in ties if tie.changes_behaviour]) == [lead]
 

@@ -13,6 +13,7 @@ from autodebugger.journal.findings import start_of
 from autodebugger.problem.address import encode_path
 from autodebugger.problem.exchange import Request, Scenario
 from autodebugger.problem.statement import Problem, problem_from_data
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.target.discovery import find_service
@@ -26,7 +27,7 @@ _LISTENS = re.compile(
 
 
 def hand_over(
-    run: Run,
+    session: DebugSession,
     opened: IncidentOpened,
     given: Problem | None,
     logs: str | None,
@@ -35,11 +36,12 @@ def hand_over(
     parent: str,
 ) -> bool:
     """Returns whether there was a request to go on with. `logs` is the result with the patterns."""
+    run = session.run
     live = True
     try:
         if problem := given or _stored(opened):
             find_service(problem.url, run.workspace.repo)
-        elif found := logs and _from_the_logs(run, opened, logs):
+        elif found := logs and _from_the_logs(session, opened, logs):
             problem, parent = found
             request = f"{problem.scenario.repro}"
             live = run.approve("new_request", f"Send {request}, from the logs, to {problem.url}?")
@@ -47,10 +49,10 @@ def hand_over(
             return False
         where = "" if live else ", on a replica only"
         run.say(f"Going on with the failing request {problem.scenario.repro}{where}.")
-        run.url, run.scenario = problem.url, problem.scenario
+        session.url, session.scenario = problem.url, problem.scenario
         objective, stored = start_of(run.journal.events).objective, problem.stored(run.redactor)
         run.record(ProblemSet(url=problem.url, objective=objective, problem=stored), [parent])
-        investigate(run, problem, seconds, live=live, symptoms=tuple(symptoms))
+        investigate(session, problem, seconds, live=live, symptoms=tuple(symptoms))
     except AutoDebuggerError as error:
         run.say(f"The failing request could not be followed. {error}", warning=True)
         return False
@@ -61,13 +63,16 @@ def _stored(opened: IncidentOpened) -> Problem | None:
     return problem_from_data(opened.problem, opened.service) if opened.problem else None
 
 
-def _from_the_logs(run: Run, opened: IncidentOpened, logs: str) -> tuple[Problem, str] | None:
+def _from_the_logs(
+    session: DebugSession, opened: IncidentOpened, logs: str
+) -> tuple[Problem, str] | None:
     """The most frequent GET that was answered with a 5xx. A log does not hold a request's body."""
+    run = session.run
     patterns = whole(run, logs, LogPatterns).patterns
     if not any(each.example.request and each.level == "error" for each in patterns):
         return None
     window = {"since": opened.since, "until": opened.until}
-    answer = dispatch(run, "get_error_logs", window, parents=[logs])
+    answer = dispatch(session, "get_error_logs", window, parents=[logs])
     failing = whole(run, answer.event, ErrorLogs).failing_requests
     paths = [each.example.path for each in failing if each.example.method == "GET"]
     if not paths or not paths[0].startswith("/"):

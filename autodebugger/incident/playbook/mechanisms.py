@@ -37,7 +37,9 @@ def test_mechanism(tester: HypothesisTester, hypothesis: str, lead: Lead) -> Mec
 def _plans(tester: HypothesisTester, hypothesis: str, lead: Lead) -> Mechanism:
     """The query reads a whole table, which it does not in a database that still has the index."""
     sql = failure_modes.sql_in(lead.signal.example)
-    names = sorted(tester.run.settings.databases, key=lambda name: "prod" not in name.lower())
+    names = sorted(
+        tester.session.run.settings.databases, key=lambda name: "prod" not in name.lower()
+    )
     if not (sql and names):
         return Mechanism()
     scans_all = Check(path="scans.*.kind", op="equals", value="full")
@@ -131,7 +133,7 @@ def answers_elsewhere(tester: HypothesisTester, hypothesis: str, old_line: str) 
 def askable(tester: HypothesisTester, address: str) -> str:
     """Only the root of a host that the settings name: a log must not choose what is called."""
     url = f"{address}/"
-    hosts = tester.run.settings.http_hosts
+    hosts = tester.session.run.settings.http_hosts
     return url if url.startswith("http") and is_configured(url, hosts) else ""
 
 

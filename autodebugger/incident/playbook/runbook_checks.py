@@ -25,12 +25,12 @@ def test_runbooks(
     causes = [(book, cause) for book in runbooks for cause in book.causes if cause.checks]
     for book, cause in causes[:_MOST]:
         if time.monotonic() > tester.deadline:
-            tester.run.say("The budget ran out before the runbooks did.", warning=True)
+            tester.session.run.say("The budget ran out before the runbooks did.", warning=True)
             break
         try:
             checks = [(each, _expectation(each)) for each in cause.checks]
         except InputError as error:
-            tester.run.say(f"A check in {book.path} was left out. {error}", warning=True)
+            tester.session.run.say(f"A check in {book.path} was left out. {error}", warning=True)
             continue
         statement = f"{cause.statement.rstrip('.')}."
         # Ours know only the signs of a cause, and so can rule one out but never confirm it.

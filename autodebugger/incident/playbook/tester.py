@@ -10,7 +10,7 @@ from autodebugger.investigation.protocol import beliefs, testing
 from autodebugger.journal.facts.incident import Cited
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.hypothesis_state import MOST_LIVE, TrackedHypothesis
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 
 WEAK, FAIR, STRONG = 1.2, 3.0, 5.0
 """What support multiplies the odds by. From even odds, only a strong test confirms by itself."""
@@ -29,7 +29,7 @@ class Tested:
 
 @dataclass
 class HypothesisTester:
-    run: Run
+    session: DebugSession
     timeline: Timeline
     event: str
     """The result that holds the timeline."""
@@ -41,15 +41,17 @@ class HypothesisTester:
 
     def propose(self, statement: str, probability: float, *parents: str, **more: Any) -> str | None:
         """Its id; `None` for one that an earlier session rejected, or when too many are open."""
-        book, said = beliefs.ledger(self.run), self.run.redactor.text(statement)
+        book, said = beliefs.ledger(self.session.run), self.session.run.redactor.text(statement)
         if known := [held for held in book.hypotheses.values() if held.statement == said]:
             return known[-1].id if known[-1].state != "rejected" else None
         if len(book.live) >= MOST_LIVE:
             return None
-        return beliefs.propose(self.run, statement, probability, [self.event, *parents], **more).id
+        return beliefs.propose(
+            self.session, statement, probability, [self.event, *parents], **more
+        ).id
 
     def hypothesis(self, name: str) -> TrackedHypothesis:
-        return beliefs.held(self.run, name)
+        return beliefs.held(self.session.run, name)
 
     def test(
         self,
@@ -81,15 +83,15 @@ class HypothesisTester:
             # Screening every lead is routine. The playbook reviews the hypotheses once, at its end.
             trial=True,
         )
-        done = testing.examine(self.run, planned, [self.event])
+        done = testing.examine(self.session, planned, [self.event])
         if not (done.ran and done.ran.result):
             why = done.ran.detail if done.ran else ""
-            self.run.say(f"Not tested: {question} {why}", warning=True)
+            self.session.run.say(f"Not tested: {question} {why}", warning=True)
             return Tested(False, False, None, "")
         # A test that an earlier session has counted moves nothing, and still holds.
         again = "has counted this already" in done.readings[0].note
         says, result = done.says(hypothesis), done.ran.result
-        output = self.run.journal.value(result)
+        output = self.session.run.journal.value(result)
         return Tested(says == "supports" or again, says == "refutes", output, result)
 
     def test_timing(

@@ -73,7 +73,7 @@ def _candidates(
     tester: HypothesisTester, effect: Signal, telling: Sequence[str], names: Sequence[str]
 ) -> list[_Candidate]:
     """Likeliest first, and of equals the latest."""
-    run, timeline, found = tester.run, tester.timeline, []
+    run, timeline, found = tester.session.run, tester.timeline, []
     for change in (signal for signal in reversed(timeline.signals) if signal.source == "change"):
         timing = align(change, effect, timeline)
         each = _Candidate(

@@ -22,6 +22,7 @@ from autodebugger.incident.diagnostics.subprocesses import CommandOutput, find_p
 from autodebugger.incident.times import utc
 from autodebugger.incident.tools.approval import need_approval
 from autodebugger.incident.tools.common import window
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import UnreachableError
 from autodebugger.tools.registry import tool
@@ -37,9 +38,10 @@ Command = Annotated[
 
 
 @tool(PLUGIN, default=False)
-def run_local_command(run: Run, command: Command) -> CommandOutput:
+def run_local_command(session: DebugSession, command: Command) -> CommandOutput:
     """Run a command that only reads on this machine, such as df, free, ps, ss, journalctl,
     systemctl status, or tail and grep on logs. It waits for the user's approval."""
+    run = session.run
     argv = reading_command(command, run.settings, local=True)
     find_program(argv[0])
     need_approval(run, "run_local_command", "on this machine", shlex.join(argv))
@@ -48,12 +50,13 @@ def run_local_command(run: Run, command: Command) -> CommandOutput:
 
 @tool(PLUGIN, default=False)
 def run_ssh_command(
-    run: Run,
+    session: DebugSession,
     host: Annotated[str, Field(description="One of the configured SSH hosts.")],
     command: Command,
 ) -> CommandOutput:
     """Run a command that only reads on another host, such as df, free, ps, ss, journalctl,
     systemctl status, or tail and grep on logs. It waits for the user's approval."""
+    run = session.run
     words = reading_command(command, run.settings, local=False)
     argv = ssh.ssh_command(host, words, run.settings)
     ssh.check_host(host, run.settings)
@@ -82,11 +85,12 @@ def run_ssh_command(
 
 @tool(PLUGIN, default=False)
 def run_kubectl(
-    run: Run,
+    session: DebugSession,
     command: Annotated[str, Field(description="Such as: get pods -n shop -o wide")],
 ) -> CommandOutput:
     """Read from Kubernetes with get, describe, logs, events, top, or rollout status and history.
     Secrets cannot be read. It waits for the user's approval."""
+    run = session.run
     reading = kubectl.reading_kubectl(command, run.settings)
     argv = kubectl.cluster_command(reading.words, run.settings)
     cluster = kubectl.cluster_name(argv)
@@ -99,7 +103,7 @@ def run_kubectl(
 
 @tool(PLUGIN, default=False)
 def run_db_explain(
-    run: Run,
+    session: DebugSession,
     query: Annotated[
         str, Field(description="One SELECT or WITH. It may keep placeholders: ?, $1, %s, :name.")
     ],
@@ -114,6 +118,7 @@ def run_db_explain(
     read in full, which by an index, and what indexes they have. It waits for approval."""
     from autodebugger.incident.diagnostics.query_guard import reading_query
 
+    run = session.run
     for url in run.settings.databases.values():
         run.redactor.learn({"url": url})
     chosen = choose_database(database, run.settings.databases, run.workspace.repo)
@@ -142,7 +147,7 @@ def run_db_explain(
 
 @tool(PLUGIN, default=False)
 def git_recent_changes(
-    run: Run,
+    session: DebugSession,
     since: Annotated[str, Field(description="A time, or an age such as 2h.")] = "",
     until: str = "",
     paths: Annotated[tuple[str, ...], Field(description="Only changes to these.")] = (),
@@ -151,23 +156,23 @@ def git_recent_changes(
 ) -> RecentChanges:
     """List the latest commits of the current branch, with their times, tags and files. The
     detailed form has their diffs."""
-    span = window(run, since, until)
+    span = window(session.run, since, until)
     start, end = (utc(time) if math.isfinite(time) else None for time in (span.since, span.until))
     return recent_changes(
-        run.workspace.repo, start, end, paths, limit, diffs=response_format == "detailed"
+        session.run.workspace.repo, start, end, paths, limit, diffs=response_format == "detailed"
     )
 
 
 @tool(PLUGIN, default=False)
 def http_get(
-    run: Run,
+    session: DebugSession,
     url: Annotated[str, Field(description="On one of the configured hosts.")],
     timeout: Annotated[float | None, Field(gt=0, description="In seconds.")] = None,
     response_format: ResponseFormat = "concise",
 ) -> Fetched:
     """GET a URL, such as a health page or a dependency's address, and time it. A timeout or a
     refused connection is a result too, named in `failure`."""
-    fetched = get_url(run, url, run.settings.http_hosts, timeout)
+    fetched = get_url(session.run, url, session.run.settings.http_hosts, timeout)
     if response_format == "detailed":
         return fetched
     kept = ("content-type", "location", "retry-after", "www-authenticate")

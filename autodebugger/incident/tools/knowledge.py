@@ -6,6 +6,7 @@ from pydantic import Field
 
 from autodebugger.incident.knowledge.runbooks import Guide, KnownIssues, Runbooks
 from autodebugger.incident.tools.common import ResponseFormat, deliver
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.tools.registry import tool
 
@@ -22,15 +23,18 @@ Limit = Annotated[int, Field(ge=1, le=50)]
 
 @tool(PLUGIN, default=False)
 def search_runbooks(
-    run: Run, query: Words = "", limit: Limit = 5, response_format: ResponseFormat = "concise"
+    session: DebugSession,
+    query: Words = "",
+    limit: Limit = 5,
+    response_format: ResponseFormat = "concise",
 ) -> Runbooks:
     """Find the runbooks that fit a symptom, with the causes that each can check."""
-    return deliver(run, _library(run).search(query, limit), response_format)
+    return deliver(session.run, _library(session.run).search(query, limit), response_format)
 
 
 @tool(PLUGIN, default=False)
 def get_troubleshooting_guide(
-    run: Run,
+    session: DebugSession,
     topic: Annotated[str, Field(max_length=20_000, description="A runbook's id, or a symptom.")],
     response_format: ResponseFormat = "concise",
 ) -> Guide:
@@ -38,16 +42,20 @@ def get_troubleshooting_guide(
 
     In a check's arguments, $onset stands for the time at which the trouble began.
     """
-    return deliver(run, _library(run).guide(topic), response_format)
+    return deliver(session.run, _library(session.run).guide(topic), response_format)
 
 
 @tool(PLUGIN, default=False)
 def get_known_issues(
-    run: Run, query: Words = "", limit: Limit = 10, response_format: ResponseFormat = "concise"
+    session: DebugSession,
+    query: Words = "",
+    limit: Limit = 10,
+    response_format: ResponseFormat = "concise",
 ) -> KnownIssues:
     """Find past runs and written incidents like this one, with their causes. They prove nothing."""
     from autodebugger.incident.knowledge.library import past_runs
 
+    run = session.run
     found = _library(run).known_issues(query, past_runs(run.journal), limit)
     return deliver(run, found, response_format)
 

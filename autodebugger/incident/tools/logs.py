@@ -9,6 +9,7 @@ from autodebugger.incident.logs.records import Documents, ErrorLogs, Level, LogP
 from autodebugger.incident.metrics.series import LokiAnswer
 from autodebugger.incident.times import Window
 from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, moment, window
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.plaintext import counted
 from autodebugger.tools.registry import tool
@@ -29,7 +30,7 @@ Text = Annotated[str, Field(max_length=4000)]
 
 @tool(PLUGIN, default=False)
 def search_logs(
-    run: Run,
+    session: DebugSession,
     query: Annotated[Text, Field(description='Words that must all occur, or a "quoted phrase".')],
     regex: Annotated[bool, Field(description="The query is a regular expression.")] = False,
     level: Least = "unknown",
@@ -46,6 +47,7 @@ def search_logs(
     from autodebugger.incident.logs.analyses import find_records
     from autodebugger.incident.logs.scan import Query
 
+    run = session.run
     asked = Query(query, regex, level, window(run, since, until))
     return deliver(
         run, find_records(_open(run, sources, asked.window), asked, limit), response_format
@@ -54,7 +56,7 @@ def search_logs(
 
 @tool(PLUGIN, default=False)
 def get_error_logs(
-    run: Run,
+    session: DebugSession,
     since: Since = "",
     until: Until = "",
     sources: Sources = (),
@@ -65,6 +67,7 @@ def get_error_logs(
     from autodebugger.incident.logs.analyses import find_errors
     from autodebugger.incident.logs.scan import Query
 
+    run = session.run
     asked = Query(level="error", window=window(run, since, until))
     found = find_errors(_open(run, sources, asked.window), asked, limit, run.redactor.text)
     return deliver(run, found, response_format)
@@ -72,7 +75,7 @@ def get_error_logs(
 
 @tool(PLUGIN, default=False)
 def analyze_log_patterns(
-    run: Run,
+    session: DebugSession,
     split: Annotated[
         str, Field(description="The time that divides before from after. Default: it is found.")
     ] = "",
@@ -86,6 +89,7 @@ def analyze_log_patterns(
     from autodebugger.incident.logs.analyses import find_patterns
     from autodebugger.incident.logs.scan import Query
 
+    run = session.run
     asked = Query(window=window(run, since, until))
     scan = _open(run, sources, asked.window)
     found = find_patterns(scan, asked, limit, run.redactor.text, moment(run, split))
@@ -94,7 +98,7 @@ def analyze_log_patterns(
 
 @tool(PLUGIN, default=False)
 def get_recent_logs(
-    run: Run,
+    session: DebugSession,
     limit: Limit = 50,
     level: Least = "unknown",
     since: Since = "",
@@ -105,6 +109,7 @@ def get_recent_logs(
     from autodebugger.incident.logs.analyses import find_records
     from autodebugger.incident.logs.scan import Query
 
+    run = session.run
     asked = Query(level=level, window=window(run, since, ""))
     scan = _open(run, sources, asked.window, tail=level == "unknown" and not since)
     return deliver(run, find_records(scan, asked, limit), response_format)
@@ -112,7 +117,7 @@ def get_recent_logs(
 
 @tool(PLUGIN, default=False)
 def query_loki(
-    run: Run,
+    session: DebugSession,
     query: Annotated[Text, Field(min_length=1, description="LogQL.")],
     since: Since = "",
     until: Until = "",
@@ -122,13 +127,14 @@ def query_loki(
     """Run a LogQL query. A log query gives the latest records, and a metric query gives series."""
     from autodebugger.incident.metrics.collection import ask_loki
 
+    run = session.run
     found = ask_loki(run.settings, query, window(run, since, until).closed(), limit)
     return deliver(run, found, response_format)
 
 
 @tool(PLUGIN, default=False)
 def query_elasticsearch(
-    run: Run,
+    session: DebugSession,
     query: Annotated[
         Text | dict[str, Any], Field(description="Lucene syntax, or a clause of the query DSL.")
     ] = "*",
@@ -143,6 +149,7 @@ def query_elasticsearch(
     from autodebugger.incident.logs.elasticsearch import clause, search
     from autodebugger.incident.servers import connect
 
+    run = session.run
     settings, span = run.settings, window(run, since, until).closed()
     index, time_field = index or settings.elasticsearch_index, settings.elasticsearch_time_field
     with connect(settings, "elasticsearch") as remote:

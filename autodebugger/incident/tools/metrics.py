@@ -7,7 +7,7 @@ from pydantic import Field
 
 from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, window
-from autodebugger.session.run import Run, per_run
+from autodebugger.session.debug_session import DebugSession, per_run
 from autodebugger.tools.registry import tool
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ Route = Annotated[
 
 
 @per_run
-def _watch(run: Run) -> Iterator["Sampler"]:
+def _watch(session: DebugSession) -> Iterator["Sampler"]:
     from autodebugger.incident.metrics.sampler import Sampler
 
     yield Sampler()
@@ -29,32 +29,34 @@ def _watch(run: Run) -> Iterator["Sampler"]:
 
 @tool(PLUGIN, default=False)
 def get_performance_metrics(
-    run: Run,
+    session: DebugSession,
     route: Route = "",
     since: Since = "",
     until: Until = "",
     response_format: ResponseFormat = "concise",
 ) -> Metrics:
     """Get latency and traffic, with any change in them."""
-    found = _gather(run, ("latency", "traffic"), since, until, route=route)
-    return deliver(run, found, response_format)
+    found = _gather(session, ("latency", "traffic"), since, until, route=route)
+    return deliver(session.run, found, response_format)
 
 
 @tool(PLUGIN, default=False)
 def get_error_rates(
-    run: Run,
+    session: DebugSession,
     route: Route = "",
     since: Since = "",
     until: Until = "",
     response_format: ResponseFormat = "concise",
 ) -> Metrics:
     """Get the rates of errors, with any change in them."""
-    return deliver(run, _gather(run, ("errors",), since, until, route=route), response_format)
+    return deliver(
+        session.run, _gather(session, ("errors",), since, until, route=route), response_format
+    )
 
 
 @tool(PLUGIN, default=False)
 def get_resource_metrics(
-    run: Run,
+    session: DebugSession,
     pid: Annotated[
         int | None,
         Field(gt=0, lt=2**31, description="A local process to watch. Default: the service's."),
@@ -70,14 +72,14 @@ def get_resource_metrics(
     """
     from autodebugger.incident.metrics.meanings import RESOURCES
 
-    if pid or run.url:
-        _watch(run).observe(pid or str(run.url), seconds)
-    return deliver(run, _gather(run, RESOURCES, since, until), response_format)
+    if pid or session.url:
+        _watch(session).observe(pid or str(session.url), seconds)
+    return deliver(session.run, _gather(session, RESOURCES, since, until), response_format)
 
 
 @tool(PLUGIN, default=False)
 def analyze_trends(
-    run: Run,
+    session: DebugSession,
     metric: Annotated[
         str | None,
         Field(
@@ -95,13 +97,13 @@ def analyze_trends(
     response_format: ResponseFormat = "concise",
 ) -> Metrics:
     """Find change points, anomalies, and leaks with their rate and time to exhaustion."""
-    found = _gather(run, (metric,) if metric else (), since, until, ceiling=ceiling)
-    return deliver(run, found, response_format)
+    found = _gather(session, (metric,) if metric else (), since, until, ceiling=ceiling)
+    return deliver(session.run, found, response_format)
 
 
 @tool(PLUGIN, default=False)
 def query_prometheus(
-    run: Run,
+    session: DebugSession,
     query: Annotated[str, Field(min_length=1, max_length=10_000, description="PromQL.")],
     since: Annotated[
         str, Field(description="A time, or an age such as 15m. Default: one instant, `until`.")
@@ -116,12 +118,13 @@ def query_prometheus(
     """Run a PromQL query, at one instant or over a range."""
     from autodebugger.incident.metrics.collection import ask_prometheus
 
+    run = session.run
     found = ask_prometheus(run.settings, query, window(run, since, until), step)
     return deliver(run, found, response_format)
 
 
 def _gather(
-    run: Run,
+    session: DebugSession,
     wanted: tuple[str, ...],
     since: str,
     until: str,
@@ -132,5 +135,6 @@ def _gather(
     from autodebugger.incident.metrics.collection import gather
     from autodebugger.incident.metrics.meanings import Wanted
 
+    run = session.run
     asked = Wanted(wanted, window(run, since, until), route)
-    return gather(run.settings, run.workspace.repo, asked, _watch(run), run.say, ceiling)
+    return gather(run.settings, run.workspace.repo, asked, _watch(session), run.say, ceiling)

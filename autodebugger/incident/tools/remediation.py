@@ -12,6 +12,7 @@ from autodebugger.incident.tools.symptom_checks import SymptomState, SymptomWatc
 from autodebugger.journal.facts import RootCause
 from autodebugger.journal.hypothesis_state import HypothesisState
 from autodebugger.journal.log import facts
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.settings.diagnostics import Remediation
 from autodebugger.support.errors import InputError, RefusedError
@@ -52,24 +53,25 @@ class Remediated(Citing):
 
 
 @tool(PLUGIN, default=False)
-def get_available_remediations(run: Run, cause: Cause = "") -> Available:
+def get_available_remediations(session: DebugSession, cause: Cause = "") -> Available:
     """List the actions against an incident, each with its command, its risk and the choices of
     its parameters, and name the one that best suits the cause."""
-    found = offers(run.settings, cause or _confirmed_cause(run)[0])
+    found = offers(session.run.settings, cause or _confirmed_cause(session.run)[0])
     best = next((offer.name for offer in found if offer.matches and not offer.lacks), None)
     return Available(remediations=found, recommended=best)
 
 
 @tool(PLUGIN, default=False)
 def execute_remediation(
-    run: Run, name: str, parameters: Parameters = None, dry_run: DryRun = True
+    session: DebugSession, name: str, parameters: Parameters = None, dry_run: DryRun = True
 ) -> Remediated:
     """Run a configured action, once the user has approved its exact command, and then check
     whether the symptom has gone. It treats the symptom; the cause may remain."""
+    run = session.run
     action = configured(name, run.settings)
     values = chosen_values(action, parameters or {})
     step = RemedyStep.of(action.command, values, action.host, run.settings, run.workspace.repo)
-    watch = watch_for(run, action, values)
+    watch = watch_for(session, action, values)
     planned = Remediated(
         name=name,
         outcome="dry_run",
@@ -97,18 +99,20 @@ def execute_remediation(
 
 @tool(PLUGIN, default=False)
 def execute_recommended_remediation(
-    run: Run, cause: Cause = "", parameters: Parameters = None, dry_run: DryRun = True
+    session: DebugSession, cause: Cause = "", parameters: Parameters = None, dry_run: DryRun = True
 ) -> Remediated:
     """As execute_remediation, for the configured action that best suits the cause."""
-    text, cites = (cause, ()) if cause else _confirmed_cause(run)
+    text, cites = (cause, ()) if cause else _confirmed_cause(session.run)
     if not text:
         raise InputError("This run has no confirmed cause.", "Confirm one, or give `cause`.")
-    if (name := get_available_remediations(run, text).recommended) is None:
+    if (name := get_available_remediations(session, text).recommended) is None:
         raise InputError(
             "No configured remediation suits this cause.",
             "get_available_remediations lists them; `helps_with` says what each is for.",
         )
-    return execute_remediation(run, name, parameters, dry_run).model_copy(update={"cites": cites})
+    return execute_remediation(session, name, parameters, dry_run).model_copy(
+        update={"cites": cites}
+    )
 
 
 def _confirmed_cause(run: Run) -> tuple[str, tuple[str, ...]]:

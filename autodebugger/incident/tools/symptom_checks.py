@@ -12,7 +12,7 @@ from autodebugger.incident.diagnostics.http_get import parse_url
 from autodebugger.incident.remediations import RemedyStep, filled
 from autodebugger.incident.tools.diagnostics import get_url
 from autodebugger.problem.exchange import Expectation, Response
-from autodebugger.session.live import repeating, send_live
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.settings.diagnostics import Remediation, SymptomCheck
 from autodebugger.support.errors import RefusedError, UnreachableError
@@ -51,8 +51,11 @@ class SymptomWatch:
         return SymptomState(symptom="absent")
 
 
-def watch_for(run: Run, action: Remediation, values: Mapping[str, str]) -> SymptomWatch | None:
+def watch_for(
+    session: DebugSession, action: Remediation, values: Mapping[str, str]
+) -> SymptomWatch | None:
     """By the action's own check, or else by the run's failing request."""
+    run = session.run
     if action.check and action.check.url:
         return _by_url(run, action.check, filled(action.check.url, values))
     if action.check:
@@ -60,17 +63,17 @@ def watch_for(run: Run, action: Remediation, values: Mapping[str, str]) -> Sympt
             action.check.command, values, action.host, run.settings, run.workspace.repo
         )
         return _by_command(run, step)
-    if (scenario := run.scenario) is None or not run.url:
+    if (scenario := session.scenario) is None or not session.url:
         return None
     repro = scenario.repro
 
     def fault() -> str:
         # Whoever approves the remediation is shown this check, and asked before it is polled.
-        with nullcontext() if repro.may_change_data else repeating(run, repro):
+        with nullcontext() if repro.may_change_data else session.live.repeating(repro):
             # A hang is an answer here: as an error, it would be taken for a restart and sent again.
-            return scenario.expect.missed_by(send_live(run, repro, may_hang=True))
+            return scenario.expect.missed_by(session.live.send(repro, may_hang=True))
 
-    return SymptomWatch(f"{repro} to {run.url}", fault, repeatable=not repro.may_change_data)
+    return SymptomWatch(f"{repro} to {session.url}", fault, repeatable=not repro.may_change_data)
 
 
 def _by_url(run: Run, check: SymptomCheck, url: str) -> SymptomWatch:

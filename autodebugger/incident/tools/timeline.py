@@ -25,6 +25,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.log import latest
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import counted
@@ -54,7 +55,7 @@ class CitedTie(Tie, Citing, frozen=True):
 
 @tool(PLUGIN, default=False)
 def get_timeline(
-    run: Run,
+    session: DebugSession,
     results: Annotated[
         tuple[str, ...], Field(description="Handles such as e12. Default: the latest of each tool.")
     ] = (),
@@ -62,6 +63,7 @@ def get_timeline(
 ) -> Timeline:
     """Line up what analyze_log_patterns, analyze_trends and git_recent_changes have given in this
     run: which log patterns and metrics changed and when, and what was deployed."""
+    run = session.run
     given = _chosen(run, results)
     signals: list[Signal] = []
     moments, announced = [], []
@@ -104,17 +106,17 @@ def get_timeline(
 
 
 @tool(PLUGIN, default=False)
-def line_up(run: Run, cause: SignalId, effect: SignalId) -> Alignment:
+def line_up(session: DebugSession, cause: SignalId, effect: SignalId) -> Alignment:
     """Say whether one signal's timing lets it be the cause of another. The verdict is fits,
     unchanged, too_late, too_early or too_short."""
-    event, timeline = latest_timeline(run)
+    event, timeline = latest_timeline(session.run)
     found = align(_signal(timeline, cause), _signal(timeline, effect), timeline)
     return CitedAlignment(cites=(event,), **dict(found))
 
 
 @tool(PLUGIN, default=False)
 def relate_change(
-    run: Run,
+    session: DebugSession,
     change: SignalId,
     signal: SignalId,
     names: Annotated[
@@ -123,8 +125,8 @@ def relate_change(
 ) -> Tie:
     """Say whether a deploy's or a commit's diff touches the code in a signal's traceback, or any
     of the names. It needs a detailed git_recent_changes in the timeline."""
-    event, timeline = latest_timeline(run)
-    found = tie_between(run, _signal(timeline, change), _signal(timeline, signal), names)
+    event, timeline = latest_timeline(session.run)
+    found = tie_between(session.run, _signal(timeline, change), _signal(timeline, signal), names)
     return CitedTie(cites=(event,), **dict(found))
 
 

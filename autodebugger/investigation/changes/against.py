@@ -14,9 +14,7 @@ from autodebugger.localize.localization import Localization
 from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Expectation, Response
-from autodebugger.session import evidence
-from autodebugger.session.live import live_answer, live_service, repeating
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.support.plaintext import one_line
@@ -30,39 +28,43 @@ _EVENTS_ALIGNED = 5000
 _UNVALUED = ("line", "enter", "raise", "handle", "written")
 
 
-def compare(run: Run, url: str) -> None:
+def compare(session: DebugSession, url: str) -> None:
     """Raises `UnreachableError` if nothing answers at `url`."""
-    scenario, failing, notes = run.need_scenario(), live_service(run), []
+    scenario, failing, notes = session.need_scenario(), session.live.service(), []
     working = None
     try:
         working = find_service(url)
     except AutoDebuggerError as error:
         notes.append(f"Only the answers could be compared. {error.problem}")
-        answer = _send(run, url)
+        answer = _send(session, url)
     if working and (working.pid, working.port) == (failing.pid, failing.port):
         raise InputError("--against names the failing service itself.", "Name one that works.")
-    held = evidence.evidence(run)
-    study = held.caught = held.caught or evidence.record_live(run)
+    held = session.localizer.known()
+    study = held.caught = held.caught or session.localizer.record_live()
     found: list[Difference] = []
     if not working:
-        _take_as_right(run, url, study, answer, same_code=False)
+        _take_as_right(session, url, study, answer, same_code=False)
     else:
-        other, answer = _record(run, url, working, notes)
+        other, answer = _record(session, url, working, notes)
         code = instances.code(failing, working, _lines_run(study))
-        study = _take_as_right(run, url, study, answer, same_code=not code)
-        found = _differences(run, study, other, code, failing, working)
+        study = _take_as_right(session, url, study, answer, same_code=not code)
+        found = _differences(session, study, other, code, failing, working)
         if not found:
             notes.append("Nothing differs in the values, settings, code or packages.")
     if not scenario.expect.met_by(answer) or answer.same_as(study.response):
         notes.insert(0, "That is no right answer either, so these differences may not matter.")
     compared = Compared(url=url, answer=str(answer), differences=found, detail=" ".join(notes))
-    run.record(compared, [event.id for event, _ in facts(run.journal.events, LiveRequest)[-2:]])
+    session.run.record(
+        compared, [event.id for event, _ in facts(session.run.journal.events, LiveRequest)[-2:]]
+    )
 
 
-def _send(run: Run, url: str) -> Response:
-    request = run.need_scenario().repro
-    answer = _answered(url, client.send(url, request, run.settings.request_timeout))
-    run.record(LiveRequest(request=str(request), status=answer.status, ms=round(answer.ms, 1)))
+def _send(session: DebugSession, url: str) -> Response:
+    request = session.need_scenario().repro
+    answer = _answered(url, client.send(url, request, session.run.settings.request_timeout))
+    session.run.record(
+        LiveRequest(request=str(request), status=answer.status, ms=round(answer.ms, 1))
+    )
     return answer
 
 
@@ -75,13 +77,14 @@ def _answered(url: str, answer: Response) -> Response:
 
 
 def _take_as_right(
-    run: Run, url: str, study: Localization, answer: Response, same_code: bool
+    session: DebugSession, url: str, study: Localization, answer: Response, same_code: bool
 ) -> Localization:
     """Where the user gave no right answer, the working one is a proposal. Returns the new study.
 
     Other data gives another answer, so a crash in other code is better mended with none.
     """
-    scenario = run.need_scenario()
+    run = session.run
+    scenario = session.need_scenario()
     expect, repeated = scenario.expect, latest(run.journal.events, Repeated)
     given = expect != Expectation(expect.status) or (repeated and repeated.intermittent)
     usable = expect.met_by(answer) and answer.content() != answer.text
@@ -91,13 +94,13 @@ def _take_as_right(
         return study
     confirmed = run.approve("answer", f"{url} answers {answer}. Is that the right answer here too?")
     right = Expectation(answer.status, answer.text, proposed=not confirmed)
-    run.scenario = replace(scenario, expect=right)
+    session.scenario = replace(scenario, expect=right)
     run.say(f"The working instance's answer is taken as the right one: {answer}")
     if confirmed:
-        restate(run)
-    held = evidence.evidence(run)
+        restate(session)
+    held = session.localizer.known()
     held.caught = held.study
-    return evidence.study(run)
+    return session.localizer.localization()
 
 
 def _lines_run(study: Localization) -> list[Place]:
@@ -107,33 +110,35 @@ def _lines_run(study: Localization) -> list[Place]:
 
 
 def _record(
-    run: Run, url: str, working: Service, notes: list[str]
+    session: DebugSession, url: str, working: Service, notes: list[str]
 ) -> tuple[Localization | None, Response]:
-    same, repro = working.repo == run.workspace.repo, run.need_scenario().repro
+    run = session.run
+    same, repro = working.repo == run.workspace.repo, session.need_scenario().repro
     workspace = run.workspace if same else Workspace.of(working.repo).create()
     # The journal holds the request already, but this instance has not had it.
-    with replace(run, url=url, workspace=workspace) as there, repeating(there, repro):
+    there = DebugSession(replace(run, workspace=workspace), url, session.scenario)
+    with there, there.live.repeating(repro):
         try:
-            study = evidence.record_live(there)
+            study = there.localizer.record_live()
         except UnreachableError as error:
             notes.append(f"Its values were not recorded. {error}")
-            return None, _answered(url, live_answer(there, repro) or _send(run, url))
+            return None, _answered(url, there.live.answer_to(repro) or _send(session, url))
         return study, study.response
 
 
 def _differences(
-    run: Run,
+    session: DebugSession,
     study: Localization,
     other: Localization | None,
     code: list[Difference],
     failing: Service,
     working: Service,
 ) -> list[Difference]:
-    run.redactor.learn(working.env)
-    values = [*_values(run, study, other, failing, working)][:_VALUES] if other else []
+    session.run.redactor.learn(working.env)
+    values = [*_values(session, study, other, failing, working)][:_VALUES] if other else []
     seen = {side.strip("'\"") for each in values for side in (each.failing, each.working)}
     kinds = (
-        instances.settings(failing, working, seen, run.redactor),
+        instances.settings(failing, working, seen, session.run.redactor),
         code,
         instances.packages(failing, working),
     )
@@ -141,7 +146,11 @@ def _differences(
 
 
 def _values(
-    run: Run, study: Localization, other: Localization, failing: Service, working: Service
+    session: DebugSession,
+    study: Localization,
+    other: Localization,
+    failing: Service,
+    working: Service,
 ) -> Iterator[Difference]:
     """The values that differ though their operands do not, and on which the symptom depends."""
     flow = study.flow
@@ -172,7 +181,7 @@ def _values(
         name = one_line(study.code.text(site), 60)
         clue = Evidence(place, "peculiar", 1.0, f"`{name}` differs on the working instance")
         study.clues.append(clue)
-        evidence.evidence(run).clues.append(clue)
+        session.localizer.known().clues.append(clue)
         yield Difference(
             kind="value", name=name, failing=ours.text, working=theirs.text, note=f"At {place}."
         )

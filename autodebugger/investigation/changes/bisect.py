@@ -12,8 +12,7 @@ from autodebugger.journal.log import facts, latest
 from autodebugger.problem.exchange import Expectation
 from autodebugger.replica.observation import Observation, differences, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
-from autodebugger.session.replicas import reproduce_on_replica
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support import deadline
 from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import counted, one_line
@@ -25,12 +24,13 @@ _CANDIDATES_SHOWN = 10
 Result = Literal["good", "bad", "skipped"]
 
 
-def bisect(run: Run, good: str) -> None:
+def bisect(session: DebugSession, good: str) -> None:
     """Raises `ReplicaError` unless a replica of the working tree shows the symptom."""
+    run = session.run
     seen = latest(run.journal.events, Reproduction)
     if seen and seen.status == "not_reproduced":
         raise ReplicaError("The request does not show the symptom.")
-    baseline, repo = reproduce_on_replica(run, None), run.workspace.repo
+    baseline, repo = session.replicas.reproduce(), run.workspace.repo
     if not baseline.confirmed:
         raise ReplicaError(baseline.detail)
     parents = history.commits_after(repo, good)
@@ -38,7 +38,7 @@ def bisect(run: Run, good: str) -> None:
     tried: list[Tried] = []
 
     def attempt(commit: str) -> Result:
-        tried.append(_try(run, baseline, commit))
+        tried.append(_try(session, baseline, commit))
         run.say(f"{commit[:7]} is {tried[-1].result}: {one_line(tried[-1].answer, 80)}")
         return tried[-1].result
 
@@ -74,8 +74,8 @@ def bisect(run: Run, good: str) -> None:
     return finish(detail, first_bad=commits[0], files=history.changed_files(repo, left[0]))
 
 
-def _try(run: Run, baseline: Baseline, commit: str) -> Tried:
-    scenario, repeated = run.need_scenario(), latest(run.journal.events, Repeated)
+def _try(session: DebugSession, baseline: Baseline, commit: str) -> Tried:
+    scenario, repeated = session.need_scenario(), latest(session.run.journal.events, Repeated)
     times = replays_needed(repeated.failed) if repeated and repeated.intermittent else 1
     deadline.check()
     blueprint = baseline.blueprint.at_commit(commit)

@@ -24,7 +24,7 @@ from autodebugger.journal.facts.changes import (
 )
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts, latest
-from autodebugger.session import evidence
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.tools.dispatch import dispatch
@@ -34,14 +34,15 @@ _LOGS_SINCE = "30d"
 _LINES, _SUSPECTS, _RECENT = 6, 3, 3
 
 
-def note_history(run: Run) -> None:
+def note_history(session: DebugSession) -> None:
+    run = session.run
     events = run.journal.events
     marks, repeated = _marks(events), latest(events, Repeated)
     if not marks and not (repeated and any(repeated.failed)):
         return
     commits, uncommitted = _commits(run)
     used = {e.event_type: e.id for e in events if e.event_type in (RootCause.TYPE, Ranking.TYPE)}
-    logged, searched = _logged(run)
+    logged, searched = _logged(session)
     fact = History(
         logged=logged, earlier=_earlier(run, marks), commits=commits, uncommitted=uncommitted
     )
@@ -85,11 +86,14 @@ def _earlier(run: Run, marks: set[tuple[str, ...]]) -> list[Occurrence]:
     return sorted(found, key=lambda each: each.time)
 
 
-def _logged(run: Run) -> tuple[Logged | None, list[str]]:
+def _logged(session: DebugSession) -> tuple[Logged | None, list[str]]:
     """What the configured logs have of a crash, and the event of the search."""
+    run = session.run
     settings, start = run.settings, run.journal.events[0]
     has_logs = settings.log_files or settings.loki_url or settings.elasticsearch_url
-    study = evidence.evidence(run).study if has_logs and run.url and run.scenario else None
+    study = (
+        session.localizer.known().study if has_logs and session.url and session.scenario else None
+    )
     if study is None or not study.symptom.exception:
         return None, []
     function = study.function_at(study.flow.place(study.symptom.traceback[0])).rpartition(".")[2]
@@ -97,7 +101,7 @@ def _logged(run: Run) -> tuple[Logged | None, list[str]]:
     period = {"since": _LOGS_SINCE, "until": start.timestamp.isoformat()}
     try:
         found = dispatch(
-            run, "search_logs", {"query": query, "limit": 1, **period}, parents=[start.id]
+            session, "search_logs", {"query": query, "limit": 1, **period}, parents=[start.id]
         )
     except AutoDebuggerError as error:
         run.say(f"The logs were not searched for earlier occurrences. {error}", warning=True)

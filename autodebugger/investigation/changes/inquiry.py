@@ -10,7 +10,7 @@ from autodebugger.investigation.changes.bisect import bisect
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.investigation.changes.repeat import MAX_REPEATS, repeat
 from autodebugger.problem.address import split_url
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.support import deadline
 from autodebugger.support.errors import InputError, UnreachableError
 
@@ -29,30 +29,30 @@ class Inquiry:
         good = None if bisect is None else _good_commit(repo, bisect)
         return cls(good, None if against is None else split_url(against)[0], repeat)
 
-    def before(self, run: Run) -> None:
+    def before(self, session: DebugSession) -> None:
         """What these find counts against the suspects."""
-        if self.working and self.working == run.url:
+        if self.working and self.working == session.url:
             raise InputError("--against names the failing service itself.", "Name one that works.")
         try:
             if self.repeats:
-                repeat(run, self.repeats)
+                repeat(session, self.repeats)
             if self.working:
-                compare(run, self.working)
+                compare(session, self.working)
         except deadline.OutOfTime:
-            run.say("The budget ran out before the runs were compared.", warning=True)
+            session.run.say("The budget ran out before the runs were compared.", warning=True)
 
     def share(self, seconds: float) -> float:
         """Of the time that is left, what the investigation proper gets."""
         return min(seconds, deadline.left() * (2 / 3 if self.good else 1))
 
-    def after(self, run: Run) -> None:
+    def after(self, session: DebugSession) -> None:
         """These go by the right answer and the cause, which are known only now."""
         try:
             if self.good:
-                bisect(run, self.good)
+                bisect(session, self.good)
         except (UnreachableError, deadline.OutOfTime) as error:
-            run.say(f"The commits were not bisected. {error}", warning=True)
-        note_history(run)
+            session.run.say(f"The commits were not bisected. {error}", warning=True)
+        note_history(session)
 
 
 def _good_commit(repo: Path, name: str) -> str:

@@ -16,10 +16,8 @@ from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.problem.problem_file import store_scenario
 from autodebugger.problem.recording import Recording
-from autodebugger.session import evidence
-from autodebugger.session.live import repeating, spelled_out
-from autodebugger.session.replicas import blueprint
-from autodebugger.session.run import Run
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.live import spelled_out
 from autodebugger.support import deadline
 from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.support.plaintext import counted, one_line
@@ -32,9 +30,10 @@ _STARTS_THAT_AGREE = 2
 _UNTELLING = ("enter", "raise", "handle", "param", "written")
 
 
-def repeat(run: Run, times: int) -> None:
+def repeat(session: DebugSession, times: int) -> None:
     """Record the request `times` times, and leave a failing recording for the investigation."""
-    scenario = run.need_scenario()
+    run = session.run
+    scenario = session.need_scenario()
     question = f"Send {spelled_out(scenario.repro)} {times} times? It may change data."
     if scenario.repro.may_change_data and not run.approve("repeat", question):
         raise RefusedError(
@@ -46,9 +45,9 @@ def repeat(run: Run, times: int) -> None:
     values: dict[bool, list[set[Trait]]] = {True: [], False: []}
     caught: Localization | None = None
     until = deadline.left() / 2  # The other half is the investigation's.
-    with repeating(run, scenario.repro):
+    with session.live.repeating(scenario.repro):
         while len(failed) < times and (not failed or deadline.left() > until or until == math.inf):
-            study = evidence.record_live(run)
+            study = session.localizer.record_live()
             recording = study.flow.recording
             failed.append(not scenario.expect.met_by(study.response))
             seen[failed[-1]].append(traits(recording, recording.request))
@@ -60,7 +59,7 @@ def repeat(run: Run, times: int) -> None:
             f"Half the budget went on {counted(times, 'repeat')}; --budget gives more.",
             warning=True,
         )
-    evidence.evidence(run).caught = caught or study
+    session.localizer.known().caught = caught or study
     sent = [event.id for event, _ in facts(run.journal.events, LiveRequest)]
     if caught is None or all(failed):
         always = "fails each time, so it is not intermittent" if caught else "never fails"
@@ -69,7 +68,7 @@ def repeat(run: Run, times: int) -> None:
         )
         return
     _add_recurring(seen, values)
-    before = _requests_before_it_fails(run, replays_needed(failed))
+    before = _requests_before_it_fails(session, replays_needed(failed))
     how = (
         "No replica fails at the same request every time, so it is chance, timing or outside state."
     )
@@ -84,10 +83,10 @@ def repeat(run: Run, times: int) -> None:
     event = run.record(repeated, sent).id
     run.say(repeated.detail)
     if before:
-        run.scenario = replace(scenario, setup=(*scenario.setup, *[scenario.repro] * before))
-        restate(run, event)
+        session.scenario = replace(scenario, setup=(*scenario.setup, *[scenario.repro] * before))
+        restate(session, event)
     found = list(clues.contrasts(caught.flow, peculiar(seen[True], seen[False])))
-    held = evidence.evidence(run)
+    held = session.localizer.known()
     held.live = caught.response, caught.flow.recording
     held.live_exception = caught.symptom.exception
     held.study = held.caught = caught
@@ -97,10 +96,11 @@ def repeat(run: Run, times: int) -> None:
         held.no_trials = "The fault comes by chance, so one trial on a replica proves nothing."
 
 
-def restate(run: Run, *parents: str) -> None:
+def restate(session: DebugSession, *parents: str) -> None:
     """Journal the run's scenario, which has changed."""
+    run = session.run
     stated, start = start_of(run.journal.events), run.journal.events[0].id
-    problem = (stated.problem or {}) | store_scenario(run.need_scenario(), run.redactor)
+    problem = (stated.problem or {}) | store_scenario(session.need_scenario(), run.redactor)
     run.record(ProblemSet(url=stated.url, problem=problem), [start, *parents])
 
 
@@ -127,12 +127,12 @@ def _add_recurring(
             kinds |= {trait for trait in exact if trait[0] in recurring}
 
 
-def _requests_before_it_fails(run: Run, most: int) -> int | None:
+def _requests_before_it_fails(session: DebugSession, most: int) -> int | None:
     """How many a fresh replica answers rightly, if they all fail at the same requests."""
-    scenario, patterns = run.need_scenario(), set()
+    scenario, patterns = session.need_scenario(), set()
     with suppress(ReplicaError):
         for _ in range(_STARTS_THAT_AGREE):
-            answers = answers_to(blueprint(run), scenario, most)
+            answers = answers_to(session.replicas.snapshot(), scenario, most)
             patterns.add(tuple(scenario.expect.met_by(seen.response) for seen in answers))
             if len(patterns) > 1 or all(*patterns):
                 return None

@@ -11,6 +11,7 @@ from autodebugger.journal.facts import Hypothesis, ToolResult
 from autodebugger.journal.facts.memory import Recalled
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError
 from autodebugger.tools.causal import read_memory, write_memory
@@ -32,7 +33,7 @@ class PlanText(Citing):
 
 
 def record_finding(
-    run: Run,
+    session: DebugSession,
     text: Annotated[str, Field(min_length=1, max_length=1000, description="What was seen.")],
     evidence: Annotated[
         tuple[str, ...],
@@ -40,6 +41,7 @@ def record_finding(
     ] = (),
 ) -> Versions:
     """Keep a finding in findings.md, where it outlasts your context. It confirms nothing."""
+    run = session.run
     results = [e for e, r in facts(run.journal.events, ToolResult) if r.tool not in NAMES]
     known = [event.id for event in results]
     if unknown := [handle for handle in evidence if handle not in known]:
@@ -51,7 +53,7 @@ def record_finding(
 
 
 def update_plan(
-    run: Run,
+    session: DebugSession,
     approach: Annotated[str, Field(max_length=2000, description="For task_plan.md.")] = "",
     actions: Annotated[
         tuple[Line, ...], Field(max_length=MOST, description="The next 3 to 7, for TODO.md.")
@@ -64,13 +66,15 @@ def update_plan(
     given = {planning.PLAN: approach, planning.TODO: list(actions), planning.PROGRESS: progress}
     if not any(given.values()):
         raise InputError("There is nothing to update.", "Give approach, actions or progress.")
-    events = {name: write_memory(run, name, value) for name, value in given.items() if value}
+    events = {
+        name: write_memory(session.run, name, value) for name, value in given.items() if value
+    }
     return Versions(versions={name: event.payload["version"] for name, event in events.items()})
 
 
-def read_plan(run: Run) -> PlanText:
+def read_plan(session: DebugSession) -> PlanText:
     """Reread the plan, the hypotheses, your findings and the next actions."""
-    return reread(run)
+    return reread(session.run)
 
 
 def reread(run: Run, agent: str | None = None, parents: Iterable[str] = ()) -> PlanText:

@@ -11,7 +11,8 @@ from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
 from autodebugger.problem.problem_file import store_scenario
 from autodebugger.problem.request_builder import parse_json
-from autodebugger.session.run import Run, acting
+from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.run import acting
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import registered, tool
@@ -27,7 +28,7 @@ class Proposal(BaseModel):
 
 @tool("Replica", default=False)
 def propose_answer(
-    run: Run,
+    session: DebugSession,
     status: Annotated[int, Field(ge=100, le=599)] = 200,
     json_text: Annotated[
         str | None, Field(max_length=LONGEST, description="The whole right body, as JSON text.")
@@ -39,7 +40,8 @@ def propose_answer(
 ) -> Proposal:
     """Propose the right answer to the failing request, when the user gave none. Patches are then
     judged against it, and can be `fixed` only if the user, who is asked, confirms it."""
-    scenario = run.need_scenario()
+    run = session.run
+    scenario = session.need_scenario()
     known = scenario.expect
     if known.names_the_answer:
         raise InputError("The user has given the right answer, and it stands.")
@@ -59,20 +61,22 @@ def propose_answer(
         "Is that right?",
     )
     expect = replace(known, status=status, json=json_text, text=text, proposed=not confirmed)
-    run.scenario = replace(scenario, expect=expect)
+    session.scenario = replace(scenario, expect=expect)
     if not confirmed:
         return Proposal(
             confirmed=False,
             meaning="The user did not confirm it. A patch that gives it is `proposed` at best.",
         )
     started = start_of(run.journal.events)
-    stored = {**(started.problem or {}), **store_scenario(run.scenario, run.redactor)}
-    run.record(ProblemSet(url=run.url or "", problem=stored))
+    stored = {**(started.problem or {}), **store_scenario(session.scenario, run.redactor)}
+    run.record(ProblemSet(url=session.url or "", problem=stored))
     # A patch that passed without the answer may now be fixed, or be plainly wrong.
     outcomes = {verdict.patch: verdict.outcome for _, verdict in facts(run.journal.events, Verdict)}
     agent, *call = acting.get() or (run.leader,)
     again = []
     for patch in (patch for patch, outcome in outcomes.items() if outcome != "rejected"):
-        trial = dispatch(run, registered(verify_patch), {"patch": patch}, agent=agent, parents=call)
+        trial = dispatch(
+            session, registered(verify_patch), {"patch": patch}, agent=agent, parents=call
+        )
         again.append(f"Patch {patch} is now {trial.output['outcome']}.")
     return Proposal(confirmed=True, meaning=" ".join(["The user confirmed it.", *again]))

@@ -9,6 +9,7 @@ from autodebugger.journal.facts import Hypothesis, ToolResult
 from autodebugger.journal.facts.protocol import SymptomNoted
 from autodebugger.journal.hypothesis_state import MOST_LIVE, HypothesisState, TrackedHypothesis
 from autodebugger.journal.rules.protocol import LEAST
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError, RefusedError
 
@@ -45,7 +46,7 @@ def note_symptom(run: Run, text: str, parents: Iterable[str] = ()) -> str:
 
 
 def propose(
-    run: Run,
+    session: DebugSession,
     statement: str,
     probability: float,
     parents: Iterable[str] = (),
@@ -64,6 +65,7 @@ def propose(
     Raises `RefusedError` for one that was rejected before, and for a sixth active one. One that a
     patch or a trial has just `shown` comes with new evidence, so it is always taken.
     """
+    run = session.run
     new = Hypothesis(
         id="",
         statement=run.redactor.text(statement),
@@ -92,20 +94,21 @@ def propose(
             name = f"H{len(book.hypotheses) + 1}"
             run.record(new.model_copy(update={"id": name}), parents)
             return held(run, name)
-    raise stuck.returned(run, twins[0])
+    raise stuck.returned(session, twins[0])
 
 
 def revise(
-    run: Run, hypothesis: str, probability: float, why: str, cites: Sequence[str] = ()
+    session: DebugSession, hypothesis: str, probability: float, why: str, cites: Sequence[str] = ()
 ) -> TrackedHypothesis:
     """Change a probability by argument, which confirms nothing.
 
     It may fall, and may rise only while no test has spoken. 0 rejects, given a tool result to cite.
     """
+    run = session.run
     book, old = ledger(run), held(run, hypothesis)
     results = tool_results(run, cites)
     if old.state == "rejected":
-        raise stuck.returned(run, old)
+        raise stuck.returned(session, old)
     if shown := book.reproduced_by(old.id):
         raise RefusedError(f"{shown.plan.id} has reproduced {old.id}, and words do not undo that.")
     if probability <= 0 and not results:

@@ -11,18 +11,20 @@ from autodebugger.journal.facts.protocol import Calibration, Repeat, Seeded
 from autodebugger.journal.findings import Findings, start_of
 from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, User
 from autodebugger.support.errors import AutoDebuggerError
 
 
-def calibrate(run: Run, times: int, diagnose: Callable[[Run], None]) -> None:
+def calibrate(session: DebugSession, times: int, diagnose: Callable[[DebugSession], None]) -> None:
     """Diagnose `times` times on replicas, each on a run of its own, and then once for the result.
 
     The repeats come first, so that they copy the data before the live request can change it.
     """
-    repeats = [_repeat(run, Seeded(seed=n), times, diagnose) for n in range(1, times + 1)]
+    run = session.run
+    repeats = [_repeat(session, Seeded(seed=n), times, diagnose) for n in range(1, times + 1)]
     run.record(summed_up(repeats), [run.journal.events[0].id])
-    diagnose(run)
+    diagnose(session)
 
 
 def summed_up(repeats: Sequence[Repeat]) -> Calibration:
@@ -39,20 +41,24 @@ def summed_up(repeats: Sequence[Repeat]) -> Calibration:
     )
 
 
-def _repeat(run: Run, seeded: Seeded, times: int, diagnose: Callable[[Run], None]) -> Repeat:
+def _repeat(
+    session: DebugSession, seeded: Seeded, times: int, diagnose: Callable[[DebugSession], None]
+) -> Repeat:
     error = ""
-    run.say(f"Diagnosing again with memory off, {seeded.seed} of {times}.")
-    with closing(MemoryStore()) as store, _twin(run, seeded, store) as twin:
+    session.run.say(f"Diagnosing again with memory off, {seeded.seed} of {times}.")
+    with closing(MemoryStore()) as store, _twin(session, seeded, store) as twin:
         try:
             diagnose(twin)
         except AutoDebuggerError as failure:
             error = str(failure)
         finally:
-            finish_run(twin, error=error)
-        found = Findings.of(twin.journal.events)
+            finish_run(twin.run, error=error)
+        found = Findings.of(twin.run.journal.events)
     cause, spent = found.cause, found.spending
     named = (cause.place or cause.kind or cause.summary) if cause else ""
-    run.say(f"Repeat {seeded.seed} of {times}: {named or error or 'no cause'}", warning=bool(error))
+    session.run.say(
+        f"Repeat {seeded.seed} of {times}: {named or error or 'no cause'}", warning=bool(error)
+    )
     return Repeat(
         seed=seeded.seed,
         outcome=found.outcome,
@@ -64,8 +70,9 @@ def _repeat(run: Run, seeded: Seeded, times: int, diagnose: Callable[[Run], None
     )
 
 
-def _twin(run: Run, seeded: Seeded, store: MemoryStore) -> Run:
+def _twin(session: DebugSession, seeded: Seeded, store: MemoryStore) -> DebugSession:
     """It asks and commits nothing, and is in no list of runs. `run`'s folder has its report."""
+    run = session.run
     user = run.user
     allowed = user.allowed & {"attach", "unconfined"}
     twin = Run(
@@ -79,8 +86,6 @@ def _twin(run: Run, seeded: Seeded, store: MemoryStore) -> Run:
             replica_allow=user.replica_allow,
         ),
         run.leader,
-        run.url,
-        run.scenario,
     )
     twin.record(seeded, [twin.record(start_of(run.journal.events)).id])
-    return twin
+    return DebugSession(twin, session.url, session.scenario)

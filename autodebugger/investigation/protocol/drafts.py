@@ -9,6 +9,7 @@ from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import beliefs, stuck
 from autodebugger.journal.facts.protocol import WEIGHT, Check, PlannedTest, Prediction, Reading
 from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import Citing
@@ -55,7 +56,7 @@ class AfterTest(Board):
     output: Any
 
 
-def as_planned(run: Run, draft: DraftedTest) -> PlannedTest:
+def as_planned(session: DebugSession, draft: DraftedTest) -> PlannedTest:
     name = draft.tool.rpartition("-")[2]
     queries = [tool.name for tool in basic_tools().values() if tool.plugin in _QUERYING_PLUGINS]
     if name not in (*_COSTS, *queries):
@@ -74,17 +75,17 @@ def as_planned(run: Run, draft: DraftedTest) -> PlannedTest:
         measured=confidence.PROBE,
         cost=_COSTS.get(name, 1.0),
         author="model",
-        weight=1.0 if _shows_only_the_symptom(run, name, draft) else WEIGHT,
+        weight=1.0 if _shows_only_the_symptom(session, name, draft) else WEIGHT,
     )
 
 
-def _shows_only_the_symptom(run: Run, tool: str, draft: DraftedTest) -> bool:
+def _shows_only_the_symptom(session: DebugSession, tool: str, draft: DraftedTest) -> bool:
     if tool == "record_request":
         return any(each.if_true.path in _OF_THE_SYMPTOM for each in draft.predictions)
     given = {
         k: v for k, v in draft.arguments.items() if v is not None and k not in ("to", "method")
     }
-    same = ({}, {"path": run.scenario.repro.path}) if run.scenario else ()
+    same = ({}, {"path": session.scenario.repro.path}) if session.scenario else ()
     return tool == "send_request" and given in same
 
 
@@ -102,13 +103,13 @@ def board_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Boar
     )
 
 
-def result_of(run: Run, done: Examination) -> AfterTest:
+def result_of(session: DebugSession, done: Examination) -> AfterTest:
     assert done.ran
-    now = board_of(run, advice=stuck.review(run))
+    now = board_of(session.run, advice=stuck.review(session))
     return AfterTest(
         **dict(now) | {"cites": (done.ran_event, *now.cites)},
         test=done.plan.id,
         readings=done.readings,
         handle=done.ran.result,
-        output=run.journal.value(done.ran.result),
+        output=session.run.journal.value(done.ran.result),
     )

@@ -20,8 +20,8 @@ from autodebugger.journal.references import at
 from autodebugger.journal.rules.protocol import verdict as verdict_rule
 from autodebugger.repair.cause import Changed, cause_of
 from autodebugger.repair.edits import Replacement, patch_of
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.referee import referee_of
-from autodebugger.session.replicas import blueprint, reproduce_on_replica
 from autodebugger.session.run import Run
 from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.tools.causal import decide, evaluate
@@ -50,7 +50,7 @@ class Judged(Checked, Citing):
 
 @tool("Replica")
 def try_patch(
-    run: Run,
+    session: DebugSession,
     edits: Annotated[
         list[Replacement],
         Field(min_length=1, description="The whole patch, against the unpatched files, in order."),
@@ -64,21 +64,23 @@ def try_patch(
     `fixed`. Mend the cause: a patch is rejected if it swallows an exception, spells out the
     expected answer, tests for this one input, or edits tests. A regression test is written for
     you."""
-    run.need_scenario()
-    repo = tree = run.workspace.repo
+    session.need_scenario()
+    repo = tree = session.run.workspace.repo
     with suppress(ReplicaError):
-        tree = blueprint(run).tree
-    return put_to_test(run, keep_patch(run, patch_of(repo, tree, edits)), words=explanation)
+        tree = session.replicas.snapshot().tree
+    return put_to_test(session, keep_patch(session, patch_of(repo, tree, edits)), words=explanation)
 
 
 @tool("Replica", default=False)
-def verify_patch(run: Run, patch: Annotated[str, Field(description="A patch's id.")]) -> Judged:
+def verify_patch(
+    session: DebugSession, patch: Annotated[str, Field(description="A patch's id.")]
+) -> Judged:
     """Verify a patch that this run already has, such as one from `search_patches`."""
-    return put_to_test(run, patch)
+    return put_to_test(session, patch)
 
 
 def put_to_test(
-    run: Run,
+    session: DebugSession,
     patch: str,
     *,
     words: str | None = None,
@@ -89,18 +91,19 @@ def put_to_test(
     parents: Sequence[str] = (),
 ) -> Judged:
     """The search names the `hypothesis` of its patch. For any other, the changed line does."""
-    kept, found = kept_patch(run, patch), Findings.of(run.journal.events)
-    if not referee_of(run) and not _shows_in_isolation(run):
+    run = session.run
+    kept, found = kept_patch(session, patch), Findings.of(run.journal.events)
+    if not referee_of(session) and not _shows_in_isolation(session):
         skipped = before_a_fix(run).id
-        verdict = judge(run, kept.patch, (), kept.doubt, [skipped, *parents])
+        verdict = judge(session, kept.patch, (), kept.doubt, [skipped, *parents])
         return Judged(**verdict.model_dump(include=set(Checked.model_fields)))
     changed = cause_of(kept.patch, found.suspects, found.cause)
     held = (
         beliefs.held(run, hypothesis)
         if hypothesis
-        else _hypothesis_of(run, patch, changed, parents)
+        else _hypothesis_of(session, patch, changed, parents)
     )
-    is_sure = run.need_scenario().expect.names_the_answer and not kept.doubt
+    is_sure = session.need_scenario().expect.names_the_answer and not kept.doubt
     test = PlannedTest(
         question=f"Does patch {patch} alone remove the symptom on a replica, and break nothing?",
         tool=_VERIFIER.name,
@@ -110,17 +113,17 @@ def put_to_test(
         measured=confidence.FIXED if is_sure else confidence.PROPOSED,
         cost=_PATCH_COST,
         author="code" if words is None else "model",
-        trial=words is None or bool(referee_of(run)),
+        trial=words is None or bool(referee_of(session)),
     )
     replica = [event.id for event, _ in facts(run.journal.events, Reproduction)][-1:]
-    done = testing.carry_out(run, testing.plan(run, test, parents), replica, _VERIFIER)
+    done = testing.carry_out(session, testing.plan(session, test, parents), replica, _VERIFIER)
     assert done.ran
     checked = Checked.model_validate(run.journal.value(done.ran.result))
     verdict = Verdict(diff=kept.patch.diff(), **dict(checked))
     advice: list[str] = []
     if verdict.outcome == "rejected":
-        _give_up_on(run, held, done)
-    elif _names_the_cause(run, verdict, words):
+        _give_up_on(session, held, done)
+    elif _names_the_cause(session, verdict, words):
         try:
             gates.conclude(
                 run,
@@ -131,37 +134,37 @@ def put_to_test(
             )
         except RefusedError as refusal:
             advice.append(str(refusal))
-    cites = [done.ran_event] if referee_of(run) else [_journal(run, verdict, done)]
-    advice += [] if test.trial else stuck.review(run)
+    cites = [done.ran_event] if referee_of(session) else [_journal(run, verdict, done)]
+    advice += [] if test.trial else stuck.review(session)
     return Judged(**dict(checked), advice=tuple(advice), cites=tuple(cites))
 
 
-def run_verifier(run: Run, patch: str) -> Checked:
-    kept = kept_patch(run, patch)
-    if referee_of(run):
-        return Checked(**dict(judge(run, kept.patch, (), kept.doubt)))
-    return Checked(**dict(climb_rungs(run, kept.patch, kept.doubt)))
+def run_verifier(session: DebugSession, patch: str) -> Checked:
+    kept = kept_patch(session, patch)
+    if referee_of(session):
+        return Checked(**dict(judge(session, kept.patch, (), kept.doubt)))
+    return Checked(**dict(climb_rungs(session, kept.patch, kept.doubt)))
 
 
 _VERIFIER = Tool(run_verifier, "Replica")
 
 
-def _shows_in_isolation(run: Run) -> bool:
+def _shows_in_isolation(session: DebugSession) -> bool:
     """Where no replica can start, that is the reason to skip the reproduction."""
     try:
-        return reproduce_on_replica(run, None).confirmed
+        return session.replicas.reproduce().confirmed
     except ReplicaError as error:
-        standing = beliefs.ledger(run).reproduction
+        standing = beliefs.ledger(session.run).reproduction
         if standing is None or standing.status == "failed":
-            gates.skip_reproduction(run, str(error))
+            gates.skip_reproduction(session.run, str(error))
         return False
 
 
 def _hypothesis_of(
-    run: Run, patch: str, changed: Changed, parents: Sequence[str]
+    session: DebugSession, patch: str, changed: Changed, parents: Sequence[str]
 ) -> TrackedHypothesis:
     """The one that this patch has tested before, or one at its line, or else its own."""
-    book = beliefs.ledger(run)
+    book = beliefs.ledger(session.run)
     before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
     known = [book.hypotheses[test.predictions[0].hypothesis] for test in reversed(before)]
     standing = (*book.in_state("confirmed"), *book.live)
@@ -170,7 +173,7 @@ def _hypothesis_of(
         if held.state != "rejected":
             return held
     return beliefs.propose(
-        run,
+        session,
         changed.summary,
         _PATCH_PRIOR,
         parents,
@@ -181,19 +184,19 @@ def _hypothesis_of(
     )
 
 
-def _give_up_on(run: Run, held: TrackedHypothesis, done: Examination) -> None:
+def _give_up_on(session: DebugSession, held: TrackedHypothesis, done: Examination) -> None:
     """A hypothesis that says no more than "this patch works" falls with the patch."""
     assert done.ran
-    if held.origin == "patch" and not beliefs.ledger(run).reproduced_by(held.id):
-        beliefs.revise(run, held.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result])
+    if held.origin == "patch" and not beliefs.ledger(session.run).reproduced_by(held.id):
+        beliefs.revise(session, held.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result])
 
 
-def _names_the_cause(run: Run, verdict: Verdict, words: str | None) -> bool:
+def _names_the_cause(session: DebugSession, verdict: Verdict, words: str | None) -> bool:
     """The best patch so far does. The same again keeps the words that it came with."""
-    best, cause = best_verdict(run.journal.events), beliefs.ledger(run).cause
+    best, cause = best_verdict(session.run.journal.events), beliefs.ledger(session.run).cause
     if best is None or cause is None:
         return True
-    if best.patch == verdict.patch and not referee_of(run):
+    if best.patch == verdict.patch and not referee_of(session):
         return words is not None or best.outcome != verdict.outcome
     return verdict.outcome == "fixed" or best.outcome != "fixed"
 

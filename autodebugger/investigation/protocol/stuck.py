@@ -6,6 +6,7 @@ from itertools import pairwise
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts.protocol import PlannedTest, StuckRule
 from autodebugger.journal.hypothesis_state import Examination, HypothesisState, TrackedHypothesis
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import RefusedError
 from autodebugger.tools.stuck_flags import flag, since_news
@@ -32,16 +33,16 @@ OWN_TOOLS = frozenset(
 """They give back what their caller said, which is no evidence."""
 
 
-def returned(run: Run, rejected: TrackedHypothesis) -> RefusedError:
+def returned(session: DebugSession, rejected: TrackedHypothesis) -> RefusedError:
     detail = f"{rejected.id} was rejected, and came back. {rejected.evidence}"
-    return RefusedError(detail, flag(run, "returned", rejected.id, detail, [rejected.event]))
+    return RefusedError(detail, flag(session, "returned", rejected.id, detail, [rejected.event]))
 
 
-def review(run: Run) -> list[str]:
+def review(session: DebugSession) -> list[str]:
     """Flag what the hypotheses and tests show now, and return the advice."""
     return [
-        f"{detail} {flag(run, rule, about, detail, parents)}"
-        for rule, about, detail, parents in list(_signs(run.journal.events))
+        f"{detail} {flag(session, rule, about, detail, parents)}"
+        for rule, about, detail, parents in list(_signs(session.run.journal.events))
     ]
 
 

@@ -17,6 +17,7 @@ from autodebugger.journal.facts.protocol import (
 from autodebugger.journal.hypothesis_state import MOST_UNDER_TEST, Examination, HypothesisState
 from autodebugger.journal.references import at, field_name
 from autodebugger.journal.rules.protocol import hypothesis_after_test
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, acting
 from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.support.plaintext import one_line
@@ -42,18 +43,19 @@ def best(run: Run, tests: Iterable[PlannedTest]) -> PlannedTest:
     )
 
 
-def examine(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
+def examine(session: DebugSession, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
     """Run a test, and move its hypotheses. One that cannot run leaves them as they are."""
-    planned = plan(run, test, parents)
+    planned = plan(session, test, parents)
     with suppress(AutoDebuggerError):
-        carry_out(run, planned)
+        carry_out(session, planned)
     if not test.trial:
-        stuck.review(run)
-    return board.ledger(run).tests[planned.plan.id]
+        stuck.review(session)
+    return board.ledger(session.run).tests[planned.plan.id]
 
 
-def plan(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
+def plan(session: DebugSession, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
     """Journal the predictions. The test comes back with `ran` set if the user declines it."""
+    run = session.run
     names = [each.hypothesis for each in test.predictions]
     if not 0 < len(names) <= MOST_UNDER_TEST or len(set(names)) < len(names):
         raise InputError(f"A test makes one prediction each for 1 to {MOST_UNDER_TEST} hypotheses.")
@@ -65,7 +67,7 @@ def plan(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examinatio
                 f"There is no symptom {min(unknown)!r}.", f"There are: {', '.join(symptoms)}."
             )
         if held.state == "rejected":
-            raise stuck.returned(run, held)
+            raise stuck.returned(session, held)
     with run.journal.lock:
         test = test.model_copy(update={"id": f"T{len(board.ledger(run).tests) + 1}"})
         event = run.record(test, [*(held.event for held in under_test), *parents])
@@ -76,16 +78,24 @@ def plan(run: Run, test: PlannedTest, parents: Iterable[str] = ()) -> Examinatio
 
 
 def carry_out(
-    run: Run, planned: Examination, parents: Iterable[str] = (), tool: Tool | None = None
+    session: DebugSession,
+    planned: Examination,
+    parents: Iterable[str] = (),
+    tool: Tool | None = None,
 ) -> Examination:
     """Make a planned test's call. A failure is journalled, then raised."""
+    run = session.run
     test = planned.plan
     if planned.ran:
         raise RefusedError(f"The user did not allow the test {test.id}.", "Do not ask again.")
     agent = (acting.get() or (run.leader,))[0]
     try:
         answer = dispatch(
-            run, tool or test.tool, test.arguments, agent=agent, parents=[planned.event, *parents]
+            session,
+            tool or test.tool,
+            test.arguments,
+            agent=agent,
+            parents=[planned.event, *parents],
         )
     except AutoDebuggerError as error:
         results = [e for e in run.journal.events if e.event_type == ToolResult.TYPE]

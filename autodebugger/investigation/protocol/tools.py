@@ -19,6 +19,7 @@ from autodebugger.investigation.protocol.drafts import (
 )
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction, Remedy
 from autodebugger.journal.findings import best_verdict
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.experiments import Experiment, run_experiment
@@ -46,7 +47,7 @@ class Concluded(BaseModel):
 
 @tool(PLUGIN, default=False)
 def propose_hypothesis(
-    run: Run,
+    session: DebugSession,
     statement: Sentence,
     probability: Annotated[Share, Field(description="Only tests lift it above 0.5.")],
     file: str = "",
@@ -58,58 +59,67 @@ def propose_hypothesis(
     if bool(file) != bool(line):
         raise InputError("A place has both a file and a line.")
     if file:
-        file = _file_with(run, file, line)
+        file = _file_with(session.run, file, line)
     if len(set(parts)) == 1:
         raise InputError("A compound cause has two parts or more.")
     held = beliefs.propose(
-        run, statement, probability, file=file, line=line, origin="model", cost=cost, parts=parts
+        session,
+        statement,
+        probability,
+        file=file,
+        line=line,
+        origin="model",
+        cost=cost,
+        parts=parts,
     )
-    return board_of(run, held.id)
+    return board_of(session.run, held.id)
 
 
 @tool(PLUGIN, default=False)
 def revise_hypothesis(
-    run: Run,
+    session: DebugSession,
     hypothesis: Id,
     probability: Share,
     reason: Sentence,
     evidence: Annotated[tuple[str, ...], Field(description=_CITING)] = (),
 ) -> Board:
     """Lower a probability by argument. 0 rejects the hypothesis, and needs evidence."""
-    beliefs.revise(run, hypothesis, probability, reason, evidence)
-    return board_of(run, hypothesis, stuck.review(run))
+    beliefs.revise(session, hypothesis, probability, reason, evidence)
+    return board_of(session.run, hypothesis, stuck.review(session))
 
 
 @tool(PLUGIN, default=False)
-def show_hypotheses(run: Run) -> Board:
+def show_hypotheses(session: DebugSession) -> Board:
     """The symptoms, and the hypotheses in the order to test them."""
-    return board_of(run)
+    return board_of(session.run)
 
 
 @tool(PLUGIN, default=False)
 def note_symptom(
-    run: Run, text: Sentence, evidence: Annotated[str, Field(description=_CITING)]
+    session: DebugSession, text: Sentence, evidence: Annotated[str, Field(description=_CITING)]
 ) -> Board:
     """Add a symptom that the root cause will have to account for."""
+    run = session.run
     beliefs.note_symptom(run, text, beliefs.tool_results(run, [evidence]))
     return board_of(run)
 
 
 @tool(PLUGIN, default=False)
 def run_test(
-    run: Run, candidates: Annotated[list[DraftedTest], Field(min_length=1, max_length=3)]
+    session: DebugSession,
+    candidates: Annotated[list[DraftedTest], Field(min_length=1, max_length=3)],
 ) -> AfterTest:
     """Call a tool that observes (snapshots, a request, an experiment, a query), saying beforehand
     what it will show. Support raises a hypothesis, and a refutation rejects it. Of several
     candidates, the one that best splits the active hypotheses is run."""
-    test = testing.best(run, [as_planned(run, draft) for draft in candidates])
-    stuck.refuse_more_of_the_same(run, test)
-    return result_of(run, testing.carry_out(run, testing.plan(run, test)))
+    test = testing.best(session.run, [as_planned(session, draft) for draft in candidates])
+    stuck.refuse_more_of_the_same(session.run, test)
+    return result_of(session, testing.carry_out(session, testing.plan(session, test)))
 
 
 @tool(PLUGIN, default=False)
 def reproduce_cause(
-    run: Run,
+    session: DebugSession,
     hypothesis: Id,
     action: Literal["flip", "force", "skip"],
     value: str | None = None,
@@ -118,10 +128,11 @@ def reproduce_cause(
 ) -> AfterTest:
     """run_experiment at a hypothesis's line, as its minimal reproduction. It is confirmed if the
     symptom goes and the passing requests answer as before. Otherwise it loses 0.2."""
+    run = session.run
     held = beliefs.held(run, hypothesis)
     if not held.file:
         raise InputError(f"{held.id} names no line to change.", "Use try_patch.")
-    _refuse_the_answer(run, value)
+    _refuse_the_answer(session, value)
     how = {"action": action, "value": value, "expression": expression, "only": only}
     test = PlannedTest(
         question=f"With only {held.place} changed, does the symptom go on a replica?",
@@ -135,19 +146,21 @@ def reproduce_cause(
     if shown := beliefs.ledger(run).reproduced_by(held.id):
         raise RefusedError(f"{shown.plan.id} has reproduced {held.id} already.")
     stuck.refuse_more_of_the_same(run, test)
-    return result_of(run, testing.carry_out(run, testing.plan(run, test), tool=_ISOLATE))
+    return result_of(
+        session, testing.carry_out(session, testing.plan(session, test), tool=_ISOLATE)
+    )
 
 
 @tool(PLUGIN)
-def skip_reproduction(run: Run, reason: Sentence) -> Board:
+def skip_reproduction(session: DebugSession, reason: Sentence) -> Board:
     """Say why the cause cannot be shown on a replica. A patch can then be `proposed`, untried."""
-    gates.skip_reproduction(run, reason)
-    return board_of(run)
+    gates.skip_reproduction(session.run, reason)
+    return board_of(session.run)
 
 
 @tool(PLUGIN, default=False)
 def conclude(
-    run: Run,
+    session: DebugSession,
     hypothesis: Id,
     explanation: Words = "",
     immediate_fix: Words = "",
@@ -158,6 +171,7 @@ def conclude(
 ) -> Concluded:
     """Name the root cause, and say for the report what to do about it. Tests must have taken it
     above 0.8, and every symptom must be accounted for."""
+    run = session.run
     cause = beliefs.ledger(run).cause
     if immediate_fix or lasting_fix:
         before_a_fix(run)
@@ -184,7 +198,7 @@ def conclude(
 
 
 def isolate_cause(
-    run: Run,
+    session: DebugSession,
     file: str,
     line: int,
     action: Literal["flip", "force", "skip"],
@@ -192,7 +206,7 @@ def isolate_cause(
     expression: str | None = None,
     only: int | None = None,
 ) -> Isolated:
-    done = run_experiment(run, file, line, action, value, expression, only)
+    done = run_experiment(session, file, line, action, value, expression, only)
     return Isolated(**dict(done), shows_cause=done.symptom == "gone" and not done.passing_changed)
 
 
@@ -215,9 +229,9 @@ def _file_with(run: Run, file: str, line: int) -> str:
     raise InputError(f"The repo has no line {file}:{line}.", "Give the path from its root.")
 
 
-def _refuse_the_answer(run: Run, value: str | None) -> None:
+def _refuse_the_answer(session: DebugSession, value: str | None) -> None:
     """Writing the right answer in makes the symptom go at any line on its way out."""
-    expect = run.need_scenario().expect
+    expect = session.need_scenario().expect
     try:
         forced: Any = ast.literal_eval((value or "").strip())
     except (ValueError, SyntaxError, TypeError, RecursionError):

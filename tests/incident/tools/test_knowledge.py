@@ -10,11 +10,11 @@ from autodebugger.investigation.protocol.checks import holds
 from autodebugger.journal.facts import RootCause, RunStarted
 from autodebugger.journal.facts.protocol import Check
 from autodebugger.session.run import User
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.tools.dispatch import call, dispatch
-from tests.support.repos import make_run, write_files
+from tests.support.repos import make_session, write_files
 from tests.support.signals import asking
 
 START = 1_773_489_600
@@ -81,9 +81,9 @@ def test_our_checks_hold_for_their_own_fault_and_for_no_other(tmp_path, causes, 
 
     def passes(check):
         arguments = {k: str(START) if v == "$onset" else v for k, v in check.args.items()}
-        return holds(Check(**check.expect), dispatch(run, check.tool, arguments).output)[0]
+        return holds(Check(**check.expect), dispatch(session, check.tool, arguments).output)[0]
 
-    with make_run(write_files(tmp_path, files), settings) as run:
+    with make_session(write_files(tmp_path, files), settings) as session:
         held = [cause.statement for cause in causes if all(map(passes, cause.checks))]
     assert [statement[: len(fault or "")] for statement in held] == [fault] * bool(fault)
     assert len(causes) == len(SIGNS)
@@ -188,18 +188,20 @@ def test_past_runs_with_a_cause_and_written_incidents_are_known_issues(tmp_path)
     workspace = Workspace.of(write_files(tmp_path, files), settings)
 
     def started(objective):
-        return start_run(
+        return start_session(
             workspace, settings, RunStarted(command="debug", repo="", objective=objective), User()
         )
 
     past = [("Checkout answers 500", "An empty cart."), ("Checkout answers 500", "An empty cart."),
             ("Login fails", "A wrong salt."), ("Checkout again", "")]  # fmt: skip
     for objective, cause in past:
-        with started(objective) as run:
+        with started(objective) as session:
             if cause:
-                run.record(RootCause(summary=cause, file="a.py", line=3, confidence=0.9), ["e1"])
-    with started("Checkout fails") as run:
-        found = call(run, get_known_issues, query="checkout").value
+                session.run.record(
+                    RootCause(summary=cause, file="a.py", line=3, confidence=0.9), ["e1"]
+                )
+    with started("Checkout fails") as session:
+        found = call(session, get_known_issues, query="checkout").value
 
     assert found.total == 3
     assert {(issue.cause, issue.place) for issue in found.issues} == {

@@ -13,7 +13,7 @@ from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.results import read_result
-from tests.support.repos import make_run, write_files
+from tests.support.repos import make_session, write_files
 from tests.support.signals import TRACEBACK, asking
 
 START = 1_773_489_600
@@ -147,18 +147,18 @@ def test_a_snapshot_comes_back_from_behind_a_prefix(tmp_path):
 def test_a_concise_answer_is_short_and_its_handle_gives_the_whole_without_secrets(tmp_path):
     secret = "ghp_" + "a1B2" * 9
     write_files(tmp_path, {"app.log": INCIDENT + f"ERROR:shop:bad {secret} password=hunter2x\n"})
-    with make_run(tmp_path, Settings(log_files=["app.log"])) as run:
-        found = call(run, search_logs, query="", level="error")
-        mined = call(run, analyze_log_patterns).value
-        page = call(run, read_result, handle=found.value.handle).value
-        kept = [(run.folder / result.handle).read_text() for result in (found.value, mined)]
+    with make_session(tmp_path, Settings(log_files=["app.log"])) as session:
+        found = call(session, search_logs, query="", level="error")
+        mined = call(session, analyze_log_patterns).value
+        page = call(session, read_result, handle=found.value.handle).value
+        kept = [(session.run.folder / result.handle).read_text() for result in (found.value, mined)]
 
         assert len(json.dumps(found.output)) < 3000 < page.total_characters
         assert page.cites == (found.event,)
         assert len(json.loads(kept[0])["result"]["records"]) == 50
         assert not any(part in text for part in ("a1B2", "hunter2") for text in kept)
         with pytest.raises(InputError, match="no artifact"):
-            call(run, read_result, handle="artifacts/../../journal.sqlite")
+            call(session, read_result, handle="artifacts/../../journal.sqlite")
 
 
 def test_only_configured_files_and_those_of_the_repo_can_be_read(tmp_path):
@@ -203,15 +203,15 @@ def test_a_wrong_or_endless_regular_expression_is_refused(tmp_path, monkeypatch,
 def test_a_long_read_shows_progress_and_holds_little_of_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(log_sources, "PROGRESS_SECONDS", 0)
     size = (tmp_path / "app.log").write_text(f"{START} INFO sold {'x' * 2000}\n" * 8000)
-    with make_run(tmp_path, Settings(log_files=["app.log"])) as run:
-        call(run, search_logs, query="", sources=["absent.log"])  # Imports are not counted.
+    with make_session(tmp_path, Settings(log_files=["app.log"])) as session:
+        call(session, search_logs, query="", sources=["absent.log"])  # Imports are not counted.
         tracemalloc.start()
         try:
-            found = call(run, search_logs, query="sold", limit=5).value
+            found = call(session, search_logs, query="sold", limit=5).value
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        said = [progress.text for _, progress in facts(run.journal.events, Progress)]
+        said = [progress.text for _, progress in facts(session.run.journal.events, Progress)]
 
     assert (found.total, peak < size / 3) == (8000, True)
     assert 10 <= len(said) <= 20 and "of 16 MB of logs" in said[-1]

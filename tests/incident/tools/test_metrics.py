@@ -16,7 +16,7 @@ from autodebugger.incident.times import Clock
 from autodebugger.incident.tools.metrics import analyze_trends, get_resource_metrics
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
-from tests.support.repos import make_run, write_files
+from tests.support.repos import make_session, write_files
 from tests.support.signals import FUZZ, asking, damaged
 
 START = 1_773_489_600
@@ -251,16 +251,16 @@ def test_with_no_metrics_the_requests_in_a_log_give_latency_and_errors_by_route(
 def test_the_samples_of_a_real_process_add_up_over_calls_and_its_end_is_named(tmp_path):
     leaks = "kept = []\nwhile not print(flush=True) and input(): kept.append(b'x' * 2**22)"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with make_run(tmp_path) as run:
+    with make_session(tmp_path) as session:
         with subprocess.Popen([sys.executable, "-S", "-c", leaks], **pipes) as process:
             process.stdout.readline()
             for _ in range(8):
                 process.stdin.write(b"more\n")
                 process.stdout.readline()
-                call(run, get_resource_metrics, pid=process.pid, seconds=0)
+                call(session, get_resource_metrics, pid=process.pid, seconds=0)
             process.stdin.write(b"\n")
-        (memory,) = call(run, analyze_trends, metric="memory").value.series
-        ended = call(run, get_resource_metrics, pid=process.pid).value
+        (memory,) = call(session, analyze_trends, metric="memory").value.series
+        ended = call(session, get_resource_metrics, pid=process.pid).value
 
     assert memory.samples == 8
     assert memory.latest - memory.minimum == pytest.approx(7 * 2**22, rel=0.1)

@@ -192,8 +192,11 @@ def test_one_good_answer_is_not_enough_and_a_late_recovery_is_waited_for(tmp_pat
 def test_the_runs_failing_request_is_the_check_by_default(site):
     repo, url = site
     operator = Operator(repo, remediations=healing(command="touch mended", check=None))
-    with operator.run as run:
-        run.url, run.scenario = url, Scenario(Request("GET", "/mended"), Expectation(status=200))
+    with operator.session as session:
+        session.url, session.scenario = (
+            url,
+            Scenario(Request("GET", "/mended"), Expectation(status=200)),
+        )
         done = execute(operator)
     assert (done["outcome"], done["check"]) == ("resolved", f"GET /mended to {url}")
 
@@ -202,11 +205,11 @@ def test_the_runs_failing_request_is_the_check_by_default(site):
 def test_the_failing_request_is_polled_only_after_a_yes_to_that(site, answer, sendings):
     repo, url = site
     operator = Operator(repo, remediations=healing(check=None))
-    with operator.run as run:
-        run.user = User(confirm=lambda question: answer or "over and over" not in question)
-        run.url, run.scenario = url, Scenario(Request("GET", "/"), Expectation(status=200))
+    with operator.session as session:
+        session.run.user = User(confirm=lambda question: answer or "over and over" not in question)
+        session.url, session.scenario = url, Scenario(Request("GET", "/"), Expectation(status=200))
         execute(operator)
-        assert len(facts(run.journal.events, LiveRequest)) == sendings
+        assert len(facts(session.run.journal.events, LiveRequest)) == sendings
 
 
 def test_the_recommendation_follows_the_confirmed_cause_and_the_lower_risk(tmp_path, ran):
@@ -229,7 +232,7 @@ def test_the_recommendation_follows_the_confirmed_cause_and_the_lower_risk(tmp_p
 
 def test_in_an_investigation_it_waits_for_the_reproduction(tmp_path):
     operator = Operator(tmp_path, remediations=healing())
-    beliefs.propose(operator.run, "The pool is too small", 0.4)
+    beliefs.propose(operator.session, "The pool is too small", 0.4)
     with pytest.raises(RefusedError, match="reproduced"):
         execute(operator)
     gates.skip_reproduction(operator.run, "It needs production's load")

@@ -15,16 +15,15 @@ from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.report import report
 from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
 from autodebugger.problem.exchange import Expectation, Request, Scenario
-from autodebugger.session import evidence
 from autodebugger.session.run import User
-from autodebugger.session.runs import start_run
+from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, RefusedError, ReplicaError, UnreachableError
 from autodebugger.target.launch import runtime_environment
 from autodebugger.tools.patches import verifier
 from tests.support.command import command
-from tests.support.repos import git, make_repo, make_run, write_files
+from tests.support.repos import git, make_repo, make_session, write_files
 from tests.support.servers import free_port, serve
 from tests.support.shop import edit
 
@@ -76,13 +75,13 @@ def served(repo, **env):
 def asked(repo, scenario=GROSS, *, bisect=None, against=None, repeat=None, settings=None, **env):
     with (
         served(repo, **env) as server,
-        make_run(repo, settings, url=server.url, scenario=scenario) as run,
+        make_session(repo, settings, url=server.url, scenario=scenario) as session,
     ):
-        run.record(RunStarted(command="debug", repo=str(repo), url=server.url))
+        session.run.record(RunStarted(command="debug", repo=str(repo), url=server.url))
         inquiry = Inquiry.of(repo, bisect=bisect, against=against, repeat=repeat)
-        inquiry.before(run)
-        inquiry.after(run)
-        yield run, views.field(run.journal.events)
+        inquiry.before(session)
+        inquiry.after(session)
+        yield session, views.field(session.run.journal.events)
 
 
 def add_commits(repo, count, changes):
@@ -184,7 +183,7 @@ def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
             PYTHONPATH=str(here / "site"),
             AAA_HOST="a",
             TAX_RATE="19",
-        ) as (run, changes),
+        ) as (session, changes),
     ):
         found = [(d.kind, d.name, d.failing, d.working) for d in changes.against.differences]
         assert found == [
@@ -195,10 +194,12 @@ def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
             ("code", "prices.py:1", "(nothing)", "# Tax."),
             ("package", "tax-tables", "1.0", "2.0"),
         ]
-        assert "differs on the working instance" in str(evidence.study(run).suspects()[0].reasons)
-        assert run.scenario.expect == Expectation(200, "220", proposed=True)
-        assert "TAX_RATE" in report(run.journal.events)
-        assert "hunter2" not in str(run.journal.events)
+        assert "differs on the working instance" in str(
+            session.localizer.localization().suspects()[0].reasons
+        )
+        assert session.scenario.expect == Expectation(200, "220", proposed=True)
+        assert "TAX_RATE" in report(session.run.journal.events)
+        assert "hunter2" not in str(session.run.journal.events)
 
 
 def test_against_an_address_where_nothing_answers(tmp_path):
@@ -223,26 +224,26 @@ def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
         )
     )
     settings = Settings(log_files=(tmp_path / "app.log",))
-    with asked(repo, Scenario(share), repeat=8, settings=settings) as (run, changes):
+    with asked(repo, Scenario(share), repeat=8, settings=settings) as (session, changes):
         logged = changes.history.logged
         assert (logged.count, logged.first) == (2, then)
         assert views.pattern(changes.repeat) == "..F...F."
         first = changes.repeat.contrasts[0]
         assert (first.text, first.failing, first.passing) == ("`next(turns)` is 0", 2, 0)
-        assert run.scenario.setup == (share, share)
-        postponed = verifier(run).judge(edit(repo, "prices.py", "1, 0, 4", "1, 4, 0"))
+        assert session.scenario.setup == (share, share)
+        postponed = verifier(session).judge(edit(repo, "prices.py", "1, 0, 4", "1, 4, 0"))
         assert "the fault still comes" in postponed.rungs[1].detail
 
 
 def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
     repo = make_repo(tmp_path, FILES)
-    with asked(repo, Scenario(Request("GET", "/luck")), repeat=22) as (run, changes):
+    with asked(repo, Scenario(Request("GET", "/luck")), repeat=22) as (session, changes):
         assert changes.repeat.intermittent and not changes.repeat.replayable
         assert changes.repeat.contrasts[0].text.endswith("is None")
-        assert evidence.record_live(run).symptom.exception == "TypeError"
+        assert session.localizer.record_live().symptom.exception == "TypeError"
         with pytest.raises(ReplicaError, match="by chance"):
-            evidence.lab(run)
-        mended = verifier(run).judge(edit(repo, "prices.py", "- coupon", "- (coupon or 0)"))
+            session.localizer.pool()
+        mended = verifier(session).judge(edit(repo, "prices.py", "- coupon", "- (coupon or 0)"))
         assert "times in a row" in mended.rungs[1].detail
         assert "failed" not in [rung.result for rung in mended.rungs]
 
@@ -250,10 +251,10 @@ def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
 def test_a_write_is_not_repeated_unasked(tmp_path):
     scenario = replace(GROSS, repro=Request("POST", "/gross"))
     with (
-        make_run(make_repo(tmp_path, FILES), scenario=scenario) as run,
+        make_session(make_repo(tmp_path, FILES), scenario=scenario) as session,
         pytest.raises(RefusedError, match="--yes"),
     ):
-        Inquiry(repeats=5).before(run)
+        Inquiry(repeats=5).before(session)
 
 
 def test_the_report_gives_first_occurrence_recurrence_and_related_commits(tmp_path):
@@ -263,18 +264,22 @@ def test_the_report_gives_first_occurrence_recurrence_and_related_commits(tmp_pa
 
     def run_that_blames(source, commit=""):
         started = RunStarted(command="debug", repo=str(repo))
-        with start_run(Workspace.of(repo), Settings(), started, User()) as run:
-            start = [run.journal.events[0].id]
+        with start_session(Workspace.of(repo), Settings(), started, User()) as session:
+            start = [session.run.journal.events[0].id]
             chain = [
                 Link(file="prices.py", function="gross", line=8, source=source),
                 Link(file="app.py", function="app", line=1, source=""),
             ]
             cause = RootCause(summary="", file="prices.py", line=8, confidence=0.9, chain=chain)
-            run.record(cause, start)
+            session.run.record(cause, start)
             if commit:
-                run.record(Committed(patch="p", branch="b", commit=commit), start)
-            Inquiry().after(run)
-            return run.id, views.field(run.journal.events).history, report(run.journal.events)
+                session.run.record(Committed(patch="p", branch="b", commit=commit), start)
+            Inquiry().after(session)
+            return (
+                session.run.id,
+                views.field(session.run.journal.events).history,
+                report(session.run.journal.events),
+            )
 
     first, history, text = run_that_blames("net - net", git(repo, "rev-parse", "HEAD~4"))
     assert "No earlier run has seen this failure" in text

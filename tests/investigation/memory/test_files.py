@@ -18,7 +18,7 @@ from autodebugger.journal.facts.memory import Lesson
 from autodebugger.journal.log import facts
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
-from tests.support.findings import CAUSE, COMMITTED, RANKING, journalled_run, verdict
+from tests.support.findings import CAUSE, COMMITTED, RANKING, journalled_session, verdict
 from tests.support.repos import make_repo
 
 TOOL = {tool.name: tool for tool in TOOLS}
@@ -30,9 +30,9 @@ def repo(tmp_path):
 
 
 def finished(repo, *facts, **started):
-    with journalled_run(repo, *facts, **started) as run:
-        finish_run(run)
-    return run
+    with journalled_session(repo, *facts, **started) as session:
+        finish_run(session.run)
+    return session
 
 
 def text(folder, name):
@@ -44,25 +44,31 @@ def elsewhere(summary):
 
 
 def test_the_files_follow_the_run_and_the_leaders_tools_with_versions(repo):
-    with journalled_run(repo, RANKING) as run:
-        keep_files(run)
-        beliefs.propose(run, "The sum is dropped.", 0.4, ["e1"])
-        assert "Test H1: The sum is dropped." in text(run.folder, "TODO.md")
-        source = dispatch(run, "read_source", {"target": "shop/prices.py"}).event
-        dispatch(run, TOOL["record_finding"], {"text": "# It has <b>no</b> return"})
-        dispatch(run, TOOL["update_plan"], {"approach": "Read it.", "progress": "Halfway"})
-        dispatch(run, TOOL["update_plan"], {"approach": "Probe it.", "actions": list("abcdefg")})
-        plan = dispatch(run, TOOL["read_plan"], {}).value.text
+    with journalled_session(repo, RANKING) as session:
+        keep_files(session.run)
+        beliefs.propose(session, "The sum is dropped.", 0.4, ["e1"])
+        assert "Test H1: The sum is dropped." in text(session.run.folder, "TODO.md")
+        source = dispatch(session, "read_source", {"target": "shop/prices.py"}).event
+        dispatch(session, TOOL["record_finding"], {"text": "# It has <b>no</b> return"})
+        dispatch(session, TOOL["update_plan"], {"approach": "Read it.", "progress": "Halfway"})
+        dispatch(
+            session, TOOL["update_plan"], {"approach": "Probe it.", "actions": list("abcdefg")}
+        )
+        plan = dispatch(session, TOOL["read_plan"], {}).value.text
 
         assert rf"- \# It has \<b\>no\</b\> return (Playbook, from {source})" in text(
-            run.folder, "findings.md"
+            session.run.folder, "findings.md"
         )
-        assert "Probe it." in text(run.folder, "task_plan.md")
+        assert "Probe it." in text(session.run.folder, "task_plan.md")
         assert "Read it." not in plan
         assert all(part in plan for part in ("Probe it.", "It has <b>no</b>", "| H1 | active |"))
-        assert "noted: Halfway" in text(run.folder, "progress.md")
-        assert text(run.folder, "TODO.md").endswith("".join(f"- [ ] {c}\n" for c in "abcdefg"))
-        reads = {read.name: read.version for _, read in facts(run.journal.events, MemoryRead)}
+        assert "noted: Halfway" in text(session.run.folder, "progress.md")
+        assert text(session.run.folder, "TODO.md").endswith(
+            "".join(f"- [ ] {c}\n" for c in "abcdefg")
+        )
+        reads = {
+            read.name: read.version for _, read in facts(session.run.journal.events, MemoryRead)
+        }
         assert reads == {"task_plan.md": 2, "TODO.md": 1}
 
 
@@ -77,17 +83,17 @@ def test_the_files_follow_the_run_and_the_leaders_tools_with_versions(repo):
     ],
 )
 def test_a_bad_update_is_refused_and_writes_nothing(repo, tool, arguments, why):
-    with journalled_run(repo) as run:
+    with journalled_session(repo) as session:
         with pytest.raises(InputError, match=why):
-            dispatch(run, TOOL[tool], arguments)
-        assert not facts(run.journal.events, MemoryWrite)
+            dispatch(session, TOOL[tool], arguments)
+        assert not facts(session.run.journal.events, MemoryWrite)
 
 
 def test_there_are_three_to_seven_next_actions_in_every_state(repo):
     states = [Reproduction(status="not_reproduced", detail="It works."), RANKING, CAUSE]
     states += [verdict("proposed", reason="Thin."), verdict(), COMMITTED]
-    with journalled_run(repo, *states, objective="Sometimes, only in production") as run:
-        events = run.journal.events
+    with journalled_session(repo, *states, objective="Sometimes, only in production") as session:
+        events = session.run.journal.events
         lists = {planning.run_files(events[:n])["TODO.md"] for n in range(1, len(events) + 1)}
     assert len(lists) >= 6
     assert all(3 <= each.count("- [ ] ") <= 7 for each in lists)
@@ -99,9 +105,9 @@ def test_a_reusable_cause_is_filed_by_symptom_with_a_decision_tree_and_a_typo_is
     first, again = (finished(repo, RANKING, CAUSE, verdict()) for _ in range(2))
     nothing = finished(repo, objective="Search | finds nothing")
 
-    memory = first.workspace.memory
+    memory = first.run.workspace.memory
     rows = text(memory, "sessions.md").splitlines()[-4:]
-    assert [row.split("`")[1] for row in rows] == [nothing.id, again.id, first.id, typo.id]
+    assert [row.split("`")[1] for row in rows] == [nothing.id, again.run.id, first.run.id, typo.id]
     assert r"Search \| finds nothing" in rows[0]
     assert rows[3].endswith("| a typo |")
     note = text(memory, rows[1].partition("[note](")[2].removesuffix(") |"))
@@ -146,23 +152,23 @@ def test_a_common_pattern_is_known_by_the_users_words(words, names):
 
 
 def test_runs_that_end_together_are_all_in_sessions(repo):
-    runs = [journalled_run(repo, objective=f"Fault {n}") for n in range(4)]
+    runs = [journalled_session(repo, objective=f"Fault {n}") for n in range(4)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(finish_run, runs))
-    for run in runs:
-        finish_run(run)
-        run.close()
-        assert len(facts(run.journal.events, Lesson)) == 1
-        assert run.id in text(run.workspace.memory, "sessions.md")
+    for session in runs:
+        finish_run(session.run)
+        session.close()
+        assert len(facts(session.run.journal.events, Lesson)) == 1
+        assert session.run.id in text(session.run.workspace.memory, "sessions.md")
 
 
 def test_a_file_that_the_user_took_over_stays_and_a_blocked_folder_stops_no_run(repo, caplog):
-    with journalled_run(repo, RANKING) as run:
-        (run.folder / "TODO.md").write_text("Mine")
-        run.workspace.memory.write_text("In the way")
-        assert finish_run(run).outcome == "inconclusive"
-    assert text(run.folder, "TODO.md") == "Mine"
-    assert "ended: inconclusive" in text(run.folder, "progress.md")
+    with journalled_session(repo, RANKING) as session:
+        (session.run.folder / "TODO.md").write_text("Mine")
+        session.run.workspace.memory.write_text("In the way")
+        assert finish_run(session.run).outcome == "inconclusive"
+    assert text(session.run.folder, "TODO.md") == "Mine"
+    assert "ended: inconclusive" in text(session.run.folder, "progress.md")
     assert "Cannot keep the memory files" in caplog.text
 
 
@@ -170,21 +176,21 @@ def test_a_cause_outside_the_code_is_recalled_for_a_like_symptom_only(repo):
     past = finished(repo, elsewhere("The pool is full."), objective="Checkout requests time out")
     finished(repo, elsewhere("The disk is full."), objective="Uploads are refused")
     finished(repo, objective="Checkout requests time out, with no cause found")
-    with journalled_run(repo, objective="Checkout times out since 14:05") as run:
-        (memory,) = recall(run, ["e1"])
-        assert recall(run) == [memory]
+    with journalled_session(repo, objective="Checkout times out since 14:05") as session:
+        (memory,) = recall(session.run, ["e1"])
+        assert recall(session.run) == [memory]
         assert memory.statement == f"As in run {past.id}: The pool is full."
         assert memory.probability <= 0.5
-        assert finish_run(run).root_cause is None
+        assert finish_run(session.run).root_cause is None
 
 
 def test_with_memory_off_nothing_is_recalled_or_learnt(repo):
     finished(repo, elsewhere("The pool is full."))
-    with journalled_run(repo, elsewhere("Another.")) as run:
-        run.settings = run.settings.model_copy(update={"memory": False})
-        assert recall(run) == []
-        finish_run(run)
-    assert run.id not in text(run.workspace.memory, "sessions.md")
+    with journalled_session(repo, elsewhere("Another.")) as session:
+        session.run.settings = session.run.settings.model_copy(update={"memory": False})
+        assert recall(session.run) == []
+        finish_run(session.run)
+    assert session.run.id not in text(session.run.workspace.memory, "sessions.md")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -27,10 +27,10 @@ def runs(tmp_path_factory):
         return [couriers.debugged(repo, live.url, problem) for problem in problems]
 
 
-def recalled(run):
+def recalled(session):
     return [
         h
-        for h in HypothesisState.of(run.journal.events).hypotheses.values()
+        for h in HypothesisState.of(session.run.journal.events).hypotheses.values()
         if h.origin == "memory"
     ]
 
@@ -39,16 +39,16 @@ def test_a_like_fault_is_recalled_tested_first_and_found_in_fewer_trials(runs):
     first, second, _ = runs
     (memory,) = recalled(second)
     assert not recalled(first)
-    assert first.id in memory.statement
+    assert first.run.id in memory.statement
     assert (memory.place, memory.state) == ("rates.py:8", "confirmed")
     assert memory.log[0].probability <= 0.5
     assert (
-        HypothesisState.of(second.journal.events).tests["T1"].plan.predictions[0].hypothesis
+        HypothesisState.of(second.run.journal.events).tests["T1"].plan.predictions[0].hypothesis
         == memory.id
     )
-    assert "if kilos >= 500:" in Findings.of(second.journal.events).verdict.diff
-    assert lesson_of(second.journal.events).trials < lesson_of(first.journal.events).trials
-    assert_valid(second.journal.events)
+    assert "if kilos >= 500:" in Findings.of(second.run.journal.events).verdict.diff
+    assert lesson_of(second.run.journal.events).trials < lesson_of(first.run.journal.events).trials
+    assert_valid(second.run.journal.events)
 
 
 def test_a_misleading_memory_is_rejected_and_the_true_cause_found(runs):

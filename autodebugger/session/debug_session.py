@@ -1,0 +1,108 @@
+"""Everything that one run holds while it works, and the one place where that is released."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any, Self, TypeVar
+
+from autodebugger.problem.exchange import Scenario
+from autodebugger.session.live import LiveService
+from autodebugger.session.localizer import Localizer
+from autodebugger.session.playground import Playground
+from autodebugger.session.replicas import Replicas
+from autodebugger.session.run import Run
+from autodebugger.session.subject import Subject
+from autodebugger.session.target import LocalProcess
+
+T = TypeVar("T")
+
+
+class DebugSession:
+    """What every tool gets. A component starts nothing until it is used.
+
+    No component knows the session: each is given the run, the subject and the others that it needs.
+    """
+
+    run: Run
+    subject: Subject
+    replicas: Replicas
+    live: LiveService
+    localizer: Localizer
+    playground: Playground
+    resources: ExitStack
+    """What a job keeps until the end, such as the journal, or a copy of the tree that it made."""
+
+    def __init__(self, run: Run, url: str | None = None, scenario: Scenario | None = None) -> None:
+        self.run = run
+        self.subject = Subject(scenario=scenario)
+        self.url = url
+        self._make_components()
+
+    def _make_components(self) -> None:
+        run, subject = self.run, self.subject
+        self.replicas = Replicas(run, subject)
+        self.live = LiveService(run, subject, self.replicas)
+        self.localizer = Localizer(run, subject, self.live, self.replicas)
+        self.playground = Playground(run, subject, self.replicas)
+        self.resources = ExitStack()
+        self._held: dict[object, Any] = {}
+        self._locks: dict[object, threading.RLock] = {}
+        self._slots = ExitStack()
+
+    def close(self) -> None:
+        """Remove our probes, detach, and end our replicas. A run that goes on takes them again."""
+        with ExitStack() as last_first:  # One that fails does not keep the others from closing.
+            last_first.callback(self._make_components)
+            last_first.callback(self.resources.close)
+            last_first.callback(self.replicas.close)
+            last_first.callback(self.localizer.close)
+            if self.subject.target:
+                last_first.callback(self.subject.target.close)
+            last_first.callback(self._slots.close)
+            last_first.callback(self.playground.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def url(self) -> str | None:
+        """The base URL of the service under debug."""
+        return self.subject.target.url if self.subject.target else None
+
+    @url.setter
+    def url(self, url: str | None) -> None:
+        if url == self.url:
+            return
+        if self.subject.target:
+            self.subject.target.close()
+        self.subject.target = LocalProcess(self.run, url) if url else None
+
+    @property
+    def scenario(self) -> Scenario | None:
+        return self.subject.scenario
+
+    @scenario.setter
+    def scenario(self, scenario: Scenario | None) -> None:
+        self.subject.scenario = scenario
+
+    def need_scenario(self) -> Scenario:
+        return self.subject.need_scenario()
+
+
+def per_run(provide: Callable[[DebugSession], Iterator[T]]) -> Callable[[DebugSession], T]:
+    """Share what a generator yields: made at its first use in a run, finished when that closes."""
+
+    @wraps(provide)
+    def get(session: DebugSession) -> T:
+        with session._locks.setdefault(provide, threading.RLock()):
+            if provide not in session._held:
+                made = contextmanager(provide)(session)
+                session._held[provide] = session._slots.enter_context(made)
+            held: T = session._held[provide]
+            return held
+
+    return get

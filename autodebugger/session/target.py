@@ -1,0 +1,99 @@
+"""The live service, wherever it runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from threading import RLock
+from typing import Protocol
+
+from autodebugger.problem.exchange import Response
+from autodebugger.problem.recording import Recording
+from autodebugger.replica import Allowance, TreeSnapshot
+from autodebugger.session.run import Run
+from autodebugger.target import runtime_commands
+from autodebugger.target.attach import Attached, Visit, without_runtime
+from autodebugger.target.discovery import find_service
+from autodebugger.target.process_tree import is_running
+from autodebugger.target.runtimes import LoadedFile, loaded_code
+from autodebugger.target.service import Service
+
+Send = Callable[[tuple[str, str]], Response]
+"""Sends a request with one more header, which marks it for the runtime."""
+
+
+class Target(Protocol):
+    """All that a session needs of the place where the service runs."""
+
+    url: str
+
+    def service(self, *, refresh: bool = False) -> Service:
+        """Its processes. They are looked up again on `refresh`, or once one has gone."""
+
+    def without_runtime(self) -> Sequence[int]:
+        """The processes that have yet to load the runtime. It stays in the rest until `close`."""
+
+    def attach(self) -> Sequence[Attached]:
+        """Load the runtime into those."""
+
+    def loaded_code(self) -> Mapping[str, LoadedFile]:
+        """What the runtime has seen of the repo, by the repo's own paths."""
+
+    def record(
+        self, send: Send, choose_files: Callable[[], Sequence[str]]
+    ) -> tuple[Response, Recording]:
+        """Have the runtime record the one request that `send` sends."""
+
+    def snapshot(self, allowance: Allowance) -> AbstractContextManager[TreeSnapshot]:
+        """A copy of its code and data as they are now, which starts replicas."""
+
+    def close(self) -> None:
+        """Detach, unless another run needs the runtime."""
+
+
+class LocalProcess:
+    """A `Target` on this machine, under our own user."""
+
+    def __init__(self, run: Run, url: str) -> None:
+        self.url = url
+        self._run = run
+        self._service: Service | None = None
+        self._visit: Visit | None = None
+        self._lock = RLock()
+        self._cleanup = ExitStack()
+
+    def service(self, *, refresh: bool = False) -> Service:
+        with self._lock:
+            known = self._service
+            if refresh or not known or not all(map(is_running, (known.pid, *known.workers))):
+                known = self._service = find_service(self.url, self._run.workspace.repo)
+                self._run.redactor.learn(known.env)
+            return known
+
+    def without_runtime(self) -> Sequence[int]:
+        self._visiting()
+        # Workers may have been added since the last look.
+        return without_runtime(self.service(refresh=True), self._run.workspace)
+
+    def attach(self) -> Sequence[Attached]:
+        return self._visiting().attach(self.service(), self._run.settings)
+
+    def loaded_code(self) -> Mapping[str, LoadedFile]:
+        return loaded_code(self._run.workspace, self.service().workers)
+
+    def record(
+        self, send: Send, choose_files: Callable[[], Sequence[str]]
+    ) -> tuple[Response, Recording]:
+        workers = self.service().workers
+        return runtime_commands.record(self._run.workspace, workers, send, choose_files)
+
+    def snapshot(self, allowance: Allowance) -> AbstractContextManager[TreeSnapshot]:
+        return TreeSnapshot.take(self.service(), self._run.settings, allowance)
+
+    def close(self) -> None:
+        self._visit = None
+        self._cleanup.close()
+
+    def _visiting(self) -> Visit:
+        with self._lock:
+            if self._visit is None:
+                self._visit = self._cleanup.enter_context(Visit.begin(self._run.workspace))
+            return self._visit
