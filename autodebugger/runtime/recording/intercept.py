@@ -6,13 +6,14 @@ framework is named here. While nothing is armed, nothing is wrapped.
 
 from __future__ import annotations
 
-import gc
 import hmac
 import re
 from collections.abc import Iterable
 from functools import wraps
 from types import FunctionType, ModuleType
 from typing import Any, Callable, Protocol
+
+from ..rewrite import heap
 
 HEADER = b"x-autodebugger-mark"
 _ENVIRON_KEY = "HTTP_X_AUTODEBUGGER_MARK"
@@ -109,13 +110,14 @@ class _Bound:
 
 def _wrap_functions(modules: Iterable[ModuleType]) -> None:
     """A bare function has no class to wrap, so replace it wherever a server holds it."""
-    for function in [value for module in modules for value in list(vars(module).values())]:
-        protocol = _signature(function, 0)
-        for holder in gc.get_referrers(function) if protocol else ():
-            fields = holder if type(holder) is dict else _fields(holder)
-            if "__builtins__" not in fields:
-                for name in [name for name, value in list(fields.items()) if value is function]:
-                    _replace(fields, name, function, protocol or "")
+    values = [value for module in modules for value in list(vars(module).values())]
+    protocols = {id(value): found for value in values if (found := _signature(value, 0))}
+    for holder in heap.holders_of([value for value in values if id(value) in protocols]):
+        fields = holder if type(holder) is dict else _fields(holder)
+        if "__builtins__" not in fields:
+            for name, value in list(fields.items()):
+                if id(value) in protocols:
+                    _replace(fields, name, value, protocols[id(value)])
 
 
 def _fields(holder: Any) -> dict[str, Any]:

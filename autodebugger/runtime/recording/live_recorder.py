@@ -16,58 +16,86 @@ from .instrument import Instrumenter
 
 MAX_BYTES = 1_000_000
 """How much source is rewritten for one recording. It costs the service about 3 s a megabyte."""
+MAX_IMPORTED_BYTES = 200_000
+"""How much more is rewritten as the request imports it, while others may wait behind it."""
 
 
 class Recorder:
-    """Rewrites the repo's loaded functions, and puts them back when it is closed."""
+    """Rewrites the repo's functions, and puts them back when it is closed."""
 
-    def __init__(self, config: Config, order: dict[str, Any]) -> None:
-        self._layer = f"recording-{order['id']}"
-        self._tape = trace_buffer.LiveTraceBuffer(config.redaction)
+    def __init__(self, config: Config, command: dict[str, Any]) -> None:
+        self._layer = f"recording-{command['id']}"
+        self._buffer = trace_buffer.LiveTraceBuffer(config.redaction)
+        self._root = os.path.join(os.path.realpath(config.repo), "")
         self._taken = False
-        loaded = heap.loaded_modules(config.repo)
-        paths = {name: os.path.realpath(os.path.join(config.repo, name)) for name in loaded}
-        chosen = _within_limit(paths, order.get("files") or ())
+        self._import_room = MAX_IMPORTED_BYTES
+        self._imported: dict[str, str] = {}
+        """By real path: why a file that was imported meanwhile would not have been rewritten."""
+        loaded, named = heap.loaded_modules(config.repo), command.get("files")
+        names = loaded if named is None else [name for name in named if name in loaded]
+        paths = {name: os.path.realpath(self._root + name) for name in names}
+        paths = {name: path for name, path in paths.items() if os.path.exists(path)}
+        chosen = _within_limit(paths)
         self.report: dict[str, Any] = {
-            "left_out": {
-                name: "over the size limit"
-                for name in order.get("files") or paths
-                if name in paths and name not in chosen
-            },
-            "too_large": len(chosen) < len(paths) and order.get("files") is None,
+            "left_out": {name: "over the size limit" for name in paths if name not in chosen},
+            "too_large": len(chosen) < len(paths) and named is None,
         }
         self._stop_carrying: Callable[[], None] = lambda: None
         if self.report["too_large"]:
             return
         trace_buffer.install_hooks()
+        rewriter.rewrite_imports(self._layer, self._on_import)
         rewrites = {paths[name]: Instrumenter(name).functions for name in chosen}
-        woven = rewriter.weave_many(rewrites, self._layer)
+        outcomes = rewriter.weave_many(rewrites, self._layer)
         for name in chosen:
-            if isinstance(woven[paths[name]], Exception):
-                self.report["left_out"][name] = str(woven[paths[name]])
+            if isinstance(outcomes[paths[name]], Exception):
+                self.report["left_out"][name] = str(outcomes[paths[name]])
         self._stop_carrying = carry_into_pools()
+
+    def _on_import(self, path: str) -> Any:
+        """The rewrite for a file of the repo that the recorded request imports."""
+        ours = path.startswith(self._root) and not heap.is_library(path)
+        if not ours or rewriter.has_layer(path, self._layer):
+            return None
+        if trace_buffer.current.get() is not self._buffer:
+            self._imported[path] = "another request imported it meanwhile; try again"
+        elif (size := os.path.getsize(path)) > self._import_room:
+            self._imported[path] = "the request imported it, past the size limit; try again"
+        else:
+            self._import_room -= size
+            self._imported[path] = "the request imported it, and it could not be rewritten"
+            return Instrumenter(self._name(path)).functions
+        return None
+
+    def _name(self, path: str) -> str:
+        return path[len(self._root) :].replace(os.sep, "/")
 
     def wsgi(self, app: Any, environ: dict[str, Any], start_response: Any) -> Any:
         self._begin()
-        with recording(self._tape):
+        with recording(self._buffer):
             body = app(environ, start_response)
-        return body if type(body) in (list, tuple) else _RecordedBody(body, self._tape)
+        return body if type(body) in (list, tuple) else _RecordedBody(body, self._buffer)
 
     async def asgi(self, app: Any, scope: dict[str, Any], receive: Any, send: Any) -> None:
         self._begin()
-        with recording(self._tape):
+        with recording(self._buffer):
             await app(scope, receive, send)
 
     def _begin(self) -> None:
         self._taken = True
-        self._tape.mark("request")
+        self._buffer.mark("request")
 
     def close(self) -> dict[str, Any]:
-        """Restore the code. The answer holds the tape if this process got the request."""
+        """Restore the code. The answer holds the trace if this process got the request."""
         try:
-            return {"tape": self._tape.dump()} if self._taken else {}
+            left_out = {
+                self._name(path): why
+                for path, why in dict(self._imported).items()
+                if not rewriter.has_layer(path, self._layer)
+            }
+            return {"tape": self._buffer.dump(), "left_out": left_out} if self._taken else {}
         finally:
-            self._tape.erase()
+            self._buffer.erase()
             self._stop_carrying()
             rewriter.unweave_layer(self._layer)
 
@@ -85,13 +113,13 @@ class _RecordedBody:
     """A streamed WSGI body, whose code runs after the application has returned."""
 
     def __init__(self, body: Any, on: trace_buffer.TraceBuffer) -> None:
-        self._body, self._tape = body, on
+        self._body, self._buffer = body, on
 
     def __iter__(self) -> Iterator[bytes]:
-        with recording(self._tape):
+        with recording(self._buffer):
             chunks = iter(self._body)
         while True:
-            with recording(self._tape):
+            with recording(self._buffer):
                 chunk = next(chunks, None)
             if chunk is None:
                 return
@@ -99,7 +127,7 @@ class _RecordedBody:
 
     def close(self) -> None:
         if hasattr(self._body, "close"):
-            with recording(self._tape):
+            with recording(self._buffer):
                 self._body.close()
 
 
@@ -131,13 +159,11 @@ def carry_into_pools() -> Callable[[], None]:
     return stop
 
 
-def _within_limit(paths: dict[str, str], first: Any) -> list[str]:
-    """Choose the files to record: the named ones, or with none named, the smallest."""
-    sizes = {name: os.path.getsize(path) for name, path in paths.items() if os.path.exists(path)}
-    names = [name for name in first if name in sizes] or sorted(sizes, key=sizes.__getitem__)
+def _within_limit(paths: dict[str, str]) -> list[str]:
+    """The files that fit, taken in their order."""
     chosen, room = [], MAX_BYTES
-    for name in names:
-        if sizes[name] <= room:
+    for name, path in paths.items():
+        if (size := os.path.getsize(path)) <= room:
             chosen.append(name)
-            room -= sizes[name]
+            room -= size
     return chosen

@@ -111,6 +111,18 @@ def live_functions() -> list[FunctionType]:
     return functions
 
 
+def holders_of(objects: list[Any]) -> list[Any]:
+    """What refers to any of `objects`, from one scan; in a large heap, what can be reached."""
+    if not objects:
+        return []
+    small = sys.getallocatedblocks() <= _SCANNED_BLOCKS
+    holders = gc.get_referrers(*objects) if small else []
+    if not small or gc.get_freeze_count() > _FROZEN_BY_PYTHON:
+        wanted = set(map(id, objects))
+        holders += [each for each, inside in _reachable() if not wanted.isdisjoint(map(id, inside))]
+    return holders
+
+
 @contextmanager
 def one_scan() -> Iterator[None]:
     """Inside, `live_functions` gives what it found at the start."""
@@ -163,10 +175,14 @@ def _tracked_functions() -> Iterator[Any]:
 
 
 def _reachable_functions() -> Iterator[FunctionType]:
-    """What the roots lead to, in steps between which other threads run, even past `gc.freeze()`.
+    return (found for found, _ in _reachable() if type(found) is FunctionType)
 
-    Small containers near a module, class or function are opened first: that is where functions
-    are kept, while the bulk of a large heap is data.
+
+def _reachable() -> Iterator[tuple[Any, list[Any]]]:
+    """What the roots lead to, each with what it holds, even past `gc.freeze()`.
+
+    Other threads run between the steps. Small containers near a module, class or function are
+    opened first: that is where functions are kept, while the bulk of a large heap is data.
     """
     from heapq import heappop, heappush
 
@@ -181,10 +197,8 @@ def _reachable_functions() -> Iterator[FunctionType]:
             seen.add(id(found))
             inside = list(filter(gc.is_tracked, _referents(found)))
             further = distance + len(inside).bit_length()
-            if type(found) is FunctionType:
-                yield found
-                further = 0
-            elif issubclass(type(found), (type, ModuleType)):
+            yield found, inside
+            if issubclass(type(found), (FunctionType, type, ModuleType)):
                 further = 0
             elif distance:
                 room -= 1

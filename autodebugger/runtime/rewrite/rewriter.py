@@ -87,6 +87,7 @@ class _File:
 
 
 _files: dict[str, _File] = {}
+_choosers: dict[str, Callable[[str], Rewrite | None]] = {}
 _leftover_looks: list[float] = []
 _lock = native.RLock()
 when_restored: list[Callable[[], None]] = []
@@ -134,8 +135,24 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
     return outcomes
 
 
+def rewrite_imports(layer: str, choose: Callable[[str], Rewrite | None]) -> None:
+    """Until the layer is taken off, put it on each file being imported that `choose` has one for.
+
+    `choose` gets a real path, in the thread that imports.
+    """
+    import_hook.watch()
+    import_hook.rewriter = _on_import
+    _choosers[layer] = choose
+
+
+def has_layer(path: str, layer: str) -> bool:
+    file = _files.get(path)
+    return file is not None and layer in file.layers
+
+
 def unweave_layer(layer: str) -> None:
     with _lock:
+        _choosers.pop(layer, None)
         weave_many({path: None for path, file in _files.items() if layer in file.layers}, layer)
 
 
@@ -220,19 +237,23 @@ def _restore_leftovers() -> None:
 
 def _on_import(path: str, code: CodeType, loader: Any) -> CodeType:
     # Looked up before locking: an import must not wait for work on other files.
-    if path not in _files:
+    chosen = {name: new for name, choose in list(_choosers.items()) if (new := choose(path))}
+    if path not in _files and not chosen:
         return code
     with _lock:
         file = _files.get(path)
-        if file is None:
+        layers = {name: new for name, new in chosen.items() if name in _choosers}
+        layers.update(file.layers if file else {})
+        if not layers:
             return code
-        if file.source.module != code or file.source.filename != code.co_filename:
-            layers = _files.pop(path).layers
+        if file is None or (file.source.module, file.source.filename) != (code, code.co_filename):
+            _files.pop(path, None)
             file = _File(path, code.co_filename, loader)
             if file.source.module != code:
                 return code
+        if file.layers != layers:
             file.rewrite(layers)
-            _files[path] = file
+        _files[path] = file
         file.loaded = True
         # `@typechecked` compiles the source again, so its functions are swapped afterwards.
         checked = recompilers.has_typeguard() or b"typeguard" in file.source.text
