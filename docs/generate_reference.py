@@ -155,11 +155,14 @@ def events() -> Iterator[str]:
 def _model(title: str, model: type[BaseModel], parts: dict[str, type[BaseModel]]) -> Iterator[str]:
     """Describe a model, and add the models that its fields hold to `parts`."""
     notes = _all_notes(model)
-    for field in model.model_fields.values():
+    unstored = {name for name, field in model.model_fields.items() if field.exclude}
+    for field in (field for field in model.model_fields.values() if not field.exclude):
         parts.update((inner.__name__, inner) for inner in _models_in(field.annotation))
     yield title
     yield _line(vars(model).get("__doc__"))
-    properties = model.model_json_schema()["properties"]
+    schema = model.model_json_schema()
+    schema = schema["$defs"][model.__name__] if "$ref" in schema else schema  # It holds itself.
+    properties = {name: node for name, node in schema["properties"].items() if name not in unstored}
     rows = ((f"`{name}`", _type(node), notes.get(name, "")) for name, node in properties.items())
     yield table(("Field", "Type", "Meaning"), rows)
 

@@ -9,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from autodebugger.console import changes, incident_findings
+from autodebugger.console.activity import outside, show_activity
 from autodebugger.console.diff import coloured, show_diff
 from autodebugger.console.styles import (
     MARKS,
@@ -32,11 +33,14 @@ from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import counted, one_line
 
 SUSPECTS_SHOWN = 5
+CALLS_SHOWN = 6
 LONGEST_VALUE = 300
 
 
 def show_findings(console: Console, found: Findings, session: DebugSession | None = None) -> None:
     """With a `session`, the diff goes to the outside program that its settings name."""
+    if activity := found.activity:
+        show_activity(console, activity, CALLS_SHOWN)
     if cause := found.cause:
         where = [place(cause.place)] if cause.file else []
         console.print(heading("Cause", *where, f"confidence {cause.confidence:.2f}"))
@@ -161,6 +165,8 @@ def chain(links: Sequence[Link], width: int, at: tuple[str, int] | None = None) 
             below.add_row(Text("  ↳", "dim"), value)
         if link.note:
             below.add_row(Text("  ↳", "dim"), prose(one_line(link.note, LONGEST_VALUE), "dim"))
+        if link.outside:
+            below.add_row(Text("  ⇐", "dim"), outside(link.outside))
         if below.rows:
             yield below
 

@@ -253,9 +253,14 @@ class _Playbook:
         places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
         place = next((place for place in places if place in live), None)
         study = session.localizer.localization()
-        if not (place and study.symptom.exception) or study.flow.recording.cut_short:
+        if place is None:
             return False
-        shown = f"The recording {self._where} leads from there to the exception."
+        if lead := study.leads.get(place):
+            shown = f"As recorded {self._where}, {lead.reason.rstrip('.')}."
+        elif study.crashed_at and not study.flow.recording.cut_short:
+            shown = f"The recording {self._where} leads from there to the exception."
+        else:
+            return False
         supported = examining.recorded(session, live[place], self._symptoms, recorded.event)
         return supported and self._conclude(live[place], shown)
 
@@ -309,7 +314,7 @@ class _Playbook:
 
     def _summary(self, place: Place, why: str) -> str:
         study = self._session.localizer.localization()
-        if study.symptom.dependency:
+        if study.symptom.dependency and place not in study.leads:
             why += (
                 f" The exception is raised in a dependency, at {study.symptom.dependency}."
                 " The fault is there or in what it is given, and a dependency is never patched."

@@ -35,7 +35,7 @@ def probe(
     try:
         for place, held in hypotheses.items():
             with suppress(InputError):  # A probe cannot stand there.
-                if study.function_at(place) != "<module>":
+                if place in study.observed.statements and study.function_at(place) != "<module>":
                     probes[place] = call(
                         session, set_probe, held.event, target=str(place), hit_limit=5, on="replica"
                     )

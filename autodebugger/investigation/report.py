@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from autodebugger.investigation import activity_report
 from autodebugger.investigation.changes import views as changes
 from autodebugger.investigation.markdown import block, bullets, code, prose, table
 from autodebugger.investigation.protocol import sections as protocol
 from autodebugger.journal.agent_names import ORCHESTRATOR, SUPERVISOR
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import CheckResult, Committed, Message, Progress, ToolResult
+from autodebugger.journal.facts import CheckResult, Committed, Link, Message, Progress, ToolResult
 from autodebugger.journal.findings import MEANINGS, Findings
 from autodebugger.journal.log import facts
 from autodebugger.journal.spending import spending_by_agent
@@ -107,11 +108,15 @@ def _cause(found: Findings, events: Sequence[Event]) -> Iterator[str]:
             (
                 f"{code(f'{link.file}:{link.line}')} {prose(link.function)}",
                 code(link.source),
-                f"{code(link.seen)} {prose(link.note)}".strip(),
+                " ".join(filter(None, _seen(link))),
             )
             for link in cause.chain
         ),
     )
+
+
+def _seen(link: Link) -> tuple[str, ...]:
+    return code(link.seen), prose(link.note), activity_report.outside(link.outside)
 
 
 def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
@@ -212,6 +217,7 @@ def _cost(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 SECTIONS: dict[str, Section] = {
     "Problem": _problem,
+    "What the request did": activity_report.section,
     "Hypotheses": protocol.hypotheses,
     "Tests": protocol.tests,
     "Root cause": _cause,

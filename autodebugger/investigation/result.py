@@ -22,6 +22,7 @@ from autodebugger.journal.facts import (
     RunFinished,
     Suspect,
 )
+from autodebugger.journal.facts.activity import Activity
 from autodebugger.journal.facts.changes import Cycle, Failure
 from autodebugger.journal.facts.incident import Cited, Moment, Source
 from autodebugger.journal.facts.protocol import Calibration, Seeded
@@ -102,6 +103,8 @@ class Result(BaseModel, frozen=True):
     first_bad_commit: str | None
     changes: change_views.Changes
     tests: Tests | None
+    activity: Activity | None = None
+    """The recorded request's route, templates, queries and calls, and its exception."""
 
     @classmethod
     def of(cls, events: Sequence[Event], transcript: Path, report: Path) -> Self:
@@ -137,6 +140,7 @@ class Result(BaseModel, frozen=True):
             first_bad_commit=change_views.first_bad_commit(events),
             changes=change_views.field(events),
             tests=feature_field(events, "tests"),
+            activity=found.activity,
         )
 
 

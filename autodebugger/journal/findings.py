@@ -22,6 +22,7 @@ from autodebugger.journal.facts import (
     Suspect,
     Verdict,
 )
+from autodebugger.journal.facts.activity import Activity
 from autodebugger.journal.hypothesis_state import HypothesisState, TrackedHypothesis
 from autodebugger.journal.log import facts, latest
 from autodebugger.journal.rules.protocol import run_outcome
@@ -127,6 +128,12 @@ class Findings:
         repro = (started.problem or {}).get("repro") or {}
         request = repro.get("path") and f"{repro.get('method', 'GET')} {repro['path']}"
         return started.objective or request or f"{started.command} {started.url}".strip()
+
+    @property
+    def activity(self) -> Activity | None:
+        """Of the last recording in the live service; with none, of the last on a replica."""
+        recorded = [activity for _, activity in facts(self.events, Activity)]
+        return max(reversed(recorded), key=lambda each: each.on == "live", default=None)
 
     @property
     def outcome(self) -> Outcome:

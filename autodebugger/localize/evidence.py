@@ -69,7 +69,7 @@ def _left_behind(sliced: BackwardSlice, events: Iterable[int]) -> Iterator[Evide
 def origins(sliced: BackwardSlice, symptom: Symptom) -> Iterator[Evidence]:
     """Where the bad operand or the wrong part first appears, or the missing part was last there."""
     flow = sliced.flow
-    if symptom.exception:
+    if symptom.exception and symptom.traceback:
         yield _bad_operand_made(flow, symptom)
     for event, inputs in enumerate(flow.inputs if symptom.wrong or symptom.lost else ()):
         if sliced.cost[event] == math.inf or flow.line[event] == event:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from autodebugger.codebase.files import is_test_file
-from autodebugger.localize import evidence, timing
+from autodebugger.localize import evidence, framework, timing
 from autodebugger.localize.contrast import Trait, peculiar, traits
 from autodebugger.localize.flow import Flow
 from autodebugger.localize.observations import Observations
@@ -34,12 +34,20 @@ class Localization:
             self.symptom, self.clues = timing.slowness(self.observed, response.ms)
         else:
             self.symptom, self.about_time = find_symptom(flow, response, expect), False
+        self.handling = framework.with_sources(recording.handling, code)
+        self.leads: dict[Place, framework.Lead] = {}
+        if not self.about_time and not expect.met_by(response):
+            self.leads = {x.place: x for x in framework.leads(flow, self.handling, self.symptom)}
         self.slice = BackwardSlice(flow, self.symptom.seeds, self.symptom.wrong)
         self.clues += [
             *evidence.what_ran(self.observed),
             *evidence.traceback(flow, self.symptom),
             *evidence.flow_to_symptom(self.slice, self.symptom),
             *evidence.origins(self.slice, self.symptom),
+            *(
+                Evidence(lead.place, "framework", 0.9**rank, lead.reason)
+                for rank, lead in enumerate(self.leads.values())
+            ),
         ]
 
     @property
@@ -85,6 +93,8 @@ class Localization:
         return not is_test_file(place.file)
 
     def function_at(self, place: Place) -> str:
+        if place in self.leads:
+            return self.leads[place].function
         statement = self.code.statement(place)
         return statement.scope_name if statement else "<module>"
 
@@ -100,6 +110,8 @@ class Localization:
     def chain_from(self, place: Place) -> list[Step]:
         """From a statement to the symptom, with the values on the way."""
         flow, events = self.flow, self.events_at(place)
+        if place in self.leads:
+            return self.chain_to_symptom()
         if not events:
             return []
         made = [event for event in events if makes_its_value(flow, event)] or events
@@ -116,7 +128,12 @@ class Localization:
         if self.about_time:
             return chain(self.flow, reversed(self.symptom.traceback))
         event = self.symptom_event
-        return [] if event is None else chain(self.flow, origin_of(self.flow, event, self.symptom))
+        steps = [] if event is None else chain(self.flow, origin_of(self.flow, event, self.symptom))
+        return steps + [
+            Step(place, lead.function, self.code.line(place), "", "", lead.reason)
+            for place, lead in self.leads.items()
+            if all(step.place != place for step in steps)
+        ]
 
     @property
     def symptom_event(self) -> int | None:

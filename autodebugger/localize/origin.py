@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from autodebugger.journal.facts import Outside
+from autodebugger.localize.edge_origin import past_the_edge
 from autodebugger.localize.flow import CHECK_EVERY, Flow
 from autodebugger.localize.statements import Place
 from autodebugger.localize.symptom import Symptom
@@ -29,6 +31,8 @@ class Step:
     expression: str
     value: str
     note: str
+    outside: Outside | None = None
+    """Where the value came from, if it entered the service's code here."""
 
 
 class BackwardSlice:
@@ -138,12 +142,25 @@ def bad_operand(flow: Flow, error: int) -> int:
 
 def chain(flow: Flow, path: Iterable[int]) -> list[Step]:
     """One step for each statement on a path. A long chain keeps its two ends."""
-    groups = [list(events) for _, events in groupby(path, key=lambda event: flow.line[event])]
-    steps = list({(s.place, s.value): s for s in (_step(flow, g) for g in groups) if s}.values())
+    path, entered, outside = list(path), -1, None
+    if crossing := past_the_edge(flow, path):
+        descent, outside = crossing
+        entered = descent[0]
+        path = path if {*descent} <= {*path} else sorted({*path, *descent})
+    unique: dict[tuple[Place, str], Step] = {}
+    for _, events in groupby(path, key=lambda event: flow.line[event]):
+        if step := _step(flow, group := list(events)):
+            known = unique.get((step.place, step.value), step).outside
+            unique[step.place, step.value] = replace(
+                step, outside=outside if entered in group else known
+            )
+    steps = list(unique.values())
     if len(steps) <= MAX_STEPS:
         return steps
     head, tail = steps[: MAX_STEPS // 2], steps[-(MAX_STEPS - MAX_STEPS // 2) :]
     skipped = f"after {len(steps) - MAX_STEPS} more steps"
+    if between := [step for step in steps[len(head) : -len(tail)] if step.outside]:
+        head[-1] = between[0]
     first = tail[0]
     note = ", ".join(filter(None, (skipped, first.note)))
     return [*head, replace(first, note=note), *tail[1:]]

@@ -17,6 +17,7 @@ WEIGHTS: Mapping[str, float] = {
     "state": 0.6,
     "experiment": 2.5,
     "patch": 5.0,
+    "framework": 5.0,
     "time": 10.0,
     "named": 1.0,
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from autodebugger.problem.calls import Call, read_call
+from autodebugger.problem.handling import Handling
 
 PASSED_IN = -2
 """The link of a lambda's parameter."""
@@ -64,6 +65,8 @@ class Recording:
     """Whether it ran out of time. From there on, it lacks new calls and the rounds of loops."""
     outgoing: list[Call] = field(default_factory=list)
     """SQL statements, Redis commands and HTTP calls, in the order they began."""
+    handling: Handling = field(default_factory=Handling)
+    """What the framework did with the last request."""
 
     @classmethod
     def read(cls, tape: Mapping[str, Any]) -> Self:
@@ -91,6 +94,7 @@ class Recording:
             dropped=dropped,
             cut_short=cut_short,
             outgoing=[read_call(call) for call in tape.get("outgoing", ())],
+            handling=Handling.model_validate(tape.get("handling", {})),
         )
 
     def __len__(self) -> int:

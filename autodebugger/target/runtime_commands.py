@@ -135,22 +135,23 @@ def record(
                 files = list(choose_files())
                 continue
             response = send(order.mark)
-            tapes = [answer["tape"] for answer in order.finish() if "tape" in answer]
+            taken = [answer for answer in order.finish() if "tape" in answer]
         break
-    if not tapes and (ended := [pid for pid in pids if not is_running(pid)]):
+    if not taken and (ended := [pid for pid in pids if not is_running(pid)]):
         raise UnreachableError(
             f"The service's process {ended[0]} ended before the request was recorded.",
             "Look in its log for the reason, start it again if need be, and try again.",
         )
-    if not tapes:
+    if not taken:
         raise UnreachableError(
             f"The request got {response}, but reached no WSGI or ASGI application that we can see.",
             "If the service was still starting, try again. Else check that no proxy or cache "
             "answered it. If the application is your own function, "
             "name its parameters (environ, start_response) or (scope, receive, send).",
         )
-    recording = Recording.read(tapes[0])
+    recording = Recording.read(taken[0]["tape"])
     left_out = {name: why for answer in order.ready for name, why in answer["left_out"].items()}
+    left_out |= taken[0].get("left_out", {})
     for why in dict.fromkeys(left_out.values()):
         names = [name for name in left_out if left_out[name] == why]
         more = f" and {len(names) - 3} more" * (len(names) > 3)

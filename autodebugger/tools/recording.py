@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from autodebugger.journal.facts import Link, Suspect
+from autodebugger.journal.facts.activity import Activity
+from autodebugger.localize import calls
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.origin import chain, makes_its_value, origin_of, steering
 from autodebugger.localize.statements import Place
@@ -31,6 +33,8 @@ class Recorded(BaseModel, frozen=True):
     chain: tuple[Link, ...]
     """From where the bad value was made to the symptom."""
     suspects: tuple[SeenSuspect, ...]
+    activity: Activity | None = None
+    """The route, the templates, the queries and calls, and the exception that ended it."""
     statements: int
     """How many different statements ran."""
     dropped: tuple[str, ...]
@@ -61,8 +65,8 @@ def record_request(
 ) -> Recorded:
     """Send the failing request, and record every line and value of the repo's code in it.
 
-    Returns the exception or the wrong part of the answer, the chain of values that led to it, and
-    the suspect lines with their values.
+    Returns the exception or the wrong part of the answer, the chain of values that led to it, the
+    suspect lines with their values, and the route, templates, SQL, Redis and HTTP calls.
     """
     run = session.run
     study = (
@@ -72,6 +76,10 @@ def record_request(
         if not study.suspect(name) and on == "live":
             run.say(f"The request ran nothing called {name}.", warning=True)
     store_recording(run.folder, study, run.redactor)
+    if activity := calls.activity(study.flow.recording, study.handling, on):
+        run.record(activity)
+        raised = activity.exception and activity.exception.without_libraries()
+        activity = activity.model_copy(update={"exception": raised})
     best = localizer.publish_ranking(run, study)[:SUSPECTS_SHOWN]
     return Recorded(
         response=str(study.response),
@@ -81,6 +89,7 @@ def record_request(
         suspects=tuple(
             SeenSuspect(**dict(s), values=_values(study, Place(s.file, s.line))) for s in best
         ),
+        activity=activity,
         statements=len(study.observed.statements),
         dropped=tuple(study.flow.recording.dropped),
         cut_short=study.flow.recording.cut_short,
@@ -97,7 +106,8 @@ def why(
     ] = None,
 ) -> ValueOrigin:
     """Where did this value come from? Follows a recorded value back through assignments, calls
-    and containers to where it was made, and names the branches that chose it."""
+    and containers to where it was made, and on to the column and row, the cache key or the field
+    of an upstream's answer. Names the branches that chose it."""
     study = session.localizer.localization()
     flow = study.flow
     if file is None:

@@ -5,6 +5,7 @@ import re
 from rich.console import Group
 from rich.text import Text
 
+from autodebugger.console.activity import show_activity
 from autodebugger.console.findings import chain, show_suspects, show_verdict
 from autodebugger.console.prompt import code, service
 from autodebugger.console.prompt.base import Command, PromptContext, Takes, command
@@ -65,6 +66,13 @@ def suspects(desk: PromptContext) -> None:
     if not desk.found.suspects:
         raise InputError("There are no suspects, because no request was recorded.")
     show_suspects(desk.console, desk.found.suspects, SUSPECTS_SHOWN)
+
+
+def calls(desk: PromptContext) -> None:
+    """List the request's route, templates, queries and calls, and its exception."""
+    if not (activity := desk.found.activity):
+        raise InputError("No route, query or call of a request was recorded.")
+    show_activity(desk.console, activity, len(activity.calls))
 
 
 def diff(desk: PromptContext) -> None:
@@ -152,6 +160,7 @@ COMMANDS: dict[str, Command] = {
         Takes.LINE,
     ),
     "suspects": command(suspects),
+    "calls": command(calls),
     "diff": command(diff),
     "commit": command(commit, "[--branch NAME]", r"(--branch[\s=]+(?P<branch>\S+))?"),
     "apply": command(apply),

@@ -96,8 +96,10 @@ def _logged(session: DebugSession) -> tuple[Logged | None, list[str]]:
     )
     if study is None or not study.symptom.exception:
         return None, []
-    function = study.function_at(study.flow.place(study.symptom.traceback[0])).rpartition(".")[2]
-    query = f'{study.symptom.exception} "in {function}"'
+    query = study.symptom.exception
+    for place in map(study.flow.place, study.symptom.traceback[:1]):
+        function = study.function_at(place).rpartition(".")[2]
+        query += f' "in {function}"'
     period = {"since": _LOGS_SINCE, "until": start.timestamp.isoformat()}
     try:
         found = dispatch(

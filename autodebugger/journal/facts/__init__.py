@@ -187,6 +187,23 @@ class Hypothesis(Fact, frozen=True):
         return f"{self.file}:{self.line}" if self.file else ""
 
 
+class Outside(BaseModel, frozen=True):
+    """Where outside the service a value came from."""
+
+    kind: Literal["sql", "redis", "http"]
+    call: str
+    part: str
+    """The column and row, the cache key, or the field of the answer."""
+    data: str = ""
+    """The row, the reply or the field."""
+    guessed: bool = False
+    """Whether only its name, its value and its object's id tie it to the call."""
+
+    @property
+    def lead(self) -> str:
+        return f"{'probably ' if self.guessed else ''}from {self.part}"
+
+
 class Link(BaseModel, frozen=True):
     """One step of a causal chain: a source line, and the value that it saw or made."""
 
@@ -197,6 +214,7 @@ class Link(BaseModel, frozen=True):
     expression: str = ""
     value: str = ""
     note: str = ""
+    outside: Outside | None = None
 
     @property
     def seen(self) -> str:

@@ -26,6 +26,7 @@ const LINES = {
   live_request: (p) => line(`\`${p.request}\` answered ${p.status || "nothing"} in ${duration(p.ms / 1000)}`, "send"),
   reproduction: (p) => inState(p.status, p.detail),
   ranking: (p) => minor(`Ranked ${counted(p.suspects.length, "suspect")}`),
+  activity: (p) => minor(`Recorded what the request did${p.totals && `: ${p.totals}`}`),
   hypothesis: (p) => ({
     ...inState(p.state, `${p.id} ${p.state}, ${percent(p.probability)}. ${p.evidence || p.statement}`),
     minor: p.state === "active" && Boolean(p.evidence),

@@ -1,5 +1,6 @@
 // What the run has found: the cause, how it leads to the symptom, what to do, and the suspects.
 
+import { activityPart, standingActivity } from "./activity.js";
 import { bisection, commitLine } from "./describe.js";
 import { empty, fill, h, icon, onChange, prose, section } from "./dom.js";
 import { standingVerdict } from "./fix.js";
@@ -77,16 +78,17 @@ function suspectsPart(page, suspects) {
 
 export function findingsView(page) {
   const element = h(".view");
-  const draw = onChange((cause, verdict, remedy, ranking, explained, surveyed, ...changes) => fill(element,
+  const draw = onChange((cause, verdict, remedy, ranking, activity, explained, surveyed, ...changes) => fill(element,
     cause ? causePart(page, cause) : h(".card", noCause(page)),
     verdict && fixPart(page, verdict),
     cause && chainPart(page, cause.payload),
+    activity && activityPart(page, activity.payload),
     citedPart(page, "Evidence", explained?.payload.evidence),
     remedy && remedyPart(remedy.payload),
     citedPart(page, "Timeline", surveyed?.payload.timeline),
     changesPart(page, changes),
     ranking?.payload.suspects.length > 0 && suspectsPart(page, ranking.payload.suspects)));
   const { latest } = page.journal;
-  const update = () => draw(latest("root_cause"), standingVerdict(page), latest("remedy"), latest("ranking"), latest("incident_explained"), latest("surveyed"), ...CHANGES.map((type) => latest(type)), isWorking(page.run));
+  const update = () => draw(latest("root_cause"), standingVerdict(page), latest("remedy"), latest("ranking"), standingActivity(page.journal), latest("incident_explained"), latest("surveyed"), ...CHANGES.map((type) => latest(type)), isWorking(page.run));
   return { element, update };
 }

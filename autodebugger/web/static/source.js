@@ -31,6 +31,11 @@ export function highlight(lines) {
 
 export const placeLink = (page, at) => h("button.link.place", { onclick: () => page.showSource(at) }, place(at));
 
+export const callTag = (kind) => h("span.tag", { sql: "SQL", redis: "Redis", http: "HTTP" }[kind] ?? kind);
+
+const outside = ({ kind, call, part, data, guessed }) => h(".outside",
+  h("p", callTag(kind), prose(` ${guessed ? "Probably from" : "From"} ${part}`)), h("code", call), data && h("code.data", data));
+
 /** The lines that a value went through, with what each one saw. */
 export function chainList(page, links) {
   return h("ol.chain.lines", links.map((link) => h("li",
@@ -38,7 +43,8 @@ export function chainList(page, links) {
     h(".did",
       h("code.code", highlight([link.source])),
       link.value && h("span.seen", { title: link.value }, link.expression && link.expression !== link.source && `${link.expression} = `, h("b", shorten(link.value, 44))),
-      link.note && h("span.note", prose(link.note))))));
+      link.note && h("span.note", prose(link.note)),
+      link.outside && outside(link.outside)))));
 }
 
 export function diffView(diff) {
