@@ -35,7 +35,7 @@ OWN_WRITERS = {
         "replica/*",
         "target/attach/*",
         "codebase/committed.py",
-        "fix_tests/command_runner.py",
+        "fix_tests/command.py",
     ],
     "no value: names, hashes, process ids, and keys and orders of our own": [
         "codebase/graph.py",

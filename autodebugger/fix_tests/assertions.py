@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from autodebugger.fix_tests.cases import CallSite, Case
+from autodebugger.replica.test_reports import CallSite, Case
 
 
 def goes_on(case: Case, tree: Path) -> bool:

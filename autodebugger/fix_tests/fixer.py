@@ -12,7 +12,7 @@ from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt
 from autodebugger.fix_tests.patch_search import FailureGroup, aimed_at, can_be_searched
-from autodebugger.fix_tests.referee import Referee
+from autodebugger.fix_tests.steps import Step
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR
@@ -53,7 +53,7 @@ class Fixer(Orchestrator):
 
 def ask_model(
     session: DebugSession,
-    referee: Referee,
+    referee: Step,
     seconds: float,
     failures: str,
     model: Model,
@@ -96,7 +96,7 @@ def _kept(run: Run, diff: str) -> str:
     return read_prompt(__package__, "kept", diff=diff[: result_width(run.settings.context_tokens)])
 
 
-def _brief(run: Run, referee: Referee, evidence: dict[str, Any], parents: list[str]) -> str:
+def _brief(run: Run, referee: Step, evidence: dict[str, Any], parents: list[str]) -> str:
     """Tell the model how things stand, and return the event that its history begins with."""
     earlier = [event for event, told in facts(run.journal.events, Brief) if told.to == ORCHESTRATOR]
     again, patch = any(parents[0] in e.causal_parent_ids for e in earlier), referee.standing.patch

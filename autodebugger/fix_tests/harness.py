@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.fix_tests.assertions import computed_side, expected_by, inputs_of
-from autodebugger.fix_tests.cases import Case
-from autodebugger.fix_tests.command_runner import with_plugins
+from autodebugger.fix_tests.command import with_plugins
 from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.start_command import PORT, REPO
+from autodebugger.replica.test_reports import Case
 
 PASSED = Response(200, "true")
 _MAX_OPERAND = 8000

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from autodebugger.agents.choice import Model, choose_model
-from autodebugger.fix_tests.command_runner import as_service
+from autodebugger.fix_tests.command import as_service
 from autodebugger.fix_tests.loop import Loop, fix_tests
-from autodebugger.fix_tests.referee import Referee
+from autodebugger.fix_tests.steps import Step
 from autodebugger.jobs.conversation import Conversation, Driver, Leader, speech
 from autodebugger.jobs.front_end import Ending
 from autodebugger.jobs.lifecycle import JobSession
@@ -94,7 +94,7 @@ class _Helped(Conversation):
         with self.loop.following_up() if self.loop else nullcontext():
             super().follow_up(text)
 
-    def ask(self, session: DebugSession, referee: Referee, seconds: float, failures: str) -> None:
+    def ask(self, session: DebugSession, referee: Step, seconds: float, failures: str) -> None:
         from autodebugger.fix_tests.fixer import ask_model
 
         with self._turn():

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.fix_tests.assertions import goes_on
-from autodebugger.fix_tests.cases import Case
+from autodebugger.fix_tests.checks import ANY_COMMAND, CommandVerifier, Reproduced
 from autodebugger.fix_tests.patch_search import FailureGroup, can_be_searched, is_assertion, search
-from autodebugger.fix_tests.referee import Referee, Standing
 from autodebugger.fix_tests.reproduction import reproduce
-from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
+from autodebugger.fix_tests.steps import Standing, Step
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import Reproduction, Verdict
@@ -20,6 +19,7 @@ from autodebugger.journal.findings import best_verdict
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
+from autodebugger.replica.test_reports import Case
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.referee import appoint
 from autodebugger.support.deadline import OutOfTime, within
@@ -39,14 +39,14 @@ _NEXT = {
     "different": "They are different ones, so a new cycle starts.",
 }
 
-AskModel = Callable[[DebugSession, Referee, float, str], None]
+AskModel = Callable[[DebugSession, Step, float, str], None]
 """Lets a model try patches for some seconds. It is given the event that lists the failures."""
 
 
 @dataclass(frozen=True)
 class Approach:
     name: str
-    attempt: Callable[[Referee], None]
+    attempt: Callable[[Step], None]
 
 
 def fix_tests(
@@ -110,7 +110,7 @@ class Loop:
             if referee.best:
                 self._take_stock(referee, "a follow-up")
 
-    def _take_stock(self, referee: Referee, approach: str) -> Cycle:
+    def _take_stock(self, referee: Step, approach: str) -> Cycle:
         session, ports = self._session, {"before": at(self._ran, "failing")}
         if referee.best:
             self._advance(referee.best)
@@ -148,8 +148,8 @@ class Loop:
     def _left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _referee(self) -> Referee:
-        return Referee(self._start, self._verifier, self._standing)
+    def _referee(self) -> Step:
+        return Step(self._start, self._verifier, self._standing)
 
     def _advance(self, best: Standing) -> None:
         session, self._standing = self._session, best
@@ -186,20 +186,20 @@ class Loop:
                 kinds.setdefault(kind, []).append(case)
         return list(kinds.values())
 
-    def _search_briefly(self, referee: Referee) -> None:
+    def _search_briefly(self, referee: Step) -> None:
         targets = (FailureGroup(tuple(kind[:_TOGETHER])) for kind in self._kinds())
         self._search(referee, targets, 1 / 3, _BRIEF_SECONDS)
 
-    def _search_singly(self, referee: Referee) -> None:
+    def _search_singly(self, referee: Step) -> None:
         cases = (kind[n] for n in (0, -1) for kind in self._kinds())
         self._search(referee, (FailureGroup((case,)) for case in cases), 2 / 3)
 
-    def _search_in_two_steps(self, referee: Referee) -> None:
+    def _search_in_two_steps(self, referee: Step) -> None:
         cases = (kind[0] for kind in self._kinds() if goes_on(kind[0], referee.blueprint.tree))
         self._search(referee, (FailureGroup((case,), past=True) for case in cases), 1.0)
 
     def _search(
-        self, referee: Referee, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
+        self, referee: Step, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
     ) -> None:
         """Give `share` of the time that is left to the targets, until one of them is mended."""
         waiting = [*{t.key: t for t in targets if t.key not in self._exhausted}.values()]
@@ -225,7 +225,7 @@ class Loop:
             if done:
                 self._exhausted.add(target.key)
 
-    def _ask_model(self, referee: Referee) -> None:
+    def _ask_model(self, referee: Step) -> None:
         assert self._model
         self._model(self._session, referee, self._left, self._ran)
 

@@ -9,12 +9,12 @@ from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.fix_tests import harness
-from autodebugger.fix_tests.cases import Case
-from autodebugger.fix_tests.referee import Referee
+from autodebugger.fix_tests.steps import Step
 from autodebugger.investigation.protocol.patching import put_to_test
 from autodebugger.localize.baseline import Survey
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Passing, Request, Scenario
+from autodebugger.replica.test_reports import Case
 from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
 from autodebugger.session import localizer
@@ -61,7 +61,7 @@ def is_assertion(case: Case) -> bool:
 
 
 @contextmanager
-def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[DebugSession]:
+def aimed_at(run: Run, referee: Step, target: FailureGroup) -> Iterator[DebugSession]:
     """A session of the same run, whose failing request runs the tests of `target`.
 
     Raises `ReplicaError` if they do not fail when they are run by themselves.
@@ -92,7 +92,7 @@ def aimed_at(run: Run, referee: Referee, target: FailureGroup) -> Iterator[Debug
         yield aimed
 
 
-def search(run: Run, referee: Referee, target: FailureGroup, seconds: float, parent: str) -> bool:
+def search(run: Run, referee: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
     """Search until a patch passes the verifier. Returns whether more time would not help."""
     with aimed_at(run, referee, target) as aimed:
         recorded = call(aimed, record_request, parent, on="replica")
@@ -119,7 +119,7 @@ def search(run: Run, referee: Referee, target: FailureGroup, seconds: float, par
 
 
 @lifted()
-def _verify(session: DebugSession, referee: Referee, found: Found, searched: str) -> None:
+def _verify(session: DebugSession, referee: Step, found: Found, searched: str) -> None:
     study, place = session.localizer.localization(), Place(found.file, found.line)
     source = one_line(study.code.line(place), 80)
     hidden = f" A fault at {referee.stone_at} hid this one." if referee.stone_at else ""
@@ -134,9 +134,7 @@ def _verify(session: DebugSession, referee: Referee, found: Found, searched: str
         session.run.say(f"The patch at {place} fails. {trial.reason}")
 
 
-def _go_on_from(
-    run: Run, referee: Referee, target: FailureGroup, seconds: float, parent: str
-) -> bool:
+def _go_on_from(run: Run, referee: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
     """Search for the test's next fault, in a copy where it gets that far."""
     name = target.cases[0].name
     case = referee.run_with_the_stone().failing.get(name)
@@ -173,14 +171,14 @@ def _survey(lab: TrialPool, requests: list[Request]) -> Survey:
     return Survey(kept, [answer for answer in answers if not answer.crashed])
 
 
-def _other_failing(referee: Referee, target: FailureGroup) -> list[Case]:
+def _other_failing(referee: Step, target: FailureGroup) -> list[Case]:
     names = {case.name for case in target.cases}
     others = (c for c in referee.standing.failing.values() if c.name not in names)
     return [*filter(can_be_searched, others)][:_OTHER_FAILING]
 
 
 def _most_mending_first(
-    session: DebugSession, referee: Referee, target: FailureGroup, patches: Sequence[Found]
+    session: DebugSession, referee: Step, target: FailureGroup, patches: Sequence[Found]
 ) -> list[Found]:
     """A patch that mends other failing tests as well is likelier to be at the fault."""
     requests, lab = (

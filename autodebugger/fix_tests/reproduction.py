@@ -5,17 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
-from autodebugger.fix_tests.cases import WHOLE_COMMAND, CommandRun
-from autodebugger.fix_tests.command_runner import (
-    pytest_command,
-    run_in_copy,
-    run_in_place,
-    whole_command,
-)
-from autodebugger.fix_tests.verifier import Reproduced
+from autodebugger.fix_tests.checks import Reproduced
+from autodebugger.fix_tests.command import pytest_command, run_in_copy, run_in_place, whole_command
 from autodebugger.journal.facts import Reproduction
 from autodebugger.replica import Allowance, TreeSnapshot
 from autodebugger.replica.start_command import REPO
+from autodebugger.replica.test_reports import WHOLE_COMMAND, CommandRun
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.target.service import Service

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from autodebugger.fix_tests import views
-from autodebugger.fix_tests.command_runner import as_service
+from autodebugger.fix_tests.command import as_service
 from autodebugger.fix_tests.loop import fix_tests
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings

@@ -8,7 +8,7 @@ import pytest
 
 from autodebugger.agents.choice import choose_model
 from autodebugger.fix_tests import views
-from autodebugger.fix_tests.command_runner import as_service
+from autodebugger.fix_tests.command import as_service
 from autodebugger.fix_tests.fixer import Fixer, ask_model
 from autodebugger.fix_tests.loop import fix_tests
 from autodebugger.journal.facts import RunStarted

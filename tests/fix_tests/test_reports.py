@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.fix_tests.command_runner import as_service, run_in_place
-from autodebugger.fix_tests.reports import read_run
+from autodebugger.fix_tests.command import as_service, run_in_place
+from autodebugger.replica.test_reports import read_run
 from tests.support.repos import make_repo
 
 RUFF = str(Path(sys.executable).with_name("ruff"))

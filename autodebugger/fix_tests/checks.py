@@ -7,8 +7,7 @@ from pathlib import Path
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.fix_tests.cases import Case, CommandRun
-from autodebugger.fix_tests.command_runner import run_in_copy
+from autodebugger.fix_tests.command import run_in_copy
 from autodebugger.fix_tests.harness import as_scenarios
 from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
@@ -16,6 +15,7 @@ from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.observation import Observation
 from autodebugger.replica.reproduction import Baseline, Start
 from autodebugger.replica.start_command import REPO, StartCommand
+from autodebugger.replica.test_reports import Case, CommandRun
 from autodebugger.replica.test_runner import own_tests
 from autodebugger.support.plaintext import counted, one_line
 from autodebugger.support.redaction import Redactor

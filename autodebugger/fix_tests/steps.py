@@ -6,13 +6,13 @@ from functools import cached_property
 from threading import Event
 
 from autodebugger.codebase.patch import FileChange, Patch
-from autodebugger.fix_tests.cases import Case, CommandRun
-from autodebugger.fix_tests.command_runner import run_in_copy
-from autodebugger.fix_tests.verifier import ANY_COMMAND, CommandVerifier, Reproduced
+from autodebugger.fix_tests.checks import ANY_COMMAND, CommandVerifier, Reproduced
+from autodebugger.fix_tests.command import run_in_copy
 from autodebugger.journal.facts import Reproduction, Verdict
 from autodebugger.journal.log import facts
 from autodebugger.repair import saved_patches
 from autodebugger.replica import TreeSnapshot
+from autodebugger.replica.test_reports import Case, CommandRun
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import counted
 from autodebugger.verify.outcome import outcome_of
@@ -31,7 +31,7 @@ class Standing:
 
 
 @dataclass
-class Referee:
+class Step:
     """Judges the next step from one standing."""
 
     reproduced: Reproduced
@@ -55,7 +55,7 @@ class Referee:
         """Of the steps that passed, the latest of those that leave the fewest failures."""
         return min(reversed(self.reached), key=lambda each: len(each.failing), default=None)
 
-    def by_way_of(self, stone: Patch, place: str) -> "Referee":
+    def by_way_of(self, stone: Patch, place: str) -> "Step":
         return replace(self, stepping_stone=stone, stone_at=place)
 
     def run_with_the_stone(self) -> CommandRun:

@@ -12,12 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
-from autodebugger.fix_tests.cases import CommandRun, Session
-from autodebugger.fix_tests.reports import read_run
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.instance import advice
 from autodebugger.replica.sandbox import WARDEN, Process
 from autodebugger.replica.start_command import REPO, StartCommand
+from autodebugger.replica.test_reports import CommandRun, Session, read_run
 from autodebugger.replica.tree_copy import NEVER_COPIED
 from autodebugger.replica.tree_snapshot import PatchLike
 from autodebugger.support import programs
