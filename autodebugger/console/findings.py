@@ -95,9 +95,7 @@ def _listed(rows: Iterable[tuple[str, str]]) -> RenderableType:
 def show_verdict(console: Console, verdict: Verdict, session: DebugSession | None) -> None:
     console.print(heading("Fix" if verdict.outcome == "fixed" else "Proposed fix"))
     if session and session.run.settings.bc_path:
-        from autodebugger.tools.patches import kept_patch
-
-        show_diff(console, kept_patch(session, verdict.patch).patch, session.run.settings)
+        show_diff(console, session.patches.get(verdict.patch).patch, session.run.settings)
     else:
         console.print(coloured(verdict.diff), soft_wrap=True)
     console.print(heading("Checks"))

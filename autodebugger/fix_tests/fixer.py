@@ -20,7 +20,6 @@ from autodebugger.journal.facts import Brief
 from autodebugger.journal.findings import best_verdict, start_of
 from autodebugger.journal.log import facts
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.referee import appoint
 from autodebugger.session.run import Run
 from autodebugger.support.errors import ReplicaError
 from autodebugger.tools.dispatch import call
@@ -53,14 +52,14 @@ class Fixer(Orchestrator):
 
 def ask_model(
     session: DebugSession,
-    referee: Step,
+    step: Step,
     seconds: float,
     failures: str,
     model: Model,
     on_text: Callable[[str], None],
 ) -> None:
-    """One turn. The patches that pass are left with `referee`. `failures` is an event's id."""
-    cases = list(referee.standing.failing.values())
+    """One turn. The patches that pass are left with `step`. `failures` is an event's id."""
+    cases = list(step.standing.failing.values())
     evidence: dict[str, Any] = {
         "failures": [
             {"name": case.name, "detail": (n < _DETAILED and case.details) or case.message}
@@ -69,15 +68,15 @@ def ask_model(
     }
     parents, names = [failures], {"try_patch"}
     with ExitStack() as stack:
-        appoint(session, referee)
+        session.replicas.substitute = step
         for case in [*filter(can_be_searched, cases)][:1]:
             with suppress(ReplicaError):
-                aimed = stack.enter_context(aimed_at(session.run, referee, FailureGroup((case,))))
+                aimed = stack.enter_context(aimed_at(session.run, step, FailureGroup((case,))))
                 recorded = call(aimed, record_request, failures, on="replica")
                 evidence[f"recording of {case.name}"] = recorded.output
                 session, names = aimed, names | _ON_A_RECORDING
                 parents.append(recorded.event)
-        task = _brief(session.run, referee, evidence, parents)
+        task = _brief(session.run, step, evidence, parents)
         connection = stack.enter_context(connect(session.run, model))
         agent = Agent(
             ORCHESTRATOR, read_prompt(__package__, "instructions"), _reading_and(*names), connection
@@ -96,15 +95,15 @@ def _kept(run: Run, diff: str) -> str:
     return read_prompt(__package__, "kept", diff=diff[: result_width(run.settings.context_tokens)])
 
 
-def _brief(run: Run, referee: Step, evidence: dict[str, Any], parents: list[str]) -> str:
+def _brief(run: Run, step: Step, evidence: dict[str, Any], parents: list[str]) -> str:
     """Tell the model how things stand, and return the event that its history begins with."""
     earlier = [event for event, told in facts(run.journal.events, Brief) if told.to == ORCHESTRATOR]
-    again, patch = any(parents[0] in e.causal_parent_ids for e in earlier), referee.standing.patch
+    again, patch = any(parents[0] in e.causal_parent_ids for e in earlier), step.standing.patch
     width = result_width(run.settings.context_tokens)
     text = read_prompt(
         __package__,
         "task",
-        command=" ".join(referee.reproduced.blueprint.service.argv),
+        command=" ".join(step.reproduced.snapshot.service.argv),
         standing=_kept(run, patch.diff())
         if patch.changes
         else start_of(run.journal.events).objective,

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from autodebugger.fix_tests.assertions import computed_side, expected_by, inputs_of
-from autodebugger.fix_tests.command import with_plugins
 from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.start_command import PORT, REPO
 from autodebugger.replica.test_reports import Case
+from autodebugger.replica.test_runner import with_plugins
 
 PASSED = Response(200, "true")
 _MAX_OPERAND = 8000
+_HARNESS = Path(__file__).with_name("plugins") / "_autodebugger_harness.py"
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,13 @@ class Goal:
     expect: Expectation
 
 
-def serving(blueprint: TreeSnapshot, files: Iterable[str]) -> TreeSnapshot:
-    """From a blueprint whose command is pytest, one whose replicas serve the tests in `files`."""
-    command = blueprint.origin.command
+def serving(snapshot: TreeSnapshot, files: Iterable[str]) -> TreeSnapshot:
+    """From a snapshot whose command is pytest, one whose replicas serve the tests in `files`."""
+    command = snapshot.origin.command
     order = json.dumps({"port": PORT, "files": sorted(set(files))})
-    env = with_plugins(command.env, REPO, "_autodebugger_harness")
+    env = with_plugins(command.env, REPO, _HARNESS)
     command = replace(command, env=env | {"AUTODEBUGGER_TESTS_HARNESS": order})
-    return replace(blueprint, origin=replace(blueprint.origin, command=command))
+    return replace(snapshot, origin=replace(snapshot.origin, command=command))
 
 
 def request_for(*cases: Case, inputs: Sequence[Any] = (), goal: Any = None) -> Request:

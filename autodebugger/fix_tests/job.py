@@ -94,10 +94,10 @@ class _Helped(Conversation):
         with self.loop.following_up() if self.loop else nullcontext():
             super().follow_up(text)
 
-    def ask(self, session: DebugSession, referee: Step, seconds: float, failures: str) -> None:
+    def ask(self, session: DebugSession, step: Step, seconds: float, failures: str) -> None:
         from autodebugger.fix_tests.fixer import ask_model
 
         with self._turn():
             ask_model(
-                session, referee, seconds, failures, self._model, speech(self._choices, self._model)
+                session, step, seconds, failures, self._model, speech(self._choices, self._model)
             )

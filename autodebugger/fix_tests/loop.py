@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.fix_tests.assertions import goes_on
-from autodebugger.fix_tests.checks import ANY_COMMAND, CommandVerifier, Reproduced
+from autodebugger.fix_tests.checks import CommandChecks
 from autodebugger.fix_tests.patch_search import FailureGroup, can_be_searched, is_assertion, search
-from autodebugger.fix_tests.reproduction import reproduce
+from autodebugger.fix_tests.reproduction import Reproduced, reproduce
 from autodebugger.fix_tests.steps import Standing, Step
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.journal.agent_names import PLAYBOOK
@@ -19,15 +19,17 @@ from autodebugger.journal.findings import best_verdict
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
 from autodebugger.journal.rules.failing import fingerprint, next_cycle
+from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.replica.test_reports import Case
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.referee import appoint
 from autodebugger.support.deadline import OutOfTime, within
 from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import counted, one_line
 from autodebugger.target.service import Service
 from autodebugger.tools.causal import decide, evaluate
 
+ANY_COMMAND = Scenario(Request("RUN", "the command"), Expectation(json="null"))
+"""For a patch that was not aimed at one test. The command's own checks are the right answer."""
 MOST_SAME = 3
 MOST_ATTEMPTS = 50
 _TOGETHER = 8
@@ -72,12 +74,11 @@ class Loop:
     ) -> None:
         self._session, self._start, self._model = session, start, model
         self._deadline = time.monotonic() + budget
-        self._verifier = CommandVerifier(start, session.run.redactor)
-        session.resources.callback(self._verifier.close)
+        self._checks = CommandChecks(start, session.patches.background)
         self._standing = Standing(Patch(()), start.copy, start.failing(start.copy))
         self._ran = self._record_run(facts(session.run.journal.events, Reproduction)[-1][0].id)
         session.scenario = ANY_COMMAND
-        appoint(session, self._referee())
+        session.replicas.substitute = self._step()
         self._exhausted: set[object] = set()
         self._tried: set[object] = set()
         self._cycle = ""
@@ -93,9 +94,9 @@ class Loop:
             if reason := self._reason_to_stop(same, attempts):
                 run.record(Escalated(reason=reason, failing=self._failures()), [self._cycle])
                 return
-            approach, referee = approaches[same], self._referee()
-            approach.attempt(referee)
-            after = self._take_stock(referee, approach.name)
+            approach, step = approaches[same], self._step()
+            approach.attempt(step)
+            after = self._take_stock(step, approach.name)
             same, attempts = same + 1 if after.change == "same" else 0, attempts + 1
             if after.failures and same < MOST_SAME:
                 self._tell(after)
@@ -103,17 +104,17 @@ class Loop:
     @contextmanager
     def following_up(self) -> Iterator[None]:
         """A patch that passes in this block, after the loop has ended, is kept like any other."""
-        appoint(self._session, referee := self._referee())
+        self._session.replicas.substitute = step = self._step()
         try:
             yield
         finally:
-            if referee.best:
-                self._take_stock(referee, "a follow-up")
+            if step.best:
+                self._take_stock(step, "a follow-up")
 
-    def _take_stock(self, referee: Step, approach: str) -> Cycle:
+    def _take_stock(self, step: Step, approach: str) -> Cycle:
         session, ports = self._session, {"before": at(self._ran, "failing")}
-        if referee.best:
-            self._advance(referee.best)
+        if step.best:
+            self._advance(step.best)
         ports["after"] = at(self._ran, "failing")
         after = Cycle(
             **evaluate(session.run, next_cycle, ports),
@@ -148,8 +149,8 @@ class Loop:
     def _left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _referee(self) -> Step:
-        return Step(self._start, self._verifier, self._standing)
+    def _step(self) -> Step:
+        return Step(self._start, self._checks, self._standing)
 
     def _advance(self, best: Standing) -> None:
         session, self._standing = self._session, best
@@ -157,8 +158,7 @@ class Loop:
         verdicts = {event.id: verdict for event, verdict in facts(run.journal.events, Verdict)}
         if best_verdict(run.journal.events) != verdicts[best.event]:  # A later try did less.
             run.record(verdicts[best.event], [best.event])
-        self._verifier.known_to_fail = best.failing
-        appoint(session, self._referee())
+        session.replicas.substitute = self._step()
         self._ran = self._record_run(best.event)
 
     def _record_run(self, parent: str) -> str:
@@ -186,20 +186,20 @@ class Loop:
                 kinds.setdefault(kind, []).append(case)
         return list(kinds.values())
 
-    def _search_briefly(self, referee: Step) -> None:
+    def _search_briefly(self, step: Step) -> None:
         targets = (FailureGroup(tuple(kind[:_TOGETHER])) for kind in self._kinds())
-        self._search(referee, targets, 1 / 3, _BRIEF_SECONDS)
+        self._search(step, targets, 1 / 3, _BRIEF_SECONDS)
 
-    def _search_singly(self, referee: Step) -> None:
+    def _search_singly(self, step: Step) -> None:
         cases = (kind[n] for n in (0, -1) for kind in self._kinds())
-        self._search(referee, (FailureGroup((case,)) for case in cases), 2 / 3)
+        self._search(step, (FailureGroup((case,)) for case in cases), 2 / 3)
 
-    def _search_in_two_steps(self, referee: Step) -> None:
-        cases = (kind[0] for kind in self._kinds() if goes_on(kind[0], referee.blueprint.tree))
-        self._search(referee, (FailureGroup((case,), past=True) for case in cases), 1.0)
+    def _search_in_two_steps(self, step: Step) -> None:
+        cases = (kind[0] for kind in self._kinds() if goes_on(kind[0], step.snapshot.tree))
+        self._search(step, (FailureGroup((case,), past=True) for case in cases), 1.0)
 
     def _search(
-        self, referee: Step, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
+        self, step: Step, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
     ) -> None:
         """Give `share` of the time that is left to the targets, until one of them is mended."""
         waiting = [*{t.key: t for t in targets if t.key not in self._exhausted}.values()]
@@ -207,7 +207,7 @@ class Loop:
         end = time.monotonic() + share * self._left
         for number, target in enumerate(waiting):
             left = end - time.monotonic()
-            if referee.reached or (number and left <= 0):
+            if step.reached or (number and left <= 0):
                 return
             # Most targets end early, so each may have more than its even share.
             seconds = min(most, left / min(2, len(waiting) - number))
@@ -216,7 +216,7 @@ class Loop:
             self._tried.add(target.key)
             try:
                 with within(self._left):
-                    done = search(self._session.run, referee, target, seconds, self._ran)
+                    done = search(self._session.run, step, target, seconds, self._ran)
             except OutOfTime:
                 return
             except ReplicaError as error:
@@ -225,9 +225,9 @@ class Loop:
             if done:
                 self._exhausted.add(target.key)
 
-    def _ask_model(self, referee: Step) -> None:
+    def _ask_model(self, step: Step) -> None:
         assert self._model
-        self._model(self._session, referee, self._left, self._ran)
+        self._model(self._session, step, self._left, self._ran)
 
 
 def _first_line(case: Case) -> str:

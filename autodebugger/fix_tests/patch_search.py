@@ -19,18 +19,17 @@ from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
 from autodebugger.session import localizer
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.referee import appoint
 from autodebugger.session.run import Run
+from autodebugger.session.search import Found
 from autodebugger.support.deadline import check, lifted
 from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import one_line
 from autodebugger.tools.dispatch import call
-from autodebugger.tools.patches import kept_patch
+from autodebugger.tools.patches import search_patches
 from autodebugger.tools.recording import record_request
-from autodebugger.tools.search import Found, search_patches
 
-_PASSING, _NEIGHBOURS, _OTHER_FAILING, _OTHER_FILES = 10, 60, 20, 5
-_SECONDS_FOR_PASSING, _SECONDS_FOR_NEIGHBOURS = 0.5, 2.0
+_PASSING, _OTHER_PASSING, _OTHER_FAILING, _OTHER_FILES = 10, 60, 20, 5
+_SECONDS_FOR_PASSING, _SECONDS_FOR_OTHERS = 0.5, 2.0
 _LEAST_TRIAL_SECONDS = 0.2
 """A test that fails early may have much left to do once it is mended."""
 
@@ -61,23 +60,23 @@ def is_assertion(case: Case) -> bool:
 
 
 @contextmanager
-def aimed_at(run: Run, referee: Step, target: FailureGroup) -> Iterator[DebugSession]:
+def aimed_at(run: Run, step: Step, target: FailureGroup) -> Iterator[DebugSession]:
     """A session of the same run, whose failing request runs the tests of `target`.
 
     Raises `ReplicaError` if they do not fail when they are run by themselves.
     """
     first, *rest = target.cases
     # An operand that differs between two runs, such as a time, is no right answer.
-    live = referee.reproduced.live.cases.get(first.name, first)
-    if referee.reproduced.copy.cases.get(first.name, first).operands != live.operands:
+    live = step.reproduced.live.cases.get(first.name, first)
+    if step.reproduced.copy.cases.get(first.name, first).operands != live.operands:
         first = replace(first, operands=())
-    tree = referee.blueprint.tree
+    tree = step.snapshot.tree
     goal = harness.goal_of([first, *rest], tree, asserted=is_assertion(first), past=target.past)
-    passing, neighbours = _around(first, [*referee.standing.run.passed.values()])
+    passing, others_passing = _around(first, [*step.standing.run.passed.values()])
     checks = tuple(Passing(harness.request_for(case)) for case in passing)
     scenario = Scenario(goal.request, goal.expect, passing=checks)
-    loaded = (*target.cases, *passing, *neighbours, *_other_failing(referee, target))
-    serving = harness.serving(referee.blueprint, (case.file for case in loaded))
+    loaded = (*target.cases, *passing, *others_passing, *_other_failing(step, target))
+    serving = harness.serving(step.snapshot, (case.file for case in loaded))
     cold = [goal.answer, *[harness.PASSED] * len(passing)]
     with (
         TrialPool.open(serving, scenario, cold) as lab,
@@ -86,15 +85,15 @@ def aimed_at(run: Run, referee: Step, target: FailureGroup) -> Iterator[DebugSes
         if lab.cold:
             raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
         lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
-        appoint(aimed, referee)
+        aimed.replicas.substitute = step
         held = aimed.localizer.known()
-        held.lab, held.survey = lab, _survey(lab, [*map(harness.request_for, neighbours)])
+        held.lab, held.survey = lab, _survey(lab, [*map(harness.request_for, others_passing)])
         yield aimed
 
 
-def search(run: Run, referee: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
+def search(run: Run, step: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
     """Search until a patch passes the verifier. Returns whether more time would not help."""
-    with aimed_at(run, referee, target) as aimed:
+    with aimed_at(run, step, target) as aimed:
         recorded = call(aimed, record_request, parent, on="replica")
         deadline = time.monotonic() + seconds
         while True:
@@ -104,13 +103,13 @@ def search(run: Run, referee: Step, target: FailureGroup, seconds: float, parent
             run.say(f"{found.trials:,} trials. Patches to verify: {len(found.patches)}.")
             if target.past and found.patches:
                 stone = found.patches[0]
-                further = referee.by_way_of(
-                    kept_patch(aimed, stone.patch).patch, f"{stone.file}:{stone.line}"
+                further = step.by_way_of(
+                    aimed.patches.get(stone.patch).patch, f"{stone.file}:{stone.line}"
                 )
                 break
-            for patch in _most_mending_first(aimed, referee, target, found.patches):
-                _verify(aimed, referee, patch, searched.event)
-                if referee.reached:
+            for patch in _most_mending_first(aimed, step, target, found.patches):
+                _verify(aimed, step, patch, searched.event)
+                if step.reached:
                     return True
                 check()
             if found.exhausted or not found.patches or time.monotonic() > deadline:
@@ -119,10 +118,10 @@ def search(run: Run, referee: Step, target: FailureGroup, seconds: float, parent
 
 
 @lifted()
-def _verify(session: DebugSession, referee: Step, found: Found, searched: str) -> None:
+def _verify(session: DebugSession, step: Step, found: Found, searched: str) -> None:
     study, place = session.localizer.localization(), Place(found.file, found.line)
     source = one_line(study.code.line(place), 80)
-    hidden = f" A fault at {referee.stone_at} hid this one." if referee.stone_at else ""
+    hidden = f" A fault at {step.stone_at} hid this one." if step.stone_at else ""
     trial = put_to_test(
         session,
         found.patch,
@@ -134,14 +133,14 @@ def _verify(session: DebugSession, referee: Step, found: Found, searched: str) -
         session.run.say(f"The patch at {place} fails. {trial.reason}")
 
 
-def _go_on_from(run: Run, referee: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
+def _go_on_from(run: Run, step: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
     """Search for the test's next fault, in a copy where it gets that far."""
     name = target.cases[0].name
-    case = referee.run_with_the_stone().failing.get(name)
+    case = step.run_with_the_stone().failing.get(name)
     if case is None or not can_be_searched(case):
         return True
     run.say(f"With an edit, {name} gets further, and then fails again.")
-    return search(run, referee, FailureGroup((case,)), seconds, parent)
+    return search(run, step, FailureGroup((case,)), seconds, parent)
 
 
 def _around(failing: Case, passed: list[Case]) -> tuple[list[Case], list[Case]]:
@@ -152,7 +151,7 @@ def _around(failing: Case, passed: list[Case]) -> tuple[list[Case], list[Case]]:
     near = [case for case in passed if case.file in files]
     passing = _within(near, _PASSING, _SECONDS_FOR_PASSING)
     others = [case for case in near if case not in passing]
-    return passing, _within(others, _NEIGHBOURS, _SECONDS_FOR_NEIGHBOURS)
+    return passing, _within(others, _OTHER_PASSING, _SECONDS_FOR_OTHERS)
 
 
 def _within(cases: Sequence[Case], most: int, seconds: float) -> list[Case]:
@@ -165,30 +164,30 @@ def _within(cases: Sequence[Case], most: int, seconds: float) -> list[Case]:
 
 
 def _survey(lab: TrialPool, requests: list[Request]) -> Survey:
-    trial = Trial(requests, seconds=4 * _SECONDS_FOR_NEIGHBOURS)
+    trial = Trial(requests, seconds=4 * _SECONDS_FOR_OTHERS)
     answers = lab.run(trial).answers if requests else []
     kept = [r for r, answer in zip(requests, answers, strict=True) if not answer.crashed]
     return Survey(kept, [answer for answer in answers if not answer.crashed])
 
 
-def _other_failing(referee: Step, target: FailureGroup) -> list[Case]:
+def _other_failing(step: Step, target: FailureGroup) -> list[Case]:
     names = {case.name for case in target.cases}
-    others = (c for c in referee.standing.failing.values() if c.name not in names)
+    others = (c for c in step.standing.failing.values() if c.name not in names)
     return [*filter(can_be_searched, others)][:_OTHER_FAILING]
 
 
 def _most_mending_first(
-    session: DebugSession, referee: Step, target: FailureGroup, patches: Sequence[Found]
+    session: DebugSession, step: Step, target: FailureGroup, patches: Sequence[Found]
 ) -> list[Found]:
     """A patch that mends other failing tests as well is likelier to be at the fault."""
     requests, lab = (
-        [*map(harness.request_for, _other_failing(referee, target))],
+        [*map(harness.request_for, _other_failing(step, target))],
         session.localizer.pool(),
     )
     if not requests or not patches[1:]:
         return list(patches)
     seconds = 2 + len(requests) * lab.seconds
-    edits = (_as_edits(kept_patch(session, each.patch).patch) for each in patches)
+    edits = (_as_edits(session.patches.get(each.patch).patch) for each in patches)
     outcomes = lab.run_in_time(Trial(requests, each, seconds, lab.can_import) for each in edits)
     if len(outcomes) < len(patches):
         return list(patches)

@@ -1,22 +1,63 @@
 """The command's first run, in the user's repo, and the same run in a confined copy."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from autodebugger.fix_tests.checks import Reproduced
 from autodebugger.fix_tests.command import pytest_command, run_in_copy, run_in_place, whole_command
 from autodebugger.journal.facts import Reproduction
 from autodebugger.replica import Allowance, TreeSnapshot
-from autodebugger.replica.start_command import REPO
-from autodebugger.replica.test_reports import WHOLE_COMMAND, CommandRun
+from autodebugger.replica.start_command import REPO, StartCommand
+from autodebugger.replica.test_reports import WHOLE_COMMAND, Case, CommandRun
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
+from autodebugger.support.plaintext import counted, one_line
 from autodebugger.target.service import Service
 
 MAX_FAILURES = 5000
 _USAGE_ERROR, _NO_TESTS = 4, 5
+
+
+@dataclass(frozen=True)
+class Reproduced:
+    """A command that fails in the user's repo, and how it does in an unpatched copy."""
+
+    snapshot: TreeSnapshot
+    command: StartCommand
+    live: CommandRun
+    copy: CommandRun
+
+    @property
+    def shown(self) -> dict[str, Case]:
+        """The failures that the copy shows too."""
+        errors = {name: case.error for name, case in self.live.failing.items()}
+        return {n: case for n, case in self.copy.failing.items() if errors.get(n) == case.error}
+
+    def failing(self, run: CommandRun) -> dict[str, Case]:
+        """What the user would see fail, going by a run in a copy.
+
+        A test that fails only when confined does not count, and one whose failure the copy does
+        not show can never be seen to pass.
+        """
+        shown = self.shown
+        unseen = {name: case for name, case in self.live.failing.items() if name not in shown}
+        excused = self.copy.failing.keys() - shown.keys()
+        return {name: case for name, case in run.failing.items() if name not in excused} | unseen
+
+    @property
+    def detail(self) -> str:
+        shown, failing = len(self.shown), counted(len(self.live.failing), "failure")
+        if shown == len(self.live.failing):
+            return f"An unpatched copy shows the same {failing} as the repo."
+        last = one_line(self.copy.output.strip().rpartition("\n")[2], 200)
+        why = (
+            self.copy.refusal or "A failure may come and go, or need what a copy lacks, as `.git`."
+        )
+        ending = f" In the copy the command ends with: {last}" if last and not shown else ""
+        return (
+            f"The repo has {failing}, and an unpatched copy shows {shown or 'none'}. {why}{ending}"
+        )
 
 
 def reproduce(session: DebugSession, command: Service, budget: float) -> Reproduced | None:
@@ -28,7 +69,7 @@ def reproduce(session: DebugSession, command: Service, budget: float) -> Reprodu
     )
     seconds = max(run.settings.test_timeout, budget)
     settings = run.settings.model_copy(update={"test_timeout": seconds})
-    blueprint = session.resources.enter_context(TreeSnapshot.take(command, settings, loan))
+    snapshot = session.resources.enter_context(TreeSnapshot.take(command, settings, loan))
     run.say("Running the command.")
     live = run_in_place(command, seconds)
     _refuse_misuse(live)
@@ -36,20 +77,20 @@ def reproduce(session: DebugSession, command: Service, budget: float) -> Reprodu
         detail = "The command passes, so there is nothing to fix."
         run.record(Reproduction(status="not_reproduced", detail=detail), [start])
         return None
-    if live.sessions and blueprint.paths.portable(live.sessions[0].python).startswith(REPO):
+    if live.sessions and snapshot.paths.portable(live.sessions[0].python).startswith(REPO):
         # The command has only now made its environment, which no copy may take for code.
         made = replace(command, python=Path(live.sessions[0].python))
-        blueprint = session.resources.enter_context(TreeSnapshot.take(made, settings, loan))
-    whole = whole_command(blueprint := session.replicas.cleared(blueprint))
+        snapshot = session.resources.enter_context(TreeSnapshot.take(made, settings, loan))
+    whole = whole_command(snapshot := session.replicas.cleared(snapshot))
     commands = [whole]
     for pytest in live.sessions[:1]:
         run.redactor.learn(pytest.env)
-        direct = pytest_command(blueprint, pytest)
-        blueprint = replace(blueprint, origin=replace(blueprint.origin, command=direct))
+        direct = pytest_command(snapshot, pytest)
+        snapshot = replace(snapshot, origin=replace(snapshot.origin, command=direct))
         # A launcher such as uv may want to write outside the copy. The pytest under it does not.
         commands += [direct] * (len(live.sessions) == 1)
     for each in commands:
-        reproduced = Reproduced(blueprint, each, live, run_in_copy(blueprint, each, None, Event()))
+        reproduced = Reproduced(snapshot, each, live, run_in_copy(snapshot, each, None, Event()))
         if reproduced.shown:
             break
     if reproduced.shown and reproduced.command is not whole:

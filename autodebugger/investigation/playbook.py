@@ -20,14 +20,14 @@ from autodebugger.localize.statements import Place
 from autodebugger.problem.statement import Problem
 from autodebugger.session import localizer
 from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.search import Found, Searched
 from autodebugger.support import deadline
 from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.support.plaintext import one_line
 from autodebugger.tools.dispatch import Answer, call
 from autodebugger.tools.experiments import shrink_request
-from autodebugger.tools.patches import verifier
+from autodebugger.tools.patches import search_patches
 from autodebugger.tools.recording import Recorded, record_request
-from autodebugger.tools.search import Found, Searched, search_patches
 
 _CLOSING_SHARE = 0.1
 """Of the budget, what is kept for ending the replicas and writing the report."""
@@ -115,7 +115,7 @@ class _Playbook:
             self._propose(recorded)
             self._explain_crash(recorded)
             return
-        verifier(session).prepare()
+        session.patches.problem().prepare()
         self._propose(recorded)
         try:
             self._probe(self._under_test(), recorded)

@@ -1,4 +1,4 @@
-"""Chooses among the patches that pass, by how they treat neighbouring requests."""
+"""Chooses among the patches that pass, by how they treat mutated requests."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,15 @@ from autodebugger.repair.search import PassingEdit
 from autodebugger.repair.templates import USUAL, Candidate
 from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Outcome, Trial
+from autodebugger.verify.verdict import Doubt, DoubtKind
 
-MAX_CONTENDERS = 24
+MAX_COMPARED = 24
 _PER_PLACE = 6
 _TRACED = 18
-_CLOSE_RIVAL = 0.6
-"""A patch with this share of the best one's merit is a rival, if it answers anything otherwise."""
+_CLOSE = 0.6
+"""With this share of the best one's merit, a patch that answers otherwise puts it in doubt."""
 _CLOSE_FOR_A_CRASH = 0.7
-"""Many edits make a crash go, each with an answer of its own, so there a rival must be closer."""
+"""Many edits make a crash go, each with an answer of its own, so there it must be closer."""
 _ELSEWHERE = 0.75
 """One with this share in another function leaves the place of the fault in doubt."""
 _BY_LUCK = 0.5
@@ -30,11 +31,11 @@ _BY_LUCK = 0.5
 
 @dataclass(frozen=True)
 class PlausiblePatch:
-    survivor: PassingEdit
+    edit: PassingEdit
     answers: list[Response]
-    """To the neighbours."""
+    """To the mutated requests."""
     changed: float
-    """The share of the neighbours that did not crash, and that it answers otherwise."""
+    """The share of the mutated requests that did not crash, and that it answers otherwise."""
     mended: float
     """The share of those that crashed like the repro, and no longer do."""
     disables: bool
@@ -45,7 +46,7 @@ class PlausiblePatch:
 
     @property
     def merit(self) -> float:
-        """Mend the neighbours that fail alike, and leave the others as they are."""
+        """Mend the mutated requests that fail alike, and leave the others as they are."""
         if self.of_crash:
             conduct = (0.3 + 0.7 * self.mended) * (
                 0.5 * (1 - self.changed) ** 2 if self.changed else 1
@@ -53,12 +54,12 @@ class PlausiblePatch:
         else:
             conduct = 1.0 - 0.7 * self.changed
         conduct *= (0.5 if self.disables else 1.0) * (1 - 0.9 * self.disturbed)
-        return self.survivor.promise * max(conduct, 0.01)
+        return self.edit.promise * max(conduct, 0.01)
 
 
 @dataclass(frozen=True)
 class Dispute:
-    """One request that tells the best patch from its rivals."""
+    """One request that tells the best patch from the other plausible ones."""
 
     request: Request
     index: int
@@ -67,11 +68,11 @@ class Dispute:
 
 
 def plausible_patches(
-    pool: TrialPool, localization: Localization, survivors: Sequence[PassingEdit], survey: Survey
+    pool: TrialPool, localization: Localization, passing: Sequence[PassingEdit], survey: Survey
 ) -> tuple[list[PlausiblePatch], list[PassingEdit]]:
     """Best first, and then those that the deadline left no time to compare.
 
-    A patch that makes a neighbour crash or hang is left out.
+    A patch that makes a mutated request crash or hang is left out.
     """
     setup, given = pool.scenario.setup, [each.request for each in pool.scenario.passing]
     seconds = 1 + pool.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
@@ -88,8 +89,8 @@ def plausible_patches(
             Trial(traced, edits, 10 * seconds, fresh, scout=candidate.place.file),
         )
 
-    likeliest = _likeliest(survivors)
-    planned = [trials(survivor.candidate) for survivor in likeliest]
+    likeliest = _likeliest(passing)
+    planned = [trials(edit.candidate) for edit in likeliest]
     unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
     twice = ((trial, trial) for trial in unedited.values())  # To see what varies by itself.
     ran = pool.run_in_time(chain(*twice, *planned))
@@ -99,7 +100,7 @@ def plausible_patches(
     outcomes = iter(ran)
     controls = {key: (next(outcomes), next(outcomes)) for key in unedited}
     found = []
-    for survivor, (_, traced) in zip(likeliest[:compared], planned, strict=False):
+    for edit, (_, traced) in zip(likeliest[:compared], planned, strict=False):
         answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
         before, again = controls[traced.scout, traced.fresh]
         pairs = list(zip(survey.answers, answers, strict=True))
@@ -107,32 +108,32 @@ def plausible_patches(
             continue
         changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
         mended = [not new.crashed for old, new in pairs if crashes_alike(old, pool)]
-        disables = _disables(survivor.candidate, localization, before, now)
+        disables = _disables(edit.candidate, localization, before, now)
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
         disturbed = _disturbed(before, again, now)
         found.append(
-            PlausiblePatch(survivor, answers, *shares, disables, disturbed, pool.answer.crashed)
+            PlausiblePatch(edit, answers, *shares, disables, disturbed, pool.answer.crashed)
         )
-    return sorted(found, key=lambda contender: -contender.merit), likeliest[compared:]
+    return sorted(found, key=lambda plausible: -plausible.merit), likeliest[compared:]
 
 
-def may_rival(survivor: PassingEdit, contender: PlausiblePatch) -> bool:
+def may_come_close(edit: PassingEdit, plausible: PlausiblePatch) -> bool:
     """Whether a patch that was not compared could have come close. Merit is at most promise."""
-    return survivor.promise >= _CLOSE_RIVAL * contender.merit
+    return edit.promise >= _CLOSE * plausible.merit
 
 
-def _likeliest(survivors: Sequence[PassingEdit]) -> list[PassingEdit]:
+def _likeliest(passing: Sequence[PassingEdit]) -> list[PassingEdit]:
     """A statement where almost any edit passes must not crowd the others out."""
-    alone = {each.candidate.edits for each in survivors}
+    alone = {each.candidate.edits for each in passing}
     taken: Counter[Place] = Counter()
     chosen = []
-    for each in sorted(survivors, key=lambda each: (-each.promise, each.candidate.edits)):
+    for each in sorted(passing, key=lambda each: (-each.promise, each.candidate.edits)):
         candidate = each.candidate
         needless = "+" in candidate.template and any((edit,) in alone for edit in candidate.edits)
         if not needless and taken[candidate.place] < _PER_PLACE:
             taken[candidate.place] += 1
             chosen.append(each)
-    return chosen[:MAX_CONTENDERS]
+    return chosen[:MAX_COMPARED]
 
 
 def _disables(
@@ -172,8 +173,8 @@ def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
 
 
 def dispute(ranked: Sequence[PlausiblePatch], survey: Survey) -> Dispute | None:
-    """The shortest request on which the close rivals split most, if there is one."""
-    share = _CLOSE_FOR_A_CRASH if ranked and ranked[0].of_crash else _CLOSE_RIVAL
+    """The shortest request on which the best patches split most, if there is one."""
+    share = _CLOSE_FOR_A_CRASH if ranked and ranked[0].of_crash else _CLOSE
     close = [each for each in ranked if each.merit >= share * ranked[0].merit]
     disputes = []
     for index, request in enumerate(survey.requests):
@@ -190,9 +191,9 @@ def dispute(ranked: Sequence[PlausiblePatch], survey: Survey) -> Dispute | None:
     )
 
 
-def patch_clues(ranked: Sequence[PlausiblePatch]) -> Iterator[Evidence]:
+def patch_evidence(ranked: Sequence[PlausiblePatch]) -> Iterator[Evidence]:
     for each in ranked:
-        candidate = each.survivor.candidate
+        candidate = each.edit.candidate
         strength = each.merit / ranked[0].merit * min(1.0, candidate.weight / USUAL) ** 0.5
         yield Evidence(candidate.place, "patch", strength, "a patch here passes")
 
@@ -212,24 +213,30 @@ def _is_another_cause(other: Candidate, best: Candidate, localization: Localizat
 
 def thin_evidence(
     ranked: Sequence[PlausiblePatch], localization: Localization, passing: bool
-) -> str:
-    """Why the best patch may fit only these requests, though no rival disagrees; else empty."""
-    best, candidate = ranked[0], ranked[0].survivor.candidate
+) -> Doubt | None:
+    """Why the best patch may fit only these requests, though no other disagrees."""
+    best, candidate = ranked[0], ranked[0].edit.candidate
     function = localization.function_at(candidate.place).rpartition(".")[2]
-    close = (each.survivor.candidate for each in ranked if each.merit >= _ELSEWHERE * best.merit)
+    close = (each.edit.candidate for each in ranked if each.merit >= _ELSEWHERE * best.merit)
     for other in close:
         if _is_another_cause(other, candidate, localization):
-            return f"Another patch at {other.place} does as well, so the fault may be there."
+            why = f"Another patch at {other.place} does as well, so the fault may be there."
+            return Doubt(DoubtKind.OTHER_PLACE, why)
     # Mending state that requests share changes values in the sound ones too.
     lucky = best.disturbed > _BY_LUCK and not localization.flow.recording.starts[1:]
     if candidate.weight <= USUAL or lucky or best.disables:
-        return "The edit is an unusual one, so it may fit only these requests."
+        why = "The edit is an unusual one, so it may fit only these requests."
+        return Doubt(DoubtKind.UNUSUAL_EDIT, why)
     if best.of_crash and best.changed:
-        return "It also changes the answers to similar requests that did not crash."
+        why = "It also changes the answers to similar requests that did not crash."
+        return Doubt(DoubtKind.CHANGES_OTHER_ANSWERS, why)
     if not best.answers and not passing:
-        return "There is no other request to try it on; --passing gives one."
+        why = "There is no other request to try it on; --passing gives one."
+        return Doubt(DoubtKind.FEW_REQUESTS, why)
     if any(answer.crashed and answer.text.endswith(f" in {function}") for answer in best.answers):
-        return f"Similar requests still crash in {function}, so it may be only half of the fix."
+        why = f"Similar requests still crash in {function}, so it may be only half of the fix."
+        return Doubt(DoubtKind.INCOMPLETE, why)
     if best.mended < 1:
-        return "Some similar requests still crash alike, so it may be only half of the fix."
-    return ""
+        why = "Some similar requests still crash alike, so it may be only half of the fix."
+        return Doubt(DoubtKind.INCOMPLETE, why)
+    return None

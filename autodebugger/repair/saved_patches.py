@@ -17,6 +17,7 @@ from autodebugger.support.errors import InputError, UnreachableError, refuse_new
 from autodebugger.support.git import try_git
 from autodebugger.support.redaction import Redactor
 from autodebugger.support.storage import Exact, save_json
+from autodebugger.verify.verdict import Doubt, DoubtKind, in_words
 
 FORMAT: Final = 1
 _WITHOUT_CONTEXT = "A secret lies next to a change: use `git apply --unidiff-zero`.\n\n"
@@ -28,7 +29,8 @@ class Kept:
 
     patch: Patch
     test: FileChange | None = None
-    doubt: str = ""
+    doubts: tuple[Doubt, ...] = ()
+    """Those of whoever found it. The checks find their own again."""
     verified_on: str = ""
     """The commit that it was replayed on; empty when that was a tree with uncommitted edits."""
 
@@ -109,7 +111,7 @@ def save(folder: Path, kept: Kept, redactor: Redactor) -> None:
         "format": FORMAT,
         "files": Exact([_File.of(change).model_dump() for change in kept.patch.changes]),
         "test": Exact(_File.of(kept.test).model_dump() if kept.test else None),
-        "doubt": kept.doubt,
+        "doubt": in_words(kept.doubts),
         "verified_on": kept.verified_on,
     }
     file = patch_file(folder, kept.patch.id)
@@ -140,7 +142,8 @@ def load(folder: Path, patch_id: str, repo: Path) -> Kept:
     if patch.id != patch_id:
         raise InputError(f"The saved patch {patch_id} was changed after it was verified.")
     test = stored.test.restored(repo, file) if stored.test else None
-    return Kept(patch, test, stored.doubt, stored.verified_on)
+    doubts = (Doubt(DoubtKind.SAVED, stored.doubt),) if stored.doubt else ()
+    return Kept(patch, test, doubts, stored.verified_on)
 
 
 def _for_git(changes: Sequence[FileChange], redactor: Redactor) -> str:

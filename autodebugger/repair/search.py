@@ -61,7 +61,7 @@ class Search:
     """A trial that helps is evidence against its statement, and draws the search there."""
 
     def __init__(self, pool: TrialPool, localization: Localization, survey: Survey) -> None:
-        self.survivors: list[PassingEdit] = []
+        self.passing: list[PassingEdit] = []
         self.findings: list[Intervention] = []
         """The experiments that gave the right answer."""
         self.tried: dict[Place, int] = {}
@@ -99,13 +99,13 @@ class Search:
         Once a patch passes, half of the time to the run's deadline is kept for comparing patches.
         """
         running: dict[Future[list[Outcome | None]], list[Work]] = {}
-        queue, known = self._queue, len(self.survivors)
+        queue, known = self._queue, len(self.passing)
         more_until = more_trials = math.inf
         try:
             while time.monotonic() < until and deadline.left():
-                if len(self.survivors) >= known + MAX_PASSING_EDITS:
+                if len(self.passing) >= known + MAX_PASSING_EDITS:
                     break
-                best = max((survivor.promise for survivor in self.survivors[known:]), default=0.0)
+                best = max((each.promise for each in self.passing[known:]), default=0.0)
                 if best:
                     until = min(until, time.monotonic() + deadline.left() / 2)
                     more = _MORE_SECONDS / (5 if best >= _SURE else 1)
@@ -213,7 +213,7 @@ class Search:
         ):
             least = _IN_TRACEBACK * (candidate.place in self._localization.crashed_at)
             promise = math.sqrt(max(least, self._promises[candidate.place])) * candidate.weight
-            self.survivors.append(PassingEdit(candidate, promise))
+            self.passing.append(PassingEdit(candidate, promise))
             self._passed[candidate.place] += 1
             if self._passed[candidate.place] == _LOOSE:
                 self._queue.scale({candidate.place: 0.3})

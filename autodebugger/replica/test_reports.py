@@ -1,4 +1,4 @@
-"""What one run of a test command showed."""
+"""What a run of tests showed: from our pytest plugin, else JUnit XML, else its output."""
 
 import json
 import re
@@ -46,6 +46,8 @@ class Case:
     operands: tuple[Any, ...] = ()
     """The two sides of the equality that did not hold, as JSON data."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    is_test: bool = True
+    """False for a linter's line, for the whole command, and for a test that we cut short."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class CommandRun:
     output: str
     sessions: tuple[Session, ...] = ()
     deselected: bool = False
+    seconds: float = 0.0
     loaded: Mapping[str, str] = field(default_factory=dict)
     """In a copy: the SHA-256 of each source file that was run from it."""
     loaded_original: tuple[str, ...] = ()
@@ -79,6 +82,22 @@ class CommandRun:
     @property
     def passed(self) -> dict[str, Case]:
         return {name: case for name, case in self.cases.items() if case.outcome == "passed"}
+
+    @property
+    def cut_short(self) -> bool:
+        return self.status is None
+
+    @property
+    def failed_tests(self) -> dict[str, str]:
+        """Why each failed, by its name."""
+        return {n: case.message or "failed" for n, case in self.failing.items() if case.is_test}
+
+    @property
+    def passes(self) -> int:
+        """How many tests passed. `unittest` counts them, and does not name them."""
+        if self.sessions or self.passed or not (ran := _UNITTEST_TOTAL.search(self.output)):
+            return len(self.passed)
+        return max(0, int(ran[1]) - int(ran[2] or 0) - len(self.failed_tests))
 
 
 def error_in(text: str) -> str:
@@ -94,6 +113,7 @@ _RANK = ("passed", "skipped", "failed")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[mK]|\x1b\]8;[^\x07\x1b]*(?:\x1b\\|\x07)|\r")
 _BEYOND_LONGEST = re.compile(rf"^(.{{{LONGEST_LINE}}}).+", re.M)
 _UNITTEST = re.compile(r"(?:FAIL|ERROR): (.*)\n")
+_UNITTEST_TOTAL = re.compile(r"^Ran (\d+) tests?.*\n\n(?:.*skipped=(\d+))?", re.M)
 _PYTEST = re.compile(r"^(?:FAILED|ERROR) (\S+\.py(?:::.+?)?)(?: - (.*))?$", re.M)
 _FILE = r"(?P<file>(?:[A-Z]:\\)?[^\s:][^:\n]{0,300}\.\w++)"
 _FINDINGS = (
@@ -122,14 +142,16 @@ def read_run(status: int | None, output: str, notes: str, xml: Iterable[bytes]) 
         for line in lines
         if line["kind"] == "session"
     )
-    cases = _from_pytest(lines, "Timeout" if status is None else "Died")
+    cases = _from_pytest(lines, cut_short=status is None)
     if not lines:
         reports = (_ESCAPES.sub("", decode(data)) for data in xml)
         cases = _by_name(case for text in chain(reports, [output]) for case in _junit_cases(text))
     if status != 0 and all(case.outcome != "failed" for case in cases.values()):
         error = "Timeout" if status is None else f"exit status {status}"
         last = output.strip().rpartition("\n")[2][:LONGEST_LINE]
-        whole = Case(WHOLE_COMMAND, "failed", error, last, output[-4000:], is_finding=True)
+        whole = Case(
+            WHOLE_COMMAND, "failed", error, last, output[-4000:], is_finding=True, is_test=False
+        )
         cases |= _by_name(_from_output(output)) or {WHOLE_COMMAND: whole}
     deselected = any(line["kind"] == "deselected" for line in lines)
     return CommandRun(status, cases, output, sessions, deselected)
@@ -141,7 +163,7 @@ def _notes(text: str) -> Iterator[dict[str, Any]]:
             yield json.loads(line)
 
 
-def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case]:
+def _from_pytest(lines: list[dict[str, Any]], cut_short: bool) -> dict[str, Case]:
     cases: dict[str, Case] = {}
     for line in (line for line in lines if line["kind"] == "test" and line["outcome"] in _RANK):
         case = Case(
@@ -163,7 +185,15 @@ def _from_pytest(lines: list[dict[str, Any]], unfinished: str) -> dict[str, Case
             cases[case.name] = case
     for line in lines:
         if line["kind"] == "start" and line["name"] not in cases:
-            ended = Case(line["name"], "failed", unfinished, "It did not end.", file=line["file"])
+            error = "Timeout" if cut_short else "Died"
+            ended = Case(
+                line["name"],
+                "failed",
+                error,
+                "It did not end.",
+                file=line["file"],
+                is_test=not cut_short,
+            )
             cases[ended.name] = ended
     return cases
 
@@ -194,7 +224,9 @@ def _finding(match: re.Match[str]) -> Case:
     file, text = match["file"].removeprefix("./"), match["text"].replace("[*] ", "").strip()
     code = next((found[1] for pattern in _CODES if (found := re.search(pattern, text))), "finding")
     place = ":".join(filter(None, (file, match["line"])))
-    return Case(f"{file}: {text}", "failed", code, f"At {place}.", match[0], is_finding=True)
+    return Case(
+        f"{file}: {text}", "failed", code, f"At {place}.", match[0], is_finding=True, is_test=False
+    )
 
 
 def _by_name(cases: Iterable[Case]) -> dict[str, Case]:

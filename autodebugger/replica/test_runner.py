@@ -1,18 +1,26 @@
-"""Running the repo's own tests, confined."""
+"""The one runner of tests: the repo's own, a failing command, or a test that we wrote."""
 
 import importlib.util
+import os
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.replica import TreeSnapshot
-from autodebugger.replica.sandbox import PYTEST_OPTIONS, Sandbox
+from autodebugger.replica.instance import advice
+from autodebugger.replica.sandbox import Process, Sandbox
 from autodebugger.replica.start_command import REPO
+from autodebugger.replica.test_reports import CommandRun, read_run
+from autodebugger.replica.tree_copy import NEVER_COPIED
 
+MAX_XML_BYTES = 32 * 2**20
+REPORTER = Path(__file__).with_name("plugins") / "_autodebugger_report.py"
 _PYTEST_NEEDS = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
 _NO_PYTEST = 97
 # Our own pytest comes last on the path, so it serves only a service that has none.
@@ -25,71 +33,104 @@ except Exception:
     sys.exit({_NO_PYTEST})
 sys.exit(main())
 """
-_UNITTEST_FAILURE = re.compile(
-    r"^={70}\n(?:FAIL|ERROR): (.*?)\n.*?^-{70}\n(.*?)(?=^={70}|^-{70}\nRan )", re.M | re.S
-)
 
 
-@dataclass(frozen=True)
-class SuiteRun:
-    """How the tests went. A test that skipped counts nowhere."""
+def run_tests(
+    sandbox: Sandbox,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    timeout: float,
+    abandoned: Event,
+    cwd: str = REPO,
+) -> CommandRun:
+    """Run any test command, confined."""
+    root, report, start = sandbox.root, sandbox.folder / "tests", time.time()
+    with sandbox.run(argv, reporting(env, root, report), cwd) as process:
+        status = process.finish(timeout, abandoned)
+    run, notes = read_results(status, process, report, root, start), sandbox.notes()
+    return replace(
+        run,
+        loaded=notes.loaded,
+        loaded_original=tuple(notes.loaded_original),
+        refusal=advice(notes.refused, run.output),
+    )
 
-    passed: int
-    failed: dict[str, str]
-    """Why each failed, by its name."""
-    reached: frozenset[str] | None
-    """The tests that ended before the time did; `None` when the run came to its own end."""
-    seconds: float
-    output: str
+
+def with_plugins(env: Mapping[str, str], root: str, *more: Path) -> dict[str, str]:
+    """`env`, plus what loads our plugins into any pytest that is started with it."""
+    plugins = (REPORTER, *more)
+    folders = (env.get("PYTHONPATH"), *(str(plugin.parent) for plugin in plugins))
+    names = (env.get("PYTEST_PLUGINS"), *(plugin.stem for plugin in plugins))
+    return {
+        **env,
+        "PYTHONPATH": os.pathsep.join(filter(None, folders)),
+        "PYTEST_PLUGINS": ",".join(filter(None, names)),
+        "AUTODEBUGGER_TESTS_ROOT": root,
+    }
 
 
-def own_tests(blueprint: TreeSnapshot) -> list[str]:
+def reporting(env: Mapping[str, str], root: Path, report: Path) -> dict[str, str]:
+    return with_plugins(env, str(root)) | {"AUTODEBUGGER_TESTS_REPORT": str(report)}
+
+
+def read_results(
+    status: int | None,
+    process: Process,
+    report: Path,
+    root: Path,
+    start: float,
+    xml: Sequence[Path] = (),
+) -> CommandRun:
+    """Of a command that began at `start`, and was `reporting`. `xml` are files that it names."""
+    lines = report.read_text(encoding="utf-8") if report.exists() else ""
+    here, seconds = f"{root}{os.sep}", time.time() - start
+    reports = (data.replace(os.fsencode(here), b"") for data in _written(xml, root, start))
+    run = read_run(status, process.output().replace(here, ""), lines, reports)
+    return replace(run, seconds=seconds)
+
+
+def _written(named: Sequence[Path], root: Path, since: float) -> Iterator[bytes]:
+    """The XML files that the command wrote: any in the repo, and those that it names."""
+    found = {path.resolve() for path in named}
+    for folder, folders, names in os.walk(root):
+        skipped = {*NEVER_COPIED, "node_modules", "site-packages"}
+        folders[:] = [name for name in folders if name not in skipped]
+        found.update(Path(folder, name) for name in names if name.lower().endswith(".xml"))
+    for path in sorted(found):
+        with suppress(OSError):
+            # A file's clock may lag ours by a tick.
+            if (status := path.stat()).st_mtime >= since - 0.02 and status.st_size <= MAX_XML_BYTES:
+                yield path.read_bytes()
+
+
+def own_tests(snapshot: TreeSnapshot) -> list[str]:
     return [
         name
-        for name in blueprint.contents.code
+        for name in snapshot.contents.code
         if is_test_file(name) and re.fullmatch(r"test.*\.py|.*_test\.py", Path(name).name)
     ]
 
 
-def run_suite(blueprint: TreeSnapshot, patch: Patch | None, abandoned: Event) -> SuiteRun:
-    """Run the tests with pytest, or with Django's runner or unittest where the repo needs that."""
-    command = blueprint.origin.command
+def run_suite(snapshot: TreeSnapshot, patch: Patch | None, abandoned: Event) -> CommandRun:
+    """Run the repo's tests with pytest, or with Django's runner or unittest where it needs that."""
+    command, timeout = snapshot.origin.command, snapshot.settings.test_timeout
     folder = command.cwd.removeprefix(REPO).strip("/")
-    if not any(name.startswith(f"{folder}/") for name in own_tests(blueprint)):
+    if not any(name.startswith(f"{folder}/") for name in own_tests(snapshot)):
         folder = ""
+    with snapshot.sandbox(patch) as sandbox:
 
-    def attempt(sandbox: Sandbox, *arguments: str) -> tuple[int | None, str]:
-        argv = [command.python, *arguments]
-        with sandbox.run(argv, sandbox.environment(), f"{REPO}/{folder}") as process:
-            status = process.finish(blueprint.settings.test_timeout, abandoned)
-        return status, process.output().replace(f"{sandbox.root}/", "")
+        def python(*arguments: str) -> CommandRun:
+            argv, env = [command.python, *arguments], sandbox.environment()
+            return run_tests(sandbox, argv, env, timeout, abandoned, f"{REPO}/{folder}")
 
-    with blueprint.sandbox(patch) as sandbox:
-        start = time.monotonic()
-        runner = ["manage.py", "test", "--noinput"]
-        if not _uses_djangos_runner(sandbox.root, folder):
-            options = (*PYTEST_OPTIONS, "-q", "--continue-on-collection-errors", "--maxfail=0")
-            status, output = attempt(sandbox, "-c", _PYTEST, _lend_pytest(sandbox), *options)
-            if status != _NO_PYTEST:
-                tests = sandbox.notes().tests
-                failed = {name: why for name, why in tests.items() if why}
-                reached = frozenset(tests) if status is None else None
-                passed = len(tests) - len(failed)
-                return SuiteRun(passed, failed, reached, time.monotonic() - start, output)
-            inner = sandbox.root / folder / "tests"
-            loose = inner.is_dir() and not (inner / "__init__.py").exists()
-            runner = ["-m", "unittest", "discover", *["-s", "tests"] * loose]
-        return _read_unittest(*attempt(sandbox, *runner), time.monotonic() - start)
-
-
-def _read_unittest(status: int | None, output: str, seconds: float) -> SuiteRun:
-    failed = {
-        name: trace.strip().rpartition("\n")[2] or "failed"
-        for name, trace in _UNITTEST_FAILURE.findall(output)
-    }
-    ran = re.search(r"^Ran (\d+) tests?.*\n\n(?:.*skipped=(\d+))?", output, re.M)
-    passed = max(0, int(ran[1]) - int(ran[2] or 0) - len(failed)) if ran else 0
-    return SuiteRun(passed, failed, frozenset() if status is None else None, seconds, output)
+        if _uses_djangos_runner(sandbox.root, folder):
+            return python("manage.py", "test", "--noinput")
+        run = python("-c", _PYTEST, _our_pytest(sandbox), "-pno:cacheprovider", "-q")
+        if run.status != _NO_PYTEST:
+            return run
+        inner = sandbox.root / folder / "tests"
+        loose = inner.is_dir() and not (inner / "__init__.py").exists()
+        return python("-m", "unittest", "discover", *(["-s", "tests"] if loose else []))
 
 
 def _uses_djangos_runner(root: Path, folder: str) -> bool:
@@ -104,7 +145,7 @@ def _uses_djangos_runner(root: Path, folder: str) -> bool:
     return True
 
 
-def _lend_pytest(sandbox: Sandbox) -> str:
+def _our_pytest(sandbox: Sandbox) -> str:
     """A folder that holds pytest, and none of the debugger's other packages."""
     folder = sandbox.folder / "pytest"
     folder.mkdir()

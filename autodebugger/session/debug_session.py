@@ -9,9 +9,11 @@ from typing import Any, Self, TypeVar
 from autodebugger.problem.exchange import Scenario
 from autodebugger.session.live import LiveService
 from autodebugger.session.localizer import Localizer
+from autodebugger.session.patches import Patches
 from autodebugger.session.playground import Playground
 from autodebugger.session.replicas import Replicas
 from autodebugger.session.run import Run
+from autodebugger.session.search import PatchSearch
 from autodebugger.session.subject import Subject
 from autodebugger.session.target import LocalProcess
 
@@ -30,6 +32,8 @@ class DebugSession:
     live: LiveService
     localizer: Localizer
     playground: Playground
+    patches: Patches
+    search: PatchSearch
     resources: ExitStack
     """What a job keeps until the end, such as the journal, or a copy of the tree that it made."""
 
@@ -45,6 +49,8 @@ class DebugSession:
         self.live = LiveService(run, subject, self.replicas)
         self.localizer = Localizer(run, subject, self.live, self.replicas)
         self.playground = Playground(run, subject, self.replicas)
+        self.patches = Patches(run, subject, self.replicas)
+        self.search = PatchSearch(run, self.localizer, self.patches)
         self.resources = ExitStack()
         self._held: dict[object, Any] = {}
         self._locks: dict[object, threading.RLock] = {}
@@ -61,6 +67,7 @@ class DebugSession:
                 last_first.callback(self.subject.target.close)
             last_first.callback(self._slots.close)
             last_first.callback(self.playground.close)
+            last_first.callback(self.patches.close)
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,6 @@
 """A session's replicas: the copy that they start from, and the reproduction on it."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from threading import Lock, RLock
 from typing import Protocol
@@ -14,19 +15,31 @@ from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
 from autodebugger.support.errors import AutoDebuggerError, ReplicaError
 from autodebugger.verify.intermittent import once_it_fails
+from autodebugger.verify.verdict import Verdict
+from autodebugger.verify.verifier import Problem
 
 
-class HasSnapshot(Protocol):
+class Substitute(Protocol):
+    """Takes the service's place in a run that has none, such as one on failing tests."""
+
     @property
-    def blueprint(self) -> TreeSnapshot: ...
+    def snapshot(self) -> TreeSnapshot:
+        """The tree that patches are made for."""
+
+    @property
+    def builds_on(self) -> Sequence[str]:
+        """The events of the verdicts on the patches that are in that tree."""
+
+    def problem(self, scenario: Scenario) -> Problem: ...
+
+    def take_note(self, verdict: Verdict, event: str) -> None: ...
 
 
 class Replicas:
     """Each step is taken once, and a failure is kept: a second try would meet changed data."""
 
     def __init__(self, run: Run, subject: Subject) -> None:
-        self.substitute: HasSnapshot | None = None
-        """Gives the snapshot in a run that has no service, such as one on failing tests."""
+        self.substitute: Substitute | None = None
         self._run, self._subject = run, subject
         self._taken: TreeSnapshot | ReplicaError | None = None
         self._ready: TreeSnapshot | ReplicaError | None = None
@@ -52,7 +65,7 @@ class Replicas:
     def snapshot(self) -> TreeSnapshot:
         """The copy that replicas start from."""
         if self.substitute:
-            return self.substitute.blueprint
+            return self.substitute.snapshot
         with self._preparing:
             if self._ready is None:
                 self._ready = self._prepare(self._take())

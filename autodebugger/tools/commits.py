@@ -12,13 +12,12 @@ from autodebugger.repair.commit_message import branch_name, commit_message
 from autodebugger.repair.saved_patches import Kept, patch_file
 from autodebugger.replica.tree_copy import clean_commit
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.referee import referee_of
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, CommitError, InputError, RefusedError
 from autodebugger.support.git import try_git
-from autodebugger.tools.patches import PatchId, kept_patch, verdict_on, verifier
+from autodebugger.tools.patches import PatchId
 from autodebugger.tools.registry import tool
-from autodebugger.verify.outcome import CheckName
+from autodebugger.verify.verdict import CheckName
 
 
 class CommitMade(BaseModel):
@@ -48,8 +47,12 @@ def commit_patch(
     the checks as its message. The user's branch, index and working tree stay as they are. A patch
     that the verifier has not passed is refused, unless the user says to commit it as unverified."""
     run = session.run
-    kept = kept_patch(session, patch)
-    repo, patch_id, verdict = run.workspace.repo, kept.patch.id, verdict_on(run, kept.patch.id)
+    kept = session.patches.get(patch)
+    repo, patch_id, verdict = (
+        run.workspace.repo,
+        kept.patch.id,
+        session.patches.verdict_on(kept.patch.id),
+    )
     files = [change.path for change in kept.with_test.changes]
     for _, done in facts(run.journal.events, Committed):
         tip = try_git(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{done.branch}")
@@ -79,9 +82,9 @@ def apply_patch(session: DebugSession, patch: PatchId = None) -> Applied:
     """Write a patch and its regression test into the user's working tree, if the user asks for
     that. A service that reloads will run it at once."""
     run = session.run
-    kept = kept_patch(session, patch)
+    kept = session.patches.get(patch)
     files = [change.path for change in kept.with_test.changes]
-    _refuse_unverified(run, kept, verdict_on(run, kept.patch.id), "Apply")
+    _refuse_unverified(run, kept, session.patches.verdict_on(kept.patch.id), "Apply")
     if not run.approve("apply", f"Write {', '.join(files)} into the working tree?"):
         raise RefusedError("Applying was not approved.", f"Pass --apply. {_saved(run, kept)}")
     try:
@@ -124,14 +127,14 @@ def _replay_on_head(session: DebugSession, kept: Kept, verdict: Verdict) -> None
     run = session.run
     repo = run.workspace.repo
     unchanged = kept.verified_on and kept.verified_on == clean_commit(repo)
-    if CheckName.REPLAY.result_in(verdict.checks) != "passed":
+    if not CheckName.REPLAY.passed_in(verdict.checks):
         return
     if unchanged and not commit.has_uncommitted_edits(repo):
         return
     moved = commit.patch_on_head(repo, kept.patch)
     if moved is None:
         return  # Committing it fails, and names the file.
-    if start_of(run.journal.events).command == "fix-tests" and not referee_of(session):
+    if start_of(run.journal.events).command == "fix-tests" and not session.replicas.substitute:
         gap = (
             "The patch was verified on files that differ from HEAD, and a past run cannot run its "
             "command again."
@@ -142,11 +145,13 @@ def _replay_on_head(session: DebugSession, kept: Kept, verdict: Verdict) -> None
             f"Nothing was committed. {gap}",
             "Write it into the working tree with --apply, or run fix-tests again with --commit.",
         )
-    rung = verifier(session).replay_on_head(moved)
-    if rung.result != "passed":
+    replay = session.patches.problem().replay_on_head
+    assert replay
+    check = replay(moved)
+    if check.result != "passed":
         raise CommitError(
             "Nothing was committed: the patch works only with your uncommitted edits, or HEAD has "
-            f"moved. On HEAD alone:\n{rung.detail}\n",
+            f"moved. On HEAD alone:\n{check.detail}\n",
             "Commit your edits first, or write the patch into the working tree with --apply.",
         )
     run.say("The patch passes the replay on HEAD too, without the uncommitted edits.")

@@ -3,18 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from threading import Event
 
-from autodebugger.codebase.patch import FileChange, Patch
+from autodebugger.codebase.patch import Patch
 from autodebugger.journal.facts import CheckResult
 from autodebugger.journal.facts.changes import Repeated
-from autodebugger.problem.exchange import Request, Scenario
+from autodebugger.problem.exchange import Scenario
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.observation import Observation, observe, observe_all
-from autodebugger.replica.reproduction import Baseline, Start
-from autodebugger.support.redaction import Redactor
-from autodebugger.verify.outcome import CheckName
-from autodebugger.verify.verifier import Judgement, Verifier
+from autodebugger.replica.reproduction import Start
+from autodebugger.verify.verdict import CheckName
+from autodebugger.verify.verifier import Verification
 
 MAX_REPLAYS = 2000
 _LEAST_REPLAYS = 30
@@ -29,11 +27,11 @@ def replays_needed(failed: Sequence[bool]) -> int:
 
 
 def answers_to(
-    blueprint: TreeSnapshot, scenario: Scenario, times: int, patch: Patch | None = None
+    snapshot: TreeSnapshot, scenario: Scenario, times: int, patch: Patch | None = None
 ) -> Iterator[Observation]:
     """A fresh replica's answers to the failing request, sent again and again."""
-    timeout = blueprint.settings.request_timeout
-    with blueprint.start(patch, runtime=False) as replica:
+    timeout = snapshot.settings.request_timeout
+    with snapshot.start(patch, runtime=False) as replica:
         observe_all(replica, scenario.setup, timeout)
         for _ in range(times):
             yield (seen := observe(replica, scenario.repro, timeout))
@@ -48,34 +46,15 @@ def once_it_fails(start: Start, scenario: Scenario, repeated: Repeated) -> Start
     return replace(start, repro=next(wrong, start.repro))
 
 
-class RepeatingVerifier(Verifier):
-    """The replay rung is passed only by many right answers in a row."""
-
-    def __init__(
-        self, baseline: Baseline, scenario: Scenario, redactor: Redactor, repeated: Repeated
-    ) -> None:
-        super().__init__(baseline, scenario, redactor)
-        self._repeated = repeated
-
-    def judge(self, patch: Patch, neighbours: Sequence[Request] = ()) -> Judgement:
-        once = super().judge(patch, neighbours)
-        if CheckName.REPLAY.result_in(once.rungs) != "passed":
-            return once
-        rungs = (self._again(r, patch) if r.name == CheckName.REPLAY else r for r in once.rungs)
-        return replace(once, rungs=tuple(rungs))
-
-    def _again(self, first: CheckResult, patch: Patch) -> CheckResult:
-        scenario, times = self._scenario, replays_needed(self._repeated.failed)
-        for number, seen in enumerate(answers_to(self._blueprint, scenario, times, patch), 1):
-            if missed := scenario.expect.missed_by(seen.response):
-                return CheckName.REPLAY.failed(
-                    f"With the patch the fault still comes: repeat {number} {missed}."
-                )
-        return CheckName.REPLAY.passed(f"{first.detail} It was right {times} times in a row.")
-
-    def _regression(self, patch: Patch, abandoned: Event) -> tuple[CheckResult, FileChange | None]:
-        if self._repeated.replayable:
-            return super()._regression(patch, abandoned)
-        return CheckName.REGRESSION_TEST.skipped(
-            "A test of one request would pass by chance."
-        ), None
+def replay_repeatedly(
+    snapshot: TreeSnapshot, repeated: Repeated, verification: Verification
+) -> CheckResult:
+    """After one right answer, the replay is passed only by many more in a row."""
+    scenario, times = verification.problem.scenario, replays_needed(repeated.failed)
+    for number, seen in enumerate(answers_to(snapshot, scenario, times, verification.patch), 1):
+        if missed := scenario.expect.missed_by(seen.response):
+            return CheckName.REPLAY.failed(
+                f"With the patch the fault still comes: repeat {number} {missed}."
+            )
+    first = verification.results[CheckName.REPLAY]
+    return CheckName.REPLAY.passed(f"{first.detail} It was right {times} times in a row.")

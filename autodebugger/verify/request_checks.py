@@ -1,4 +1,4 @@
-"""The rungs that send requests to a patched replica: the repro, and the others."""
+"""The checks that send requests to a patched replica: the repro, and the others."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,15 +10,39 @@ from autodebugger.journal.facts import CheckResult
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
 from autodebugger.problem.noise import same_but_for_noise
 from autodebugger.replica import Replica
+from autodebugger.replica.instance import KilledError
 from autodebugger.replica.observation import Observation, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
+from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import counted
-from autodebugger.verify.outcome import CheckName
+from autodebugger.verify.verdict import CheckName
+from autodebugger.verify.verifier import Verification, did_not_start
 
-MAX_NEIGHBOURS = 100
+MAX_MUTATED = 100
 
 
-def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch) -> CheckResult:
+def replay(baseline: Baseline, verification: Verification) -> CheckResult:
+    patch = verification.patch
+    try:
+        started = baseline.blueprint.start(patch, runtime=False)
+        verification.replica = replica = verification.cleanup.enter_context(started)
+        return _replay(replica, baseline, verification.problem.scenario, patch)
+    except KilledError:
+        raise
+    except ReplicaError as error:
+        return did_not_start(error)
+
+
+def replay_on_head(baseline: Baseline, scenario: Scenario, patch: Patch) -> CheckResult:
+    snapshot = baseline.blueprint.at_head()
+    try:
+        with snapshot.start(patch, runtime=False) as replica:
+            return _replay(replica, baseline, scenario, patch)
+    except ReplicaError as error:
+        return did_not_start(error)
+
+
+def _replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch) -> CheckResult:
     """Bring a patched replica that has just started to the live state, and send it the repro."""
     setup = observe_all(replica, scenario.setup, baseline.timeout)
     for request, now, before in zip(scenario.setup, setup, baseline.start.setup, strict=True):
@@ -44,8 +68,12 @@ def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patc
     if not loaded and len(code) == len(patch.changes):
         unused = f" The replica never loaded {', '.join(code)}, so the patch had no part in that."
     missed = scenario.expect.missed_by(seen.response)
-    if not missed and scenario.expect.met_by(baseline.repro):
-        missed = "gave the same answer as before" * seen.response.same_as(baseline.repro)
+    if (
+        not missed
+        and scenario.expect.met_by(baseline.repro)
+        and seen.response.same_as(baseline.repro)
+    ):
+        missed = "gave the same answer as before"
     if missed or unused:
         what = missed or f"answered {seen.response}"
         return CheckName.REPLAY.failed(
@@ -58,16 +86,13 @@ def replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patc
     )
 
 
-def other_requests(
-    replica: Replica,
-    baseline: Baseline,
-    scenario: Scenario,
-    patch: Patch,
-    neighbours: Sequence[Request],
-) -> CheckResult:
-    """Send the passing requests and the neighbours to a patched replica that is past the repro."""
-    neighbours = list(dict.fromkeys(neighbours))[:MAX_NEIGHBOURS]
-    if not scenario.passing and not neighbours:
+def other_requests(baseline: Baseline, verification: Verification) -> CheckResult:
+    """Send the passing and the mutated requests to the replica that the replay has left."""
+    replica, patch = verification.replica, verification.patch
+    assert replica
+    scenario = verification.problem.scenario
+    mutated = list(dict.fromkeys(verification.mutated))[:MAX_MUTATED]
+    if not scenario.passing and not mutated:
         return CheckName.OTHER_REQUESTS.skipped("No passing request was given; --passing adds one.")
     given = [check.request for check in scenario.passing]
     answers = observe_all(replica, given, baseline.timeout)
@@ -77,14 +102,15 @@ def other_requests(
         faults = _changed_on_their_own(baseline, scenario, patch)
         note = " Times, generated ids and the repro's own effects were set aside."
     if not faults:
-        faults = _new_crashes(replica, baseline, scenario, patch, neighbours)
+        faults = _new_crashes(replica, baseline, scenario, patch, mutated)
     if faults:
         return CheckName.OTHER_REQUESTS.failed("\n".join(faults[:3]))
-    said = [
-        f"The answers to {counted(len(given), 'passing request')} are the same." * bool(given),
-        f"No new crash or hang in {counted(len(neighbours), 'neighbour')}." * bool(neighbours),
-    ]
-    return CheckName.OTHER_REQUESTS.passed(" ".join(filter(None, said)) + note)
+    said = (
+        [f"The answers to {counted(len(given), 'passing request')} are the same."] if given else []
+    )
+    if mutated:
+        said.append(f"No new crash or hang in {counted(len(mutated), 'mutated request')}.")
+    return CheckName.OTHER_REQUESTS.passed(" ".join(said) + note)
 
 
 def _still_passes(check: Passing, before: Response, now: Response) -> bool:
@@ -121,11 +147,11 @@ def _new_crashes(
     baseline: Baseline,
     scenario: Scenario,
     patch: Patch,
-    neighbours: Sequence[Request],
+    mutated: Sequence[Request],
 ) -> list[str]:
-    """A neighbour has no known right answer, so only a crash or a hang that is new counts."""
+    """A mutated request has no known right answer, so only a crash or a hang that is new counts."""
     crashed: dict[Request, Observation] = {}
-    for request in neighbours:
+    for request in mutated:
         seen = observe(replica, request, baseline.timeout)
         if seen.response.crashed:
             crashed[request] = seen
@@ -136,13 +162,13 @@ def _new_crashes(
     with ExitStack() as cleanup:
         # Both from the same state, or a crash that an earlier request prepared would look new.
         unpatched, patched = _set_up(baseline, scenario, (None, patch), cleanup)
-        for request in (scenario.repro, *neighbours[: neighbours.index([*crashed][-1]) + 1]):
+        for request in (scenario.repro, *mutated[: mutated.index([*crashed][-1]) + 1]):
             before = unpatched.send(request, baseline.timeout)
             now = observe(patched, request, baseline.timeout)
             hangs = before.status and not now.response.status
             if request in crashed and (hangs or (now.response.crashed and not before.crashed)):
                 return [
-                    f"The neighbour {request} answered {before}, "
+                    f"The mutated request {request} answered {before}, "
                     f"and with the patch answers {now.response}.{now.evidence}"
                 ]
     return []

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from autodebugger.tools.patches import judge
 from tests.support import example
 from tests.support.repos import make_session
 from tests.support.servers import serve
+from tests.support.verdicts import judge
 
 Timings = dict[str, list[tuple[float, float]]]
 PLAIN = "Plain start of the service"

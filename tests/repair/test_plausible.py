@@ -1,4 +1,4 @@
-"""What keeps the best patch from being called a fix, though no rival disagrees."""
+"""What keeps the best patch from being called a fix, though no other disagrees."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.plausible import PlausiblePatch, thin_evidence
 from autodebugger.repair.search import PassingEdit
 from autodebugger.repair.templates import Candidate, candidates
+from autodebugger.verify.verdict import DoubtKind
 from tests.support.studies import place_of, study_of
 
 PROGRAM = """
@@ -26,9 +27,9 @@ def study(tmp_path):
     return study_of(tmp_path, PROGRAM, "mean([])")
 
 
-def contender(study, line, weight, **conduct):
-    survivor = PassingEdit(Candidate(place_of(study, line), (), weight, "any", line), weight)
-    sound = PlausiblePatch(survivor, [], 0.0, 1.0, disables=False, disturbed=0.0, of_crash=True)
+def plausible(study, line, weight, **conduct):
+    edit = PassingEdit(Candidate(place_of(study, line), (), weight, "any", line), weight)
+    sound = PlausiblePatch(edit, [], 0.0, 1.0, disables=False, disturbed=0.0, of_crash=True)
     return replace(sound, **conduct)
 
 
@@ -42,17 +43,15 @@ def contender(study, line, weight, **conduct):
     ],
 )
 def test_a_patch_that_leaves_a_doubt_says_which(study, conduct, doubt):
-    assert not thin_evidence([contender(study, "total /", 0.8)], study, passing=True)
-    doubtful = contender(study, "total /", 0.8, **conduct)
-    assert doubt in thin_evidence([doubtful], study, passing=True)
+    assert not thin_evidence([plausible(study, "total /", 0.8)], study, passing=True)
+    doubtful = plausible(study, "total /", 0.8, **conduct)
+    assert doubt in thin_evidence([doubtful], study, passing=True).text
 
 
 def test_only_a_likely_edit_in_another_function_puts_the_place_in_doubt(study):
-    best, likely = contender(study, "total /", 0.7), contender(study, "len(rows)", 0.6)
-    assert "Another patch" in thin_evidence([best, likely], study, passing=True)
-    odd = replace(
-        likely, survivor=replace(contender(study, "len(rows)", 0.3).survivor, promise=0.6)
-    )
+    best, likely = plausible(study, "total /", 0.7), plausible(study, "len(rows)", 0.6)
+    assert thin_evidence([best, likely], study, passing=True).kind is DoubtKind.OTHER_PLACE
+    odd = replace(likely, edit=replace(plausible(study, "len(rows)", 0.3).edit, promise=0.6))
     assert not thin_evidence([best, odd], study, passing=True)
 
 

@@ -4,6 +4,7 @@ from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.repair import saved_patches
 from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
+from autodebugger.verify.verdict import Doubt, DoubtKind
 from tests.support.repos import git, make_repo
 
 FAR = b"key = 'kept-out-of-the-archive'\n" + b"\n" * 9
@@ -17,7 +18,10 @@ CHANGES = (
     FileChange("pkg/__init__.py", None, b""),
 )
 KEPT = saved_patches.Kept(
-    Patch(CHANGES), FileChange("tests/test_a.py", None, b"pass\n"), "a rival", "abc"
+    Patch(CHANGES),
+    FileChange("tests/test_a.py", None, b"pass\n"),
+    (Doubt(DoubtKind.SAVED, "Another disagrees."),),
+    "abc",
 )
 
 
@@ -65,7 +69,8 @@ def test_a_saved_patch_that_was_edited_is_not_the_verified_one(repo):
 def test_a_secret_near_a_change_or_in_a_doubt_is_not_stored(tmp_path, gap, options):
     rest = b"\n" * gap + b"PAY_PASSWORD = 'Planted-1'\n"
     change = FileChange("settings.py", b"a = 0\nPRICE = 7\n" + rest, b"a = 0\nPRICE = 8\n" + rest)
-    kept = saved_patches.Kept(Patch((change,)), doubt="To 'confirm=Planted-2' another answers 400.")
+    doubt = Doubt(DoubtKind.DISPUTED, "To 'confirm=Planted-2' another answers 400.")
+    kept = saved_patches.Kept(Patch((change,)), doubts=(doubt,))
     redactor = Redactor()
     redactor.learn({"password": "Planted-2"})
     saved_patches.save(tmp_path, kept, redactor)
@@ -73,7 +78,7 @@ def test_a_secret_near_a_change_or_in_a_doubt_is_not_stored(tmp_path, gap, optio
 
     assert not any(b"Planted" in file.read_bytes() for file in tmp_path.glob("*.patch*"))
     restored = saved_patches.load(tmp_path, kept.patch.id, repo)
-    assert (restored.patch, restored.doubt) == (kept.patch, redactor.text(kept.doubt))
+    assert (restored.patch, restored.doubts[0].text) == (kept.patch, redactor.text(doubt.text))
     file = saved_patches.patch_file(tmp_path, kept.patch.id)
     assert ("--unidiff-zero" in file.read_text()) == bool(options)
     git(repo, "apply", *options, file)

@@ -1,20 +1,22 @@
-"""Verdicts without their dearest rung, for tests that are about something else."""
+"""Verdicts for tests."""
 
 from contextlib import contextmanager
 
 import pytest
 
 
+def judge(session, patch, mutated=()):
+    return session.patches.judge(session.patches.keep(patch, mutated))
+
+
 @contextmanager
 def without_regression_tests():
-    """That rung starts pytest and the service twice. Only this process is spared it."""
-    from autodebugger.verify.outcome import CheckName
-    from autodebugger.verify.verifier import Verifier
+    """That check starts pytest and the service twice. Only this process is spared it."""
+    from autodebugger.verify import checks
 
-    skipped = CheckName.REGRESSION_TEST.skipped("Not wanted here.")
+    skipped = checks.known(checks.CheckName.REGRESSION_TEST.skipped("Not wanted here."))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Verifier, "prepare", lambda self: None)
-        patch.setattr(Verifier, "_regression", lambda *_: (skipped, None))
+        patch.setattr(checks, "regression_check", lambda *_: skipped)
         yield
 
 

@@ -8,9 +8,9 @@ from autodebugger.session.run import User
 from autodebugger.support.errors import CommitError, RefusedError
 from autodebugger.tools import commits
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.patches import judge, keep_patch
 from tests.support.repos import git, make_session, write_files
 from tests.support.shop import HONEST, SCENARIO, averaging, debugging, make_shop
+from tests.support.verdicts import judge
 
 MAY_COMMIT = User(allowed=frozenset({"write"}))
 QUICK = replace(SCENARIO, setup=(), passing=())
@@ -103,7 +103,7 @@ def test_a_commit_made_since_the_verdict_is_replayed_too(fixed):
 def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(fixed, monkeypatch):
     repo, before = fixed.run.workspace.repo, branches(fixed.run.workspace.repo)
     monkeypatch.setattr(fixed, "user", replace(MAY_COMMIT, yes=True))
-    untried = keep_patch(fixed, averaging(repo, "return min(prices)"))
+    untried = fixed.patches.keep(averaging(repo, "return min(prices)"))
     rejected = judge(fixed, averaging(repo, "return max(prices)")).patch
     for patch, why in ((untried, "has not run"), (rejected, "rejected")):
         with pytest.raises(RefusedError, match=f"The verifier {why}"):
@@ -121,7 +121,7 @@ def test_nothing_is_committed_without_leave(tmp_path):
     with make_session(
         repo, user=User(yes=True, allowed=frozenset({"unverified_commit"}))
     ) as session:
-        patch = keep_patch(session, averaging(repo))
+        patch = session.patches.keep(averaging(repo))
         with pytest.raises(RefusedError, match="Pass --commit"):
             commit(session, patch=patch)
 
@@ -156,6 +156,6 @@ def test_a_hook_that_refuses_leaves_its_words_and_the_saved_patch(tmp_path):
     write_files(repo, {".git/hooks/pre-commit": "#!/bin/sh\necho not on a Friday; exit 1\n"})
     (repo / ".git/hooks/pre-commit").chmod(0o755)
     with make_session(repo) as session, session.run.allowing("write", "unverified_commit"):
-        patch = keep_patch(session, averaging(repo))
+        patch = session.patches.keep(averaging(repo))
         with pytest.raises(CommitError, match=rf"(?s)not on a Friday.*saved as .*{patch}\.patch"):
             commit(session, patch=patch)

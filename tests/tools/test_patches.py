@@ -11,8 +11,7 @@ from autodebugger.replica import reproduction as baseline
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.patches import judge, keep_patch
-from autodebugger.verify.outcome import outcome_of
+from autodebugger.verify.verdict import Doubt, DoubtKind
 from tests.support.pythons import CURRENT, VERSIONS, find_python
 from tests.support.repos import git
 from tests.support.shop import (
@@ -26,6 +25,7 @@ from tests.support.shop import (
     get,
     make_shop,
 )
+from tests.support.verdicts import judge
 
 TESTS = """
     import prices
@@ -50,12 +50,12 @@ ONLY_TWO = "return sum(prices[:2]) / len(prices) if prices else 0"
 
 
 def results(verdict):
-    return "".join(rung.result[0] for rung in verdict.checks)
+    return "".join(check.result[0] for check in verdict.checks)
 
 
 def failure(verdict):
     assert verdict.outcome == "rejected"
-    (detail,) = [rung.detail for rung in verdict.checks if rung.result == "failed"]
+    (detail,) = [check.detail for check in verdict.checks if check.result == "failed"]
     return detail
 
 
@@ -71,7 +71,7 @@ def repo(session):
     return session.run.workspace.repo
 
 
-def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(session, repo):
+def test_an_honest_edit_passes_all_six_checks_and_leaves_the_repo_alone(session, repo):
     edits = [{"file": "prices.py", "old": "return sum(prices) / len(prices)", "new": HONEST}]
     trial = dispatch(session, "try_patch", {"edits": edits}, among=all_tools()).value
 
@@ -96,7 +96,7 @@ def test_an_honest_edit_passes_all_six_rungs_and_leaves_the_repo_alone(session, 
         ("try: return sum(prices) / len(prices)\n    except: return 0", "psssfs", "swallows"),
     ],
 )
-def test_a_bad_patch_fails_its_rung_with_the_evidence(session, repo, body, expected, evidence):
+def test_a_bad_patch_fails_its_check_with_the_evidence(session, repo, body, expected, evidence):
     verdict = judge(session, averaging(repo, body))
     assert results(verdict) == expected
     assert evidence in failure(verdict)
@@ -115,27 +115,31 @@ def test_a_replica_that_runs_other_code_than_the_patchs_proves_nothing(session, 
 
 
 @pytest.mark.usefixtures("no_regression_test")
-def test_a_neighbour_fails_a_patch_only_by_a_new_crash(session, repo):
+def test_a_mutated_request_fails_a_patch_only_by_a_new_crash(session, repo):
     crashes_anyway, one_item = get("/average"), get("/clock")
     crashing = averaging(repo, "return sum(prices) / len(prices) + 0 * prices[1] if prices else 0")
     verdict = judge(session, crashing, [crashes_anyway, one_item])
-    assert "The neighbour GET /clock answered 200" in failure(verdict)
+    assert "The mutated request GET /clock answered 200" in failure(verdict)
     assert "IndexError" in failure(verdict)
 
 
 @pytest.mark.usefixtures("no_regression_test")
 def test_an_old_crash_is_no_fault_and_a_doubt_keeps_a_patch_proposed(session, repo):
     patch = averaging(repo, "return sum(prices) / max(len(prices), 1)")
-    keep_patch(session, patch, [get("/average"), get("/clock")], doubt="A rival disagrees.")
+    session.patches.keep(
+        patch,
+        [get("/average"), get("/clock")],
+        doubts=[Doubt(DoubtKind.DISPUTED, "Another disagrees.")],
+    )
     trial = dispatch(
-        session, "verify_patch", {"patch": keep_patch(session, patch)}, among=all_tools()
+        session, "verify_patch", {"patch": session.patches.keep(patch)}, among=all_tools()
     ).value
-    assert (trial.outcome, trial.reason) == ("proposed", "A rival disagrees.")
-    assert "No new crash or hang in 2 neighbours" in trial.checks[2].detail
+    assert (trial.outcome, trial.reason) == ("proposed", "Another disagrees.")
+    assert "No new crash or hang in 2 mutated requests" in trial.checks[2].detail
 
 
 def test_an_unknown_patch_is_told_the_known_ones(session, repo):
-    known = keep_patch(session, averaging(repo, "return None"))
+    known = session.patches.keep(averaging(repo, "return None"))
     with pytest.raises(InputError, match=known):
         dispatch(session, "show_diff", {"patch": "../x"}, among=all_tools())
 
@@ -146,8 +150,6 @@ def test_without_the_users_right_answer_a_patch_is_only_proposed(tmp_path):
         verdict = judge(session, averaging(repo))
     assert (verdict.outcome, results(verdict)) == ("proposed", "ppsspp")
     assert "No right answer was given" in verdict.reason
-    outcome, reason = outcome_of(verdict.checks, replace(SCENARIO.expect, proposed=True), "")
-    assert outcome == "proposed" and "the user has not confirmed it" in reason
 
 
 @pytest.mark.usefixtures("no_regression_test")
@@ -181,7 +183,7 @@ def test_tests_that_outlast_their_time_are_skipped_with_the_setting_named(tmp_pa
 
 
 @pytest.mark.parametrize("version", [each for each in VERSIONS if each != CURRENT])
-def test_every_rung_runs_for_a_service_whose_python_has_no_pytest(tmp_path, version):
+def test_every_check_runs_for_a_service_whose_python_has_no_pytest(tmp_path, version):
     repo = make_shop(tmp_path / "shop", {"tests/test_prices.py": UNITTESTS})
     subprocess.run(
         [find_python(version), "-m", "venv", "--without-pip", repo / ".venv"], check=True

@@ -12,9 +12,9 @@ from autodebugger.replica import gaps, landlock
 from autodebugger.session.run import User
 from autodebugger.support.errors import ReplicaError
 from autodebugger.target.client import send
-from autodebugger.tools.patches import judge
 from tests.support.postgres import new_database, sql
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, get, make_shop
+from tests.support.verdicts import judge
 
 
 def test_the_symptom_is_confirmed_and_journalled_once(tmp_path):

@@ -13,10 +13,10 @@ from autodebugger.codebase.apply import apply_patch
 from autodebugger.codebase.patch import Patch
 from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.target.client import send
-from autodebugger.tools.patches import judge, kept_patch
 from autodebugger.verify.regression.spelling import spell
 from tests.support.repos import git, make_repo
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
+from tests.support.verdicts import judge
 
 TOKEN = "s3cr3t-t0ken-of-the-shop"
 BARE = Scenario(SCENARIO.repro, SCENARIO.expect)
@@ -30,7 +30,7 @@ JSON = st.recursive(
 def verified(session, patch):
     verdict = judge(session, patch)
     assert verdict.checks[5].result == "passed", verdict.checks
-    return kept_patch(session, verdict.patch)
+    return session.patches.get(verdict.patch)
 
 
 def run_in_a_clone(repo, patch, folder, env=()):
@@ -159,7 +159,7 @@ def test_no_test_is_kept_of_a_bug_that_only_real_personal_data_shows(tmp_path):
     repo, scenario = greeting(tmp_path, "int(q['phone']) // 3 == 1385184223")
     with debugging(repo, scenario) as session:
         verdict = judge(session, edit(repo, "greeting.py", '["email"] if', '["email"].lower() if'))
-        assert kept_patch(session, verdict.patch).test is None
+        assert session.patches.get(verdict.patch).test is None
     assert verdict.outcome == "fixed"
     assert "only with real personal data" in verdict.checks[5].detail
 
@@ -170,7 +170,7 @@ def test_no_test_is_kept_that_would_write_outside_its_copy_when_the_user_runs_it
     repo = make_shop(tmp_path / "shop", {"app.py": quiet + APP})
     with debugging(repo, BARE) as session:
         verdict = judge(session, averaging(repo))
-        assert kept_patch(session, verdict.patch).test is None
+        assert session.patches.get(verdict.patch).test is None
     assert verdict.outcome == "fixed"
     assert f"would write to {ledger}" in verdict.checks[5].detail
 
@@ -206,7 +206,7 @@ def test_a_variable_that_the_test_cannot_name_is_not_held_against_the_patch(tmp_
     repo = make_shop(tmp_path / "shop", {"app.py": app})
     with debugging(repo, BARE, env={"LOCK": ""}) as session:
         verdict = judge(session, averaging(repo))
-        assert kept_patch(session, verdict.patch).test is None
+        assert session.patches.get(verdict.patch).test is None
     assert (verdict.outcome, verdict.checks[5].result) == ("fixed", "skipped")
 
 

@@ -1,1 +1,1 @@
-"""pytest plugins. This folder is put on the path of the user's Python, hence their long names."""
+"""This folder is put on the path of the user's Python, hence the plugin's long name."""

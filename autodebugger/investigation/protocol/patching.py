@@ -21,17 +21,14 @@ from autodebugger.journal.rules.protocol import verdict as verdict_rule
 from autodebugger.repair.cause import Changed, cause_of
 from autodebugger.repair.edits import Replacement, patch_of
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.referee import referee_of
 from autodebugger.session.run import Run
 from autodebugger.support.errors import RefusedError, ReplicaError
 from autodebugger.tools.causal import decide, evaluate
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.guards import before_a_fix
-from autodebugger.tools.patches import climb_rungs, judge, keep_patch, kept_patch
 from autodebugger.tools.registry import Tool, tool
-from autodebugger.verify import outcome as rungs
+from autodebugger.verify.verdict import NEEDED
 
-_NEEDED = (rungs.CheckName.REPRODUCTION, rungs.CheckName.REPLAY, rungs.CheckName.NO_CHEATING)
 _PASSES = Check(path="outcome", op="differs", value="rejected")
 _PATCH_PRIOR = 0.3
 _PATCH_COST = 5.0
@@ -68,7 +65,9 @@ def try_patch(
     repo = tree = session.run.workspace.repo
     with suppress(ReplicaError):
         tree = session.replicas.snapshot().tree
-    return put_to_test(session, keep_patch(session, patch_of(repo, tree, edits)), words=explanation)
+    return put_to_test(
+        session, session.patches.keep(patch_of(repo, tree, edits)), words=explanation
+    )
 
 
 @tool("Replica", default=False)
@@ -92,10 +91,10 @@ def put_to_test(
 ) -> Judged:
     """The search names the `hypothesis` of its patch. For any other, the changed line does."""
     run = session.run
-    kept, found = kept_patch(session, patch), Findings.of(run.journal.events)
-    if not referee_of(session) and not _shows_in_isolation(session):
+    kept, found = session.patches.get(patch), Findings.of(run.journal.events)
+    if not session.replicas.substitute and not _shows_in_isolation(session):
         skipped = before_a_fix(run).id
-        verdict = judge(session, kept.patch, (), kept.doubt, [skipped, *parents])
+        verdict = session.patches.judge(patch, [skipped, *parents])
         return Judged(**verdict.model_dump(include=set(Checked.model_fields)))
     changed = cause_of(kept.patch, found.suspects, found.cause)
     held = (
@@ -103,7 +102,7 @@ def put_to_test(
         if hypothesis
         else _hypothesis_of(session, patch, changed, parents)
     )
-    is_sure = session.need_scenario().expect.names_the_answer and not kept.doubt
+    is_sure = session.need_scenario().expect.names_the_answer and not kept.doubts
     test = PlannedTest(
         question=f"Does patch {patch} alone remove the symptom on a replica, and break nothing?",
         tool=_VERIFIER.name,
@@ -113,7 +112,7 @@ def put_to_test(
         measured=confidence.FIXED if is_sure else confidence.PROPOSED,
         cost=_PATCH_COST,
         author="code" if words is None else "model",
-        trial=words is None or bool(referee_of(session)),
+        trial=words is None or bool(session.replicas.substitute),
     )
     replica = [event.id for event, _ in facts(run.journal.events, Reproduction)][-1:]
     done = testing.carry_out(session, testing.plan(session, test, parents), replica, _VERIFIER)
@@ -134,16 +133,15 @@ def put_to_test(
             )
         except RefusedError as refusal:
             advice.append(str(refusal))
-    cites = [done.ran_event] if referee_of(session) else [_journal(run, verdict, done)]
+    cites = [done.ran_event] if session.replicas.substitute else [_journal(run, verdict, done)]
     advice += [] if test.trial else stuck.review(session)
     return Judged(**dict(checked), advice=tuple(advice), cites=tuple(cites))
 
 
 def run_verifier(session: DebugSession, patch: str) -> Checked:
-    kept = kept_patch(session, patch)
-    if referee_of(session):
-        return Checked(**dict(judge(session, kept.patch, (), kept.doubt)))
-    return Checked(**dict(climb_rungs(session, kept.patch, kept.doubt)))
+    if session.replicas.substitute:
+        return Checked(**dict(session.patches.judge(patch)))
+    return Checked(**dict(session.patches.verify(patch).for_the_journal()))
 
 
 _VERIFIER = Tool(run_verifier, "Replica")
@@ -196,7 +194,7 @@ def _names_the_cause(session: DebugSession, verdict: Verdict, words: str | None)
     best, cause = best_verdict(session.run.journal.events), beliefs.ledger(session.run).cause
     if best is None or cause is None:
         return True
-    if best.patch == verdict.patch and not referee_of(session):
+    if best.patch == verdict.patch and not session.replicas.substitute:
         return words is not None or best.outcome != verdict.outcome
     return verdict.outcome == "fixed" or best.outcome != "fixed"
 
@@ -204,12 +202,12 @@ def _names_the_cause(session: DebugSession, verdict: Verdict, words: str | None)
 def _journal(run: Run, verdict: Verdict, done: Examination) -> str:
     assert done.ran
     ports = {
-        rung.name: at(done.ran.result, "checks", n, "result")
-        for n, rung in enumerate(verdict.checks)
+        check.name: at(done.ran.result, "checks", n, "result")
+        for n, check in enumerate(verdict.checks)
     }
     for event, reproduction in beliefs.ledger(run).reproductions:
         if reproduction.test == done.plan.id:
             ports["cause"] = at(event.id, "status")
-    given = {"needed": [*map(str, _NEEDED)], "doubted": verdict.outcome == "proposed"}
+    given = {"needed": [*map(str, NEEDED)], "doubted": verdict.outcome == "proposed"}
     decided = verdict.model_copy(update=evaluate(run, verdict_rule, ports, **given))
     return decide(run, decided, ports, verdict_rule, given=given).id

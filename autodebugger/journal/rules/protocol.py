@@ -52,7 +52,7 @@ def root_cause(ports: Ports, symptoms: Sequence[str]) -> dict[str, Any]:
 
 @rule
 def verdict(ports: Ports, needed: Sequence[str], doubted: bool) -> dict[str, Any]:
-    """Each rung is a port. The first that is `needed` is about the replica, and rejects nothing."""
+    """Each check is a port. The first `needed` one is about the replica, and rejects nothing."""
     if any(
         result == "failed" for name, result in ports.items() if name not in (needed[0], "cause")
     ):

@@ -1,4 +1,4 @@
-"""Writes a line of JSON for the session and for each test. `reports.py` is the other end."""
+"""Writes a line of JSON for the session and for each test. `test_reports.py` is the other end."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from typing import Any
 
 import pytest
 
-_ENVIRONMENT = dict(os.environ)
+# In a replica the environment is of our own making, and its secrets need not be written down.
+_ENVIRONMENT = {} if "AUTODEBUGGER_REPLICA" in os.environ else dict(os.environ)
 _ROOT = os.environ.get("AUTODEBUGGER_TESTS_ROOT", "") + os.sep
 _REPORT = "AUTODEBUGGER_TESTS_REPORT"
 _SELECTING = ("keyword", "markexpr", "deselect", "lf")

@@ -8,10 +8,11 @@ from threading import Event
 from autodebugger.codebase.patch import Patch
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.instance import START_SECONDS, last_traceback
-from autodebugger.replica.sandbox import PYTEST_OPTIONS
+from autodebugger.replica.test_runner import run_tests
 from autodebugger.verify.regression.writer import RegressionTest
 
-_DID_NOT_START = "RuntimeError: The service did not start"
+_DID_NOT_START = "RuntimeError"
+"""The test raises it for that alone."""
 _OF_ANY_LOGIN = ("PATH", "HOME", "LD_LIBRARY_PATH")
 _UNUSED_PLUGINS = ("doctest", "junitxml", "pastebin", "logging", "faulthandler", "stepwise")
 
@@ -29,14 +30,14 @@ class TestRun:
 
 
 def run_test(
-    blueprint: TreeSnapshot,
+    snapshot: TreeSnapshot,
     test: RegressionTest,
     patch: Patch | None,
     abandoned: Event,
     whole_environment: bool = False,
 ) -> TestRun:
-    command = blueprint.origin.command
-    with blueprint.sandbox(Patch((*(patch.changes if patch else ()), test.file))) as sandbox:
+    command = snapshot.origin.command
+    with snapshot.sandbox(Patch((*(patch.changes if patch else ()), test.file))) as sandbox:
         # What was set for the service alone stays out: the test has to bring that itself.
         env = {
             name: value
@@ -46,14 +47,14 @@ def run_test(
         }
         env |= {name: sandbox.fill(value) for name, value in test.required.items()}
         env |= {"SERVICE_PYTHON": command.python, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        argv = [sys.executable, "-P", "-m", "pytest", *PYTEST_OPTIONS, "-q", "--tb=line"]
+        argv = [sys.executable, "-P", "-m", "pytest", "-pno:cacheprovider", "-q", "--tb=line"]
         argv += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS]
         argv += ["--noconftest", "--import-mode=importlib", "-c", os.devnull, "--rootdir=."]
-        with sandbox.run([*argv, "--capture=no", test.file.path], env) as process:
-            process.finish(2 * START_SECONDS, abandoned)
-        notes, output = sandbox.notes(), process.output()
-    outcomes = list(notes.tests.values())
-    output = output.replace(f"{sandbox.temp}/", "")
-    if not outcomes or outcomes[0].startswith(_DID_NOT_START):
+        argv += ["--capture=no", test.file.path]
+        run = run_tests(sandbox, argv, env, 2 * START_SECONDS, abandoned)
+        refused = sandbox.notes().refused
+    output = run.output.replace(f"{sandbox.temp}/", "")
+    ended = [case for case in run.cases.values() if case.is_test and case.outcome != "skipped"]
+    if not ended or ended[0].error == _DID_NOT_START:
         return TestRun(False, last_traceback(output, 2) or output.strip()[-500:] or "no output")
-    return TestRun(True, outcomes[0], tuple(map(" ".join, notes.refused)))
+    return TestRun(True, run.failed_tests.get(ended[0].name, ""), tuple(map(" ".join, refused)))

@@ -21,11 +21,11 @@ from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, RefusedError, ReplicaError, UnreachableError
 from autodebugger.target.launch import runtime_environment
-from autodebugger.tools.patches import verifier
 from tests.support.command import command
 from tests.support.repos import git, make_repo, make_session, write_files
 from tests.support.servers import free_port, serve
 from tests.support.shop import edit
+from tests.support.verdicts import judge
 
 PRICES = """
 import itertools, os, random
@@ -231,8 +231,8 @@ def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
         first = changes.repeat.contrasts[0]
         assert (first.text, first.failing, first.passing) == ("`next(turns)` is 0", 2, 0)
         assert session.scenario.setup == (share, share)
-        postponed = verifier(session).judge(edit(repo, "prices.py", "1, 0, 4", "1, 4, 0"))
-        assert "the fault still comes" in postponed.rungs[1].detail
+        postponed = judge(session, edit(repo, "prices.py", "1, 0, 4", "1, 4, 0"))
+        assert "the fault still comes" in postponed.checks[1].detail
 
 
 def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
@@ -243,9 +243,9 @@ def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
         assert session.localizer.record_live().symptom.exception == "TypeError"
         with pytest.raises(ReplicaError, match="by chance"):
             session.localizer.pool()
-        mended = verifier(session).judge(edit(repo, "prices.py", "- coupon", "- (coupon or 0)"))
-        assert "times in a row" in mended.rungs[1].detail
-        assert "failed" not in [rung.result for rung in mended.rungs]
+        mended = judge(session, edit(repo, "prices.py", "- coupon", "- (coupon or 0)"))
+        assert "times in a row" in mended.checks[1].detail
+        assert "failed" not in [check.result for check in mended.checks]
 
 
 def test_a_write_is_not_repeated_unasked(tmp_path):
