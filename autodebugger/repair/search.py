@@ -30,7 +30,7 @@ from autodebugger.verify.cheats import cheats
 MAX_PASSING_EDITS = 80
 _MORE_SHARE = 0.3
 """Once a sure patch passes, the search goes on down to this urgency; after a weaker one, lower."""
-_MORE_SECONDS = 8.0
+MORE_SECONDS = 8.0
 _MORE_TRIALS = 150
 """However slow a service is, the search for other plausible patches gets this many."""
 _SURE = 0.85
@@ -108,7 +108,7 @@ class Search:
                 best = max((each.promise for each in self.passing[known:]), default=0.0)
                 if best:
                     until = min(until, time.monotonic() + deadline.left() / 2)
-                    more = _MORE_SECONDS / (5 if best >= _SURE else 1)
+                    more = MORE_SECONDS / (5 if best >= _SURE else 1)
                     more_until = min(more_until, time.monotonic() + more)
                     more_trials = min(more_trials, self._pool.trials + _MORE_TRIALS)
                 if time.monotonic() > more_until and self._pool.trials >= more_trials:

@@ -22,7 +22,7 @@ def runs(tmp_path_factory):
         pytest.MonkeyPatch.context() as patch,
     ):
         # So that the counts of trials do not depend on how fast the machine is.
-        patch.setattr("autodebugger.repair.search._RIVAL_SECONDS", 1000)
+        patch.setattr("autodebugger.repair.search.MORE_SECONDS", 1000)
         problems = (couriers.PARCEL, couriers.PALLET, couriers.EXPRESS)
         return [couriers.debugged(repo, live.url, problem) for problem in problems]
 
