@@ -7,10 +7,15 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from autodebugger.replica.stores import postgres
+from autodebugger.replica.stores.interface import Store
+from autodebugger.replica.stores.servers import PrivateServers
 from tests.support.outside import need_server, running
 from tests.support.servers import free_port
 
@@ -70,3 +75,26 @@ def _server():
     argv = [programs / "postgres", "-D", folder, "-p", port, *settings, "--autovacuum=off"]
     cleanup.enter_context(running(argv, ready, user=user, stop=signal.SIGQUIT))
     return f"postgresql://postgres@127.0.0.1:{port}"
+
+
+def store_at(url):
+    parts = urlsplit(url)
+    login = parts.username, parts.password or ""
+    return Store("PostgreSQL", parts.hostname, parts.port, parts.path[1:], *login)
+
+
+@contextmanager
+def copied(stores, queries=(), **options):
+    """A copy of the databases, and one instance of it."""
+    with PrivateServers.open() as servers, postgres.pin(stores, servers, **options) as copy:
+        copy.finish(queries)
+        with copy.instance() as instance:
+            yield copy, instance
+
+
+def session(instance, store):
+    """A connection to an instance, as a replica's arrives there."""
+    route = instance.route
+    database = route.databases.get(store.database, store.database)
+    changed = {"host": route.host, "port": route.port, "user": route.user or store.user}
+    return postgres.client.connect(replace(store, database=database, **changed))

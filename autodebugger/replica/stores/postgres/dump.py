@@ -1,0 +1,228 @@
+"""A database's schema and rows, read into a private folder as of one snapshot."""
+
+import errno
+import re
+import secrets
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import psycopg
+
+from autodebugger.replica.stores import interface
+from autodebugger.replica.stores.interface import LeftOut, Store, StoreError
+from autodebugger.replica.stores.postgres import catalog, client
+from autodebugger.replica.stores.postgres.catalog import Relation, Role
+from autodebugger.replica.stores.postgres.client import Connection, name, run
+from autodebugger.replica.stores.servers import disk_is_full, failure
+from autodebugger.support import deadline
+from autodebugger.support.programs import end_tree, environment, start
+
+OLDEST = 12
+SMALL_TABLE_BYTES = 16 * 2**20
+"""In a database that is not copied whole, a table up to this size still is."""
+READ_SECONDS = 60
+_LIMITS = {
+    "lock_timeout": "2s",
+    "statement_timeout": f"{READ_SECONDS}s",
+    "idle_in_transaction_session_timeout": "5min",
+    "max_parallel_workers_per_gather": "0",
+    "synchronize_seqscans": "off",
+    "search_path": "pg_catalog",
+}
+_HEADING = re.compile(r"^--\n-- Name: (.*?); Type: ([A-Z ]+); Schema: .*\n--\n", re.MULTILINE)
+_GIVE_WAY = """SELECT pg_terminate_backend(a.pid) FROM pg_stat_activity a
+    WHERE a.application_name = %s AND a.pid IN (
+        SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks WHERE NOT granted)"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One object of the schema, as `pg_dump` writes it."""
+
+    name: str
+    kind: str
+    sql: str
+
+
+@dataclass
+class Dump:
+    store: Store
+    folder: Path
+    major: int
+    database: dict[str, Any]
+    """Its row of `pg_database`, with `owner` and `encoding` by name."""
+    settings: dict[str, str]
+    roles: list[Role] = field(default_factory=list)
+    relations: list[Relation] = field(default_factory=list)
+    schema: list[Entry] = field(default_factory=list)
+    sequences: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """How the copy differs from the database, but for `left_out`."""
+
+    def file(self, relation: Relation) -> Path:
+        return self.folder / str(relation.oid)
+
+
+def large_among(relations: Sequence[Relation]) -> list[Relation]:
+    """Those of which only some rows are copied."""
+    room, large = interface.WHOLE_COPY_BYTES, []
+    if sum(each.bytes for each in relations) > room:
+        for each in sorted(relations, key=lambda each: each.bytes):
+            room -= each.bytes
+            if each.bytes > SMALL_TABLE_BYTES or room < 0:
+                large.append(each)
+    return large
+
+
+class Snapshot:
+    """A read-only transaction on the live server, which ends as soon as anybody waits for it."""
+
+    def __init__(self, store: Store, connection: Connection, tag: str) -> None:
+        self.store = store
+        self.connection = connection
+        self.major = connection.info.server_version // 10_000
+        self._tag = tag
+        self._gave_way = False
+        if self.major < OLDEST:
+            problem = f"Cannot copy {store}: it is version {self.major}, and {OLDEST} is needed."
+            raise StoreError("other", problem)
+        run(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        self.settings = catalog.settings(connection)
+        client.configure(connection, _LIMITS | client.PORTABLE, local=True)
+        ((self._id, pid),) = run(connection, "SELECT pg_export_snapshot(), pg_backend_pid()")
+        self.pooled = pid != connection.info.backend_pid
+        with self.step():
+            self.relations = catalog.relations(connection)
+        if closed := [each.label for each in self.relations if not each.readable]:
+            raise StoreError(
+                "permission",
+                f"The user `{store.user}` may not read {', '.join(closed[:5])} in {store}.",
+                "Grant it SELECT there, so that the database can be copied.",
+            )
+
+    @classmethod
+    @contextmanager
+    def open(cls, store: Store) -> Iterator[Self]:
+        tag, done = f"autodebugger {secrets.token_hex(4)}", threading.Event()
+        with ExitStack() as cleanup:
+            connection = client.connect(store, tag)
+            cleanup.callback(connection.close)
+            with client.failing(f"Cannot read {store}"):
+                snapshot = cls(store, connection, tag)
+            watcher = threading.Thread(
+                target=snapshot._watch, args=(client.connect(store), done), daemon=True
+            )
+            watcher.start()
+            cleanup.callback(watcher.join, 1)
+            cleanup.callback(done.set)
+            yield snapshot
+
+    def _watch(self, connection: Connection, done: threading.Event) -> None:
+        with suppress(psycopg.Error), connection:
+            while not done.wait(0.05):
+                self._gave_way |= bool(run(connection, _GIVE_WAY, self._tag))
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """The locks that the block takes, and the settings that it changes, end with it."""
+        deadline.check()
+        run(self.connection, "SAVEPOINT step")
+        try:
+            yield
+        finally:
+            with suppress(psycopg.Error):
+                run(self.connection, "ROLLBACK TO step; RELEASE step")
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        try:
+            with client.failing(f"Cannot read {self.store}"):
+                yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise disk_is_full() from error
+            raise failure(f"Cannot copy {self.store}", str(error)) from error
+        except StoreError as error:
+            if not self._gave_way:
+                raise
+            problem = f"The copying of {self.store} gave way to a session that needed a lock."
+            raise StoreError("other", problem, "Run this again.") from error
+
+    def read(self, folder: Path) -> Dump:
+        """Everything but the rows of the large tables."""
+        connection = self.connection
+        text = """SELECT to_jsonb(d) || jsonb_build_object('owner', pg_get_userbyid(datdba),
+            'encoding', pg_encoding_to_char(encoding)),
+            ARRAY(SELECT nspname::text FROM pg_namespace
+                WHERE nspname !~ '^pg_' AND NOT has_schema_privilege(oid, 'USAGE')),
+            EXISTS(SELECT FROM pg_largeobject_metadata)
+            FROM pg_database d WHERE datname = current_database()"""
+        with self.failing():
+            ((database, closed, large_objects),) = run(connection, text)
+            dump = Dump(self.store, folder, self.major, database, self.settings)
+            dump.notes += [f"The schema {each} is closed to the service's user." for each in closed]
+            dump.notes += ["Large objects are not copied."] if large_objects else []
+            dump.relations, dump.roles = self.relations, catalog.roles(connection)
+            with self.step():
+                dump.sequences = catalog.sequences(connection)
+            dump.schema = self._schema(closed)
+            large = large_among(self.relations)
+            for each in self.relations:
+                dump.file(each).touch()
+                if each not in large and not each.filtered:
+                    with self.step():
+                        self.copy(dump, each, each.condition)
+        return dump
+
+    def copy(self, dump: Dump, relation: Relation, where: str) -> int:
+        """Add rows to the dump, and return how many."""
+        columns, encoding = ", ".join(map(name, relation.columns)), dump.database["encoding"]
+        text = f"COPY (SELECT {columns} FROM {relation.only} {where}) TO STDOUT"
+        cursor = self.connection.cursor()
+        with (
+            dump.file(relation).open("ab") as file,
+            cursor.copy(f"{text} (ENCODING '{encoding}')".encode()) as rows,
+        ):
+            file.writelines(rows)
+        return cursor.rowcount
+
+    def _schema(self, closed: Sequence[str]) -> list[Entry]:
+        if self.pooled:
+            raise StoreError(
+                "other",
+                f"There is a connection pooler before {self.store}, and `pg_dump` would leave "
+                "its settings on connections that the service uses.",
+                "Run the service against the server's own port while you debug it.",
+            )
+        login = client.login(self.store) | {"application_name": self._tag}
+        argv = [
+            str(client.programs(self.major, "pg_dump") / "pg_dump"),
+            *("--schema-only", "--no-password", "--encoding=UTF8", "--lock-wait-timeout=2000"),
+            *("--no-tablespaces", "--no-subscriptions", "--no-publications"),
+            *("--no-security-labels", f"--snapshot={self._id}"),
+            *(f"--exclude-schema={name(each)}" for each in closed),
+            f"--dbname={psycopg.conninfo.make_conninfo('', **login)}",
+        ]
+        env = environment() | ({"PGPASSWORD": self.store.password} if self.store.password else {})
+        with start(argv, env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            try:
+                output, errors = process.communicate(timeout=min(READ_SECONDS, deadline.left()))
+            except BaseException as error:
+                end_tree(process)
+                if not isinstance(error, subprocess.TimeoutExpired):
+                    raise
+                deadline.check()
+                output, errors = b"", b"it took too long"
+        if process.returncode:
+            said = errors.decode(errors="replace").strip().partition("\n")[0]
+            reason: interface.Reason = "permission" if "permission denied" in said else "other"
+            raise StoreError(reason, f"Cannot read the schema of {self.store}: {said}.")
+        script = output.decode().rpartition("--\n-- PostgreSQL database dump complete")[0]
+        parts = _HEADING.split(script)[1:]
+        return [Entry(*parts[at : at + 3]) for at in range(0, len(parts), 3)]

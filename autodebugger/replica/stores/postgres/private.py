@@ -1,0 +1,260 @@
+"""Private servers. One is filled from the dumps, and each instance runs on a copy of its files."""
+
+import re
+import secrets
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psycopg
+
+from autodebugger.replica.stores.interface import Route, Rows, Store, Write
+from autodebugger.replica.stores.postgres import client, restore, undo
+from autodebugger.replica.stores.postgres.client import Connection, literal, name, run
+from autodebugger.replica.stores.postgres.dump import Dump
+from autodebugger.replica.stores.servers import PrivateServers
+from autodebugger.support import deadline
+
+PROGRAMS = ("postgres", "initdb")
+_ADMIN = "autodebugger_admin"
+_SOCKET = ".s.PGSQL.5432"
+_SETTINGS = {
+    "listen_addresses": "",
+    "port": "5432",
+    "dynamic_shared_memory_type": "mmap",
+    "shared_buffers": "32MB",
+    "max_locks_per_transaction": "256",
+    "fsync": "off",
+    "synchronous_commit": "off",
+    "full_page_writes": "off",
+    "wal_level": "minimal",
+    "max_wal_senders": "0",
+    "min_wal_size": "2MB",
+    "max_wal_size": "64MB",
+    "wal_recycle": "off",
+    "autovacuum": "off",
+    "max_worker_processes": "0",
+    "max_parallel_workers": "0",
+    "max_logical_replication_workers": "0",
+    "log_min_messages": "fatal",
+    "log_min_error_statement": "panic",
+}
+_HARMLESS_ROLES = ("pg_read_all_data", "pg_monitor")
+_CUT_OFF = f"""
+UPDATE pg_proc p SET prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql'),
+    probin = NULL,
+    prosrc = format('BEGIN RAISE %L; END', proname || ' may reach outside, so a replica lacks it')
+WHERE p.oid >= 16384 AND prorettype <> 'fdw_handler'::regtype AND proname !~ '_validator$' AND (
+    prolang IN (SELECT oid FROM pg_language WHERE lanispl AND NOT lanpltrusted)
+    OR substring(probin FROM '[^/]*$') = ANY({literal(list(restore.REACHING))}));
+UPDATE pg_foreign_data_wrapper SET fdwhandler = 0"""
+_END_TRANSACTIONS = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE backend_type = 'client backend' AND usename <> '{_ADMIN}' AND state <> 'idle'"""
+_UNLOGGED = """SELECT ARRAY(SELECT datname || ' ' || xmin FROM pg_database UNION ALL
+    SELECT xmin::text FROM pg_db_role_setting UNION ALL SELECT xmin::text FROM pg_authid UNION ALL
+    SELECT count(*)::text FROM pg_largeobject_metadata ORDER BY 1)"""
+"""What a trial can change without firing a trigger."""
+
+
+class Cluster:
+    """The files of a stopped server."""
+
+    def __init__(self, servers: PrivateServers, folder: Path, major: int) -> None:
+        self.servers = servers
+        self.data = folder / "data"
+        self.dumps: Sequence[Dump] = ()
+        self._programs = client.programs(major, *PROGRAMS)
+        self._password = secrets.token_hex()
+        secret = folder / "password"
+        secret.write_text(self._password)
+        servers.give(secret)
+        options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--wal-segsize=1"]
+        login = [f"--username={_ADMIN}", f"--pwfile={secret}", "--auth=password"]
+        servers.run([self._programs / "initdb", *options, *login, self.data])
+        secret.unlink()
+        rules = f"local all {_ADMIN} password\nlocal all all trust\n"
+        (self.data / "pg_hba.conf").write_text(rules)
+
+    def admin(self, folder: Path, database: str) -> Connection:
+        socket = str(folder / _SOCKET)
+        return client.connect(Store("PostgreSQL", socket, 0, database, _ADMIN, self._password))
+
+    @contextmanager
+    def serving(self, data: Path, folder: Path, stop: int) -> Iterator[None]:
+        """With its socket in `folder`."""
+
+        def ready() -> bool:
+            with suppress(FileNotFoundError):
+                return "ready" in (data / "postmaster.pid").read_text().split()
+            return False
+
+        settings = [f"--{setting}={value}" for setting, value in _SETTINGS.items()]
+        argv = [str(self._programs / "postgres"), "-D", str(data), "-k", str(folder), *settings]
+        with self.servers.serve(argv, ready, stop=stop):
+            yield
+
+    def fill(self, dumps: Sequence[Dump]) -> None:
+        self.dumps, folder = dumps, self.data.parent
+        with (
+            self.serving(self.data, folder, signal.SIGINT),
+            client.failing(f"Cannot make a copy of {dumps[0].store}"),
+            self.admin(folder, "template1") as server,
+        ):
+            _create_roles(server, dumps)
+            # For the databases that tests create.
+            restore.give_settings(server, dumps[0], name(dumps[0].store.user))
+            for dump in dumps:
+                _create_database(server, dump)
+                with self.admin(folder, dump.store.database) as connection:
+                    _restore(connection, dump)
+                    text = "SELECT extname FROM pg_extension JOIN pg_available_extension_versions v"
+                    text += " ON name = extname AND installed WHERE superuser"
+                    text += " AND to_jsonb(v) -> 'trusted' IS DISTINCT FROM 'true'"
+                    for (extension,) in run(connection, text):  # Tests could not create these.
+                        with suppress(psycopg.Error):
+                            run(server, f"CREATE EXTENSION {name(extension)} CASCADE")
+            run(server, _CUT_OFF)
+            run(server, "CHECKPOINT")
+
+
+class PrivateInstance:
+    def __init__(self, cluster: Cluster, folder: Path) -> None:
+        self.route = Route(str(folder / _SOCKET))
+        self._cluster = cluster
+        self._folder = folder
+        self._running = ExitStack()
+        self._logs: list[undo.UndoLog] = []
+        self._unlogged: list[object] = []
+
+    def start(self) -> None:
+        """Also starts again, from the files as they were."""
+        self.close()
+        cluster, running = self._cluster, self._running
+        data = running.enter_context(cluster.servers.folder(cluster.data))
+        running.enter_context(cluster.serving(data, self._folder, signal.SIGQUIT))
+        with client.failing("Cannot open a copy of the database"):
+            for dump in cluster.dumps:
+                connection = cluster.admin(self._folder, dump.store.database)
+                running.callback(connection.close)
+                restore.prepare(connection, dump)
+                run(connection, "RESET search_path")  # A function in an index may need it.
+                self._logs.append(undo.UndoLog(connection, dump.store.database))
+            self._unlogged = self._read_unlogged()
+
+    def close(self) -> None:
+        self._logs = []
+        self._running.close()
+
+    def begin(self) -> None:
+        """Nothing here ages between trials."""
+
+    def writes(self) -> list[Write]:
+        with client.failing("Cannot list what was written to a copy of the database"):
+            return [each for log in self._logs for each in log.writes()]
+
+    def reset(self) -> list[Write]:
+        written: list[Write] = []
+        enough = bool(self._logs)
+        with deadline.lifted():
+            try:
+                enough = enough and self._end_transactions()
+                for log in self._logs:
+                    found, undone = log.undo()
+                    written, enough = written + found, enough and undone
+                enough = enough and self._read_unlogged() == self._unlogged
+            except psycopg.Error:  # The trial took the server down, or dropped a database.
+                database = self._cluster.dumps[0].store.database
+                written.append(Write("PostgreSQL", database, database, "schema"))
+                enough = False
+            if not enough:
+                self.start()
+        return written
+
+    def query(self, text: str, database: str) -> Rows:
+        stores = [each.store for each in self._cluster.dumps]
+        user = next((each for each in stores if each.database == database), stores[0]).user
+        return client.query(Store("PostgreSQL", self.route.host, 0, database, user), text)
+
+    def _end_transactions(self) -> bool:
+        until = time.monotonic() + 5
+        while run(self._logs[0].connection, _END_TRANSACTIONS):
+            if time.monotonic() > until:
+                return False
+            time.sleep(0.001)
+        return True
+
+    def _read_unlogged(self) -> list[object]:
+        return [run(each.connection, _UNLOGGED) for each in self._logs]
+
+
+def _create_roles(server: Connection, dumps: Sequence[Dump]) -> None:
+    """None is a superuser. One that was gets the rights of all the others."""
+    roles, users = dumps[0].roles, {each.store.user for each in dumps}
+    for role in roles:
+        options = ["LOGIN", "INHERIT" if role.inherits or role.superuser else "NOINHERIT"]
+        options += ["CREATEDB"] if role.name in users else []
+        options += ["BYPASSRLS"] if role.bypasses_row_security or role.superuser else []
+        run(server, f"CREATE ROLE {name(role.name)} {' '.join(options)}")
+    everyone = [*(each.name for each in roles), *_HARMLESS_ROLES]
+    for role in sorted(roles, key=lambda each: each.name not in users):
+        for group in everyone if role.superuser and role.name in users else role.member_of:
+            if group in everyone:
+                with suppress(psycopg.Error):  # A circle, or a role that this version lacks.
+                    run(server, f"GRANT {name(group)} TO {name(role.name)}")
+
+
+def _create_database(server: Connection, dump: Dump) -> None:
+    database, row = dump.store.database, dump.database
+    major = server.info.server_version // 10_000
+    if major != dump.major:
+        dump.notes.append(f"The copy runs on PostgreSQL {major}, and the service on {dump.major}.")
+    # The nearest to a locale that this machine lacks: ICU's for that language, then none.
+    plain = row | {"datcollate": "C", "datctype": "C"}
+    icu = {"datlocprovider": "i", "datlocale": re.split(r"[.@]", row["datcollate"])[0]}
+    icu = icu if row.get("datlocprovider", "c") == "c" else {}
+    rows = [row, plain | icu | {"datctype": "C.UTF-8"}, plain | icu, plain | {"datlocprovider": ""}]
+    run(server, f"DROP DATABASE IF EXISTS {name(database)}")
+    for each in rows:
+        try:
+            run(
+                server,
+                restore.creation(replace(dump, database=each), database, row["owner"], major),
+            )
+            break
+        except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError):
+            if each is rows[-1]:
+                raise
+    if each is not row:
+        dump.notes.append(
+            f"This machine lacks the locale {row['datcollate']}, so text may sort differently."
+        )
+    restore.give_settings(server, dump, f"{name(dump.store.user)} IN DATABASE {name(database)}")
+
+
+def _restore(connection: Connection, dump: Dump) -> None:
+    restore.prepare(connection, dump)
+    run(connection, "SET session_replication_role = replica")  # No event trigger of theirs fires.
+    before, after = restore.split(dump.schema)
+    for entry in before:
+        if entry.kind != "USER MAPPING":  # It holds another server's password.
+            restore.create(connection, dump, entry)
+    run(connection, _CUT_OFF)
+    run(connection, "RESET search_path")  # A function in a constraint or an index may need it.
+    for relation in dump.relations:
+        # A materialized view is loaded as a table: stale rows may be the bug.
+        become = "UPDATE pg_class SET relkind = %s, relispopulated = true WHERE oid = %s::regclass"
+        if relation.kind == "m":
+            run(connection, become, "r", relation.sql)
+        restore.load(connection, dump, relation)
+        if relation.kind == "m":
+            run(connection, become, "m", relation.sql)
+        dump.file(relation).unlink()
+    for entry in after:
+        restore.create(connection, dump, entry)
+    run(connection, ";".join(dump.sequences))
+    if dump.relations:
+        run(connection, f"ANALYZE {', '.join(each.sql for each in dump.relations)}")
+    undo.install(connection)
