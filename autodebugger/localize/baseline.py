@@ -39,7 +39,8 @@ class Survey:
             )
             one, other = (o.answers[len(scenario.setup) :] for o in lab.run_all([trial, trial]))
             stuck = next((n for n, answer in enumerate(one) if answer is TIMED_OUT), len(one))
-            odd = {n for n in range(stuck) if not one[n].same_as(other[n])} | ({stuck} - {len(one)})
+            odd = {n for n in range(stuck) if one[n].diverged or not one[n].same_as(other[n])}
+            odd |= {stuck} - {len(one)}
             if not odd:
                 return cls(requests, one)
             requests = [request for n, request in enumerate(requests) if n not in odd]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from autodebugger.problem.effects import Effect
+
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 FRAMING = frozenset({"connection", "content-length", "transfer-encoding"})
 """The headers that describe one connection's framing, which is the sender's to choose."""
@@ -38,15 +40,24 @@ class Response:
     text: str = ""
     headers: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     ms: float = field(default=0.0, compare=False)
+    effects: tuple[Effect, ...] = field(default=(), compare=False)
+    """Known only of a replica's answer."""
 
     def __str__(self) -> str:
+        if self.diverged:
+            return f"{self.status or 'nothing'} after it diverged (it {self.diverged})"
         body = " ".join(self.text.split(maxsplit=200)[:200])
         return f"{self.status or 'no answer:'} {body[:200]}{'…' * (len(body) > 200)}".strip()
 
     @property
+    def diverged(self) -> Effect | None:
+        """The first call that nobody recorded. With one, the answer is no pass and no crash."""
+        return next((e for e in self.effects if e.unrecorded and not e.at_start), None)
+
+    @property
     def crashed(self) -> bool:
         """A 5xx, or no answer at all."""
-        return not 0 < self.status < 500
+        return not 0 < self.status < 500 and not self.diverged
 
     def content(self) -> Any:
         """The body as JSON data where it is JSON, else as text."""
@@ -57,6 +68,8 @@ class Response:
 
     def same_as(self, other: "Response") -> bool:
         """Compare two answers. Error pages differ by server, so crashes compare by status."""
+        if self.diverged or other.diverged:
+            return self.diverged == other.diverged
         if self.status != other.status:
             return False
         return self.crashed or self.text == other.text or same_json(self.content(), other.content())
@@ -85,6 +98,8 @@ class Expectation:
 
     def missed_by(self, response: Response) -> str:
         """Say how `response` falls short; empty when it is right."""
+        if response.diverged:
+            return f"diverged: it {response.diverged}"
         if self.status is None:
             if response.crashed:
                 return f"got {response}"

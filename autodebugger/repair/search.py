@@ -17,6 +17,7 @@ from autodebugger.localize.localization import Localization
 from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Place
 from autodebugger.problem.differences import distance
+from autodebugger.problem.effects import Effect
 from autodebugger.repair import guard_synthesis
 from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.multi_edit import at_sibling_sites, combined
@@ -66,6 +67,8 @@ class Search:
         """The experiments that gave the right answer."""
         self.tried: dict[Place, int] = {}
         """How many edits and experiments each statement has had."""
+        self.diverged: Counter[Effect] = Counter()
+        """How many trials said nothing, by the call that nobody recorded."""
         self._pool, self._localization, self._scenario = pool, localization, pool.scenario
         self._everything = pool.scenario.requests
         patience = 1 + 4 * pool.seconds * len(self._everything)
@@ -169,7 +172,9 @@ class Search:
         """1 for the right answer, less for a closer one, and else 0."""
         self.tried[place] = self.tried.get(place, 0) + 1
         answer = outcome.answers[len(self._pool.failing) - 1]
-        if outcome.invalid or answer.crashed:
+        if answer.diverged:
+            self.diverged[answer.diverged] += 1
+        if outcome.invalid or answer.crashed or answer.diverged:
             return 0.0
         left = distance(answer, self._scenario.expect) / self._distance
         return 1.0 if not left else 0.6 * (1 - left) if left < _CLOSER else 0.0
@@ -191,7 +196,9 @@ class Search:
 
     def _moves_the_crash(self, candidate: Candidate, outcome: Outcome) -> bool:
         answer, symptom = outcome.answers[-1], self._pool.answer
-        moved = symptom.crashed and answer.status >= 500 and answer.text != symptom.text
+        moved = (
+            symptom.crashed and answer.status >= 500 and answer.text != symptom.text
+        )
         return (
             moved and candidate.weight >= 0.7 and candidate.place in self._localization.crashed_at
         )

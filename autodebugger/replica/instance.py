@@ -13,8 +13,10 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from autodebugger.problem.effects import Effect
 from autodebugger.problem.exchange import Request, Response
 from autodebugger.replica.live_databases import USE_SCRATCH
+from autodebugger.replica.replay import Player
 from autodebugger.replica.sandbox import Notes, Process, Sandbox
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.deadline import check, left
@@ -68,6 +70,8 @@ class Replica:
         self._process = process
         self._live = urlsplit(live_url)
         self._seconds = seconds
+        replay = None if sandbox.origin.dry_run else sandbox.origin.replay
+        self.player = Player(replay, sandbox.folder) if replay else None
         self.base_url = f"{self._live.scheme}://{self._wait_until_ready()}:{sandbox.ports[0]}"
         sandbox.share_bytecode()
 
@@ -91,10 +95,12 @@ class Replica:
         # With the live service's name, links in answers and checks of the origin come out alike.
         if request.header("Host") is None:
             request = replace(request, headers=(*request.headers, ("Host", self._live.netloc)))
+        if self.player:
+            self.player.begin(request)
         response = send(self.base_url, request, timeout)
         if not response.status and self._process.was_killed(_ENDING_SECONDS):
             raise KilledError
-        return response
+        return replace(response, effects=self.player.end()) if self.player else response
 
     def printed(self) -> int:
         """How much it has printed so far, to pass as `since`."""
@@ -140,9 +146,10 @@ class Replica:
             raise KilledError
         what = f"did not listen in {self._seconds:g} s" if status is None else "ended as it started"
         output = self.output()
+        unanswered = start_up_advice(self.player.end(0)) if self.player else ""
         raise ReplicaError(
             f"The replica {what}:\n{last_traceback(output, 2) or output[-1500:].strip()}\n",
-            advice(self.notes().refused, output),
+            unanswered or advice(self.notes().refused, output),
         )
 
 
@@ -168,6 +175,14 @@ def last_traceback(output: str, frames: int = 6) -> str:
     own = [frame for frame in every[:-1] if not re.match(r'  File "(/|<|\w:\\)', frame)]
     shown = "".join([*own, *every[-1:]][-frames:])
     return f"{shown}{exception[:500]}"
+
+
+def start_up_advice(effects: Iterable[Effect]) -> str:
+    """Name the first call that a replica made as it started, and got no answer to."""
+    first = next((effect for effect in effects if effect.at_start and effect.unrecorded), None)
+    if first is None:
+        return ""
+    return f"The replica called {first.what} as it started, which nobody recorded. {_ALLOW}"
 
 
 def advice(refused: Iterable[tuple[str, str]], output: str) -> str:

@@ -1,15 +1,18 @@
 """The unpatched replica: which start shows the symptom, and what it answers."""
 
-import json
 import re
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache, partial
 
+from autodebugger.problem.differences import differences
+from autodebugger.problem.effects import Effect
 from autodebugger.problem.exchange import Expectation, Response, Scenario
+from autodebugger.problem.noise import same_but_for_noise
 from autodebugger.replica import TreeSnapshot
-from autodebugger.replica.instance import again_if_killed
-from autodebugger.replica.observation import Observation, differences, observe_all
+from autodebugger.replica.instance import again_if_killed, start_up_advice
+from autodebugger.replica.observation import Observation, observe_all
 from autodebugger.support.deadline import carried
 from autodebugger.support.errors import ReplicaError
 
@@ -28,6 +31,16 @@ class Start:
     import_roots: tuple[str, ...]
     moved_port: bool
     loaded_original: tuple[str, ...]
+    again: Callable[[], Response] | None = None
+    """Gives another replica's answer to the repro, which shows what in it is noise."""
+    random: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """For each recorded call that it made, the fields that held random values."""
+
+    @property
+    def effects(self) -> list[Effect]:
+        """Of its start-up and all of its requests."""
+        every = (*self.setup, self.repro, *self.passing)
+        return [effect for seen in every for effect in seen.response.effects]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +74,9 @@ class Baseline:
 
 def try_starts(blueprint: TreeSnapshot, scenario: Scenario) -> list[Start]:
     """Play the scenario with the copied data and, where it has `setup`, without it as well."""
-    blueprints = [blueprint]
+    blueprints, replay = [blueprint], blueprint.origin.replay
+    if replay:
+        replay.loose = None
     if scenario.setup and blueprint.contents.data:
         blueprints.append(blueprint.without_data())
     with ThreadPoolExecutor() as pool:
@@ -70,7 +85,11 @@ def try_starts(blueprint: TreeSnapshot, scenario: Scenario) -> list[Start]:
             for each in blueprints
         ]
     started = [play for play in plays if not isinstance(play.exception(), ReplicaError)]
-    return [play.result() for play in started or plays]
+    starts = [play.result() for play in started or plays]
+    if replay:
+        # From now on, a patch cannot put a random id where the code had one that means something.
+        replay.loose = {call: names for start in starts for call, names in start.random.items()}
+    return starts
 
 
 def choose(
@@ -97,7 +116,8 @@ def choose(
     if best.repro.exception:
         symptom = f"{best.repro.response.status} from {best.repro.exception}"
     like = "as the live service does" if live else "which is wrong; no live answer is at hand"
-    return Baseline(best, True, f"The unpatched replica{how} answers {symptom}, {like}.")
+    detail = f"The unpatched replica{how} answers {symptom}, {like}."
+    return Baseline(best, True, f"{detail} {start_up_advice(best.effects)}".strip())
 
 
 def _play(blueprint: TreeSnapshot, scenario: Scenario) -> Start:
@@ -115,12 +135,16 @@ def _play(blueprint: TreeSnapshot, scenario: Scenario) -> Start:
         tuple(dict.fromkeys(notes.import_roots)),
         notes.moved_port,
         tuple(notes.loaded_original),
+        cache(lambda: again_if_killed(partial(_play, blueprint, scenario)).repro.response),
+        replica.player.random if replica.player else {},
     )
 
 
 def _unlike(start: Start, expect: Expectation, live: Response | None, exception: str) -> str:
     """Say how a start fails to show the symptom; empty when it shows it."""
     seen, got = start.repro, start.repro.response
+    if got.diverged:
+        return f"diverged: it {got.diverged}. {_unrecorded_step(start)}"
     for each in (seen, *start.setup):
         if _crashed_by_confinement(each):
             return f"cannot serve these requests confined. {each.refusal}"
@@ -137,12 +161,14 @@ def _unlike(start: Start, expect: Expectation, live: Response | None, exception:
         )
     if live and expect == Expectation() and not live.crashed:
         # Nobody has said what is wrong in the answer, so all of it has to match.
-        if not got.same_as(live):
+        again = start.again or (lambda: got)
+        if not got.same_as(live) and not same_but_for_noise(got, live, again()):
             return f"answers {got}, but the live service answers {live}. {_next_step(start)}"
     elif expect.met_by(got):
         return f"answers {got}, which is not the symptom. {_next_step(start)}"
     if live and not _wrong_in_the_same_way(got, live, expect):
-        return f"answers {got}, but the live service answers {live}.{seen.evidence}"
+        why = seen.evidence or f" {_earlier_calls(start)}".rstrip()
+        return f"answers {got}, but the live service answers {live}.{why}"
     if exception and seen.exception not in ("", exception.rpartition(".")[2]):
         return f"raises {seen.exception}, but the live service raises {exception}.{seen.evidence}"
     return ""
@@ -159,10 +185,35 @@ def _turned_away(response: Response) -> bool:
     return response.status in (401, 403) or bool(_LOGIN.search(headers.get("location", "")))
 
 
+def _earlier_calls(start: Start) -> str:
+    """What may have left the replica in another state than the live service's."""
+    for seen in start.setup:
+        if call := seen.response.diverged:
+            return f"A setup request diverged: it {call}."
+    return start_up_advice(start.effects)
+
+
+def _unrecorded_step(start: Start) -> str:
+    replay = start.blueprint.origin.replay
+    if replay and not replay.recorded:
+        return (
+            "Upstreams' answers come from a recording of the live request and are never stored, "
+            "so record it in this session."
+        )
+    return _earlier_calls(start) or (
+        "The live process may have had that answer in memory, as with an access token: restart "
+        "it and debug its first request, or allow a scratch service with --replica-allow HOST:PORT."
+    )
+
+
 def _next_step(start: Start) -> str:
-    return start.repro.refusal or (
-        "If the bug needs earlier requests, give them as `setup` in a problem file; "
-        "if the files changed since the service started, restart it."
+    return (
+        start.repro.refusal
+        or _earlier_calls(start)
+        or (
+            "If the bug needs earlier requests, give them as `setup` in a problem file; "
+            "if the files changed since the service started, restart it."
+        )
     )
 
 
@@ -172,5 +223,5 @@ def _wrong_in_the_same_way(got: Response, live: Response, expect: Expectation) -
         return False
     if got.crashed or expect.json is None:
         return True
-    right = json.loads(expect.json)
-    return set(differences(got.content(), right)) == set(differences(live.content(), right))
+    here, there = ({d.uneven_list or d.path for d in differences(r, expect)} for r in (got, live))
+    return here == there

@@ -16,6 +16,7 @@ from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
 from autodebugger.replica.processes import REAPER
 from autodebugger.replica.processes import Process as Process
+from autodebugger.replica.replay import Replay
 from autodebugger.replica.start_command import REPO, StartCommand, fill
 from autodebugger.support.programs import start
 
@@ -62,6 +63,8 @@ class Origin:
     """Which databases are open at each allowed endpoint. With no live service, all are."""
     dry_run: bool = False
     """Whether connections reach no server, and only show which database they are for."""
+    replay: Replay | None = None
+    """The capture that the service's replicas replay. Tests and commands replay none."""
     running: list[Process] = field(default_factory=list)
 
 

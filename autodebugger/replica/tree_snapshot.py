@@ -194,6 +194,8 @@ class TreeSnapshot:
         with self.sandbox(patch) as sandbox:
             self._aim_pointers(sandbox)
             env = sandbox.environment()
+            if self.origin.replay:
+                env |= self.origin.replay.install(sandbox.folder)
             if runtime:
                 env = runtime_environment(Workspace.of(sandbox.root).create(), self.settings, env)
             argv = [command.python, *map(sandbox.fill, command.arguments)]

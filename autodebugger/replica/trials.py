@@ -15,6 +15,7 @@ from autodebugger.problem.recording import Recording
 from autodebugger.problem.request_builder import as_bytes
 from autodebugger.replica import Replica, TreeSnapshot
 from autodebugger.replica.instance import again_if_killed
+from autodebugger.replica.replay import read_effects
 from autodebugger.support.deadline import check
 from autodebugger.support.deadline import left as time_left
 from autodebugger.support.errors import ReplicaError
@@ -184,7 +185,8 @@ class ForkServer:
         for report in reports:
             if "answer" in report:
                 status, text, ms = report["answer"]
-                outcome.answers.append(Response(status, text, ms=ms))
+                effects = read_effects(report.get("effects", ()))
+                outcome.answers.append(Response(status, text, ms=ms, effects=effects))
                 self._largest_answer = max(self._largest_answer, len(text))
             elif "invalid" in report:
                 outcome.invalid = report["invalid"]

@@ -23,4 +23,5 @@ Lock = _original("_thread", "allocate_lock")
 RLock = _original("_thread", "RLock")
 monotonic = _original("time", "monotonic")
 now = _original("time", "time")
+now = getattr(now, "__wrapped__", now)  # A replica's clock is the capture's.
 cpu_time = _original("time", "thread_time")

@@ -49,6 +49,10 @@ class Sent(BaseModel):
     traceback: str = ""
     meets_expectation: bool | None = None
     """Only for the failing request."""
+    effects: list[str] = []
+    """A replica's calls to upstreams, mails and queued jobs. None of them left it."""
+    diverged: str = ""
+    """The call that nobody recorded, after which the answer is neither right nor a crash."""
     live_requests: int
     """How many requests this run has sent to the live service."""
     note: str = ""
@@ -101,7 +105,7 @@ def send_request(
     notes = [_redirect(base_url, request, response), seen.refusal]
     if len(response.text) > MAX_BODY_CHARACTERS:
         notes.append(f"The body is cut: it has {len(response.text):,} characters.")
-    is_repro = scenario is not None and request == scenario.repro
+    judged = scenario is not None and request == scenario.repro and not response.diverged
     return Sent(
         request=str(request),
         to=to,
@@ -110,7 +114,9 @@ def send_request(
         headers=dict(response.headers),
         body=text,
         traceback=seen.traceback,
-        meets_expectation=scenario.expect.met_by(response) if scenario and is_repro else None,
+        meets_expectation=scenario.expect.met_by(response) if scenario and judged else None,
+        effects=[f"It {effect}." for effect in response.effects],
+        diverged=f"It {response.diverged}." if response.diverged else "",
         live_requests=len(facts(run.journal.events, LiveRequest)),
         note=" ".join(filter(None, notes)),
     )

@@ -1,6 +1,6 @@
 """The first commit that shows the symptom, found on replicas of past commits."""
 
-import json
+import re
 import shutil
 from contextlib import suppress
 from typing import Literal
@@ -9,8 +9,9 @@ from autodebugger.codebase import history
 from autodebugger.journal.facts import Reproduction
 from autodebugger.journal.facts.changes import Bisected, Commit, Repeated, Tried
 from autodebugger.journal.log import facts, latest
-from autodebugger.problem.exchange import Expectation
-from autodebugger.replica.observation import Observation, differences, observe, observe_all
+from autodebugger.problem.differences import differences
+from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.replica.observation import Observation, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support import deadline
@@ -98,6 +99,8 @@ def _try(session: DebugSession, baseline: Baseline, commit: str) -> Tried:
 def _judged(seen: Observation, symptom: Observation, expect: Expectation) -> Result:
     """Bad is this very symptom. An old answer may differ from today's in other ways."""
     got, wrong = seen.response, symptom.response
+    if got.diverged:
+        return "skipped"
     if got.crashed:
         other = seen.exception and symptom.exception and seen.exception != symptom.exception
         return "bad" if got.status == wrong.status and not other else "skipped"
@@ -106,9 +109,13 @@ def _judged(seen: Observation, symptom: Observation, expect: Expectation) -> Res
     if expect.met_by(wrong):  # Nobody has said what is wrong in it.
         return "bad" if got.same_as(wrong) else "good"
     if expect.json is not None and expect.status in (None, got.status):
-        right = json.loads(expect.json)
-        faults = set(differences(wrong.content(), right))
-        here = differences(got.content(), right)
+        faults, here = (_wrong_places(answer, expect) for answer in (wrong, got))
         if faults and not any(a[: len(b)] == b[: len(a)] for a in here for b in faults):
             return "good"
     return "good" if expect.met_by(got) else "bad"
+
+
+def _wrong_places(answer: Response, expect: Expectation) -> list[list[str]]:
+    """Each as its keys and indexes, so that one place can be seen to hold another."""
+    paths = (each.uneven_list or each.path for each in differences(answer, expect))
+    return [re.findall(r"[^.[\]]+", path.removeprefix("the body")) for path in paths]

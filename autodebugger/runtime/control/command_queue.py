@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from typing import Any
 
+from .. import native
 from . import trust
 from .config import Config
 from .status import host, write_answer
@@ -48,7 +48,7 @@ class CommandQueue:
 
     def _is_void(self, order: dict[str, Any]) -> bool:
         abandoned = order.get("held_by") == host() and trust.is_abandoned(self._folder)
-        return abandoned or bool(order["expires"] < time.time())
+        return abandoned or bool(order["expires"] < native.now())
 
     def _take(self, name: str) -> None:
         order: dict[str, Any] = {"id": name}

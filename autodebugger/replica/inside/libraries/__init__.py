@@ -1,0 +1,1 @@
+"""What a replica changes in each library that reaches outside. See `replay.py` for when."""

@@ -1,0 +1,119 @@
+"""Gives this process the capture's time, luck and upstreams, if its replica replays one."""
+
+from __future__ import annotations
+
+import importlib
+import mmap
+import os
+import sys
+from typing import Any, NamedTuple
+
+from .plan import Plan, within
+from .playback import POSITION, Playback
+
+# For each module, the function of ours that changes it once it is imported.
+_ADAPTERS = {
+    "time": "clock:adapt_time",
+    "datetime": "clock:adapt_datetime",
+    "_sqlite3": "clock:adapt_sqlite",
+    "os": "chance:adapt_os",
+    "random": "chance:adapt_random",
+    "uuid": "chance:adapt_uuid",
+    "http.client": "libraries.http_client:adapt",
+    "urllib3.connection": "libraries.http_client:adapt_urllib3",
+    "httpcore": "libraries.httpcore:adapt",
+    "httpcore2": "libraries.httpcore:adapt",
+    "aiohttp.connector": "libraries.aiohttp:adapt",
+    "smtplib": "libraries.smtplib:adapt",
+    "kombu.messaging": "libraries.celery:adapt_kombu",
+    "celery.backends.redis": "libraries.celery:adapt_backend",
+    "celery.backends.rpc": "libraries.celery:adapt_backend",
+    "celery.result": "libraries.celery:adapt_result",
+    "rq.queue": "libraries.rq:adapt",
+    "starlette.responses": "libraries.starlette:adapt",
+}
+
+plan: Plan
+playback: Playback | None = None
+"""The runtime's trials look for this."""
+_position: mmap.mmap
+
+
+class Position(NamedTuple):
+    offset: int
+    began: int
+    captured: bool
+
+
+def position() -> Position:
+    return Position(*POSITION.unpack_from(_position))
+
+
+def capture() -> dict[str, Any]:
+    assert playback
+    return playback.capture
+
+
+def log(**entry: object) -> None:
+    """See `replica/replay.py` for the entries."""
+    assert playback
+    playback.log(**entry)
+
+
+def is_the_repos(path: str) -> bool:
+    return within(path, plan.root) and "site-packages" not in path
+
+
+def install(given: Plan) -> None:
+    global plan, playback, _position
+    found = Playback(given.folder)
+    if not os.path.exists(found.position_file):
+        return
+    plan, playback = given, found
+    with open(found.position_file, "rb") as file:
+        _position = mmap.mmap(file.fileno(), POSITION.size, access=mmap.ACCESS_READ)
+    loaded = [sys.modules[name] for name in _ADAPTERS if name in sys.modules]
+    sys.meta_path.insert(0, _AdaptingFinder())
+    for module in loaded:
+        _adapt(module.__name__, module)
+
+
+def _adapt(name: str, module: Any) -> None:
+    file, _, function = _ADAPTERS[name].partition(":")
+    getattr(importlib.import_module(f".{file}", __package__), function)(module)
+
+
+class _AdaptingFinder:
+    """Nothing is imported for our sake: it is slow, and gevent has to patch some modules first."""
+
+    def __init__(self) -> None:
+        self._finding: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _ADAPTERS or name in self._finding:
+            return None
+        self._finding.add(name)  # Another hook like this one asks every finder, too.
+        try:
+            finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+            spec: Any = next(
+                filter(None, (each.find_spec(name, path, target) for each in finders)), None
+            )
+        finally:
+            self._finding.discard(name)
+        # A file of the repo's that has such a name is not that library.
+        if spec and spec.origin and not is_the_repos(spec.origin):
+            spec.loader = _AdaptingLoader(spec.loader)
+        return spec
+
+
+class _AdaptingLoader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _adapt(module.__spec__.name, module)

@@ -1,0 +1,89 @@
+"""Chooses the sending of the failing request that replicas replay, and journals its time."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from autodebugger.journal.facts.replay import Clock
+from autodebugger.journal.log import facts
+from autodebugger.problem.calls import HttpCall
+from autodebugger.problem.exchange import Request, Response
+from autodebugger.problem.recording import Recording
+from autodebugger.replica import TreeSnapshot
+from autodebugger.replica.replay import Replay
+from autodebugger.session.run import Run
+from autodebugger.session.subject import Subject
+from autodebugger.target.service import Service
+
+
+class Replaying:
+    """A sending that failed beats one that did not, and then a recorded one; else the first."""
+
+    def __init__(self, run: Run, subject: Subject) -> None:
+        self._run, self._subject = run, subject
+        self._replay = Replay()
+        self._chosen: Clock | None = None
+        self._latest: Clock | None = None
+
+    @property
+    def replay(self) -> Replay:
+        """Always the same object, brought up to date with the scenario and the journal."""
+        scenario, replay = self._subject.scenario, self._replay
+        if scenario and scenario.repro != replay.request:
+            vars(replay).update(vars(Replay(request=scenario.repro)))
+            named = self._run.redactor.text(str(scenario.repro))
+            earlier = [c for _, c in facts(self._run.journal.events, Clock) if c.request == named]
+            self._chosen = None
+            if earlier:
+                self._choose(earlier[-1])
+        replay.paced = bool(scenario and scenario.expect.ms is not None)
+        return replay
+
+    @property
+    def version(self) -> object:
+        """What a replica answered holds only for as long as this stays the same."""
+        replay = self.replay
+        return replay.at, tuple(replay.calls), bool(replay.draws), replay.paced
+
+    def on(self, snapshot: TreeSnapshot) -> TreeSnapshot:
+        return replace(snapshot, origin=replace(snapshot.origin, replay=self.replay))
+
+    def sent(self, service: Service, request: Request, at: float, response: Response) -> None:
+        if request != self.replay.request:
+            return
+        self._latest = Clock(
+            request=str(request),
+            at=datetime.fromtimestamp(at, UTC),
+            started=datetime.fromtimestamp(min(service.started, at), UTC),
+            zone=_zone_of(service),
+            failed=not self._subject.need_scenario().expect.met_by(response),
+        )
+        if self._chosen is None or self._latest.failed > self._chosen.failed:
+            self._choose(self._latest)
+            self._run.record(self._latest)
+
+    def recorded(self, response: Response, recording: Recording) -> None:
+        """The latest sending has this recording."""
+        replay, latest, chosen = self.replay, self._latest, self._chosen
+        if latest and chosen and (latest.failed, True) > (chosen.failed, replay.recorded):
+            if latest is not chosen:
+                self._run.record(latest)
+            self._choose(latest)
+            replay.calls = [call for call in recording.outgoing if isinstance(call, HttpCall)]
+            replay.seconds, replay.recorded = response.ms / 1000, True
+
+    def _choose(self, clock: Clock) -> None:
+        self._chosen = clock
+        times = clock.started.timestamp(), clock.at.timestamp()
+        anew = Replay(*times, clock.zone, self._replay.request, paced=self._replay.paced)
+        vars(self._replay).update(vars(anew))
+
+
+def _zone_of(service: Service) -> str:
+    """A container has its own /etc/localtime, and this machine's may change before a resume."""
+    if "TZ" in service.env:
+        return service.env["TZ"]
+    with suppress(OSError):
+        return os.readlink(f"/proc/{service.pid}/root/etc/localtime").partition("zoneinfo/")[2]
+    return ""
