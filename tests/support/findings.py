@@ -7,6 +7,7 @@ from autodebugger.journal.facts import (
     Link,
     LiveRequest,
     Message,
+    Outside,
     Progress,
     Ranking,
     Reproduction,
@@ -17,6 +18,8 @@ from autodebugger.journal.facts import (
     ToolResult,
     Verdict,
 )
+from autodebugger.journal.facts.activity import Activity, FoldedCall
+from autodebugger.problem.handling import Frame, Raised, Route
 from autodebugger.session.run import User
 from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
@@ -84,6 +87,12 @@ def facts_that_all_say(text):
     link = Link(
         file=text, function=text, line=1, source=text, expression=text, value=text, note=text
     )
+    link = link.model_copy(update={"outside": Outside(kind="sql", call=text, part=text, data=text)})
+    frame = Frame(file=text, line=1, function=text, in_repo=True, source=text)
+    route = Route(pattern=text, handler=frame, parameters=text, shadows=[Route(pattern=text)])
+    raised = Raised(type=text, message=text, frames=[frame], cause=Raised(type=text, message=text))
+    texts = dict.fromkeys(("text", "where", "file", "sent", "result"), text)
+    calls = [FoldedCall(kind="sql", times=2, ms=1, line=1, rows=[text], **texts)]
     suspect = Suspect(file=text, function=text, line=1, score=1, source=text, reasons=[text])
     checks = [CheckResult(name=text, result="failed", detail=text)]
     return [
@@ -92,6 +101,9 @@ def facts_that_all_say(text):
         LiveRequest(request=text, status=500, ms=1),
         Reproduction(status="confirmed", detail=text),
         Hypothesis(id="H1", statement=text, state="rejected", probability=0, evidence=text),
+        Activity(
+            on="live", route=route, templates=[text], exception=raised, calls=calls, totals=text
+        ),
         Ranking(suspects=[suspect]),
         RootCause(summary=text, file=text, line=1, confidence=1, chain=[link]),
         Verdict(patch="p0", diff=text, checks=checks, outcome="rejected", reason=text),

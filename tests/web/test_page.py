@@ -13,10 +13,12 @@ from playwright.sync_api import expect
 from autodebugger.incident.metrics.series import ChangePoint, Metrics, Series, Trend
 from autodebugger.incident.tools.approval import set_off
 from autodebugger.investigation.result import finish_run
-from autodebugger.journal.facts import Fact, Hypothesis, ToolCall, ToolResult
+from autodebugger.journal.facts import Fact, Hypothesis, Link, Outside, ToolCall, ToolResult
+from autodebugger.journal.facts.activity import Activity, FoldedCall
 from autodebugger.journal.facts.changes import Bisected, Commit
 from autodebugger.journal.facts.incident import Collected, Moment
 from autodebugger.journal.facts.panel import RoundBegan
+from autodebugger.problem.handling import Frame, Raised, Route
 from autodebugger.web.assets import NO_MAP, assets
 from tests.support.findings import CAUSE, facts_that_all_say, journalled_session, verdict
 from tests.support.model_server import call, model_server, say
@@ -274,6 +276,46 @@ def test_text_is_text_in_every_view_and_in_the_export(page, minder, repo, url, t
     need_cytoscape()
     tab(page, "hypotheses")
     expect(page.locator(".map")).to_have_attribute("data-nodes", "3")
+
+
+def test_the_live_requests_calls_and_a_values_row_show_also_in_the_export(
+    page, minder, repo, url, tmp_path
+):
+    query, row = "SELECT id, price FROM item WHERE id = ?", "id=7, price=None"
+    here = {"file": "shop/prices.py", "line": 8}
+    own = Frame(**here, function="total", in_repo=True, source="sum(items)")
+    where = "300 times, at shop/prices.py:8"
+    call = FoldedCall(
+        kind="sql", text=query, times=300, ms=41, where=where, result="1 row", rows=[row], **here
+    )
+    live = Activity(
+        on="live",
+        route=Route(pattern="/carts/<int:id>", handler=own, parameters="id=3"),
+        calls=[call],
+        exception=Raised(
+            type="TypeError",
+            message="no price",
+            frames=[Frame(file="flask/app.py", line=9, function="dispatch_request"), own],
+        ),
+    )
+    outside = Outside(kind="sql", call=query, part="column `price` of row 1", data=row)
+    link = Link(**here, function="total", source="sum(items)", outside=outside)
+    facts = live, Activity(on="replica"), CAUSE.model_copy(update={"chain": (link,)})
+    with journalled_session(repo, *facts) as session:
+        finish_run(session.run)
+    visit(page, url, session.run.id)
+    for exported in (False, True):
+        if exported:
+            open_export(page, minder, tmp_path)
+        tab(page, "findings")
+        expect(page.locator(".outside")).to_contain_text("From column price of row 1")
+        shown = page.locator(".activity")
+        for text in ("/carts/<int:id>", query, where, "TypeError: no price"):
+            expect(shown).to_contain_text(text)
+        for summary, folded in (("1 row", row), ("All 2 frames", "flask/app.py:9")):
+            expect(shown).not_to_contain_text(folded)
+            shown.locator("summary", has_text=summary).click()
+            expect(shown).to_contain_text(folded)
 
 
 @in_a_new_tab
