@@ -32,12 +32,14 @@ def debug(
     replica_env: Mapping[str, str] | None = None,
     replica_allow: Sequence[str] = (),
     replica_unconfined: bool = False,
+    copy_data: bool = False,
 ) -> "autodebugger.Result":
     """Find and fix the bug that a request to `url` shows, as `autodebugger debug` does.
 
     Each argument means what the flag of its name does. `json` and `expect_json` are Python data,
-    and `data` is a form. Nobody is asked anything: `yes` allows attaching to the service and
-    repeating the request. Progress goes to the logger `autodebugger`.
+    and `data` is a form. Nobody is asked anything: `yes` allows attaching to the service,
+    repeating the request and copying databases on this machine.
+    Progress goes to the logger `autodebugger`.
 
     A run that finds no fix is a result too. Raises `InputError` where the command exits with 2,
     and `UnreachableError` where it exits with 3.
@@ -49,6 +51,7 @@ def debug(
     from autodebugger.jobs.hosted import Log, hosted
     from autodebugger.jobs.options import Options
     from autodebugger.problem.statement import problem_from_flags
+    from autodebugger.session.run import Permission
 
     stated = problem_from_flags(
         url,
@@ -65,6 +68,7 @@ def debug(
         passing=_several(passing),
         problem_file=None if problem is None else Path(problem),
     )
+    flagged: dict[Permission, bool] = {"unconfined": replica_unconfined, "copy_data": copy_data}
     choices = Options(
         audience=Log(),
         commit=commit,
@@ -75,7 +79,7 @@ def debug(
         mode="automated",
         replica_env=tuple((replica_env or {}).items()),
         replica_allow=_several(replica_allow),
-        allowed=frozenset({"unconfined"} if replica_unconfined else ()),
+        allowed=frozenset(name for name, given in flagged.items() if given),
     )
     return hosted(lambda: debug_service(stated, None if repo is None else Path(repo), choices))
 

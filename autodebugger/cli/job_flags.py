@@ -15,7 +15,7 @@ from autodebugger.support.interrupts import interruptible
 if TYPE_CHECKING:
     from autodebugger.jobs.front_end import Ending
     from autodebugger.jobs.options import Options
-    from autodebugger.session.run import User
+    from autodebugger.session.run import Permission, User
 
 REQUEST, BUG, CHANGES, PATCH = "The request", "The bug", "What changed", "The patch"
 _SEARCH, _MODEL, _REPLICA = "The search", "With a model", "The replica"
@@ -39,6 +39,8 @@ class Action(StrEnum):
     UNVERIFIED_COMMIT = "unverified_commit"
     APPLY = "apply"
     PUSH = "push"
+    COPY_LOCAL_DATA = "copy_local_data"
+    SCRATCH_DATABASE = "scratch_database"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,9 @@ class ProblemFlags:
 @dataclass(frozen=True, kw_only=True)
 class _Permits:
     yes: YesOption = False
+    copy_data: Annotated[
+        bool, option(_REPLICA, None, "Copy its databases, also from another host.", "--copy-data")
+    ] = False
     replica_env: Annotated[
         list[str] | None, option(_REPLICA, "K=V", "Set a variable in the replica only. Repeatable.")
     ] = None
@@ -93,11 +98,15 @@ class _Permits:
         if not all(name and mark for name, mark, _ in pairs):
             # The flag is not repeated here, since it may be a database URL with a password.
             raise InputError("--replica-env takes a name and a value.", "Write it as NAME=VALUE.")
+        flagged: dict[Permission, bool] = {
+            "unconfined": self.replica_unconfined,
+            "copy_data": self.copy_data,
+        }
         return Options(
             yes=self.yes,
             replica_env=tuple((name, value) for name, _, value in pairs),
             replica_allow=tuple(self.replica_allow or ()),
-            allowed=frozenset((*allowed, "unconfined") if self.replica_unconfined else allowed),
+            allowed=frozenset(allowed).union(name for name, given in flagged.items() if given),
             **chosen,
         )
 

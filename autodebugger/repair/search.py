@@ -196,9 +196,7 @@ class Search:
 
     def _moves_the_crash(self, candidate: Candidate, outcome: Outcome) -> bool:
         answer, symptom = outcome.answers[-1], self._pool.answer
-        moved = (
-            symptom.crashed and answer.status >= 500 and answer.text != symptom.text
-        )
+        moved = symptom.crashed and answer.status >= 500 and answer.text != symptom.text
         return (
             moved and candidate.weight >= 0.7 and candidate.place in self._localization.crashed_at
         )

@@ -66,6 +66,7 @@ class Replica:
     def __init__(self, sandbox: Sandbox, process: Process, live_url: str, seconds: float) -> None:
         self.root: Path = sandbox.root
         self.workspace = Workspace.of(sandbox.root)
+        self.data = sandbox.data
         self._sandbox = sandbox
         self._process = process
         self._live = urlsplit(live_url)

@@ -6,20 +6,20 @@ live service's settings, its connections or a dry run show that it is the live o
 
 import os
 import re
-import socket
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import psutil
-from dotenv import dotenv_values
 
 from autodebugger.replica import confinement
 from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import Access, spelled
-from autodebugger.replica.supervisor.proxy import MYSQL, POSTGRESQL, REDIS
+from autodebugger.replica.stores.addresses import HERE, addresses
+from autodebugger.replica.stores.discovery import URL, USUAL_PORTS, in_urls, named_by, variables
+from autodebugger.replica.stores.interface import Store
+from autodebugger.replica.supervisor.wire import MYSQL, POSTGRESQL, REDIS
 from autodebugger.support.errors import ReplicaError
 from autodebugger.target.service import Service
 
@@ -27,12 +27,8 @@ USE_SCRATCH = (
     "Make a scratch database, name it with --replica-env NAME=VALUE in a variable that the service "
     "reads, and allow its server with --replica-allow HOST:PORT."
 )
-_SCHEMES = {"p": (POSTGRESQL, 5432), "m": (MYSQL, 3306), "r": (REDIS, 6379), "v": (REDIS, 6379)}
-_URL = re.compile(r"\b(?:postg(?:res(?:ql)?|is)|mysql|mariadb|rediss?|valkeys?)(?:\+\w+)?://\S*")
-_NOT_LIVE = re.compile(r"(^|_)(TEST|SCRATCH)", re.IGNORECASE)
 _NO_DATABASE = re.compile(r"(USER(NAME)?|PASS(WORD)?|SECRET|KEY)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"DB|DATABASE|REDIS|INDEX|PORT|ADDR|HOST|DSN", re.IGNORECASE)
-_HERE = "localhost"
 
 
 @dataclass(frozen=True)
@@ -48,8 +44,8 @@ class LiveDatabase:
     def at(cls, kind: str, host: str, port: int, name: str) -> list[Self]:
         """One for each port at which its server answers. `host` may be a Unix socket."""
         if host.startswith(("/", "@")):
-            return [cls(kind, frozenset({_HERE}), each, name) for each in _ports_beside(host)]
-        return [cls(kind, _addresses(host), port, name)]
+            return [cls(kind, frozenset({HERE}), each, name) for each in _ports_beside(host)]
+        return [cls(kind, addresses(host), port, name)]
 
     def is_at(self, hosts: frozenset[str], port: int) -> bool:
         return bool(self.hosts & hosts) and self.port in (0, port)
@@ -65,23 +61,17 @@ class Databases:
 
     @classmethod
     def of(cls, service: Service, loan: Allowance) -> Self:
-        settings: dict[str, str] = {}
-        for folder in (service.repo, service.cwd):
-            with suppress(OSError, ValueError):
-                settings |= {k: v for k, v in dotenv_values(folder / ".env").items() if v}
-        settings |= service.env
-        texts = (value for name, value in settings.items() if not _NOT_LIVE.search(name))
-        live = {each for text in (*texts, *service.argv) for each in _in_urls(text)}
+        settings = variables(service)
+        live = set(_live(named_by(settings, service.argv)))
         for pid in {service.pid, *service.workers}:
             with suppress(psutil.Error):
                 for peer in {each.raddr for each in psutil.Process(pid).net_connections("tcp")}:
                     live.update(LiveDatabase.at("", *peer, "") if peer else ())
         return cls(loan, settings, frozenset(live))
 
-    def with_seen(self, seen: Iterable[tuple[str, str, int, str]]) -> Self:
+    def with_seen(self, seen: Iterable[Store]) -> Self:
         """Add what a dry run asked for, which had the live service's settings."""
-        found = (database for each in set(seen) for database in LiveDatabase.at(*each))
-        return replace(self, live=self.live.union(found))
+        return replace(self, live=self.live.union(_live(seen)))
 
     def access(self) -> dict[str, Access]:
         """The proxy's rules for each allowed endpoint."""
@@ -91,7 +81,7 @@ class Databases:
         """Refuse at once where it is plain that a replica would open a live database."""
         given = [each for _, value in self.loan.env for each in _in_urls(value)]
         for host, port in sorted(self.loan.addresses):
-            access, hosts = self._access(host, port), _addresses(host)
+            access, hosts = self._access(host, port), addresses(host)
             for kind, name in access["live"]:
                 named = any(it.is_at(hosts, port) and it.name == name for it in given)
                 if named or not access["scratch"]:
@@ -100,7 +90,7 @@ class Databases:
                         f"{spelled(host, port)}, so no replica may open it.",
                         USE_SCRATCH,
                     )
-            usual = any(port == each for _, each in _SCHEMES.values())
+            usual = port in USUAL_PORTS.values()
             shared = usual or any(each.is_at(hosts, port) for each in self.live)
             if shared and not access["scratch"] and not confinement.can_supervise():
                 raise ReplicaError(
@@ -110,22 +100,22 @@ class Databases:
                 )
 
     def _access(self, host: str, port: int) -> Access:
-        hosts = _addresses(host)
+        hosts = addresses(host)
         here = {each for each in self.live if each.is_at(hosts, port)}
         live = sorted({(each.kind, each.name) for each in here if each.name})
         scratch: set[str] = set()
-        aliases = {each for each, _ in self.loan.addresses if _addresses(each) & hosts}
+        aliases = {each for each, _ in self.loan.addresses if addresses(each) & hosts}
         named = moved = False
         for variable, value in self.loan.env:
             if value == self.settings.get(variable) or _NO_DATABASE.search(variable):
                 continue
             urls = [each for each in _in_urls(value) if each.is_at(hosts, port)]
-            words = set(re.findall(r"[\w.$-]+", _URL.sub("", value)))
+            words = set(re.findall(r"[\w.$-]+", URL.sub("", value)))
             words = {word for word in words if not word.isdigit() or _NUMBERED.search(variable)}
             named |= bool(urls or words & {str(port), *aliases})
             if before := self.settings.get(variable):
                 moved |= str(port) in words and str(port) not in before
-                moved |= value in aliases and before[0] != "/" and not _addresses(before) & hosts
+                moved |= value in aliases and before[0] != "/" and not addresses(before) & hosts
             # On a server where the live database is unknown, a new variable may name just that.
             if live or not here or variable in self.settings:
                 scratch |= {each.name for each in urls} | words
@@ -143,33 +133,16 @@ class Databases:
             "live": [[kind, name] for kind, name in live],
             "scratch": sorted(scratch),
             "separate": separate,
-            "local": _HERE in hosts,
+            "local": HERE in hosts,
         }
 
 
-def _in_urls(text: str) -> Iterator[LiveDatabase]:
-    for found in _URL.findall(text):
-        with suppress(ValueError):
-            url = urlsplit(found)
-            kind, usual = _SCHEMES[found[0]]
-            options = dict(parse_qsl(url.query))
-            host = options.get("unix_socket") or options.get("host") or unquote(url.hostname or "")
-            port = int(options.get("port") or url.port or usual)
-            name = options.get("dbname") or options.get("db") or unquote(url.path[1:])
-            default = {REDIS: "0", POSTGRESQL: unquote(url.username or "")}.get(kind, "")
-            if kind == POSTGRESQL and host.startswith("/"):
-                host = _HERE  # The socket in that folder is named for the port.
-            yield from LiveDatabase.at(kind, host or _HERE, port, name or default)
+def _in_urls(text: str) -> list[LiveDatabase]:
+    return _live(in_urls(text))
 
 
-def _addresses(host: str) -> frozenset[str]:
-    """All that a host is called. Every address of this machine is `localhost`."""
-    found = {host}
-    with suppress(OSError, UnicodeError):
-        found |= {str(each[4][0]).removeprefix("::ffff:") for each in socket.getaddrinfo(host, 0)}
-    own = {each.address for card in psutil.net_if_addrs().values() for each in card}
-    own |= {_HERE, "0.0.0.0", "::", "::1"}
-    return frozenset(_HERE if each in own or each[:4] == "127." else each for each in found)
+def _live(stores: Iterable[Store]) -> list[LiveDatabase]:
+    return [each for s in stores for each in LiveDatabase.at(s.kind, s.host, s.port, s.database)]
 
 
 def _ports_beside(path: str) -> set[int]:

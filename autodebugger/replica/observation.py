@@ -1,11 +1,13 @@
 """Playing a scenario on a fresh replica, and noting what it did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autodebugger.problem.exchange import Request, Response
 from autodebugger.replica import Replica
 from autodebugger.replica.instance import advice, last_traceback
+from autodebugger.replica.stores.copies import since
+from autodebugger.replica.stores.interface import Write
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Observation:
     traceback: str = ""
     refusal: str = ""
     """What confinement refused meanwhile, with the flag that would allow it."""
+    writes: tuple[Write, ...] = field(default=(), repr=False)
+    """The rows and keys that it changed in the copies of the stores. They are not redacted."""
 
     @property
     def exception(self) -> str:
@@ -30,6 +34,7 @@ class Observation:
 
 def observe(replica: Replica, request: Request, timeout: float) -> Observation:
     printed, refused = replica.printed(), len(replica.notes().refused)
+    written = replica.data.writes()
     response = replica.send(request, timeout)
     if response.status >= 500 and not response.diverged:
         replica.wait_for_traceback(printed)
@@ -38,6 +43,7 @@ def observe(replica: Replica, request: Request, timeout: float) -> Observation:
         response,
         last_traceback(output) if response.crashed else "",
         advice(replica.notes().refused[refused:], output if response.crashed else ""),
+        writes=tuple(since(written, replica.data.writes())),
     )
 
 

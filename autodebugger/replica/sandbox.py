@@ -18,6 +18,7 @@ from autodebugger.replica.processes import REAPER
 from autodebugger.replica.processes import Process as Process
 from autodebugger.replica.replay import Replay
 from autodebugger.replica.start_command import REPO, StartCommand, fill
+from autodebugger.replica.stores.copies import Copies
 from autodebugger.support.programs import start
 
 WARDEN = REAPER
@@ -37,8 +38,6 @@ class Notes:
     """Source files that were run from the real repo instead."""
     refused: list[tuple[str, str]] = field(default_factory=list)
     """What was refused, oldest first: an action such as `write to`, and its target."""
-    databases: list[tuple[str, str, int, str]] = field(default_factory=list)
-    """In a dry run, the kind, host, port and name of each database that was asked for."""
     import_roots: list[str] = field(default_factory=list)
     """The folders that an editable install puts on the import path."""
     moved_port: bool = False
@@ -65,14 +64,24 @@ class Origin:
     """Whether connections reach no server, and only show which database they are for."""
     replay: Replay | None = None
     """The capture that the service's replicas replay. Tests and commands replay none."""
+    copies: Copies = field(default_factory=Copies)
     running: list[Process] = field(default_factory=list)
+
+    @property
+    def shared_writes(self) -> Path:
+        """The file in which proxies list the allowed endpoints that were written to."""
+        return self.bytecode.with_name("shared-writes")
 
 
 class Sandbox:
     """Its processes may write under `folder` alone, and connect to `ports` and what was lent."""
 
-    def __init__(self, origin: Origin, folder: Path, cleanup: ExitStack) -> None:
+    def __init__(
+        self, origin: Origin, folder: Path, cleanup: ExitStack, *, forks: bool = False
+    ) -> None:
+        """`forks` says that many short trials will run in it."""
         self.origin = origin
+        self.data = cleanup.enter_context(origin.copies.instances())
         self.folder = folder
         self.root = folder / "copy" / origin.repo.name
         self.temp = folder / "tmp"
@@ -87,6 +96,10 @@ class Sandbox:
         shared = not self._supervised and os.path.isdir(SHARED_MEMORY)
         if shared and not origin.repo.is_relative_to(SHARED_MEMORY):
             self._writable.append(Path(SHARED_MEMORY))
+        self._dns = origin.loan.needs_dns or origin.dry_run or self.data.needs_dns
+        certificate = folder / "certificate.pem"
+        trusts = ("SSL_CERT_FILE", "PGSSLROOTCERT") if self.data.certify(certificate) else ()
+        self._trust = dict.fromkeys(trusts, str(certificate))
         plan = {
             "original": origin.repo,
             "folder": folder,
@@ -101,7 +114,11 @@ class Sandbox:
             "live_port": origin.live_port,
             "ports": self.ports,
             "lent": origin.loan.addresses,
-            "dns": origin.loan.needs_dns,
+            "dns": self._dns,
+            "routes": self.data.routes(),
+            "certificate": certificate,
+            "keeps_sessions": forks,
+            "shared_writes": origin.shared_writes,
             "access": {} if origin.dry_run else origin.access,
             "dry_run": origin.dry_run,
             "shared_bytecode": origin.bytecode,
@@ -126,11 +143,13 @@ class Sandbox:
         hooks = str(Path(__file__).with_name("inside"))
         env = {
             **env,
+            **self._trust,
             **dict.fromkeys(("TMPDIR", "TEMP", "TMP", "XDG_RUNTIME_DIR"), str(self.temp)),
             "AUTODEBUGGER_REPLICA": str(self.folder / "plan.json"),
             "PYTHONPATH": os.pathsep.join(filter(None, (hooks, env.get("PYTHONPATH")))),
             "PYTHONUNBUFFERED": "1",
         }
+        self.data.begin()
         Path(self.fill(cwd)).mkdir(parents=True, exist_ok=True)
         with (self.folder / "output").open("ab") as log:
             log.truncate(0)
@@ -142,6 +161,7 @@ class Sandbox:
             process.stop()
             self.origin.running.remove(process)
             self.share_bytecode()
+            self.notes()  # For the addresses that it was refused.
 
     def _spawn(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, log: IO[bytes]
@@ -150,7 +170,7 @@ class Sandbox:
         lent = {port for _, port in loan.addresses}
         rules, plan = -1, str(self.folder / "plan.json") if self._supervised else ""
         if landlock.abi():
-            rules = landlock.ruleset(self._writable, self.ports, lent, loan.needs_dns)
+            rules = landlock.ruleset(self._writable, self.ports, lent, self._dns)
         try:
             return start(
                 [*REAPER, "run", str(rules), plan, *argv],
@@ -180,8 +200,8 @@ class Sandbox:
                 notes.loaded_original.append(_relative(details[0], self.origin.repo))
             elif kind == "refused":
                 notes.refused.append((details[0], details[1]))
-            elif kind == "database":
-                notes.databases.append(tuple(details))
+                if details[0] == "connect to":
+                    self.origin.copies.refused.add(details[1])
             elif kind == "import_root":
                 notes.import_roots.append(_relative(details[0], self.root))
             elif kind == "moved_port":

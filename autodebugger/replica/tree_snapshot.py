@@ -17,11 +17,21 @@ from autodebugger.problem.exchange import Request
 from autodebugger.replica import confinement
 from autodebugger.replica import tree_copy as trees
 from autodebugger.replica.confinement import Allowance
+from autodebugger.replica.dry_run import dry_run
 from autodebugger.replica.instance import START_SECONDS, Replica
 from autodebugger.replica.live_databases import Databases
-from autodebugger.replica.processes import swept_folder
+from autodebugger.replica.processes import Process, swept_folder
 from autodebugger.replica.sandbox import Origin, Sandbox
 from autodebugger.replica.start_command import Paths, StartCommand
+from autodebugger.replica.stores.copies import Copies
+from autodebugger.replica.stores.discovery import (
+    Findings,
+    in_urls,
+    mentions_a_store,
+    named_by,
+    variables,
+)
+from autodebugger.replica.stores.interface import Kind, Store
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.deadline import checking
@@ -35,7 +45,6 @@ OUTSIDE = ".outside-data"
 MEMORY_HEADROOM = 4 * 2**30
 """How much more memory than the live service's largest process each of a replica's may take."""
 DRY_RUN_SECONDS = 20
-"""A service may wait for its database without end, and has by then shown which one."""
 
 
 class ChangeLike(Protocol):
@@ -100,6 +109,7 @@ class TreeSnapshot:
             finally:
                 for process in list(origin.running):
                     process.stop()
+                origin.copies.close()
 
     @property
     def outside_data(self) -> bool:
@@ -116,26 +126,64 @@ class TreeSnapshot:
             return self
         # With no --replica-env, no database is open anyway.
         if self.origin.loan.env and confinement.can_supervise():
-            databases = databases.with_seen(self._dry_run(requests))
+            command = StartCommand.of(self.service, (), self.paths)
+            live = replace(self, origin=replace(self.origin, command=command, copies=Copies()))
+            databases = databases.with_seen(live._dry_run(requests).opened)
         databases.check()
         return replace(self, origin=replace(self.origin, access=databases.access()))
 
-    def _dry_run(self, requests: Sequence[Request]) -> list[tuple[str, str, int, str]]:
-        """Run the service with its own settings and no server, to see what it asks for."""
-        command = StartCommand.of(self.service, (), self.paths)
-        dry = replace(self, origin=replace(self.origin, command=command, dry_run=True))
+    def may_use_stores(self) -> bool:
+        """A quick look, which spares most services with no store a dry run."""
+        files = [*self.contents.pointers, *self.contents.code]
+        named = self.origin.loan.addresses or named_by(self._variables(), self.service.argv)
+        return bool(named) or mentions_a_store(self.tree, files)
+
+    def find_stores(self, requests: Sequence[Request]) -> tuple[list[Store], set[Kind]]:
+        """The stores that a replica would use, and the kinds whose client it imports."""
+        found = self._dry_run(requests)
+        named = named_by(self._variables(), self.service.argv)
+        stores = [*found.opened, *found.configured, *named]
+        return [store for store in stores if not self._is_closed(store)], found.drivers
+
+    def is_allowed(self, store: Store) -> bool:
+        """Whether `--replica-allow` names its server."""
+        return (store.host, store.port) in self.origin.loan.addresses
+
+    def shared_writes(self) -> list[str]:
+        """The allowed endpoints that replicas may have written to, and that nothing resets."""
+        if not confinement.can_supervise():
+            given = (store for _, value in self.origin.loan.env for store in in_urls(value))
+            return sorted({store.address for store in given if self.is_allowed(store)})
+        with suppress(FileNotFoundError):
+            return sorted(set(self.origin.shared_writes.read_text(encoding="utf-8").split()))
+        return []
+
+    def _is_closed(self, store: Store) -> bool:
+        """At an allowed endpoint, only a scratch database is the replica's."""
+        access = self.origin.access.get(store.address)
+        if not access or not store.database or store.kind in access["separate"]:
+            return False
+        return store.database not in access["scratch"]
+
+    def _variables(self) -> dict[str, str]:
+        return variables(self.service) | dict(self.origin.loan.env)
+
+    def _dry_run(self, requests: Sequence[Request]) -> Findings:
+        dry = replace(self, origin=replace(self.origin, dry_run=True))
+
+        def use(process: Process) -> None:
+            if not self.service.workers:  # A command, such as one that runs tests.
+                process.wait(self.settings.test_timeout)
+                return
+            replica = Replica(sandbox, process, self.service.base_url, DRY_RUN_SECONDS)
+            for request in requests:
+                if not replica.send(request, DRY_RUN_SECONDS / 4).status:
+                    break
+
         with dry.sandbox() as sandbox:
             dry._aim_pointers(sandbox)
-            argv = [command.python, *map(sandbox.fill, command.arguments)]
-            with (
-                sandbox.run(argv, sandbox.environment(), command.cwd) as process,
-                suppress(ReplicaError),
-            ):
-                replica = Replica(sandbox, process, self.service.base_url, DRY_RUN_SECONDS)
-                for request in requests:
-                    if not replica.send(request, DRY_RUN_SECONDS / 4).status:
-                        break
-            return sandbox.notes().databases
+            files = [*self.contents.pointers, *self.contents.code]
+            return dry_run(sandbox, use, self._variables(), files)
 
     def without_data(self) -> Self:
         """The same code, with nothing that the live service wrote."""
@@ -174,13 +222,13 @@ class TreeSnapshot:
         return replace(self, tree=tree)
 
     @contextmanager
-    def sandbox(self, patch: PatchLike | None = None) -> Iterator[Sandbox]:
+    def sandbox(self, patch: PatchLike | None = None, *, forks: bool = False) -> Iterator[Sandbox]:
         """A fresh copy with `patch` applied, in which commands run confined."""
         with ExitStack() as cleanup:
             with _copying(self.origin.repo):
                 folder = Path(tempfile.mkdtemp(prefix="r", dir=self.origin.bytecode.parent))
                 cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-                sandbox = Sandbox(self.origin, folder, cleanup)
+                sandbox = Sandbox(self.origin, folder, cleanup, forks=forks)
                 _copy_tree(self.tree, sandbox.root)
                 self._aim_env_files(sandbox)
                 for change in patch.changes if patch else ():
@@ -191,7 +239,7 @@ class TreeSnapshot:
     def start(self, patch: PatchLike | None = None, *, runtime: bool = True) -> Iterator[Replica]:
         """Start the service cold in a fresh copy, with our runtime inside unless told otherwise."""
         command = self.origin.command
-        with self.sandbox(patch) as sandbox:
+        with self.sandbox(patch, forks=runtime) as sandbox:
             self._aim_pointers(sandbox)
             env = sandbox.environment()
             if self.origin.replay:

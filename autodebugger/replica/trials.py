@@ -16,6 +16,7 @@ from autodebugger.problem.request_builder import as_bytes
 from autodebugger.replica import Replica, TreeSnapshot
 from autodebugger.replica.instance import again_if_killed
 from autodebugger.replica.replay import read_effects
+from autodebugger.replica.stores.interface import Write
 from autodebugger.support.deadline import check
 from autodebugger.support.deadline import left as time_left
 from autodebugger.support.errors import ReplicaError
@@ -28,6 +29,8 @@ MAX_BATCH_BYTES = 2**24
 """Of the answers of the trials that share a fork, which are all in memory at once."""
 _SILENT = "The replica's trial server stopped answering."
 _START_SECONDS = 8
+_IN_FLIGHT_SECONDS = 0.03
+"""For the last command of a trial that was killed to reach its store."""
 _SLACK_SECONDS = 120
 """Beyond its own deadline, a trial may have much to compile."""
 
@@ -95,7 +98,9 @@ class Outcome:
     exits: dict[str, bool] = field(default_factory=dict)
     """For each function that the watched lines called, whether it ever returned."""
     wrote: bool = False
-    """Whether it changed a file."""
+    """Whether it changed a file or a store."""
+    writes: list[Write] = field(default_factory=list)
+    """The rows and keys that it changed in the copies of the stores."""
     recording: Recording | None = None
 
 
@@ -139,13 +144,15 @@ class ForkServer:
         server._send(first, warm_up=True, fresh_seconds=fresh_seconds)
         if server._read(_SLACK_SECONDS)["stuck"]:
             raise ReplicaError("A fork of the replica gives no answer.")
+        replica.data.reset()
         return server
 
     def run(self, trial: Trial) -> Outcome:
         self._send(trial)
         answer = self._read(self._patience(trial, len(trial.requests)))
         outcome = self._outcome(trial, answer["reports"])
-        outcome.wrote = bool(answer["wrote"])
+        outcome.writes = self._reset(answer["reports"])
+        outcome.wrote = bool(answer["wrote"] or outcome.writes)
         return outcome
 
     def screen(self, trials: Sequence[Trial], quiet: Quiet) -> list[Outcome | None]:
@@ -157,7 +164,7 @@ class ForkServer:
         answer = self._read(self._patience(first, len(trials) + 2))
         reports = [report["each"] for report in answer["reports"] if "each" in report]
         done = [None if each is None else self._outcome(first, each) for each in reports]
-        if not done or answer["wrote"]:
+        if self._reset(answer["reports"]) or not done or answer["wrote"]:
             return [None] * len(trials)
         before, *outcomes = done
         if len(outcomes) < len(trials):
@@ -165,6 +172,12 @@ class ForkServer:
         elif outcomes[len(trials) :] and not _same(before, outcomes.pop(), quiet):
             outcomes = []
         return outcomes + [None] * (len(trials) - len(outcomes))
+
+    def _reset(self, reports: list[dict[str, Any]]) -> list[Write]:
+        data = self._replica.data
+        if data.instances and not (reports and reports[-1].keys() & {"rows", "tape", "invalid"}):
+            time.sleep(_IN_FLIGHT_SECONDS)
+        return data.reset()
 
     def _patience(self, trial: Trial, steps: int) -> float:
         return 5 * steps * (trial.seconds + self._import_seconds) + _SLACK_SECONDS
@@ -174,6 +187,7 @@ class ForkServer:
             (r.method, r.path, _headers(r), r.body.decode("latin-1")) for r in trial.requests
         ]
         job = vars(trial) | more | {"edits": _by_file(trial.edits), "requests": requests}
+        self._replica.data.begin()
         job["import_seconds"] = self._import_seconds
         left = memoryview(json.dumps(job).encode() + b"\n")
         while left:

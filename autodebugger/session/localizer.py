@@ -91,6 +91,7 @@ class Localizer:
             self._files_that_run,
         )
         study = self._study_live(held, response, recording)
+        self._replicas.keep_calls(recording.outgoing)
         _disown(held)
         if timed_out(response) and response.ms <= (scenario.expect.ms or math.inf):
             where = f"; it is at {study.flow.place(len(recording) - 1)}" if len(recording) else ""

@@ -1,17 +1,20 @@
 """A session's replicas: the copy that they start from, and the reproduction on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from threading import Lock, RLock
 from typing import Protocol
 
 from autodebugger.journal.facts import Reproduction
 from autodebugger.journal.facts.changes import Repeated
 from autodebugger.journal.log import latest
+from autodebugger.problem.calls import Call
 from autodebugger.problem.exchange import Request, Response, Scenario
-from autodebugger.replica import Allowance, TreeSnapshot, confinement, gaps
+from autodebugger.replica import TreeSnapshot, confinement, gaps
 from autodebugger.replica.reproduction import Baseline, Start, choose, try_starts
 from autodebugger.session.run import Run
+from autodebugger.session.stores import StoreCopier, allowance_of, why_it_may_differ
 from autodebugger.session.subject import Subject
 from autodebugger.support.errors import AutoDebuggerError, ReplicaError
 from autodebugger.verify.intermittent import once_it_fails
@@ -44,6 +47,8 @@ class Replicas:
         self._taken: TreeSnapshot | ReplicaError | None = None
         self._ready: TreeSnapshot | ReplicaError | None = None
         """The same, once it is cleared and kept from the live data."""
+        self.copier = StoreCopier(run)
+        self._has_stores: bool | None = None
         self._allowed: bool | None = None
         self._starts: dict[tuple[Request, ...], list[Start] | ReplicaError] = {}
         self._live_answers: dict[Request, Response] = {}
@@ -60,7 +65,13 @@ class Replicas:
         """Copy the service's data now, before a request of ours changes it."""
         # A diagnosis needs no replica, so a failure waits until somebody asks for one.
         with suppress(AutoDebuggerError):
-            self._take()
+            if isinstance(copy := self._take(), TreeSnapshot) and self._may_use_stores(copy):
+                self.copier.before_request(self.snapshot().origin.copies)
+
+    def keep_calls(self, calls: Iterable[Call]) -> None:
+        """Complete the copies of the stores, given what the live request asked of them."""
+        if isinstance(self._taken, TreeSnapshot):
+            self.copier.finish(self._taken.origin.copies, calls)
 
     def snapshot(self) -> TreeSnapshot:
         """The copy that replicas start from."""
@@ -76,8 +87,7 @@ class Replicas:
     def _take(self) -> TreeSnapshot | ReplicaError:
         with self._copying:
             if self._taken is None:
-                allowance = Allowance.of(self._run.user.replica_env, self._run.user.replica_allow)
-                self._run.redactor.learn(dict(allowance.env))
+                allowance = allowance_of(self._run)
                 target = self._subject.need_target()
                 try:
                     self._taken = self._cleanup.enter_context(target.snapshot(allowance))
@@ -88,12 +98,23 @@ class Replicas:
     def _prepare(self, copy: TreeSnapshot | ReplicaError) -> TreeSnapshot | ReplicaError:
         if isinstance(copy, ReplicaError):
             return copy
-        copy, scenario = self.cleared(copy), self._subject.scenario
-        requests = scenario.requests if scenario else ()
+        copy = self.cleared(copy)
         try:
-            return copy.kept_from_live_data([*requests, Request("GET", "/")])
+            copy = copy.kept_from_live_data(self._requests())
+            if self._may_use_stores(copy):
+                self.copier.copy(copy, self._requests())
         except ReplicaError as error:
             return error
+        return copy
+
+    def _requests(self) -> list[Request]:
+        scenario = self._subject.scenario
+        return [*(scenario.requests if scenario else ()), Request("GET", "/")]
+
+    def _may_use_stores(self, copy: TreeSnapshot) -> bool:
+        if self._has_stores is None:
+            self._has_stores = confinement.can_supervise() and copy.may_use_stores()
+        return self._has_stores
 
     def _may_run(self) -> bool:
         with self._preparing:
@@ -106,7 +127,11 @@ class Replicas:
                         warning=True,
                     )
                 question = "Run changed code on a replica all the same?"
-                self._allowed = not open_ways or self._run.approve("unconfined", question)
+                self._allowed = not open_ways or (
+                    self._run.decide_on(question, "the setting replica_unconfined")
+                    if self._run.settings.replica_unconfined
+                    else self._run.approve("unconfined", question)
+                )
             return self._allowed
 
     def cleared(self, copy: TreeSnapshot) -> TreeSnapshot:
@@ -132,6 +157,7 @@ class Replicas:
 
     def keep_live_answer(self, request: Request, response: Response) -> None:
         """Remember what a replica must match: the first answer that shows the symptom."""
+        self.copier.sent = True
         if self._subject.scenario and request == self._subject.scenario.repro:
             live, is_right = self._live_answers, self._subject.scenario.expect.met_by
             if is_right(live.setdefault(request, response)) and not is_right(response):
@@ -151,12 +177,7 @@ class Replicas:
                     live,
                     exception,
                 )
-            baseline = choose(
-                self._played(scenario),
-                scenario,
-                self._live_answers.get(scenario.repro),
-                self._exceptions.get(scenario.repro, ""),
-            )
+            baseline = self._chosen(self._played(scenario), scenario)
             if (
                 scenario not in self._baselines
                 or self._baselines[scenario].detail != baseline.detail
@@ -166,11 +187,34 @@ class Replicas:
                 self._run.record(Reproduction(status=status, detail=baseline.detail))
             return self._baselines[scenario]
 
+    def _chosen(self, starts: list[Start], scenario: Scenario) -> Baseline:
+        repro, copies = scenario.repro, starts[0].blueprint.origin.copies
+        live, exception = self._live_answers.get(repro), self._exceptions.get(repro, "")
+        baseline = choose(starts, scenario, live, exception)
+        if baseline.confirmed:
+            return baseline
+        detail = str(copies.missed or f"{why_it_may_differ(copies)} {baseline.detail}".strip())
+        return replace(baseline, detail=detail)
+
+    def _started(self, scenario: Scenario) -> list[Start]:
+        """A replica that fails may have shown a store that the dry run did not."""
+        snapshot = self.snapshot()
+        while True:
+            try:
+                starts = try_starts(snapshot, scenario)
+            except ReplicaError as error:
+                if not self.copier.copy_what_was_refused(snapshot, self._requests()):
+                    raise snapshot.origin.copies.missed or error from None
+            else:
+                shown = self._chosen(starts, scenario).confirmed
+                if shown or not self.copier.copy_what_was_refused(snapshot, self._requests()):
+                    return starts
+
     def _played(self, scenario: Scenario) -> list[Start]:
         requests = scenario.requests
         if requests not in self._starts:
             try:
-                starts = try_starts(self.snapshot(), scenario)
+                starts = self._started(scenario)
                 repeated = latest(self._run.journal.events, Repeated)
                 if repeated and not repeated.replayable:
                     starts = [once_it_fails(start, scenario, repeated) for start in starts]

@@ -24,13 +24,16 @@ Permission = Literal[
     "repeat",
     "new_request",
     "unconfined",
+    "copy_local_data",
+    "copy_data",
+    "scratch_database",
     "unverified_commit",
     "write",
     "apply",
     "push",
     "answer",
 ]
-_GRANTED_BY_YES: frozenset[Permission] = frozenset({"attach", "repeat"})
+_GRANTED_BY_YES: frozenset[Permission] = frozenset({"attach", "repeat", "copy_local_data"})
 
 acting: ContextVar[tuple[str, str] | None] = ContextVar("acting", default=None)
 """Inside a tool: the agent that called it, and the id of the call's event."""

@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 
 from autodebugger.settings.diagnostics import DiagnosticSettings
 from autodebugger.settings.files import Entry, entries, variable
-from autodebugger.settings.lists import Names, listed
+from autodebugger.settings.lists import AS_JSON, Names, listed
 from autodebugger.settings.panel import PanelSettings
 from autodebugger.settings.risks import HARMLESS, PLACE, PUSHES, RUNS, SPENDS, UNNAMED, Risk
 from autodebugger.settings.sources import SourceSettings
@@ -22,6 +22,7 @@ Consent = Callable[[str], bool]
 ModeName = Literal["interactive", "automated", "hybrid"]
 
 STANDARD_OUTPUT = Path("-")
+_AIMS = Risk("decides what a replica can reach")
 _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^\\()\[])[+*]\??\)[+*]")
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,14 @@ class Settings(DiagnosticSettings, SourceSettings, PanelSettings, frozen=True, d
     """The seconds to wait for an answer from the live service."""
     test_timeout: Annotated[float, Field(gt=0, le=86400), HARMLESS] = 60.0
     """The seconds that the verifier gives the repo's own tests."""
+    replica_env: Annotated[dict[str, str], AS_JSON, _AIMS] = Field(default={})
+    """Variables for replicas only, as `--replica-env` sets them: a table, or JSON."""
+    replica_allow: Annotated[Names, _AIMS] = ()
+    """The `HOST:PORT` of scratch services, as `--replica-allow` names them."""
+    replica_unconfined: Annotated[bool, Risk("runs changed code outside the sandbox")] = False
+    """Run replicas even where the kernel cannot confine them."""
+    copy_data: Annotated[bool, Risk("copies databases from other hosts to this one")] = False
+    """Copy the service's databases without asking, also from another host."""
     model: str | None = None
     """The model, as `provider/name`. `none` forces the built-in playbook."""
     openai_key: SecretStr | None = None

@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
     app.command()(demo)
 
 
-@spread(without=("push", "replica_env", "replica_allow"))
+@spread(without=("push", "copy_data", "replica_env", "replica_allow"))
 def demo(
     *,
     scenario: Annotated[

@@ -74,7 +74,9 @@ def _twin(session: DebugSession, seeded: Seeded, store: MemoryStore) -> DebugSes
     """It asks and commits nothing, and is in no list of runs. `run`'s folder has its report."""
     run = session.run
     user = run.user
-    allowed = user.allowed & {"attach", "unconfined"}
+    allowed = user.allowed & {"attach", "unconfined", "copy_data"}
+    if session.replicas.copier.was_allowed:
+        allowed = allowed.union(["copy_local_data"])
     twin = Run(
         run.settings.model_copy(update={"memory": False, "mode": "automated"}),
         replace(run.workspace, results=run.folder / "calibration"),

@@ -77,11 +77,12 @@ class _Guard:
         if sock.family in LOOPBACK:
             host, port = address[:2]
             own = host in LOCAL_NAMES and port in self.plan.ports
-            if not own and [host, port] not in self.plan.lent:
+            if not own and not self.plan.may_connect(host, port):
                 self.plan.refuse("connect to", spelled(host, port))
         elif sock.family == getattr(_socket, "AF_UNIX", None):
             path = os.fsdecode(address)
-            if not path.startswith("\0") and not self.plan.may_write(os.path.realpath(path)):
+            real = "" if path.startswith("\0") else os.path.realpath(path)
+            if real and not self.plan.may_write(real) and real not in self.plan.routes:
                 self.plan.refuse("connect to", path)
 
     def on_exec(self, event: str, args: Any) -> None:

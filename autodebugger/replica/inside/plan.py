@@ -33,6 +33,20 @@ class Access(TypedDict):
     local: bool
 
 
+class Routing(TypedDict):
+    """Where the connections go that were meant for one live database server."""
+
+    kind: str
+    live: list[Any]
+    """That server's host and port."""
+    tls: bool
+    """Whether the service insists on it."""
+    host: str
+    port: int
+    user: str
+    databases: dict[str, str]
+
+
 class Plan:
     """The fields of the file that `sandbox.py` writes."""
 
@@ -51,6 +65,10 @@ class Plan:
     lent: list[list[Any]]
     dns: bool
     access: dict[str, Access]
+    routes: dict[str, Routing]
+    certificate: str
+    keeps_sessions: bool
+    shared_writes: str
     dry_run: bool
     shared_bytecode: str
     own_bytecode: str
@@ -73,6 +91,22 @@ class Plan:
         # Opened each time, because servers close the descriptors that they did not open.
         with contextlib.suppress(OSError), open(self.notes, "ab", buffering=0) as file:
             file.write(json.dumps([kind, *details]).encode() + b"\n")
+
+    @property
+    def logins(self) -> str:
+        """The socket at which the debugger listens to a dry run. No password goes into a file."""
+        return os.path.join(self.folder, "logins")
+
+    def tell(self, kind: str, host: str, port: int, **login: object) -> None:
+        import socket
+
+        login.update(kind=kind, host=host, port=port, opened=True)
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as debugger:
+            debugger.connect(self.logins)
+            debugger.sendall(json.dumps(login).encode() + b"\n")
+
+    def may_connect(self, host: str, port: int) -> bool:
+        return [host, port] in self.lent or spelled(host, port) in self.routes
 
     def refuse(self, action: str, target: str) -> NoReturn:
         if "__pycache__" not in target and not within(target, self.shared_bytecode):

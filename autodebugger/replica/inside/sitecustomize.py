@@ -13,7 +13,7 @@ def _join_replica() -> None:
     sys.modules[package.__name__] = package
     plan = importlib.import_module(".plan", package.__name__).Plan.read()
     if plan:
-        for part in (".imports", ".ports", ".logs", ".guard", ".replay"):
+        for part in (".imports", ".ports", ".logs", ".guard", ".replay", ".settings"):
             importlib.import_module(part, package.__name__).install(plan)
 
 

@@ -1,4 +1,4 @@
-"""What an adapter for one kind of database server provides.
+"""What an adapter for one kind of database server provides. `copies.Adapter` is the way in.
 
 The life of a copy, for the stores that the service uses on one server:
 
@@ -15,13 +15,10 @@ Whatever a user can act on is raised as `StoreError`.
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from autodebugger.replica.inside.plan import spelled
 from autodebugger.support.errors import ReplicaError
-
-if TYPE_CHECKING:
-    from autodebugger.replica.stores.servers import PrivateServers
 
 Kind = Literal["PostgreSQL", "MySQL", "Redis"]
 """MariaDB counts as MySQL, and Valkey as Redis."""
@@ -170,22 +167,3 @@ class Copy(Protocol):
 
     def instance(self) -> AbstractContextManager[Instance]:
         """May be called from several threads at once."""
-
-
-class Adapter(Protocol):
-    """A module or package named `postgres`, `mysql` or `redis` beside this one.
-
-    `stores` are one or more databases of one server.
-    """
-
-    def measure(self, stores: Sequence[Store]) -> Size:
-        """Log in and look, copying nothing. Raises as `pin` would, for missing programs too."""
-
-    def pin(
-        self, stores: Sequence[Store], servers: "PrivateServers", *, scratch: bool = False
-    ) -> AbstractContextManager[Copy]:
-        """Fix the state that the copy will have, by reading only. No live request may wait.
-
-        With `scratch`, the user has agreed to scratch databases on their own server in place of
-        a private one. An adapter that cannot keep a replica in those raises, as for `programs`.
-        """

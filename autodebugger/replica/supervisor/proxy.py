@@ -1,6 +1,6 @@
 """The proxy between a replica and an allowed endpoint. It reads which database is asked for.
 
-In a dry run there is no server. The proxy then plays one, just until it can note that database.
+In a dry run there is no server. The proxy then plays one, just until it has seen the login.
 """
 
 import re
@@ -9,17 +9,19 @@ import socket
 import struct
 import threading
 from contextlib import suppress
+from typing import BinaryIO
 
 from ..inside.plan import Plan, spelled
+from . import wire
+from .wire import MYSQL, POSTGRESQL, REDIS
 
-POSTGRESQL, MYSQL, REDIS = "PostgreSQL", "MySQL", "Redis"
 _SILENCE_SECONDS = 1.0
 """In a dry run, a client that says nothing for this long is taken to await MySQL's greeting."""
 _USUAL_PORTS = {5432: POSTGRESQL, 6379: REDIS, 6380: REDIS}
 
-_CANCEL, _ASKS_TLS, _ASKS_GSS = 80877102, 80877103, 80877104
-
-_WITH_DATABASE, _COMPRESS, _TLS, _LONG_AUTH, _ZSTD = 1 << 3, 1 << 5, 1 << 11, 1 << 21, 1 << 26
+_ASKS_PASSWORD = b"R\0\0\0\x08\0\0\0\x03"
+SALT = b"abcdefghijklmnopqrst"
+"""What the MySQL of a dry run has passwords hashed with."""
 _INIT_DB, _QUERY, _CHANGE_USER, _PREPARE = b"\x02", b"\x03", b"\x11", b"\x16"
 _GREETING = (
     b"\x0a8.0.36\0\x01\0\0\0abcdefgh\0"
@@ -40,6 +42,17 @@ _WHOLE_SERVER = re.compile(
     r"|CLIENT (KILL|PAUSE)|(SCRIPT|FUNCTION) FLUSH)\b"
 )
 
+_SQL_WRITE = re.compile(
+    rb"(?:insert|replace|merge)\s+(?:ignore\s+)?into\b|delete\s+from\b|update\s.{1,200}?\sset\b"
+    rb"|(?:truncate|call)\s|(?:alter|drop)\s+(?!database)\w+\s|(?:next|set)val\("
+    rb"|create\s+(?!database|temp)\w+\s(?!if not)|\sfrom\s+stdin",
+    re.IGNORECASE | re.DOTALL,
+)
+_REDIS_READ = re.compile(
+    r"[HM]?GET|H?(EXISTS|KEYS)|H(GETALL|MGET|VALS)|[HSZ]?SCAN|(H|L|X|STR)LEN|[SZ]CARD|P?TTL|TYPE"
+    r"|\w*RANGE(BY\w+)?|S\w*MEMBERS?|Z\w*(SCORE|RANK|COUNT)|LINDEX|SELECT|MULTI|EXEC|\w*WATCH"
+)
+
 
 def serve(
     plan: Plan, client: socket.socket, server: socket.socket | None, host: str, port: int
@@ -53,7 +66,6 @@ def serve(
         for end in filter(None, (client, server)):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
-        link.reader.close()
 
 
 class _Link:
@@ -63,7 +75,12 @@ class _Link:
         self.plan, self.client, self.server, self.host, self.port = plan, client, server, host, port
         self.address = spelled(host, port)
         self.access = plan.access.get(self.address)
-        self.reader = client.makefile("rb")
+        self.login: dict[str, object] = {}
+        """In a dry run, what the client has shown of it."""
+        self.database = ""
+        self.wrote = False
+        self.turn = 2
+        """Of MySQL's next packet."""
         self.answers = threading.Thread(target=self._pass_answers, daemon=True)
         self.kind = ""
         self.opened = False
@@ -88,65 +105,64 @@ class _Link:
             self.kind = _USUAL_PORTS.get(self.port, known[0] if known else "")
             if self.kind and not self._is_separate():
                 self._refuse_encryption()
+            if self.kind:
+                self._note_write()
+        elif first and not re.match(rb"[A-Z]{3,7} ", first):
+            self._note_write()  # Neither HTTP nor a protocol that we read: perhaps a store's.
         if self.kind and not self._is_separate():
             {POSTGRESQL: self._postgresql, MYSQL: self._mysql, REDIS: self._redis}[self.kind]()
         else:
             self._pass_everything()
 
     def _postgresql(self) -> None:
-        while True:
-            head = self._take(8)
-            size, code = struct.unpack("!II", head)
-            if code not in (_ASKS_TLS, _ASKS_GSS):
-                break
-            if code == _ASKS_TLS:
+        while (start := wire.postgresql_start(self.client))[4:8] in (wire.ASKS_TLS, wire.ASKS_GSS):
+            if start[4:8] == wire.ASKS_TLS:
                 self._need_plain_text()
             self.client.sendall(b"N")
             self._need_answer()
-        body = self._take(size - 8)
-        if code != _CANCEL:
-            words = body.decode(errors="replace").split("\0")
-            given = dict(zip(words[::2], words[1::2], strict=False))
-            self._open(given.get("database") or given.get("user", ""))
-        self._forward(head + body)
+        if start[4:8] != wire.CANCEL:
+            given = wire.postgresql_options(start)
+            if not self.server:
+                self.login["user"] = given["user"]
+                self.client.sendall(_ASKS_PASSWORD)
+                with suppress(OSError, EOFError):  # A client with no password hangs up.
+                    password = wire.postgresql_message(self.client)[5:-1]
+                    self.login["password"] = password.decode(errors="replace")
+            self._open(given["database"])
+        self._forward(start)
         self._pass_everything()
 
     def _mysql(self) -> None:
-        greeting = bytearray(_GREETING)
-        if self.server:
-            size = int.from_bytes(self.server.recv(4, socket.MSG_WAITALL), "little")
-            greeting = bytearray(self.server.recv(size, socket.MSG_WAITALL))
-        # Offer nothing that would hide the statements from us.
-        at = greeting.index(0) + 14
-        low, middle, high = struct.unpack_from("<H3sH", greeting, at)
-        if offered := low & _TLS:
+        greeting = wire.mysql_packet(self.server)[1] if self.server else _GREETING
+        if offered := wire.offers_tls(greeting):
             self._need_plain_text()
-        low, high = low & ~(_TLS | _COMPRESS), high & ~(_ZSTD >> 16)
-        struct.pack_into("<H3sH", greeting, at, low, middle, high)
-        self.client.sendall(struct.pack("<I", len(greeting)) + greeting)
-        if offered:
+        self.client.sendall(wire.as_mysql_packet(0, wire.mysql_offering(greeting, tls=False)))
+        if offered or not self.server:
             self._need_answer()
-        head, login = self._packet()
-        flags = int.from_bytes(login[:4], "little")
-        if flags & _TLS:
+        turn, login = wire.mysql_packet(self.client)
+        if wire.wants_tls(login):
             self._refuse_encryption()
-        if flags & _WITH_DATABASE:
-            at = login.index(0, 32) + 1
-            size, at = login[at], at + 1
-            if size == 0xFC and flags & _LONG_AUTH:
-                size, at = int.from_bytes(login[at : at + 2], "little"), at + 2
-            if name := login[at + size :].partition(b"\0")[0]:
-                self._open(name.decode(errors="replace"))
-        self._forward(head + login)
+        user, proof, name = wire.mysql_login(login)
+        self.login = {"user": user, "proof": proof.hex()}
+        if proof and not self.server:
+            self.client.sendall(wire.as_mysql_packet(turn + 1, b"\xfemysql_clear_password\0"))
+            with suppress(OSError, EOFError):  # Some clients never send it as it is.
+                turn, password = wire.mysql_packet(self.client)
+                self.login["password"] = password.removesuffix(b"\0").decode(errors="replace")
+        self.turn = turn + 1
+        if name:
+            self._open(name)
+        self._forward(wire.as_mysql_packet(turn, login))
         if self.server:
             self.answers.start()
         while True:
             if not self.server:
-                self.client.sendall(bytes((7, 0, 0, head[3] + 1, 0, 0, 0, 2, 0, 0, 0)))
-            head, body = self._packet()
-            if head[3] == 0:
+                self.client.sendall(wire.as_mysql_packet(turn + 1, b"\0\0\0\2\0\0\0"))
+            turn, body = wire.mysql_packet(self.client)
+            if turn == 0:
+                self.turn = 1
                 self._mysql_command(body[:1], body[1:].decode(errors="replace"))
-            self._forward(head + body)
+            self._forward(wire.as_mysql_packet(turn, body))
 
     def _mysql_command(self, command: bytes, text: str) -> None:
         if command == _INIT_DB:
@@ -168,15 +184,23 @@ class _Link:
                     self._open(name)
 
     def _redis(self) -> None:
+        with self.client.makefile("rb") as reader:
+            self._redis_commands(reader)
+
+    def _redis_commands(self, reader: BinaryIO) -> None:
         selected = "0"
         if self.server:
             self.answers.start()
         while True:
-            raw, words = [self.reader.readline()], []
+            raw = [reader.readline()]
             for _ in range(int(raw[0][1:])):
-                raw.append(self.reader.readline())
-                raw.append(self._take(int(raw[-1][1:]) + 2))
-                words.append(raw[-1][:-2][:40].decode("latin-1").upper())
+                raw.append(reader.readline())
+                raw.append(reader.read(int(raw[-1][1:]) + 2))
+            words = [each[:-2][:40].decode("latin-1").upper() for each in raw[2::2]]
+            if words[0] in ("AUTH", "HELLO") and "AUTH" in words:
+                given = [each[:-2].decode(errors="replace") for each in raw[2::2]]
+                *user, password = given[words.index("AUTH") + 1 :][:2]
+                self.login = {"user": "".join(user), "password": password}
             if words[0] == "SELECT":
                 self._open(selected := str(int(words[1])))
                 if self.server:
@@ -200,7 +224,7 @@ class _Link:
         """Return only if the replica may have this database."""
         what = f"the {self.kind} database `{name}` at {self.address}"
         if not self.access:
-            self.plan.note("database", self.kind, self.host, self.port, name)
+            self._tell(name)
             if self.kind != REDIS:
                 self._refuse(what)
         elif [self.kind, name] in self.access["live"]:
@@ -211,7 +235,17 @@ class _Link:
             for each in self.access["scratch"]
         ):
             self._refuse(f"{what}, which --replica-env does not name as scratch")
-        self.opened = True
+        self.opened, self.database = True, name
+
+    def _tell(self, database: str) -> None:
+        self.plan.tell(self.kind, self.host, self.port, database=database, **self.login)
+
+    def _note_write(self) -> None:
+        """Nothing resets this server, so later trials may see what this one wrote."""
+        if self.server and not self.wrote and not self.database.startswith("test_"):
+            self.wrote = True
+            with suppress(OSError), open(self.plan.shared_writes, "a", encoding="utf-8") as file:
+                file.write(f"{self.address}\n")
 
     def _is_separate(self) -> bool:
         """Whether no database of the live service can be here."""
@@ -224,12 +258,13 @@ class _Link:
 
     def _need_answer(self) -> None:
         """A driver that insists on encryption hangs up when none is offered."""
-        if not self.reader.peek(1):
+        if not self.client.recv(1, socket.MSG_PEEK):
             self._refuse_encryption()
 
     def _refuse_encryption(self) -> None:
         if not self.server:
-            self.plan.note("database", self.kind, self.host, self.port, "")
+            self.login["tls"] = {"sslmode": "require"}
+            self._tell("")
         self._refuse(
             f"an encrypted connection to {self.address}, which hides whether it is to the live "
             "service's database"
@@ -238,37 +273,20 @@ class _Link:
     def _refuse(self, what: str) -> None:
         """Tell the driver in its own protocol, so that the service's exception says why."""
         self.plan.note("refused", "open", what)
-        text = f"A replica may not open {what}".encode()
-        if self.kind == POSTGRESQL:
-            fields = b"SFATAL\0VFATAL\0C42501\0M" + text + b"\0\0"
-            error = b"E" + struct.pack("!I", len(fields) + 4) + fields
-        elif self.kind == MYSQL:
-            fields, turn = b"\xff\x14\x04#42000" + text, 1 if self.answers.ident else 2
-            error = struct.pack("<I", len(fields) | turn << 24) + fields
-        else:
-            error = b"-ERR " + b" ".join(text.split()) + b"\r\n"
-        self.client.sendall(error)
+        self.client.sendall(wire.refusal(self.kind, what, self.turn))
         raise EOFError
-
-    def _take(self, size: int) -> bytes:
-        data = self.reader.read(max(size, 0))
-        if len(data) != size:
-            raise EOFError
-        return data
-
-    def _packet(self) -> tuple[bytes, bytes]:
-        head = self._take(4)
-        return head, self._take(int.from_bytes(head[:3], "little"))
 
     def _forward(self, data: bytes) -> None:
         if self.server:
+            if self.kind and not self.wrote and _writes(self.kind, data):
+                self._note_write()
             self.server.sendall(data)
 
     def _pass_everything(self) -> None:
         if self.server:
             self.answers.start()
-            while data := self.reader.read1(2**16):
-                self.server.sendall(data)
+            while data := self.client.recv(2**16):
+                self._forward(data)
             self.server.shutdown(socket.SHUT_WR)
             self.answers.join()
 
@@ -282,3 +300,12 @@ class _Link:
                 self.client.sendall(data)
         with suppress(OSError):
             self.client.shutdown(socket.SHUT_WR)
+
+
+def _writes(kind: str, data: bytes) -> bool:
+    if kind != REDIS:
+        return bool(_SQL_WRITE.search(data))
+    names = {name for name, _ in wire.redis_commands(data)} - _NO_KEYS
+    return any(
+        name.startswith(("SET", "ZREM")) or not _REDIS_READ.fullmatch(name) for name in names
+    )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from ..inside.plan import Plan, spelled, within
-from . import proxy
+from . import proxy, relay
 from .process_calls import field
 from .seccomp import SystemCall
 
@@ -40,7 +40,7 @@ def decide(plan: Plan, call: SystemCall) -> None:
         else:
             continue
         streams = call.name == "connect" and (not port or _is_tcp(call))
-        if streams and (plan.dry_run or [host, port] in plan.lent):
+        if streams and (plan.dry_run or plan.may_connect(host, port)):
             return threading.Thread(
                 target=_link, args=(plan, call, host, port), daemon=True
             ).start()
@@ -86,9 +86,11 @@ def _may_use_port(plan: Plan, call: SystemCall, host: str, port: int) -> bool:
     if _is_tcp(call):
         return False
     # `getaddrinfo` connects a datagram socket to each address that it finds, only to sort them.
-    if call.name == "connect" and port in (0, plan.live_port):
+    if spelled(host, port) in plan.routes or (
+        call.name == "connect" and port in (0, plan.live_port)
+    ):
         raise PermissionError(errno.EACCES, host)
-    return [host, port] in plan.lent and not plan.dry_run
+    return plan.may_connect(host, port) and not plan.dry_run
 
 
 def _is_tcp(call: SystemCall) -> bool:
@@ -97,10 +99,11 @@ def _is_tcp(call: SystemCall) -> bool:
 
 def _link(plan: Plan, call: SystemCall, host: str, port: int) -> None:
     """Put a connection to our proxy in the place of the caller's socket."""
+    route = plan.routes.get(spelled(host, port))
     with ExitStack() as cleanup:
         try:
             server = None
-            if not plan.dry_run:
+            if not plan.dry_run and not route:
                 server = socket.create_connection((host, port), _CONNECT_SECONDS)
                 cleanup.enter_context(server).settimeout(None)
             flags = int(field(f"/proc/{call.pid}/fdinfo/{call.number(0)}", "flags"), 8)
@@ -112,6 +115,8 @@ def _link(plan: Plan, call: SystemCall, host: str, port: int) -> None:
         except OSError as error:
             return call.fail(error.errno or errno.ETIMEDOUT)
         call.succeed()
+        if route:
+            return relay.serve(plan, client, route)
         return proxy.serve(plan, client, server, host, port)
 
 

@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from .. import agent
 from ..control.config import Config
 from ..recording import intercept
-from . import threads
+from . import connections, threads
 from .caller import AsgiCaller, WsgiCaller, silence_logging
 from .data import Files
 from .job import Batch, Job, Rig
@@ -65,6 +65,7 @@ class Fork:
                 return
         try:
             _leave_the_server()
+            connections.leave()
             intercept.disarm(self._order["secret"])
             contextvars.Context().run(self._serve, caller)
         finally:
@@ -107,8 +108,10 @@ def _warm_rig(
             if "warmth" in report:
                 warm_up(report["warmth"])
     if isinstance(caller, WsgiCaller) and not threads.queue_workers:
+        connections.reopen()
         caller.send(_NO_SUCH_PAGE)  # Routers build their tables at the first request.
         threads.forget_the_dead()
+    connections.leave()
     return Rig(config, caller)
 
 
@@ -154,6 +157,7 @@ def _run(job: Job | Batch, pipe: int) -> NoReturn:
             cap = int(sizes.read().split()[5]) * resource.getpagesize() + MEMORY_HEADROOM
             resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         threads.leave_the_hub()
+        connections.reopen()
         threads.restart_queue_workers()
         # A loop is stopped by the time that it uses, which a busy machine does not inflate.
         signal.setitimer(signal.ITIMER_PROF, job.seconds)
