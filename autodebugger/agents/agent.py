@@ -22,7 +22,6 @@ from autodebugger.journal.log import facts
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, UnreachableError
-from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import Tool
 
 ATTEMPTS = 5
@@ -96,7 +95,7 @@ class Assignment:
             event, reply = self._ask(allowance)
             said = None
             if reply.text.strip():
-                text = models_of(self._session).meant(reply.text)
+                text = self._session.outsider.meant(reply.text)
                 said = self._record(Message(role="assistant", text=text), event.id)
             self._make_calls(reply, event.id, allowance)
             if reply.ending == "refused":
@@ -170,7 +169,7 @@ class Assignment:
             waiting = _UNFINISHED.search(held, max(len(held) - 100, 0))
             end = waiting.start() if waiting and not is_last else len(held)
             if end:
-                self._on_text(models_of(self._session).meant(held[:end]))
+                self._on_text(self._session.outsider.meant(held[:end]))
             held = held[end:]
 
         try:

@@ -15,7 +15,6 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.plaintext import one_line
-from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.results import NARROWEST, WIDTH, as_text, bounded, content, start_of_text
 
 BYTES_PER_TOKEN = 3
@@ -142,7 +141,7 @@ class AgentHistory:
     def _safe(self, data: Any) -> Any:
         """All that a model reads passes here, and before it is cut, which would hide its shape."""
         # Redacted once more, for the secrets that were learnt after the event was stored.
-        return models_of(self.session).shown(self.session.run, self.session.run.redactor.data(data))
+        return self.session.outsider.shown(self.session.run, self.session.run.redactor.data(data))
 
     def _view(self, entry: _Entry) -> Said | PastReply:
         if not entry.is_reply:

@@ -17,7 +17,6 @@ from autodebugger.journal.facts import ToolCall, ToolResult
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import Tool
 from autodebugger.tools.results import as_text
 from autodebugger.tools.schemas import input_schema
@@ -54,7 +53,7 @@ class Toolbox:
             if function is None:
                 near = difflib.get_close_matches(call.name, self._functions) or self._functions
                 raise InputError(f"You have no tool {call.name!r}.", f"Try: {', '.join(near)}.")
-            arguments = models_of(self._session).arguments(
+            arguments = self._session.outsider.arguments(
                 self._session.run, function.name, call.parsed()
             )
         except InputError as error:
@@ -69,7 +68,7 @@ class Toolbox:
             arguments = call.parsed()
         except InputError:
             arguments = {"unreadable": call.arguments[:_UNREADABLE_KEPT]}
-        journal, arguments = self._session.run.journal, models_of(self._session).meant(arguments)
+        journal, arguments = self._session.run.journal, self._session.outsider.meant(arguments)
         fact = ToolCall(tool=name, plugin=plugin or "unknown", arguments=arguments)
         asked = journal.record(fact, self._agent, [reply])
         journal.record(ToolResult(tool=name, error=why), self._agent, [asked.id])

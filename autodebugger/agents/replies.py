@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from autodebugger.journal.log import check_size
 from autodebugger.support.errors import InputError
-from autodebugger.tools.dispatch import check_size
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 """What every provider accepts as the name or the id of a call."""

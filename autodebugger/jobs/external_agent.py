@@ -13,6 +13,7 @@ from autodebugger.journal.facts import RunStarted, Verdict
 from autodebugger.journal.log import latest
 from autodebugger.journal.presence import withdraw_presence
 from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.outsider import Outsider
 from autodebugger.session.run import Run, User
 from autodebugger.session.runs import reopen_session, start_session
 from autodebugger.settings import Settings
@@ -20,7 +21,6 @@ from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
 from autodebugger.support.interrupts import in_one_piece
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.outsiders import Outsider
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """One run's journal: append events, and read them back."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -10,9 +10,15 @@ from autodebugger.journal.events import Draft, Event, event_id
 from autodebugger.journal.facts import Fact
 from autodebugger.journal.references import CAUSAL, MISSING, Reference, output_of, value_at
 from autodebugger.journal.store import Store
+from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
 
 F = TypeVar("F", bound=Fact)
+
+MAX_DEPTH = 50
+MAX_SIZE = 16 * 2**20
+"""Of a call's arguments: a character of text counts one, and any value `_VALUE_SIZE`."""
+_VALUE_SIZE = 64
 
 
 class Journal:
@@ -93,3 +99,22 @@ def facts(events: Sequence[Event], kind: type[F]) -> list[tuple[Event, F]]:
 def latest(events: Sequence[Event], kind: type[F]) -> F | None:
     found = next((e for e in reversed(events) if e.event_type == kind.TYPE), None)
     return kind.model_validate(found.payload) if found else None
+
+
+def check_size(arguments: Mapping[str, Any]) -> None:
+    """Raise `InputError` for arguments that are too large or too deep to be journalled."""
+    size, depth = 0, 0
+    level: list[Any] = [arguments]
+    while level:
+        size += sum(_VALUE_SIZE + (len(each) if isinstance(each, str) else 0) for each in level)
+        if size > MAX_SIZE:
+            raise InputError(f"The arguments are larger than {MAX_SIZE >> 20} MB.", "Send less.")
+        if depth > MAX_DEPTH:
+            raise InputError(f"The arguments are nested more than {MAX_DEPTH} deep.")
+        level, depth = [part for each in level for part in _parts(each)], depth + 1
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return (*value, *value.values())
+    return value if isinstance(value, list | tuple) else ()

@@ -12,11 +12,11 @@ from autodebugger.jobs.failures import explain
 from autodebugger.jobs.place import named_repo, open_workspace
 from autodebugger.mcp.server import Confirm, serve
 from autodebugger.problem.address import split_url
+from autodebugger.session.outsider import Outsider
 from autodebugger.session.run import User
 from autodebugger.support.interrupts import in_one_piece, interruptible, undisturbed
 from autodebugger.support.standins import StandIns
 from autodebugger.target.discovery import find_service
-from autodebugger.tools.outsiders import Outsider
 
 
 def hold_session(repo: Path | None, user: User, *, every_tool: bool) -> None:

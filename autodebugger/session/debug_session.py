@@ -1,23 +1,32 @@
 """Everything that one run holds while it works, and the one place where that is released."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import wraps
-from typing import Any, Self, TypeVar
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from autodebugger.problem.exchange import Scenario
 from autodebugger.session.live import LiveService
 from autodebugger.session.localizer import Localizer
+from autodebugger.session.outsider import Outsider
 from autodebugger.session.patches import Patches
 from autodebugger.session.playground import Playground
+from autodebugger.session.probes import Probes
 from autodebugger.session.replicas import Replicas
 from autodebugger.session.run import Run
 from autodebugger.session.search import PatchSearch
 from autodebugger.session.subject import Subject
 from autodebugger.session.target import LocalProcess
+from autodebugger.target.process_sampler import ProcessSampler
 
-T = TypeVar("T")
+
+@dataclass
+class FailureStreak:
+    """One tool's failures since it last worked."""
+
+    count: int = 0
+    calls: list[tuple[Mapping[str, Any], str]] = field(default_factory=list)
+    """The arguments and the error of those since any tool worked, which may have mended it."""
 
 
 class DebugSession:
@@ -34,6 +43,12 @@ class DebugSession:
     playground: Playground
     patches: Patches
     search: PatchSearch
+    probes: Probes
+    sampler: ProcessSampler
+    outsider: Outsider
+    """One for all the models of a run, since they read each other's words."""
+    failures: dict[str, FailureStreak]
+    """By tool."""
     resources: ExitStack
     """What a job keeps until the end, such as the journal, or a copy of the tree that it made."""
 
@@ -51,10 +66,11 @@ class DebugSession:
         self.playground = Playground(run, subject, self.replicas)
         self.patches = Patches(run, subject, self.replicas)
         self.search = PatchSearch(run, self.localizer, self.patches)
+        self.probes = Probes(run, subject, self.live, self.playground)
+        self.sampler = ProcessSampler()
+        self.outsider = Outsider()
+        self.failures = {}
         self.resources = ExitStack()
-        self._held: dict[object, Any] = {}
-        self._locks: dict[object, threading.RLock] = {}
-        self._slots = ExitStack()
 
     def close(self) -> None:
         """Remove our probes, detach, and end our replicas. A run that goes on takes them again."""
@@ -65,7 +81,7 @@ class DebugSession:
             last_first.callback(self.localizer.close)
             if self.subject.target:
                 last_first.callback(self.subject.target.close)
-            last_first.callback(self._slots.close)
+            last_first.callback(self.probes.close)
             last_first.callback(self.playground.close)
             last_first.callback(self.patches.close)
 
@@ -98,18 +114,3 @@ class DebugSession:
 
     def need_scenario(self) -> Scenario:
         return self.subject.need_scenario()
-
-
-def per_run(provide: Callable[[DebugSession], Iterator[T]]) -> Callable[[DebugSession], T]:
-    """Share what a generator yields: made at its first use in a run, finished when that closes."""
-
-    @wraps(provide)
-    def get(session: DebugSession) -> T:
-        with session._locks.setdefault(provide, threading.RLock()):
-            if provide not in session._held:
-                made = contextmanager(provide)(session)
-                session._held[provide] = session._slots.enter_context(made)
-            held: T = session._held[provide]
-            return held
-
-    return get

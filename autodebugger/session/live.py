@@ -185,7 +185,9 @@ class LiveService:
             )
 
     def _check_loaded_code(self, service: Service) -> None:
-        loaded = self._subject.need_target().loaded_code()
+        target = self._subject.need_target()
+        files = target.loaded_files().items()
+        loaded = {name: file for path, file in files if (name := target.repo_path(path))}
         if not loaded:
             self._run.say(
                 f"The service has loaded no code from {self._run.workspace.repo}; it runs in "

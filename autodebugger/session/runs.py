@@ -3,11 +3,12 @@
 import os
 from contextlib import suppress
 
+from autodebugger.journal.agent_names import USER
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import Journal
 from autodebugger.journal.presence import note_presence
-from autodebugger.journal.store import Away
+from autodebugger.journal.store import Away, MemoryStore
 from autodebugger.journal.stores import open_store
 from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.exchange import Scenario
@@ -67,6 +68,12 @@ def reopen_session(
     return session
 
 
+def unlisted_session(name: str, settings: Settings, workspace: Workspace) -> DebugSession:
+    """For the user's own calls that are no run. Only the audit log keeps them, under `name`."""
+    journal = Journal(MemoryStore(), name, redactor_for(settings))
+    return DebugSession(Run(settings, workspace.create(), journal, journal.redactor, leader=USER))
+
+
 def _open(workspace: Workspace, settings: Settings, journal: Journal, user: User) -> DebugSession:
     run = Run(settings, workspace, journal, journal.redactor, user)
     session = DebugSession(run)
@@ -80,11 +87,8 @@ def _open(workspace: Workspace, settings: Settings, journal: Journal, user: User
 
 
 def _take_problem(session: DebugSession, started: RunStarted, scenario: Scenario | None) -> None:
-    session.run.leader, session.url, session.scenario = (
-        started.leader,
-        started.url or None,
-        scenario,
-    )
+    session.run.leader = started.leader
+    session.url, session.scenario = started.url or None, scenario
     if scenario is None and started.problem:
         try:
             session.scenario = restore_scenario(started.problem)

@@ -1,7 +1,11 @@
 """The live service, wherever it runs."""
 
+import os
+import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 from threading import RLock
 from typing import Protocol
 
@@ -13,7 +17,7 @@ from autodebugger.target import runtime_commands
 from autodebugger.target.attach import Attached, Visit, without_runtime
 from autodebugger.target.discovery import find_service
 from autodebugger.target.process_tree import is_running
-from autodebugger.target.runtimes import LoadedFile, loaded_code
+from autodebugger.target.runtimes import LoadedFile, loaded_files
 from autodebugger.target.service import Service
 
 Send = Callable[[tuple[str, str]], Response]
@@ -34,8 +38,17 @@ class Target(Protocol):
     def attach(self) -> Sequence[Attached]:
         """Load the runtime into those."""
 
-    def loaded_code(self) -> Mapping[str, LoadedFile]:
-        """What the runtime has seen of the repo, by the repo's own paths."""
+    def loaded_files(self) -> Mapping[Path, LoadedFile]:
+        """The source files that the runtime has seen loaded, by the service's own paths."""
+
+    def repo_path(self, path: Path) -> str | None:
+        """What the repo calls a file of the service's; `None` if it is not the repo's."""
+
+    def run_python(self, code: str, timeout: float) -> bytes:
+        """What `code` prints in a new process of the service's interpreter, with its environment.
+
+        Raises `OSError` or `SubprocessError` if that does not start, or does not end in time.
+        """
 
     def record(
         self, send: Send, choose_files: Callable[[], Sequence[str]]
@@ -76,8 +89,25 @@ class LocalProcess:
     def attach(self) -> Sequence[Attached]:
         return self._visiting().attach(self.service(), self._run.settings)
 
-    def loaded_code(self) -> Mapping[str, LoadedFile]:
-        return loaded_code(self._run.workspace, self.service().workers)
+    def loaded_files(self) -> Mapping[Path, LoadedFile]:
+        return loaded_files(self._run.workspace, self.service().workers)
+
+    def repo_path(self, path: Path) -> str | None:
+        repo = self._run.workspace.repo
+        return path.relative_to(repo).as_posix() if path.is_relative_to(repo) else None
+
+    def run_python(self, code: str, timeout: float) -> bytes:
+        service = self.service()
+        env = dict(service.env)
+        if paths := env.get("PYTHONPATH"):
+            env["PYTHONPATH"] = os.pathsep.join(
+                str(service.cwd / path) for path in paths.split(os.pathsep)
+            )
+        command = [str(service.cwd / service.python), "-B", "-c", code]
+        # In the service's own folder, a file of the repo could hide a module that `code` imports.
+        with tempfile.TemporaryDirectory() as empty:
+            done = subprocess.run(command, cwd=empty, env=env, capture_output=True, timeout=timeout)
+        return done.stdout
 
     def record(
         self, send: Send, choose_files: Callable[[], Sequence[str]]

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
 from autodebugger.journal.facts.panel import CacheHit
+from autodebugger.journal.log import check_size
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import acting
 from autodebugger.support.errors import AutoDebuggerError, InputError
@@ -18,11 +19,6 @@ from autodebugger.tools.guards import guarded
 from autodebugger.tools.registry import Tool, find_tool, registered
 
 Value = TypeVar("Value", bound=BaseModel)
-
-MAX_DEPTH = 50
-MAX_SIZE = 16 * 2**20
-"""Of a call's arguments: a character of text counts one, and any value `_VALUE_SIZE`."""
-_VALUE_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -111,25 +107,6 @@ def call(
     return cast(
         "Answer[Value]", dispatch(session, registered(function), arguments, parents=parents)
     )
-
-
-def check_size(arguments: Mapping[str, Any]) -> None:
-    """Raise `InputError` for arguments that are too large or too deep to be journalled."""
-    size, depth = 0, 0
-    level: list[Any] = [arguments]
-    while level:
-        size += sum(_VALUE_SIZE + (len(each) if isinstance(each, str) else 0) for each in level)
-        if size > MAX_SIZE:
-            raise InputError(f"The arguments are larger than {MAX_SIZE >> 20} MB.", "Send less.")
-        if depth > MAX_DEPTH:
-            raise InputError(f"The arguments are nested more than {MAX_DEPTH} deep.")
-        level, depth = [part for each in level for part in _parts(each)], depth + 1
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, Mapping):
-        return (*value, *value.values())
-    return value if isinstance(value, list | tuple) else ()
 
 
 def _validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:

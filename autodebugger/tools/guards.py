@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.hypothesis_state import HypothesisState
-from autodebugger.session.debug_session import DebugSession, per_run
+from autodebugger.session.debug_session import DebugSession, FailureStreak
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
 from autodebugger.support.plaintext import one_line
@@ -43,27 +42,13 @@ def _take_a_remediation_for_a_fix(run: Run, tool: Tool, arguments: Mapping[str, 
         before_a_fix(run)
 
 
-@dataclass
-class _Streak:
-    """One tool's failures since it last worked."""
-
-    count: int = 0
-    calls: list[tuple[Mapping[str, Any], str]] = field(default_factory=list)
-    """The arguments and the error of those since any tool worked, which may have mended it."""
-
-
-@per_run
-def _streaks(session: DebugSession) -> Iterator[dict[str, _Streak]]:
-    yield {}
-
-
 @contextmanager
 def _counting_failures(
     session: DebugSession, tool: Tool, arguments: Mapping[str, Any]
 ) -> Iterator[None]:
     """The third failure is flagged, and the same calls are then refused."""
-    streaks = _streaks(session)
-    streak = streaks.setdefault(tool.name, _Streak())
+    streaks = session.failures
+    streak = streaks.setdefault(tool.name, FailureStreak())
     earlier = [error for given, error in streak.calls if given == arguments]
     if earlier and len(streak.calls) >= FAILURES:
         raise InputError(

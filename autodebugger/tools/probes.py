@@ -1,22 +1,16 @@
-"""The Send Log plugin: probes in the live service, or in its replica."""
+"""The Send Log and Get Log Result plugins: probes, and what they have captured."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from autodebugger.session.debug_session import DebugSession, per_run
-from autodebugger.session.run import Run
-from autodebugger.settings.workspace import Workspace
-from autodebugger.support.errors import InputError
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.target import probe_files as probes
 from autodebugger.target.probe_files import Moment, ProbeReport, ProbeRequest
 from autodebugger.target.runtimes import State
-from autodebugger.target.snapshot_reader import rewrite_snapshots
 from autodebugger.tools.registry import tool
 
+STACK_FRAMES = 8
 LIFETIME = 900.0
 """Seconds. It ends a killed debugger's probes where the runtime cannot tell that it died."""
 
@@ -38,42 +32,13 @@ class ProbeList(BaseModel, frozen=True):
     probes: list[Probe]
 
 
-@dataclass(frozen=True)
-class OwnProbe:
-    workspace: Workspace
-    """The run's, or a replica's."""
-    hold: ExitStack
-
-
-@per_run
-def own_probes(session: DebugSession) -> Iterator[dict[str, OwnProbe]]:
-    """By id, the probes that this run has set and not removed."""
-    own: dict[str, OwnProbe] = {}
-    try:
-        yield own
-    finally:
-        _retire(session.run, own, *own)
-
-
-def from_replica(snapshot: dict[str, Any]) -> dict[str, Any]:
-    """So that nobody takes its values for the live service's."""
-    return {**snapshot, "host": "replica"}
-
-
-def _retire(run: Run, own: dict[str, OwnProbe], *ids: str) -> None:
-    gone = {probe_id: own.pop(probe_id) for probe_id in ids if probe_id in own}
-    for workspace in {each.workspace for each in gone.values()}:
-        here = [probe_id for probe_id, each in gone.items() if each.workspace == workspace]
-        probes.remove_probes(workspace, here, strict=False)
-        for probe_id in here:
-            gone[probe_id].hold.close()
-        # Only the run knows its requests' credentials, which the service may hold under any name.
-        if workspace == run.workspace:
-            rewrite_snapshots(workspace, here, run.redactor.data)
-        else:
-            rewrite_snapshots(
-                workspace, here, lambda data: run.redactor.data(from_replica(data)), run.workspace
-            )
+class Snapshots(BaseModel, frozen=True):
+    snapshots: list[dict[str, Any]]
+    """As in a snapshot file, but with only the top of the stack."""
+    left_out: int
+    """How many more the next call would give."""
+    why_none: dict[str, str]
+    """For each probe that gave none, the reason."""
 
 
 @tool("SendLog")
@@ -120,19 +85,7 @@ def set_probe(
         hit_limit=hit_limit,
         lifetime=LIFETIME,
     )
-    workspace = session.run.workspace
-    if on == "replica":
-        with session.playground.replica() as (replica, at_its_end):
-            workspace = replica.workspace
-    elif session.url:
-        session.live.need_runtime()
-    own = own_probes(session)
-    with ExitStack() as hold:
-        report = probes.add_probe(workspace, request, hold=hold)
-        own[report.id] = OwnProbe(workspace, hold.pop_all())
-    if on == "replica":
-        at_its_end.callback(_retire, session.run, own, report.id)
-    return Probe.of(report)
+    return Probe.of(session.probes.add(request, on_replica=on == "replica"))
 
 
 @tool("SendLog")
@@ -141,20 +94,35 @@ def remove_probe(
     probe_id: Annotated[str, Field(description="The id that set_probe gave.")],
 ) -> ProbeList:
     """Remove a probe that this run set, and restore the code. Returns the probes that remain."""
-    own = own_probes(session)
-    if probe_id not in own:
-        raise InputError(
-            f"This run has no probe {probe_id!r}.",
-            f"It has: {', '.join(own) or 'none'}. `autodebugger probe remove` removes any other.",
-        )
-    _retire(session.run, own, probe_id)
+    session.probes.remove(probe_id)
     return list_probes(session)
 
 
 @tool("SendLog", default=False)
 def list_probes(session: DebugSession) -> ProbeList:
     """List the probes, with their states and how often they were hit."""
-    places = dict.fromkeys(
-        [session.run.workspace, *(each.workspace for each in own_probes(session).values())]
-    )
-    return ProbeList(probes=[Probe.of(p) for place in places for p in probes.list_probes(place)])
+    return ProbeList(probes=[Probe.of(report) for report in session.probes.reports()])
+
+
+@tool("GetLogResult")
+def get_snapshots(
+    session: DebugSession,
+    probe_ids: Annotated[
+        tuple[str, ...], Field(description="Default: every probe that this run has set.")
+    ] = (),
+    timeout: Annotated[float, Field(description="Seconds to wait.", ge=0, le=120)] = 5,
+    limit: Annotated[int, Field(description="The most to return.", ge=1, le=100)] = 5,
+) -> Snapshots:
+    """Get the probes' snapshots that you have not had yet, waiting for them if need be.
+
+    For a probe with none, it says why: not bound, or not reached.
+    """
+    found, left_out, why_none = session.probes.new_snapshots(probe_ids, timeout, limit)
+    shown = [{**each.data, "stack": each.data.get("stack", [])[:STACK_FRAMES]} for each in found]
+    return Snapshots(snapshots=shown, left_out=left_out, why_none=why_none)
+
+
+@tool("SendLog", offered=False)
+def add_probe(session: DebugSession, probe: ProbeRequest, wait: bool) -> ProbeReport:
+    """`probe add`: a probe that outlives the session, which only the user may set."""
+    return probes.add_probe(session.run.workspace, probe, wait=wait)

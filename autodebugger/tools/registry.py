@@ -22,12 +22,14 @@ Function = TypeVar("Function", bound=Callable[..., BaseModel])
 
 @dataclass(frozen=True)
 class Tool:
-    """A typed function whose first parameter is the run. Its docstring is what a model reads."""
+    """A typed function whose first parameter is the session. A model reads its docstring."""
 
     function: Callable[..., BaseModel]
     plugin: str
     default: bool = False
     """Whether it is in the small set that MCP clients get unless they ask for all."""
+    offered: bool = True
+    """Whether it can be called by name. If not, only our own code calls it."""
 
     @property
     def name(self) -> str:
@@ -52,11 +54,13 @@ class Tool:
 _TOOLS: dict[Callable[..., BaseModel], Tool] = {}
 
 
-def tool(plugin: str, *, default: bool = True) -> Callable[[Function], Function]:
+def tool(
+    plugin: str, *, default: bool = True, offered: bool = True
+) -> Callable[[Function], Function]:
     """Register a function as a tool of `plugin`."""
 
     def register(function: Function) -> Function:
-        _TOOLS[function] = Tool(function, plugin, default)
+        _TOOLS[function] = Tool(function, plugin, default, offered)
         return function
 
     return register
@@ -72,7 +76,7 @@ def tools_in(*modules: ModuleType) -> dict[str, Tool]:
         each.name: each
         for module in modules
         for function, each in list(_TOOLS.items())
-        if function.__module__ == module.__name__
+        if function.__module__ == module.__name__ and each.offered
     }
 
 

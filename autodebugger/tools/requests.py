@@ -14,7 +14,7 @@ from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.curl import parse_curl
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
 from autodebugger.problem.problem_file import read_expectation, read_request, store_scenario
-from autodebugger.replica.observation import Observation, observe
+from autodebugger.replica.observation import Observation
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError, InputError, RefusedError
@@ -95,7 +95,7 @@ def send_request(
         request = session.need_scenario().repro
     learn_secrets(run.redactor, request)
     seen = (
-        _send_to_replica(session, request)
+        session.playground.send(request)
         if to == "replica"
         else Observation(session.live.send(request))
     )
@@ -221,11 +221,3 @@ def _redirect(base_url: str, request: Request, response: Response) -> str:
     except (InputError, ValueError):
         return "The redirect leads away from the service under debug, and cannot be followed."
     return f"The redirect was not followed. To follow it, send GET {path}."
-
-
-def _send_to_replica(session: DebugSession, request: Request) -> Observation:
-    with session.playground.replica() as (replica, _):
-        seen = observe(replica, request, session.run.settings.request_timeout)
-    if not seen.response.status:  # It hangs or has died.
-        session.playground.close()
-    return seen

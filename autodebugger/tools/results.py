@@ -12,7 +12,6 @@ from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.tools.artifacts import FOLDER, read_artifact
 from autodebugger.tools.dispatch import Citing
-from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.registry import tool
 
 PLUGIN = "Results"
@@ -54,7 +53,7 @@ def read_result(
             f"The handles of this run go from e1 to {run.journal.events[-1].id}.",
         )
     # Cut with stand-ins in it, so that no page holds a piece of a personal value.
-    outsider = models_of(session)
+    outsider = session.outsider
     text = as_text(outsider.shown(run, run.redactor.data(whole)))
     end = offset + length
     return Page(

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from autodebugger.investigation.toolbox import all_tools
 from tests.support.command import command
 from tests.support.puppet import puppet
 from tests.support.repos import git, make_repo
@@ -43,6 +44,10 @@ def test_a_probe_is_added_listed_read_and_removed(live):
     ok(live, "probe", "remove", probe_id)
     assert json.loads(ok(live, "probe", "list", "--format", "json").stdout)["probes"] == []
     assert git(live.repo, "status", "--porcelain") == ""
+    audited = json.loads((live.workspace.root / "audit.jsonl").read_text())
+    assert (audited["tool"], audited["agent"], audited["outcome"]) == ("add_probe", "User", "ok")
+    assert not live.workspace.journal.exists(), "It is no run."
+    assert "add_probe" not in all_tools(), "A model's probes end with its run."
 
 
 def test_following_streams_snapshots_until_ctrl_c(live):

@@ -13,6 +13,7 @@ from autodebugger.fix_tests.fixer import Fixer, ask_model
 from autodebugger.fix_tests.loop import fix_tests
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import Findings
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import User
 from autodebugger.settings import Settings
 from autodebugger.support.errors import CommitError
@@ -90,7 +91,7 @@ def test_a_follow_up_builds_on_the_kept_patch_and_ends_the_escalation(tmp_path):
     assert (tests.cycles[-1].approach, len(tests.mended)) == ("a follow-up", 2)
     # The copy goes with the run, so a later one cannot try the patch without this file.
     (repo / "untracked.txt").write_text("")
-    with replace(ended[0], user=User(allowed=frozenset({"write"}))) as later:
+    with DebugSession(replace(ended[0].run, user=User(allowed=frozenset({"write"})))) as later:
         with pytest.raises(CommitError, match="--apply"):
             dispatch(later, "commit_patch", {})
         (repo / "untracked.txt").unlink()

@@ -154,7 +154,7 @@ def test_a_patch_whose_rivals_had_no_time_is_kept_but_not_called_fixed(tmp_path,
         with deadline.within(0):
             return contenders(*arguments)
 
-    monkeypatch.setattr(plausible, "contenders", too_late)
+    monkeypatch.setattr(plausible, "plausible_patches", too_late)
     with refunding(tmp_path) as (session, problem):
         investigate(session, problem, 240)
         found = Findings.of(session.run.journal.events)

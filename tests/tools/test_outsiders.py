@@ -1,6 +1,5 @@
 from autodebugger.journal.facts import Message, Progress, ToolCall
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.outsiders import models_of
 from autodebugger.tools.results import bounded
 from tests.support.repos import make_repo, make_session
 
@@ -9,7 +8,7 @@ IN_CODE, LIVE, OWN = "billing@example.org", "lovelace@example.org", "noreply@exa
 
 def test_a_patch_gets_a_real_value_only_if_that_is_no_news_to_git(tmp_path):
     with make_session(make_repo(tmp_path, {"app.py": f"SENDER = '{IN_CODE}'\n"})) as session:
-        model = models_of(session)
+        model = session.outsider
         in_code, live, own = model.shown(session.run, [IN_CODE, LIVE, OWN])
         earlier = [{"old": "", "new": OWN}, {"old": LIVE, "new": LIVE}]
         session.run.record(
@@ -25,7 +24,7 @@ def test_a_branch_is_named_only_in_the_repos_words_or_the_users(tmp_path):
         session.run.record(Message(role="user", text="Commit it on SHOP-12."))
         for name, kept in (("fix/refund", True), ("SHOP-12", True), ("fix/refund-ada", False)):
             assert (
-                bool(models_of(session).arguments(session.run, "commit_patch", {"branch": name}))
+                bool(session.outsider.arguments(session.run, "commit_patch", {"branch": name}))
                 == kept
             )
 
@@ -34,6 +33,6 @@ def test_no_page_or_summary_holds_a_piece_of_a_value(tmp_path):
     with make_session(tmp_path) as session:
         event = session.run.record(Progress(text=f"To {LIVE}"))
         page = dispatch(session, "read_result", {"handle": event.id, "length": 10}).output
-        assert "lovel" not in models_of(session).shown(session.run, page)["text"]
+        assert "lovel" not in session.outsider.shown(session.run, page)["text"]
     for width in range(400, 430):
         assert "love…" not in bounded({"text": f"{LIVE} " * 99}, "e1", width)

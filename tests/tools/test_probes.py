@@ -3,8 +3,7 @@ import pytest
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call
-from autodebugger.tools.probes import list_probes, remove_probe, set_probe
-from autodebugger.tools.snapshots import get_snapshots
+from autodebugger.tools.probes import get_snapshots, list_probes, remove_probe, set_probe
 from tests.support.puppet import puppet
 from tests.support.repos import make_repo, make_session
 

@@ -81,7 +81,10 @@ def add(
 ) -> None:
     """Set a probe, wait until it is installed, and print its id."""
     from autodebugger.jobs.place import open_workspace
-    from autodebugger.target.probe_files import ProbeRequest, add_probe
+    from autodebugger.session.runs import unlisted_session
+    from autodebugger.target.probe_files import ProbeRequest
+    from autodebugger.tools.dispatch import call
+    from autodebugger.tools.probes import add_probe
 
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"--rate cannot be {rate:g}.", "Give snapshots a second, above 0.")
@@ -97,7 +100,8 @@ def add(
         lifetime=_seconds(expires),
         engine=engine.value if engine else None,
     )
-    report = add_probe(open_workspace(repo, consent())[1], request, wait=not no_wait)
+    with unlisted_session("probe", *open_workspace(repo, consent())) as session:
+        report = call(session, add_probe, probe=request.model_dump(), wait=not no_wait).value
     if format is Format.JSON:
         print_json({"format": 1, **report.model_dump(mode="json")})
         return

@@ -20,9 +20,9 @@ from autodebugger.incident.metrics.meanings import (
     Wanted,
     is_of_a_dependency,
     meaning,
+    rates,
 )
 from autodebugger.incident.metrics.prometheus import Labelled, Prometheus, labelled, step_for
-from autodebugger.incident.metrics.sampler import Sampler
 from autodebugger.incident.metrics.series import LokiAnswer, Metrics, Series
 from autodebugger.incident.metrics.trends import FEWEST, MAX_POINTS, find_trend, thinned
 from autodebugger.incident.servers import connect
@@ -31,6 +31,7 @@ from autodebugger.incident.units import quantity
 from autodebugger.settings import Settings
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.support.plaintext import counted, one_line
+from autodebugger.target.process_sampler import ProcessSampler
 
 Reader = Callable[[], tuple[list[Samples], SourceReport]]
 
@@ -42,13 +43,15 @@ _TOLD = 4
 # Differences below these are not worth a word, however steady the series is otherwise.
 _LEAST_BY_UNIT = {"seconds": 0.005, "ratio": 0.005, "cores": 0.1, "bytes": 2.0**20}
 _LEAST_BY_KIND = {"files": 2.5, "threads": 2.5, "connections": 1.5, "queue": 1.5}
+_PROCESS = "process"
+_PROCESS_UNITS = {"memory": "bytes", "memory_limit": "bytes", "cpu": "cores"}
 
 
 def gather(
     settings: Settings,
     repo: Path,
     wanted: Wanted,
-    watch: Sampler,
+    sampler: ProcessSampler,
     say: Callable[[str], None],
     ceiling: float | None = None,
 ) -> Metrics:
@@ -59,8 +62,11 @@ def gather(
         readers[name] = partial(read_export, path, name, Clock.of(settings), settings.metric_names)
     if settings.prometheus_url:
         readers[prometheus.NAME] = partial(prometheus.read_prometheus, settings, wanted)
-    found = watch.samples()
-    reports += [watch.report] if watch.report else []
+    found = _sampled(sampler)
+    if sampler.error:
+        reports.append(SourceReport.failed(_PROCESS, sampler.error))
+    elif found:
+        reports.append(SourceReport(source=_PROCESS))
     for name, read in readers.items():
         try:
             samples, report = read()
@@ -258,3 +264,17 @@ def _summary(series: Sequence[Series], total: int, judged: bool) -> str:
         f"{counted(spikes, 'spike')}." if spikes else "",
     ]
     return " ".join(filter(None, parts))
+
+
+def _sampled(sampler: ProcessSampler) -> list[Samples]:
+    return [
+        Samples(
+            metric,
+            meaning(metric)[1],
+            rates(points) if metric == "cpu" else list(points),
+            _PROCESS_UNITS.get(metric, ""),
+            source=_PROCESS,
+            labels={"pid": str(pid)},
+        )
+        for (pid, metric), points in list(sampler.points.items())
+    ]

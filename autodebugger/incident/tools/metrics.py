@@ -1,30 +1,19 @@
 """The Metrics plugin: Prometheus, exports, request logs and the local process."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
 from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.tools.common import ResponseFormat, Since, Until, deliver, window
-from autodebugger.session.debug_session import DebugSession, per_run
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.tools.registry import tool
-
-if TYPE_CHECKING:
-    from autodebugger.incident.metrics.sampler import Sampler
 
 PLUGIN = "Metrics"
 
 Route = Annotated[
     str, Field(description="Such as /orders: leaves out the series that are of other routes.")
 ]
-
-
-@per_run
-def _watch(session: DebugSession) -> Iterator["Sampler"]:
-    from autodebugger.incident.metrics.sampler import Sampler
-
-    yield Sampler()
 
 
 @tool(PLUGIN, default=False)
@@ -73,7 +62,7 @@ def get_resource_metrics(
     from autodebugger.incident.metrics.meanings import RESOURCES
 
     if pid or session.url:
-        _watch(session).observe(pid or str(session.url), seconds)
+        session.sampler.observe(pid or str(session.url), seconds)
     return deliver(session.run, _gather(session, RESOURCES, since, until), response_format)
 
 
@@ -137,4 +126,4 @@ def _gather(
 
     run = session.run
     asked = Wanted(wanted, window(run, since, until), route)
-    return gather(run.settings, run.workspace.repo, asked, _watch(session), run.say, ceiling)
+    return gather(run.settings, run.workspace.repo, asked, session.sampler, run.say, ceiling)

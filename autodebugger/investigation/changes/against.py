@@ -45,10 +45,12 @@ def compare(session: DebugSession, url: str) -> None:
     if not working:
         _take_as_right(session, url, study, answer, same_code=False)
     else:
-        other, answer = _record(session, url, working, notes)
+        with _session_on(session, url, working) as there:
+            other, answer = _record(session, there, url, notes)
+        packages = instances.packages(session.subject.need_target(), there.subject.need_target())
         code = instances.code(failing, working, _lines_run(study))
         study = _take_as_right(session, url, study, answer, same_code=not code)
-        found = _differences(session, study, other, code, failing, working)
+        found = _differences(session, study, other, code, packages, failing, working)
         if not found:
             notes.append("Nothing differs in the values, settings, code or packages.")
     if not scenario.expect.met_by(answer) or answer.same_as(study.response):
@@ -109,15 +111,18 @@ def _lines_run(study: Localization) -> list[Place]:
     return [*dict.fromkeys(map(study.flow.place, lines))]
 
 
-def _record(
-    session: DebugSession, url: str, working: Service, notes: list[str]
-) -> tuple[Localization | None, Response]:
+def _session_on(session: DebugSession, url: str, working: Service) -> DebugSession:
     run = session.run
-    same, repro = working.repo == run.workspace.repo, session.need_scenario().repro
-    workspace = run.workspace if same else Workspace.of(working.repo).create()
-    # The journal holds the request already, but this instance has not had it.
-    there = DebugSession(replace(run, workspace=workspace), url, session.scenario)
-    with there, there.live.repeating(repro):
+    if working.repo != run.workspace.repo:
+        run = replace(run, workspace=Workspace.of(working.repo).create())
+    return DebugSession(run, url, session.scenario)
+
+
+def _record(
+    session: DebugSession, there: DebugSession, url: str, notes: list[str]
+) -> tuple[Localization | None, Response]:
+    repro = session.need_scenario().repro
+    with there.live.repeating(repro):  # The journal holds it, but this instance has not had it.
         try:
             study = there.localizer.record_live()
         except UnreachableError as error:
@@ -131,6 +136,7 @@ def _differences(
     study: Localization,
     other: Localization | None,
     code: list[Difference],
+    packages: list[Difference],
     failing: Service,
     working: Service,
 ) -> list[Difference]:
@@ -140,7 +146,7 @@ def _differences(
     kinds = (
         instances.settings(failing, working, seen, session.run.redactor),
         code,
-        instances.packages(failing, working),
+        packages,
     )
     return [*values, *(each for kind in kinds for each in kind[:OF_EACH_KIND])]
 

@@ -3,11 +3,9 @@
 import configparser
 import io
 import json
-import os
 import re
 import shlex
 import subprocess
-import tempfile
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +21,7 @@ from autodebugger.codebase.files import is_secrets_file, is_test_file, python_fi
 from autodebugger.codebase.text import SourceFile
 from autodebugger.journal.facts.changes import Difference
 from autodebugger.localize.statements import Place
+from autodebugger.session.target import Target
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import one_line
 from autodebugger.support.redaction import MARK, Redactor
@@ -112,11 +111,12 @@ def code(failing: Service, working: Service, ran: Sequence[Place]) -> list[Diffe
     return [each[-1] for each in sorted(found)]
 
 
-def packages(failing: Service, working: Service) -> list[Difference]:
+def packages(failing: Target, working: Target) -> list[Difference]:
     """Those that the code names come first."""
-    homes = [(s.cwd / s.python, s.env.get("PYTHONPATH")) for s in (failing, working)]
-    ours, theirs = (_packages(s) if homes[0] != homes[1] else {} for s in (failing, working))
-    sources = _sources(failing.repo) if ours != theirs else {}
+    services = failing.service(), working.service()
+    homes = [(s.cwd / s.python, s.env.get("PYTHONPATH")) for s in services]
+    ours, theirs = (_packages(t) if homes[0] != homes[1] else {} for t in (failing, working))
+    sources = _sources(services[0].repo) if ours != theirs else {}
     found = [
         Difference(
             kind="package",
@@ -198,17 +198,9 @@ def _flat(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str | No
             yield from _flat(value, (*path, str(key)))
 
 
-def _packages(service: Service) -> dict[str, str]:
+def _packages(target: Target) -> dict[str, str]:
     """Empty if its Python does not say."""
-    command = [str(service.cwd / service.python), "-B", "-c", _LIST_PACKAGES]
-    env = {name: value for name, value in service.env.items() if name != "PYTHONPATH"}
-    if paths := service.env.get("PYTHONPATH"):
-        env["PYTHONPATH"] = os.pathsep.join(str(service.cwd / p) for p in paths.split(os.pathsep))
-    with (
-        suppress(OSError, ValueError, subprocess.SubprocessError),
-        tempfile.TemporaryDirectory() as empty,
-    ):
-        done = subprocess.run(command, cwd=empty, env=env, capture_output=True, timeout=60)
-        listed = json.loads(done.stdout.strip().rpartition(b"\n")[2])
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        listed = json.loads(target.run_python(_LIST_PACKAGES, 60).strip().rpartition(b"\n")[2])
         return {re.sub(r"[^a-z0-9]+", "-", name.lower()): v for name, v in listed.items()}
     return {}

@@ -1,16 +1,14 @@
 """What a model or an MCP client is shown of a run, and what its calls mean here."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from autodebugger.codebase.committed import CommittedText
 from autodebugger.journal.facts import Message, ToolCall
-from autodebugger.journal.log import facts
-from autodebugger.session.debug_session import DebugSession, per_run
+from autodebugger.journal.log import check_size, facts
 from autodebugger.session.run import Run
 from autodebugger.support.standins import StandIns
-from autodebugger.tools.dispatch import check_size
 
 T = TypeVar("T")
 
@@ -63,12 +61,6 @@ class Outsider:
         events = run.journal.events[(seen := self._seen.get(run.id, 0)) :]
         self._stand_ins.learn([event.payload for event in events])
         self._seen[run.id] = seen + len(events)
-
-
-@per_run
-def models_of(session: DebugSession) -> Iterator[Outsider]:
-    """One for all the agents of a run, since they read each other's words."""
-    yield Outsider()
 
 
 def _was_written(run: Run, value: str) -> bool:

@@ -8,45 +8,28 @@ from pathlib import Path
 
 import psutil
 
-from autodebugger.incident.gathered import SourceReport
-from autodebugger.incident.metrics.meanings import Samples, meaning, rates
-from autodebugger.incident.metrics.series import Point
 from autodebugger.support.errors import AutoDebuggerError, UnreachableError
 from autodebugger.target.discovery import find_service
 
-NAME = "process"
 _SAMPLES = 20
-_UNITS = {"memory": "bytes", "memory_limit": "bytes", "cpu": "cores"}
 
 
-class Sampler:
+class ProcessSampler:
     """Keeps the samples of each call, so that a later one sees a longer stretch."""
 
     def __init__(self) -> None:
-        self.report: SourceReport | None = None
-        self._points: defaultdict[tuple[int, str], list[Point]] = defaultdict(list)
+        self.points: defaultdict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+        """By pid and metric: each sample's time and value."""
+        self.error: AutoDebuggerError | None = None
+        """What stopped the latest call."""
 
     def observe(self, target: int | str, seconds: float) -> None:
         """Watch a pid, or the service at a URL."""
         try:
-            pid = target if isinstance(target, int) else find_service(target).pid
-            self._sample(pid, seconds)
-            self.report = SourceReport(source=NAME)
+            self._sample(target if isinstance(target, int) else find_service(target).pid, seconds)
+            self.error = None
         except AutoDebuggerError as error:
-            self.report = SourceReport.failed(NAME, error)
-
-    def samples(self) -> list[Samples]:
-        return [
-            Samples(
-                metric,
-                meaning(metric)[1],
-                rates(points) if metric == "cpu" else list(points),
-                _UNITS.get(metric, ""),
-                source=NAME,
-                labels={"pid": str(pid)},
-            )
-            for (pid, metric), points in list(self._points.items())
-        ]
+            self.error = error
 
     def _sample(self, pid: int, seconds: float) -> None:
         count = max(min(_SAMPLES, int(seconds / 0.05)), 1)
@@ -56,7 +39,7 @@ class Sampler:
                 time.sleep(seconds / count if number else 0)
                 now = time.time()
                 for metric, value in _measure(process).items():
-                    self._points[pid, metric].append((now, value))
+                    self.points[pid, metric].append((now, value))
         except psutil.AccessDenied as error:
             raise UnreachableError(f"This user may not inspect process {pid}.") from error
         except psutil.Error as error:

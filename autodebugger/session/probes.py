@@ -1,0 +1,124 @@
+"""A session's probes, in the live service or in its playground, and their snapshots."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
+
+from autodebugger.session.live import LiveService
+from autodebugger.session.playground import Playground
+from autodebugger.session.run import Run
+from autodebugger.session.subject import Subject
+from autodebugger.settings.workspace import Workspace
+from autodebugger.support.errors import InputError
+from autodebugger.target import probe_files
+from autodebugger.target.probe_files import ProbeReport, ProbeRequest
+from autodebugger.target.snapshot_reader import (
+    Snapshot,
+    rewrite_snapshots,
+    wait_for_snapshots,
+    why_none,
+)
+
+
+@dataclass(frozen=True)
+class _OwnProbe:
+    workspace: Workspace
+    """The run's, or a replica's."""
+    hold: ExitStack
+
+
+class NewSnapshots(NamedTuple):
+    snapshots: list[Snapshot]
+    left_out: int
+    why_none: dict[str, str]
+    """For each probe that gave none, the reason."""
+
+
+class Probes:
+    def __init__(
+        self, run: Run, subject: Subject, live: LiveService, playground: Playground
+    ) -> None:
+        self._run, self._subject, self._live, self._playground = run, subject, live, playground
+        self._own: dict[str, _OwnProbe] = {}
+        self._served: set[str] = set()
+
+    def add(self, request: ProbeRequest, *, on_replica: bool) -> ProbeReport:
+        """Set a probe that ends with the session, or with the replica that it is in."""
+        workspace = self._run.workspace
+        if on_replica:
+            with self._playground.replica() as (replica, at_its_end):
+                workspace = replica.workspace
+        elif self._subject.target:
+            self._live.need_runtime()
+        with ExitStack() as hold:
+            report = probe_files.add_probe(workspace, request, hold=hold)
+            self._own[report.id] = _OwnProbe(workspace, hold.pop_all())
+        if on_replica:
+            at_its_end.callback(self._retire, report.id)
+        return report
+
+    def remove(self, probe_id: str) -> None:
+        if probe_id not in self._own:
+            own = ", ".join(self._own) or "none"
+            raise InputError(
+                f"This run has no probe {probe_id!r}.",
+                f"It has: {own}. `autodebugger probe remove` removes any other.",
+            )
+        self._retire(probe_id)
+
+    def reports(self) -> list[ProbeReport]:
+        """On every probe of the service, whoever set it, and on ours in a replica."""
+        places = dict.fromkeys([self._run.workspace, *(p.workspace for p in self._own.values())])
+        return [report for place in places for report in probe_files.list_probes(place)]
+
+    def new_snapshots(self, probe_ids: Sequence[str], timeout: float, limit: int) -> NewSnapshots:
+        """Those that no call has given yet, oldest first. With no ids, of all our own probes."""
+        own, live = self._own, self._run.workspace
+        wanted = list(dict.fromkeys(probe_ids or own))
+        if not wanted:
+            raise InputError("This run has set no probe.", "Call set_probe first.")
+        by_place: dict[Workspace, list[str]] = {}
+        for probe_id in wanted:
+            place = own[probe_id].workspace if probe_id in own else live
+            by_place.setdefault(place, []).append(probe_id)
+        found: list[Snapshot] = []
+        reasons: dict[str, str] = {}
+        for place, ids in by_place.items():
+            known = probe_files.probe_files(place)
+            seconds = timeout / len(by_place) if known.keys() >= set(ids) else 0
+            new = wait_for_snapshots(place, ids, seconds, served=self._served)
+            silent = [probe_id for probe_id in ids if all(s.probe_id != probe_id for s in new)]
+            if unknown := set(silent) - known.keys():
+                raise probe_files.unknown_probe(min(unknown), known)
+            reasons |= why_none(place, silent) if silent else {}
+            found += new if place == live else [replace(s, data=_from_replica(s.data)) for s in new]
+        # In turns, so that a probe in a loop does not crowd out the others.
+        turns = zip_longest(*([s for s in found if s.probe_id == probe_id] for probe_id in wanted))
+        chosen: list[Snapshot] = list(filter(None, chain.from_iterable(turns)))[:limit]
+        self._served.update(snapshot.id for snapshot in chosen)
+        chosen.sort(key=lambda snapshot: (snapshot.timestamp, snapshot.id))
+        return NewSnapshots(chosen, len(found) - len(chosen), reasons)
+
+    def close(self) -> None:
+        self._retire(*self._own)
+
+    def _retire(self, *ids: str) -> None:
+        live, redact = self._run.workspace, self._run.redactor.data
+        gone = {probe_id: self._own.pop(probe_id) for probe_id in ids if probe_id in self._own}
+        for workspace in {each.workspace for each in gone.values()}:
+            here = [probe_id for probe_id, each in gone.items() if each.workspace == workspace]
+            probe_files.remove_probes(workspace, here, strict=False)
+            for probe_id in here:
+                gone[probe_id].hold.close()
+            # Only the run knows its requests' credentials, which may be held under any name.
+            if workspace == live:
+                rewrite_snapshots(workspace, here, redact)
+            else:
+                rewrite_snapshots(workspace, here, lambda data: redact(_from_replica(data)), live)
+
+
+def _from_replica(snapshot: dict[str, Any]) -> dict[str, Any]:
+    """So that nobody takes its values for the live service's."""
+    return {**snapshot, "host": "replica"}
