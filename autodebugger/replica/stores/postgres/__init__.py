@@ -1,13 +1,15 @@
 """Copies of PostgreSQL databases."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 from autodebugger.replica.stores.interface import Instance, LeftOut, Query, Size, Store
 from autodebugger.replica.stores.postgres import client, private, selection
 from autodebugger.replica.stores.postgres.dump import Dump, Snapshot, large_among
+from autodebugger.replica.stores.postgres.scratch import Scratch, sweep
 from autodebugger.replica.stores.servers import PrivateServers
+
+__all__ = ["measure", "pin", "sweep"]
 
 
 def measure(stores: Sequence[Store]) -> Size:
@@ -27,34 +29,36 @@ def pin(
     stores: Sequence[Store], servers: PrivateServers, *, scratch: bool = False
 ) -> Iterator["PostgresCopy"]:
     with ExitStack() as cleanup:
-        yield PostgresCopy(stores, servers, cleanup)
+        yield PostgresCopy(stores, servers, scratch, cleanup)
 
 
 class PostgresCopy:
     """The pin reads all that it can, so its transaction stays open only if rows must be chosen."""
 
     def __init__(
-        self, stores: Sequence[Store], servers: PrivateServers, cleanup: ExitStack
+        self, stores: Sequence[Store], servers: PrivateServers, scratch: bool, cleanup: ExitStack
     ) -> None:
-        self._servers = servers
         self._dumps: list[Dump] = []
         self._unfinished: list[tuple[Snapshot, Dump]] = []
-        folder = cleanup.enter_context(servers.folder())
-        background = cleanup.enter_context(ThreadPoolExecutor(1))
         self._live = cleanup.enter_context(ExitStack())
-        for store in {each.database: each for each in reversed(stores)}.values():
+        self._host: Scratch | private.Cluster
+        for store in stores:
+            if any(each.store.database == store.database for each in self._dumps):
+                continue
             with ExitStack() as reading:
                 snapshot = reading.enter_context(Snapshot.open(store))
-                if not self._dumps:
-                    client.programs(snapshot.major, *private.PROGRAMS)
-                    self._cluster = background.submit(
-                        private.Cluster, servers, folder, snapshot.major
+                if not self._dumps and scratch:
+                    self._host = cleanup.enter_context(Scratch.open(store))
+                elif not self._dumps:
+                    self._host = cleanup.enter_context(
+                        private.Cluster.open(servers, snapshot.major)
                     )
                 dump = snapshot.read(cleanup.enter_context(servers.folder()))
-                self._dumps.insert(0, dump)
+                self._dumps.append(dump)
                 if large_among(dump.relations) or any(each.filtered for each in dump.relations):
                     self._unfinished.append((snapshot, dump))
                     self._live.push(reading.pop_all())
+        cleanup.push(self._live)  # Again, to let go of the live server before all else.
 
     @property
     def left_out(self) -> list[LeftOut]:
@@ -69,13 +73,10 @@ class PostgresCopy:
         with self._live:
             for snapshot, dump in self._unfinished:
                 selection.complete(snapshot, dump, queries)
-        self._cluster.result().fill(self._dumps)
+        self._host.fill(self._dumps)
 
     @contextmanager
     def instance(self) -> Iterator[Instance]:
-        with (
-            self._servers.folder() as folder,
-            closing(private.PrivateInstance(self._cluster.result(), folder)) as instance,
-        ):
+        with self._host.instance() as instance, closing(instance):
             instance.start()
             yield instance

@@ -28,6 +28,7 @@ class Relation:
     readable: bool
     filtered: bool
     """Whether row security hides some of its rows from us."""
+    extension: bool
     condition: str
     """For an extension's table, the `WHERE` of the rows that the extension did not make."""
 
@@ -44,7 +45,7 @@ def relations(connection: Connection) -> list[Relation]:
         ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
             AND NOT attisdropped AND attgenerated = '' ORDER BY attnum),
         {_NAMES.format(primary, "c.oid")}, size.bytes, size.rows,
-        has_table_privilege(c.oid, 'SELECT'), row_security_active(c.oid),
+        has_table_privilege(c.oid, 'SELECT'), row_security_active(c.oid), e.oid IS NOT NULL,
         coalesce(e.extcondition[array_position(e.extconfig, c.oid)], '')
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND deptype = 'e'

@@ -16,7 +16,7 @@ from psycopg import sql
 from psycopg.types.string import TextLoader
 
 from autodebugger.replica.stores.interface import MAX_ROWS, Reason, Rows, Store, StoreError
-from autodebugger.replica.stores.servers import disk_is_full
+from autodebugger.replica.stores.servers import disk_is_full, failure
 from autodebugger.support import deadline
 from autodebugger.support.errors import InputError
 from autodebugger.support.programs import start
@@ -84,6 +84,14 @@ def failing(what: str) -> Iterator[None]:
     except psycopg.Error as error:
         reason: Reason = "permission" if error.sqlstate == "42501" else "other"
         raise StoreError(reason, f"{what}: {message(error)}.") from error
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise failure("Cannot write a copy of the database", str(error)) from error
 
 
 def message(error: psycopg.Error) -> str:

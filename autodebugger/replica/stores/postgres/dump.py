@@ -1,6 +1,5 @@
 """A database's schema and rows, read into a private folder as of one snapshot."""
 
-import errno
 import re
 import secrets
 import subprocess
@@ -18,7 +17,6 @@ from autodebugger.replica.stores.interface import LeftOut, Store, StoreError
 from autodebugger.replica.stores.postgres import catalog, client
 from autodebugger.replica.stores.postgres.catalog import Relation, Role
 from autodebugger.replica.stores.postgres.client import Connection, name, run
-from autodebugger.replica.stores.servers import disk_is_full, failure
 from autodebugger.support import deadline
 from autodebugger.support.programs import end_tree, environment, start
 
@@ -142,12 +140,8 @@ class Snapshot:
     @contextmanager
     def failing(self) -> Iterator[None]:
         try:
-            with client.failing(f"Cannot read {self.store}"):
+            with client.failing(f"Cannot read {self.store}"), client.writing():
                 yield
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise disk_is_full() from error
-            raise failure(f"Cannot copy {self.store}", str(error)) from error
         except StoreError as error:
             if not self._gave_way:
                 raise

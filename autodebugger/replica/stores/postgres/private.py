@@ -3,20 +3,20 @@
 import re
 import secrets
 import signal
-import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import psycopg
 
-from autodebugger.replica.stores.interface import Route, Rows, Store, Write
+from autodebugger.replica.stores.interface import Route, Store
 from autodebugger.replica.stores.postgres import client, restore, undo
 from autodebugger.replica.stores.postgres.client import Connection, literal, name, run
 from autodebugger.replica.stores.postgres.dump import Dump
+from autodebugger.replica.stores.postgres.instance import LoggedInstance
 from autodebugger.replica.stores.servers import PrivateServers
-from autodebugger.support import deadline
 
 PROGRAMS = ("postgres", "initdb")
 _ADMIN = "autodebugger_admin"
@@ -51,23 +51,35 @@ WHERE p.oid >= 16384 AND prorettype <> 'fdw_handler'::regtype AND proname !~ '_v
     prolang IN (SELECT oid FROM pg_language WHERE lanispl AND NOT lanpltrusted)
     OR substring(probin FROM '[^/]*$') = ANY({literal(list(restore.REACHING))}));
 UPDATE pg_foreign_data_wrapper SET fdwhandler = 0"""
-_END_TRANSACTIONS = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE backend_type = 'client backend' AND usename <> '{_ADMIN}' AND state <> 'idle'"""
-_UNLOGGED = """SELECT ARRAY(SELECT datname || ' ' || xmin FROM pg_database UNION ALL
-    SELECT xmin::text FROM pg_db_role_setting UNION ALL SELECT xmin::text FROM pg_authid UNION ALL
-    SELECT count(*)::text FROM pg_largeobject_metadata ORDER BY 1)"""
-"""What a trial can change without firing a trigger."""
+_PRIVILEGED = """SELECT extname FROM pg_extension
+    JOIN pg_available_extension_versions v ON name = extname AND installed
+    WHERE superuser AND to_jsonb(v) -> 'trusted' IS DISTINCT FROM 'true'"""
+"""The extensions that only a superuser can create."""
 
 
 class Cluster:
     """The files of a stopped server."""
 
-    def __init__(self, servers: PrivateServers, folder: Path, major: int) -> None:
+    def __init__(self, servers: PrivateServers, folder: Path, programs: Path) -> None:
         self.servers = servers
         self.data = folder / "data"
         self.dumps: Sequence[Dump] = ()
-        self._programs = client.programs(major, *PROGRAMS)
+        self._programs = programs
         self._password = secrets.token_hex()
+        self._made: Future[None]
+
+    @classmethod
+    @contextmanager
+    def open(cls, servers: PrivateServers, major: int) -> Iterator[Self]:
+        """`initdb` runs while the live database is read and the request is sent."""
+        programs = client.programs(major, *PROGRAMS)
+        with servers.folder() as folder, ThreadPoolExecutor(1) as background:
+            cluster = cls(servers, folder, programs)
+            cluster._made = background.submit(cluster._initialize)
+            yield cluster
+
+    def _initialize(self) -> None:
+        servers, folder = self.servers, self.data.parent
         secret = folder / "password"
         secret.write_text(self._password)
         servers.give(secret)
@@ -98,96 +110,54 @@ class Cluster:
 
     def fill(self, dumps: Sequence[Dump]) -> None:
         self.dumps, folder = dumps, self.data.parent
+        with client.writing():
+            self._made.result()
         with (
             self.serving(self.data, folder, signal.SIGINT),
             client.failing(f"Cannot make a copy of {dumps[0].store}"),
             self.admin(folder, "template1") as server,
         ):
             _create_roles(server, dumps)
-            # For the databases that tests create.
+            # The databases that tests create get the settings, and below the extensions.
             restore.give_settings(server, dumps[0], name(dumps[0].store.user))
             for dump in dumps:
                 _create_database(server, dump)
                 with self.admin(folder, dump.store.database) as connection:
                     _restore(connection, dump)
-                    text = "SELECT extname FROM pg_extension JOIN pg_available_extension_versions v"
-                    text += " ON name = extname AND installed WHERE superuser"
-                    text += " AND to_jsonb(v) -> 'trusted' IS DISTINCT FROM 'true'"
-                    for (extension,) in run(connection, text):  # Tests could not create these.
+                    for (extension,) in run(connection, _PRIVILEGED):
                         with suppress(psycopg.Error):
                             run(server, f"CREATE EXTENSION {name(extension)} CASCADE")
             run(server, _CUT_OFF)
             run(server, "CHECKPOINT")
 
+    @contextmanager
+    def instance(self) -> Iterator[LoggedInstance]:
+        with self.servers.folder() as folder:
+            yield _PrivateInstance(self, folder)
 
-class PrivateInstance:
+
+class _PrivateInstance(LoggedInstance):
+    sessions = f"usename <> '{_ADMIN}'"
+    unlogged = """SELECT datname || ' ' || xmin FROM pg_database UNION ALL
+        SELECT xmin::text FROM pg_db_role_setting UNION ALL SELECT xmin::text FROM pg_authid
+        UNION ALL SELECT count(*)::text FROM pg_largeobject_metadata ORDER BY 1"""
+
     def __init__(self, cluster: Cluster, folder: Path) -> None:
-        self.route = Route(str(folder / _SOCKET))
+        super().__init__(Route(str(folder / _SOCKET)), cluster.dumps)
         self._cluster = cluster
         self._folder = folder
-        self._running = ExitStack()
-        self._logs: list[undo.UndoLog] = []
-        self._unlogged: list[object] = []
 
-    def start(self) -> None:
-        """Also starts again, from the files as they were."""
-        self.close()
-        cluster, running = self._cluster, self._running
-        data = running.enter_context(cluster.servers.folder(cluster.data))
-        running.enter_context(cluster.serving(data, self._folder, signal.SIGQUIT))
-        with client.failing("Cannot open a copy of the database"):
-            for dump in cluster.dumps:
-                connection = cluster.admin(self._folder, dump.store.database)
-                running.callback(connection.close)
-                restore.prepare(connection, dump)
-                run(connection, "RESET search_path")  # A function in an index may need it.
-                self._logs.append(undo.UndoLog(connection, dump.store.database))
-            self._unlogged = self._read_unlogged()
+    def _create(self, running: ExitStack) -> None:
+        data = running.enter_context(self._cluster.servers.folder(self._cluster.data))
+        running.enter_context(self._cluster.serving(data, self._folder, signal.SIGQUIT))
 
-    def close(self) -> None:
-        self._logs = []
-        self._running.close()
+    def _connect(self, dump: Dump) -> Connection:
+        return self._cluster.admin(self._folder, dump.store.database)
 
-    def begin(self) -> None:
-        """Nothing here ages between trials."""
-
-    def writes(self) -> list[Write]:
-        with client.failing("Cannot list what was written to a copy of the database"):
-            return [each for log in self._logs for each in log.writes()]
-
-    def reset(self) -> list[Write]:
-        written: list[Write] = []
-        enough = bool(self._logs)
-        with deadline.lifted():
-            try:
-                enough = enough and self._end_transactions()
-                for log in self._logs:
-                    found, undone = log.undo()
-                    written, enough = written + found, enough and undone
-                enough = enough and self._read_unlogged() == self._unlogged
-            except psycopg.Error:  # The trial took the server down, or dropped a database.
-                database = self._cluster.dumps[0].store.database
-                written.append(Write("PostgreSQL", database, database, "schema"))
-                enough = False
-            if not enough:
-                self.start()
-        return written
-
-    def query(self, text: str, database: str) -> Rows:
-        stores = [each.store for each in self._cluster.dumps]
+    def _login(self, database: str) -> Store:
+        stores = [each.store for each in self._dumps]
         user = next((each for each in stores if each.database == database), stores[0]).user
-        return client.query(Store("PostgreSQL", self.route.host, 0, database, user), text)
-
-    def _end_transactions(self) -> bool:
-        until = time.monotonic() + 5
-        while run(self._logs[0].connection, _END_TRANSACTIONS):
-            if time.monotonic() > until:
-                return False
-            time.sleep(0.001)
-        return True
-
-    def _read_unlogged(self) -> list[object]:
-        return [run(each.connection, _UNLOGGED) for each in self._logs]
+        return Store("PostgreSQL", self.route.host, 0, database, user)
 
 
 def _create_roles(server: Connection, dumps: Sequence[Dump]) -> None:
@@ -219,10 +189,8 @@ def _create_database(server: Connection, dump: Dump) -> None:
     run(server, f"DROP DATABASE IF EXISTS {name(database)}")
     for each in rows:
         try:
-            run(
-                server,
-                restore.creation(replace(dump, database=each), database, row["owner"], major),
-            )
+            creation = restore.creation(each, database, row["owner"])
+            run(server, f"{creation} STRATEGY file_copy" if major >= 15 else creation)
             break
         except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError):
             if each is rows[-1]:
@@ -251,10 +219,7 @@ def _restore(connection: Connection, dump: Dump) -> None:
         restore.load(connection, dump, relation)
         if relation.kind == "m":
             run(connection, become, "m", relation.sql)
-        dump.file(relation).unlink()
     for entry in after:
         restore.create(connection, dump, entry)
-    run(connection, ";".join(dump.sequences))
-    if dump.relations:
-        run(connection, f"ANALYZE {', '.join(each.sql for each in dump.relations)}")
+    restore.finish(connection, dump)
     undo.install(connection)

@@ -1,8 +1,8 @@
 """Putting a dump into an empty database."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import Any
 
 import psycopg
 
@@ -30,16 +30,14 @@ _AFTER_ROWS = {
 }
 
 
-def creation(dump: Dump, database: str, owner: str, major: int) -> str:
-    """The `CREATE DATABASE` for a server of that version."""
-    row = dump.database
+def creation(row: dict[str, Any], database: str, owner: str) -> str:
+    """The `CREATE DATABASE` for one that is like that row of `pg_database`."""
     options = {"ENCODING": "encoding", "LC_COLLATE": "datcollate", "LC_CTYPE": "datctype"}
     given = {option: row[column] for option, column in options.items()}
     if provider := {"i": "icu", "b": "builtin"}.get(row.get("datlocprovider", "")):
         given["LOCALE_PROVIDER"] = provider
         given[f"{provider}_locale"] = row.get("datlocale") or row["daticulocale"]
         given |= {"ICU_RULES": row["daticurules"]} if row.get("daticurules") else {}
-    given |= {"STRATEGY": "file_copy"} if major >= 15 and database == dump.store.database else {}
     rest = " ".join(f"{option} {literal(value)}" for option, value in given.items())
     return f"CREATE DATABASE {name(database)} OWNER {name(owner)} TEMPLATE template0 {rest}"
 
@@ -55,11 +53,9 @@ def create(connection: Connection, dump: Dump, entry: Entry) -> None:
     deadline.check()
     try:
         try:
-            with _apart(connection):
-                run(connection, entry.sql)
+            run(connection, entry.sql)
         except psycopg.errors.ForeignKeyViolation:  # Its parent rows are not all in the copy.
-            with _apart(connection):
-                run(connection, re.sub(r";\s*$", " NOT VALID;", entry.sql))
+            run(connection, re.sub(r";\s*$", " NOT VALID;", entry.sql))
     except psycopg.Error as error:
         if connection.broken or isinstance(error, psycopg.errors.DiskFull):
             raise
@@ -68,7 +64,7 @@ def create(connection: Connection, dump: Dump, entry: Entry) -> None:
                 "extension",
                 f"The extension `{entry.name}` of {dump.store} cannot be made in its copy: "
                 f"{client.message(error)}.",
-                "Install it for this machine's PostgreSQL.",
+                "Install it for the PostgreSQL that serves the copy.",
             ) from error
         if entry.kind == "TABLE":
             raise
@@ -84,6 +80,12 @@ def load(connection: Connection, dump: Dump, relation: Relation) -> None:
         while block := file.read(2**17):
             deadline.check()
             rows.write(block)
+    dump.file(relation).unlink()
+
+
+def finish(connection: Connection, dump: Dump) -> None:
+    run(connection, ";".join(dump.sequences))
+    run(connection, ";".join(f"ANALYZE {each.sql}" for each in dump.relations))
 
 
 def prepare(connection: Connection, dump: Dump) -> None:
@@ -106,13 +108,3 @@ def give_settings(connection: Connection, dump: Dump, whom: str) -> None:
         except (psycopg.DataError, psycopg.ProgrammingError):
             if (note := f"The copy lacks the server's setting of {setting}.") not in dump.notes:
                 dump.notes.append(note)
-
-
-@contextmanager
-def _apart(connection: Connection) -> Iterator[None]:
-    """A failure in the block does not spoil a transaction around it."""
-    if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-        yield
-    else:
-        with connection.transaction():
-            yield

@@ -32,9 +32,11 @@ class UndoLog:
         self.connection = connection
         self._database = database
         self._undone = 0
-        # As a replica's session it fires no trigger, so neither ours nor a foreign key's.
-        session = {"session_replication_role": "replica", "lock_timeout": "5s"}
-        client.configure(connection, client.PORTABLE | session, local=False)
+        limits = {"lock_timeout": "5s", "statement_timeout": "0", "synchronous_commit": "off"}
+        client.configure(connection, client.PORTABLE | limits, local=False)
+        self._can_undo = connection.info.parameter_status("is_superuser") == "on"
+        if self._can_undo:  # Then no trigger fires, so neither ours nor a foreign key's.
+            run(connection, "SET session_replication_role = replica")
         self._layouts = writes.layouts(connection)
         self._unstoppable = {oid for (oid,) in run(connection, _UNSTOPPABLE)}
 
@@ -49,7 +51,7 @@ class UndoLog:
         beyond = any(
             event == "schema" or moved or oid in self._unstoppable for oid, event, _, moved in state
         )
-        return written, not beyond and self._put_back()
+        return written, self._can_undo and not beyond and self._put_back()
 
     def _listed(self, state: list[tuple[Any, ...]]) -> list[Write]:
         database, layouts = self._database, self._layouts

@@ -105,7 +105,8 @@ DECLARE
 BEGIN
     FOR found IN
         SELECT oid::regclass AS target, relkind, relpages, reltuples FROM pg_class
-        WHERE oid >= 16384 AND relkind IN ('r', 'S') AND relnamespace <> 'autodebugger'::regnamespace
+        WHERE oid >= 16384 AND relkind IN ('r', 'S') AND pg_has_role(relowner, 'USAGE')
+            AND relnamespace <> 'autodebugger'::regnamespace
     LOOP
         IF found.relkind = 'S' THEN
             EXECUTE format(
@@ -128,8 +129,10 @@ BEGIN
             ) USING found.target, found.relpages;
         END IF;
     END LOOP;
+    IF current_setting('is_superuser')::boolean THEN
+        CREATE EVENT TRIGGER autodebugger_changed ON ddl_command_end
+        EXECUTE FUNCTION autodebugger.log_schema();
+        CREATE EVENT TRIGGER autodebugger_dropped ON sql_drop
+        EXECUTE FUNCTION autodebugger.log_schema();
+    END IF;
 END $$;
-
-CREATE EVENT TRIGGER autodebugger_changed ON ddl_command_end
-EXECUTE FUNCTION autodebugger.log_schema();
-CREATE EVENT TRIGGER autodebugger_dropped ON sql_drop EXECUTE FUNCTION autodebugger.log_schema();
