@@ -11,6 +11,14 @@ from autodebugger.support.deadline import check, left
 MAX_BODY_BYTES = 16 * 2**20
 
 
+class _TimedOut(Response):
+    pass
+
+
+class _Refused(Response):
+    pass
+
+
 @cache
 def _transport() -> httpx.HTTPTransport:
     # A bare transport keeps no cookies, follows no redirect and reads no proxy variable. The peer
@@ -23,7 +31,7 @@ def send(base_url: str, request: Request, timeout: float = 30.0) -> Response:
     """Send `request` as it is. A hang, a refusal or a reset gives status 0 and the reason."""
     check()
     start, timeout = time.perf_counter(), min(timeout, left() + 0.01)
-    status, headers = 0, []
+    status, headers, kind = 0, [], Response
     try:
         answer = _transport().handle_request(_outgoing(base_url, request, timeout))
         try:
@@ -32,22 +40,22 @@ def send(base_url: str, request: Request, timeout: float = 30.0) -> Response:
             answer.close()
         status, headers = answer.status_code, answer.headers.multi_items()
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        text = f"cannot connect ({error})"
+        kind, text = _Refused, f"cannot connect ({error})"
     except httpx.TimeoutException:
-        text = f"timed out after {timeout:g} s"
+        kind, text = _TimedOut, f"timed out after {timeout:g} s"
     except httpx.HTTPError as error:
         text = f"the connection broke ({str(error) or type(error).__name__})"
     if not status:
         check()  # To be cut off by the deadline is no hang.
-    return Response(status, text, tuple(headers), (time.perf_counter() - start) * 1000)
+    return kind(status, text, tuple(headers), (time.perf_counter() - start) * 1000)
 
 
 def timed_out(response: Response) -> bool:
-    return not response.status and response.text.startswith("timed out")
+    return isinstance(response, _TimedOut)
 
 
 def was_refused(response: Response) -> bool:
-    return not response.status and response.text.startswith("cannot connect")
+    return isinstance(response, _Refused)
 
 
 def _outgoing(base_url: str, request: Request, timeout: float) -> httpx.Request:

@@ -147,7 +147,9 @@ def test_with_no_time_nothing_is_sent(tmp_path):
     assert refunds(tmp_path) == 0
 
 
-def test_a_patch_that_there_was_no_time_to_compare_is_kept_but_not_called_fixed(tmp_path, monkeypatch):
+def test_a_patch_that_there_was_no_time_to_compare_is_kept_but_not_called_fixed(
+    tmp_path, monkeypatch
+):
     from autodebugger.repair import plausible
 
     def too_late(*arguments, compare=plausible.plausible_patches):

@@ -6,7 +6,6 @@ from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
 from autodebugger.journal.log import facts
 from autodebugger.session.run import User
 from autodebugger.support.errors import CommitError, RefusedError
-from autodebugger.tools import commits
 from autodebugger.tools.dispatch import dispatch
 from tests.support.repos import git, make_session, write_files
 from tests.support.shop import HONEST, SCENARIO, averaging, debugging, make_shop
@@ -44,9 +43,11 @@ def fixed(tmp_path_factory):
 
 
 def test_the_commit_holds_the_fix_its_test_the_cause_and_the_checks(fixed, monkeypatch):
-    monkeypatch.delattr(commits, "verifier")  # Nothing has changed, so it needs no service.
+    monkeypatch.setattr(
+        fixed.patches, "problem", None
+    )  # Nothing has changed: no replica is needed.
     repo = fixed.run.workspace.repo
-    with fixed.allowing("write"):
+    with fixed.run.allowing("write"):
         made = commit(fixed)
         assert commit(fixed) == made
 
@@ -70,7 +71,7 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
     repo = fixed.run.workspace.repo
     git(tmp_path, "init", "--bare", "--quiet")
     git(repo, "remote", "add", "origin", tmp_path)
-    with fixed.allowing("write"):
+    with fixed.run.allowing("write"):
         made = commit(fixed)
         for tool in ("apply_patch", "push_branch"):
             with pytest.raises(RefusedError, match="not approved"):
@@ -83,7 +84,7 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
     assert branches(tmp_path) == []
     dispatch(replace(fixed, user=person), "push_branch", {})
 
-    with fixed.allowing("apply", "push"):
+    with fixed.run.allowing("apply", "push"):
         dispatch(fixed, "apply_patch", {})
         dispatch(fixed, "push_branch", {})
     assert HONEST in (repo / "prices.py").read_text()
@@ -95,21 +96,21 @@ def test_a_commit_made_since_the_verdict_is_replayed_too(fixed):
     repo = fixed.run.workspace.repo
     (repo / "app.py").write_text("raise SystemExit('broken since')")
     git(repo, "commit", "-qam", "Break it")
-    with fixed.allowing("write"), pytest.raises(CommitError, match="broken since"):
+    with fixed.run.allowing("write"), pytest.raises(CommitError, match="broken since"):
         commit(fixed, branch="later")
     git(repo, "reset", "--hard", "HEAD^")
 
 
 def test_a_patch_that_has_not_passed_is_committed_only_as_unverified(fixed, monkeypatch):
     repo, before = fixed.run.workspace.repo, branches(fixed.run.workspace.repo)
-    monkeypatch.setattr(fixed, "user", replace(MAY_COMMIT, yes=True))
+    monkeypatch.setattr(fixed.run, "user", replace(MAY_COMMIT, yes=True))
     untried = fixed.patches.keep(averaging(repo, "return min(prices)"))
     rejected = judge(fixed, averaging(repo, "return max(prices)")).patch
     for patch, why in ((untried, "has not run"), (rejected, "rejected")):
         with pytest.raises(RefusedError, match=f"The verifier {why}"):
             commit(fixed, patch=patch)
     assert branches(repo) == before
-    with fixed.allowing("unverified_commit"):
+    with fixed.run.allowing("unverified_commit"):
         made = commit(fixed, patch=rejected)
     message = git(repo, "log", "-1", "--format=%B", made.branch)
     assert message.startswith("Unverified fix")

@@ -88,10 +88,10 @@ class HypothesisTester:
             why = done.ran.detail if done.ran else ""
             self.session.run.say(f"Not tested: {question} {why}", warning=True)
             return Tested(False, False, None, "")
-        # A test that an earlier session has counted moves nothing, and still holds.
-        again = "has counted this already" in done.readings[0].note
         says, result = done.says(hypothesis), done.ran.result
         output = self.session.run.journal.value(result)
+        # A test that an earlier session has counted moves nothing, and still holds.
+        again = testing.holds_again(self.session.run, done.plan, output)
         return Tested(says == "supports" or again, says == "refutes", output, result)
 
     def test_timing(

@@ -165,12 +165,28 @@ def _why_it_cannot_count(
         return ""
     if test.weight <= 1 and supports:
         return "That is the symptom, which every hypothesis predicts."
+    if supports and (earlier := _counted_by(book, test, prediction)):
+        return f"{earlier.plan.id} has counted this already."
+    return ""
+
+
+def holds_again(run: Run, test: PlannedTest, output: Any) -> bool:
+    """Whether `output` bears out the first prediction, as a test that has been counted did."""
+    first = test.predictions[0]
+    true, false = (checks.holds(check, output)[0] for check in (first.if_true, first.if_false))
+    return true and not false and _counted_by(board.ledger(run), test, first) is not None
+
+
+def _counted_by(
+    book: HypothesisState, test: PlannedTest, prediction: Prediction
+) -> Examination | None:
+    name = prediction.hypothesis
     for earlier in book.tests.values():
         asked = [p.if_true.path for p in earlier.plan.predictions if p.hypothesis == name]
         same = _call(earlier.plan) == _call(test) and asked == [prediction.if_true.path]
-        if same and supports and earlier.says(name) == "supports":
-            return f"{earlier.plan.id} has counted this already."
-    return ""
+        if same and earlier.says(name) == "supports":
+            return earlier
+    return None
 
 
 def _call(test: PlannedTest) -> tuple[str, dict[str, Any]]:

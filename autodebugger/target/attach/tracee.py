@@ -44,27 +44,27 @@ class Tracee:
         """A signal that was on its way to the thread, to be handed on when it resumes."""
 
     def __enter__(self) -> Self:
-        self._request(_SEIZE, 0, _TRACESYSGOOD)
+        self.ptrace(_SEIZE, 0, _TRACESYSGOOD)
         return self
 
     def __exit__(self, *error: object) -> None:
         with suppress(OSError):
             if not self._stopped:
-                self._request(_INTERRUPT)
+                self.ptrace(_INTERRUPT)
                 self._wait()
-            self._request(_DETACH, 0, self._signal)
+            self.ptrace(_DETACH, 0, self._signal)
 
     def stop(self) -> None:
         """Stop the thread before it runs more code, letting any signal through first."""
-        self._request(_INTERRUPT)
+        self.ptrace(_INTERRUPT)
         if self._stopped:
             self.resume()
         while self._wait() != "interrupt":
-            self._request(_INTERRUPT)
+            self.ptrace(_INTERRUPT)
             self.resume()
 
     def resume(self, request: int = _CONT) -> None:
-        self._request(request, 0, self._signal)
+        self.ptrace(request, 0, self._signal)
         self._stopped, self._signal = False, 0
 
     def run_to_system_call(self) -> None:
@@ -75,30 +75,30 @@ class Tracee:
 
     def registers(self) -> Registers:
         registers = Registers()
-        self._request(_GETREGS, 0, ctypes.byref(registers))
+        self.ptrace(_GETREGS, 0, ctypes.byref(registers))
         return registers
 
     def set_registers(self, registers: Registers) -> None:
-        self._request(_SETREGS, 0, ctypes.byref(registers))
+        self.ptrace(_SETREGS, 0, ctypes.byref(registers))
 
     def extended_state(self) -> bytes:
         """The floating-point and vector registers, in the layout of XSAVE."""
         room = ctypes.create_string_buffer(_XSTATE_ROOM)
         buffer = _Buffer(ctypes.addressof(room), _XSTATE_ROOM)
-        self._request(_GETREGSET, _NT_X86_XSTATE, ctypes.byref(buffer))
+        self.ptrace(_GETREGSET, _NT_X86_XSTATE, ctypes.byref(buffer))
         return room.raw[: buffer.size]
 
     def set_extended_state(self, state: bytes) -> None:
         room = ctypes.create_string_buffer(state, len(state))
         buffer = _Buffer(ctypes.addressof(room), len(state))
-        self._request(_SETREGSET, _NT_X86_XSTATE, ctypes.byref(buffer))
+        self.ptrace(_SETREGSET, _NT_X86_XSTATE, ctypes.byref(buffer))
 
     def signal_mask(self) -> int:
         mask = ctypes.c_uint64()
-        self._request(_GETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        self.ptrace(_GETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
         return mask.value
 
-    def _request(self, request: int, address: int = 0, data: Any = 0) -> None:
+    def ptrace(self, request: int, address: int = 0, data: Any = 0) -> None:
         if _ptrace()(request, self._pid, address, data) == -1:
             number = ctypes.get_errno()
             raise OSError(number, os.strerror(number))

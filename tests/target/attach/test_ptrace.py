@@ -266,7 +266,7 @@ KILLED_DEBUGGER = """
 import os, signal, sys
 from autodebugger.target.attach import ptrace, tracee
 
-pid, real = int(sys.argv[1]), tracee.Tracee._request
+pid, real = int(sys.argv[1]), tracee.Tracee.ptrace
 for steps in sys.stdin:
     if child := os.fork():
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
@@ -276,7 +276,7 @@ for steps in sys.stdin:
         real(*arguments)
         if not next(left):
             os.kill(os.getpid(), signal.SIGKILL)
-    tracee.Tracee._request = request
+    tracee.Tracee.ptrace = request
     ptrace.queue(pid, "pass")
     os._exit(0)
 """
