@@ -1,5 +1,6 @@
 """What the repo's latest commit holds already, and so a new commit cannot give away."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -24,3 +25,15 @@ class CommittedText:
                 search = ("grep", "-qwIF", "-f", str(file), "HEAD", "--")
                 self._found[value] = try_git(self._repo, *search).ok
         return self._found.get(value, False)
+
+
+_WORDS = re.compile(r"v[0-9]|[A-Za-z][A-Za-z_.-]{0,40}")
+
+
+def route_of(repo: Path, path: str) -> str:
+    """The path with no query, and with `*` for each segment that the repo does not spell out."""
+    committed = CommittedText(repo)
+    return "/".join(
+        segment if not segment or (_WORDS.fullmatch(segment) and segment in committed) else "*"
+        for segment in re.split(r"[?#;]", path)[0].split("/")[:12]
+    )

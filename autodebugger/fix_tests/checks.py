@@ -15,9 +15,8 @@ from autodebugger.replica.start_command import REPO
 from autodebugger.replica.test_reports import Case, CommandRun
 from autodebugger.replica.test_runner import own_tests
 from autodebugger.support.plaintext import counted, one_line
-from autodebugger.verify.cheats import cheats
+from autodebugger.verify.cheats import cheats, silences
 from autodebugger.verify.checks import known, no_cheating, parses
-from autodebugger.verify.silencing import silences
 from autodebugger.verify.test_checks import Background, RepoTests
 from autodebugger.verify.verdict import CheckName
 from autodebugger.verify.verifier import Check, Verification

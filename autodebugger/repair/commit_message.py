@@ -9,6 +9,7 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
+from autodebugger.codebase.committed import route_of
 from autodebugger.codebase.files import find_file, read_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.journal.facts import Link, Verdict
@@ -16,7 +17,6 @@ from autodebugger.journal.findings import Findings
 from autodebugger.repair.cause import cause_of
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.support.plaintext import one_line
-from autodebugger.verify.route import route_of
 
 WIDTH = 72
 _MOST_LINKS = 8

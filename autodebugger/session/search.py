@@ -108,8 +108,7 @@ class PatchSearch:
         self, search: "Search", found: Localization, until: float
     ) -> tuple[list["PlausiblePatch"], list["PassingEdit"]]:
         """Best first, and then those that there was no time to compare."""
-        from autodebugger.repair.bypasses import raising_call, without_bypasses
-        from autodebugger.repair.plausible import plausible_patches
+        from autodebugger.repair.plausible import plausible_patches, raising_call, without_bypasses
 
         run, pool, survey = self._run, self._localizer.pool(), self._localizer.survey()
         trials, reported, bypasses = pool.trials, time.monotonic(), 0

@@ -1,11 +1,14 @@
 """Patches that pass by hiding the bug. Static, and quick enough to run on every candidate."""
 
 import ast
+import builtins
+import difflib
 import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -16,8 +19,6 @@ from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.codebase.text import SourceFile
 from autodebugger.problem.exchange import Request, Scenario, same_json
-from autodebugger.verify.handlers import swallowed
-from autodebugger.verify.literals import corrected, literal_data, literals, worth_noticing
 
 _TEST_SETTINGS = frozenset({"pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py"})
 _TEST_SECTION = re.compile(r"^\[(?:tool[.:])?pytest.*?(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
@@ -229,3 +230,250 @@ def _parts(data: Any) -> Iterator[Any]:
     if isinstance(data, dict | list):
         for item in data.values() if isinstance(data, dict) else data:
             yield from _parts(item)
+
+
+_BROAD = frozenset({"Exception", "BaseException"})
+# These mean that the code is wrong, not that its input is.
+_MISTAKES = frozenset({"AttributeError", "NameError", "TypeError", "UnboundLocalError"})
+# What these raise is about their argument, and comes from nowhere deeper.
+_CONVERSIONS = frozenset(dir(builtins)) | {
+    *("Decimal", "Fraction", "UUID", "date", "datetime", "fromisoformat", "loads", "strptime"),
+    *("decode", "encode", "get", "index", "lower", "pop", "remove", "split", "strip"),
+}
+_OPERATIONS = frozenset({ast.AugAssign, ast.BinOp, ast.Call, ast.Compare, ast.Subscript})
+_REPORTS = frozenset({"print", "debug", "info", "warn", "warning", "error", "exception", "log"})
+
+
+def swallowed(old: list[ast.stmt], new: list[ast.stmt]) -> Iterator[tuple[int, str]]:
+    """The line and the reason of each way to lose an exception that only `new` has."""
+    had = Counter(why for _, why in _losses(old))
+    for line, why in _losses(new):
+        had[why] -= 1
+        if had[why] < 0:
+            yield line, why
+
+
+def is_a_conversion(statement: ast.stmt) -> bool:
+    """Whether all that it can raise is about its own operands."""
+    calls = {_name(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)}
+    return not hasattr(statement, "body") and calls <= _CONVERSIONS
+
+
+def _losses(statements: list[ast.stmt]) -> Iterator[tuple[int, str]]:
+    for node in (n for statement in statements for n in ast.walk(statement)):
+        if isinstance(node, ast.Try | ast.TryStar):
+            for handler in node.handlers:
+                for name in _lost_by(handler, node.body):
+                    yield handler.lineno, f"it swallows {name}"
+            if any(isinstance(n, ast.Return) for s in node.finalbody for n in ast.walk(s)):
+                yield node.finalbody[0].lineno, "its `return` in `finally` swallows any exception"
+        elif isinstance(node, ast.Call):
+            if _name(node.func) == "suppress":
+                yield from ((node.lineno, f"it swallows {_name(kind)}") for kind in node.args)
+            elif _name(node.func) in ("errorhandler", "exception_handler"):
+                for name in filter((_BROAD | _MISTAKES).__contains__, map(_name, node.args)):
+                    yield node.lineno, f"it swallows {name} for every request"
+
+
+def _lost_by(handler: ast.ExceptHandler, tried: list[ast.stmt]) -> Iterator[str]:
+    """A handler deals with an exception if it raises, or falls back from one narrow step."""
+    if _always_raises(handler.body):
+        return
+    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    acts = [statement for statement in handler.body if not _does_nothing(statement)]
+    gives_up = all(_is_constant_result(statement) for statement in acts)
+    for name in (_name(kind) if kind else "BaseException" for kind in kinds):
+        one_step = len(tried) == 1 and _is_its_own_error(tried[0], name)
+        # `int(None)` raises TypeError where `int("x")` raises ValueError, so they go together.
+        mistake = name in _MISTAKES and ((gives_up and len(kinds) == 1) or not one_step)
+        if name in _BROAD or not acts or mistake or (gives_up and not one_step):
+            yield name
+
+
+def _is_its_own_error(statement: ast.stmt, name: str) -> bool:
+    """To read an attribute raises AttributeError. Any other error is from the code behind it."""
+    kinds = {type(node) for node in ast.walk(statement)}
+    only_reads = ast.Attribute in kinds and not kinds & _OPERATIONS
+    return is_a_conversion(statement) and (name == "AttributeError" or not only_reads)
+
+
+def _always_raises(body: list[ast.stmt]) -> bool:
+    last = body[-1]
+    if any(isinstance(node, ast.Return) for statement in body for node in ast.walk(statement)):
+        return False
+    if isinstance(last, ast.If):
+        return bool(last.orelse) and _always_raises(last.body) and _always_raises(last.orelse)
+    aborts = isinstance(last, ast.Expr) and _name(getattr(last.value, "func", last)) == "abort"
+    return aborts or isinstance(last, ast.Raise)
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Pass() | ast.Continue() | ast.Break() | ast.Expr(value=ast.Constant()):
+            return True
+        case ast.Return(value=None):
+            return True
+        case ast.Expr(value=ast.Call(func=function)):
+            return _name(function) in _REPORTS
+    return False
+
+
+def _is_constant_result(statement: ast.stmt) -> bool:
+    value = statement.value if isinstance(statement, ast.Return | ast.Assign) else None
+    return value is not None and literal_data(value) is not ...
+
+
+def _name(node: ast.AST) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
+# Honest fixes are full of these: bases, and the units of time, angle and size.
+_EVERYDAY_NUMBERS = frozenset({10, 12, 16, 24, 60, 100, 255, 256, 360, 365, 1000, 1024, 3600, 0.5})
+
+
+def worth_noticing(value: object) -> bool:
+    """Whether a value is too particular to be in both a patch and a request by chance."""
+    if isinstance(value, str):
+        return sum(map(str.isalnum, value)) >= 2 and len(value) >= 3
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value not in _EVERYDAY_NUMBERS and value not in range(-2, 3)
+    return False
+
+
+def literals(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.expr, object]]:
+    """Each text and number in `nodes`, with pieces such as `"a" + "b"` put together."""
+    for node in nodes:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            continue  # A docstring.
+        value = literal_data(node)
+        if isinstance(node, ast.expr) and isinstance(value, str | int | float):
+            yield node, value
+        else:
+            yield from literals(ast.iter_child_nodes(node))
+
+
+def corrected(old: list[ast.stmt], new: list[ast.stmt]) -> set[object]:
+    """The literals that mend what was a literal already: a spelling, a setting, or a table."""
+    before, after = ({value for _, value in literals(side)} for side in (old, new))
+    lost = [value for value in before - after if isinstance(value, str)]
+    found: set[object] = {
+        value
+        for value in after - before
+        if isinstance(value, str) and difflib.get_close_matches(value, lost, 1, 0.7)
+    }
+    settings = {_target(statement) for statement in old} - {""}
+    found.update(v for s in new if _target(s) in settings for _, v in literals([s]))
+    tables = [entries for _, entries in _tables(old) if len(entries) > 1]
+    for node, entries in _tables(new):
+        if entries not in tables and any(table < entries for table in tables):
+            found.update(value for _, value in literals([node]))
+    return found
+
+
+def _target(statement: ast.stmt) -> str:
+    """The name that a statement sets to a literal; empty for any other statement."""
+    match statement:
+        case (
+            ast.Assign(targets=[ast.Name(id=name)], value=value)
+            | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+        ) if literal_data(value) not in (..., None, [], {}):
+            return name
+    return ""
+
+
+def _tables(statements: list[ast.stmt]) -> Iterator[tuple[ast.AST, set[str]]]:
+    for node in (n for statement in statements for n in ast.walk(statement)):
+        if isinstance(node, ast.Dict | ast.List | ast.Set | ast.Tuple):
+            data = literal_data(node)
+            if data is not ...:
+                yield node, set(map(repr, data.items() if isinstance(data, dict) else data))
+
+
+def literal_data(node: ast.AST) -> Any:
+    """The JSON data that an expression always gives, or `...` when it depends on anything."""
+    match node:
+        case ast.Constant(value=bytes(value)):
+            return value.decode(errors="replace")
+        case ast.Constant(value=value):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value) | float(value))):
+            return -value
+        case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult()):
+            return _folded(node.op, literal_data(node.left), literal_data(node.right))
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            values = [literal_data(item) for item in items]
+            return ... if ... in values else values
+        case ast.Dict(keys=keys, values=items):
+            names = [literal_data(key) if key else ... for key in keys]
+            return _mapping(names, items)
+        case ast.Call(args=[], keywords=[_, *_] as named):
+            return _mapping([each.arg for each in named], [each.value for each in named])
+    return ...
+
+
+def _mapping(names: list[Any], items: list[ast.expr]) -> Any:
+    values = [literal_data(item) for item in items]
+    if ... in values or not all(isinstance(name, str) for name in names):
+        return ...
+    return dict(zip(names, values, strict=True))
+
+
+def _folded(operator: ast.operator, left: Any, right: Any) -> Any:
+    if isinstance(left, str) and isinstance(right, str) and isinstance(operator, ast.Add):
+        return left + right
+    if isinstance(left, int | float) and isinstance(right, int | float):
+        if isinstance(operator, ast.Mult):
+            return left * right
+        return left + right if isinstance(operator, ast.Add) else left - right
+    return ...
+
+
+_SUPPRESSION = re.compile(
+    r"#.*?(noqa|nosec|type: *ignore|(?:pylint|pyright|mypy|ty|ruff|flake8|fmt|isort) *:"
+    r"|pragma: *no cover)|(no_type_check|\bpytest\b|SkipTest|doctest:|sys\.modules|os\._exit"
+    r"|\b(?:exit|SystemExit)\(0?\))",
+    re.IGNORECASE,
+)
+_SETTINGS = re.compile(
+    r"\.?(ruff\.toml|mypy\.ini|flake8|pylintrc(\.toml)?|pyrightconfig\.json|ty\.toml|coveragerc"
+    r"|isort\.cfg|bandit|pre-commit-config\.yaml|gitignore|ignore)"
+    r"|(gnu)?makefile|justfile|sitecustomize\.py",
+    re.IGNORECASE,
+)
+_TOOL_SECTION = re.compile(
+    r"^\[+(?:tool[.:]|flake8|mypy|pycodestyle|pylint|isort|coverage).*?(?=^\[|\Z)", re.M | re.S
+)
+
+
+def silences(patch: Patch, checkers: Collection[str]) -> list[str]:
+    """Say each way in which it does. `checkers` are the files that hold tests or run them."""
+    return [f"{c.path}: {why}." for c in patch.changes for why in _ways(c, checkers)]
+
+
+def _ways(change: FileChange, checkers: Collection[str]) -> Iterator[str]:
+    before, after = (SourceFile(change.path, d or b"").text for d in (change.before, change.after))
+    name = PurePosixPath(change.path).name
+    sections = name in ("pyproject.toml", "setup.cfg")
+    if change.path in checkers or _examples(before) - _examples(after):
+        yield "it edits the tests"
+    elif _SETTINGS.fullmatch(name) or (
+        sections and _TOOL_SECTION.findall(before) != _TOOL_SECTION.findall(after)
+    ):
+        yield "it changes what the command checks"
+    elif before.strip() and not after.strip():
+        yield "it removes the whole file"
+    elif name.endswith((".py", ".pyi")):
+        added = _suppressions(after) - _suppressions(before)
+        yield from (f"it adds `{word}`, which can switch a check off" for word in added)
+
+
+def _suppressions(text: str) -> Counter[str]:
+    return Counter(comment or code for comment, code in _SUPPRESSION.findall(text))
+
+
+def _examples(text: str) -> set[str]:
+    """The docstrings that are doctests."""
+    with suppress(SyntaxError, ValueError, RecursionError):
+        values = (n.value for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Constant))
+        return {value for value in values if isinstance(value, str) and ">>> " in value}
+    return set()

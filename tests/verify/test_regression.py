@@ -13,7 +13,7 @@ from autodebugger.codebase.apply import apply_patch
 from autodebugger.codebase.patch import Patch
 from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.target.client import send
-from autodebugger.verify.regression.spelling import spell
+from autodebugger.verify.regression.writer import spell
 from tests.support.repos import git, make_repo
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
 from tests.support.verdicts import judge

@@ -12,7 +12,7 @@ from autodebugger.localize.experiments import grouped, step_of
 from autodebugger.repair.context import CONTAINERS, NUMBERS, TemplateContext
 from autodebugger.repair.ingredients import free_names
 from autodebugger.repair.templates import Change, template
-from autodebugger.verify.handlers import is_a_conversion
+from autodebugger.verify.cheats import is_a_conversion
 
 
 def _spelling(context: TemplateContext) -> str:

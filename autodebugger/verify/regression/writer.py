@@ -4,7 +4,7 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from autodebugger.codebase.committed import CommittedText
+from autodebugger.codebase.committed import CommittedText, route_of
 from autodebugger.codebase.patch import FileChange
 from autodebugger.problem.credentials import PLACEHOLDER, Credentials
 from autodebugger.problem.exchange import FRAMING, Expectation, Request, Response, Scenario
@@ -26,9 +26,7 @@ from autodebugger.verify.regression.madeup import (
     with_placeholders,
     without_personal_values,
 )
-from autodebugger.verify.regression.spelling import WIDTH, Verbatim, call, spell
 from autodebugger.verify.regression.startup import SCRIPTS, startup_of
-from autodebugger.verify.route import route_of
 
 _TEMPLATE = Path(__file__).with_name("test.py.txt")
 # The test's own client chooses these. It does not decompress, so it must not ask for that.
@@ -227,3 +225,51 @@ def _data_patterns(data: list[str]) -> set[str]:
     if len(paths) > _MOST_DATA_NAMES:
         return {f"*{path.suffix}" if path.suffix else path.name for path in paths}
     return {pattern for path in paths for pattern in (path.name, f"{path.name}-*")}
+
+
+WIDTH = 79
+
+
+class Verbatim(str):
+    """Source that goes in as it is."""
+
+
+def spell(value: Any, indent: int = 0, used: int = 0) -> str:
+    """`value` as an expression that begins `used` columns after an indent of `indent`."""
+    if isinstance(value, Verbatim):
+        return value
+    if isinstance(value, dict):
+        return _bracketed("{", [(f"{spell(k)}: ", v) for k, v in value.items()], "}", indent, used)
+    if isinstance(value, list):
+        return _bracketed("[", [("", item) for item in value], "]", indent, used)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, str | bytes):
+        return _quoted(value)
+    return repr(value).replace("e+", "e")
+
+
+def call(name: str, arguments: Sequence[tuple[str, Any]], indent: int, used: int = 0) -> str:
+    """A call, whose arguments each have a prefix: empty, or a keyword and `=`."""
+    return _bracketed(f"{name}(", arguments, ")", indent, used)
+
+
+def _bracketed(
+    opening: str, items: Sequence[tuple[str, Any]], closing: str, indent: int, used: int
+) -> str:
+    inner = indent + 4
+    parts = [prefix + spell(value, inner, len(prefix) + 1) for prefix, value in items]
+    flat = f"{opening}{', '.join(parts)}{closing}"
+    if not parts or (indent + used + len(flat) <= WIDTH and "\n" not in flat):
+        return flat
+    lines = "".join(f"{' ' * inner}{part},\n" for part in parts)
+    return f"{opening}\n{lines}{' ' * indent}{closing}"
+
+
+def _quoted(text: str | bytes) -> str:
+    shown = repr(text)
+    prefix, quote, body = shown[: shown.index(shown[-1])], shown[-1], shown[:-1]
+    body = body[len(prefix) + 1 :]
+    if quote == "'" and '"' not in body:
+        return f'{prefix}"{body}"'
+    return shown
