@@ -257,7 +257,10 @@ def raising_call(pool: TrialPool, localization: Localization) -> Place | None:
 def without_bypasses(
     pool: TrialPool, localization: Localization, passing: Sequence[PassingEdit], survey: Survey
 ) -> list[PassingEdit]:
-    """Unless some request gets through the raising call, a patch has to get the repro through."""
+    """Unless some request gets through the raising call, a patch has to get the repro through.
+
+    Nothing tells a patch that goes round the call from a fix, and it may be a check of access.
+    """
     place = raising_call(pool, localization)
     statement = localization.code.statement(place) if place else None
     if statement is None or not passing:

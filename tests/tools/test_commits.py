@@ -4,6 +4,7 @@ import pytest
 
 from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
 from autodebugger.journal.log import facts
+from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import User
 from autodebugger.support.errors import CommitError, RefusedError
 from autodebugger.tools.dispatch import dispatch
@@ -80,9 +81,11 @@ def test_leave_to_commit_is_not_leave_to_apply_or_push(fixed, tmp_path):
 
     person = User(confirm=lambda question: True, allowed=frozenset({"push"}))
     with pytest.raises(RefusedError, match="would also publish 1 other"):
-        dispatch(replace(fixed, user=replace(person, yes=True)), "push_branch", {})
+        dispatch(
+            DebugSession(replace(fixed.run, user=replace(person, yes=True))), "push_branch", {}
+        )
     assert branches(tmp_path) == []
-    dispatch(replace(fixed, user=person), "push_branch", {})
+    dispatch(DebugSession(replace(fixed.run, user=person)), "push_branch", {})
 
     with fixed.run.allowing("apply", "push"):
         dispatch(fixed, "apply_patch", {})

@@ -62,7 +62,7 @@ def test_a_failure_skips_what_remains_and_abandons_the_background():
 
 @pytest.mark.parametrize(("kills", "outcome"), [(1, "fixed"), (2, "rejected")])
 def test_a_replica_that_is_killed_gets_one_more_try(kills, outcome):
-    errors = [KilledError("It was killed.")] * kills
+    errors = [KilledError()] * kills
 
     def check(_):
         if errors:
