@@ -6,21 +6,18 @@ from pathlib import Path
 from autodebugger.agents.choice import Model
 from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.scope import with_sources
-from autodebugger.investigation.protocol.calibration import calibrate
-from autodebugger.jobs.conversation import Conversation, Driver, Leader, leading_model, speech
+from autodebugger.jobs.conversation import Driver, Leader, speech
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.lifecycle import JobSession
-from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with, reopen
+from autodebugger.jobs.job import Job
 from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import find_project, named_repo
-from autodebugger.journal.agent_names import PLAYBOOK, SUPERVISOR
-from autodebugger.journal.facts import RunStarted
+from autodebugger.journal.agent_names import SUPERVISOR
 from autodebugger.journal.facts.incident import IncidentOpened
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.log import facts, latest
+from autodebugger.journal.log import facts
 from autodebugger.problem.statement import Problem
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.runs import start_session
+from autodebugger.session.run import Run
 from autodebugger.settings import Consent, Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, UnreachableError
@@ -44,89 +41,64 @@ def run_incident(
     problem: Problem | None,
     settings: Settings,
     workspace: Workspace,
-    choices: Options,
+    options: Options,
     command: str = "incident",
 ) -> Ending:
     """Investigate, show, commit if asked, and take follow-ups."""
-    choices, settings = choices.settled(with_sources(settings, opened))
-    model = leading_model(settings, choices)
-    if choices.commit:
-        obstacle_to_committing(workspace, choices)
-    redactor = redactor_with(settings, choices)
+    job = IncidentJob(with_sources(settings, opened), workspace, options)
+    if options.commit:
+        job.check_commit()
     if problem:
-        opened = opened.model_copy(update={"problem": problem.stored(redactor)})
-    started = RunStarted(
-        command=command,
-        repo=str(workspace.repo),
-        leader=_Supervised.leader(model, choices),
-        model=str(model or "none"),
-        objective=text,
-    )
-    session = start_session(workspace, settings, started, choices.user(), redactor=redactor)
-    run = session.run
-    run.record(opened, [run.journal.events[0].id])
-    announce(run, choices, model, text)
-    conversation = model and _Supervised(session, model, choices)
-
-    def diagnose(on: DebugSession) -> None:
-        if not latest(on.run.journal.events, IncidentOpened):  # A repeat of a calibration.
-            on.run.record(opened, [on.run.journal.events[0].id])
-        if model and conversation:
-            leading = conversation if on is session else _Supervised(on, model, choices)
-            leading.lead(lambda seconds: investigate_incident(on, seconds, problem))
-        else:
-            investigate_incident(on, choices.seconds(settings), problem)
-
-    times = choices.calibrate
-    return (conversation or JobSession(session, choices)).hold(
-        lambda: calibrate(session, times, diagnose) if times else diagnose(session)
-    )
-
-
-def resume(
-    run_id: str,
-    settings: Settings,
-    workspace: Workspace,
-    choices: Options,
-    model: Model | None,
-    url: str | None,
-    message: str | None,
-) -> Ending:
-    """What was cut short is gathered again. Hypotheses keep the states that they had."""
-    session = reopen(run_id, settings, workspace, choices)
-    run = session.run
-    event, opened = facts(run.journal.events, IncidentOpened)[-1]
-    run.settings = with_sources(run.settings, opened)
-    found = Findings.of(run.journal.events)
-    if url:
-        session.url = url
-        run.record(opened.model_copy(update={"service": url}), [event.id])
-    choices.audience.introduce(run, f"Resuming {run.id}: {found.title}")
-
-    def play(seconds: float) -> None:
-        investigate_incident(session, seconds)
-
-    def look_again() -> None:
-        if (found.ending or choices.budget or url) and found.outcome != "fixed":
-            play(choices.seconds(settings))
-
-    if model:
-        conversation = _Supervised(session, model, choices)
-        return conversation.hold(lambda: conversation.resume(play, message))
-    run.leader = PLAYBOOK
-    return JobSession(session, choices).hold(look_again)
+        opened = opened.model_copy(update={"problem": problem.stored(job.redactor)})
+    job.opened, job.problem = opened, problem
+    job.open(command, text, text)
+    job.note_opening(job.session.run)
+    return job.complete()
 
 
 class _SupervisorDriver(Driver):
     name = SUPERVISOR
 
     def leader(
-        self, session: DebugSession, model: Model, choices: Options, budget: float
+        self, session: DebugSession, model: Model, options: Options, budget: float
     ) -> Leader:
         from autodebugger.incident.supervisor import Supervisor
 
-        return Supervisor(session, model, budget, speech(choices, model))
+        return Supervisor(session, model, budget, speech(options, model))
 
 
-class _Supervised(Conversation):
+class IncidentJob(Job):
+    """A reopened one gathers again what was cut short. Hypotheses keep the states that they had."""
+
     DRIVER = _SupervisorDriver()
+    opened: IncidentOpened
+    problem: Problem | None = None
+    _has_moved = False
+
+    def note_opening(self, run: Run) -> None:
+        run.record(self.opened, [run.journal.events[0].id])
+
+    def reopen(self, run_id: str, url: str | None, message: str | None) -> None:
+        super().reopen(run_id, url, message)
+        run = self.session.run
+        self.opened = facts(run.journal.events, IncidentOpened)[-1][1]
+        run.settings = with_sources(run.settings, self.opened)
+
+    def move_to(self, url: str) -> None:
+        self.session.url, self._has_moved = url, True
+        event, opened = facts(self.session.run.journal.events, IncidentOpened)[-1]
+        self.session.run.record(opened.model_copy(update={"service": url}), [event.id])
+
+    def diagnose(self, session: DebugSession) -> None:
+        if session is not self.session:
+            self.note_opening(session.run)
+        super().diagnose(session)
+
+    def play(self, session: DebugSession, seconds: float) -> None:
+        investigate_incident(session, seconds, self.problem)
+
+    def has_more_to_try(self, found: Findings) -> bool:
+        return self._has_moved or super().has_more_to_try(found)
+
+
+JOB = IncidentJob

@@ -1,85 +1,77 @@
-"""A problem becomes a run: who leads it, and what is checked before it starts."""
+"""The main job: a request that shows a bug."""
 
 import math
 from pathlib import Path
 
 from autodebugger.investigation.changes.inquiry import Inquiry
-from autodebugger.investigation.protocol.calibration import calibrate
-from autodebugger.jobs.conversation import Conversation, leading_model
 from autodebugger.jobs.front_end import Ending
-from autodebugger.jobs.lifecycle import JobSession
-from autodebugger.jobs.opening import announce, obstacle_to_committing, redactor_with
+from autodebugger.jobs.job import Job
 from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import named_repo, open_workspace
-from autodebugger.journal.facts import RunStarted
-from autodebugger.problem.statement import Problem
+from autodebugger.journal.findings import Findings, start_of
+from autodebugger.problem.statement import Problem, problem_from_data
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support import deadline
 from autodebugger.target.discovery import find_service
 
 
-def debug_service(problem: Problem, repo: Path | None, choices: Options) -> Ending:
-    """The main job. With no `repo`, it is found from the process on the problem's port."""
-    service = find_service(problem.url, named_repo(repo, choices.consent))
-    return debug_problem(problem, *open_workspace(service.repo, choices.consent), choices)
+def debug_service(problem: Problem, repo: Path | None, options: Options) -> Ending:
+    """With no `repo`, it is found from the process on the problem's port."""
+    service = find_service(problem.url, named_repo(repo, options.consent))
+    return debug_problem(problem, *open_workspace(service.repo, options.consent), options)
 
 
 def debug_problem(
     problem: Problem,
     settings: Settings,
     workspace: Workspace,
-    choices: Options,
+    options: Options,
     command: str = "debug",
 ) -> Ending:
-    """Investigate, show, commit if asked, and take follow-ups."""
-    choices, settings = choices.settled(settings)
-    model = leading_model(settings, choices)
-    obstacle = obstacle_to_committing(workspace, choices)
-    inquiry = Inquiry.of(
-        workspace.repo, bisect=choices.bisect, against=choices.against, repeat=choices.repeat
+    job = DebugJob(settings, workspace, options)
+    job.check_commit()
+    job.problem = problem
+    job.inquiry = Inquiry.of(
+        workspace.repo, bisect=options.bisect, against=options.against, repeat=options.repeat
     )
-    redactor = redactor_with(settings, choices)
-    started = RunStarted(
-        command=command,
-        repo=str(workspace.repo),
-        leader=Conversation.leader(model, choices),
-        model=str(model or "none"),
-        specialists=bool(model and settings.specialists),
-        objective=problem.objective,
-        url=problem.url,
-        problem=problem.stored(redactor),
-    )
-    session = start_session(
-        workspace, settings, started, choices.user(), problem.scenario, redactor
-    )
-    request = f"{problem.scenario.repro.method} {problem.url}{problem.scenario.repro.path}"
-    run = session.run
-    announce(run, choices, model, *filter(None, (problem.objective, request)))
-    conversation = model and Conversation(session, model, choices)
+    repro = problem.scenario.repro
+    titles = filter(None, (problem.objective, f"{repro.method} {problem.url}{repro.path}"))
+    job.open(command, problem.objective, *titles, problem=problem)
+    return job.complete()
 
-    def diagnose(on: DebugSession) -> None:
-        if model and conversation:
-            leading = conversation if on is session else Conversation(on, model, choices)
-            leading.lead(lambda seconds: play(on, problem, seconds))
-        else:
-            play(on, problem, inquiry.share(choices.seconds(settings)))
 
-    def work() -> None:
-        if obstacle:
-            run.say(obstacle, warning=True)
+class DebugJob(Job):
+    problem: Problem | None = None
+    """A reopened run has it in its journal."""
+    inquiry = Inquiry()
+
+    def work(self) -> None:
         # A model's turn and a calibration's repeat each have a budget of their own.
-        with deadline.within(math.inf if model or choices.calibrate else choices.seconds(settings)):
-            inquiry.before(session)
-            if choices.calibrate:
-                calibrate(session, choices.calibrate, diagnose)
-            else:
-                diagnose(session)
-            inquiry.after(session)
+        unlimited = self.model or self.options.calibrate
+        with deadline.within(math.inf if unlimited else self.options.seconds(self.settings)):
+            self.inquiry.before(self.session)
+            super().work()
+            self.inquiry.after(self.session)
 
-    return (conversation or JobSession(session, choices)).hold(work)
+    def playbook_seconds(self) -> float:
+        return self.inquiry.share(super().playbook_seconds())
+
+    def play(self, session: DebugSession, seconds: float) -> None:
+        session.need_scenario()
+        stated = start_of(session.run.journal.events).problem
+        play(session, self.problem or problem_from_data(stated, session.url), seconds)
+
+    def go_on(self, found: Findings) -> None:
+        if self.conversation and self.options.panel and not found.ending:
+            # The panel debates what a finished run has found, and gathers nothing first.
+            self.conversation.resume(None, self.message)
+        else:
+            super().go_on(found)
+
+    def has_more_to_try(self, found: Findings) -> bool:
+        return bool(found.started.problem) and super().has_more_to_try(found)
 
 
 def play(session: DebugSession, problem: Problem, seconds: float) -> None:

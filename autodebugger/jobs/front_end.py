@@ -22,7 +22,7 @@ class Ending:
     worked: bool
     """Whether the work itself came to its end."""
     failure: BaseException | None
-    """What stopped the sitting."""
+    """What stopped the session."""
 
     @property
     def status(self) -> int:
@@ -60,7 +60,7 @@ class FrontEnd:
         """Return when there are no more."""
 
     def introduce(self, run: "Run", title: str, *about: str) -> None:
-        """A sitting with `run` begins."""
+        """A session with `run` begins."""
 
     def watching(self, run: "Run", *, brief: bool = False) -> AbstractContextManager[object]:
         """Follow the run's events until the block ends. `brief` is for a step of little note."""

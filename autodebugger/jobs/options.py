@@ -72,16 +72,16 @@ class Options:
         return self.budget or settings.budget or (MODEL_BUDGET if with_model else PLAYBOOK_BUDGET)
 
     def settled(self, settings: Settings) -> tuple["Options", Settings]:
-        """The choices and the settings, made to agree. What was chosen wins."""
-        choices = replace(self, mode=self.mode or settings.mode)
-        if choices.mode == "interactive" and not choices.asks:
+        """The options and the settings, made to agree. What was chosen wins."""
+        options = replace(self, mode=self.mode or settings.mode)
+        if options.mode == "interactive" and not options.asks:
             raise InputError(
                 "The interactive mode asks before each test, and there is nobody to ask.",
                 "Run it at a terminal without --yes, or use --mode automated.",
             )
         given = {name: getattr(self, name) for name in ("specialists", "mode", *_LIMITS)}
         chosen = {name: value for name, value in given.items() if value is not None}
-        return choices, settings.model_copy(update=chosen)
+        return options, settings.model_copy(update=chosen)
 
     def user(self) -> User:
         return User(

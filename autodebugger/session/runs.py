@@ -1,6 +1,7 @@
-"""Starting a run, and taking one up again."""
+"""The one way to open a session: on a new run, or on one that goes on."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from autodebugger.journal.agent_names import USER
@@ -24,12 +25,16 @@ from autodebugger.target.control_folder import clear_litter
 from autodebugger.target.probe_files import remove_abandoned
 
 
-def redactor_for(settings: Settings) -> Redactor:
-    """A redactor with the user's rules, which knows the secrets of this process."""
+def redactor_for(settings: Settings, replica_env: Iterable[tuple[str, str]] = ()) -> Redactor:
+    """A redactor with the user's rules, which knows the secrets of this process.
+
+    It also knows what is set for the replica, which is often a database's password.
+    """
     redactor = Redactor(settings.redact_names, settings.redact_patterns)
     redactor.learn(os.environ)
     for secret in settings.secrets():
         redactor.learn({"password": secret})
+    redactor.learn(dict(replica_env))
     return redactor
 
 
@@ -46,7 +51,7 @@ def start_session(
     with suppress(Away):  # The run then starts in the spool.
         while store.events(run_id := new_run_id()):
             pass
-    redactor = redactor or redactor_for(settings)
+    redactor = redactor or redactor_for(settings, user.replica_env)
     session = _open(workspace, settings, Journal(store, run_id, redactor, new=True), user)
     _take_problem(session, started, scenario)
     session.run.record(started)
@@ -58,7 +63,8 @@ def reopen_session(
 ) -> DebugSession:
     """Go on with a run, also one that another process is working on."""
     store = open_store(workspace, settings, create=True)
-    session = _open(workspace, settings, Journal(store, run_id, redactor_for(settings)), user)
+    journal = Journal(store, run_id, redactor_for(settings, user.replica_env))
+    session = _open(workspace, settings, journal, user)
     if not session.run.journal.events:
         session.close()
         raise InputError(

@@ -3,7 +3,7 @@
 A feature provides, in the module of that name:
 
 - `views`: `VIEWS`, its sections of the report and its fields of the result;
-- `job`: `resume` if it is a kind of run, or `DRIVER` if it is a way to lead any run;
+- `job`: `JOB` if it is a kind of run, or `DRIVER` if it is a way to lead any run;
 - `tools`, for incidents only: a package of tools, and `unconfigured(settings)`;
 - `demo`, likewise: `run_demo`.
 

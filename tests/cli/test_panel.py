@@ -61,7 +61,9 @@ def test_wrong_flags_are_refused_before_anything_runs(repo, flags, why):
 
 
 def test_a_run_that_is_at_work_elsewhere_is_not_resumed(repo, monkeypatch):
-    monkeypatch.setattr("autodebugger.jobs.resuming.is_attended", lambda *_, elsewhere: elsewhere)
+    monkeypatch.setattr(
+        "autodebugger.jobs.resumed_run.is_attended", lambda *_, elsewhere: elsewhere
+    )
     assert "There is no patch to commit." in resume("--commit").stderr
     with journalled_session(repo) as session, pytest.raises(RefusedError, match="still at work"):
         resume(session.run.id)

@@ -1,4 +1,4 @@
-"""A program that holds a sitting whose work is a list of tool calls.
+"""A program that holds a job whose work is a list of tool calls.
 
 The step "wait" waits to be stopped, "ask" asks the user, and "crash" is a fault of ours.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from autodebugger.cli import prepare_process
 from autodebugger.console.terminal import Terminal
 from autodebugger.investigation.toolbox import all_tools
-from autodebugger.jobs.lifecycle import JobSession
+from autodebugger.jobs.job import Job
 from autodebugger.jobs.options import Options
 from autodebugger.jobs.place import open_workspace
 from autodebugger.journal.facts import RunStarted
@@ -45,8 +45,10 @@ def main(url, stated, flags, steps):
             else:
                 dispatch(session, *step, among=all_tools())
 
+    job = Job(session.run.settings, session.run.workspace, choices)
+    job.session, job.work = session, work
     with interruptible():
-        return JobSession(session, choices).hold(work).status
+        return job.complete().status
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""A command for the web server to start: a real sitting, whose only work is to ask."""
+"""A command for the web server to start: a real job, whose only work is to ask."""
 
 import sys
 from pathlib import Path
 
 from autodebugger.cli import remote
-from autodebugger.jobs.lifecycle import JobSession
+from autodebugger.jobs.job import Job
 from autodebugger.jobs.options import Options
 from autodebugger.journal.facts import RunStarted
 from autodebugger.session.runs import start_session
@@ -26,8 +26,10 @@ def main(page):
         session.run.say(f"second pause: {page.ask_between_rounds('Evidence?')}")
         session.run.approve("new_request", "Send another?")
 
+    job = Job(session.run.settings, session.run.workspace, choices)
+    job.session, job.work = session, work
     with interruptible():
-        sys.exit(JobSession(session, choices).hold(work).status)
+        sys.exit(job.complete().status)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def resume(
     `debug`.
     """
     from autodebugger.console.evidence import read_evidence
-    from autodebugger.jobs.resuming import resume_run
+    from autodebugger.jobs.resumed_run import resume_run
 
     parts = [(message or "").strip(), *map(read_evidence, evidence or ())]
     added = "\n\n".join(filter(None, parts))
