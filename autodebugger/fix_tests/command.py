@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Event
 
 from autodebugger.replica import TreeSnapshot
-from autodebugger.replica.sandbox import WARDEN, Process
+from autodebugger.replica.processes import REAPER, Process
 from autodebugger.replica.start_command import REPO, StartCommand
 from autodebugger.replica.test_reports import CommandRun, Session
 from autodebugger.replica.test_runner import REPORTER, read_results, reporting, run_tests
@@ -89,7 +89,7 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
         notes, log, start = folder / "notes", folder / "output", time.time()
         with log.open("wb") as output:
             reaper = programs.start(
-                [*WARDEN, "run", "-1", "", *service.argv],
+                [*REAPER, "run", "-1", "", *service.argv],
                 cwd=service.cwd,
                 env=reporting(env, root, notes),
                 stdin=subprocess.PIPE,

@@ -7,10 +7,11 @@ from threading import Event
 
 from autodebugger.fix_tests.command import pytest_command, run_in_copy, run_in_place, whole_command
 from autodebugger.journal.facts import Reproduction
-from autodebugger.replica import Allowance, TreeSnapshot
+from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.start_command import REPO, StartCommand
 from autodebugger.replica.test_reports import WHOLE_COMMAND, Case, CommandRun
 from autodebugger.session.debug_session import DebugSession
+from autodebugger.session.stores import allowance_of
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import counted, one_line
 from autodebugger.target.service import Service
@@ -52,7 +53,9 @@ class Reproduced:
             return f"An unpatched copy shows the same {failing} as the repo."
         last = one_line(self.copy.output.strip().rpartition("\n")[2], 200)
         why = (
-            self.copy.refusal or "A failure may come and go, or need what a copy lacks, as `.git`."
+            self.snapshot.origin.copies.missed
+            or self.copy.refusal
+            or "A failure may come and go, or need what a copy lacks, as `.git`."
         )
         ending = f" In the copy the command ends with: {last}" if last and not shown else ""
         return (
@@ -63,10 +66,7 @@ class Reproduced:
 def reproduce(session: DebugSession, command: Service, budget: float) -> Reproduced | None:
     """`None` when the command passes."""
     run = session.run
-    loan, start = (
-        Allowance.of(run.user.replica_env, run.user.replica_allow),
-        run.journal.events[0].id,
-    )
+    loan, start = allowance_of(run), run.journal.events[0].id
     seconds = max(run.settings.test_timeout, budget)
     settings = run.settings.model_copy(update={"test_timeout": seconds})
     snapshot = session.resources.enter_context(TreeSnapshot.take(command, settings, loan))
@@ -89,8 +89,13 @@ def reproduce(session: DebugSession, command: Service, budget: float) -> Reprodu
         snapshot = replace(snapshot, origin=replace(snapshot.origin, command=direct))
         # A launcher such as uv may want to write outside the copy. The pytest under it does not.
         commands += [direct] * (len(live.sessions) == 1)
+    copier = session.replicas.copier
+    if loan.addresses:  # Other stores show themselves by being refused.
+        copier.copy(snapshot, ())
     for each in commands:
         reproduced = Reproduced(snapshot, each, live, run_in_copy(snapshot, each, None, Event()))
+        if copier.copy_what_was_refused(snapshot, ()):
+            reproduced = replace(reproduced, copy=run_in_copy(snapshot, each, None, Event()))
         if reproduced.shown:
             break
     if reproduced.shown and reproduced.command is not whole:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -12,12 +12,22 @@ from typing import Literal
 import psutil
 
 from autodebugger.codebase.commit import check_ready
+from autodebugger.problem.exchange import Request
 from autodebugger.problem.statement import load_problem
-from autodebugger.replica import gaps
+from autodebugger.replica import Allowance, TreeSnapshot, gaps
+from autodebugger.replica.stores.addresses import why_elsewhere
+from autodebugger.replica.stores.copies import adapter, described
+from autodebugger.replica.stores.discovery import by_server
+from autodebugger.replica.stores.interface import Store
 from autodebugger.session.runs import redactor_for
 from autodebugger.settings import Settings, load_settings
 from autodebugger.settings.workspace import Workspace
-from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
+from autodebugger.support.errors import (
+    AutoDebuggerError,
+    InputError,
+    ReplicaError,
+    UnreachableError,
+)
 from autodebugger.support.git import NoRepoError, find_repo
 from autodebugger.support.plaintext import counted
 from autodebugger.support.userfiles import read_text
@@ -50,6 +60,7 @@ class Examined:
     url: str | None = None
     named_repo: Path | None = None
     problem: Path | None = None
+    requests: Sequence[Request] = ()
     service: Service | None = None
     workspace: Workspace | None = None
     settings: Settings = field(default_factory=Settings)
@@ -83,6 +94,7 @@ def _problem(setup: Examined) -> str | None:
         return None
     problem = load_problem(setup.problem, setup.url)
     setup.url, scenario = problem.url, problem.scenario
+    setup.requests = scenario.requests
     return f"{scenario.repro}, with {counted(len(scenario.passing), 'passing request')}"
 
 
@@ -214,6 +226,43 @@ def _replica(setup: Examined) -> str | CheckupLine:
     return "The kernel can confine replicas."
 
 
+def _stores(setup: Examined) -> str | CheckupLine | None:
+    if not (service := setup.service) or gaps():
+        return None
+    allowance = Allowance.of(setup.settings.replica_env.items(), setup.settings.replica_allow)
+    requests = [*setup.requests, Request("GET", "/")]
+    try:
+        with TreeSnapshot.take(service, setup.settings, allowance) as taken:
+            snapshot = taken.kept_from_live_data(requests)
+            found = snapshot.find_stores(requests)[0] if snapshot.may_use_stores() else []
+    except ReplicaError as error:
+        return CheckupLine("stores", "warning", error.problem, error.next_step)
+    servers = [_server(stores, snapshot) for stores in by_server(found)]
+    if not servers:
+        return "No PostgreSQL, MySQL or Redis was found."
+    steps = " ".join(dict.fromkeys(each.next_step for each in servers if each.next_step))
+    result = max(each.result for each in servers)  # `warning` sorts after `passed`.
+    return CheckupLine("stores", result, " ".join(each.detail for each in servers), steps)
+
+
+def _server(stores: list[Store], snapshot: TreeSnapshot) -> CheckupLine:
+    """It logs in only where `debug --yes` would."""
+    first, found = stores[0], f"Found {described(stores)}"
+    allowed = snapshot.settings.copy_data or snapshot.is_allowed(first)
+    if not allowed and (why := why_elsewhere(first.host, first.port)):
+        return CheckupLine(
+            "stores", "warning", f"{found}, and {why}.", "--copy-data allows copying from there."
+        )
+    try:
+        size = adapter(first.kind).measure(stores)
+    except ReplicaError as error:
+        return CheckupLine("stores", "warning", f"{found}. {error.problem}", error.next_step)
+    part = "all of it" if size.whole else "the small tables, and what the request reads of the rest"
+    return CheckupLine(
+        "stores", "passed", f"{found} ({size.bytes / 2**20:.1f} MB): a run copies {part}."
+    )
+
+
 CHECKS: dict[str, Check] = {
     "problem": _problem,
     "service": _service,
@@ -224,4 +273,5 @@ CHECKS: dict[str, Check] = {
     "runtime": _runtime,
     "probes": _probes,
     "replica": _replica,
+    "stores": _stores,
 }

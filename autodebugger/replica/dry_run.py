@@ -35,7 +35,8 @@ def dry_run(
                 "Name a folder with a short path in TMPDIR.",
             ) from error
         listener.listen(_MAX_LOGINS)
-        with sandbox.run(argv, sandbox.environment(), command.cwd) as process:
+        replaying = sandbox.origin.replay.install(sandbox.folder) if sandbox.origin.replay else {}
+        with sandbox.run(argv, sandbox.environment() | replaying, command.cwd) as process:
             using, stuck_since = pool.submit(carried(use), process), 0.0
             while wait([using], 0.1).not_done:
                 check()

@@ -16,8 +16,9 @@ import psutil
 from autodebugger.problem.effects import Effect
 from autodebugger.problem.exchange import Request, Response
 from autodebugger.replica.live_databases import USE_SCRATCH
+from autodebugger.replica.processes import Process
 from autodebugger.replica.replay import Player
-from autodebugger.replica.sandbox import Notes, Process, Sandbox
+from autodebugger.replica.sandbox import Notes, Sandbox
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.deadline import check, left
 from autodebugger.support.errors import ReplicaError
@@ -71,7 +72,7 @@ class Replica:
         self._process = process
         self._live = urlsplit(live_url)
         self._seconds = seconds
-        replay = None if sandbox.origin.dry_run else sandbox.origin.replay
+        replay = sandbox.origin.replay
         self.player = Player(replay, sandbox.folder) if replay else None
         self.base_url = f"{self._live.scheme}://{self._wait_until_ready()}:{sandbox.ports[0]}"
         sandbox.share_bytecode()

@@ -14,16 +14,12 @@ from typing import IO, Any
 from autodebugger.replica import confinement, landlock
 from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
-from autodebugger.replica.processes import REAPER
-from autodebugger.replica.processes import Process as Process
+from autodebugger.replica.processes import REAPER, Process
 from autodebugger.replica.replay import Replay
 from autodebugger.replica.start_command import REPO, StartCommand, fill
 from autodebugger.replica.stores.copies import Copies
 from autodebugger.support.programs import start
 
-WARDEN = REAPER
-PYTEST_OPTIONS = ("-p", "_autodebugger_replica.outcomes", "-p", "no:cacheprovider")
-"""With these, pytest reports each test in the notes."""
 PORTS = 16
 _DEVICES = (Path("/dev/null"), Path("/dev/zero"))
 
@@ -42,8 +38,8 @@ class Notes:
     """The folders that an editable install puts on the import path."""
     moved_port: bool = False
     """Whether the service asked for the live port, whatever its command said."""
-    tests: dict[str, str] = field(default_factory=dict)
-    """Each test that pytest finished, with why it failed; empty if it passed."""
+    reached: set[str] = field(default_factory=set)
+    """The addresses of the live stores whose copies it connected to."""
 
 
 @dataclass(frozen=True)
@@ -206,8 +202,8 @@ class Sandbox:
                 notes.import_roots.append(_relative(details[0], self.root))
             elif kind == "moved_port":
                 notes.moved_port = True
-            elif kind == "test":
-                notes.tests[details[0]] = notes.tests.get(details[0]) or details[1]
+            elif kind == "reached":
+                notes.reached.add(details[0])
         return notes
 
     def _note_lines(self) -> Iterator[list[Any]]:

@@ -14,7 +14,8 @@ from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.instance import advice
-from autodebugger.replica.sandbox import Process, Sandbox
+from autodebugger.replica.processes import Process
+from autodebugger.replica.sandbox import Sandbox
 from autodebugger.replica.start_command import REPO
 from autodebugger.replica.test_reports import CommandRun, read_run
 from autodebugger.replica.tree_copy import NEVER_COPIED

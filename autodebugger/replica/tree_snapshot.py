@@ -169,7 +169,9 @@ class TreeSnapshot:
         return variables(self.service) | dict(self.origin.loan.env)
 
     def _dry_run(self, requests: Sequence[Request]) -> Findings:
-        dry = replace(self, origin=replace(self.origin, dry_run=True))
+        # With the upstreams' answers, a request gets as far as the stores that come after them.
+        replay = self.origin.replay if self.origin.replay and self.origin.replay.recorded else None
+        dry = replace(self, origin=replace(self.origin, dry_run=True, replay=replay))
 
         def use(process: Process) -> None:
             if not self.service.workers:  # A command, such as one that runs tests.

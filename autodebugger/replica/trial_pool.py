@@ -48,7 +48,8 @@ class ColdWorker:
             return Outcome([TIMED_OUT] * len(trial.requests), invalid="it needs a fork")
         edits = [Edit(edit.path, edit.start, edit.end, edit.new) for edit in trial.edits]
         with self._blueprint.start(Patch.of(self._blueprint.tree, edits), runtime=False) as replica:
-            return Outcome([replica.send(request, trial.seconds) for request in trial.requests])
+            answers = [replica.send(request, trial.seconds) for request in trial.requests]
+            return Outcome(answers, writes=replica.data.writes())
 
     def screen(self, trials: Sequence[Trial], quiet: Quiet) -> list[Outcome | None]:
         return [None] * len(trials)

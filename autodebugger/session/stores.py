@@ -3,12 +3,13 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from autodebugger.problem.calls import Call, RedisCall, SqlCall
 from autodebugger.problem.exchange import Request
 from autodebugger.replica import Allowance, TreeSnapshot, confinement
 from autodebugger.replica.stores.addresses import why_elsewhere
-from autodebugger.replica.stores.copies import Copies, Source, described
+from autodebugger.replica.stores.copies import Copies, Source, adapter, described
 from autodebugger.replica.stores.discovery import same_server
 from autodebugger.replica.stores.interface import Kind, Query, Store, StoreError
 from autodebugger.session.run import Run
@@ -83,6 +84,8 @@ class StoreCopier:
         copies.finish()
         if waiting and copies.left_out:
             self._run.say(f"{_partial(copies)}.")
+        for note in copies.notes if waiting else ():
+            self._run.say(note)
 
     def _pin(self, snapshot: TreeSnapshot, source: Source) -> None:
         run, copies, what = self._run, snapshot.origin.copies, described(source.stores)
@@ -94,9 +97,13 @@ class StoreCopier:
             return
         copies.pin(source)
         no_programs = isinstance(source.failure, StoreError) and source.failure.reason == "programs"
-        if no_programs and not allowed and self._may_use_scratch(source):
-            source.scratch = True
-            copies.pin(source)
+        if no_programs and not allowed:
+            if sweep := getattr(adapter(source.stores[0].kind), "sweep", None):
+                with suppress(StoreError):
+                    sweep(source.stores)  # A killed run's scratch databases, whatever the answer.
+            if self._may_use_scratch(source):
+                source.scratch = True
+                copies.pin(source)
         if source.copy:
             run.say(f"Copying {what} for replicas, by reading only.")
         elif allowed:
@@ -142,7 +149,7 @@ def why_it_may_differ(copies: Copies) -> str:
     ]
     if copies.left_out:
         reasons.append(f"{_partial(copies)}, so the bug may need what was left out.")
-    return " ".join(reasons)
+    return " ".join([*reasons, *copies.notes])
 
 
 def _value(shown: str) -> object:

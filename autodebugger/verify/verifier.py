@@ -93,6 +93,9 @@ def verify(
         tries[-1].results[CheckName.REPLAY] = did_not_start(error)
         why_skipped = "The replay failed first."
     done = tries[-1]
+    if shared := problem.snapshot and problem.snapshot.shared_writes():
+        why = f"Replicas wrote to {', '.join(shared)}, which is not reset between trials."
+        done.doubts.append(Doubt(DoubtKind.SHARED_DATA, why))
     checks = tuple(done.results.get(name) or name.skipped(why_skipped) for name in CheckName)
     test = done.test if CheckName.REGRESSION_TEST.passed_in(checks) else None
     return Verdict(whole, checks, (*_basic_doubts(checks, problem.scenario), *done.doubts), test)

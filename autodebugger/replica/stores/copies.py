@@ -3,6 +3,7 @@
 import datetime
 import importlib
 import ipaddress
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import Any, Protocol, cast
 
 from autodebugger.replica.inside.plan import Routing, spelled
 from autodebugger.replica.stores.addresses import needs_lookup, spellings
-from autodebugger.replica.stores.discovery import by_server, same_server
+from autodebugger.replica.stores.discovery import URL, by_server, in_urls, same_server
 from autodebugger.replica.stores.interface import (
     Copy,
     Instance,
@@ -30,6 +31,8 @@ from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support.errors import InputError, ReplicaError
 
 _ADAPTERS = {"PostgreSQL": "postgres", "MySQL": "mysql", "Redis": "redis"}
+_ALIAS = "127.0.0.1"
+"""With the ports from 1 up. The supervisor routes these, so nothing really connects there."""
 _ENCRYPTED = ("require", "verify-ca", "verify-full")
 
 
@@ -108,7 +111,7 @@ class Copies:
         added = []
         for found in by_server([*(s for each in self.sources for s in each.stores), *stores]):
             old = next((s for s in self.sources if same_server(s.stores[0], found[0])), None)
-            if old is None or _says_more(found, old):
+            if old is None or not (old.copy or old.failure) or _says_more(found, old):
                 added.append(Source(found, scratch=bool(old and old.scratch)))
                 self.sources = [*(each for each in self.sources if each is not old), added[-1]]
         return added
@@ -147,6 +150,12 @@ class Copies:
     def left_out(self) -> list[LeftOut]:
         done = (each.copy for each in self.sources if each.finished_with is not None)
         return [part for copy in done if copy for part in copy.left_out]
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how else the copies differ from the live stores."""
+        done = (each.copy for each in self.sources if each.finished_with is not None)
+        return [note for copy in done for note in getattr(copy, "notes", ())]
 
     @property
     def missed(self) -> ReplicaError | None:
@@ -194,9 +203,23 @@ class Data:
                 "user": instance.route.user,
                 "databases": dict(instance.route.databases),
             }
-            for source, instance in self.instances
-            for address in source.addresses
+            for number, (source, instance) in enumerate(self.instances, 1)
+            for address in (*source.addresses, f"{_ALIAS}:{number}")
         }
+
+    def aliased(self, text: str) -> str:
+        """`text` with another address in each store's URL, which leads to the same copy."""
+
+        def moved(found: re.Match[str]) -> str:
+            named = {store.address for store in in_urls(found[0])}
+            for number, (source, _) in enumerate(self.instances, 1):
+                if named & source.addresses:
+                    return re.sub(
+                        r"(//(.*@)?)[^/?]*", rf"\g<1>{_ALIAS}:{number}", found[0], count=1
+                    )
+            return found[0]
+
+        return URL.sub(moved, text)
 
     def certify(self, file: Path) -> bool:
         """If the service insists on TLS, write a key and a certificate for its servers' names."""

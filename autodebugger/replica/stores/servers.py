@@ -4,7 +4,6 @@ A server runs the replica's SQL, so it is confined too: it writes only in its pr
 has no TCP. Make it listen on a Unix socket there.
 """
 
-import errno
 import itertools
 import os
 import shutil
@@ -150,6 +149,4 @@ def _writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise disk_is_full() from error
         raise failure("Cannot make a folder for a copy of the data", str(error)) from error

@@ -20,6 +20,7 @@ _CONNECT_SECONDS = 30
 # The C library asks these for users and hosts first, and does without them.
 _OPTIONAL = ("/run/nscd/", "/run/systemd/", "/var/lib/sss/")
 
+_reached: set[str] = set()
 _abstract: set[str] = set()
 """The abstract Unix sockets that the replica made."""
 
@@ -116,6 +117,9 @@ def _link(plan: Plan, call: SystemCall, host: str, port: int) -> None:
             return call.fail(error.errno or errno.ETIMEDOUT)
         call.succeed()
         if route:
+            if (address := spelled(host, port)) not in _reached:
+                _reached.add(address)
+                plan.note("reached", address)
             return relay.serve(plan, client, route)
         return proxy.serve(plan, client, server, host, port)
 

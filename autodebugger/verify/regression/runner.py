@@ -45,14 +45,19 @@ def run_test(
             if whole_environment or os.environ.get(name) == value or name in _OF_ANY_LOGIN
             if not name.startswith(("PYTEST_", "PYTHONHOME"))
         }
-        env |= {name: sandbox.fill(value) for name, value in test.required.items()}
+        env |= {k: sandbox.data.aliased(sandbox.fill(value)) for k, value in test.required.items()}
         env |= {"SERVICE_PYTHON": command.python, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         argv = [sys.executable, "-P", "-m", "pytest", "-pno:cacheprovider", "-q", "--tb=line"]
         argv += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS]
         argv += ["--noconftest", "--import-mode=importlib", "-c", os.devnull, "--rootdir=."]
         argv += ["--capture=no", test.file.path]
         run = run_tests(sandbox, argv, env, 2 * START_SECONDS, abandoned)
-        refused = sandbox.notes().refused
+        notes = sandbox.notes()
+        # Its variables name the copies by aliases, so these addresses are in the repo's files.
+        sources = snapshot.origin.copies.sources
+        live = (each.addresses for each in sources if not snapshot.is_allowed(each.stores[0]))
+        reached = notes.reached & set().union(*live)
+        refused = [*notes.refused, *(("open the live database at", at) for at in sorted(reached))]
     output = run.output.replace(f"{sandbox.temp}/", "")
     ended = [case for case in run.cases.values() if case.is_test and case.outcome != "skipped"]
     if not ended or ended[0].error == _DID_NOT_START:

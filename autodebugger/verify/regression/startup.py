@@ -13,6 +13,7 @@ from autodebugger.problem.credentials import Credentials
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Start
 from autodebugger.replica.start_command import PORT, REPO
+from autodebugger.replica.stores.discovery import URL
 from autodebugger.replica.tree_snapshot import OUTSIDE
 from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
@@ -70,7 +71,11 @@ def startup_of(start: Start, redactor: Redactor, credentials: Credentials) -> St
         names_a_host = _OTHER_SERVICE.search(name) and PORT not in value
         elsewhere = _is_url(value) or _is_local_path(value) or names_a_host or name in allowed
         # The test fills in placeholders, so a value that has one of its own is not written down.
-        if value and (secret or name in command.literal or (elsewhere and REPO not in value)):
+        if name not in allowed and URL.search(value):
+            # Whoever runs the tests may well have the service's own variable set.
+            startup.env[name] = f"${{SCRATCH_{name}}}"
+            startup.required[f"SCRATCH_{name}"] = value
+        elif value and (secret or name in command.literal or (elsewhere and REPO not in value)):
             startup.required[name] = value
         else:
             startup.env[name] = _data_in_copy(value)
@@ -107,16 +112,17 @@ def _service_variables(snapshot: TreeSnapshot) -> dict[str, str]:
         endings = {"_".join(words[n:]) for n in range(len(words))}
         named = name in quoted or name in allowed or bool(_READ_BY_SERVERS.fullmatch(name))
         set_for_it = os.environ.get(name) != snapshot.service.env.get(name)
+        named |= bool(URL.search(value)) and not name.startswith("SCRATCH_") and set_for_it
         aimed = PORT in value or REPO in value or name.endswith(("DATABASE_URL", "DATABASE_URI"))
         return named or name.lower() in fields or (set_for_it and (aimed or bool(endings & fields)))
 
     chosen = {name: value for name, value in command.env.items() if configures(name, value)}
-    # The test copies `.env` too, where a path into the repo would lead back to the real data.
+    # The test copies `.env` too, where a path or a URL would lead back to the real data.
     with suppress(InputError):
         file = Path(command.cwd.replace(REPO, str(snapshot.tree)), ".env")
         text = StringIO(read_text(file, ".env file"))
         for name, value in dotenv_values(stream=text, interpolate=False).items():
-            if value and (aimed := snapshot.paths.portable(value)) != value:
+            if value and ((aimed := snapshot.paths.portable(value)) != value or URL.search(value)):
                 chosen.setdefault(name, command.env.get(name, aimed))
     return chosen
 
