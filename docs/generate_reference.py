@@ -29,7 +29,7 @@ from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Fact
 from autodebugger.settings import Settings, risk_of
 from autodebugger.settings.files import variable
-from autodebugger.tools.schemas import input_schema
+from autodebugger.tools.registry import input_schema
 from autodebugger.web.api import openapi_document
 
 FOLDER = Path(__file__).parent / "reference"

@@ -5,7 +5,7 @@ import re
 import runpy
 import subprocess
 
-from autodebugger.investigation.examining import trials_at
+from autodebugger.investigation.place_hypotheses import trials_at
 from autodebugger.investigation.protocol.patching import run_verifier
 from autodebugger.investigation.report import SECTIONS
 from autodebugger.investigation.toolbox import all_tools

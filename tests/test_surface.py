@@ -16,7 +16,7 @@ from autodebugger.cli.help import usage
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.settings import Settings
 from autodebugger.settings.files import ALSO_UNPREFIXED, variable
-from autodebugger.tools.schemas import input_schema
+from autodebugger.tools.registry import input_schema
 from autodebugger.web.api import openapi_document
 from tests.support.command import command
 

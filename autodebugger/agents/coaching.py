@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autodebugger.agents.prompts import prompt
-from autodebugger.investigation.memory import planning
+from autodebugger.investigation.memory import plan_files
 from autodebugger.investigation.memory.tools import reread
 from autodebugger.investigation.protocol.stuck import OWN_TOOLS
 from autodebugger.investigation.toolbox import all_tools
@@ -47,7 +47,7 @@ class Coach:
         changes = []
         for event in reversed(events):
             kind, is_own = event.event_type, event.agent_id == self.agent
-            if is_own and kind == MemoryRead.TYPE and event.payload["name"] == planning.PLAN:
+            if is_own and kind == MemoryRead.TYPE and event.payload["name"] == plan_files.PLAN:
                 break
             if kind in _DECIDING or (is_own and kind == Compressed.TYPE):
                 changes.append(event.id)
@@ -62,7 +62,7 @@ class Coach:
                 break
             if event.agent_id != self.agent:
                 continue
-            if kind == MemoryWrite.TYPE and fields["name"] == planning.FINDINGS:
+            if kind == MemoryWrite.TYPE and fields["name"] == plan_files.FINDINGS:
                 break
             if kind == ToolResult.TYPE and fields["error"] is None and _collects(fields["tool"]):
                 collected.append(event.id)

@@ -17,9 +17,8 @@ from autodebugger.journal.facts import ToolCall, ToolResult
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.registry import Tool
+from autodebugger.tools.registry import Tool, input_schema
 from autodebugger.tools.results import as_text
-from autodebugger.tools.schemas import input_schema
 
 _UNREADABLE_KEPT = 2000
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from autodebugger.console.output import print_json, terminal
 from autodebugger.console.questions import consent
 from autodebugger.console.styles import Trimmed
-from autodebugger.investigation.memory.clearing import Group, Inventory, take_inventory
+from autodebugger.investigation.memory.leftovers import Group, Inventory, take_inventory
 from autodebugger.jobs.place import find_project, named_repo, workspace_at
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import counted, one_line

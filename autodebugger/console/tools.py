@@ -5,8 +5,7 @@ from typing import Any
 from autodebugger.console.output import print_json, terminal
 from autodebugger.console.styles import glossary
 from autodebugger.investigation.toolbox import all_tools
-from autodebugger.tools.registry import Tool, find_tool
-from autodebugger.tools.schemas import input_schema
+from autodebugger.tools.registry import Tool, find_tool, input_schema
 
 
 def list_tools(*, as_json: bool) -> None:

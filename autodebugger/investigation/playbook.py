@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from autodebugger.investigation import examining
-from autodebugger.investigation.asking import shows_symptom
-from autodebugger.investigation.place_hypotheses import at_places, pointed_to, propose_first
-from autodebugger.investigation.probing import probe
+from autodebugger.investigation import place_hypotheses
+from autodebugger.investigation.oracle import shows_symptom
+from autodebugger.investigation.place_hypotheses import at_places, pointed_to, probe, propose_first
 from autodebugger.investigation.protocol import beliefs, gates, stuck
 from autodebugger.investigation.protocol.patching import put_to_test
 from autodebugger.journal.facts import Link, Message
@@ -158,7 +157,7 @@ class _Playbook:
         """Search and verify until a patch passes. Returns whether a cause was shown."""
         session, searched = self._session, None
         self._trials = {
-            held.id: examining.plan_trials(session, held) for held in self._under_test()
+            held.id: place_hypotheses.plan_trials(session, held) for held in self._under_test()
         }
         overran = False
         while left := deadline.left():
@@ -195,7 +194,7 @@ class _Playbook:
         for effect in () if overran else searched.value.experiments[:1]:
             held = self._pointed_to(Place(effect.file, effect.line), searched)
             with deadline.lifted():
-                helps = examining.reproduced(
+                helps = place_hypotheses.reproduced(
                     session, held, effect.change, self._symptoms, searched.event
                 )
             if helps:
@@ -206,7 +205,7 @@ class _Playbook:
     def _pointed_to(self, place: Place, searched: Answer[Searched]) -> TrackedHypothesis:
         held = pointed_to(self._session, place, searched.event)
         if planned := self._trials.get(held.id):
-            examining.read_trials(self._session, planned, searched.event)
+            place_hypotheses.read_trials(self._session, planned, searched.event)
         self._trials[held.id] = None
         return beliefs.held(self._session.run, held.id)
 
@@ -237,9 +236,9 @@ class _Playbook:
         session = self._session
         for held in at_places(beliefs.ledger(session.run).live).values():
             if held.id not in self._trials:
-                self._trials[held.id] = examining.plan_trials(session, held)
+                self._trials[held.id] = place_hypotheses.plan_trials(session, held)
             if planned := self._trials[held.id]:
-                examining.read_trials(session, planned, searched.event)
+                place_hypotheses.read_trials(session, planned, searched.event)
         for held in at_places(beliefs.ledger(session.run).live).values():
             left = 0 if held.origin == "memory" else _OUTDONE
             if found_cause and held.belief > left:
@@ -261,7 +260,7 @@ class _Playbook:
             shown = f"The recording {self._where} leads from there to the exception."
         else:
             return False
-        supported = examining.recorded(session, live[place], self._symptoms, recorded.event)
+        supported = place_hypotheses.recorded(session, live[place], self._symptoms, recorded.event)
         return supported and self._conclude(live[place], shown)
 
     @property
@@ -278,7 +277,7 @@ class _Playbook:
             held = pointed_to(session, Place(suspect.file, suspect.line), recorded.event)
             slow = (f"{s.file}:{s.line}: {s.reasons[0]}." for s in suspects[:2] if s.score > 0.6)
             why = " ".join(slow) or f"The time was measured {self._where}."
-            if examining.recorded(session, held, self._symptoms, recorded.event):
+            if place_hypotheses.recorded(session, held, self._symptoms, recorded.event):
                 self._conclude(held, why, recorded.value.chain)
                 with suppress(RefusedError):
                     gates.skip_reproduction(

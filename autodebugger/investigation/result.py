@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from autodebugger.investigation.changes import views as change_views
-from autodebugger.investigation.memory.learning import learn
+from autodebugger.investigation.memory.writer import learn
 from autodebugger.investigation.protocol.sections import post_mortem
 from autodebugger.investigation.report import feature_views, report
 from autodebugger.investigation.transcript import claim_transcript, transcript

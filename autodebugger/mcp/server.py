@@ -27,9 +27,8 @@ from mcp.server.stdio import stdio_server
 from autodebugger.jobs.external_agent import READING_PLUGINS, ExternalAnswer
 from autodebugger.support.interrupts import Cancellation, signal_main_thread
 from autodebugger.support.plaintext import plain
-from autodebugger.tools.registry import Tool
+from autodebugger.tools.registry import Tool, input_schema
 from autodebugger.tools.results import bounded
-from autodebugger.tools.schemas import input_schema
 
 Confirm = Callable[[str], bool]
 Perform = Callable[[str, Mapping[str, Any], Confirm | None], ExternalAnswer]

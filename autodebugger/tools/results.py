@@ -1,6 +1,7 @@
-"""Bounded views of results, and paging through the whole of them in the journal."""
+"""Bounded views of results, and the whole of them, from the journal or an artifact on disk."""
 
 import json
+import re
 import string
 from typing import Annotated, Any
 
@@ -9,8 +10,8 @@ from pydantic import Field
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ToolResult
 from autodebugger.session.debug_session import DebugSession
-from autodebugger.support.errors import InputError
-from autodebugger.tools.artifacts import FOLDER, read_artifact
+from autodebugger.session.run import Run
+from autodebugger.support.errors import InputError, refuse_newer
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
 
@@ -121,3 +122,21 @@ def _shortened(data: Any, size: int) -> Any:
         more = {"…": f"+{len(data) - len(names):,} more"} if len(names) < len(data) else {}
         return {**{name: _shortened(data[name], size) for name in names}, **more}
     return data
+
+
+FORMAT = 1
+FOLDER = "artifacts"
+
+_HANDLE = re.compile(rf"{FOLDER}/e\d{{1,12}}-\w{{1,60}}\.json")
+
+
+def read_artifact(run: Run, handle: str) -> Any:
+    """The whole result that a handle stands for, as JSON data."""
+    try:
+        if _HANDLE.fullmatch(handle):
+            artifact = json.loads((run.folder / handle).read_bytes())
+            refuse_newer(artifact, FORMAT, f"The artifact {handle}")
+            return artifact["result"]
+    except (OSError, ValueError, KeyError):
+        pass
+    raise InputError(f"This run has no artifact {handle[:100]!r}.", "Call the tool again.")

@@ -23,7 +23,7 @@ from autodebugger.session.runs import reopen_session
 from autodebugger.settings import Settings, load_settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
-from autodebugger.tools.artifacts import read_artifact
+from autodebugger.tools.results import read_artifact
 from tests.support.command import command
 from tests.support.puppet import puppet
 from tests.support.repos import git, make_repo

@@ -11,7 +11,7 @@ from autodebugger.incident.logs import budget, lines, log_sources
 from autodebugger.incident.playbook import investigate_incident
 from autodebugger.incident.scope import open_incident
 from autodebugger.incident.tools.timeline import latest_timeline
-from autodebugger.investigation.memory.recalling import Recollection
+from autodebugger.investigation.memory.recollections import Recollection
 from autodebugger.investigation.result import finish_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts

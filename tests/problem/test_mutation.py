@@ -3,7 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.investigation.asking import expectation_from
+from autodebugger.investigation.oracle import expectation_from
 from autodebugger.localize.word_match import likely_files
 from autodebugger.problem.differences import differences, distance
 from autodebugger.problem.exchange import Expectation, Request, Response

@@ -5,7 +5,7 @@ from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.log import MAX_DEPTH, MAX_SIZE
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import dispatch
-from autodebugger.tools.schemas import input_schema
+from autodebugger.tools.registry import input_schema
 from tests.support.model_wires import NAME, check_schema
 from tests.support.repos import make_session
 

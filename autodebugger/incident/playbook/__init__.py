@@ -20,7 +20,7 @@ from autodebugger.incident.scope import with_files_named, with_sources
 from autodebugger.incident.timeline.signals import Signal
 from autodebugger.incident.tools.timeline import whole
 from autodebugger.incident.units import duration
-from autodebugger.investigation.memory.recalling import recall
+from autodebugger.investigation.memory.recollections import recall
 from autodebugger.investigation.protocol import beliefs, gates, stuck
 from autodebugger.journal.facts import Message, Reproduction
 from autodebugger.journal.facts.incident import IncidentOpened

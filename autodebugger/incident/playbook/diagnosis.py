@@ -10,7 +10,7 @@ from autodebugger.incident.playbook.tester import FAIR, STRONG, WEAK, Hypothesis
 from autodebugger.incident.playbook.triggers import Trigger, find_trigger
 from autodebugger.incident.timeline.signals import align, comes_first
 from autodebugger.incident.tools.timeline import own_frames, tie_between
-from autodebugger.investigation.memory.recalling import Recollection
+from autodebugger.investigation.memory.recollections import Recollection
 from autodebugger.investigation.protocol import beliefs
 from autodebugger.journal.facts.protocol import Check
 

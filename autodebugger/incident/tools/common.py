@@ -9,7 +9,7 @@ from autodebugger.incident.gathered import Gathered
 from autodebugger.incident.times import Clock, Window, read_moment
 from autodebugger.session.run import Run, acting
 from autodebugger.support.storage import save_json
-from autodebugger.tools.artifacts import FOLDER, FORMAT
+from autodebugger.tools.results import FOLDER, FORMAT
 
 Since = Annotated[
     str,

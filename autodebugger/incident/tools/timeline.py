@@ -29,9 +29,9 @@ from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import counted
-from autodebugger.tools.artifacts import read_artifact
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.registry import tool
+from autodebugger.tools.results import read_artifact
 
 PLUGIN = "Timeline"
 

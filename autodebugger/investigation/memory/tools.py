@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from autodebugger.investigation.memory import planning
+from autodebugger.investigation.memory import plan_files
 from autodebugger.investigation.memory.actions import FEWEST, MOST
 from autodebugger.journal.facts import Hypothesis, ToolResult
 from autodebugger.journal.facts.memory import Recalled
@@ -48,8 +48,8 @@ def record_finding(
         raise InputError(f"{unknown[0]!r} is no tool's result.", "Leave `evidence` out.")
     if not (cited := list(evidence) or known[-2:]):
         raise InputError("Nothing has been collected yet.", "A finding rests on a tool's result.")
-    event = write_memory(run, planning.FINDINGS, {"text": text, "evidence": cited}, cited)
-    return Versions(versions={planning.FINDINGS: event.payload["version"]})
+    event = write_memory(run, plan_files.FINDINGS, {"text": text, "evidence": cited}, cited)
+    return Versions(versions={plan_files.FINDINGS: event.payload["version"]})
 
 
 def update_plan(
@@ -63,7 +63,11 @@ def update_plan(
     """Replace your approach or your next actions, or log progress. What you leave out stays."""
     if 0 < len(actions) < FEWEST:
         raise InputError(f"Give {FEWEST} to {MOST} actions, not {len(actions)}.")
-    given = {planning.PLAN: approach, planning.TODO: list(actions), planning.PROGRESS: progress}
+    given = {
+        plan_files.PLAN: approach,
+        plan_files.TODO: list(actions),
+        plan_files.PROGRESS: progress,
+    }
     if not any(given.values()):
         raise InputError("There is nothing to update.", "Give approach, actions or progress.")
     events = {
@@ -81,17 +85,17 @@ def reread(run: Run, agent: str | None = None, parents: Iterable[str] = ()) -> P
     """The plan as it stands, citing the reads of it and the facts that it shows."""
     events = run.journal.events
     found = Findings.of(events)
-    noted = planning.written(events, planning.FINDINGS)[-_FINDINGS_SHOWN:]
-    parts = [planning.plan(events, found)]
+    noted = plan_files.written(events, plan_files.FINDINGS)[-_FINDINGS_SHOWN:]
+    parts = [plan_files.plan(events, found)]
     if noted:
         lines = [f"- {note['text']} ({', '.join(note['evidence'])})" for _, note in noted]
         parts += ["## Findings", "\n".join(lines)]
-    parts += ["## Next actions", planning.todo(events, found)]
+    parts += ["## Next actions", plan_files.todo(events, found)]
     cites = [*{h.id: e.id for e, h in facts(events, Hypothesis)}.values()]
     cites += [event.id for event, _ in (*facts(events, Recalled), *noted)]
-    for name in (planning.PLAN, planning.TODO):
-        last = [value for _, value in planning.written(events, name)[-1:]]
-        if last or name == planning.PLAN:
+    for name in (plan_files.PLAN, plan_files.TODO):
+        last = [value for _, value in plan_files.written(events, name)[-1:]]
+        if last or name == plan_files.PLAN:
             cites.append(read_memory(run, name, next(iter(last), None), parents, agent=agent).id)
     return PlanText(cites=tuple(cites), text="\n\n".join(parts))
 

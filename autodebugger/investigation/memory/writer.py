@@ -5,16 +5,19 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from autodebugger.investigation.memory.lessons import standing
-from autodebugger.investigation.memory.notes import shared_files
-from autodebugger.investigation.memory.planning import run_files
+from autodebugger.investigation.memory.lessons import lesson_of, standing
+from autodebugger.investigation.memory.notes import SESSIONS, note_name, shared_files
+from autodebugger.investigation.memory.plan_files import run_files
 from autodebugger.journal.events import Event
-from autodebugger.journal.facts import RunFinished, ToolResult, Verdict
+from autodebugger.journal.facts import RootCause, RunFinished, ToolResult, Verdict
 from autodebugger.journal.facts.memory import Lesson
+from autodebugger.journal.findings import start_of
+from autodebugger.journal.log import latest
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.support.storage import save_view
 from autodebugger.support.userfiles import decode
+from autodebugger.tools.causal import write_memory
 
 MARK = "<!-- autodebugger, format 1. Kept from the journal: edits are lost. -->\n"
 LOCK = ".lock"
@@ -74,3 +77,18 @@ class _Writer:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             save_view(path, f"{MARK}\n{text}\n", self._run.redactor)
             self._written[path] = text
+
+
+def learn(run: Run) -> None:
+    """Journal what the run teaches, unless that is journalled already."""
+    events = run.journal.events
+    started = start_of(events)
+    if not (started.problem or started.objective or latest(events, RootCause)):
+        return  # Somebody only used the tools.
+    keep_files(run)
+    if not run.settings.memory or (lesson := lesson_of(events)) == latest(events, Lesson):
+        return
+    grounds = {e.event_type: e.id for e in events if e.event_type in (RootCause.TYPE, Verdict.TYPE)}
+    learnt = run.record(lesson, [events[0].id, *grounds.values()])
+    for name in filter(None, (SESSIONS, note_name(lesson))):
+        write_memory(run, name, {"outcome": lesson.outcome, "cause": lesson.cause}, [learnt.id])

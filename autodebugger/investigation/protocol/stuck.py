@@ -9,7 +9,7 @@ from autodebugger.journal.hypothesis_state import Examination, HypothesisState, 
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import RefusedError
-from autodebugger.tools.stuck_flags import flag, since_news
+from autodebugger.tools.guards import flag, since_news
 
 FALLS = 3
 TESTS = 5

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from autodebugger.investigation.memory import planning
+from autodebugger.investigation.memory import plan_files
 from autodebugger.investigation.memory.lessons import is_typo
-from autodebugger.investigation.memory.recalling import recall
+from autodebugger.investigation.memory.recollections import recall
 from autodebugger.investigation.memory.tools import TOOLS
 from autodebugger.investigation.memory.trees import patterns_in
 from autodebugger.investigation.memory.writer import keep_files
@@ -94,7 +94,7 @@ def test_there_are_three_to_seven_next_actions_in_every_state(repo):
     states += [verdict("proposed", reason="Thin."), verdict(), COMMITTED]
     with journalled_session(repo, *states, objective="Sometimes, only in production") as session:
         events = session.run.journal.events
-        lists = {planning.run_files(events[:n])["TODO.md"] for n in range(1, len(events) + 1)}
+        lists = {plan_files.run_files(events[:n])["TODO.md"] for n in range(1, len(events) + 1)}
     assert len(lists) >= 6
     assert all(3 <= each.count("- [ ] ") <= 7 for each in lists)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodebugger.investigation.memory.clearing import take_inventory
+from autodebugger.investigation.memory.leftovers import take_inventory
 from autodebugger.investigation.memory.lessons import lesson_of
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.hypothesis_state import HypothesisState
@@ -59,7 +59,7 @@ def test_a_misleading_memory_is_rejected_and_the_true_cause_found(runs):
 
 
 def test_reset_knows_every_file_that_a_real_run_leaves(runs, monkeypatch):
-    monkeypatch.setattr("autodebugger.investigation.memory.clearing.is_attended", lambda *_: False)
+    monkeypatch.setattr("autodebugger.investigation.memory.leftovers.is_attended", lambda *_: False)
     workspace = runs[0].workspace
     known = {
         p for paths in take_inventory(workspace, runs[0].settings).files.values() for p in paths

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from autodebugger.investigation.memory import planning
+from autodebugger.investigation.memory import plan_files
 from autodebugger.investigation.memory.writer import LOCK, is_ours
 from autodebugger.investigation.result import REPORT
 from autodebugger.journal.facts import RunStarted
@@ -21,7 +21,7 @@ from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import RefusedError, UnreachableError
 from autodebugger.support.git import listed_files
 from autodebugger.target.snapshot_reader import SnapshotReader
-from autodebugger.tools import artifacts
+from autodebugger.tools import results as artifacts
 
 Group = Literal["planning", "artifacts", "learning", "history"]
 
@@ -78,9 +78,9 @@ def take_inventory(workspace: Workspace, settings: Settings) -> Inventory:
         journal = [workspace.journal.with_suffix(f".sqlite{end}") for end in ("", "-wal", "-shm")]
         probes = [path for path in _listed(workspace.probes) if _PROBE.fullmatch(path.name)]
         found: dict[Group, list[Path]] = {
-            "planning": [path for path in results if path.name in planning.NAMES],
+            "planning": [path for path in results if path.name in plan_files.NAMES],
             "artifacts": [
-                *(path for path in results if path.name not in planning.NAMES),
+                *(path for path in results if path.name not in plan_files.NAMES),
                 *_captures(workspace),
             ],
             "learning": list(filter(is_ours, shared)),
@@ -128,7 +128,7 @@ def _results(folder: Path, runs: set[str]) -> Iterator[Path]:
 
 
 def _is_result(path: Path) -> bool:
-    if path.name in planning.NAMES:
+    if path.name in plan_files.NAMES:
         return is_ours(path)
     return path.name in (REPORT, RECORDING) or bool(_PATCH.fullmatch(path.name))
 

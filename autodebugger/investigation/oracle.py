@@ -1,4 +1,4 @@
-"""Whether an answer shows the symptom. If it looks fine, the person at the terminal is asked."""
+"""The test oracle: whether an answer shows the symptom. If it looks fine, the user is asked."""
 
 import json
 from dataclasses import replace
