@@ -15,13 +15,14 @@ from autodebugger.localize.flow import Flow
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code, Module
 from autodebugger.localize.symptom import Symptom
+from autodebugger.problem.calls import as_json
 from autodebugger.problem.recording import Recording
 from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
 from autodebugger.support.userfiles import write_whole
 
 FILE = "recording.json"
-FORMAT = 1
+FORMAT = 2
 MAX_EVENTS = 200_000
 MAX_VALUES = 30_000
 MAX_TEXT = 300
@@ -50,6 +51,7 @@ def store_recording(folder: Path, study: Localization, redactor: Redactor) -> No
         "values": [(v.type, _cut(redactor.text(v.text)), v.address) for v in recording.values],
         "events": base64.b64encode(events).decode(),
         "calls": recording.calls,
+        "outgoing": [as_json(call, redactor.text) for call in recording.outgoing],
         "receivers": recording.receivers,
         "errors": recording.errors,
         "marks": [("request", start) for start in recording.starts],
@@ -76,7 +78,7 @@ def store_recording(folder: Path, study: Localization, redactor: Redactor) -> No
 def load_recording(path: Path) -> StoredRecording:
     try:
         document: dict[str, Any] = json.loads(path.read_bytes())
-        if document["format"] != FORMAT:
+        if document["format"] not in (1, FORMAT):  # Format 1 lacks only `outgoing`.
             raise InputError(
                 f"The recording {path} has format {document['format']}.", "Upgrade autodebugger."
             )

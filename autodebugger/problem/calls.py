@@ -62,7 +62,7 @@ class SqlCall(_Call):
     """How many sets of parameters `executemany` got; -1 if they came from an iterator."""
     columns: tuple[str, ...] = ()
     rows: tuple[tuple[str, ...], ...] = ()
-    """The first of those that the application fetched."""
+    """The first of those that the application fetched. With psycopg2, of the result."""
     row_count: int | None = None
     """Rows selected or changed. Where the driver does not say, those that were fetched."""
     exact: ExactSql | None = field(default=None, repr=False, compare=False)
@@ -77,6 +77,8 @@ class RedisCall(_Call):
     reply: str = ""
     database: int = 0
     pipelined: bool = False
+    exact: tuple[bytes, ...] | None = field(default=None, repr=False, compare=False)
+    """The arguments of up to 1 kB, which name the keys. None in a stored recording."""
 
 
 class ExactHttp(NamedTuple):
@@ -133,6 +135,8 @@ def read_call(data: Mapping[str, Any]) -> Call:
     if (exact := data.get("exact")) and kind is SqlCall:
         text, parameters, style = exact
         given["exact"] = ExactSql(text, _parameter(parameters), style)
+    elif exact is not None and kind is RedisCall:
+        given["exact"] = tuple(word.encode("latin-1") for word in exact)
     elif exact:
         url, headers, body, reason, answer_headers, answer_body, complete = _frozen(exact)
         body = None if body is None else base64.b64decode(body)

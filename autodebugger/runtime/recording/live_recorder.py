@@ -12,6 +12,7 @@ from typing import Any, Callable
 from ..control.config import Config
 from ..rewrite import heap, rewriter
 from . import trace_buffer
+from .edges import record_calls
 from .instrument import Instrumenter
 
 MAX_BYTES = 1_000_000
@@ -51,6 +52,7 @@ class Recorder:
             if isinstance(outcomes[paths[name]], Exception):
                 self.report["left_out"][name] = str(outcomes[paths[name]])
         self._stop_carrying = carry_into_pools()
+        record_calls(self._buffer, config.repo)
 
     def _on_import(self, path: str) -> Any:
         """The rewrite for a file of the repo that the recorded request imports."""

@@ -16,10 +16,14 @@ from contextvars import ContextVar
 from itertools import repeat
 from time import perf_counter
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
+from ..rewrite.heap import RUNTIME
 from ..values.safe_repr import brief
 from ..values.secrets import MARK, Rules
+
+if TYPE_CHECKING:
+    from .edges.call_log import CallLog
 
 FORMAT = 1
 MAX_EVENTS = 2_000_000
@@ -45,6 +49,8 @@ PASSED_IN = -2
 _TYPE_NAME = type.__dict__["__name__"].__get__
 _CONTAINERS = frozenset(map(id, (list, tuple, dict, set, bytes)))
 _SHORTEST_SECRET = 6
+_SOUGHT_SECRETS = 200
+_NUMBER = re.compile(r"(?<![\w.-])\d{4,}(?![\w.-])")
 _LONGEST_GAP = 10e-6
 """Between two events, this much time is put down to the hooks, and the rest to the service."""
 _LARGEST_CHARGE = 0.02
@@ -138,6 +144,9 @@ class TraceBuffer:
         self.cut_short = False
         self.events = array("i")
         self.marks: list[tuple[str, int]] = []
+        self.requests = 0
+        self.outgoing: CallLog | None = None
+        """It goes on when the time for statements is spent, since a replay needs every call."""
         self._values: dict[Any, int] = {None: 0}
         self._calls: list[tuple[int, int]] = []
         self._frames: dict[int, tuple[int, CodeType]] = {}
@@ -154,6 +163,7 @@ class TraceBuffer:
     def mark(self, label: str) -> None:
         """Say that what follows belongs to `label`, such as an import or a request."""
         self.marks.append((label, len(self.events) // 3))
+        self.requests += label == "request"
         self._spent.clear()
         self._hits.clear()
         self._limit = MAX_IMPORT_EVENTS if label == "import" else MAX_EVENTS
@@ -224,11 +234,13 @@ class TraceBuffer:
         if trace is None or isinstance(error, GeneratorExit):
             return
         line = trace.tb_lineno
-        while trace.tb_next is not None:
-            trace = trace.tb_next
-        code = trace.tb_frame.f_code
+        innermost = trace
+        while trace := trace.tb_next:
+            if not trace.tb_frame.f_code.co_filename.startswith(RUNTIME):
+                innermost = trace
+        code = innermost.tb_frame.f_code
         event = self.add(site, self.call_of(frame), error)
-        self._errors[event] = line, f"{code.co_filename}:{trace.tb_lineno} in {code.co_name}"
+        self._errors[event] = line, f"{code.co_filename}:{innermost.tb_lineno} in {code.co_name}"
 
     def dump(self, raw: bool = False) -> dict[str, Any]:
         """Close the tape and return it as JSON data. `raw` adds plain values unredacted."""
@@ -236,11 +248,17 @@ class TraceBuffer:
         events = self.events[:]
         used = set(events[::3])
         used.update(site for site, _ in self._calls)
+        log = self.outgoing
+        if log:
+            log.settle()
+        values, scrub = self._shown(events, used, raw)
+        outgoing = log.dump(scrub) if log else []
         return {
             "format": FORMAT,
             "sites": {number: SITES[number][:-1] for number in used},
             "events": base64.b64encode(events.tobytes()).decode(),
-            "values": self._shown(events, used, raw),
+            "values": values,
+            "outgoing": outgoing,
             "calls": self._calls[:],
             "receivers": dict(self._receivers),
             "errors": dict(self._errors),
@@ -248,19 +266,27 @@ class TraceBuffer:
             "hits": dict(self._hits),
             "seconds": {s: round(t, 6) for s, t in dict(self._spent).items() if t > 1e-4},
             "waiting": perf_counter() - self._clock,
-            "dropped": self._dropped,
+            "dropped": {**self._dropped, "SQL, Redis and HTTP calls": log.dropped if log else 0},
             "cut_short": self.cut_short,
         }
 
     def erase(self) -> None:
         """Free the memory. A task or a connection that copied the context keeps the tape alive."""
         self.open = False
+        log, self.outgoing = self.outgoing, None
+        if log:
+            log.close()
         del self.events[:]
         for part in (self._values, self._calls, self._frames, self._receivers, self._errors):
             part.clear()
 
-    def _shown(self, events: array[int], used: set[int], raw: bool) -> list[list[Any]]:
-        """Format the values. One seen under a secret name is hidden wherever else it turns up."""
+    def _shown(
+        self, events: array[int], used: set[int], raw: bool
+    ) -> tuple[list[list[Any]], Callable[[str], str]]:
+        """Format the values. One seen under a secret name is hidden wherever else it turns up.
+
+        The second result hides those in any other text.
+        """
         keys = list(self._values)
         names = {n: self._secret_names(SITES[n]) for n in used}
         seen = {(s, v) for s, v in zip(events[::3], events[2::3]) if names[s] and v}
@@ -271,22 +297,39 @@ class TraceBuffer:
             and any(self.rules.hides(name, keys[v][1]) for name in names[s])
         }
         secrets = {keys[v][1] for v in hidden if keys[v][0] == "str"}
-        longest = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[-200:]
-        known = re.compile("|".join(map(re.escape, reversed(longest))) or "(?!)")
+        log = self.outgoing
+        numbers = set(log.secret_numbers) if log else set()
+        hidden.update(
+            n for n, key in enumerate(keys) if n and key[0] == "int" and key[1] in numbers
+        )
+        scrub = _scrubber((secrets, set(log.secrets) if log else set()), numbers)
         shown: list[list[Any]] = [["NoneType", "None", 0]]
         for number, (kind, value, *identity) in enumerate(keys[1:], 1):
             if number in hidden and len(str(value)) > 3:
                 text = MARK
             elif identity:
-                text = known.sub(MARK, value)
+                text = scrub(value)
             else:
-                text = brief(known.sub(MARK, value) if kind == "str" else value, self.rules)
+                text = brief(scrub(value) if kind == "str" else value, self.rules)
             shown.append([kind, text, *(identity or [0]), *[value] * (raw and not identity)])
-        return shown
+        return shown, scrub
 
     def _secret_names(self, site: Site) -> list[str]:
         names = (site.label,) if site.kind in ("call", "method") else (site.label, site.name)
         return [name for name in names if name and self.rules.is_secret(name)]
+
+
+def _scrubber(groups: tuple[set[str], ...], numbers: set[int]) -> Callable[[str], str]:
+    """Hides the longest secrets of each group wherever they are, and the numbers as whole words."""
+    longest = [s for group in groups for s in sorted(group, key=len)[-_SOUGHT_SECRETS:]]
+    sought = sorted((s for s in longest if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+    known, digits = re.compile("|".join(map(re.escape, sought))), set(map(str, numbers))
+
+    def scrub(text: str) -> str:
+        text = known.sub(MARK, text) if sought else text
+        return _NUMBER.sub(lambda m: MARK if m[0] in digits else m[0], text) if digits else text
+
+    return scrub
 
 
 class LiveTraceBuffer(TraceBuffer):

@@ -12,8 +12,10 @@ from typing import Any
 
 from ..control.config import Config
 from ..recording import trace_buffer
+from ..recording.edges import record_calls
 from ..recording.live_recorder import carry_into_pools
 from ..rewrite import recompilers, rewriter
+from . import replay
 from .caller import AsgiCaller, WsgiCaller, errors
 from .exits import Exits
 from .reimport import Importer, runs_django
@@ -73,6 +75,7 @@ class Job:
         yield {"rows": switch.rows, "count": switch.count}
 
     def _requests(self, switch: Switch) -> Iterator[dict[str, Any]]:
+        replay.restart()
         start = time.perf_counter()
         self._load()
         yield {"import_seconds": time.perf_counter() - start}
@@ -117,6 +120,7 @@ class Job:
         self._tape = trace_buffer.LiveTraceBuffer(
             rules, outline, seconds, trace_buffer.MAX_CHARACTERS
         )
+        record_calls(self._tape, rig.config.repo)
         self._tape.mark("import")
         self._tape.open = not self._order["outline"]
         trace_buffer.current.set(self._tape)
@@ -151,6 +155,7 @@ class Batch:
         originals = [(function, function.__code__) for function, _ in swaps]
         switch = Switch(chosen, [])
         _swap(swaps)
+        replay.restart()
         reports = [_answer(self._rig.caller, request) for request in self._order["requests"]]
         _swap(originals)
         return [*reports, {"rows": [], "count": switch.count}]
@@ -167,11 +172,12 @@ def _swap(swaps: list[tuple[FunctionType, CodeType]]) -> None:
 
 def _answer(caller: WsgiCaller | AsgiCaller, request: list[Any]) -> dict[str, Any]:
     errors.clear()
+    replay.begin(request)
     start = time.perf_counter()
     status, body = caller.send(request)
     ms = (time.perf_counter() - start) * 1000
     text = errors[-1] if status >= 500 and errors else body
-    return {"answer": [status, text, ms]}
+    return {"answer": [status, text, ms], "effects": replay.effects()}
 
 
 @lru_cache(20_000)

@@ -1,0 +1,202 @@
+"""Which line of the repo caused a call.
+
+It is the nearest one on the stack. A call that a library makes after the view has returned has
+none. It belongs to the line that built its queryset, else to the class that the library is working
+through, such as a serializer, else to the last line that ran.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ...rewrite import heap
+from ..trace_buffer import SITES, TraceBuffer
+
+_OURS, _LIBRARY, _ORM, _DJANGO_TEMPLATE, _TEMPLATE, _REPO, _OUTSIDE = range(7)
+_DISPATCHERS = (
+    "/asyncio/base_events.py",
+    "/asyncio/events.py",
+    "/asyncio/runners.py",
+    "/django/core/handlers/",
+    "/flask/app.py",
+    "/starlette/_exception_handler.py",
+    "/starlette/middleware/",
+    "/starlette/routing.py",
+    "/runtime/recording/live_recorder.py",
+    "/runtime/trials/",
+)
+"""Above these, the repo's code only starts the server or passes the request on."""
+_ORMS = ("/django/db/", "/sqlalchemy/")
+_MAX_QUERYSETS = 100_000
+
+
+class Place(NamedTuple):
+    event: int
+    caller: int
+    file: str
+    line: int
+    function: str
+    template: str = ""
+    lazy: bool = False
+    member: str | None = None
+    """Where `function` is a class, whose line is still to be found: its field, or empty."""
+
+
+carried: ContextVar[Place | None] = ContextVar("autodebugger_place", default=None)
+"""In a driver's own thread, the place that handed it the work."""
+
+
+class Places:
+    def __init__(self, buffer: TraceBuffer, repo: str) -> None:
+        self._buffer = buffer
+        self._root = os.path.join(os.path.realpath(repo), "")
+        self._files: dict[str, tuple[int, str]] = {}
+        self._built: dict[int, tuple[str, int, str] | None] = {}
+        self._class_lines: dict[str, dict[tuple[str, str], int]] = {}
+
+    def here(self) -> Place:
+        if (place := carried.get()) is not None:
+            return place
+        buffer, files, template = self._buffer, self._files, ""
+        event = len(buffer.events) // 3 - 1
+        passed = []
+        for frame in _stack():
+            code = frame.f_code
+            kind, file = files.get(code.co_filename) or self._classify(code.co_filename)
+            if kind == _REPO:
+                caller = buffer.call_of(frame)
+                return Place(event, caller, file, frame.f_lineno, code.co_name, template)
+            if kind == _OUTSIDE:
+                break
+            if kind in (_LIBRARY, _ORM):
+                passed.append((kind, frame))
+            elif kind != _OURS and not template:
+                template = self._template(frame)
+        return self._off_stack(event, passed)._replace(template=template)
+
+    def note_built(self, queryset: object) -> None:
+        if len(self._built) > _MAX_QUERYSETS:
+            self._built.clear()
+        line = None
+        for frame in _stack():
+            code = frame.f_code
+            kind, file = self._files.get(code.co_filename) or self._classify(code.co_filename)
+            if kind == _REPO:
+                line = file, frame.f_lineno, code.co_name
+            if kind >= _REPO:
+                break
+        self._built[id(queryset)] = line
+
+    def note_cloned(self, clone: object, source: object) -> None:
+        self._built[id(clone)] = self._built.get(id(clone)) or self._built.get(id(source))
+
+    def fields(self, place: Place) -> dict[str, Any]:
+        fields = place._asdict()
+        if (member := fields.pop("member")) is not None:
+            lines, name = self._lines_in(place.file), place.function.rpartition(".")[2]
+            fields["line"] = lines.get((name, member)) or lines.get((name, ""), 1)
+        return fields
+
+    def _off_stack(self, event: int, passed: list[tuple[int, FrameType]]) -> Place:
+        buffer = self._buffer
+        site, caller = buffer.events[3 * event : 3 * event + 2] if event >= 0 else (-1, -1)
+        for kind, frame in passed:
+            if frame.f_code.co_varnames[:1] != ("self",):
+                continue
+            variables = frame.f_locals
+            owner = variables.get("self")
+            if kind == _ORM:
+                is_queryset = hasattr(type(owner), "_fetch_all")  # Else the `id` is a dead one's.
+                if is_queryset and (built := self._built.get(id(owner))):
+                    return Place(event, caller, *built, lazy=True)
+            elif file := self._file_of(type(owner)):
+                member = _attribute(variables.get("field"), "field_name") or ""
+                return Place(event, caller, file, 0, type(owner).__qualname__, "", True, member)
+        began = buffer.marks[-1][1] if buffer.marks else 0
+        if event < began or buffer.cut_short:
+            return Place(event, -1, "", 0, "", lazy=True)
+        last = SITES[site]
+        # A line that has not returned waits for this call, which is in a task or another thread.
+        return Place(event, caller, last.file, last.line, last.function, lazy=last.kind == "return")
+
+    def _classify(self, filename: str) -> tuple[int, str]:
+        path = heap.real_path(filename)
+        plain = path.replace(os.sep, "/")
+        ours = path.startswith(self._root) and not heap.is_library(path)
+        file = plain[len(self._root) :] if ours else ""
+        if not path.endswith(".py"):
+            kind = _TEMPLATE
+        elif ours:
+            kind = _REPO
+        elif any(part in plain for part in _DISPATCHERS):
+            kind = _OUTSIDE
+        elif path.startswith(heap.RUNTIME):
+            kind = _OURS
+        elif plain.endswith("/django/template/base.py"):
+            kind = _DJANGO_TEMPLATE
+        else:
+            kind = _ORM if any(part in plain for part in _ORMS) else _LIBRARY
+        self._files[filename] = kind, file
+        return kind, file
+
+    def _template(self, frame: FrameType) -> str:
+        if jinja := frame.f_globals.get("__jinja_template__"):
+            name, line = frame.f_code.co_filename, jinja.get_corresponding_lineno(frame.f_lineno)
+        elif frame.f_code.co_name == "render_annotated":
+            node = frame.f_locals.get("self")
+            name = _attribute(_attribute(node, "origin"), "name")
+            line = _attribute(_attribute(node, "token"), "lineno")
+        else:
+            return ""
+        if type(name) is not str or not line:
+            return ""
+        return f"{(self._files.get(name) or self._classify(name))[1] or name}:{line}"
+
+    def _file_of(self, cls: type) -> str:
+        name = _attribute(sys.modules.get(cls.__module__), "__file__")
+        return (self._files.get(name) or self._classify(name))[1] if type(name) is str else ""
+
+    def _lines_in(self, file: str) -> dict[tuple[str, str], int]:
+        """The line of each class, and of each name that its body assigns."""
+        if file not in self._class_lines:
+            lines = self._class_lines[file] = {}
+            with (
+                suppress(OSError, SyntaxError, ValueError),
+                open(self._root + file, "rb") as source,
+            ):
+                for node in ast.walk(ast.parse(source.read())):
+                    if isinstance(node, ast.ClassDef):
+                        lines[node.name, ""] = node.lineno
+                        for part in node.body:
+                            if isinstance(part, ast.Assign):
+                                lines[node.name, getattr(part.targets[0], "id", "?")] = part.lineno
+        return self._class_lines[file]
+
+
+def _stack() -> Iterator[FrameType]:
+    """SQLAlchemy runs an awaited statement in a greenlet, whose stack goes on in its parent's."""
+    frame: FrameType | None = sys._getframe(2)
+    greenlet = None
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+        if frame is None and "greenlet" in sys.modules:
+            greenlet = greenlet or sys.modules["greenlet"].getcurrent()
+            if type(greenlet).__name__ == "_AsyncIoGreenlet":
+                greenlet = greenlet.parent
+                frame = greenlet.gr_frame
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """Read from the object's own dictionary, so that no property runs."""
+    try:
+        return object.__getattribute__(owner, "__dict__").get(name)
+    except AttributeError:
+        return None
