@@ -5,7 +5,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from autodebugger.journal.facts import LiveRequest, ProblemSet
+from autodebugger.journal.log import facts
+from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.exchange import Scenario
+from autodebugger.problem.problem_file import store_scenario
 from autodebugger.session.live import LiveService
 from autodebugger.session.localizer import Localizer
 from autodebugger.session.outsider import Outsider
@@ -114,3 +118,19 @@ class DebugSession:
 
     def need_scenario(self) -> Scenario:
         return self.subject.need_scenario()
+
+    def set_problem(self, url: str, scenario: Scenario, objective: str) -> None:
+        """State the problem, or state it anew, and journal that."""
+        run = self.run
+        # A problem's requests are sent without asking, so restating it must not be a way round.
+        if self.scenario and facts(run.journal.events, LiveRequest):
+            for request in scenario.for_the_live_service:
+                if request not in self.scenario.for_the_live_service:
+                    self.live.ask_about_new(request)
+        if self.url not in (None, url):
+            self.close()  # Our probes, attachments and replicas belong to the other service.
+        stored = store_scenario(scenario, run.redactor)
+        for request in scenario.requests:
+            learn_secrets(run.redactor, request)
+        self.url, self.scenario = url, scenario
+        run.record(ProblemSet(url=url, objective=objective, problem=stored))

@@ -1,22 +1,32 @@
-"""A session's patches: keeping them, and putting them through the verifier."""
+"""A session's patches: keeping them, verifying them, and committing them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from autodebugger.codebase import apply, commit, push
 from autodebugger.codebase.patch import Patch
-from autodebugger.journal.facts import Reproduction, Verdict
+from autodebugger.journal.facts import Committed, Reproduction, RootCause, Verdict
 from autodebugger.journal.facts.changes import Repeated
-from autodebugger.journal.findings import best_verdict
+from autodebugger.journal.findings import Findings, best_verdict, start_of
 from autodebugger.journal.log import facts, latest
 from autodebugger.problem.exchange import Request
 from autodebugger.repair import saved_patches
-from autodebugger.repair.saved_patches import Kept
+from autodebugger.repair.commit_message import branch_name, commit_message
+from autodebugger.repair.saved_patches import Kept, patch_file
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.reproduction import Baseline
+from autodebugger.replica.tree_copy import clean_commit
 from autodebugger.session.replicas import Replicas
 from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
-from autodebugger.support.errors import InputError, ReplicaError
+from autodebugger.support.errors import (
+    AutoDebuggerError,
+    CommitError,
+    InputError,
+    RefusedError,
+    ReplicaError,
+)
+from autodebugger.support.git import try_git
 from autodebugger.verify import verdict as verdicts
 from autodebugger.verify.checks import service_problem, unreplayed_problem
 from autodebugger.verify.test_checks import Background
@@ -103,6 +113,104 @@ class Patches:
             substitute.take_note(verdict, event.id)
         return fact
 
+    def commit(self, patch_id: str | None, branch: str | None) -> tuple[Committed, list[str]]:
+        """Commit a patch on a new branch, unless that is done. Also returns its files."""
+        run = self._run
+        kept = self.get(patch_id)
+        repo, patch_id, verdict = run.workspace.repo, kept.patch.id, self.verdict_on(kept.patch.id)
+        files = [change.path for change in kept.with_test.changes]
+        for _, done in facts(run.journal.events, Committed):
+            tip = try_git(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{done.branch}")
+            if done.patch == patch_id and tip.text == done.commit and branch in (None, done.branch):
+                return done, files
+        _refuse_unverified(run, kept, verdict, "Commit")
+        if not run.approve("write", f"Commit {', '.join(files)} on a new branch?"):
+            raise RefusedError(
+                "Committing was not approved.", f"Pass --commit. {_saved(run, kept)}"
+            )
+        found = Findings.of(run.journal.events)
+        try:
+            commit.check_ready(repo)
+            if verdict and verdict.outcome != "rejected":
+                self._replay_on_head(kept, verdict)
+            message = commit_message(repo, found, kept.patch, verdict)
+            name = branch or branch_name(repo, found, kept.patch)
+            made = commit.commit_patch(repo, kept.with_test, name, message)
+        except AutoDebuggerError as error:
+            raise type(error)(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
+        used = {e.event_type: e.id for e, v in facts(run.journal.events, Verdict) if v == verdict}
+        used |= {event.event_type: event.id for event, _ in facts(run.journal.events, RootCause)}
+        done = Committed(patch=patch_id, branch=made.branch, commit=made.sha)
+        run.record(done, used.values())
+        return done, files
+
+    def apply(self, patch_id: str) -> list[str]:
+        """Write a patch into the working tree, and return its files."""
+        run = self._run
+        kept = self.get(patch_id)
+        files = [change.path for change in kept.with_test.changes]
+        _refuse_unverified(run, kept, self.verdict_on(kept.patch.id), "Apply")
+        if not run.approve("apply", f"Write {', '.join(files)} into the working tree?"):
+            raise RefusedError("Applying was not approved.", f"Pass --apply. {_saved(run, kept)}")
+        try:
+            apply.apply_patch(run.workspace.repo, kept.with_test)
+        except CommitError as error:
+            raise CommitError(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
+        return files
+
+    def push(self, remote: str | None) -> tuple[str, str]:
+        """Push the branch that was committed last. Returns it, and the remote."""
+        run = self._run
+        committed = latest(run.journal.events, Committed)
+        if committed is None:
+            raise InputError("This run has no commit to push.", "Commit a patch first.")
+        if not run.approve("push", f"Push {committed.branch} to {remote or 'its remote'}?"):
+            raise RefusedError("Pushing was not approved.", "Pass --push.")
+        pushed_to = push.push_branch(
+            run.workspace.repo,
+            committed.branch,
+            run.settings,
+            remote,
+            committed.commit,
+            run.decide_on,
+        )
+        return committed.branch, pushed_to
+
+    def _replay_on_head(self, kept: Kept, verdict: Verdict) -> None:
+        """The patch was verified among the user's uncommitted edits, which the commit will lack."""
+        run = self._run
+        repo = run.workspace.repo
+        unchanged = kept.verified_on and kept.verified_on == clean_commit(repo)
+        if not CheckName.REPLAY.passed_in(verdict.checks):
+            return
+        if unchanged and not commit.has_uncommitted_edits(repo):
+            return
+        moved = commit.patch_on_head(repo, kept.patch)
+        if moved is None:
+            return  # Committing it fails, and names the file.
+        if start_of(run.journal.events).command == "fix-tests" and not self._replicas.substitute:
+            gap = (
+                "The patch was verified on files that differ from HEAD, and a past run cannot run "
+                "its command again."
+            )
+            if run.approve("unverified_commit", f"{gap} Commit it on HEAD all the same?"):
+                return
+            raise CommitError(
+                f"Nothing was committed. {gap}",
+                "Write it into the working tree with --apply, or run fix-tests again with "
+                "--commit.",
+            )
+        replay = self.problem().replay_on_head
+        assert replay
+        check = replay(moved)
+        if check.result != "passed":
+            raise CommitError(
+                "Nothing was committed: the patch works only with your uncommitted edits, or HEAD "
+                f"has moved. On HEAD alone:\n{check.detail}\n",
+                "Commit your edits first, or write the patch into the working tree with --apply.",
+            )
+        run.say("The patch passes the replay on HEAD too, without the uncommitted edits.")
+
     def _save(self, kept: Kept) -> None:
         saved_patches.save(self._run.folder, kept, self._run.redactor)
         self._kept[kept.patch.id] = kept
@@ -117,3 +225,17 @@ def _check_base(patch: Patch, snapshot: TreeSnapshot) -> None:
                 f"{change.path} changed between the copy for the replica and this patch.",
                 "Restart the service, and begin a new run.",
             )
+
+
+def _refuse_unverified(run: Run, kept: Kept, verdict: Verdict | None, verb: str) -> None:
+    if verdict and verdict.outcome != "rejected":
+        return
+    fact = f"The verifier has not run on patch {kept.patch.id}."
+    if verdict:
+        fact = f"The verifier rejected patch {kept.patch.id}: {verdict.reason}"
+    if not run.approve("unverified_commit", f"{fact} {verb} it all the same, as unverified?"):
+        raise RefusedError(fact, "Mend it, and try it again with try_patch.")
+
+
+def _saved(run: Run, kept: Kept) -> str:
+    return f"The patch is saved as {patch_file(run.folder, kept.patch.id)}."

@@ -7,13 +7,13 @@ from urllib.parse import urljoin
 
 from pydantic import BaseModel, Field
 
-from autodebugger.journal.facts import LiveRequest, ProblemSet, RunStarted
+from autodebugger.journal.facts import LiveRequest, RunStarted
 from autodebugger.journal.log import facts, latest
 from autodebugger.problem.address import path_on, split_url
 from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.curl import parse_curl
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
-from autodebugger.problem.problem_file import read_expectation, read_request, store_scenario
+from autodebugger.problem.problem_file import read_expectation, read_request
 from autodebugger.replica.observation import Observation
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
@@ -172,14 +172,7 @@ def set_problem(
         scenario = replace(scenario, setup=tuple(read_request(each, base_url) for each in setup))
 
     service = find_service(base_url, run.workspace.repo)
-    _ask_about_new_requests(session, scenario)
-    if session.url not in (None, base_url):
-        session.close()  # Our probes, attachments and replicas belong to the other service.
-    stored = store_scenario(scenario, run.redactor)
-    for request in scenario.requests:
-        learn_secrets(run.redactor, request)
-    session.url, session.scenario = base_url, scenario
-    run.record(ProblemSet(url=base_url, objective=objective, problem=stored))
+    session.set_problem(base_url, scenario, objective)
     return ProblemStated(
         url=base_url,
         repro=str(scenario.repro),
@@ -191,15 +184,6 @@ def set_problem(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _ask_about_new_requests(session: DebugSession, scenario: Scenario) -> None:
-    """A problem's requests are sent without asking, so restating it must not be a way round."""
-    if session.scenario is None or not facts(session.run.journal.events, LiveRequest):
-        return
-    for request in scenario.for_the_live_service:
-        if request not in session.scenario.for_the_live_service:
-            session.live.ask_about_new(request)
 
 
 def _other_repo(run: Run, base_url: str) -> str:

@@ -107,7 +107,12 @@ def test_a_reusable_cause_is_filed_by_symptom_with_a_decision_tree_and_a_typo_is
 
     memory = first.run.workspace.memory
     rows = text(memory, "sessions.md").splitlines()[-4:]
-    assert [row.split("`")[1] for row in rows] == [nothing.id, again.run.id, first.run.id, typo.id]
+    assert [row.split("`")[1] for row in rows] == [
+        nothing.run.id,
+        again.run.id,
+        first.run.id,
+        typo.run.id,
+    ]
     assert r"Search \| finds nothing" in rows[0]
     assert rows[3].endswith("| a typo |")
     note = text(memory, rows[1].partition("[note](")[2].removesuffix(") |"))
@@ -154,7 +159,7 @@ def test_a_common_pattern_is_known_by_the_users_words(words, names):
 def test_runs_that_end_together_are_all_in_sessions(repo):
     runs = [journalled_session(repo, objective=f"Fault {n}") for n in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(finish_run, runs))
+        list(pool.map(finish_run, (session.run for session in runs)))
     for session in runs:
         finish_run(session.run)
         session.close()
@@ -179,7 +184,7 @@ def test_a_cause_outside_the_code_is_recalled_for_a_like_symptom_only(repo):
     with journalled_session(repo, objective="Checkout times out since 14:05") as session:
         (memory,) = recall(session.run, ["e1"])
         assert recall(session.run) == [memory]
-        assert memory.statement == f"As in run {past.id}: The pool is full."
+        assert memory.statement == f"As in run {past.run.id}: The pool is full."
         assert memory.probability <= 0.5
         assert finish_run(session.run).root_cause is None
 
@@ -195,7 +200,7 @@ def test_with_memory_off_nothing_is_recalled_or_learnt(repo):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_that_an_editor_saved_again_is_still_kept_up(repo, encoding):
-    sessions = finished(repo, objective="Café is closed").workspace.memory / "sessions.md"
+    sessions = finished(repo, objective="Café is closed").run.workspace.memory / "sessions.md"
     sessions.write_text(sessions.read_text("utf-8"), encoding, newline="\r\n")
 
     assert finished(repo, objective="Another").id in sessions.read_text("utf-8")

@@ -54,15 +54,15 @@ def test_a_like_fault_is_recalled_tested_first_and_found_in_fewer_trials(runs):
 def test_a_misleading_memory_is_rejected_and_the_true_cause_found(runs):
     (memory,) = recalled(runs[2])
     assert (memory.place, memory.state) == ("rates.py:2", "rejected")
-    assert "min(total, 1500)" in Findings.of(runs[2].journal.events).verdict.diff
-    assert f"{memory.id} is rejected" in (runs[2].folder / "findings.md").read_text()
+    assert "min(total, 1500)" in Findings.of(runs[2].run.journal.events).verdict.diff
+    assert f"{memory.id} is rejected" in (runs[2].run.folder / "findings.md").read_text()
 
 
 def test_reset_knows_every_file_that_a_real_run_leaves(runs, monkeypatch):
     monkeypatch.setattr("autodebugger.investigation.memory.leftovers.is_attended", lambda *_: False)
-    workspace = runs[0].workspace
+    workspace = runs[0].run.workspace
     known = {
-        p for paths in take_inventory(workspace, runs[0].settings).files.values() for p in paths
+        p for paths in take_inventory(workspace, runs[0].run.settings).files.values() for p in paths
     }
     folders = (workspace.results, workspace.snapshots, workspace.memory / "notes")
     assert {path for folder in folders for path in folder.rglob("*") if path.is_file()} <= known
