@@ -1,0 +1,115 @@
+"""Copies of MySQL and MariaDB databases."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+
+from autodebugger.replica.stores.interface import LeftOut, Query, Size, Store
+from autodebugger.replica.stores.mysql import scratch as scratch_databases
+from autodebugger.replica.stores.mysql.client import Client, failures
+from autodebugger.replica.stores.mysql.dump import Dump
+from autodebugger.replica.stores.mysql.instance import MySqlInstance
+from autodebugger.replica.stores.mysql.live import Selection, Snapshot, read_settings
+from autodebugger.replica.stores.mysql.private import Template, find_server
+from autodebugger.replica.stores.mysql.schema import Name, Schema, Table, read_schema
+from autodebugger.replica.stores.mysql.scratch import sweep
+from autodebugger.replica.stores.servers import PrivateServers
+
+__all__ = ["measure", "pin", "sweep"]
+
+WHOLE_COPY_BYTES = 50 * 2**20
+"""Of rows, without indexes."""
+SMALL_TABLE_BYTES = 2**20
+
+
+def measure(stores: Sequence[Store]) -> Size:
+    with closing(MySqlCopy(stores)) as copy:
+        find_server(copy.settings.mariadb)
+        return copy.size
+
+
+@contextmanager
+def pin(
+    stores: Sequence[Store], servers: PrivateServers, *, scratch: bool = False
+) -> Iterator["MySqlCopy"]:
+    if scratch:
+        sweep(stores)
+    with closing(MySqlCopy(stores)) as copy, servers.folder() as folder:
+        if not scratch:
+            copy.template = Template(servers, folder, stores, copy.settings)
+        copy.read_tables_without_transactions()
+        yield copy
+
+
+class MySqlCopy:
+    def __init__(self, stores: Sequence[Store]) -> None:
+        self.template: Template | None = None
+        self.left_out: list[LeftOut] = []
+        self._stores = stores
+        self._dump = Dump(Schema())
+        self._parts: list[tuple[Snapshot, Schema]] = []
+        with ExitStack() as cleanup, self._reading():
+            for login in {(store.user, store.password): store for store in stores}.values():
+                client = cleanup.enter_context(Client(login))
+                self.settings = read_settings(client)
+                self._add(Snapshot(client), [s.database for s in stores if s.user == login.user])
+            self._live = cleanup.pop_all()
+        tables = self._dump.schema.tables.values()
+        total = sum(table.bytes for table in tables)
+        self._large: set[Table] = set()
+        if total > WHOLE_COPY_BYTES:
+            self._large = {table for table in tables if table.bytes > SMALL_TABLE_BYTES}
+        self.size = Size(total, not self._large)
+
+    def close(self) -> None:
+        self._live.close()
+
+    def read_tables_without_transactions(self) -> None:
+        self._read_whole(transactional=False)
+
+    def finish(self, queries: Sequence[Query]) -> None:
+        with self._live, self._reading():
+            self._read_whole(transactional=True)
+            for snapshot, schema in self._parts:
+                if large := [table for table in schema.tables.values() if table in self._large]:
+                    selection = Selection(snapshot, schema, self._large)
+                    selection.choose(queries, self.settings.variables["time_zone"])
+                    for table in large:
+                        self._dump.add(table, rows := selection.chosen(table))
+                        total = max(table.rows, len(rows))
+                        self.left_out.append(LeftOut(table.database, table.name, len(rows), total))
+        if self.template:
+            self._leave_out(self.template.load(self._dump))
+            self._dump.values.clear()
+
+    def instance(self) -> AbstractContextManager[MySqlInstance]:
+        if self.template:
+            return self.template.instance()
+        return scratch_databases.instance(self._stores, self._dump)
+
+    def _add(self, snapshot: Snapshot, databases: list[str]) -> None:
+        whole = self._dump.schema
+        new = [name for name in databases if Name("DATABASE", name, name) not in whole.definitions]
+        if not new:
+            return
+        schema = read_schema(snapshot.client, new)
+        snapshot.unlock()
+        for table in schema.tables.values():
+            snapshot.select(f"SELECT {table.values} FROM {table.sql} LIMIT 0")
+        self._parts.append((snapshot, schema))
+        whole.definitions |= schema.definitions
+        whole.tables |= schema.tables
+        whole.counters |= schema.counters
+        self._leave_out(schema.unread)
+
+    def _read_whole(self, transactional: bool) -> None:
+        with self._reading():
+            for snapshot, schema in self._parts:
+                for table in schema.tables.values():
+                    if table.transactional == transactional and table not in self._large:
+                        self._dump.add(table, snapshot.all_rows(table))
+
+    def _leave_out(self, names: Sequence[Name]) -> None:
+        self.left_out += [LeftOut(n.database, f"{n.name} ({n.kind.lower()})", 0, 0) for n in names]
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return failures(f"copy {self._stores[0]}")
