@@ -1,9 +1,12 @@
 """What a request on a replica would have done to the world outside."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 _VERBS = {"http": "called", "mail": "sent mail to", "job": "queued"}
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,12 @@ class Effect:
         if self.unrecorded:
             return f"{said}, but {self.unrecorded}"
         return f"{said}: {self.detail}" if self.detail else said
+
+
+def listed(effects: Iterable[Effect]) -> str:
+    """As the rest of a sentence that begins with `It`, with repeats folded."""
+    counts = Counter(effects)
+    said = [f"{effect} ({n} times)" if n > 1 else str(effect) for effect, n in counts.items()]
+    if (more := len(said) - _MOST_NAMED) > 0:
+        said[_MOST_NAMED:] = [f"and {more} more"]
+    return "; ".join(said)

@@ -179,6 +179,14 @@ def last_traceback(output: str, frames: int = 6) -> str:
     return f"{shown}{exception[:500]}"
 
 
+def keep_one_time(replicas: Iterable[Replica]) -> None:
+    """Give them one clock, so that one which is asked later also shows a later time."""
+    players = [replica.player for replica in replicas if replica.player]
+    since = min((player.since for player in players if player.since), default=time.time_ns())
+    for player in players:
+        player.set_clock(since)
+
+
 def start_up_advice(effects: Iterable[Effect]) -> str:
     """Name the first call that a replica made as it started, and got no answer to."""
     first = next((effect for effect in effects if effect.at_start and effect.unrecorded), None)

@@ -35,6 +35,16 @@ _FAILURES = {
 _BEFORE_SENDING = ("name", "connect timeout", "tls", "refused")
 
 
+@dataclass(frozen=True)
+class Recorded:
+    """The HTTP calls that one request to the live service made."""
+
+    request: Request
+    at: float
+    seconds: float
+    calls: tuple[HttpCall, ...]
+
+
 @dataclass(eq=False)
 class Replay:
     """It is filled in as a run learns of its capture, and each replica has the latest."""
@@ -46,11 +56,8 @@ class Replay:
     zone: str = ""
     """Its time zone, as TZ names one; empty for this machine's."""
     request: Request | None = None
-    recorded: bool = False
-    """Whether this session has its recording, which the next three come from."""
-    seconds: float = 0.0
-    """How long the request took."""
-    calls: Sequence[HttpCall] = ()
+    recorded: Sequence[Recorded] = ()
+    """That request, once this session has recorded it, and then any passing ones."""
     draws: Sequence[Any] = field(default=(), repr=False)
     """What the request drew from `random`, in order."""
     paced: bool = False
@@ -66,13 +73,21 @@ class Replay:
         return {"TZ": self.zone} if self.zone else {}
 
     def write(self, playback: Playback) -> None:
+        requests = [_named(each.request) for each in self.recorded]
+        calls = [(each, call) for each in self.recorded for call in each.calls if call.exact]
         capture = {
             "started": self.started,
             "at": self.at,
-            "request": self.request and _named(self.request),
-            "seconds": self.seconds,
+            "requests": requests,
             "draws": self.draws,
-            "calls": [self._call(n, call) for n, call in enumerate(self.calls) if call.exact],
+            "calls": [
+                self._call(number, call)
+                | {
+                    "request": requests.index(_named(by.request)),
+                    "during": [by.at, by.at + by.seconds],
+                }
+                for number, (by, call) in enumerate(calls)
+            ],
         }
         draft = Path(f"{playback.capture_file}.new")
         draft.write_text(json.dumps(capture), encoding="utf-8")
@@ -90,7 +105,6 @@ class Replay:
             # The application's own timeout has to strike first, as it did live.
             wait = 1.5 * call.seconds + 0.5
         return {
-            "number": number,
             "method": call.method,
             "url": exact.url,
             "headers": exact.headers,
@@ -114,14 +128,23 @@ class Player:
     def __init__(self, replay: Replay, folder: Path) -> None:
         self._replay, self._playback = replay, Playback(str(folder))
         self._written: dict[str, Any] = {}
-        self.set_clock = self._playback.set_clock
+        self.since = 0
+        """When, by the real clock, it was the capture's time there. That is its first request."""
         self.random: dict[int, list[str]] = {}
         """For each recorded call that it has made, the fields that held random values."""
 
+    def set_clock(self, since: int) -> None:
+        self.since = since
+        self._playback.set_clock(since)
+
     def begin(self, request: Request) -> None:
         if self._written != vars(self._replay):
+            if self._written.get("at", self._replay.at) != self._replay.at:
+                self.since = 0
             self._written = dict(vars(self._replay))
             self._replay.write(self._playback)
+        if not self.since:
+            self.set_clock(time.time_ns())
         self._playback.begin(*_named(request))
 
     def end(self, seconds: float = BACKGROUND_SECONDS) -> tuple[Effect, ...]:

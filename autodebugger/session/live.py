@@ -1,6 +1,7 @@
 """The live service: loading the runtime into it, and the one way to send to it."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -95,6 +96,7 @@ class LiveService:
             self._sent[request] = None
         timeout = min(self._run.settings.request_timeout, deadline.left() * _WAITING_SHARE)
         marked = replace(request, headers=(*request.headers, *extra_headers))
+        at = time.time()
         with deadline.lifted():
             response = self._sent[request] = client.send(
                 service.base_url, marked, round(timeout, 2)
@@ -112,6 +114,7 @@ class LiveService:
         )
         self._own_events.add(self._run.record(answered).id)
         self._replicas.keep_live_answer(request, response)
+        self._replicas.replaying.sent(service, request, at, response)
         if client.timed_out(response) and not may_hang:
             raise self.hang_error(request, response)
         return response

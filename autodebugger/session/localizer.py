@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from threading import RLock
 
 from autodebugger.journal.facts import Link, Ranking, Suspect
@@ -13,13 +14,13 @@ from autodebugger.localize.origin import Step
 from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Code, Place
 from autodebugger.localize.word_match import likely_files
-from autodebugger.problem.exchange import Response, Scenario
+from autodebugger.problem.exchange import Request, Response, Scenario
 from autodebugger.problem.recording import Recording
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
 from autodebugger.session import interference
-from autodebugger.session.live import LiveService
+from autodebugger.session.live import LiveService, spelled_out
 from autodebugger.session.replicas import Replicas
 from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
@@ -87,9 +88,10 @@ class Localizer:
         scenario = held.scenario
         self._live.need_runtime()
         response, recording = self._subject.need_target().record(
-            lambda mark: self._live.send(scenario.repro, [mark], may_hang=True),
+            partial(self._send_marked, scenario.repro),
             self._files_that_run,
         )
+        self._replicas.replaying.recorded(response, recording)
         study = self._study_live(held, response, recording)
         self._replicas.keep_calls(recording.outgoing)
         _disown(held)
@@ -131,9 +133,10 @@ class Localizer:
             raise ReplicaError(held.no_trials)
         with self._lock:
             if held.lab is None:
-                baseline = self._replicas.reproduce(
-                    held.live[0] if held.live else None, held.live_exception
-                )
+                live = held.live[0] if held.live else None
+                baseline = self._replicas.reproduce(live, held.live_exception)
+                if live and baseline.confirmed and self._record_passing(held.scenario, baseline):
+                    baseline = self._replicas.reproduce(live, held.live_exception)
                 if not baseline.confirmed:
                     _disown(held, baseline)
                     raise ReplicaError(baseline.detail)
@@ -148,6 +151,27 @@ class Localizer:
                         warning=True,
                     )
             return held.lab
+
+    def _record_passing(self, scenario: Scenario, baseline: Baseline) -> bool:
+        """A passing request that calls an upstream is of use only if the live service has it."""
+        recorded = False
+        for check, answer in zip(scenario.passing, baseline.passing, strict=True):
+            request = check.request
+            if not (answer.diverged and self._live.is_unsent(request)):
+                continue
+            question = (
+                f"The passing request {spelled_out(request)} diverged: it {answer.diverged}. "
+                "Send it to the live service once, to record that call?"
+            )
+            if self._run.approve("new_request", question):
+                send = partial(self._send_marked, request)
+                got = self._subject.need_target().record(send, self._files_that_run)
+                self._replicas.replaying.add(request, *got)
+                recorded = True
+        return recorded
+
+    def _send_marked(self, request: Request, mark: tuple[str, str]) -> Response:
+        return self._live.send(request, [mark], may_hang=True)
 
     def record_on_replica(self) -> Localization:
         """The import, the setup and the repro in one recording, set against passing requests."""

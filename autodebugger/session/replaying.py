@@ -11,7 +11,7 @@ from autodebugger.problem.calls import HttpCall
 from autodebugger.problem.exchange import Request, Response
 from autodebugger.problem.recording import Recording
 from autodebugger.replica import TreeSnapshot
-from autodebugger.replica.replay import Replay
+from autodebugger.replica.replay import Recorded, Replay
 from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
 from autodebugger.target.service import Service
@@ -25,6 +25,7 @@ class Replaying:
         self._replay = Replay()
         self._chosen: Clock | None = None
         self._latest: Clock | None = None
+        self._sent_at = 0.0
 
     @property
     def replay(self) -> Replay:
@@ -44,12 +45,13 @@ class Replaying:
     def version(self) -> object:
         """What a replica answered holds only for as long as this stays the same."""
         replay = self.replay
-        return replay.at, tuple(replay.calls), bool(replay.draws), replay.paced
+        return replay.at, tuple(replay.recorded), replay.paced
 
     def on(self, snapshot: TreeSnapshot) -> TreeSnapshot:
         return replace(snapshot, origin=replace(snapshot.origin, replay=self.replay))
 
     def sent(self, service: Service, request: Request, at: float, response: Response) -> None:
+        self._sent_at = at
         if request != self.replay.request:
             return
         self._latest = Clock(
@@ -66,12 +68,17 @@ class Replaying:
     def recorded(self, response: Response, recording: Recording) -> None:
         """The latest sending has this recording."""
         replay, latest, chosen = self.replay, self._latest, self._chosen
-        if latest and chosen and (latest.failed, True) > (chosen.failed, replay.recorded):
+        if latest and chosen and (latest.failed, True) > (chosen.failed, bool(replay.recorded)):
             if latest is not chosen:
                 self._run.record(latest)
             self._choose(latest)
-            replay.calls = [call for call in recording.outgoing if isinstance(call, HttpCall)]
-            replay.seconds, replay.recorded = response.ms / 1000, True
+            self.add(self._subject.need_scenario().repro, response, recording)
+
+    def add(self, request: Request, response: Response, recording: Recording) -> None:
+        """Let replicas answer the calls of the request that was sent last."""
+        calls = tuple(call for call in recording.outgoing if isinstance(call, HttpCall))
+        recorded = Recorded(request, self._sent_at, response.ms / 1000, calls)
+        self._replay.recorded = (*self._replay.recorded, recorded)
 
     def _choose(self, clock: Clock) -> None:
         self._chosen = clock

@@ -13,6 +13,7 @@ from autodebugger.problem.calls import Call
 from autodebugger.problem.exchange import Request, Response, Scenario
 from autodebugger.replica import TreeSnapshot, confinement, gaps
 from autodebugger.replica.reproduction import Baseline, Start, choose, try_starts
+from autodebugger.session.replaying import Replaying
 from autodebugger.session.run import Run
 from autodebugger.session.stores import StoreCopier, allowance_of, why_it_may_differ
 from autodebugger.session.subject import Subject
@@ -44,13 +45,14 @@ class Replicas:
     def __init__(self, run: Run, subject: Subject) -> None:
         self.substitute: Substitute | None = None
         self._run, self._subject = run, subject
+        self.replaying = Replaying(run, subject)
         self._taken: TreeSnapshot | ReplicaError | None = None
         self._ready: TreeSnapshot | ReplicaError | None = None
         """The same, once it is cleared and kept from the live data."""
         self.copier = StoreCopier(run)
         self._has_stores: bool | None = None
         self._allowed: bool | None = None
-        self._starts: dict[tuple[Request, ...], list[Start] | ReplicaError] = {}
+        self._starts: dict[object, list[Start] | ReplicaError] = {}
         self._live_answers: dict[Request, Response] = {}
         """The live service's first answer to each request, which the copied data comes before."""
         self._exceptions: dict[Request, str] = {}
@@ -82,7 +84,7 @@ class Replicas:
                 self._ready = self._prepare(self._take())
         if isinstance(self._ready, ReplicaError):
             raise self._ready
-        return self._ready
+        return self.replaying.on(self._ready)
 
     def _take(self) -> TreeSnapshot | ReplicaError:
         with self._copying:
@@ -211,7 +213,7 @@ class Replicas:
                     return starts
 
     def _played(self, scenario: Scenario) -> list[Start]:
-        requests = scenario.requests
+        requests = (scenario.requests, self.replaying.version)
         if requests not in self._starts:
             try:
                 starts = self._started(scenario)

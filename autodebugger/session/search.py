@@ -15,6 +15,7 @@ from autodebugger.session.localizer import Localizer, publish_ranking
 from autodebugger.session.patches import Patches
 from autodebugger.session.run import Run
 from autodebugger.support import deadline
+from autodebugger.support.plaintext import counted
 from autodebugger.verify.verdict import Doubt, DoubtKind
 
 # These bring libcst, which is slow to import, and every session loads this module.
@@ -63,6 +64,8 @@ class Searched(BaseModel, frozen=True):
     tried: dict[str, int]
     """For the best suspects, how many edits and experiments each has had."""
     exhausted: bool
+    diverged: str = ""
+    """The trials that said nothing, since they made a call that nobody recorded."""
 
 
 class PatchSearch:
@@ -93,6 +96,14 @@ class PatchSearch:
         publish_ranking(self._run, found)
         order = {suspect.place: n for n, suspect in enumerate(found.suspects())}
         effects = {f.place: f.description for f in sorted(search.findings, key=lambda f: f.weight)}
+        diverged = ""
+        if search.diverged:
+            call = search.diverged.most_common(1)[0][0]
+            diverged = (
+                f"{counted(search.diverged.total(), 'trial')} diverged, which is neither a pass "
+                f"nor a crash. Most often it {call}."
+            )
+            self._run.say(diverged, warning=not patches)
         return Searched(
             patches=tuple(patches),
             experiments=tuple(
@@ -102,6 +113,7 @@ class PatchSearch:
             trials=pool.trials - trials,
             tried={str(place): search.tried.get(place, 0) for place in shown},
             exhausted=search.exhausted,
+            diverged=diverged,
         )
 
     def _plausible(

@@ -11,7 +11,7 @@ from autodebugger.problem.exchange import Scenario
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.observation import Observation, observe, observe_all
 from autodebugger.replica.reproduction import Start
-from autodebugger.verify.verdict import CheckName
+from autodebugger.verify.verdict import CheckName, Doubt, DoubtKind
 from autodebugger.verify.verifier import Verification
 
 MAX_REPLAYS = 2000
@@ -42,7 +42,8 @@ def answers_to(
 def once_it_fails(start: Start, scenario: Scenario, repeated: Repeated) -> Start:
     """The start, with an answer that shows the symptom if repeating the request gives one."""
     answers = answers_to(start.blueprint, scenario, replays_needed(repeated.failed))
-    wrong = (seen for seen in answers if not scenario.expect.met_by(seen.response))
+    judged = (seen for seen in answers if not seen.response.diverged)
+    wrong = (seen for seen in judged if not scenario.expect.met_by(seen.response))
     return replace(start, repro=next(wrong, start.repro))
 
 
@@ -51,10 +52,16 @@ def replay_repeatedly(
 ) -> CheckResult:
     """After one right answer, the replay is passed only by many more in a row."""
     scenario, times = verification.problem.scenario, replays_needed(repeated.failed)
+    first = verification.results[CheckName.REPLAY]
+    if first.result != "passed":
+        return first
     for number, seen in enumerate(answers_to(snapshot, scenario, times, verification.patch), 1):
+        if call := seen.response.diverged:
+            why = f"With the patch, repeat {number} diverged: it {call}."
+            verification.doubts.append(Doubt(DoubtKind.DIVERGED, why))
+            return CheckName.REPLAY.skipped(why)
         if missed := scenario.expect.missed_by(seen.response):
             return CheckName.REPLAY.failed(
                 f"With the patch the fault still comes: repeat {number} {missed}."
             )
-    first = verification.results[CheckName.REPLAY]
     return CheckName.REPLAY.passed(f"{first.detail} It was right {times} times in a row.")

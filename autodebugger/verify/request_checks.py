@@ -7,15 +7,16 @@ from contextlib import ExitStack
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.journal.facts import CheckResult
+from autodebugger.problem.effects import Effect, listed
 from autodebugger.problem.exchange import Passing, Request, Response, Scenario
 from autodebugger.problem.noise import same_but_for_noise
 from autodebugger.replica import Replica
-from autodebugger.replica.instance import KilledError
+from autodebugger.replica.instance import KilledError, keep_one_time
 from autodebugger.replica.observation import Observation, observe, observe_all
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.support.errors import ReplicaError
 from autodebugger.support.plaintext import counted
-from autodebugger.verify.verdict import CheckName
+from autodebugger.verify.verdict import CheckName, Doubt, DoubtKind
 from autodebugger.verify.verifier import Verification, did_not_start
 
 MAX_MUTATED = 100
@@ -26,7 +27,7 @@ def replay(baseline: Baseline, verification: Verification) -> CheckResult:
     try:
         started = baseline.blueprint.start(patch, runtime=False)
         verification.replica = replica = verification.cleanup.enter_context(started)
-        return _replay(replica, baseline, verification.problem.scenario, patch)
+        return _replay(replica, baseline, verification.problem.scenario, patch, verification.doubts)
     except KilledError:
         raise
     except ReplicaError as error:
@@ -37,16 +38,20 @@ def replay_on_head(baseline: Baseline, scenario: Scenario, patch: Patch) -> Chec
     snapshot = baseline.blueprint.at_head()
     try:
         with snapshot.start(patch, runtime=False) as replica:
-            return _replay(replica, baseline, scenario, patch)
+            return _replay(replica, baseline, scenario, patch, [])
     except ReplicaError as error:
         return did_not_start(error)
 
 
-def _replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch) -> CheckResult:
+def _replay(
+    replica: Replica, baseline: Baseline, scenario: Scenario, patch: Patch, doubts: list[Doubt]
+) -> CheckResult:
     """Bring a patched replica that has just started to the live state, and send it the repro."""
     setup = observe_all(replica, scenario.setup, baseline.timeout)
     for request, now, before in zip(scenario.setup, setup, baseline.start.setup, strict=True):
-        if now.response.status != before.response.status and before.response.status < 400:
+        if call := now.response.diverged:
+            doubts.append(_diverged(f"The setup request {request}", call))
+        elif now.response.status != before.response.status and before.response.status < 400:
             return CheckName.REPLAY.failed(
                 f"With the patch, the setup request {request} answers {now.response}, "
                 f"not {before.response.status}.{now.evidence}"
@@ -67,6 +72,15 @@ def _replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Pat
     unused = ""
     if not loaded and len(code) == len(patch.changes):
         unused = f" The replica never loaded {', '.join(code)}, so the patch had no part in that."
+    # The service's own calls at start-up were no obstacle to the reproduction.
+    usual = {effect.what for effect in baseline.start.effects if effect.at_start}
+    effects = [effect for each in (*setup, seen) for effect in each.response.effects]
+    for call in effects:
+        if call.at_start and call.unrecorded and call.what not in usual:
+            doubts.append(_diverged("The patched service", call))
+    if seen.response.diverged:
+        doubts.append(_diverged(f"With the patch, {scenario.repro}", seen.response.diverged))
+        return CheckName.REPLAY.skipped(f"{doubts[-1].text} Its answer shows nothing.")
     missed = scenario.expect.missed_by(seen.response)
     if (
         not missed
@@ -77,13 +91,23 @@ def _replay(replica: Replica, baseline: Baseline, scenario: Scenario, patch: Pat
     if missed or unused:
         what = missed or f"answered {seen.response}"
         return CheckName.REPLAY.failed(
-            f"With the patch, {scenario.repro} {what}.{unused}{seen.evidence}"
+            f"With the patch, {scenario.repro} {what}.{unused}{_effects(seen)}{seen.evidence}"
         )
     proof = f"It loaded the patch's {', '.join(loaded)}."
     return CheckName.REPLAY.passed(
         f"Started cold, the patched replica answers {seen.response}. "
         + (proof if loaded else "The patch changes no Python that it could load.")
+        + _effects(seen)
     )
+
+
+def _diverged(who: str, call: Effect) -> Doubt:
+    return Doubt(DoubtKind.DIVERGED, f"{who} diverged: it {call}.")
+
+
+def _effects(seen: Observation) -> str:
+    own = listed(effect for effect in seen.response.effects if not effect.at_start)
+    return f" With nothing leaving the replica, it {own}." if own else ""
 
 
 def other_requests(baseline: Baseline, verification: Verification) -> CheckResult:
@@ -96,21 +120,30 @@ def other_requests(baseline: Baseline, verification: Verification) -> CheckResul
         return CheckName.OTHER_REQUESTS.skipped("No passing request was given; --passing adds one.")
     given = [check.request for check in scenario.passing]
     answers = observe_all(replica, given, baseline.timeout)
-    compared = zip(scenario.passing, baseline.passing, answers, strict=True)
-    faults, note = [], ""
-    if any(not _still_passes(check, old, now.response) for check, old, now in compared):
+    compared, unknown = [], []
+    for check, old, now in zip(scenario.passing, baseline.passing, answers, strict=True):
+        if call := now.response.diverged or old.diverged:
+            unknown.append(_diverged(f"The passing request {check.request}", call))
+        else:
+            compared.append(_still_passes(check, old, now.response))
+    verification.doubts += unknown
+    faults, note, diverged = [], "", set[Request]()
+    if not all(compared):
         faults = _changed_on_their_own(baseline, scenario, patch)
         note = " Times, generated ids and the repro's own effects were set aside."
     if not faults:
-        faults = _new_crashes(replica, baseline, scenario, patch, mutated)
+        faults = _new_crashes(replica, baseline, scenario, patch, mutated, diverged)
     if faults:
         return CheckName.OTHER_REQUESTS.failed("\n".join(faults[:3]))
-    said = (
-        [f"The answers to {counted(len(given), 'passing request')} are the same."] if given else []
-    )
-    if mutated:
-        said.append(f"No new crash or hang in {counted(len(mutated), 'mutated request')}.")
-    return CheckName.OTHER_REQUESTS.passed(" ".join(said) + note)
+    said = []
+    if compared:
+        said.append(f"The answers to {counted(len(compared), 'passing request')} are the same.")
+    if judged := len(mutated) - len(diverged):
+        said.append(f"No new crash or hang in {counted(judged, 'mutated request')}.")
+    result = CheckName.OTHER_REQUESTS.passed if said else CheckName.OTHER_REQUESTS.skipped
+    if diverged:
+        said.append(f"{counted(len(diverged), 'mutated request')} diverged, which shows nothing.")
+    return result(" ".join([*said, *(doubt.text for doubt in unknown)]) + note)
 
 
 def _still_passes(check: Passing, before: Response, now: Response) -> bool:
@@ -128,10 +161,11 @@ def _changed_on_their_own(baseline: Baseline, scenario: Scenario, patch: Patch) 
     faults = []
     with ExitStack() as cleanup:
         replicas = _set_up(baseline, scenario, (None, patch, None), cleanup)
+        keep_one_time(replicas)
         for check in scenario.passing:
             first, now, last = (observe(each, check.request, baseline.timeout) for each in replicas)
             before, after = first.response, now.response
-            if _still_passes(check, before, after):
+            if before.diverged or _still_passes(check, before, after):
                 continue
             # The same answer fails here only by missing what is expected of it, such as a time.
             if after.same_as(before) or not same_but_for_noise(before, after, last.response):
@@ -148,11 +182,17 @@ def _new_crashes(
     scenario: Scenario,
     patch: Patch,
     mutated: Sequence[Request],
+    diverged: set[Request],
 ) -> list[str]:
-    """A mutated request has no known right answer, so only a crash or a hang that is new counts."""
+    """A mutated request has no known right answer, so only a crash or a hang that is new counts.
+
+    Those that diverge are added to `diverged`.
+    """
     crashed: dict[Request, Observation] = {}
     for request in mutated:
         seen = observe(replica, request, baseline.timeout)
+        if seen.response.diverged:
+            diverged.add(request)
         if seen.response.crashed:
             crashed[request] = seen
         if not seen.response.status:

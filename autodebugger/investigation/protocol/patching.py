@@ -27,9 +27,9 @@ from autodebugger.tools.causal import decide, evaluate
 from autodebugger.tools.dispatch import Citing
 from autodebugger.tools.guards import before_a_fix
 from autodebugger.tools.registry import Tool, tool
-from autodebugger.verify.verdict import NEEDED
+from autodebugger.verify.verdict import NEEDED, CheckName
 
-_PASSES = Check(path="outcome", op="differs", value="rejected")
+_GONE, _STAYS = (Check(path="symptom", op="equals", value=each) for each in ("gone", "stays"))
 _PATCH_PRIOR = 0.3
 _PATCH_COST = 5.0
 
@@ -39,6 +39,11 @@ class Checked(BaseModel):
     outcome: Literal["fixed", "proposed", "rejected"]
     reason: str
     checks: tuple[CheckResult, ...]
+
+
+class _Tested(Checked):
+    symptom: Literal["gone", "stays", "unknown"]
+    """A replay that diverged says nothing for the hypothesis, nor against it."""
 
 
 class Judged(Checked, Citing):
@@ -107,7 +112,9 @@ def put_to_test(
         question=f"Does patch {patch} alone remove the symptom on a replica, and break nothing?",
         tool=_VERIFIER.name,
         arguments={"patch": patch},
-        predictions=[Prediction.that(held.id, _PASSES, *symptoms)],
+        predictions=[
+            Prediction(hypothesis=held.id, if_true=_GONE, if_false=_STAYS, symptoms=tuple(symptoms))
+        ],
         reproduces=True,
         measured=confidence.FIXED if is_sure else confidence.PROPOSED,
         cost=_PATCH_COST,
@@ -122,7 +129,7 @@ def put_to_test(
     advice: list[str] = []
     if verdict.outcome == "rejected":
         _give_up_on(session, held, done)
-    elif _names_the_cause(session, verdict, words):
+    elif CheckName.REPLAY.passed_in(verdict.checks) and _names_the_cause(session, verdict, words):
         try:
             gates.conclude(
                 run,
@@ -138,10 +145,15 @@ def put_to_test(
     return Judged(**dict(checked), advice=tuple(advice), cites=tuple(cites))
 
 
-def run_verifier(session: DebugSession, patch: str) -> Checked:
+def run_verifier(session: DebugSession, patch: str) -> _Tested:
     if session.replicas.substitute:
-        return Checked(**dict(session.patches.judge(patch)))
-    return Checked(**dict(session.patches.verify(patch).for_the_journal()))
+        verdict = session.patches.judge(patch)
+    else:
+        verdict = session.patches.verify(patch).for_the_journal()
+    if verdict.outcome == "rejected":
+        return _Tested(**dict(verdict), symptom="stays")
+    shown = CheckName.REPLAY.passed_in(verdict.checks)
+    return _Tested(**dict(verdict), symptom="gone" if shown else "unknown")
 
 
 _VERIFIER = Tool(run_verifier, "Replica")

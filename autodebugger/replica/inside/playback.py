@@ -10,11 +10,22 @@ import json
 import os
 import struct
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
-POSITION = struct.Struct("qq?")
-"""The clock's offset in nanoseconds; when the request began, or 0; whether it is the captured."""
+POSITION = struct.Struct("qqi?")
+"""See `Position`."""
 real_ns = time.time_ns
+
+
+class Position(NamedTuple):
+    offset: int
+    """Of the clock, in nanoseconds."""
+    began: int = 0
+    """When the request began by the real clock; 0 at start-up."""
+    request: int = 0
+    """Which recorded request's calls it may make. One that was not recorded has the first's."""
+    captured: bool = False
+    """Whether it is the captured request's first coming."""
 
 
 class Playback:
@@ -41,7 +52,7 @@ class Playback:
     def restart(self) -> None:
         """What runs from now until the first request runs when the live service started."""
         self._offset, self._captured_was_sent = None, False
-        self._move(_offset_to(self.capture["started"]), 0, False)
+        self._move(Position(_offset_to(self.capture["started"])))
 
     def set_clock(self, now: int) -> None:
         """Make it the capture's time at `now`, so that several replicas can keep one time."""
@@ -50,10 +61,12 @@ class Playback:
     def begin(self, method: str, path: str, body: str) -> None:
         if self._offset is None:
             self.set_clock(real_ns())
+        named, recorded = [method, path, body], self.capture["requests"]
         # Only once: the same request sent again has to meet new luck, as it would live.
-        captured = not self._captured_was_sent and [method, path, body] == self.capture["request"]
+        captured = not self._captured_was_sent and [named] == recorded[:1]
         self._captured_was_sent |= captured
-        self._move(self._offset or 0, real_ns(), captured)
+        request = recorded.index(named) if named in recorded else 0
+        self._move(Position(self._offset or 0, real_ns(), request, captured))
 
     def end(self) -> list[dict[str, Any]]:
         """What was logged since the last time."""
@@ -76,11 +89,11 @@ class Playback:
         with open(self._log, "ab", buffering=0) as log:
             log.write(json.dumps(entry).encode() + b"\n")
 
-    def _move(self, offset: int, began: int, captured: bool) -> None:
+    def _move(self, position: Position) -> None:
         # In place, because the replica's processes have it mapped.
         descriptor = os.open(self.position_file, os.O_WRONLY | os.O_CREAT, 0o600)
         with open(descriptor, "wb", buffering=0) as file:
-            file.write(POSITION.pack(offset, began, captured))
+            file.write(POSITION.pack(*position))
 
 
 def _offset_to(moment: float | None, now: int = 0) -> int:

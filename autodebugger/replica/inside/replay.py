@@ -6,10 +6,10 @@ import importlib
 import mmap
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 from .plan import Plan, within
-from .playback import POSITION, Playback
+from .playback import POSITION, Playback, Position
 
 # For each module, the function of ours that changes it once it is imported.
 _ADAPTERS = {
@@ -37,12 +37,6 @@ plan: Plan
 playback: Playback | None = None
 """The runtime's trials look for this."""
 _position: mmap.mmap
-
-
-class Position(NamedTuple):
-    offset: int
-    began: int
-    captured: bool
 
 
 def position() -> Position:
@@ -110,8 +104,10 @@ class _AdaptingLoader:
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
+    def __getattribute__(self, name: str) -> Any:
+        """It passes for the loader, also by its class, which other import hooks look at."""
+        ours = super().__getattribute__
+        return ours(name) if name in ("_loader", "exec_module") else getattr(self._loader, name)
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader

@@ -42,11 +42,11 @@ class Answer(NamedTuple):
     def wire(self) -> bytes:
         """The answer as HTTP/1.1, as far as it was recorded."""
         lines = [f"HTTP/1.1 {self.status} {self.reason}", *(": ".join(h) for h in self.headers)]
-        body = self.body
-        if any(line.lower().startswith("transfer-encoding:") for line in lines):
+        body, empty = self.body, self.call.startswith("HEAD ") or self.status in (204, 304)
+        if not empty and not any(line.lower().startswith("content-length:") for line in lines):
+            lines.append("Transfer-Encoding: chunked")
             body = b"%x\r\n%s\r\n" % (len(body), body) if body else b""
-            if not self.failure and not self.call.startswith("HEAD "):
-                body += b"0\r\n\r\n"
+            body += b"" if self.failure else b"0\r\n\r\n"
         return "\r\n".join([*lines, "", ""]).encode("latin-1", "replace") + body
 
     def give_up(self) -> str:
@@ -117,19 +117,18 @@ def answer(sent: Sent) -> Answer:
     """The recorded answer. Each is given once in a request: a second charge is a new call."""
     name, capture, position = _named(sent.method, sent.url), replay.capture(), replay.position()
     ours = matching.fields_of(*sent)
-    luck = matching.Chance(
-        list(chance.spellings()),
-        chance.characters(),
-        ((position.began + position.offset) / 1e9, clock.seconds()),
-        (capture["at"] or 0, (capture["at"] or 0) + capture["seconds"]),
-    )
+    drawn = list(chance.spellings()), chance.characters()
+    now = (position.began + position.offset) / 1e9, clock.seconds()
     with _lock:
         left, nearest, why = dict(_left()), None, "no such call was recorded"
         for number, call in enumerate(capture["calls"]):
-            if call["method"] != sent.method or not call["connected"]:
+            if (call["method"], call["request"]) != (sent.method, position.request):
+                continue
+            if not call["connected"]:
                 continue
             body = base64.b64decode(call["body"] or "")
             recorded = matching.fields_of(call["method"], call["url"], call["headers"], body)
+            luck = matching.Chance(*drawn, now, call["during"])
             found = matching.compare(ours, recorded, luck, call["loose"])
             if {"the host", "the path"} & {*found.different}:
                 continue
@@ -149,11 +148,12 @@ def answer(sent: Sent) -> Answer:
 
 
 def _left() -> list[tuple[int, dict[str, Any]]]:
-    began = replay.position().began
+    _, began, request, _ = replay.position()
     if began not in _used:
         _used.clear()
     used = _used.setdefault(began, set())
-    return [(n, call) for n, call in enumerate(replay.capture()["calls"]) if n not in used]
+    calls = enumerate(replay.capture()["calls"])
+    return [(n, call) for n, call in calls if call["request"] == request and n not in used]
 
 
 def _take(number: int, name: str, found: matching.Comparison) -> Answer:
@@ -164,7 +164,7 @@ def _take(number: int, name: str, found: matching.Comparison) -> Answer:
         what=name,
         detail=str(call["status"] or call["error"]),
         at_start=not position.began,
-        call=call["number"],
+        call=number,
         random=found.random,
     )
     body = base64.b64decode(call["answer_body"])

@@ -46,7 +46,7 @@ def _urllib3_error(connection: Any, answer: Answer) -> BaseException:
         error = errors.NameResolutionError(connection.host, connection, cause)
     elif answer.failure in ("name", "refused"):
         error = errors.NewConnectionError(connection, answer.message)
-    elif answer.failure in ("timeout", "connect timeout"):
+    elif answer.failure == "connect timeout":
         error = errors.ConnectTimeoutError(connection, answer.message)
     return error
 
