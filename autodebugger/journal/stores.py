@@ -40,16 +40,10 @@ def team_stand_ins(workspace: Workspace) -> StandIns:
 
 
 def _team_store(workspace: Workspace, url: str, reveals: bool) -> Store:
+    from autodebugger.journal.postgres import PostgresStore
     from autodebugger.journal.spool import Spool
     from autodebugger.journal.team import TeamStore
 
-    try:
-        from autodebugger.journal.postgres import PostgresStore
-    except ImportError as error:
-        raise InputError(
-            "AD_DATABASE_URL needs the PostgreSQL driver, which is not installed.",
-            "Install autodebugger with its `postgres` extra, or unset the variable.",
-        ) from error
     if os.path.islink(folder := unsent_folder(workspace)):
         raise InputError(f"{folder} is a symbolic link.", "Remove it.")
     database = PostgresStore(url, _project(workspace.repo))

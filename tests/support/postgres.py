@@ -13,6 +13,8 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psycopg
+
 from autodebugger.replica.stores import postgres
 from autodebugger.replica.stores.interface import Store
 from autodebugger.replica.stores.servers import PrivateServers
@@ -32,8 +34,6 @@ def new_database(*statements):
 
 def sql(url, *statements):
     """Run statements, each committed, and return the rows of the last."""
-    import psycopg
-
     rows = []
     with psycopg.connect(url, autocommit=True) as connection:
         for statement in statements:

@@ -129,13 +129,8 @@ def run_db_explain(
 
         shown = f"EXPLAIN QUERY PLAN {checked.text}"
     else:
-        try:
-            from autodebugger.incident.diagnostics.postgres_plans import explain
-        except ImportError as error:
-            raise UnreachableError(
-                f"The database {chosen.name} needs psycopg, which is not installed.",
-                "Install autodebugger with its extra `postgres`.",
-            ) from error
+        from autodebugger.incident.diagnostics.postgres_plans import explain
+
         shown = f"EXPLAIN {checked.text}"
     shown += f"\n-- with {values!r}" if values else ""
     need_approval(run, "run_db_explain", f"on the database {chosen.name}, read-only", shown)

@@ -266,7 +266,8 @@ class Subset:
 
 
 def _among(columns: Sequence[str], keys: Collection[Key]) -> Iterator[str]:
-    ordered = sorted(keys, key=lambda key: [(len(each), each) for each in key])
+    # By their numbers, so that the copy has its rows in the table's order.
+    ordered = sorted(keys, key=lambda key: ([*map(int, re.findall("[0-9]{1,18}", str(key)))], key))
     for start in range(0, len(ordered), _BATCH):
         batch = ordered[start : start + _BATCH]
         if len(columns) == 1:

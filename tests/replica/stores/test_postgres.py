@@ -1,5 +1,11 @@
 """Copies of a real PostgreSQL database, and their reset."""
 
+import os
+import pwd
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
 import psycopg
 import pytest
 
@@ -7,7 +13,9 @@ from autodebugger.replica.stores import postgres
 from autodebugger.replica.stores.interface import StoreError
 from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support.errors import InputError
+from tests.support.outside import need_server, running
 from tests.support.postgres import copied, new_database, session, sql, store_at
+from tests.support.servers import free_port, listening
 
 pytestmark = pytest.mark.slow
 
@@ -206,7 +214,7 @@ def test_two_instances_do_not_see_each_other_and_tests_may_create_a_database(sho
 @pytest.mark.parametrize(
     ("statement", "said"),
     [
-        ("COPY visit TO PROGRAM 'true'", "pg_execute_server_program"),
+        ("COPY visit TO PROGRAM 'true'", "external program"),
         ("SELECT pg_read_file('PG_VERSION')", "permission denied"),
         ("SELECT dblink_connect('host=/nowhere')", "may reach outside"),
         ("SELECT * FROM far", "has no handler"),
@@ -243,6 +251,33 @@ def test_the_encoding_and_the_collation_are_the_services():
         found = instance.query("SELECT text, octet_length(text) FROM word ORDER BY 1", "swedish")
         assert found.rows == [["a", 1], ["Z", 1], ["ö", 1]]
         assert instance.query("TABLE here", first.database).rows == [[1]]
+
+
+def test_a_copy_through_a_pooler_leaves_its_connections_as_they_were():
+    program, port = need_server("pgbouncer", "/usr/sbin", os.environ["PATH"]), free_port()
+    url = new_database("CREATE TYPE size AS ENUM ('s'); CREATE TABLE one AS SELECT 's'::size")
+    direct = store_at(url)
+    store = replace(direct, port=port)
+    state = """SELECT (SELECT count(*) FROM pg_prepared_statements),
+        ARRAY(SELECT name FROM pg_settings WHERE source = 'session'
+            AND name NOT IN ('application_name', 'client_encoding'))"""
+    with tempfile.NamedTemporaryFile("w", suffix=".ini") as settings:
+        settings.write(
+            f"[databases]\n* = host=127.0.0.1 port={direct.port} user=postgres\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        settings.flush()
+        os.chmod(settings.name, 0o644)
+        user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        with (
+            running([program, settings.name], lambda: listening(port), user=user),
+            postgres.client.connect(store) as service,
+        ):
+            before = service.execute(state).fetchall()
+            with copied([store]) as (_, instance):
+                assert instance.query("TABLE one", store.database).rows == [["s"]]
+            assert service.execute(state).fetchall() == before
 
 
 def refusal(store):
@@ -282,6 +317,11 @@ def test_programs_that_are_missing_or_too_old_are_named(monkeypatch, tmp_path):
         (tmp_path / name).write_text("#!/bin/sh\necho 'postgres (PostgreSQL) 11.2'\n")
         (tmp_path / name).chmod(0o755)
     assert "this machine's `postgres` is 11" in refusal(store)[1]
+
+
+def test_a_full_disk_is_named(monkeypatch):
+    monkeypatch.setattr(postgres.Dump, "file", lambda *_: Path("/dev/full"))
+    assert refusal(store_at(new_database("CREATE TABLE one AS SELECT 1")))[0] == "disk"
 
 
 def test_a_table_that_is_locked_is_not_waited_for():

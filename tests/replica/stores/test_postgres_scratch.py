@@ -85,7 +85,7 @@ def test_the_next_command_drops_what_a_killed_one_left():
             os.kill(os.getpid(), 9)"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert len(sql(url, OURS)) == 3
-    while sql(url, "SELECT FROM pg_stat_activity WHERE application_name ~ 'autodebugger'"):
+    while sql(url, "SELECT pid FROM pg_stat_activity WHERE application_name ~ 'autodebugger'"):
         time.sleep(0.01)
     postgres.sweep([store_at(url)])
     assert sql(url, OURS) == []

@@ -94,7 +94,7 @@ def test_the_recorded_statements_answer_alike_from_few_rows(url):
         assert sql(url, held) == []
         sql(url, "DELETE FROM line WHERE sale = 71")
         copy.finish([Query(*each) for each in QUERIES])
-        assert sql(url, "SELECT FROM pg_stat_activity WHERE state ~ 'in transaction'") == []
+        assert sql(url, "SELECT pid FROM pg_stat_activity WHERE state ~ 'in transaction'") == []
         with copy.instance() as instance, session(instance, store) as connection:
             assert dict(answers(connection)) == expected
             envoys = "SELECT id FROM person WHERE id IN (2999, 299, 29, 2) ORDER BY 1"

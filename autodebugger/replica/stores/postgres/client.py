@@ -43,22 +43,15 @@ FOLDERS = (
 )
 
 
-def login(store: Store) -> dict[str, str]:
-    """By libpq's names, without the password."""
+def connect(store: Store, name: str = "autodebugger") -> Connection:
     host, port = store.host, str(store.port)
     if not store.port:
         host, _, port = store.host.rpartition("/.s.PGSQL.")
-    named = {"host": host, "port": port, "dbname": store.database, "user": store.user}
-    return {name: value for name, value in named.items() if value} | {
-        **store.tls,
-        "connect_timeout": "10",
-    }
-
-
-def connect(store: Store, name: str = "autodebugger") -> Connection:
+    login = {"host": host, "port": port, "dbname": store.database, "user": store.user, **store.tls}
     try:
         return psycopg.connect(
-            psycopg.conninfo.make_conninfo("", **login(store)),
+            psycopg.conninfo.make_conninfo("", **{k: v for k, v in login.items() if v}),
+            connect_timeout=10,
             password=store.password or None,
             application_name=name,
             client_encoding="UTF8",

@@ -1,11 +1,8 @@
 """A database's schema and rows, read into a private folder as of one snapshot."""
 
-import re
-import secrets
-import subprocess
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -14,11 +11,10 @@ import psycopg
 
 from autodebugger.replica.stores import interface
 from autodebugger.replica.stores.interface import LeftOut, Store, StoreError
-from autodebugger.replica.stores.postgres import catalog, client
+from autodebugger.replica.stores.postgres import catalog, client, schema
 from autodebugger.replica.stores.postgres.catalog import Relation, Role
 from autodebugger.replica.stores.postgres.client import Connection, name, run
 from autodebugger.support import deadline
-from autodebugger.support.programs import end_tree, environment, start
 
 OLDEST = 12
 SMALL_TABLE_BYTES = 16 * 2**20
@@ -32,19 +28,9 @@ _LIMITS = {
     "synchronize_seqscans": "off",
     "search_path": "pg_catalog",
 }
-_HEADING = re.compile(r"^--\n-- Name: (.*?); Type: ([A-Z ]+); Schema: .*\n--\n", re.MULTILINE)
-_GIVE_WAY = """SELECT pg_terminate_backend(a.pid) FROM pg_stat_activity a
-    WHERE a.application_name = %s AND a.pid IN (
-        SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks WHERE NOT granted)"""
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One object of the schema, as `pg_dump` writes it."""
-
-    name: str
-    kind: str
-    sql: str
+_IN_THE_WAY = """FROM pg_stat_activity
+    WHERE pid = %s AND extract(epoch FROM xact_start)::text = %s
+        AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks WHERE NOT granted)"""
 
 
 @dataclass
@@ -57,7 +43,7 @@ class Dump:
     settings: dict[str, str]
     roles: list[Role] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
-    schema: list[Entry] = field(default_factory=list)
+    entries: list[schema.Entry] = field(default_factory=list)
     sequences: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -81,11 +67,10 @@ def large_among(relations: Sequence[Relation]) -> list[Relation]:
 class Snapshot:
     """A read-only transaction on the live server, which ends as soon as anybody waits for it."""
 
-    def __init__(self, store: Store, connection: Connection, tag: str) -> None:
+    def __init__(self, store: Store, connection: Connection) -> None:
         self.store = store
         self.connection = connection
         self.major = connection.info.server_version // 10_000
-        self._tag = tag
         self._gave_way = False
         if self.major < OLDEST:
             problem = f"Cannot copy {store}: it is version {self.major}, and {OLDEST} is needed."
@@ -93,8 +78,8 @@ class Snapshot:
         run(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         self.settings = catalog.settings(connection)
         client.configure(connection, _LIMITS | client.PORTABLE, local=True)
-        ((self._id, pid),) = run(connection, "SELECT pg_export_snapshot(), pg_backend_pid()")
-        self.pooled = pid != connection.info.backend_pid
+        text = "SELECT pg_backend_pid(), extract(epoch FROM now())::text"
+        (self._transaction,) = run(connection, text)
         with self.step():
             self.relations = catalog.relations(connection)
         if closed := [each.label for each in self.relations if not each.readable]:
@@ -107,12 +92,12 @@ class Snapshot:
     @classmethod
     @contextmanager
     def open(cls, store: Store) -> Iterator[Self]:
-        tag, done = f"autodebugger {secrets.token_hex(4)}", threading.Event()
+        done = threading.Event()
         with ExitStack() as cleanup:
-            connection = client.connect(store, tag)
+            connection = client.connect(store)
             cleanup.callback(connection.close)
             with client.failing(f"Cannot read {store}"):
-                snapshot = cls(store, connection, tag)
+                snapshot = cls(store, connection)
             watcher = threading.Thread(
                 target=snapshot._watch, args=(client.connect(store), done), daemon=True
             )
@@ -122,9 +107,12 @@ class Snapshot:
             yield snapshot
 
     def _watch(self, connection: Connection, done: threading.Event) -> None:
-        with suppress(psycopg.Error), connection:
+        with suppress(psycopg.Error), closing(connection):
             while not done.wait(0.05):
-                self._gave_way |= bool(run(connection, _GIVE_WAY, self._tag))
+                if run(connection, f"SELECT pid {_IN_THE_WAY}", *self._transaction):
+                    self._gave_way = True
+                    ending = f"SELECT pg_terminate_backend(pid) {_IN_THE_WAY}"
+                    run(connection, ending, *self._transaction)
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -165,10 +153,11 @@ class Snapshot:
             dump.relations, dump.roles = self.relations, catalog.roles(connection)
             with self.step():
                 dump.sequences = catalog.sequences(connection)
-            dump.schema = self._schema(closed)
+            with self.step():
+                dump.entries = schema.read(connection, folder, closed)
             large = large_among(self.relations)
             for each in self.relations:
-                dump.file(each).touch()
+                dump.file(each).write_bytes(b"")
                 if each not in large and not each.filtered:
                     with self.step():
                         self.copy(dump, each, each.condition)
@@ -185,38 +174,3 @@ class Snapshot:
         ):
             file.writelines(rows)
         return cursor.rowcount
-
-    def _schema(self, closed: Sequence[str]) -> list[Entry]:
-        if self.pooled:
-            raise StoreError(
-                "other",
-                f"There is a connection pooler before {self.store}, and `pg_dump` would leave "
-                "its settings on connections that the service uses.",
-                "Run the service against the server's own port while you debug it.",
-            )
-        login = client.login(self.store) | {"application_name": self._tag}
-        argv = [
-            str(client.programs(self.major, "pg_dump") / "pg_dump"),
-            *("--schema-only", "--no-password", "--encoding=UTF8", "--lock-wait-timeout=2000"),
-            *("--no-tablespaces", "--no-subscriptions", "--no-publications"),
-            *("--no-security-labels", f"--snapshot={self._id}"),
-            *(f"--exclude-schema={name(each)}" for each in closed),
-            f"--dbname={psycopg.conninfo.make_conninfo('', **login)}",
-        ]
-        env = environment() | ({"PGPASSWORD": self.store.password} if self.store.password else {})
-        with start(argv, env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            try:
-                output, errors = process.communicate(timeout=min(READ_SECONDS, deadline.left()))
-            except BaseException as error:
-                end_tree(process)
-                if not isinstance(error, subprocess.TimeoutExpired):
-                    raise
-                deadline.check()
-                output, errors = b"", b"it took too long"
-        if process.returncode:
-            said = errors.decode(errors="replace").strip().partition("\n")[0]
-            reason: interface.Reason = "permission" if "permission denied" in said else "other"
-            raise StoreError(reason, f"Cannot read the schema of {self.store}: {said}.")
-        script = output.decode().rpartition("--\n-- PostgreSQL database dump complete")[0]
-        parts = _HEADING.split(script)[1:]
-        return [Entry(*parts[at : at + 3]) for at in range(0, len(parts), 3)]

@@ -205,7 +205,7 @@ def _create_database(server: Connection, dump: Dump) -> None:
 def _restore(connection: Connection, dump: Dump) -> None:
     restore.prepare(connection, dump)
     run(connection, "SET session_replication_role = replica")  # No event trigger of theirs fires.
-    before, after = restore.split(dump.schema)
+    before, after = restore.split(dump.entries)
     for entry in before:
         if entry.kind != "USER MAPPING":  # It holds another server's password.
             restore.create(connection, dump, entry)

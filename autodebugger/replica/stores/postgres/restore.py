@@ -10,7 +10,8 @@ from autodebugger.replica.stores.interface import StoreError
 from autodebugger.replica.stores.postgres import client
 from autodebugger.replica.stores.postgres.catalog import Relation
 from autodebugger.replica.stores.postgres.client import Connection, literal, name, run
-from autodebugger.replica.stores.postgres.dump import Dump, Entry
+from autodebugger.replica.stores.postgres.dump import Dump
+from autodebugger.replica.stores.postgres.schema import Entry
 from autodebugger.support import deadline
 
 REACHING = (

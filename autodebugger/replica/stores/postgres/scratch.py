@@ -120,7 +120,7 @@ class Scratch:
         before, after = restore.split(
             [
                 replace(each, sql=_OWNER.sub("", each.sql))
-                for each in dump.schema
+                for each in dump.entries
                 if each.kind not in _SKIPPED
             ]
         )
