@@ -49,6 +49,7 @@ CREATE TABLE many (a INT, b INT, PRIMARY KEY (a, b));
 INSERT many WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 70)
   SELECT x.i, y.i FROM n x, n y;
 CREATE DATABASE other; CREATE TABLE other.secret (n INT);
+CREATE VIEW `foreign` AS SELECT * FROM other.secret;
 SET GLOBAL sql_mode = 'STRICT_ALL_TABLES,PIPES_AS_CONCAT', time_zone = '+05:30';
 """
 TABLES = ("customer", "orders", "line", "review", "audit", "hits", "`odd ``one`", "memo", "many")
@@ -95,7 +96,7 @@ def state(connection):
         found[table, "definition"] = text.replace(" CHARACTER SET utf8mb4", "")
     found["float"] = run(connection, "SELECT f + 0e0 FROM `odd ``one`")
     return found | {
-        "tables": run(connection, "SHOW TABLES"),
+        "tables": set(run(connection, "SHOW TABLES")) - {("foreign",)},
         "view": run(connection, "SELECT * FROM a"),
     }
 
@@ -137,6 +138,9 @@ def listed(writes):
 def test_the_copy_is_exact_and_from_before_the_request(copy, db, original):
     assert state(db) == original
     assert copy.left_out == []
+    assert copy.notes == [
+        "The copy lacks the view `shop`.`foreign`: it uses something that was not copied."
+    ]
     assert run(db, "SELECT @@time_zone, 'a' || 'b', @@character_set_database") == [
         ("+05:30", "ab", "latin1")
     ]

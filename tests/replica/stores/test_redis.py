@@ -208,7 +208,7 @@ def test_of_a_large_store_the_keys_that_were_read_are_copied(live, stores, monke
 def test_a_key_that_would_stall_the_live_server_is_left_out(live, stores):
     live.setrange("huge", adapter.MAX_KEY_BYTES, "x")
     with pinned(stores) as copy:
-        assert copy.left_out == [LeftOut("0", "huge", 0, 1)]
+        assert ["`huge`" in note for note in copy.notes] == [True]
 
 
 def test_queries(live, stores):

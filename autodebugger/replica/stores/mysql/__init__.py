@@ -44,6 +44,7 @@ class MySqlCopy:
     def __init__(self, stores: Sequence[Store]) -> None:
         self.template: Template | None = None
         self.left_out: list[LeftOut] = []
+        self.notes: list[str] = []
         self._stores = stores
         self._dump = Dump(Schema())
         self._parts: list[tuple[Snapshot, Schema]] = []
@@ -77,8 +78,9 @@ class MySqlCopy:
                         self._dump.add(table, rows := selection.chosen(table))
                         total = max(table.rows, len(rows))
                         self.left_out.append(LeftOut(table.database, table.name, len(rows), total))
+                    self.notes += selection.subset.gaps
         if self.template:
-            self._leave_out(self.template.load(self._dump))
+            self._leave_out(self.template.load(self._dump), "it uses something that was not copied")
             self._dump.values.clear()
 
     def instance(self) -> AbstractContextManager[MySqlInstance]:
@@ -99,7 +101,9 @@ class MySqlCopy:
         whole.definitions |= schema.definitions
         whole.tables |= schema.tables
         whole.counters |= schema.counters
-        self._leave_out(schema.unread)
+        self._leave_out([n for n in schema.unread if n.kind == "TABLE"], "its rows are elsewhere")
+        hidden = [name for name in schema.unread if name.kind != "TABLE"]
+        self._leave_out(hidden, "the service's user may not read its definition")
 
     def _read_whole(self, transactional: bool) -> None:
         with self._reading():
@@ -108,8 +112,8 @@ class MySqlCopy:
                     if table.transactional == transactional and table not in self._large:
                         self._dump.add(table, snapshot.all_rows(table))
 
-    def _leave_out(self, names: Sequence[Name]) -> None:
-        self.left_out += [LeftOut(n.database, f"{n.name} ({n.kind.lower()})", 0, 0) for n in names]
+    def _leave_out(self, names: Sequence[Name], why: str) -> None:
+        self.notes += [f"The copy lacks the {n.kind.lower()} {n.sql}: {why}." for n in names]
 
     def _reading(self) -> AbstractContextManager[None]:
         return failures(f"copy {self._stores[0]}")

@@ -46,6 +46,7 @@ class RedisCopy:
         self._partial = set(self._stores)
         self._bytes = 0
         self.left_out: list[LeftOut] = []
+        self.notes: list[str] = []
 
     def read_everything(self) -> None:
         for number, store in self._stores.items():
@@ -79,6 +80,7 @@ class RedisCopy:
                     copied = self._snapshot.keys[number]
                     self._read(client, number, sorted(named - made - copied.keys()))
                     self.left_out.append(LeftOut(str(number), "*", len(copied), client("DBSIZE")))
+                    self.notes.append(f"The keys of {store} were read after the request ran.")
                 # An older server has no functions, and a restricted user may not see them.
                 try:
                     if client("FUNCTION", "LIST"):
@@ -100,7 +102,7 @@ class RedisCopy:
         for key, size in zip(keys, sizes, strict=True):
             if size and size > MAX_KEY_BYTES:
                 name = key.decode(errors="backslashreplace")
-                self.left_out.append(LeftOut(str(number), name, 0, 1))
+                self.notes.append(f"The copy lacks the Redis key `{name}`, of {size >> 20} MB.")
             elif size:
                 if size > room:
                     batches.append([])
