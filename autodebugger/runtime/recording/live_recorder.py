@@ -13,6 +13,7 @@ from ..control.config import Config
 from ..rewrite import heap, rewriter
 from . import trace_buffer
 from .edges import record_calls
+from .frameworks.handling import note_escaped
 from .instrument import Instrumenter
 
 MAX_BYTES = 1_000_000
@@ -104,9 +105,13 @@ class Recorder:
 
 @contextmanager
 def recording(on: trace_buffer.TraceBuffer) -> Iterator[None]:
+    """Around the application. An exception that leaves the block has ended the request."""
     token = trace_buffer.current.set(on)
     try:
         yield
+    except Exception as error:
+        note_escaped(error)
+        raise
     finally:
         trace_buffer.current.reset(token)
 
@@ -148,8 +153,11 @@ def carry_into_pools() -> Callable[[], None]:
             return original(self, function, *arguments, **keywords)
 
         def recorded() -> Any:
-            with recording(on):
+            token = trace_buffer.current.set(on)
+            try:
                 return function(*arguments, **keywords)
+            finally:
+                trace_buffer.current.reset(token)
 
         return original(self, recorded)
 

@@ -259,6 +259,7 @@ class TraceBuffer:
             "events": base64.b64encode(events.tobytes()).decode(),
             "values": values,
             "outgoing": outgoing,
+            "handling": log.handling().dump(scrub) if log else {},
             "calls": self._calls[:],
             "receivers": dict(self._receivers),
             "errors": dict(self._errors),

@@ -12,6 +12,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_to_bytes
 
+from ..recording.frameworks.handling import note_escaped
+
 Request = list[Any]
 """Method, path with query, header pairs, and the body. All are bytes as Latin-1 text."""
 MAX_BODY = 8 * 2**20
@@ -102,7 +104,8 @@ class WsgiCaller:
                         break
             finally:
                 getattr(chunks, "close", lambda: None)()
-        except Exception:
+        except Exception as error:
+            note_escaped(error)
             _note_error()
             return 500, ""
         return int(starts[-1][0][:3]), _text(answer.getvalue(), starts[-1][1])
@@ -178,7 +181,8 @@ class AsgiCaller:
 
         try:
             await self.app(scope, inbox.get, send)
-        except Exception:
+        except Exception as error:
+            note_escaped(error)
             _note_error()
             if not complete:
                 return 500, ""

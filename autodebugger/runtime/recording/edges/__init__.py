@@ -34,6 +34,15 @@ _ADAPTERS = {
     "redis.client": "redis",
     "sqlite3.dbapi2": "sqlite3",
     "urllib3.connectionpool": "urllib3",
+    "django.core.handlers.base": ".frameworks.django",
+    "django.template.base": ".frameworks.django",
+    "fastapi.routing": ".frameworks.starlette",
+    "flask.app": ".frameworks.flask",
+    "jinja2.environment": ".frameworks.jinja",
+    "rest_framework.views": ".frameworks.django",
+    "starlette._exception_handler": ".frameworks.starlette",
+    "starlette.middleware.exceptions": ".frameworks.starlette",
+    "starlette.routing": ".frameworks.starlette",
 }
 """By the module whose namespace each is given."""
 

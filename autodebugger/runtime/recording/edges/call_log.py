@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ...values.safe_repr import brief
 from ...values.secrets import MARK, Rules
+from ..frameworks.handling import Handling
 from .places import Places
 
 if TYPE_CHECKING:
@@ -75,7 +76,14 @@ class CallLog:
         self.secrets: set[str] = set()
         self.secret_numbers: set[int] = set()
         self._starts: set[str] = set()
-        self._buffer, self._hooks = buffer, hooks
+        self._buffer, self._hooks, self._repo = buffer, hooks, repo
+        self._handling: tuple[int, Handling] | None = None
+
+    def handling(self) -> Handling:
+        """What the framework has done with the latest request."""
+        if self._handling is None or self._handling[0] != self.request():
+            self._handling = self.request(), Handling(self._buffer, self._repo)
+        return self._handling[1]
 
     def request(self) -> int:
         return self._buffer.requests - 1

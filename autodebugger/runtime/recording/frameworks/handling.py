@@ -1,0 +1,120 @@
+"""What the framework did with the recorded request."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from types import FunctionType, MethodType
+from typing import Any, Callable
+
+from ...rewrite import heap
+from ...values.introspection import tells_nothing
+from ...values.safe_repr import brief
+from ...values.secrets import MARK
+from ..edges.hooks import begin
+from ..trace_buffer import TraceBuffer
+from . import exceptions
+
+MAX_TEMPLATES = 30
+MAX_SHADOWS = 3
+_INSTALLED = re.compile(r".*[/\\](?:(?:site|dist)-packages|python3\.\d+t?)[/\\]")
+
+
+class Handling:
+    """Of one request. It keeps text and numbers, and no object of the service's."""
+
+    def __init__(self, buffer: TraceBuffer, repo: str) -> None:
+        self._buffer, self._repo = buffer, repo
+        self._route: dict[str, Any] | None = None
+        self._templates: dict[str, None] = {}
+        self._exception: dict[str, Any] | None = None
+
+    def matched(
+        self,
+        pattern: str,
+        view: Any,
+        parameters: Mapping[Any, Any],
+        shadows: Iterable[tuple[str, Any]] = (),
+    ) -> None:
+        """`shadows` are the pattern and view of each later route that fits the path better."""
+        self._route = {
+            "pattern": pattern,
+            "handler": place_of(view),
+            "parameters": ", ".join(f"{k}={self._shown(str(k), v)}" for k, v in parameters.items()),
+            "event": len(self._buffer.events) // 3 - 1,
+        }
+        later = [{"pattern": text, "handler": place_of(other)} for text, other in shadows]
+        self._route["shadows"] = later[:MAX_SHADOWS]
+
+    def rendering(self, path: str) -> None:
+        if len(self._templates) < MAX_TEMPLATES:
+            self._templates[path] = None
+
+    def raised(self, error: BaseException, fields: Iterable[dict[str, Any]] = ()) -> None:
+        """A later exception replaces an earlier one, as that of a broken error page does."""
+        error = exceptions.only_member(error)
+        known = self._exception or {}
+        self._exception = exceptions.described(error, self._buffer.rules)
+        same = (known.get("address"), known.get("type")) == (id(error), type(error).__name__)
+        self._exception["fields"] = [*fields] or (known["fields"] if same else [])
+        if same and len(known["frames"]) > len(self._exception["frames"]):
+            self._exception["frames"] = known["frames"]
+
+    def dump(self, hide: Callable[[str], str]) -> dict[str, Any]:
+        """As JSON data, with the repo's own paths. `hide` takes out the secrets seen elsewhere."""
+        root = os.path.join(os.path.realpath(self._repo), "")
+
+        def located(file: str) -> dict[str, Any]:
+            path = heap.real_path(file)
+            if path.startswith(root) and not heap.is_library(path):
+                return {"file": path[len(root) :].replace(os.sep, "/"), "in_repo": True}
+            return {"file": _INSTALLED.sub("", path)}
+
+        def shown(data: Any) -> Any:
+            if type(data) is list:
+                own = (each for each in data if not each.get("file", "").startswith(heap.RUNTIME))
+                return [*map(shown, own)]
+            if type(data) is not dict:
+                return data
+            texts = {key: hide(data[key]) for key in ("message", "parameters") if key in data}
+            place = located(data["file"]) if "file" in data else {}
+            return {**{key: shown(value) for key, value in data.items()}, **texts, **place}
+
+        return {
+            "route": shown(self._route),
+            "templates": [located(path)["file"] for path in list(self._templates)],
+            "exception": shown(self._exception),
+        }
+
+    def _shown(self, name: str, value: Any) -> str:
+        rules = self._buffer.rules
+        return (
+            MARK if rules.hides(name, value) and not tells_nothing(value) else brief(value, rules)
+        )
+
+
+def note_exception(log: Any, *arguments: Any, **keywords: Any) -> None:
+    """A hook for a function that is given the exception to make a response of."""
+    for error in (*arguments, *keywords.values()):
+        if issubclass(type(error), BaseException):
+            log.handling().raised(error)
+
+
+def note_escaped(error: BaseException) -> None:
+    """The application has let this reach its server."""
+    begin(note_exception, (error,), {})
+
+
+def place_of(view: Any) -> dict[str, Any] | None:
+    """Where a function or a class is defined. A class has no line of its own."""
+    for _ in range(20):
+        view = view.__func__ if type(view) is MethodType else view
+        view = vars(view).get("__wrapped__", view) if type(view) is FunctionType else view
+    if type(view) is FunctionType:
+        code, name = view.__code__, view.__qualname__.replace(".<locals>", "")
+        return {"file": code.co_filename, "line": code.co_firstlineno, "function": name}
+    cls = view if isinstance(view, type) else type(view)
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return {"file": file, "line": 0, "function": cls.__name__} if file else None
