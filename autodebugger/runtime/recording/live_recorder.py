@@ -13,7 +13,8 @@ from ..control.config import Config
 from ..rewrite import heap, rewriter
 from . import trace_buffer
 from .edges import record_calls
-from .frameworks.handling import note_escaped
+from .edges.hooks import begin
+from .frameworks.handling import note_exception
 from .instrument import Instrumenter
 
 MAX_BYTES = 1_000_000
@@ -114,6 +115,11 @@ def recording(on: trace_buffer.TraceBuffer) -> Iterator[None]:
         raise
     finally:
         trace_buffer.current.reset(token)
+
+
+def note_escaped(error: BaseException) -> None:
+    """The application has let this reach its server."""
+    begin(note_exception, (error,), {})
 
 
 class _RecordedBody:

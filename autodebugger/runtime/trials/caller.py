@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_to_bytes
 
-from ..recording.frameworks.handling import note_escaped
+from ..recording.live_recorder import note_escaped
 
 Request = list[Any]
 """Method, path with query, header pairs, and the body. All are bytes as Latin-1 text."""

@@ -13,8 +13,6 @@ from ...rewrite import heap
 from ...values.introspection import tells_nothing
 from ...values.safe_repr import brief
 from ...values.secrets import MARK
-from ..edges.hooks import begin
-from ..trace_buffer import TraceBuffer
 from . import exceptions
 
 MAX_TEMPLATES = 30
@@ -25,7 +23,8 @@ _INSTALLED = re.compile(r".*[/\\](?:(?:site|dist)-packages|python3\.\d+t?)[/\\]"
 class Handling:
     """Of one request. It keeps text and numbers, and no object of the service's."""
 
-    def __init__(self, buffer: TraceBuffer, repo: str) -> None:
+    def __init__(self, buffer: Any, repo: str) -> None:
+        """`buffer` is the trace buffer that holds this."""
         self._buffer, self._repo = buffer, repo
         self._route: dict[str, Any] | None = None
         self._templates: dict[str, None] = {}
@@ -100,11 +99,6 @@ def note_exception(log: Any, *arguments: Any, **keywords: Any) -> None:
     for error in (*arguments, *keywords.values()):
         if issubclass(type(error), BaseException):
             log.handling().raised(error)
-
-
-def note_escaped(error: BaseException) -> None:
-    """The application has let this reach its server."""
-    begin(note_exception, (error,), {})
 
 
 def place_of(view: Any) -> dict[str, Any] | None:
