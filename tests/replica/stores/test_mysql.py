@@ -45,6 +45,7 @@ CREATE VIEW z AS SELECT id, doubled(id) AS d FROM customer; CREATE VIEW a AS SEL
 CREATE EVENT tick ON SCHEDULE EVERY 1 DAY STARTS NOW() + INTERVAL 1 DAY DO DELETE FROM hits;
 CREATE TABLE memo (at TIMESTAMP NULL) ENGINE=MEMORY;
 SET sql_mode = ''; INSERT memo VALUES (0), (NULL), ('2038-01-01');
+CREATE TABLE shop (n INT);
 CREATE TABLE many (a INT, b INT, PRIMARY KEY (a, b));
 INSERT many WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 70)
   SELECT x.i, y.i FROM n x, n y;
@@ -197,6 +198,7 @@ TRIALS = {
         ("odd `one", "update", "2020-03-01 10:00:00.123")
     ],
     "DELETE FROM audit LIMIT 1": [("audit", "delete")],
+    "TRUNCATE shop.hits /* not orders */": [("hits", "truncate")],
     "CALL wipe()": [("audit", "truncate")],
     "TRUNCATE line; INSERT line VALUES (1, 'n', 1)": [
         ("line", "insert", 1, "n"),
@@ -329,6 +331,7 @@ def test_of_large_tables_the_rows_that_were_read_are_copied(live, store, monkeyp
             "many": 3,
             "review": 1,
             "audit": 0,
+            "shop": 0,
             "odd `one": 1,
         }
         with copy.instance() as instance, session(instance) as db:

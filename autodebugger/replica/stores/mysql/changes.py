@@ -20,6 +20,8 @@ _LOGS = {True: "log", False: "lasting_log"}
 _KEYS_AT_ONCE = 500
 _TRIGGER_PREFIX = "autodebugger_"
 _MAY_CHANGE_ROWS = re.compile(r"\b(ALTER|TRUNCATE|RENAME|DROP|REPLACE)\b", re.IGNORECASE)
+_NOT_TABLES = re.compile(r"^use `[^`]*`; |/\*(?!M?!).*?\*/|(`[^`]*`|[\w$]+)\.", re.DOTALL)
+"""The database in use, comments, and a database's name before a table's."""
 _REFERENCE = re.compile(r"\bREFERENCES\s+[^(]+", re.IGNORECASE)
 
 
@@ -184,10 +186,11 @@ class Tracker:
         for statement in statements:
             if verb := _MAY_CHANGE_ROWS.search(statement):
                 text = _REFERENCE.sub("", statement).replace("``", "`")
+                tables = _NOT_TABLES.sub(" ", text)
                 named = {
                     table
                     for table in self._tables
-                    if _mentions(text, table.database) and _mentions(text, table.name)
+                    if _mentions(text, table.database) and _mentions(tables, table.name)
                 }
                 changes.whole |= named
                 if verb[0].upper() == "TRUNCATE":
