@@ -253,6 +253,22 @@ def test_the_encoding_and_the_collation_are_the_services():
         assert instance.query("TABLE here", first.database).rows == [[1]]
 
 
+def test_a_locale_that_this_machine_lacks_sorts_by_its_language(monkeypatch):
+    read = postgres.Snapshot.read
+
+    def read_as_swedish(*arguments):
+        dump = read(*arguments)
+        dump.database |= dict.fromkeys(("datcollate", "datctype"), "sv_ZZ.utf8")
+        return dump
+
+    monkeypatch.setattr(postgres.Snapshot, "read", read_as_swedish)
+    store = replace(store_at(new_database()), database="postgres")
+    with copied([store]) as (copy, instance):
+        found = instance.query("SELECT upper(unnest(ARRAY['ö', 'Z', 'a'])) ORDER BY 1", "postgres")
+        assert found.rows == [["A"], ["Z"], ["Ö"]]
+        assert "lacks the locale sv_ZZ.utf8" in copy.notes[0]
+
+
 def test_a_copy_through_a_pooler_leaves_its_connections_as_they_were():
     program, port = need_server("pgbouncer", "/usr/sbin", os.environ["PATH"]), free_port()
     url = new_database("CREATE TYPE size AS ENUM ('s'); CREATE TABLE one AS SELECT 's'::size")

@@ -152,7 +152,9 @@ class _PrivateInstance(LoggedInstance):
         running.enter_context(self._cluster.serving(data, self._folder, signal.SIGQUIT))
 
     def _connect(self, dump: Dump) -> Connection:
-        return self._cluster.admin(self._folder, dump.store.database)
+        connection = self._cluster.admin(self._folder, dump.store.database)
+        connection.prepare_threshold = 2  # Planning is most of what a reset's queries cost.
+        return connection
 
     def _login(self, database: str) -> Store:
         stores = [each.store for each in self._dumps]
