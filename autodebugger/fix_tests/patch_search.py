@@ -86,8 +86,7 @@ def aimed_at(run: Run, step: Step, target: FailureGroup) -> Iterator[DebugSessio
             raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
         lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
         aimed.replicas.substitute = step
-        held = aimed.localizer.known()
-        held.lab, held.survey = lab, _survey(lab, [*map(harness.request_for, others_passing)])
+        aimed.localizer.use(lab, _survey(lab, [*map(harness.request_for, others_passing)]))
         yield aimed
 
 

@@ -103,8 +103,8 @@ def trials_at(session: DebugSession, file: str, line: int) -> TrialsAt:
     searches = [e for e in session.run.journal.events if e.payload.get("tool") == "search_patches"]
     counts = ((e.payload.get("output") or {}).get("tried", {}) for e in searches)
     trials = max((tried.get(str(place), 0) for tried in counts), default=0)
-    if helping := [c for c in study.clues if c.kind == "experiment" and c.place == place]:
-        best = max(helping, key=lambda clue: clue.strength)
+    if helping := [e for e in study.evidence if e.kind == "experiment" and e.place == place]:
+        best = max(helping, key=lambda each: each.strength)
         return TrialsAt(trials=trials, effect="helps", summary=f"On a replica, {best.reason}.")
     if trials < _ENOUGH_TRIALS:
         return TrialsAt(trials=trials, effect="unknown", summary="Too little was tried there.")
@@ -138,7 +138,7 @@ def recorded_at(session: DebugSession, file: str, line: int) -> RecordedAt:
     place, study = Place(file, line), session.localizer.localization()
     return RecordedAt(
         leads_to_symptom=any(step.place == place for step in study.chain_to_symptom()),
-        holds_the_time=any(clue.kind == "time" and clue.place == place for clue in study.clues),
+        holds_the_time=any(each.kind == "time" and each.place == place for each in study.evidence),
     )
 
 

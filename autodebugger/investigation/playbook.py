@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 
 from autodebugger.investigation import place_hypotheses
 from autodebugger.investigation.oracle import shows_symptom
@@ -32,7 +32,7 @@ _CLOSING_SHARE = 0.1
 """Of the budget, what is kept for ending the replicas and writing the report."""
 _OUTDONE = 0.05
 _JITTER = 0.5
-"""A seed changes the strength of each clue by up to this share."""
+"""A seed changes the strength of each piece of evidence by up to this share."""
 
 
 def investigate(
@@ -84,7 +84,7 @@ class _Playbook:
     def _play(self, live: bool) -> None:
         session = self._session
         unsent = session.live.is_unsent(session.need_scenario().repro)
-        live = live and (unsent or session.localizer.known().caught is not None)
+        live = live and (unsent or session.localizer.is_pinned)
         run = session.run
         try:
             recorded = self._record("live" if live else "replica", run.journal.events[0].id)
@@ -138,9 +138,8 @@ class _Playbook:
             return
         self._has_proposed = True
         if seeded := latest(session.run.journal.events, Seeded):
-            dice, clues = random.Random(seeded.seed), session.localizer.localization().clues
-            factors = (dice.uniform(1 - _JITTER, 1 + _JITTER) for _ in clues)
-            clues[:] = [replace(c, strength=min(1, c.strength * next(factors))) for c in clues]
+            dice = partial(random.Random(seeded.seed).uniform, 1 - _JITTER, 1 + _JITTER)
+            session.localizer.localization().reweigh(dice)
         propose_first(session, recorded)
         self._first = [held.place for held in self._under_test() if held.origin == "memory"]
 
@@ -265,11 +264,7 @@ class _Playbook:
 
     @property
     def _where(self) -> str:
-        held = self._session.localizer.known()
-        is_live = (
-            held.live and held.live[1] is self._session.localizer.localization().flow.recording
-        )
-        return "in the live service" if is_live else "on a replica"
+        return "in the live service" if self._session.localizer.latest_is_live else "on a replica"
 
     def _explain_time(self, recorded: Answer[Recorded]) -> None:
         session, suspects = self._session, recorded.value.suspects
@@ -293,12 +288,13 @@ class _Playbook:
             for e, m in facts(session.run.journal.events[before:], Message)
             if m.role == "user"
         ]
-        study, known = session.localizer.localization(), len(session.localizer.localization().clues)
+        study = session.localizer.localization()
+        known = len(study.evidence)
         words = {word for _, said in told for word in re.findall(r"\w+(?:\.\w+)*", said.text)}
         if not [word for word in sorted(words) if study.suspect(word)]:
             return False
         localizer.publish_ranking(session.run, study, [event.id for event, _ in told])
-        self._first = [str(clue.place) for clue in study.clues[known:]]
+        self._first = [str(each.place) for each in study.evidence[known:]]
         return True
 
     def _conclude(self, held: TrackedHypothesis, why: str, chain: Sequence[Link] = ()) -> bool:

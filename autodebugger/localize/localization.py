@@ -1,6 +1,7 @@
-"""All that is known from one recording of the failing request."""
+"""All that is known from one capture of the failing request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from autodebugger.codebase.files import is_test_file
@@ -12,26 +13,27 @@ from autodebugger.localize.origin import BackwardSlice, Step, chain, makes_its_v
 from autodebugger.localize.ranking import Evidence, RankedPlace, rank
 from autodebugger.localize.statements import Code, Function, Place
 from autodebugger.localize.symptom import find_symptom
-from autodebugger.problem.exchange import Expectation, Response
-from autodebugger.problem.recording import Recording, Site
+from autodebugger.problem.capture import Capture
+from autodebugger.problem.exchange import Expectation
+from autodebugger.problem.recording import Site
 from autodebugger.target.client import timed_out
 
 
 class Localization:
-    """Experiments and patches add to `clues` as they are tried."""
+    """Experiments and patches add evidence as they are tried."""
 
-    def __init__(
-        self, recording: Recording, code: Code, response: Response, expect: Expectation
-    ) -> None:
-        self.response = response
+    def __init__(self, capture: Capture, code: Code, expect: Expectation) -> None:
+        self.capture = capture
+        self.response = response = capture.response
+        recording = capture.recording
         self.flow = flow = Flow(recording, code)
         self.observed = Observations(flow)
-        self.clues: list[Evidence] = []
+        self._evidence: list[Evidence] = []
         self.about_time = True
         if timed_out(response) and recording.request:
-            self.symptom, self.clues = timing.hang(flow)
+            self.symptom, self._evidence = timing.hang(flow)
         elif expect.ms is not None and not response.crashed:
-            self.symptom, self.clues = timing.slowness(self.observed, response.ms)
+            self.symptom, self._evidence = timing.slowness(self.observed, response.ms)
         else:
             self.symptom, self.about_time = find_symptom(flow, response, expect), False
         self.handling = framework.with_sources(recording.handling, code)
@@ -39,7 +41,7 @@ class Localization:
         if not self.about_time and not expect.met_by(response):
             self.leads = {x.place: x for x in framework.leads(flow, self.handling, self.symptom)}
         self.slice = BackwardSlice(flow, self.symptom.seeds, self.symptom.wrong)
-        self.clues += [
+        self._evidence += [
             *evidence.what_ran(self.observed),
             *evidence.traceback(flow, self.symptom),
             *evidence.flow_to_symptom(self.slice, self.symptom),
@@ -53,6 +55,20 @@ class Localization:
     @property
     def code(self) -> Code:
         return self.flow.code
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        """Against each place, oldest first."""
+        return tuple(self._evidence)
+
+    def add_evidence(self, *found: Evidence) -> None:
+        self._evidence += found
+
+    def reweigh(self, factor: Callable[[], float]) -> None:
+        """Scale each piece of evidence by a factor of its own."""
+        self._evidence = [
+            replace(each, strength=min(1, each.strength * factor())) for each in self._evidence
+        ]
 
     @cached_property
     def crashed_at(self) -> frozenset[Place]:
@@ -72,16 +88,16 @@ class Localization:
     def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
         own = traits(self.flow.recording, self.flow.recording.request)
         found = list(evidence.contrasts(self.flow, peculiar([own, *failing], passing)))
-        self.clues += [*found, *evidence.beside_the_peculiar(self.observed, found)]
+        self._evidence += [*found, *evidence.beside_the_peculiar(self.observed, found)]
 
     def suspect(self, name: str) -> bool:
         """Take the user's word against a class or function. Returns whether it ran."""
         found = list(evidence.named(self.observed, name))
-        self.clues += found
+        self._evidence += found
         return bool(found)
 
     def suspects(self) -> list[RankedPlace]:
-        return [suspect for suspect in rank(self.clues) if self._can_be_at_fault(suspect.place)]
+        return [suspect for suspect in rank(self._evidence) if self._can_be_at_fault(suspect.place)]
 
     def _can_be_at_fault(self, place: Place) -> bool:
         statement = self.code.statement(place)

@@ -181,7 +181,7 @@ class Search:
         return 1.0 if not left else 0.6 * (1 - left) if left < _CLOSER else 0.0
 
     def _helped(self, place: Place, strength: float, reason: str) -> None:
-        self._localization.clues.append(Evidence(place, "experiment", strength, reason))
+        self._localization.add_evidence(Evidence(place, "experiment", strength, reason))
         inside = self._localization.observed.in_function[
             place.file, self._localization.function_at(place)
         ]

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from autodebugger.journal.agent_names import PLAYBOOK, USER
 from autodebugger.journal.facts import LiveRequest, Sending
 from autodebugger.journal.facts.protocol import Seeded
 from autodebugger.journal.log import facts, latest
+from autodebugger.problem.capture import Capture
 from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.exchange import Request, Response
 from autodebugger.session.replicas import Replicas
@@ -36,6 +37,7 @@ class LiveService:
         self._run, self._subject, self._replicas = run, subject, replicas
         self._sent: dict[Request, Response | None] = {}
         """With the latest answer to each."""
+        self._sent_at: dict[Request, float] = {}
         self._own_events: set[str] = set()
         """Any other sending in the journal was an earlier session's."""
         self._repeatable: set[Request] = set()
@@ -96,7 +98,7 @@ class LiveService:
             self._sent[request] = None
         timeout = min(self._run.settings.request_timeout, deadline.left() * _WAITING_SHARE)
         marked = replace(request, headers=(*request.headers, *extra_headers))
-        at = time.time()
+        at = self._sent_at[request] = time.time()
         with deadline.lifted():
             response = self._sent[request] = client.send(
                 service.base_url, marked, round(timeout, 2)
@@ -118,6 +120,14 @@ class LiveService:
         if client.timed_out(response) and not may_hang:
             raise self.hang_error(request, response)
         return response
+
+    def capture(self, request: Request, choose_files: Callable[[], Sequence[str]]) -> Capture:
+        """`send` a request and record it. `choose_files` is asked in a service with much code."""
+        self.need_runtime()
+        response, recording = self._subject.need_target().record(
+            lambda mark: self.send(request, [mark], may_hang=True), choose_files
+        )
+        return Capture(request, response, recording, self._sent_at[request])
 
     @contextmanager
     def repeating(self, request: Request) -> Iterator[None]:

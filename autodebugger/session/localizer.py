@@ -1,21 +1,24 @@
-"""Fault localization in a session: the recordings, the trial pool, and the facts made of them."""
+"""Fault localization in a session: the captures, the trial pool, and the facts made of them."""
 
 import math
+import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from threading import RLock
+from typing import Literal, NamedTuple
 
 from autodebugger.journal.facts import Link, Ranking, Suspect
 from autodebugger.localize.baseline import Survey, contrast
+from autodebugger.localize.experiments import Intervention
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.origin import Step
 from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Code, Place
 from autodebugger.localize.word_match import likely_files
-from autodebugger.problem.exchange import Request, Response, Scenario
-from autodebugger.problem.recording import Recording
+from autodebugger.problem.capture import Capture
+from autodebugger.problem.differences import distance
+from autodebugger.problem.exchange import Response, Scenario
 from autodebugger.replica.reproduction import Baseline
 from autodebugger.replica.trial_pool import TrialPool
 from autodebugger.replica.trials import Trial
@@ -34,82 +37,223 @@ _SIDE_SHARE = 1 / 3
 
 
 @dataclass
-class ScenarioEvidence:
+class _Known:
     """Of one scenario."""
 
     scenario: Scenario
-    live: tuple[Response, Recording] | None = None
-    live_exception: str = ""
-    study: Localization | None = None
+    live: Localization | None = None
+    latest: Localization | None = None
+    pinned: Localization | None = None
     on_replica: bool = False
     """Whether a replica has been asked for its recording since the live one was made."""
-    lab: TrialPool | None = None
+    pool: TrialPool | None = None
     survey: Survey | None = None
-    caught: Localization | None = None
-    """A live failure of an intermittent fault, which the next request may not show."""
-    clues: list[Evidence] = field(default_factory=list)
-    """From outside the recording, such as repeats or a working instance. Every study gets them."""
+    evidence: list[Evidence] = field(default_factory=list)
+    """From outside any recording, so every localization gets it."""
     no_trials: str = ""
-    """Why trials would mislead, as for a fault that comes by chance."""
+
+
+class ExperimentResult(NamedTuple):
+    answer: Response
+    symptom: Literal["gone", "closer", "stays"]
+    evaluations: int
+    passing_changed: tuple[str, ...]
 
 
 class Localizer:
-    """Records the failing request, live or on a replica, and keeps what is known of it."""
+    """Captures the failing request, live or on a replica, and keeps what is known of it."""
 
     def __init__(self, run: Run, subject: Subject, live: LiveService, replicas: Replicas) -> None:
         self._run, self._subject, self._live, self._replicas = run, subject, live, replicas
-        self._known: ScenarioEvidence | None = None
+        self._state: _Known | None = None
         self._lock = RLock()
         self._pools = ExitStack()
 
     def close(self) -> None:
         self._pools.close()
 
-    def known(self) -> ScenarioEvidence:
-        """A new right answer keeps the live recording; anything else begins afresh."""
-        scenario = self._subject.need_scenario()
-        with self._lock:
-            old = self._known
-            if old is None or old.scenario != scenario:
-                self._known = ScenarioEvidence(scenario)
-                if old and old.lab:
-                    self._pools.close()
-                if old and old.live and old.scenario.repro == scenario.repro:
-                    self._study_live(self._known, *old.live)
-            assert self._known
-            return self._known
+    @property
+    def latest(self) -> Localization | None:
+        return self._known().latest
+
+    @property
+    def latest_is_live(self) -> bool:
+        known = self._known()
+        return known.live is not None and known.live is known.latest
+
+    @property
+    def is_pinned(self) -> bool:
+        return self._known().pinned is not None
+
+    def localization(self) -> Localization:
+        """The latest. With none yet, one is made on a replica."""
+        return self.latest or self.record_on_replica()
+
+    def replica_localization(self) -> Localization:
+        """The one that trials go by: a replica's recording counts evaluations as they do."""
+        return self.localization() if self._known().on_replica else self.record_on_replica()
 
     def record_live(self) -> Localization:
-        held = self.known()
-        if held.caught:
-            held.study = held.caught
-            return held.caught
+        known = self._known()
+        if known.pinned:
+            known.latest = known.pinned
+            return known.pinned
         deadline.check()
-        scenario = held.scenario
-        self._live.need_runtime()
-        response, recording = self._subject.need_target().record(
-            partial(self._send_marked, scenario.repro),
-            self._files_that_run,
-        )
-        self._replicas.replaying.recorded(response, recording)
-        study = self._study_live(held, response, recording)
-        self._replicas.keep_calls(recording.outgoing)
-        _disown(held)
-        if timed_out(response) and response.ms <= (scenario.expect.ms or math.inf):
-            where = f"; it is at {study.flow.place(len(recording) - 1)}" if len(recording) else ""
-            raise self._live.hang_error(scenario.repro, response, where)
-        return study
+        capture = self._live.capture(known.scenario.repro, self._files_that_run)
+        found = self.start_from(capture)
+        response, events = capture.response, len(capture.recording)
+        if timed_out(response) and response.ms <= (known.scenario.expect.ms or math.inf):
+            where = f"; it is at {found.flow.place(events - 1)}" if events else ""
+            raise self._live.hang_error(capture.request, response, where)
+        return found
 
-    def _study_live(
-        self, held: ScenarioEvidence, response: Response, recording: Recording
-    ) -> Localization:
-        held.live = response, recording
-        held.study = Localization(
-            recording, Code(self._run.workspace.repo), response, held.scenario.expect
+    def start_from(self, capture: Capture) -> Localization:
+        """Take a capture of the live service as what replicas must reproduce, and localize it."""
+        known = self._known()
+        self._replicas.replaying.recorded(capture.response, capture.recording)
+        found = self._localize_live(known, capture)
+        self._replicas.keep_calls(capture.recording.outgoing)
+        _disown(known)
+        return found
+
+    def record_on_replica(self) -> Localization:
+        """The import, the setup and the repro in one recording, set against passing requests."""
+        known, pool, began = self._known(), self.pool(), time.time()
+        try:
+            recording = pool.record(Trial(pool.failing))
+        except ReplicaError as error:
+            if known.latest is None:
+                raise
+            self._run.say(f"{error} The live recording stands.", warning=True)
+            known.on_replica = True
+            return known.latest
+        capture = Capture(known.scenario.repro, pool.answer, recording, began)
+        found = Localization(capture, Code(pool.blueprint.tree), known.scenario.expect)
+        known.latest = found
+        # A run on failing tests has no service to start unrecorded.
+        _disown(known, None if self._replicas.substitute else self._replicas.reproduce())
+        found.add_evidence(*known.evidence)
+        known.on_replica = True
+        with suppress(deadline.OutOfTime):
+            around = self.survey()
+            with deadline.within(deadline.left() * _SIDE_SHARE):
+                contrast(pool, found, around)
+        return found
+
+    def pin(self, live: Localization) -> None:
+        """Keep to this one instead of sending again, since the next request may not fail."""
+        known = self._known()
+        known.live = known.latest = known.pinned = live
+
+    def add_evidence(self, *found: Evidence) -> None:
+        """Of repeats or of a working instance. It counts in this localization and in later ones."""
+        self._known().evidence += found
+        if self.latest:
+            self.latest.add_evidence(*found)
+
+    def rule_out_trials(self, why: str) -> None:
+        """For a fault that trials would mislead about, such as one that comes by chance."""
+        self._known().no_trials = why
+
+    def use(self, pool: TrialPool, survey: Survey) -> None:
+        """Run trials in a pool that the caller has opened, and will close."""
+        known = self._known()
+        known.pool, known.survey = pool, survey
+
+    def pool(self) -> TrialPool:
+        """Raises `ReplicaError` unless a replica shows the symptom."""
+        known = self._known()
+        if known.no_trials:
+            raise ReplicaError(known.no_trials)
+        with self._lock:
+            if known.pool is None:
+                baseline = self._reproduced(known)
+                answers = [baseline.repro, *baseline.passing]
+                opening = TrialPool.open(baseline.blueprint, known.scenario, answers)
+                known.pool = self._pools.enter_context(opening)
+                if cold := known.pool.cold:
+                    slow = f"Each trial restarts the replica, which is slow: {cold}"
+                    self._run.say(slow, warning=True)
+            return known.pool
+
+    def survey(self) -> Survey:
+        known = self._known()
+        known.survey = known.survey or Survey.take(self.pool())
+        return known.survey
+
+    def experiment(self, place: Place, change: Intervention, only: int | None) -> ExperimentResult:
+        """Make a change on a replica, at the `only`th time that it is reached or else always."""
+        pool, found = self.pool(), self.localization()
+        scenario, edits = pool.scenario, [change.switched]
+        seconds, chosen = 2 + 40 * pool.seconds, None if only is None else (only - 1,)
+        fresh = pool.can_import and found.observed.ran_at_import(place)
+        before, after, failing = pool.run_all(
+            [
+                Trial(scenario.requests, (), seconds, fresh, chosen),
+                Trial(scenario.requests, edits, seconds, fresh, chosen),
+                Trial(pool.failing, edits, seconds, fresh, chosen),
+            ]
         )
-        held.study.clues += held.clues
-        held.live_exception, held.on_replica = held.study.symptom.exception, False
-        return held.study
+        if after.invalid:
+            raise InputError(f"The changed code does not load: {after.invalid}.")
+        first = len(pool.failing)
+        answer = after.answers[first - 1]
+        pairs = zip(scenario.passing, before.answers[first:], after.answers[first:], strict=True)
+        changed = tuple(f"{p.request}: {now}" for p, was, now in pairs if not now.same_as(was))
+        if left := distance(answer, scenario.expect):
+            closer = left < distance(pool.answer, scenario.expect)
+            return ExperimentResult(answer, "closer" if closer else "stays", failing.count, changed)
+        reason = f"{change.description} makes the symptom go"
+        found.add_evidence(Evidence(place, "experiment", 0.5 if changed else 1.0, reason))
+        return ExperimentResult(answer, "gone", failing.count, changed)
+
+    def _known(self) -> _Known:
+        """A new right answer keeps the live capture; anything else begins afresh."""
+        scenario = self._subject.need_scenario()
+        with self._lock:
+            old = self._state
+            if old and old.scenario == scenario:
+                return old
+            known = self._state = _Known(scenario)
+            if old and old.pool:
+                self._pools.close()
+            if old and old.live and old.scenario.repro == scenario.repro:
+                self._localize_live(known, old.live.capture)
+            return known
+
+    def _localize_live(self, known: _Known, capture: Capture) -> Localization:
+        found = Localization(capture, Code(self._run.workspace.repo), known.scenario.expect)
+        found.add_evidence(*known.evidence)
+        known.live, known.latest, known.on_replica = found, found, False
+        return found
+
+    def _reproduced(self, known: _Known) -> Baseline:
+        live = known.live
+        answer, exception = (live.response, live.symptom.exception) if live else (None, "")
+        baseline = self._replicas.reproduce(answer, exception)
+        if live and baseline.confirmed and self._record_passing(known.scenario, baseline):
+            baseline = self._replicas.reproduce(answer, exception)
+        if not baseline.confirmed:
+            _disown(known, baseline)
+            raise ReplicaError(baseline.detail)
+        return baseline
+
+    def _record_passing(self, scenario: Scenario, baseline: Baseline) -> bool:
+        """A passing request that calls an upstream is of use only if the live service has it."""
+        recorded = False
+        for check, answer in zip(scenario.passing, baseline.passing, strict=True):
+            request = check.request
+            if not (answer.diverged and self._live.is_unsent(request)):
+                continue
+            question = (
+                f"The passing request {spelled_out(request)} diverged: it {answer.diverged}. "
+                "Send it to the live service once, to record that call?"
+            )
+            if self._run.approve("new_request", question):
+                capture = self._live.capture(request, self._files_that_run)
+                self._replicas.replaying.add(request, capture.response, capture.recording)
+                recorded = True
+        return recorded
 
     def _files_that_run(self) -> list[str]:
         """In a large service, a replica shows which files are worth recording."""
@@ -126,98 +270,15 @@ class Localizer:
             )
             return likely_files(self._run.workspace.repo, scenario.repro)
 
-    def pool(self) -> TrialPool:
-        """Raises `ReplicaError` unless a replica shows the symptom."""
-        held = self.known()
-        if held.no_trials:
-            raise ReplicaError(held.no_trials)
-        with self._lock:
-            if held.lab is None:
-                live = held.live[0] if held.live else None
-                baseline = self._replicas.reproduce(live, held.live_exception)
-                if live and baseline.confirmed and self._record_passing(held.scenario, baseline):
-                    baseline = self._replicas.reproduce(live, held.live_exception)
-                if not baseline.confirmed:
-                    _disown(held, baseline)
-                    raise ReplicaError(baseline.detail)
-                held.lab = self._pools.enter_context(
-                    TrialPool.open(
-                        baseline.blueprint, held.scenario, [baseline.repro, *baseline.passing]
-                    )
-                )
-                if held.lab.cold:
-                    self._run.say(
-                        f"Each trial restarts the replica, which is slow: {held.lab.cold}",
-                        warning=True,
-                    )
-            return held.lab
 
-    def _record_passing(self, scenario: Scenario, baseline: Baseline) -> bool:
-        """A passing request that calls an upstream is of use only if the live service has it."""
-        recorded = False
-        for check, answer in zip(scenario.passing, baseline.passing, strict=True):
-            request = check.request
-            if not (answer.diverged and self._live.is_unsent(request)):
-                continue
-            question = (
-                f"The passing request {spelled_out(request)} diverged: it {answer.diverged}. "
-                "Send it to the live service once, to record that call?"
-            )
-            if self._run.approve("new_request", question):
-                send = partial(self._send_marked, request)
-                got = self._subject.need_target().record(send, self._files_that_run)
-                self._replicas.replaying.add(request, *got)
-                recorded = True
-        return recorded
-
-    def _send_marked(self, request: Request, mark: tuple[str, str]) -> Response:
-        return self._live.send(request, [mark], may_hang=True)
-
-    def record_on_replica(self) -> Localization:
-        """The import, the setup and the repro in one recording, set against passing requests."""
-        held, bench = self.known(), self.pool()
-        try:
-            recording = bench.record(Trial(bench.failing))
-        except ReplicaError as error:
-            if held.study is None:
-                raise
-            self._run.say(f"{error} The live recording stands.", warning=True)
-            held.on_replica = True
-            return held.study
-        held.study = Localization(
-            recording, Code(bench.blueprint.tree), bench.answer, held.scenario.expect
-        )
-        # A run on failing tests has no service to start unrecorded.
-        _disown(held, None if self._replicas.substitute else self._replicas.reproduce())
-        held.study.clues += held.clues
-        held.on_replica = True
-        with suppress(deadline.OutOfTime):
-            around = self.survey()
-            with deadline.within(deadline.left() * _SIDE_SHARE):
-                contrast(bench, held.study, around)
-        return held.study
-
-    def localization(self) -> Localization:
-        """The latest recording. With none yet, one is made on a replica."""
-        return self.known().study or self.record_on_replica()
-
-    def replica_localization(self) -> Localization:
-        """The one that trials go by: a replica's recording counts evaluations as they do."""
-        return self.localization() if self.known().on_replica else self.record_on_replica()
-
-    def survey(self) -> Survey:
-        held = self.known()
-        held.survey = held.survey or Survey.take(self.pool())
-        return held.survey
-
-
-def _disown(held: ScenarioEvidence, baseline: Baseline | None = None) -> None:
+def _disown(known: _Known, baseline: Baseline | None = None) -> None:
     """Drop a recording whose failure our own rewriting caused, and raise to say so."""
+    requests = (*known.scenario.setup, known.scenario.repro)
     try:
-        if held.study:
-            interference.check(held.study, (*held.scenario.setup, held.scenario.repro), baseline)
+        if known.latest:
+            interference.check(known.latest, requests, baseline)
     except interference.InterferenceError:
-        held.live = held.study = None
+        known.live = known.latest = None
         raise
 
 

@@ -171,7 +171,7 @@ class PatchSearch:
                 break
             right, settled = disputed.answers[answer], True
             ranked = [each for each in ranked if each.answers[disputed.index].same_as(right)]
-        found.clues += patch_evidence(ranked)
+        found.add_evidence(*patch_evidence(ranked))
         chosen = []
         for n, plausible in enumerate(ranked[:PATCHES_GIVEN]):
             candidate, disputed = plausible.edit.candidate, dispute(ranked[n:], survey)

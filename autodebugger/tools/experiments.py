@@ -9,10 +9,7 @@ from pydantic import BaseModel, Field
 from autodebugger.localize.baseline import smallest_failing
 from autodebugger.localize.experiments import Bench, Intervention
 from autodebugger.localize.localization import Localization
-from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import Statement
-from autodebugger.problem.differences import distance
-from autodebugger.replica.trials import Trial
 from autodebugger.session import localizer
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.live import spelled_out
@@ -68,39 +65,13 @@ def run_experiment(
     statement = study.code.statement(place)
     assert statement
     intervention = _intervention(study, statement, action, value, expression)
-    chosen = None if only is None else (only - 1,)
-    trial = Trial(
-        lab.scenario.requests, [intervention.switched], 2 + 40 * lab.seconds, chosen=chosen
-    )
-    fresh = lab.can_import and study.observed.ran_at_import(place)
-    before, after, failing = lab.run_all(
-        Trial(requests, edits, trial.seconds, fresh, chosen)
-        for requests, edits in (
-            (trial.requests, ()),
-            (trial.requests, trial.edits),
-            (lab.failing, trial.edits),
-        )
-    )
-    if after.invalid:
-        raise InputError(f"The changed code does not load: {after.invalid}.")
-    first, expect = len(lab.failing), lab.scenario.expect
-    answer = after.answers[first - 1]
-    left = distance(answer, expect)
-    pairs = zip(lab.scenario.passing, before.answers[first:], after.answers[first:], strict=True)
-    changed = tuple(f"{each.request}: {now}" for each, was, now in pairs if not now.same_as(was))
-    if not left:
-        reason = f"{intervention.description} makes the symptom go"
-        study.clues.append(Evidence(place, "experiment", 0.5 if changed else 1.0, reason))
+    result = session.localizer.experiment(place, intervention, only)
     return Experiment(
         change=f"{place}: {intervention.description}",
-        evaluations=failing.count,
-        response=str(answer),
-        symptom="gone"
-        if not left
-        else "closer"
-        if left < distance(lab.answer, expect)
-        else "stays",
-        passing_changed=changed,
+        evaluations=result.evaluations,
+        response=str(result.answer),
+        symptom=result.symptom,
+        passing_changed=result.passing_changed,
     )
 
 

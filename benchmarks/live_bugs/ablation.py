@@ -57,7 +57,7 @@ class Studied:
             return statement_at(repo, place), function_at(repo, place)
 
         places = {suspect.place: spans(suspect.place) for suspect in study.suspects()}
-        return cls(study.clues, places, [*map(spans, fault_places(case))])
+        return cls(list(study.evidence), places, [*map(spans, fault_places(case))])
 
     def ranks(self, without: Collection[str]) -> tuple[int, int]:
         """Of the right line and of the right function."""

@@ -165,10 +165,9 @@ def test_a_patch_that_there_was_no_time_to_compare_is_kept_but_not_called_fixed(
 
 
 def test_each_phase_stops_at_the_deadline_and_can_be_taken_up_again(tmp_path):
-    phases = (Localizer.pool, Localizer.record_on_replica, Localizer.survey)
+    phases = (Localizer.pool, Localizer.survey, Localizer.record_on_replica)
     with refunding(tmp_path) as (session, _):
         for phase in phases:
-            session.localizer.known().survey = None
             with deadline.within(0), pytest.raises(deadline.OutOfTime):
                 phase(session.localizer)
             assert phase(session.localizer)

@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code
-from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.problem.capture import Capture
+from autodebugger.problem.exchange import Expectation, Request, Response
 from autodebugger.problem.recording import Recording
 from tests.support.programs import OUTCOME, programs
 from tests.support.puppet import puppet
@@ -58,7 +59,8 @@ def test_recording_never_changes_a_result_an_exception_or_the_order_of_effects(l
     assert live("outcomes(m)") == before
     mains = [site for site, _ in recording.calls if recording.sites[site].name == "main"]
     assert len(mains) == 4
-    study = Localization(recording, Code(live.repo), Response(500), Expectation())
+    capture = Capture(Request("GET", "/"), Response(500), recording, 0)
+    study = Localization(capture, Code(live.repo), Expectation())
     assert all(other < event for event, inputs in enumerate(study.flow.inputs) for other in inputs)
     assert study.chain_from(study.suspects()[0].place)
     assert live.errors() == ""

@@ -42,7 +42,7 @@ def debugging(tmp_path):
                 for step in steps:
                     step(session.localizer)
             finally:
-                kept = session.localizer.known().study
+                kept = session.localizer.latest
         return raised.value, kept
 
     return start

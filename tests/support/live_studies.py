@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code
+from autodebugger.problem.capture import Capture
 from autodebugger.problem.exchange import Expectation, Request
 from autodebugger.settings.workspace import Workspace
 from autodebugger.target.client import send
@@ -26,6 +27,7 @@ def studying(folder, files, *command, env=None):
             response, recording = record(
                 workspace, pids, lambda m: send(server.url, replace(request, headers=(m,))), list
             )
-            return Localization(recording, Code(repo), response, Expectation(200))
+            capture = Capture(request, response, recording, 0)
+            return Localization(capture, Code(repo), Expectation(200))
 
         yield study

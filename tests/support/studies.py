@@ -8,7 +8,8 @@ import textwrap
 
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code, Place
-from autodebugger.problem.exchange import Expectation, Response
+from autodebugger.problem.capture import Capture
+from autodebugger.problem.exchange import Expectation, Request, Response
 from autodebugger.problem.recording import Recording
 from autodebugger.runtime.recording import trace_buffer
 from autodebugger.runtime.recording.instrument import Instrumenter
@@ -43,7 +44,7 @@ def study_of(folder, source, *calls, expected=...):
         response = answer(compile(tree, FILE, "exec"), calls, lambda: on.mark("request"))
     taken = Recording.read(json.loads(json.dumps(on.dump(raw=True))))
     expect = Expectation() if expected is ... else Expectation(200, json.dumps(expected))
-    return Localization(taken, Code(folder), response, expect)
+    return Localization(Capture(Request("GET", "/"), response, taken, 0), Code(folder), expect)
 
 
 def place_of(study, text):

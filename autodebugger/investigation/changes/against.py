@@ -39,8 +39,7 @@ def compare(session: DebugSession, url: str) -> None:
         answer = _send(session, url)
     if working and (working.pid, working.port) == (failing.pid, failing.port):
         raise InputError("--against names the failing service itself.", "Name one that works.")
-    held = session.localizer.known()
-    study = held.caught = held.caught or session.localizer.record_live()
+    session.localizer.pin(study := session.localizer.record_live())
     found: list[Difference] = []
     if not working:
         _take_as_right(session, url, study, answer, same_code=False)
@@ -100,9 +99,8 @@ def _take_as_right(
     run.say(f"The working instance's answer is taken as the right one: {answer}")
     if confirmed:
         restate(session)
-    held = session.localizer.known()
-    held.caught = held.study
-    return session.localizer.localization()
+    session.localizer.pin(study := session.localizer.localization())
+    return study
 
 
 def _lines_run(study: Localization) -> list[Place]:
@@ -185,9 +183,8 @@ def _values(
         differing.add(event)
         named.add(place)
         name = one_line(study.code.text(site), 60)
-        clue = Evidence(place, "peculiar", 1.0, f"`{name}` differs on the working instance")
-        study.clues.append(clue)
-        session.localizer.known().clues.append(clue)
+        reason = f"`{name}` differs on the working instance"
+        session.localizer.add_evidence(Evidence(place, "peculiar", 1.0, reason))
         yield Difference(
             kind="value", name=name, failing=ours.text, working=theirs.text, note=f"At {place}."
         )

@@ -91,9 +91,7 @@ def _logged(session: DebugSession) -> tuple[Logged | None, list[str]]:
     run = session.run
     settings, start = run.settings, run.journal.events[0]
     has_logs = settings.log_files or settings.loki_url or settings.elasticsearch_url
-    study = (
-        session.localizer.known().study if has_logs and session.url and session.scenario else None
-    )
+    study = session.localizer.latest if has_logs and session.url and session.scenario else None
     if study is None or not study.symptom.exception:
         return None, []
     query = study.symptom.exception

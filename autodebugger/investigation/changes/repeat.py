@@ -10,7 +10,7 @@ from autodebugger.journal.facts import LiveRequest, ProblemSet
 from autodebugger.journal.facts.changes import Contrast, Repeated
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
-from autodebugger.localize import evidence as clues
+from autodebugger.localize import evidence
 from autodebugger.localize.contrast import Trait, peculiar, traits
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
@@ -59,7 +59,7 @@ def repeat(session: DebugSession, times: int) -> None:
             f"Half the budget went on {counted(times, 'repeat')}; --budget gives more.",
             warning=True,
         )
-    session.localizer.known().caught = caught or study
+    session.localizer.pin(caught or study)
     sent = [event.id for event, _ in facts(run.journal.events, LiveRequest)]
     if caught is None or all(failed):
         always = "fails each time, so it is not intermittent" if caught else "never fails"
@@ -85,15 +85,14 @@ def repeat(session: DebugSession, times: int) -> None:
     if before:
         session.scenario = replace(scenario, setup=(*scenario.setup, *[scenario.repro] * before))
         restate(session, event)
-    found = list(clues.contrasts(caught.flow, peculiar(seen[True], seen[False])))
-    held = session.localizer.known()
-    held.live = caught.response, caught.flow.recording
-    held.live_exception = caught.symptom.exception
-    held.study = held.caught = caught
-    held.clues += found
-    caught.clues += found
+    session.localizer.pin(caught)
+    session.localizer.add_evidence(
+        *evidence.contrasts(caught.flow, peculiar(seen[True], seen[False]))
+    )
     if before is None:
-        held.no_trials = "The fault comes by chance, so one trial on a replica proves nothing."
+        session.localizer.rule_out_trials(
+            "The fault comes by chance, so one trial on a replica proves nothing."
+        )
 
 
 def restate(session: DebugSession, *parents: str) -> None:

@@ -203,4 +203,4 @@ def test_a_file_that_an_editor_saved_again_is_still_kept_up(repo, encoding):
     sessions = finished(repo, objective="Café is closed").run.workspace.memory / "sessions.md"
     sessions.write_text(sessions.read_text("utf-8"), encoding, newline="\r\n")
 
-    assert finished(repo, objective="Another").id in sessions.read_text("utf-8")
+    assert finished(repo, objective="Another").run.id in sessions.read_text("utf-8")
