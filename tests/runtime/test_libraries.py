@@ -187,7 +187,7 @@ def test_recompiled_functions_are_probed_and_recorded_with_their_checks(live, ch
     hook, head, error = CHECKERS[checker]
     name = live.module(CHECKED.format(head=head), load=False)
     live.run(f"{hook.format(name)}\nimport {name} as m")
-    live.run("" if witnessed else "sources.imports.imported.clear()")
+    live.run("" if witnessed else "sources.import_hook.imported.clear()")
     assert not live("sources.loaded_files()[m.__file__]['stale']")
     probe = live.probe(name, [5])
     assert (probe.state, probe.engine) == ("installed", "swap")
@@ -266,7 +266,7 @@ def test_nothing_rewritten_stays_behind(bare):
     bare.run("taker.close(); del taker; list(running); del running; made = None; gc.collect()")
     wait_for(lambda: not bare("is_masked()"))
     assert bare("[[f(), is_rewritten(f)] for f in m.KEPT]") == [[n, False] for n in (1, 1, -1, 2)]
-    bare.run("sources.imports.imported.clear()")
+    bare.run("sources.import_hook.imported.clear()")
     assert not bare("sources.loaded_files()[m.__file__]['stale']")
 
 
