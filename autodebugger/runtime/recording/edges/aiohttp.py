@@ -22,7 +22,7 @@ class _Exchange(Exchange):
 
     def settle(self) -> None:
         reader = self.reader
-        self.answer.ended = reader is not None and reader.at_eof() and not reader.exception()
+        self.answer.ended = reader is not None and reader.at_eof()
         # Unless it is told not to, aiohttp decompresses before the reader gets the bytes.
         decoded = getattr(reader, "total_compressed_bytes", 0) is not None
         if decoded and header(self.answer_headers, "content-encoding"):

@@ -73,6 +73,7 @@ def _send(log: CallLog, connection: Any, data: Any) -> After | None:
     def after(_: Any, error: BaseException | None) -> None:
         exchange.sending = False
         if error is not None:
+            exchange.body.cut = True
             exchange.finish(None, error)
 
     return after

@@ -52,7 +52,9 @@ def install(hooks: Hooks, httpx: dict[str, Any]) -> None:
         def before(log: CallLog, _: Any, request: Any) -> After:
             exchange = Exchange(log, request.method, str(request.url))
             exchange.headers = as_text(request.headers.raw)
-            exchange.sends(vars(request).get("_content", request.stream))
+            exchange.sends(
+                vars(request).get("_content", getattr(request.stream, "_stream", request.stream))
+            )
 
             def after(response: Any, error: BaseException | None) -> None:
                 if error is not None:

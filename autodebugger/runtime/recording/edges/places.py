@@ -17,9 +17,10 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from ...rewrite import heap
+from ..frameworks.templates import template_at
 from ..trace_buffer import SITES, TraceBuffer
 
-_OURS, _LIBRARY, _ORM, _DJANGO_TEMPLATE, _TEMPLATE, _REPO, _OUTSIDE = range(7)
+_OURS, _LIBRARY, _ORM, _TEMPLATE, _REPO, _OUTSIDE = range(6)
 _DISPATCHERS = (
     "/asyncio/base_events.py",
     "/asyncio/events.py",
@@ -105,8 +106,7 @@ class Places:
         return fields
 
     def _off_stack(self, event: int, passed: list[tuple[int, FrameType]]) -> Place:
-        buffer = self._buffer
-        site, caller = buffer.events[3 * event : 3 * event + 2] if event >= 0 else (-1, -1)
+        last = self._last_line(event)
         for kind, frame in passed:
             if frame.f_code.co_varnames[:1] != ("self",):
                 continue
@@ -115,13 +115,17 @@ class Places:
             if kind == _ORM:
                 is_queryset = hasattr(type(owner), "_fetch_all")  # Else the `id` is a dead one's.
                 if is_queryset and (built := self._built.get(id(owner))):
-                    return Place(event, caller, *built, lazy=True)
+                    return last if built == last[2:5] else Place(*last[:2], *built, lazy=True)
             elif file := self._file_of(type(owner)):
                 member = _attribute(variables.get("field"), "field_name") or ""
-                return Place(event, caller, file, 0, type(owner).__qualname__, "", True, member)
-        began = buffer.marks[-1][1] if buffer.marks else 0
-        if event < began or buffer.cut_short:
+                return Place(*last[:2], file, 0, type(owner).__qualname__, "", True, member)
+        return last
+
+    def _last_line(self, event: int) -> Place:
+        buffer = self._buffer
+        if event < (buffer.marks[-1][1] if buffer.marks else 0) or buffer.cut_short:
             return Place(event, -1, "", 0, "", lazy=True)
+        site, caller = buffer.events[3 * event : 3 * event + 2]
         last = SITES[site]
         # A line that has not returned waits for this call, which is in a task or another thread.
         return Place(event, caller, last.file, last.line, last.function, lazy=last.kind == "return")
@@ -140,23 +144,16 @@ class Places:
         elif path.startswith(heap.RUNTIME):
             kind = _OURS
         elif plain.endswith("/django/template/base.py"):
-            kind = _DJANGO_TEMPLATE
+            kind = _TEMPLATE
         else:
             kind = _ORM if any(part in plain for part in _ORMS) else _LIBRARY
         self._files[filename] = kind, file
         return kind, file
 
     def _template(self, frame: FrameType) -> str:
-        if jinja := frame.f_globals.get("__jinja_template__"):
-            name, line = frame.f_code.co_filename, jinja.get_corresponding_lineno(frame.f_lineno)
-        elif frame.f_code.co_name == "render_annotated":
-            node = frame.f_locals.get("self")
-            name = _attribute(_attribute(node, "origin"), "name")
-            line = _attribute(_attribute(node, "token"), "lineno")
-        else:
+        if (found := template_at(frame, frame.f_lineno)) is None:
             return ""
-        if type(name) is not str or not line:
-            return ""
+        name, line = found
         return f"{(self._files.get(name) or self._classify(name))[1] or name}:{line}"
 
     def _file_of(self, cls: type) -> str:

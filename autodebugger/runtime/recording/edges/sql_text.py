@@ -54,6 +54,7 @@ class _Scope:
         """The same, for each bracket directly inside it."""
         self.item = 0
         self.compared = ""
+        self.between = False
         self.seen: list[str] = []
         self.item_start = 0
 
@@ -111,11 +112,13 @@ def names_in(text: str, store: str) -> Names:
                 scope.rows = inserted
             elif not scope.column():
                 scope.row, scope.item = inserted, 0
+        elif word == "AND" and scope.between:
+            scope.between = False
         elif word in _CLAUSES:
             scope.compared, scope.row, scope.rows = "", None, None
             inserted = None if word in ("SET", "ON", "WHERE") else inserted
         elif word in _COMPARISONS or (kind == "sign" and word != "."):
-            scope.compared = last
+            scope.compared, scope.between = last, word == "BETWEEN"
         elif kind != "sign" and word not in _FILLERS and word != "AS":
             name = token[0].strip('"`')
             if before == "AS":

@@ -1,7 +1,8 @@
-"""sqlite3, whose cursors and connections are C types. `Connection.execute` calls the cursor's."""
+"""sqlite3, whose cursors and connections are C types."""
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -75,10 +76,12 @@ def install(hooks: Hooks, sqlite3: dict[str, Any]) -> None:
 
     hooks.replace(cursors, "row_factory", property(theirs, set_theirs))
     hooks.on_removal(untap_all)
-    hooks.watch(cursors, "execute", executing(_execute, describe))
-    hooks.wrap(cursors, "execute", untapping)
-    hooks.watch(cursors, "executemany", executing(partial(_execute, many=True), describe))
+    for name, start in (("execute", _execute), ("executemany", partial(_execute, many=True))):
+        hooks.watch(cursors, name, executing(start, describe))
+        if sys.version_info >= (3, 11):  # Before, the connection's method called the cursor's.
+            hooks.watch(connections, name, partial(_shortcut, start, describe))
     hooks.watch(cursors, "executescript", executing(_execute, lambda *_: None))
+    hooks.wrap(cursors, "execute", untapping)
     hooks.watch(connections, "commit", partial(_end, "COMMIT"))
     hooks.watch(connections, "rollback", partial(_end, "ROLLBACK"))
     hooks.watch(connections, "__exit__", _exit)
@@ -88,6 +91,17 @@ def _execute(
     log: CallLog, _: Any, sql: str, parameters: Any = None, many: bool = False
 ) -> Statement:
     return Statement(log, _SOURCE, sql, parameters, many)
+
+
+def _shortcut(start: Any, describe: Any, log: CallLog, *arguments: Any) -> After:
+    statement = start(log, *arguments)
+
+    def after(cursor: Any, error: BaseException | None) -> None:
+        statement.finish(cursor, error)
+        if error is None:
+            describe(statement, cursor)
+
+    return after
 
 
 def _end(text: str, log: CallLog, connection: Any) -> After | None:
