@@ -40,10 +40,10 @@ def shows_symptom(session: DebugSession, objective: str, recorded: Answer[Record
 
 def _in_time_unrecorded(session: DebugSession, parent: str) -> str:
     """Recording takes time too. Where that may be all the delay, a replica is timed without it."""
-    study, scenario = session.localizer.localization(), session.need_scenario()
-    limit, ms = scenario.expect.ms or 0, study.response.ms
-    wrong_anyway = not replace(scenario.expect, ms=None).met_by(study.response)
-    events = sum(study.flow.recording.hits.values())
+    localization, scenario = session.localizer.localization(), session.need_scenario()
+    limit, ms = scenario.expect.ms or 0, localization.response.ms
+    wrong_anyway = not replace(scenario.expect, ms=None).met_by(localization.response)
+    events = sum(localization.flow.recording.hits.values())
     # A recording stops after a while, and the rest of the request is only somewhat slower.
     ours = min(_MOST_MS_AN_EVENT * events, 1000 + ms / 2)
     if wrong_anyway or ms - ours > limit:

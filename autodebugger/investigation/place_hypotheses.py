@@ -99,11 +99,11 @@ class RecordedAt(BaseModel):
 
 def trials_at(session: DebugSession, file: str, line: int) -> TrialsAt:
     """What the search's edits and experiments have done at a place."""
-    place, study = Place(file, line), session.localizer.localization()
+    place, localization = Place(file, line), session.localizer.localization()
     searches = [e for e in session.run.journal.events if e.payload.get("tool") == "search_patches"]
     counts = ((e.payload.get("output") or {}).get("tried", {}) for e in searches)
     trials = max((tried.get(str(place), 0) for tried in counts), default=0)
-    if helping := [e for e in study.evidence if e.kind == "experiment" and e.place == place]:
+    if helping := [e for e in localization.evidence if e.kind == "experiment" and e.place == place]:
         best = max(helping, key=lambda each: each.strength)
         return TrialsAt(trials=trials, effect="helps", summary=f"On a replica, {best.reason}.")
     if trials < _ENOUGH_TRIALS:
@@ -114,31 +114,33 @@ def trials_at(session: DebugSession, file: str, line: int) -> TrialsAt:
 
 def repeat_experiment(session: DebugSession, file: str, line: int, change: str) -> Rerun:
     """Run one of the search's experiments again, by itself and with time to spare."""
-    place, lab, study = (
+    place, pool, localization = (
         Place(file, line),
         session.localizer.pool(),
         session.localizer.localization(),
     )
-    statement, crashed = study.code.statement(place), place in study.crashed_at
+    statement, crashed = localization.code.statement(place), place in localization.crashed_at
     assert statement
-    bench = Bench(study.observed, statement, study.crash_operands(place))
-    outcomes = lab.run_all(
-        Trial(lab.failing, [each.switched], 2 + 10 * lab.seconds, chosen=chosen)
+    bench = Bench(localization.observed, statement, localization.crash_operands(place))
+    outcomes = pool.run_all(
+        Trial(pool.failing, [each.switched], 2 + 10 * pool.seconds, chosen=chosen)
         for each in bench.every(crashed)
         if each.description == change
         for chosen in each.choices(crashed)
     )
     answers = (outcome.answers[-1] for outcome in outcomes if not outcome.invalid)
-    gone = any(not a.crashed and not distance(a, lab.scenario.expect) for a in answers)
+    gone = any(not a.crashed and not distance(a, pool.scenario.expect) for a in answers)
     return Rerun(symptom="gone" if gone else "stays")
 
 
 def recorded_at(session: DebugSession, file: str, line: int) -> RecordedAt:
     """What the recording says of a place."""
-    place, study = Place(file, line), session.localizer.localization()
+    place, localization = Place(file, line), session.localizer.localization()
     return RecordedAt(
-        leads_to_symptom=any(step.place == place for step in study.chain_to_symptom()),
-        holds_the_time=any(each.kind == "time" and each.place == place for each in study.evidence),
+        leads_to_symptom=any(step.place == place for step in localization.chain_to_symptom()),
+        holds_the_time=any(
+            each.kind == "time" and each.place == place for each in localization.evidence
+        ),
     )
 
 
@@ -222,12 +224,15 @@ def probe(
     """Test them with one request to a replica, if there is time. A failure ends no run."""
     if session.localizer.pool().start_seconds > _SHARE * deadline.left():
         return
-    study = session.localizer.localization()
+    localization = session.localizer.localization()
     probes: dict[Place, Answer[Probe]] = {}
     try:
         for place, held in hypotheses.items():
             with suppress(InputError):  # A probe cannot stand there.
-                if place in study.observed.statements and study.function_at(place) != "<module>":
+                if (
+                    place in localization.observed.statements
+                    and localization.function_at(place) != "<module>"
+                ):
                     probes[place] = call(
                         session, set_probe, held.event, target=str(place), hit_limit=5, on="replica"
                     )
@@ -269,15 +274,19 @@ def _test(
 
 def _sign(session: DebugSession, place: Place) -> Check:
     """What a snapshot will hold of a variable that the line reads."""
-    study = session.localizer.localization()
-    flow, bound, events = study.flow, _bound_before(study, place), study.events_at(place)[:200]
+    localization = session.localizer.localization()
+    flow, bound, events = (
+        localization.flow,
+        _bound_before(localization, place),
+        localization.events_at(place)[:200],
+    )
     sites = ((flow.recording.site_of(event), flow.shown(event)) for event in events)
     values = {site.name: v for site, v in sites if site.kind == "name" and site.name in bound}
     if not values:
         return Check(path="snapshots.0.id", op="exists")
     name = min(values, key=lambda n: (values[n].type not in (*_SCALARS, "NoneType"), n == "self"))
     value, path = values[name], f"snapshots.0.captures.lines.*.*.{name}"
-    runs = sum(seen.hits for seen in study.observed.at[place] if seen.site.kind == "line")
+    runs = sum(seen.hits for seen in localization.observed.at[place] if seen.site.kind == "line")
     if value.type not in _SCALARS or value.plain == "":
         return Check(path=f"{path}.type", op="exists")
     is_secret = session.run.redactor.data({name: value.plain}) != {name: value.plain}
@@ -286,8 +295,8 @@ def _sign(session: DebugSession, place: Place) -> Check:
     return Check(path=f"{path}.value", op="exists")
 
 
-def _bound_before(study: Localization, place: Place) -> set[str]:
-    statement = study.code.statement(place)
+def _bound_before(localization: Localization, place: Place) -> set[str]:
+    statement = localization.code.statement(place)
     if statement is None or statement.function is None:
         return set()
     names = set()

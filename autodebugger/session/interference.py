@@ -19,8 +19,8 @@ _ROUNDS = 4
 class InterferenceError(UnreachableError):
     """The request fails because it is recorded, so the recording is no evidence."""
 
-    def __init__(self, study: Localization, proof: str) -> None:
-        failure = study.symptom.exception or f"status {study.response.status}"
+    def __init__(self, localization: Localization, proof: str) -> None:
+        failure = localization.symptom.exception or f"status {localization.response.status}"
         super().__init__(
             f"Recording this request made it fail with {failure}: {proof}. That is a fault of "
             "Auto Debugger and no bug of the service, whose code has been restored.",
@@ -30,23 +30,30 @@ class InterferenceError(UnreachableError):
 
 
 def check(
-    study: Localization, requests: Sequence[Request], baseline: Baseline | None = None
+    localization: Localization, requests: Sequence[Request], baseline: Baseline | None = None
 ) -> None:
-    """Raise `InterferenceError` if the failure in `study` is ours. Nothing is sent to the service.
+    """Raise `InterferenceError` if the recorded failure is ours. Nothing is sent to the service.
 
     `requests` end with the recorded one, and `baseline` is what an unrecorded replica made of them.
     """
-    exception = study.symptom.exception.rpartition(".")[2]
-    if any(_HOOKS in study.flow.shown(event).text for event in study.symptom.traceback):
-        raise InterferenceError(study, "the exception names one of the recorder's hooks")
-    if baseline is None or not (exception or study.response.status >= 400):
+    exception = localization.symptom.exception.rpartition(".")[2]
+    if any(
+        _HOOKS in localization.flow.shown(event).text for event in localization.symptom.traceback
+    ):
+        raise InterferenceError(localization, "the exception names one of the recorder's hooks")
+    if baseline is None or not (exception or localization.response.status >= 400):
         return
     plain = baseline.start.repro
-    alike = plain.response.status == study.response.status and plain.exception in ("", exception)
-    if not alike and _fails_only_recorded(baseline.blueprint, requests, study.response, exception):
+    alike = plain.response.status == localization.response.status and plain.exception in (
+        "",
+        exception,
+    )
+    if not alike and _fails_only_recorded(
+        baseline.blueprint, requests, localization.response, exception
+    ):
         unrecorded = f"raises {plain.exception}" if plain.exception else f"answers {plain.response}"
         raise InterferenceError(
-            study, f"a replica does so only when recorded, and else {unrecorded}"
+            localization, f"a replica does so only when recorded, and else {unrecorded}"
         )
 
 

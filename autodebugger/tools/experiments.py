@@ -56,15 +56,15 @@ def run_experiment(
 ) -> Experiment:
     """Change one thing in the failing request's run on a replica, and report whether the symptom
     goes while the passing requests answer as before. That is what confirms a cause."""
-    lab, study = session.localizer.pool(), session.localizer.localization()
-    if lab.cold:
+    pool, localization = session.localizer.pool(), session.localizer.localization()
+    if pool.cold:
         raise ReplicaError(
-            f"Experiments need a replica that can fork: {lab.cold}", "Use try_patch."
+            f"Experiments need a replica that can fork: {pool.cold}", "Use try_patch."
         )
-    place = localizer.statement_at(study, file, line)
-    statement = study.code.statement(place)
+    place = localizer.statement_at(localization, file, line)
+    statement = localization.code.statement(place)
     assert statement
-    intervention = _intervention(study, statement, action, value, expression)
+    intervention = _intervention(localization, statement, action, value, expression)
     result = session.localizer.experiment(place, intervention, only)
     return Experiment(
         change=f"{place}: {intervention.description}",
@@ -79,24 +79,24 @@ def run_experiment(
 def shrink_request(session: DebugSession) -> Shrunk:
     """Find the smallest request that still crashes in the same way, and similar ones that work.
     A wrong answer is not shrunk, since a smaller request has another right answer."""
-    lab, study = session.localizer.pool(), session.localizer.localization()
-    smallest = smallest_failing(lab) if not lab.cold else lab.scenario.repro
-    works, _ = session.localizer.survey().sorted_by_symptom(lab, study)
+    pool, localization = session.localizer.pool(), session.localizer.localization()
+    smallest = smallest_failing(pool) if not pool.cold else pool.scenario.repro
+    works, _ = session.localizer.survey().sorted_by_symptom(pool, localization)
     return Shrunk(
         request=spelled_out(smallest),
-        shrank=smallest != lab.scenario.repro,
+        shrank=smallest != pool.scenario.repro,
         passing=tuple(map(spelled_out, works[:5])),
     )
 
 
 def _intervention(
-    study: Localization,
+    localization: Localization,
     statement: Statement,
     action: str,
     value: str | None,
     expression: str | None,
 ) -> Intervention:
-    bench, place = Bench(study.observed, statement), statement.place
+    bench, place = Bench(localization.observed, statement), statement.place
     if action == "skip":
         if skip := bench.skip():
             return skip
@@ -105,7 +105,7 @@ def _intervention(
         )
     target = _target(statement, expression)
     if action == "flip":
-        flipped = bench.force(target, f"not ({study.code.module(place.file).text(target)})")
+        flipped = bench.force(target, f"not ({localization.code.module(place.file).text(target)})")
         return replace(flipped, description=f"flipping `{ast.unparse(target)}`")
     return bench.force(target, ast.unparse(_parsed(value or "", "value")))
 

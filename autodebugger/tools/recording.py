@@ -69,30 +69,31 @@ def record_request(
     suspect lines with their values, and the route, templates, SQL, Redis and HTTP calls.
     """
     run = session.run
-    study = (
+    localization = (
         session.localizer.record_live() if on == "live" else session.localizer.record_on_replica()
     )
     for name in suspect:
-        if not study.suspect(name) and on == "live":
+        if not localization.suspect(name) and on == "live":
             run.say(f"The request ran nothing called {name}.", warning=True)
-    store_recording(run.folder, study, run.redactor)
-    if activity := calls.activity(study.flow.recording, study.handling, on):
+    store_recording(run.folder, localization, run.redactor)
+    if activity := calls.activity(localization.flow.recording, localization.handling, on):
         run.record(activity)
         raised = activity.exception and activity.exception.without_libraries()
         activity = activity.model_copy(update={"exception": raised})
-    best = localizer.publish_ranking(run, study)[:SUSPECTS_SHOWN]
+    best = localizer.publish_ranking(run, localization)[:SUSPECTS_SHOWN]
     return Recorded(
-        response=str(study.response),
-        shows_symptom=not session.need_scenario().expect.met_by(study.response),
-        symptom=study.symptom.summary,
-        chain=localizer.links(study.chain_to_symptom()),
+        response=str(localization.response),
+        shows_symptom=not session.need_scenario().expect.met_by(localization.response),
+        symptom=localization.symptom.summary,
+        chain=localizer.links(localization.chain_to_symptom()),
         suspects=tuple(
-            SeenSuspect(**dict(s), values=_values(study, Place(s.file, s.line))) for s in best
+            SeenSuspect(**dict(s), values=_values(localization, Place(s.file, s.line)))
+            for s in best
         ),
         activity=activity,
-        statements=len(study.observed.statements),
-        dropped=tuple(study.flow.recording.dropped),
-        cut_short=study.flow.recording.cut_short,
+        statements=len(localization.observed.statements),
+        dropped=tuple(localization.flow.recording.dropped),
+        cut_short=localization.flow.recording.cut_short,
     )
 
 
@@ -108,27 +109,29 @@ def why(
     """Where did this value come from? Follows a recorded value back through assignments, calls
     and containers to where it was made, and on to the column and row, the cache key or the field
     of an upstream's answer. Names the branches that chose it."""
-    study = session.localizer.localization()
-    flow = study.flow
+    localization = session.localizer.localization()
+    flow = localization.flow
     if file is None:
-        event = study.symptom_event
+        event = localization.symptom_event
     elif line is None:
         raise InputError(f"A line of {file} is needed too.", "Give `line`, or neither.")
     else:
-        event = _event_of(study, localizer.statement_at(study, file, line), expression)
-    path = origin_of(flow, event, study.symptom) if event is not None else []
-    steps = study.chain_to_symptom() if file is None else chain(flow, path)
+        event = _event_of(
+            localization, localizer.statement_at(localization, file, line), expression
+        )
+    path = origin_of(flow, event, localization.symptom) if event is not None else []
+    steps = localization.chain_to_symptom() if file is None else chain(flow, path)
     branches = [step for test in steering(flow, path) for step in chain(flow, [test])]
     return ValueOrigin(chain=localizer.links(steps), branches=localizer.links(branches))
 
 
-def _event_of(study: Localization, place: Place, expression: str | None) -> int:
-    events = study.events_at(place)
+def _event_of(localization: Localization, place: Place, expression: str | None) -> int:
+    events = localization.events_at(place)
     if expression is None:
-        return max(events, key=lambda e: (study.flow.recording.site_of(e).kind != "line", e))
-    texts = {_squeezed(text): event for event, text in _expressions(study, events).items()}
+        return max(events, key=lambda e: (localization.flow.recording.site_of(e).kind != "line", e))
+    texts = {_squeezed(text): event for event, text in _expressions(localization, events).items()}
     if _squeezed(expression) not in texts:
-        known = ", ".join(dict.fromkeys(_expressions(study, events).values())) or "nothing"
+        known = ", ".join(dict.fromkeys(_expressions(localization, events).values())) or "nothing"
         raise InputError(f"{place} evaluated no `{expression}`.", f"It evaluated: {known[:600]}.")
     return texts[_squeezed(expression)]
 
@@ -137,15 +140,17 @@ def _squeezed(text: str) -> str:
     return "".join(text.split()).replace('"', "'")
 
 
-def _expressions(study: Localization, events: list[int]) -> dict[int, str]:
-    sites = {event: study.flow.recording.site_of(event) for event in events}
-    return {event: study.code.text(site) for event, site in sites.items() if site.kind in _VALUED}
+def _expressions(localization: Localization, events: list[int]) -> dict[int, str]:
+    sites = {event: localization.flow.recording.site_of(event) for event in events}
+    return {
+        event: localization.code.text(site) for event, site in sites.items() if site.kind in _VALUED
+    }
 
 
-def _values(study: Localization, place: Place) -> dict[str, str]:
-    flow = study.flow
+def _values(localization: Localization, place: Place) -> dict[str, str]:
+    flow = localization.flow
     shown: dict[str, str] = {}
-    expressions = _expressions(study, study.events_at(place)[:200])
+    expressions = _expressions(localization, localization.events_at(place)[:200])
     for event in sorted(
         expressions, key=lambda e: (len(expressions[e]) > 30, makes_its_value(flow, e))
     ):

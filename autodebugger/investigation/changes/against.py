@@ -39,20 +39,20 @@ def compare(session: DebugSession, url: str) -> None:
         answer = _send(session, url)
     if working and (working.pid, working.port) == (failing.pid, failing.port):
         raise InputError("--against names the failing service itself.", "Name one that works.")
-    session.localizer.pin(study := session.localizer.record_live())
+    session.localizer.pin(localization := session.localizer.record_live())
     found: list[Difference] = []
     if not working:
-        _take_as_right(session, url, study, answer, same_code=False)
+        _take_as_right(session, url, localization, answer, same_code=False)
     else:
         with _session_on(session, url, working) as there:
             other, answer = _record(session, there, url, notes)
         packages = instances.packages(session.subject.need_target(), there.subject.need_target())
-        code = instances.code(failing, working, _lines_run(study))
-        study = _take_as_right(session, url, study, answer, same_code=not code)
-        found = _differences(session, study, other, code, packages, failing, working)
+        code = instances.code(failing, working, _lines_run(localization))
+        localization = _take_as_right(session, url, localization, answer, same_code=not code)
+        found = _differences(session, localization, other, code, packages, failing, working)
         if not found:
             notes.append("Nothing differs in the values, settings, code or packages.")
-    if not scenario.expect.met_by(answer) or answer.same_as(study.response):
+    if not scenario.expect.met_by(answer) or answer.same_as(localization.response):
         notes.insert(0, "That is no right answer either, so these differences may not matter.")
     compared = Compared(url=url, answer=str(answer), differences=found, detail=" ".join(notes))
     session.run.record(
@@ -78,9 +78,9 @@ def _answered(url: str, answer: Response) -> Response:
 
 
 def _take_as_right(
-    session: DebugSession, url: str, study: Localization, answer: Response, same_code: bool
+    session: DebugSession, url: str, localization: Localization, answer: Response, same_code: bool
 ) -> Localization:
-    """Where the user gave no right answer, the working one is a proposal. Returns the new study.
+    """Where the user gave no right answer, propose the working one, and localize anew.
 
     Other data gives another answer, so a crash in other code is better mended with none.
     """
@@ -89,24 +89,24 @@ def _take_as_right(
     expect, repeated = scenario.expect, latest(run.journal.events, Repeated)
     given = expect != Expectation(expect.status) or (repeated and repeated.intermittent)
     usable = expect.met_by(answer) and answer.content() != answer.text
-    if given or not usable or answer.same_as(study.response):
-        return study
-    if study.response.crashed and not same_code:
-        return study
+    if given or not usable or answer.same_as(localization.response):
+        return localization
+    if localization.response.crashed and not same_code:
+        return localization
     confirmed = run.approve("answer", f"{url} answers {answer}. Is that the right answer here too?")
     right = Expectation(answer.status, answer.text, proposed=not confirmed)
     session.scenario = replace(scenario, expect=right)
     run.say(f"The working instance's answer is taken as the right one: {answer}")
     if confirmed:
         restate(session)
-    session.localizer.pin(study := session.localizer.localization())
-    return study
+    session.localizer.pin(localization := session.localizer.localization())
+    return localization
 
 
-def _lines_run(study: Localization) -> list[Place]:
-    recording = study.flow.recording
+def _lines_run(localization: Localization) -> list[Place]:
+    recording = localization.flow.recording
     lines = (e for e in recording.request[:100_000] if recording.site_of(e).kind == "line")
-    return [*dict.fromkeys(map(study.flow.place, lines))]
+    return [*dict.fromkeys(map(localization.flow.place, lines))]
 
 
 def _session_on(session: DebugSession, url: str, working: Service) -> DebugSession:
@@ -122,16 +122,16 @@ def _record(
     repro = session.need_scenario().repro
     with there.live.repeating(repro):  # The journal holds it, but this instance has not had it.
         try:
-            study = there.localizer.record_live()
+            localization = there.localizer.record_live()
         except UnreachableError as error:
             notes.append(f"Its values were not recorded. {error}")
             return None, _answered(url, there.live.answer_to(repro) or _send(session, url))
-        return study, study.response
+        return localization, localization.response
 
 
 def _differences(
     session: DebugSession,
-    study: Localization,
+    localization: Localization,
     other: Localization | None,
     code: list[Difference],
     packages: list[Difference],
@@ -139,7 +139,7 @@ def _differences(
     working: Service,
 ) -> list[Difference]:
     session.run.redactor.learn(working.env)
-    values = [*_values(session, study, other, failing, working)][:_VALUES] if other else []
+    values = [*_values(session, localization, other, failing, working)][:_VALUES] if other else []
     seen = {side.strip("'\"") for each in values for side in (each.failing, each.working)}
     kinds = (
         instances.settings(failing, working, seen, session.run.redactor),
@@ -151,16 +151,16 @@ def _differences(
 
 def _values(
     session: DebugSession,
-    study: Localization,
+    localization: Localization,
     other: Localization,
     failing: Service,
     working: Service,
 ) -> Iterator[Difference]:
     """The values that differ though their operands do not, and on which the symptom depends."""
-    flow = study.flow
+    flow = localization.flow
     differing: set[int] = set()
     named: set[Place] = set()
-    for event, twin in _aligned(study, other):
+    for event, twin in _aligned(localization, other):
         site, ours, theirs = (
             flow.recording.site_of(event),
             flow.shown(event),
@@ -176,13 +176,13 @@ def _values(
         if passed_on or not whole:
             differing.add(event)
         place = flow.place(event)
-        if passed_on or study.slice.cost[event] == math.inf or place in named:
+        if passed_on or localization.slice.cost[event] == math.inf or place in named:
             continue
         if whole and ours.type not in ("list", "tuple", "set", "Decimal", "date", "datetime"):
             continue
         differing.add(event)
         named.add(place)
-        name = one_line(study.code.text(site), 60)
+        name = one_line(localization.code.text(site), 60)
         reason = f"`{name}` differs on the working instance"
         session.localizer.add_evidence(Evidence(place, "peculiar", 1.0, reason))
         yield Difference(
@@ -202,15 +202,15 @@ def _aligned(one: Localization, other: Localization) -> Iterator[tuple[int, int]
         yield from ((starts[0] + same + a + n, starts[1] + same + b + n) for n in range(size))
 
 
-def _steps(study: Localization) -> list[int]:
-    recording = study.flow.recording
+def _steps(localization: Localization) -> list[int]:
+    recording = localization.flow.recording
     keys = {
         number: hash(
             (
                 site.file,
                 site.function,
                 site.kind,
-                study.code.text(site)[:60] * (site.kind not in _UNVALUED),
+                localization.code.text(site)[:60] * (site.kind not in _UNVALUED),
             )
         )
         for number, site in recording.sites.items()

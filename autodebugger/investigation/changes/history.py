@@ -91,12 +91,14 @@ def _logged(session: DebugSession) -> tuple[Logged | None, list[str]]:
     run = session.run
     settings, start = run.settings, run.journal.events[0]
     has_logs = settings.log_files or settings.loki_url or settings.elasticsearch_url
-    study = session.localizer.latest if has_logs and session.url and session.scenario else None
-    if study is None or not study.symptom.exception:
+    localization = (
+        session.localizer.latest if has_logs and session.url and session.scenario else None
+    )
+    if localization is None or not localization.symptom.exception:
         return None, []
-    query = study.symptom.exception
-    for place in map(study.flow.place, study.symptom.traceback[:1]):
-        function = study.function_at(place).rpartition(".")[2]
+    query = localization.symptom.exception
+    for place in map(localization.flow.place, localization.symptom.traceback[:1]):
+        function = localization.function_at(place).rpartition(".")[2]
         query += f' "in {function}"'
     period = {"since": _LOGS_SINCE, "until": start.timestamp.isoformat()}
     try:

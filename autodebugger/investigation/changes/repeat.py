@@ -47,19 +47,19 @@ def repeat(session: DebugSession, times: int) -> None:
     until = deadline.left() / 2  # The other half is the investigation's.
     with session.live.repeating(scenario.repro):
         while len(failed) < times and (not failed or deadline.left() > until or until == math.inf):
-            study = session.localizer.record_live()
-            recording = study.flow.recording
-            failed.append(not scenario.expect.met_by(study.response))
+            localization = session.localizer.record_live()
+            recording = localization.flow.recording
+            failed.append(not scenario.expect.met_by(localization.response))
             seen[failed[-1]].append(traits(recording, recording.request))
             values[failed[-1]].append(_values(recording))
-            caught = caught or (study if failed[-1] else None)
+            caught = caught or (localization if failed[-1] else None)
     if len(failed) < times:
         times = len(failed)
         run.say(
             f"Half the budget went on {counted(times, 'repeat')}; --budget gives more.",
             warning=True,
         )
-    session.localizer.pin(caught or study)
+    session.localizer.pin(caught or localization)
     sent = [event.id for event, _ in facts(run.journal.events, LiveRequest)]
     if caught is None or all(failed):
         always = "fails each time, so it is not intermittent" if caught else "never fails"
@@ -140,10 +140,10 @@ def _requests_before_it_fails(session: DebugSession, most: int) -> int | None:
 
 
 def _contrasts(
-    study: Localization, failing: list[set[Trait]], passing: list[set[Trait]]
+    localization: Localization, failing: list[set[Trait]], passing: list[set[Trait]]
 ) -> list[Contrast]:
     """Where the runs part first: in the order of the failing one, and one for each statement."""
-    scores, recording = peculiar(failing, passing), study.flow.recording
+    scores, recording = peculiar(failing, passing), localization.flow.recording
     best = max(scores.values(), default=0.0)
     counts = [Counter(trait for run in runs for trait in run) for runs in (failing, passing)]
     first: dict[object, int] = {}
@@ -155,10 +155,10 @@ def _contrasts(
         telling = failed / len(failing) > passed / len(passing)
         if not telling or scores[trait] < max(_TELLING, 0.95 * best) or site.kind in _UNTELLING:
             continue
-        place = study.flow.place(first[site[:6]])
-        text = f"`{one_line(study.code.text(site), 60)}` is {kind}"
+        place = localization.flow.place(first[site[:6]])
+        text = f"`{one_line(localization.code.text(site), 60)}` is {kind}"
         if site.kind == "line":
-            text = f"`{one_line(study.code.line(place), 60)}` runs"
+            text = f"`{one_line(localization.code.line(place), 60)}` runs"
         contrast = Contrast(
             file=place.file, line=place.line, text=text, failing=failed, passing=passed
         )

@@ -32,9 +32,9 @@ class Recollection(NamedTuple):
 
 
 def recall(
-    run: Run, parents: Iterable[str] = (), study: Localization | None = None
+    run: Run, parents: Iterable[str] = (), localization: Localization | None = None
 ) -> list[Recollection]:
-    """Best first. With no `study`, a cause in the code is looked for among the run's suspects."""
+    """Best first. With no `localization`, a cause in the code is sought among the suspects."""
     if not run.settings.memory:
         return []
     events = run.journal.events
@@ -44,7 +44,9 @@ def recall(
         if not past:
             return []
         found = _best(
-            past, signs_of(events), _ran(study) if study else Findings.of(events).suspects
+            past,
+            signs_of(events),
+            _ran(localization) if localization else Findings.of(events).suspects,
         )
         similar, origin = [each.run for each in found], counted(len(past), "past cause")
         read = read_memory(run, SESSIONS, {"similar": similar}, parents, origin=origin)
@@ -59,16 +61,16 @@ def recall(
     ]
 
 
-def _ran(study: Localization) -> list[Suspect]:
+def _ran(localization: Localization) -> list[Suspect]:
     return [
         Suspect(
             file=place.file,
-            function=study.function_at(place),
+            function=localization.function_at(place),
             line=place.line,
             score=0,
-            source=study.code.line(place),
+            source=localization.code.line(place),
         )
-        for place in (suspect.place for suspect in study.suspects())
+        for place in (suspect.place for suspect in localization.suspects())
     ]
 
 

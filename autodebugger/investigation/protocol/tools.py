@@ -1,4 +1,4 @@
-"""The Protocol plugin: how a model or a guest proposes, tests and concludes."""
+"""The Protocol plugin: how a model or an external agent proposes, tests and concludes."""
 
 import ast
 import json
