@@ -16,14 +16,11 @@ from contextvars import ContextVar
 from itertools import repeat
 from time import perf_counter
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from ..rewrite.heap import RUNTIME
 from ..values.safe_repr import brief
 from ..values.secrets import MARK, Rules
-
-if TYPE_CHECKING:
-    from .edges.call_log import CallLog
 
 FORMAT = 1
 MAX_EVENTS = 2_000_000
@@ -145,8 +142,8 @@ class TraceBuffer:
         self.events = array("i")
         self.marks: list[tuple[str, int]] = []
         self.requests = 0
-        self.outgoing: CallLog | None = None
-        """It goes on when the time for statements is spent, since a replay needs every call."""
+        self.outgoing: Any = None
+        """The log of `edges`. It goes on past the time for statements, since a replay needs it."""
         self._values: dict[Any, int] = {None: 0}
         self._calls: list[tuple[int, int]] = []
         self._frames: dict[int, tuple[int, CodeType]] = {}

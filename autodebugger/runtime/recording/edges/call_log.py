@@ -6,16 +6,14 @@ import copy
 from collections.abc import Iterable
 from contextlib import suppress
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
 from ...values.safe_repr import brief
 from ...values.secrets import MARK, Rules
 from ..frameworks.handling import Handling
+from ..trace_buffer import TraceBuffer
+from .hooks import Hooks
 from .places import Places
-
-if TYPE_CHECKING:
-    from ..trace_buffer import TraceBuffer
-    from .hooks import Hooks
 
 MAX_CALLS = 20_000
 MAX_CELLS = 200_000
