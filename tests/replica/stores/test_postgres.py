@@ -41,6 +41,10 @@ CREATE TABLE "Sales"."Order" (
 INSERT INTO "Sales"."Order" (customer) SELECT 1 + n % 2 FROM generate_series(1, 500) n;
 CREATE TABLE visit (page text);
 INSERT INTO visit SELECT 'page ' || n % 2 FROM generate_series(1, 300) n;
+CREATE FUNCTION "Sales".plain(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT lower($1)';
+SET search_path = "Sales", public;
+CREATE FUNCTION unqualified(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT plain($1)';
+RESET search_path;
 CREATE TABLE audit (what text);
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN INSERT INTO audit VALUES (TG_OP); RETURN NULL; END $$;
@@ -63,6 +67,8 @@ CREATE SEQUENCE unused; SELECT setval('unused', 70, false);
 CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '/nowhere');
 CREATE USER MAPPING FOR shop SERVER other OPTIONS (password 'hush');
 CREATE FOREIGN TABLE far (id int) SERVER other;
+SET search_path = "Sales", public;
+CREATE INDEX ON visit (unqualified(page));
 ALTER ROLE shop SET TimeZone = 'Asia/Tokyo';
 ALTER ROLE shop SET search_path = "Sales", public;
 ALTER ROLE shop SET app.region = 'north';

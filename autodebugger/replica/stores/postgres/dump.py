@@ -26,7 +26,6 @@ _LIMITS = {
     "idle_in_transaction_session_timeout": "5min",
     "max_parallel_workers_per_gather": "0",
     "synchronize_seqscans": "off",
-    "search_path": "pg_catalog",
 }
 _IN_THE_WAY = """FROM pg_stat_activity
     WHERE pid = %s AND extract(epoch FROM xact_start)::text = %s
@@ -48,6 +47,12 @@ class Dump:
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """How the copy differs from the database, but for `left_out`."""
+
+    @property
+    def search_path(self) -> dict[str, str]:
+        """The service's, for any role. A function in a constraint or an index may depend on it."""
+        path = self.settings.get("search_path", '"$user", public')
+        return {"search_path": path.replace('"$user"', name(self.store.user))}
 
     def file(self, relation: Relation) -> Path:
         return self.folder / str(relation.oid)
@@ -152,6 +157,7 @@ class Snapshot:
             dump.notes += ["Large objects are not copied."] if large_objects else []
             dump.relations, dump.roles = self.relations, catalog.roles(connection)
             with self.step():
+                run(connection, "SET LOCAL search_path = ''")  # So names come with their schema.
                 dump.sequences = catalog.sequences(connection)
             with self.step():
                 dump.entries = schema.read(connection, folder, closed)

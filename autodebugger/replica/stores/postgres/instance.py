@@ -47,6 +47,7 @@ class LoggedInstance(ABC):
             for dump in self._dumps:
                 connection = self._connect(dump)
                 self._running.callback(connection.close)
+                client.configure(connection, dump.search_path, local=False)
                 self._logs.append(UndoLog(connection, dump.store.database))
             self._untouched = self._read_unlogged()
 

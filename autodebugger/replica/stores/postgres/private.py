@@ -212,7 +212,7 @@ def _restore(connection: Connection, dump: Dump) -> None:
         if entry.kind != "USER MAPPING":  # It holds another server's password.
             restore.create(connection, dump, entry)
     run(connection, _CUT_OFF)
-    run(connection, "RESET search_path")  # A function in a constraint or an index may need it.
+    client.configure(connection, dump.search_path, local=False)
     for relation in dump.relations:
         # A materialized view is loaded as a table: stale rows may be the bug.
         become = "UPDATE pg_class SET relkind = %s, relispopulated = true WHERE oid = %s::regclass"

@@ -86,12 +86,8 @@ class Scratch:
 
     def fill(self, dumps: Sequence[Dump]) -> None:
         self.dumps = dumps
-        # The role's name would take the place of `$user`.
-        settings = {"search_path": '"$user", public'} | dumps[0].settings
-        path = settings["search_path"].replace('"$user"', name(self.store.user))
-        dumps[0].settings = {k: v for k, v in settings.items() if k != "role"} | {
-            "search_path": path
-        }
+        dumps[0].settings |= dumps[0].search_path
+        dumps[0].settings.pop("role", None)
         with client.failing(f"Cannot make a scratch copy of {self.store}"):
             restore.give_settings(self.server, dumps[0], self.role)
             for dump in dumps:
@@ -130,7 +126,8 @@ class Scratch:
             else:
                 run(connection, f"SET ROLE {'NONE' if entry.kind == 'EXTENSION' else self.role}")
                 restore.create(connection, dump, entry)
-        run(connection, f"SET ROLE {self.role}; RESET search_path")
+        run(connection, f"SET ROLE {self.role}")
+        client.configure(connection, dump.search_path, local=False)
         run(connection, ";".join(each for (each,) in run(connection, _UNFORCED)))
         for relation in dump.relations:
             if relation.kind != "m":
