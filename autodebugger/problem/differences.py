@@ -53,10 +53,10 @@ def differences(response: Response, expect: Expectation) -> list[AnswerDifferenc
 
 
 def distance(response: Response, expect: Expectation) -> float:
-    """From 0, for the right answer, to 1, for a crash."""
+    """From 0, for the right answer, to 1, for a crash or one that diverged."""
     if expect.met_by(response):
         return 0.0
-    if response.crashed:
+    if response.crashed or response.diverged:
         return 1.0
     if expect.status not in (None, response.status):
         return 0.95

@@ -63,6 +63,8 @@ class Recording:
     dropped: list[str] = field(default_factory=list)
     cut_short: bool = False
     """Whether it ran out of time. From there on, it lacks new calls and the rounds of loops."""
+    draws: list[Any] = field(default_factory=list, repr=False)
+    """What the request drew from `random`, for replicas. It is never stored."""
     outgoing: list[Call] = field(default_factory=list)
     """SQL statements, Redis commands and HTTP calls, in the order they began."""
     handling: Handling = field(default_factory=Handling)
@@ -71,7 +73,7 @@ class Recording:
     @classmethod
     def read(cls, tape: Mapping[str, Any]) -> Self:
         events = array("i", base64.b64decode(tape["events"]))
-        lost = tape["dropped"]
+        lost, logged = tape["dropped"], tape.get("outgoing", ())
         dropped = [f"{lost[what]:,} {what} past the limit" for what in lost if lost[what]]
         if cut_short := tape.get("cut_short", False):
             dropped.append(
@@ -93,7 +95,8 @@ class Recording:
             waiting=tape["waiting"],
             dropped=dropped,
             cut_short=cut_short,
-            outgoing=[read_call(call) for call in tape.get("outgoing", ())],
+            outgoing=[read_call(entry) for entry in logged if entry["kind"] != "draws"],
+            draws=[draw for entry in logged for draw in entry.get("draws", ())],
             handling=Handling.model_validate(tape.get("handling", {})),
         )
 

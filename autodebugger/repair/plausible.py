@@ -108,7 +108,9 @@ def plausible_patches(
         if any(new.crashed and not old.crashed for old, new in pairs):
             continue
         changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
-        mended = [not new.crashed for old, new in pairs if crashes_alike(old, pool)]
+        mended = [
+            not (new.crashed or new.diverged) for old, new in pairs if crashes_alike(old, pool)
+        ]
         disables = _disables(edit.candidate, localization, before, now)
         shares = sum(changed) / max(1, len(changed)), sum(mended) / len(mended) if mended else 1.0
         disturbed = _disturbed(before, again, now)

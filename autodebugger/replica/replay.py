@@ -100,6 +100,7 @@ class Replay:
         failure = next((name for name, form in _FAILURES.items() if re.search(form, error)), "")
         if not failure and (call.status is None or not exact.complete):
             failure = "waiting" if call.status is None else "unread"
+        unsent = failure in _BEFORE_SENDING or (failure == "timeout" and exact.body is None)
         wait = call.seconds if self.paced else 0.0
         if failure == "waiting":
             # The application's own timeout has to strike first, as it did live.
@@ -110,7 +111,7 @@ class Replay:
             "headers": exact.headers,
             "body": None if exact.body is None else base64.b64encode(exact.body).decode(),
             "loose": None if self.loose is None else self.loose.get(number, ()),
-            "connected": call.status is not None or failure not in _BEFORE_SENDING,
+            "connected": call.status is not None or not unsent,
             "status": call.status or 0,
             "reason": exact.reason,
             "answer_headers": exact.answer_headers,

@@ -35,6 +35,7 @@ class Start:
     """Gives another replica's answer to the repro, which shows what in it is noise."""
     random: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """For each recorded call that it made, the fields that held random values."""
+    refused: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def effects(self) -> list[Effect]:
@@ -137,6 +138,7 @@ def _play(blueprint: TreeSnapshot, scenario: Scenario) -> Start:
         tuple(notes.loaded_original),
         cache(lambda: again_if_killed(partial(_play, blueprint, scenario)).repro.response),
         replica.player.random if replica.player else {},
+        frozenset(notes.refused),
     )
 
 

@@ -110,7 +110,7 @@ class Localizer:
     def start_from(self, capture: Capture) -> Localization:
         """Take a capture of the live service as what replicas must reproduce, and localize it."""
         known = self._known()
-        self._replicas.replaying.recorded(capture.response, capture.recording)
+        self._replicas.replaying.recorded(capture)
         found = self._localize_live(known, capture)
         self._replicas.keep_calls(capture.recording.outgoing)
         _disown(known)
@@ -251,7 +251,7 @@ class Localizer:
             )
             if self._run.approve("new_request", question):
                 capture = self._live.capture(request, self._files_that_run)
-                self._replicas.replaying.add(request, capture.response, capture.recording)
+                self._replicas.replaying.add(capture)
                 recorded = True
         return recorded
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from autodebugger.journal.facts.replay import Clock
 from autodebugger.journal.log import facts
 from autodebugger.problem.calls import HttpCall
+from autodebugger.problem.capture import Capture
 from autodebugger.problem.exchange import Request, Response
-from autodebugger.problem.recording import Recording
 from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.replay import Recorded, Replay
 from autodebugger.session.run import Run
@@ -25,7 +25,6 @@ class Replaying:
         self._replay = Replay()
         self._chosen: Clock | None = None
         self._latest: Clock | None = None
-        self._sent_at = 0.0
 
     @property
     def replay(self) -> Replay:
@@ -51,7 +50,6 @@ class Replaying:
         return replace(snapshot, origin=replace(snapshot.origin, replay=self.replay))
 
     def sent(self, service: Service, request: Request, at: float, response: Response) -> None:
-        self._sent_at = at
         if request != self.replay.request:
             return
         self._latest = Clock(
@@ -65,19 +63,20 @@ class Replaying:
             self._choose(self._latest)
             self._run.record(self._latest)
 
-    def recorded(self, response: Response, recording: Recording) -> None:
-        """The latest sending has this recording."""
+    def recorded(self, capture: Capture) -> None:
+        """The latest sending of the failing request was recorded."""
         replay, latest, chosen = self.replay, self._latest, self._chosen
         if latest and chosen and (latest.failed, True) > (chosen.failed, bool(replay.recorded)):
             if latest is not chosen:
                 self._run.record(latest)
             self._choose(latest)
-            self.add(self._subject.need_scenario().repro, response, recording)
+            replay.draws = capture.recording.draws
+            self.add(capture)
 
-    def add(self, request: Request, response: Response, recording: Recording) -> None:
-        """Let replicas answer the calls of the request that was sent last."""
-        calls = tuple(call for call in recording.outgoing if isinstance(call, HttpCall))
-        recorded = Recorded(request, self._sent_at, response.ms / 1000, calls)
+    def add(self, capture: Capture) -> None:
+        """Let replicas answer its calls."""
+        calls = tuple(call for call in capture.recording.outgoing if isinstance(call, HttpCall))
+        recorded = Recorded(capture.request, capture.time, capture.response.ms / 1000, calls)
         self._replay.recorded = (*self._replay.recorded, recorded)
 
     def _choose(self, clock: Clock) -> None:

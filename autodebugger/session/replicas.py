@@ -180,11 +180,10 @@ class Replicas:
                     exception,
                 )
             baseline = self._chosen(self._played(scenario), scenario)
-            if (
-                scenario not in self._baselines
-                or self._baselines[scenario].detail != baseline.detail
-            ):
+            known = self._baselines.get(scenario)
+            if not known or known.start is not baseline.start or known.detail != baseline.detail:
                 self._baselines[scenario] = baseline
+            if not known or known.detail != baseline.detail:
                 status = "confirmed" if baseline.confirmed else "failed"
                 self._run.record(Reproduction(status=status, detail=baseline.detail))
             return self._baselines[scenario]

@@ -78,6 +78,11 @@ def _replay(
     for call in effects:
         if call.at_start and call.unrecorded and call.what not in usual:
             doubts.append(_diverged("The patched service", call))
+    # A client that is not replayed, such as gRPC's, meets the sandbox instead.
+    for action, target in sorted(set(notes.refused) - baseline.start.refused):
+        if action in ("connect to", "look up a host name at"):
+            why = f"With the patch, the replica diverged: it tried to {action} {target}."
+            doubts.append(Doubt(DoubtKind.DIVERGED, why))
     if seen.response.diverged:
         doubts.append(_diverged(f"With the patch, {scenario.repro}", seen.response.diverged))
         return CheckName.REPLAY.skipped(f"{doubts[-1].text} Its answer shows nothing.")

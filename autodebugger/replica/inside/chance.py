@@ -92,5 +92,6 @@ def _draw(usual: Callable[..., Any], *bits: int) -> Any:
             _draws[position.began] = deque(replay.capture()["draws"])
         left = _draws[position.began]
         if left and left[0][0] == list(bits):
-            return left.popleft()[1]
+            recorded = left.popleft()[1]  # `None` for one that may have made a secret.
+            return value if recorded is None else recorded
     return value

@@ -38,6 +38,9 @@ def adapt(smtplib: Any) -> None:
         return usual(self, *arguments, **options)
 
     smtplib.SMTP.starttls = starttls
+    # A client greets the server with its own full name, for which it would ask a name server.
+    socket, full_name = smtplib.socket, smtplib.socket.getfqdn
+    socket.getfqdn = lambda name="": full_name(name) if name else socket.gethostname()
     for name in {"SMTP", "SMTP_SSL"} & vars(smtplib).keys():
         replace(getattr(smtplib, name))
 

@@ -30,6 +30,7 @@ _ADAPTERS = {
     "psycopg": "psycopg",
     "psycopg2.extensions": "psycopg2",
     "pymysql.connections": "mysql",
+    "random": "draws",
     "redis.asyncio.client": "redis",
     "redis.client": "redis",
     "sqlite3.dbapi2": "sqlite3",
