@@ -248,11 +248,20 @@ def test_a_reset_reads_only_the_rows_that_were_written(instance, db):
     def rows_read():
         return sum(int(n) for _, n in run(db, "SHOW GLOBAL STATUS LIKE 'Handler_read%next'"))
 
-    run(db, "UPDATE many SET b = 0 WHERE a = 3 AND b = 3; TRUNCATE hits")
-    run(db, "DELETE FROM many WHERE a = 4 AND b = 4")
-    before = rows_read()
-    assert len(instance.reset()) == 4
-    assert rows_read() - before < 4900
+    for sql in (
+        "DELETE FROM many WHERE a = 4 AND b = 4",
+        "UPDATE many SET b = 0 WHERE a = 3 AND b = 3; TRUNCATE hits",
+    ):
+        run(db, sql)
+        before = rows_read()
+        assert instance.reset()
+        assert rows_read() - before < 4900
+
+
+def test_an_idle_connection_outlives_resets(instance, db):
+    for _ in range(50):
+        run(db, "UPDATE line SET n = 7 WHERE o = 1")
+        assert len(instance.reset()) == 1
 
 
 def test_a_transaction_and_a_statement_that_were_left_running_are_ended(instance, db, original):

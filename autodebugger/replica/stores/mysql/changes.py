@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autodebugger.replica.stores.interface import Write
-from autodebugger.replica.stores.mysql.client import Client, Row, as_json, literals, quoted
+from autodebugger.replica.stores.mysql.client import Client, Row, as_json, literal, literals, quoted
 from autodebugger.replica.stores.mysql.dump import RESETTING, create, set_counter
 from autodebugger.replica.stores.mysql.schema import ForeignKey, Name, Schema, Table, read_schema
 
@@ -28,7 +28,7 @@ _REFERENCE = re.compile(r"\bREFERENCES\s+[^(]+", re.IGNORECASE)
 @dataclass
 class _Changes:
     keys: dict[Table, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """Of rows that may have changed, as SQL."""
+    """Of rows that may have changed, each as a condition."""
     whole: set[Table] = field(default_factory=set)
     """Tables in which any row may have."""
     truncated: set[Table] = field(default_factory=set)
@@ -158,7 +158,6 @@ class Tracker:
                     if new := found - followed[key.table]:
                         changes.keys[key.table] |= new
                         parents[key.table] |= new
-        changes.whole.update(table for table in changes.keys if not table.key)
         return changes
 
     def _children(self, changes: _Changes, key: ForeignKey, parents: set[str]) -> set[str]:
@@ -166,6 +165,7 @@ class Tracker:
         pairs = [(self._twins[key.table], self._twins[key.parent])]
         if changes.has_shape(key.table) and changes.has_shape(key.parent):
             pairs.append((key.table.sql, key.parent.sql))
+        referred = ",".join(key.parent_columns)
         on = " AND ".join(
             f"c.{ours} = p.{theirs}"
             for ours, theirs in zip(key.columns, key.parent_columns, strict=True)
@@ -173,10 +173,10 @@ class Tracker:
         return {
             text
             for child, parent in pairs
-            for where in _matching(key.parent, parents, "p.")
+            for where in _any_of(parents)
             for (text,) in self._client(
-                f"SELECT {_key_text(key.table, 'c')} FROM {child} c JOIN {parent} p ON {on} "
-                f"WHERE {where}"
+                f"SELECT {_key_text(key.table, 'c')} FROM {child} c "
+                f"JOIN (SELECT {referred} FROM {parent} WHERE {where}) p ON {on}"
             )
         }
 
@@ -221,7 +221,7 @@ class Tracker:
         return {table for name, table in self._schema.tables.items() if name in missing}
 
     def _conditions(self, changes: _Changes, table: Table) -> Iterable[str]:
-        return ["TRUE"] if table in changes.whole else _matching(table, changes.keys[table])
+        return ["TRUE"] if table in changes.whole else _any_of(changes.keys[table])
 
     def _writes(self, changes: _Changes) -> Iterator[Write]:
         for name in changes.redefined:
@@ -271,18 +271,19 @@ def _literal_of(column: str, kind: str) -> str:
 
 
 def _key_text(table: Table, row: str) -> str:
-    parts = [_literal_of(f"{row}.{column}", table.types[column]) for column in table.key]
-    return f"CONCAT_WS(',', {', '.join(parts)})" if parts else "''"
+    """An expression for the condition that selects a row. Without a key, it selects them all."""
+    # Column by column, since MariaDB's DELETE uses no index for `(a, b) = (1, 2)`.
+    parts = [
+        f"CONCAT({literal(column + '=')}, {_literal_of(f'{row}.{column}', table.types[column])})"
+        for column in table.key
+    ]
+    return f"CONCAT_WS(' AND ', {', '.join(parts)})" if parts else "'TRUE'"
 
 
-def _matching(table: Table, keys: set[str], prefix: str = "") -> Iterator[str]:
-    if not table.key:
-        yield "TRUE"
-        return
-    columns, ordered = ",".join(prefix + column for column in table.key), sorted(keys)
+def _any_of(keys: set[str]) -> Iterator[str]:
+    ordered = sorted(keys)
     for at in range(0, len(ordered), _KEYS_AT_ONCE):
-        rows = ",".join(f"({key})" for key in ordered[at : at + _KEYS_AT_ONCE])
-        yield f"({columns}) IN ({rows})"
+        yield " OR ".join(ordered[at : at + _KEYS_AT_ONCE])
 
 
 def _mentions(text: str, name: str) -> bool:

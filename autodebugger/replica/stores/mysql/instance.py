@@ -1,5 +1,6 @@
 """One sandbox's copy, on a private server or in scratch databases."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -23,6 +24,7 @@ from autodebugger.support.errors import InputError
 QUERY_SECONDS = 10
 _BUSY = (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, 3572)
 _TRANSACTION_WORDS = ("BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "XA")
+_RUNNING = "command <> 'Sleep'"
 _BINLOG_BYTES = 2**24
 
 
@@ -84,7 +86,8 @@ class MySqlInstance:
     def reset(self) -> list[Write]:
         writes = None
         with failures("reset the copy of the service's MySQL data"):
-            self._end_sessions("command <> 'Sleep'")
+            # A session is still listed as running for a moment after it has answered.
+            self._end(self._lasting(self._sessions(_RUNNING), _RUNNING, 0.5))
             for last in (False, False, True):
                 self._client(f"SET lock_wait_timeout = {30 if last else 1}")
                 try:
@@ -98,7 +101,7 @@ class MySqlInstance:
                         raise
                     # A transaction was left open. The server does not tell promptly whose.
                     self._client("ROLLBACK")
-                    self._end_sessions("TRUE")
+                    self._end(self._sessions())
             if self._binlog:
                 self._binlog.clear()
         return writes or []
@@ -124,15 +127,25 @@ class MySqlInstance:
     def _statements(self) -> list[str]:
         return self._binlog.statements() if self._binlog else []
 
-    def _end_sessions(self, where: str) -> None:
-        """Returns once they have rolled back."""
+    def _sessions(self, where: str = "TRUE") -> set[int]:
         users = literals({login.user for login in self._logins})
-        listing = "SELECT id FROM information_schema.processlist WHERE"
-        doomed = self._overseer(f"{listing} user IN {users} AND id <> CONNECTION_ID() AND {where}")
-        for (session,) in doomed:
+        rows = self._overseer(
+            "SELECT id FROM information_schema.processlist "
+            f"WHERE user IN {users} AND id <> CONNECTION_ID() AND {where}"
+        )
+        return {session for (session,) in rows}
+
+    def _lasting(self, sessions: set[int], where: str, seconds: float) -> set[int]:
+        """Those of which `where` stays true for so long."""
+        end = time.monotonic() + seconds
+        while sessions and time.monotonic() < end:
+            time.sleep(0.002)
+            sessions = sessions & self._sessions(where)
+        return sessions
+
+    def _end(self, sessions: set[int]) -> None:
+        """Returns once they have rolled back."""
+        for session in sessions:
             with suppress(pymysql.Error):  # It has ended meanwhile.
                 self._overseer(f"KILL {session}")
-        for _ in range(3000) if doomed else ():
-            if not self._overseer(f"{listing} id IN {literals(each for (each,) in doomed)}"):
-                break
-            self._overseer("DO SLEEP(0.01)")
+        self._lasting(sessions, "TRUE", 30)
