@@ -20,6 +20,7 @@ from autodebugger.cli.help import Documented
 from autodebugger.console.output import leave_closed_pipe
 from autodebugger.jobs.failures import INTERRUPTED, exit_status, explain
 from autodebugger.support.plaintext import one_line
+from autodebugger.support.scratch import sweep
 
 if TYPE_CHECKING:
     from autodebugger.jobs.front_end import FrontEnd
@@ -53,6 +54,7 @@ def build_app() -> typer.Typer:
 def main(audience: "FrontEnd | None" = None) -> None:
     """The `autodebugger` command. Its jobs are done for `audience`, by default the terminal."""
     prepare_process()
+    sweep()  # What a killed command left may hold a copy of the user's data.
     execute(None, audience)
 
 

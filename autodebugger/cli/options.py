@@ -33,7 +33,11 @@ RepoOption = Annotated[
 ]
 YesOption = Annotated[
     bool,
-    typer.Option("--yes", help="Ask nothing: allow attaching, and repeating the given requests."),
+    typer.Option(
+        "--yes",
+        help="Ask nothing: allow attaching, repeating the given requests, "
+        "and copying databases on this machine.",
+    ),
 ]
 RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="An id, a unique prefix of one, or `last` (default).")

@@ -257,10 +257,11 @@ def _server(stores: list[Store], snapshot: TreeSnapshot) -> CheckupLine:
         size = adapter(first.kind).measure(stores)
     except ReplicaError as error:
         return CheckupLine("stores", "warning", f"{found}. {error.problem}", error.next_step)
-    part = "all of it" if size.whole else "the small tables, and what the request reads of the rest"
-    return CheckupLine(
-        "stores", "passed", f"{found} ({size.bytes / 2**20:.1f} MB): a run copies {part}."
-    )
+    megabytes = f"{size.bytes / 2**20:.1f} MB"
+    part = f"all of it, {megabytes}"
+    if not size.whole:
+        part = f"{megabytes}, and of the large tables and keys what the request reads"
+    return CheckupLine("stores", "passed", f"{found}: a run copies {part}.")
 
 
 CHECKS: dict[str, Check] = {

@@ -17,7 +17,7 @@ from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
 from autodebugger.replica.processes import REAPER, Process
 from autodebugger.replica.replay import Replay
 from autodebugger.replica.start_command import REPO, StartCommand, fill
-from autodebugger.replica.stores.copies import Copies
+from autodebugger.replica.stores.copies import BY_NAME, Copies
 from autodebugger.support.programs import start
 
 PORTS = 16
@@ -198,6 +198,8 @@ class Sandbox:
                 notes.refused.append((details[0], details[1]))
                 if details[0] == "connect to":
                     self.origin.copies.refused.add(details[1])
+                elif details[0] == "look up a host name at":
+                    self.origin.copies.refused.add(BY_NAME)
             elif kind == "import_root":
                 notes.import_roots.append(_relative(details[0], self.root))
             elif kind == "moved_port":

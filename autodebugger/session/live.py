@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 from autodebugger.journal.agent_names import PLAYBOOK, USER
@@ -40,6 +40,7 @@ class LiveService:
         self._sent_at: dict[Request, float] = {}
         self._own_events: set[str] = set()
         """Any other sending in the journal was an earlier session's."""
+        self._too_slow_to_copy = False
         self._repeatable: set[Request] = set()
         """The requests that the user has said may be sent again."""
         self._may_attach = self._checked_age = False
@@ -90,8 +91,7 @@ class LiveService:
         learn_secrets(self._run.redactor, request)
         with self._lock:
             self._ask_to_send(request)
-            with suppress(deadline.OutOfTime), deadline.within(deadline.left() * _COPYING_SHARE):
-                self._replicas.keep_data()
+            self._keep_data()
             if deadline.left() < _LEAST_WAIT:
                 raise deadline.OutOfTime
             self._own_events.add(self._run.record(Sending(request=str(request))).id)
@@ -124,10 +124,19 @@ class LiveService:
     def capture(self, request: Request, choose_files: Callable[[], Sequence[str]]) -> Capture:
         """`send` a request and record it. `choose_files` is asked in a service with much code."""
         self.need_runtime()
+        self._keep_data()  # Now, since the service runs slower while it waits to record.
         response, recording = self._subject.need_target().record(
             lambda mark: self.send(request, [mark], may_hang=True), choose_files
         )
         return Capture(request, response, recording, self._sent_at[request])
+
+    def _keep_data(self) -> None:
+        try:
+            if not self._too_slow_to_copy:
+                with deadline.within(deadline.left() * _COPYING_SHARE):
+                    self._replicas.keep_data()
+        except deadline.OutOfTime:
+            self._too_slow_to_copy = True
 
     @contextmanager
     def repeating(self, request: Request) -> Iterator[None]:

@@ -105,7 +105,7 @@ def test_a_replica_places_no_order_in_the_live_database(tmp_path, given):
     fact = latest(session.run.journal.events, Reproduction)
     orders = [sql(url, "select count(*) from orders")[0][0] for url in urls.values()]
     if given == "scratch":
-        assert (fact.status, orders) == ("confirmed", [1, 1])
+        assert (fact.status, orders) == ("confirmed", [1, 0])  # Replicas get a copy of it.
     else:
         assert orders == [1, 0]
         assert urls["live"].rpartition("/")[2] in fact.detail

@@ -83,7 +83,7 @@ class _Guard:
             path = os.fsdecode(address)
             real = "" if path.startswith("\0") else os.path.realpath(path)
             if real and not self.plan.may_write(real) and real not in self.plan.routes:
-                self.plan.refuse("connect to", path)
+                self.plan.refuse("connect to", real)
 
     def on_exec(self, event: str, args: Any) -> None:
         path = getattr(args[0], "co_filename", "")

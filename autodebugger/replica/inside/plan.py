@@ -39,6 +39,8 @@ class Routing(TypedDict):
     kind: str
     live: list[Any]
     """That server's host and port."""
+    copied: list[str]
+    """The names of its databases in the copy."""
     tls: bool
     """Whether the service insists on it."""
     host: str

@@ -31,6 +31,8 @@ from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support.errors import InputError, ReplicaError
 
 _ADAPTERS = {"PostgreSQL": "postgres", "MySQL": "mysql", "Redis": "redis"}
+BY_NAME = "a host that was not looked up"
+"""Stands among the refused addresses for one that a replica could not even find."""
 _ALIAS = "127.0.0.1"
 """With the ports from 1 up. The supervisor routes these, so nothing really connects there."""
 _ENCRYPTED = ("require", "verify-ca", "verify-full")
@@ -160,8 +162,11 @@ class Copies:
     @property
     def missed(self) -> ReplicaError | None:
         """Why a store that some replica asked for has no copy."""
-        wanted = (each for each in self.sources if each.addresses & self.refused)
-        return next((each.failure for each in wanted if each.failure), None)
+        for source in self.sources:
+            unfound = BY_NAME in self.refused and needs_lookup(source.stores[0].host)
+            if source.failure and (unfound or source.addresses & self.refused):
+                return source.failure
+        return None
 
     @contextmanager
     def instances(self) -> Iterator["Data"]:
@@ -197,6 +202,7 @@ class Data:
             address: {
                 "kind": source.stores[0].kind,
                 "live": [source.stores[0].host, source.stores[0].port],
+                "copied": [store.database for store in source.stores],
                 "tls": source.encrypted,
                 "host": instance.route.host,
                 "port": instance.route.port,

@@ -53,8 +53,9 @@ class _Link:
             given["database"] = self._renamed(given["database"], turn=0)
             given["user"] = self.route["user"] or given["user"]
             start = wire.with_postgresql_options(start, given)
-        if self.plan.keeps_sessions and not self.route["user"] and start[4:8] != wire.CANCEL:
-            return self._kept_session(start)
+            # A session on a database that tests made would keep them from dropping it.
+            if self.plan.keeps_sessions and given["database"] in self.route["copied"]:
+                return self._kept_session(start)
         server = self._connect()
         server.sendall(start)
         return _carry(self.client, server)

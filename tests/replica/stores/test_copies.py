@@ -4,7 +4,6 @@ import json
 import os
 import random
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -22,20 +21,22 @@ from autodebugger.journal.log import facts
 from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.replica import gaps
 from autodebugger.replica.observation import observe
+from autodebugger.replica.stores import interface
 from autodebugger.replica.stores.copies import since
 from autodebugger.replica.stores.discovery import by_server, in_urls
 from autodebugger.replica.stores.interface import Store, Write
+from autodebugger.replica.stores.postgres import dump, private
 from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.session.run import User
 from autodebugger.settings import Settings, load_settings
-from autodebugger.support.errors import ReplicaError
 from autodebugger.support.scratch import PREFIX
 from autodebugger.verify.verdict import DoubtKind
+from tests.support.mysql import mysql_server
 from tests.support.outside import need_server, running, self_signed
 from tests.support.postgres import new_database, sql
 from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger, free_port, listening, serve, wait_for
-from tests.support.shop import COMMAND, FILES, blueprint_of, debugging, edit, evaluate, make_shop
+from tests.support.shop import COMMAND, blueprint_of, debugging, edit, evaluate, make_shop
 
 confined = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
 slow = pytest.mark.slow
@@ -110,24 +111,12 @@ def cache(redis_server):
 
 @pytest.fixture(scope="module")
 def mysql_port():
-    import pymysql
-
-    server = need_server("mariadbd", "/usr/sbin", os.environ["PATH"])
-    with tempfile.TemporaryDirectory() as folder:
-        port, common = free_port(), ["--no-defaults", f"--datadir={folder}", "--user=root"]
-        common += ["--innodb-log-file-size=4M"]
-        install = [need_server("mariadb-install-db"), *common, "--skip-test-db"]
-        subprocess.run([*install, "--auth-root-authentication-method=normal"], capture_output=True)
-        argv = [server, *common, f"--socket={folder}/s", f"--port={port}", "--skip-name-resolve"]
-        with running([*argv, "--bind-address=127.0.0.1"], lambda: listening(port)):
-            with pymysql.connect(unix_socket=f"{folder}/s", user="root", autocommit=True) as db:
-                for statement in (
-                    "create database shop",
-                    "create table shop.orders (id int auto_increment primary key)",
-                    f"grant all on shop.* to app@'127.0.0.1' identified by '{PASSWORD}'",
-                ):
-                    db.cursor().execute(statement)
-            yield port
+    with tempfile.TemporaryDirectory() as folder, mysql_server(Path(folder)) as server:
+        server(
+            f"""create database shop; create table shop.orders (id int auto_increment primary key);
+            create user app@'%' identified by '{PASSWORD}'; grant all on shop.* to app@'%'"""
+        )
+        yield server.port
 
 
 def check_trials(session, stuck):
@@ -139,7 +128,9 @@ def check_trials(session, stuck):
         outcomes = [each.run(Trial([ORDER] * 7)) for each in (one, other, one)]
     first = int(json.loads(live.text))
     for outcome in outcomes:
-        assert [int(json.loads(each.text)) for each in outcome.answers] == [*range(first, first + 7)]
+        assert [int(json.loads(each.text)) for each in outcome.answers] == [
+            *range(first, first + 7)
+        ]
         assert outcome.wrote
     assert session.live.send(ORDER, may_hang=False).text == f'"{first + 1}"'
     return outcomes[0].writes
@@ -147,9 +138,11 @@ def check_trials(session, stuck):
 
 @contextmanager
 def again(repo, **options):
-    with debugging(repo, WRONG_NUMBER, user=YES, **options) as session:
-        with session.live.repeating(ORDER):
-            yield session
+    with (
+        debugging(repo, WRONG_NUMBER, user=YES, **options) as session,
+        session.live.repeating(ORDER),
+    ):
+        yield session
 
 
 CONNECTED_AT_IMPORT = {
@@ -183,7 +176,8 @@ CONNECTED_AT_IMPORT = {
 @pytest.mark.parametrize("driver", CONNECTED_AT_IMPORT)
 def test_trials_start_from_the_pinned_rows_on_connections_of_their_own(tmp_path, driver):
     url, _ = guarded()
-    code = f"URL = {url!r}{textwrap.dedent(CONNECTED_AT_IMPORT[driver])}def order(): return run({ADD!r})"
+    code = f"URL = {url!r}{textwrap.dedent(CONNECTED_AT_IMPORT[driver])}"
+    code += f"def order(): return run({ADD!r})"
     with again(shop_with(tmp_path, code)) as session:
         writes = check_trials(session, "prices.run('select pg_sleep(5)')")
     assert {(w.target, w.action, w.key["id"]) for w in writes} == {
@@ -255,7 +249,8 @@ def test_a_client_that_insists_on_tls_reaches_the_copy(tmp_path, kind, request):
         port = request.getfixturevalue("mysql_port")
         url = f"mysql://app:{PASSWORD}@127.0.0.1:{port}/shop"
         login = f"host='127.0.0.1', port={port}, user='app', password={PASSWORD!r}, database='shop'"
-        asks = f"__import__('pymysql').connect({login}, ssl_verify_cert=True)._sock.version()"
+        db = f"__import__('pymysql').connect({login}, ssl_verify_cert=True)"
+        asks = f"(db := {db}).query('select 1') and db._sock.version()"
     else:
         url = new_database(*ORDERS)
         asks = f"__import__('psycopg').connect({url!r}, sslmode='verify-full').pgconn.ssl_in_use"
@@ -311,7 +306,8 @@ def test_a_copy_needs_a_yes_and_a_tunnel_needs_more(tmp_path):
         server = socket.create_server(("127.0.0.1", {port}))
         while True:
             near, far = server.accept()[0], socket.create_connection(("127.0.0.1", {far}))
-            for ends in ((near, far), (far, near)): threading.Thread(target=carry, args=ends).start()
+            for ends in ((near, far), (far, near)):
+                threading.Thread(target=carry, args=ends).start()
         """
     asked, repo = [], ordering(tmp_path, url)
     agrees = User(confirm=lambda question: asked.append(question) or True)
@@ -328,6 +324,26 @@ def test_a_copy_needs_a_yes_and_a_tunnel_needs_more(tmp_path):
                 assert says in reproduced(session).detail
             assert count(url) == before + 1
     assert len(asked) == 1 and "Copy the PostgreSQL database" in asked[0]
+
+
+@slow
+@confined
+def test_failing_to_reproduce_on_a_partial_copy_is_reported_as_that(tmp_path, monkeypatch):
+    monkeypatch.setattr(interface, "WHOLE_COPY_BYTES", 100_000)
+    monkeypatch.setattr(dump, "SMALL_TABLE_BYTES", 50_000)
+    url = new_database(
+        "create table orders as select generate_series(1, 9000) as id",
+        "create function total() returns bigint as 'select count(*) from orders' language sql",
+        "analyze",
+    )
+    code = f"""
+        import psycopg
+        def order(): return psycopg.connect({url!r}).execute("select total()").fetchone()[0]
+        """
+    with debugging(shop_with(tmp_path, code), WRONG_NUMBER, user=YES) as session:
+        baseline = reproduced(session)
+    assert not baseline.confirmed
+    assert "the copy has 0 of about 9,000 in `orders`, so the bug may need" in baseline.detail
 
 
 @slow
@@ -353,25 +369,20 @@ def test_a_copy_that_fails_leaves_the_diagnosis(tmp_path):
             sql(url.replace(f"guarded:{PASSWORD}", "postgres"), "alter role guarded login")
     result = json.loads(done.stdout)
     assert (result["root_cause"]["file"], result["root_cause"]["line"]) == ("prices.py", 5)
-    assert "not permitted to log in" in done.stdout and "Traceback" not in done.stderr
+    assert "not permitted to log in" in " ".join(done.stderr.split()), done.stderr
+    assert "Traceback" not in done.stderr
     assert PASSWORD not in done.stdout + done.stderr
 
 
 @slow
 @confined
 def test_only_a_yes_to_its_own_question_makes_a_scratch_database(tmp_path, monkeypatch):
-    from autodebugger.replica.stores.interface import StoreError
-    from autodebugger.replica.stores.postgres import private
-
-    def missing(*_):
-        raise StoreError("programs", "PostgreSQL's server is not installed.")
-
     url, asked = new_database(*ORDERS), []
     repo, databases = ordering(tmp_path, url), "select datname from pg_database order by 1"
     before = sql(url, databases)
-    monkeypatch.setattr(private, "find_programs", missing)
+    monkeypatch.setattr(private, "PROGRAMS", ("not-installed",))
     with debugging(repo, WRONG_NUMBER, user=User(yes=True, confirm=asked.append)) as session:
-        assert "is not installed" in reproduced(session).detail
+        assert "lacks PostgreSQL's `not-installed`" in reproduced(session).detail
         answers = [fact.granted for _, fact in facts(session.run.journal.events, Approval)]
         assert (answers, asked) == ([True, False], [])
     with debugging(repo, WRONG_NUMBER, user=User(confirm=lambda _: True)) as session:
@@ -387,20 +398,16 @@ def test_only_a_yes_to_its_own_question_makes_a_scratch_database(tmp_path, monke
 @pytest.mark.parametrize("readable", [True, False])
 def test_an_allowed_store_is_reset_or_else_the_patch_is_in_doubt(tmp_path, readable):
     live = new_database(*ORDERS)
-    scratch, as_owner = guarded(*["alter table orders enable row level security"] * (not readable))
-    sql(as_owner, "create policy anyone on orders using (id > 0) with check (true)")
-    if not readable:
-        sql(as_owner, "alter role guarded nologin", "alter role guarded login")
+    scratch, as_owner = guarded(*["create table closed ()"] * (not readable))
     user = User(
         replica_env=(("DATABASE_URL", scratch),), replica_allow=(next(in_urls(live)).address,)
     )
     repo = ordering(tmp_path, live)
     with debugging(repo, WRONG_NUMBER, user=user, env={"DATABASE_URL": live}) as session:
-        if not readable:
-            copies = session.replicas.snapshot().origin.copies
-            copies.sources[0].copy = None
         assert reproduced(session).confirmed
-        patch = session.patches.keep(edit(repo, "prices.py", ".fetchone()[0]", ".fetchone()[0] * 0"))
+        patch = session.patches.keep(
+            edit(repo, "prices.py", ".fetchone()[0]", ".fetchone()[0] * 0")
+        )
         doubts = {doubt.kind for doubt in session.patches.verify(patch).doubts}
     assert (DoubtKind.SHARED_DATA in doubts, count(as_owner) > 1) == (not readable, not readable)
     assert count(live) == 2
@@ -414,9 +421,11 @@ def test_a_regression_test_is_never_aimed_at_the_live_database(tmp_path, in_vari
     repo, env = ordering(tmp_path, url), {"DATABASE_URL": url} if in_variable else {}
     with debugging(repo, WRONG_NUMBER, user=YES, env=env) as session:
         assert reproduced(session).confirmed
-        patch = session.patches.keep(edit(repo, "prices.py", ".fetchone()[0]", ".fetchone()[0] * 0"))
+        patch = session.patches.keep(
+            edit(repo, "prices.py", ".fetchone()[0]", ".fetchone()[0] * 0")
+        )
         verdict = session.patches.verify(patch)
-    (detail,) = (check.detail for check in verdict.checks if check.name == "regression_test")
+    (detail,) = (check.detail for check in verdict.checks if check.name == "regression test")
     kept, dropped = "skips without SCRATCH_DATABASE_URL.", "it would open the live database at"
     assert (kept if in_variable else dropped) in detail
     assert count(url) == 2
@@ -529,7 +538,9 @@ def test_sightings_of_one_server_are_merged_and_test_databases_left_out():
     names = ("postgres", "test_shop", "shop")
     seen = [Store("PostgreSQL", "127.0.0.1", 5432, name, "me") for name in names]
     (stores,) = by_server([*seen, *in_urls("postgres://me:pw@localhost/shop?sslmode=require")])
-    assert stores == [Store("PostgreSQL", "localhost", 5432, "shop", "me", "pw", {"sslmode": "require"})]
+    assert stores == [
+        Store("PostgreSQL", "localhost", 5432, "shop", "me", "pw", {"sslmode": "require"})
+    ]
 
 
 def test_a_later_request_is_credited_only_with_its_own_writes():
