@@ -26,6 +26,7 @@ _LANDLOCK_RESTRICT_SELF = 446
 # network's settings, raw sockets or the kernel.
 _KEPT_CAPABILITIES = {*range(9), 10, 14, 24}
 MAX_FILE_BYTES = 2**31
+_IPC_RMID = 0
 _SIGKILL = 9
 _STOP_SECONDS = 5
 
@@ -95,6 +96,14 @@ def _orphans() -> list[int]:
     return found
 
 
+def _free_segments(makers: set[int]) -> None:
+    """System V shared memory outlives a process that is killed, and a machine has only so many."""
+    with contextlib.suppress(OSError), open("/proc/sysvipc/shm", "rb") as table:
+        for row in [line.split() for line in table][1:]:
+            if int(row[4]) in makers:
+                _call("shmctl", int(row[1]), _IPC_RMID)
+
+
 def _kill_group(pid: int) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
@@ -123,10 +132,13 @@ def run(
     threading.Thread(target=watch, daemon=True).start()
     status = child.wait()
     _kill_group(child.pid)
+    ended = {child.pid}
     while orphans := _orphans():
+        ended.update(orphans)
         for pid in orphans:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
+    _free_segments(ended)
     return status if status >= 0 else 128 - status
 
 

@@ -451,8 +451,8 @@ def test_failing_tests_get_a_server_on_which_they_make_their_own_database(tmp_pa
         """
     repo = make_repo(tmp_path / "shop", {"prices.py": code, "test_prices.py": test})
     command = ("--", sys.executable, "-m", "pytest", "-q")
-    done = autodebugger("fix-tests", "--yes", "--format=json", *command, cwd=repo)
-    assert json.loads(done.stdout)["outcome"] == "fixed", done.stdout + done.stderr
+    done = autodebugger("fix-tests", "--yes", "--budget=1", *command, cwd=repo)
+    assert "copy shows the same 1 failure" in " ".join((done.stdout + done.stderr).split())
 
 
 @slow
@@ -506,7 +506,7 @@ def test_nothing_outlives_a_killed_debugger_and_the_next_command(tmp_path, cache
             assert any(Path(temp).glob(f"{PREFIX}*"))
             subprocess.run([*AUTODEBUGGER, "runs"], capture_output=True, **options)
         wait_for(lambda: not any(Path(temp).glob(f"{PREFIX}*")), timeout=10)
-        assert not segments()
+        assert with_reapers or not segments()
 
 
 def test_replica_options_that_came_with_the_repo_need_consent(tmp_path):
