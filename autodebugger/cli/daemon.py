@@ -1,29 +1,40 @@
 """The background process that keeps the run of `autodebugger tool` between calls.
 
 Probes, recordings and the copy of the service's data live in a process, and the data must be
-copied before the first live request, so calls cannot each have their own. The keeper listens on a
-private socket, takes one call at a time, and ends when nothing needs it.
+copied before the first live request, so calls cannot each have their own. The daemon takes one call
+at a time, the first from its parent and the rest on a private socket. It ends when none needs it.
 """
 
 import contextlib
-import json
 import os
 import queue
 import secrets
-import subprocess
 import sys
 import threading
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Client, Connection, Listener
+from multiprocessing.connection import Client, Listener
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from filelock import FileLock
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, SecretStr, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from autodebugger.cli import prepare_process
+from autodebugger.jobs.channel import (
+    Answered,
+    Asked,
+    Caller,
+    CallTool,
+    Channel,
+    Done,
+    EndRun,
+    Progressed,
+    start_run_process,
+)
 from autodebugger.jobs.failures import exit_status, explain
 from autodebugger.jobs.place import open_workspace
 from autodebugger.settings import Settings
@@ -31,7 +42,7 @@ from autodebugger.settings.diagnostics import DiagnosticSettings
 from autodebugger.settings.sources import SourceSettings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
-from autodebugger.support.interrupts import interruptible, undisturbed
+from autodebugger.support.interrupts import Cancellation, interruptible, undisturbed
 from autodebugger.support.plaintext import plain
 from autodebugger.support.userfiles import write_whole
 
@@ -46,7 +57,7 @@ _CALLERS_VARIABLES = ("KUBECONFIG", "SSH_AUTH_SOCK")
 
 
 class Note(BaseModel):
-    """The shared run, and its keeper while there is one."""
+    """The shared run, and its daemon while there is one."""
 
     format: Literal[1] = 1
     run: str = ""
@@ -69,33 +80,30 @@ class Note(BaseModel):
         write_whole(self.path(workspace), self.model_dump_json().encode(), private=True)
 
 
-def ask(workspace: Workspace, request: dict[str, Any], user: "User | None") -> dict[str, Any]:
-    """Have the keeper do one request, starting it if need be. Its questions go to `user`."""
-    granted = user and {
-        "yes": user.yes,
-        "allowed": sorted(user.allowed),
-        "replica_env": user.replica_env,
-        "replica_allow": user.replica_allow,
-    }
-    with FileLock(workspace.root / "tool.lock"):
-        try:
-            with _reach(workspace) or _start(workspace) as keeper:
-                _send(keeper, {**request, "user": granted, "asks": bool(user and user.confirm)})
-                while (answer := _receive(keeper)).keys() & {"question", "progress"}:
-                    if "progress" in answer:
-                        print(plain(answer["progress"]), file=sys.stderr)
-                    else:
-                        yes = user and user.confirm and user.confirm(answer["question"])
-                        _send(keeper, {"yes": yes})
-                return answer
-        except (EOFError, OSError) as error:
-            raise UnreachableError(
-                "The process that keeps the run ended before it answered.",
-                f"Call again. Its output is in {_log(workspace)}.",
-            ) from error
+def ask(
+    workspace: Workspace, request: CallTool | EndRun, confirm: Callable[[str], bool] | None = None
+) -> Done:
+    """Have the daemon do one request, starting it if need be. Its questions go to `confirm`."""
+    with (
+        FileLock(workspace.root / "tool.lock"),
+        contextlib.closing(_reach(workspace) or _start(workspace)) as daemon,
+    ):
+        daemon.send(request)
+        while message := daemon.receive():
+            match message:
+                case Progressed(text):
+                    print(plain(text), file=sys.stderr)
+                case Asked(text=question):
+                    daemon.send(Answered("yes" if confirm and confirm(question) else "no"))
+                case Done():
+                    return message
+    raise UnreachableError(
+        "The process that keeps the run ended before it answered.",
+        f"Call again. Its output is in {_log(workspace)}.",
+    )
 
 
-def access_of(settings: Settings) -> dict[str, Any]:
+def access_of(settings: Settings, user: "User") -> dict[str, Any]:
     """What a caller may reach and do. It goes with each call, so that none inherits another's."""
     given = {name: value for name, value in settings if name in _CALLERS_SETTINGS}
     return {
@@ -107,31 +115,42 @@ def access_of(settings: Settings) -> dict[str, Any]:
             if name in settings.model_fields_set
         },
         "variables": {name: os.environ[name] for name in _CALLERS_VARIABLES if name in os.environ},
+        "user": {
+            name: sorted(value) if isinstance(value, frozenset) else value
+            for name, value in vars(user).items()
+            if not callable(value)
+        },
+        "can_confirm": user.confirm is not None,
     }
 
 
-def _take_access(guest: "ExternalAgent", access: dict[str, Any]) -> None:
+def take_access(agent: "ExternalAgent", access: dict[str, Any], caller: Caller) -> "User":
+    from autodebugger.session.run import User
+
     for name in _CALLERS_VARIABLES:
         os.environ.pop(name, None)
     os.environ.update(access["variables"])
-    if guest.session:  # Otherwise this caller has just started us, and our settings are its own.
-        own = Settings.model_validate(access["settings"])
-        changed = {name: getattr(own, name) for name in _CALLERS_SETTINGS}
-        guest.session.run.settings = guest.session.run.settings.model_copy(update=changed)
+    own = Settings.model_validate(access["settings"])
+    changed = {name: getattr(own, name) for name in _CALLERS_SETTINGS}
+    agent.settings = agent.settings.model_copy(update=changed)
+    if agent.session:
+        agent.session.run.settings = agent.session.run.settings.model_copy(update=changed)
         for secret in own.secrets():
-            guest.session.run.redactor.learn({"password": secret})
+            agent.session.run.redactor.learn({"password": secret})
+    user = TypeAdapter(User).validate_python(access["user"])
+    return replace(user, confirm=caller.confirm if access["can_confirm"] else None)
 
 
-def _reach(workspace: Workspace) -> Connection | None:
+def _reach(workspace: Workspace) -> Channel | None:
     note = Note.read(workspace)
     with contextlib.suppress(OSError, EOFError, ValueError, AuthenticationError):
         # A note may have come with the repo, and must not aim us at any other socket.
-        if _is_keeper(note.pid):
-            return Client(note.address, authkey=note.key.encode())
+        if _is_daemon(note.pid):
+            return Channel.over_socket(Client(note.address, authkey=note.key.encode()))
     return None
 
 
-def _is_keeper(pid: int) -> bool:
+def _is_daemon(pid: int) -> bool:
     import psutil
 
     try:
@@ -140,75 +159,63 @@ def _is_keeper(pid: int) -> bool:
         return False
 
 
-def _start(workspace: Workspace) -> Connection:
+def _start(workspace: Workspace) -> Channel:
+    # -P, so that no module of the repo is taken for one of ours.
+    program = [sys.executable, "-P", "-m", __name__, str(workspace.repo)]
     with _log(workspace).open("wb") as log:
-        process = subprocess.Popen(
-            # -P, so that no module of the repo is taken for one of ours.
-            [sys.executable, "-P", "-m", __name__, str(workspace.repo)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            start_new_session=True,
-        )
-    if process.stdout:
-        with process.stdout:
-            process.stdout.readline()
-    if keeper := _reach(workspace):
-        return keeper
-    raise EOFError
+        return start_run_process(program, log)[1]
 
 
 def _log(workspace: Workspace) -> Path:
     return workspace.root / "tool.log"
 
 
-def _send(connection: Connection, message: dict[str, Any]) -> None:
-    connection.send_bytes(json.dumps(message).encode())
+class _CancellingCaller(Caller):
+    """Its going away, by Ctrl-C or by being killed, cancels its call."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.cancellation = Cancellation()
+        super().__init__(channel, self.cancellation.request)
 
 
-def _receive(connection: Connection) -> dict[str, Any]:
-    message: dict[str, Any] = json.loads(connection.recv_bytes())
-    return message
-
-
-def keep(repo: Path) -> None:
+def _serve(repo: Path) -> None:
     """Serve calls until the run ends, nothing is held, no call comes, or the workspace goes."""
+    callers: queue.SimpleQueue[_CancellingCaller] = queue.SimpleQueue()
+    callers.put(_CancellingCaller(Channel.to_parent()))
     from autodebugger.jobs.external_agent import ExternalAgent
 
     settings, workspace = open_workspace(repo)
-    guest = ExternalAgent(workspace, settings, "tool", "Shell", Note.read(workspace).run)
+    agent = ExternalAgent(workspace, settings, "tool", "Shell", Note.read(workspace).run)
     key = secrets.token_hex(16)
-    callers: queue.SimpleQueue[Connection] = queue.SimpleQueue()
     with Listener(authkey=key.encode()) as listener, interruptible():
-        note = Note(run=guest.run_id, address=listener.address, key=key, pid=os.getpid())
+        note = Note(run=agent.run_id, address=listener.address, key=key, pid=os.getpid())
         note.write(workspace)
         threading.Thread(target=_accept, args=(listener, callers), daemon=True).start()
-        print(flush=True)
-        os.dup2(2, 1)
         try:
             while caller := _next_caller(callers, workspace):
-                with caller, contextlib.suppress(EOFError, ConnectionError):
-                    answer = _perform(guest, caller)
-                    note.run = guest.run_id
-                    if not guest.holds_something:
-                        guest.end()
-                        note = Note(run=note.run)
-                    note.write(workspace)
-                    _send(caller, answer)
-                if not guest.holds_something:
+                done = _perform(agent, caller)
+                note.run = agent.run_id
+                # A cancelled caller has let go of the lock, so the next may be connecting already.
+                if done and not agent.holds_something:
+                    agent.end()
+                    Note(run=note.run).write(workspace)
+                    caller.send(done)
                     break
+                note.write(workspace)
+                if done:
+                    caller.send(done)
         finally:
             with undisturbed():
                 if workspace.root.exists():
-                    guest.end()
-                elif guest.session:
-                    guest.session.close()
+                    agent.end()
+                elif agent.session:
+                    agent.session.close()
 
 
-def _accept(listener: Listener, callers: "queue.SimpleQueue[Connection]") -> None:
+def _accept(listener: Listener, callers: "queue.SimpleQueue[_CancellingCaller]") -> None:
     while True:
         try:
-            callers.put(listener.accept())
+            callers.put(_CancellingCaller(Channel.over_socket(listener.accept())))
         except (AuthenticationError, EOFError, ConnectionError):
             continue
         except OSError:
@@ -216,8 +223,8 @@ def _accept(listener: Listener, callers: "queue.SimpleQueue[Connection]") -> Non
 
 
 def _next_caller(
-    callers: "queue.SimpleQueue[Connection]", workspace: Workspace
-) -> Connection | None:
+    callers: "queue.SimpleQueue[_CancellingCaller]", workspace: Workspace
+) -> _CancellingCaller | None:
     for _ in range(IDLE_SECONDS):
         with contextlib.suppress(queue.Empty):
             return callers.get(timeout=1)
@@ -226,39 +233,28 @@ def _next_caller(
     return None
 
 
-def _perform(guest: "ExternalAgent", caller: Connection) -> dict[str, Any]:
-    from autodebugger.jobs.external_agent import ExternalAnswer
-    from autodebugger.session.run import User
-
-    def confirm(question: str) -> bool:
-        _send(caller, {"question": question})
-        return _receive(caller)["yes"] is True
+def _perform(agent: "ExternalAgent", caller: _CancellingCaller) -> Done | None:
+    """`None` if the caller went away first."""
 
     def relay(event: "Event") -> None:
         if event.event_type == "progress":
-            with contextlib.suppress(OSError):
-                _send(caller, {"progress": event.payload["text"]})
+            caller.send(Progressed(event.payload["text"]))
 
-    request = _receive(caller)
     try:
-        if request.get("end"):
-            result = guest.end()
-            return asdict(ExternalAnswer(result and result.model_dump(mode="json")))
-        _take_access(guest, request["access"])
-        granted = request["user"]
-        user = User(
-            confirm=confirm if request["asks"] else None,
-            yes=granted["yes"],
-            allowed=frozenset(granted["allowed"]),
-            replica_env=tuple(map(tuple, granted["replica_env"])),
-            replica_allow=tuple(granted["replica_allow"]),
-        )
-        return asdict(guest.call(request["tool"], request["arguments"], user, relay))
+        match caller.requests.get():
+            case EndRun():
+                result = agent.end()
+                return Done(result and result.model_dump(mode="json"))
+            case CallTool(tool, arguments, access):
+                user = take_access(agent, access, caller)
+                answer = caller.cancellation.run(partial(agent.call, tool, arguments, user, relay))
+                return Done(answer.output, answer.error, answer.status) if answer else None
     except Exception as error:
-        return asdict(ExternalAnswer(error=explain(error), status=exit_status(error)))
+        return Done(error=explain(error), status=exit_status(error))
+    return None
 
 
 if __name__ == "__main__":
     prepare_process()
     with contextlib.suppress(KeyboardInterrupt):
-        keep(Path(sys.argv[1]))
+        _serve(Path(sys.argv[1]))

@@ -1,20 +1,26 @@
-"""A sitting whose person is at the web page: any command, in a process that `web` started.
+"""The front end whose person is at the web page: any command, in a process that `web` started.
 
-Each line of standard input is an order, and each line of standard output a notice, both as JSON.
-`web/run_process.py` is the other end. The end of input ends the run as SIGTERM does.
+`web/run_process.py` is its caller. When that goes, the run ends as it does on SIGTERM.
 """
 
-import json
-import os
 import queue
 import signal
 import sys
-import threading
-from contextlib import suppress
-from typing import Any, Literal, TextIO
+from typing import Any
 
 from autodebugger.cli import main
 from autodebugger.investigation.result import finish_run
+from autodebugger.jobs.channel import (
+    Caller,
+    CallTool,
+    Channel,
+    CommandLine,
+    Done,
+    FollowUp,
+    Opened,
+    QuestionKind,
+    Working,
+)
 from autodebugger.jobs.failures import explain
 from autodebugger.jobs.front_end import Converse, Ending, FrontEnd
 from autodebugger.journal.agent_names import USER
@@ -34,13 +40,8 @@ class WebPage(FrontEnd):
     via = "web page"
     has_commit_button = True
 
-    def __init__(self, orders: TextIO, notices: TextIO) -> None:
-        self._orders = orders
-        self._notices = notices
-        self._answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._tasks: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._asking = threading.Lock()
-        self._writing = threading.Lock()
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
         self._run: Run | None = None
 
     @property
@@ -59,7 +60,7 @@ class WebPage(FrontEnd):
 
     def introduce(self, run: Run, title: str, *about: str) -> None:
         self._run = run
-        self._notify(run=run.id, repo=str(run.workspace.repo))
+        self._caller.send(Opened(run.id, str(run.workspace.repo)))
 
     def sum_up(self, session: DebugSession, ending: Ending) -> None:
         if ending.result.error:  # For a follow-up that still waits for its answer.
@@ -71,72 +72,53 @@ class WebPage(FrontEnd):
     def take_follow_ups(self, session: DebugSession, converse: Converse | None) -> None:
         run = session.run
         while True:
-            self._notify(idle=True)
+            self._caller.send(Working(busy=False))
             try:
-                task = self._tasks.get(timeout=IDLE_SECONDS)
+                request = self._caller.requests.get(timeout=IDLE_SECONDS)
             except queue.Empty:
                 return
-            self._notify(idle=False)
+            if not isinstance(request, CallTool | FollowUp):
+                return
+            self._caller.send(Working(busy=True))
             try:
-                done = {"output": _carry_out(session, task, converse)}
+                done = Done(_carry_out(session, request, converse))
             except Exception as error:
-                done = {"error": run.redactor.text(explain(error, run.redactor))}
-                if "say" in task:
-                    run.say(done["error"], warning=True)
+                done = Done(error=run.redactor.text(explain(error, run.redactor)))
+                if isinstance(request, FollowUp):
+                    run.say(done.error, warning=True)
             finish_run(run)
-            self._notify(done=task["id"], **done)
+            self._caller.send(done)
 
-    def listen(self) -> None:
-        for line in self._orders:
-            order = json.loads(line)
-            if "answer" in order:
-                self._answers.put(order["answer"])
-            else:
-                self._tasks.put(order)
-        signal_main_thread(signal.SIGTERM)
-        # Collectors' threads may be waiting for answers, and no signal reaches those.
-        self._answers.put(None)
-
-    def _put(self, kind: Literal["approval", "question", "pause"], question: str) -> str:
+    def _put(self, kind: QuestionKind, question: str) -> str:
         if self._run is None:
             # The page has no run to show the question in; it is asked where `web` was started.
             print(f"warning: not agreed to: {question}", file=sys.stderr)
             return ""
-        with self._asking:
-            self._notify(question=self._run.redactor.text(question), kind=kind)
-            if (answer := self._answers.get()) is None:
-                self._answers.put(None)  # The run was stopped, for later questions too.
-            return answer or ""
-
-    def _notify(self, **notice: object) -> None:
-        with self._writing, suppress(OSError):
-            print(json.dumps(notice), file=self._notices, flush=True)
+        return self._caller.ask(kind, self._run.redactor.text(question))
 
 
-def _carry_out(session: DebugSession, task: dict[str, Any], converse: Converse | None) -> Any:
-    if "tool" in task:
+def _carry_out(
+    session: DebugSession, request: CallTool | FollowUp, converse: Converse | None
+) -> Any:
+    if isinstance(request, CallTool):
         # The button was the yes. A request that may change data is still asked about.
         with session.run.allowing("write"):
-            return dispatch(session, task["tool"], task["arguments"], agent=USER).output
+            return dispatch(session, request.tool, request.arguments, agent=USER).output
     if converse:
-        converse(task["say"])
+        converse(request.text)
     else:
-        session.run.journal.record(Message(role="user", text=task["say"]), USER)
+        session.run.journal.record(Message(role="user", text=request.text), USER)
     return None
 
 
-def _sit() -> None:
-    orders = os.fdopen(os.dup(0), encoding="ascii")
-    notices = os.fdopen(os.dup(1), "w", encoding="ascii")
-    nothing = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nothing, 0)
-    os.dup2(nothing, 1)
-    # The arguments come this way because they may hold a credential, which `ps` would show.
-    sys.argv[1:] = json.loads(orders.readline())["arguments"]
-    page = WebPage(orders, notices)
-    threading.Thread(target=page.listen, daemon=True).start()
-    main(page)
+def connect() -> WebPage:
+    """Take the server's command line as this process's own."""
+    caller = Caller(Channel.to_parent(), lambda: signal_main_thread(signal.SIGTERM))
+    if not isinstance(command := caller.requests.get(), CommandLine):
+        sys.exit(1)
+    sys.argv[1:] = command.words
+    return WebPage(caller)
 
 
 if __name__ == "__main__":
-    _sit()
+    main(connect())

@@ -1,4 +1,4 @@
-"""The shell's side of `tool`: reading arguments, and printing what the keeper answers."""
+"""The shell's side of `tool`: reading arguments, and printing what the daemon answers."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from autodebugger.cli import daemon
 from autodebugger.console.output import print_json, print_text
+from autodebugger.jobs.channel import CallTool, Done, EndRun
 from autodebugger.jobs.place import open_workspace
 from autodebugger.problem.request_builder import parse_json
 from autodebugger.support.errors import InputError
@@ -19,23 +20,23 @@ def call_tool(repo: Path | None, name: str, args: str, user: "User") -> int:
     """Return the exit status."""
     arguments = _arguments(args)
     settings, workspace = open_workspace(repo, user.confirm)
-    request = {"tool": name, "arguments": arguments, "access": daemon.access_of(settings)}
-    return _print(daemon.ask(workspace.create(), request, user))
+    request = CallTool(name, arguments, daemon.access_of(settings, user))
+    return _print(daemon.ask(workspace.create(), request, user.confirm))
 
 
 def end_run(repo: Path | None) -> int:
     _, workspace = open_workspace(repo)
     if not daemon.Note.read(workspace).run:
         raise InputError("No run of `autodebugger tool` is open here.", "Any call starts one.")
-    return _print(daemon.ask(workspace, {"end": True}, None))
+    return _print(daemon.ask(workspace, EndRun()))
 
 
-def _print(answer: dict[str, Any]) -> int:
-    if answer["error"]:
-        print_text(f"error: {answer['error']}", stderr=True)
+def _print(done: Done) -> int:
+    if done.error:
+        print_text(f"error: {done.error}", stderr=True)
     else:
-        print_json(answer["output"])
-    return int(answer["status"])
+        print_json(done.output)
+    return done.status
 
 
 def _arguments(args: str) -> dict[str, Any]:

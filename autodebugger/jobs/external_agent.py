@@ -57,7 +57,7 @@ class ExternalAgent:
     ) -> None:
         self._outsider = outsider
         self.workspace = workspace
-        self._settings = settings
+        self.settings = settings
         self._started = RunStarted(command=command, repo=str(workspace.repo), leader=leader)
         self.session: DebugSession | None = None
         self.holds_something = False
@@ -86,7 +86,7 @@ class ExternalAgent:
             with in_one_piece():
                 self.end()
         if self.session is None:
-            self.session = start_session(self.workspace, self._settings, self._started, user)
+            self.session = start_session(self.workspace, self.settings, self._started, user)
         session = self.session
         run = session.run
         run.user = replace(user, confirm=user.confirm and partial(self._ask, run, user.confirm))

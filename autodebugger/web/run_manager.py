@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from autodebugger.jobs.channel import CallTool, FollowUp
 from autodebugger.journal.agent_names import PANEL, USER
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Message, RunFinished
@@ -115,7 +116,7 @@ class RunManager:
             raise InputError("The comment is empty.")
         has_model = state.model != "none" or state.tokens > 0
         if has_model and sitter and sitter.has_model:
-            sitter.give(say=text)
+            sitter.give(FollowUp(text))
         elif has_model and state.status not in WORKING:
             self.resume(run, text)
         else:
@@ -135,7 +136,7 @@ class RunManager:
         if sitter is None or sitter.stopping:
             # A tool needs no key, and a panel that is resumed would debate again.
             sitter = self.resume(run, with_model=False)
-        return sitter.give(tool=tool, arguments=arguments)
+        return sitter.give(CallTool(tool, arguments))
 
     def close(self) -> None:
         """End every run in order. Those at work are interrupted, and can be resumed."""

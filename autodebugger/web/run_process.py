@@ -4,7 +4,6 @@ It is the ordinary command line, so the page can do what the console can, and no
 time from a run.
 """
 
-import json
 import os
 import re
 import secrets
@@ -12,12 +11,25 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from autodebugger.jobs.channel import (
+    Answered,
+    Asked,
+    CallTool,
+    CommandLine,
+    Done,
+    FollowUp,
+    FromRun,
+    Opened,
+    ToRun,
+    Working,
+    start_run_process,
+)
 from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
 from autodebugger.web.refusals import BusyError, ConflictError
 from autodebugger.web.shapes import Question
@@ -39,22 +51,17 @@ class RunProcess:
         self.has_model = True
         self.pausing = False
         self.stopping = False
-        self._tasks: dict[str, tuple[dict[str, Any], Future[Any]]] = {}
+        self._tasks: deque[tuple[CallTool | FollowUp, Future[Any]]] = deque()
+        self._begun = False
         self._joined = threading.Event()
         self._lock = threading.RLock()
         self._failure: AutoDebuggerError | None = None
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - `_listen` closes it.
         inherited = {name: value for name, value in os.environ.items() if name != "AD_WEB_TOKEN"}
-        self._process = subprocess.Popen(
-            program,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._complaints,
-            env={**inherited, **variables},
-            # Ctrl-C is for the server, which then ends each run in order.
-            start_new_session=True,
+        self._process, self._channel = start_run_process(
+            program, self._complaints, {**inherited, **variables}
         )
-        self._order(arguments=list(arguments))
+        self._channel.send(CommandLine(list(arguments)))
         threading.Thread(target=self._listen, daemon=True).start()
 
     @property
@@ -69,8 +76,8 @@ class RunProcess:
     def queued(self) -> tuple[str, ...]:
         """A follow-up that has begun is left out: the journal has it by then."""
         with self._lock:
-            tasks = [task for task, _ in self._tasks.values() if not task.get("begun")]
-        return tuple(task["say"] for task in tasks if "say" in task)
+            waiting = list(self._tasks)[1 if self._begun else 0 :]
+        return tuple(task.text for task, _ in waiting if isinstance(task, FollowUp))
 
     def wait_for_run(self) -> None:
         """Until the process has its run. Raises what the command would have said."""
@@ -87,9 +94,9 @@ class RunProcess:
             if self.question.kind == "pause":
                 self.pausing = False
             self.question = None
-            self._order(answer=text)
+            self._channel.send(Answered(text))
 
-    def give(self, **task: Any) -> "Future[Any]":
+    def give(self, task: CallTool | FollowUp) -> "Future[Any]":
         """Queue a follow-up or a tool call for when the work at hand is done."""
         done: Future[Any] = Future()
         with self._lock:
@@ -97,15 +104,14 @@ class RunProcess:
                 raise ConflictError("The run's process is ending.", "Try again.")
             if len(self._tasks) >= MAX_QUEUED:
                 raise BusyError(f"{MAX_QUEUED} follow-ups are waiting already.")
-            self._tasks[task_id := secrets.token_hex(4)] = task, done
-            self._order(id=task_id, **task)
+            self._tasks.append((task, done))
+            self._channel.send(task)
         return done
 
     def stop(self) -> None:
-        with self._lock, suppress(OSError):
+        with self._lock:
             self.stopping, self.question = True, None
-            assert self._process.stdin
-            self._process.stdin.close()
+            self._channel.close()
 
     def wait_for_end(self) -> None:
         try:
@@ -113,55 +119,46 @@ class RunProcess:
         except subprocess.TimeoutExpired:
             self._process.kill()
 
-    def _order(self, **order: object) -> None:
-        assert self._process.stdin
-        with suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps(order).encode() + b"\n")
-            self._process.stdin.flush()
-
     def _listen(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as notices, self._complaints:
-            for line in notices:
+        with self._complaints:
+            while message := self._channel.receive():
                 with self._lock:
-                    self._take(json.loads(line))
+                    self._take(message)
             failure = self._last_words(self._process.wait())
         self.stop()
         with self._lock:
             self._failure = failure
-            for _, done in self._tasks.values():
+            for _, done in self._tasks:
                 done.set_exception(failure)
             self._tasks.clear()
         self._joined.set()
 
-    def _take(self, notice: dict[str, Any]) -> None:
-        if "run" in notice:
-            self.run_id, self.repo = notice["run"], Path(notice["repo"])
-            self._joined.set()
-        elif "idle" in notice:
-            self.idle_since = time.monotonic() if notice["idle"] else None
-            if not notice["idle"]:
-                next(iter(self._tasks.values()))[0]["begun"] = True
-        elif "done" in notice:
-            self.idle_since = time.monotonic()
-            task, done = self._tasks.pop(notice["done"])
-            if "error" in notice:
-                done.set_exception(AutoDebuggerError(notice["error"]))
-            else:
-                self._count_probes(task, notice["output"])
-                done.set_result(notice["output"])
-        elif notice["kind"] == "pause" and not self.pausing:
-            self._order(answer="")
-        elif not self.stopping:
-            self.question = Question(
-                id=secrets.token_hex(4), kind=notice["kind"], text=notice["question"]
-            )
+    def _take(self, message: ToRun | FromRun) -> None:
+        match message:
+            case Opened(run, repo):
+                self.run_id, self.repo = run, Path(repo)
+                self._joined.set()
+            case Working(busy):
+                self.idle_since, self._begun = None if busy else time.monotonic(), busy
+            case Done(output, error):
+                self.idle_since, self._begun = time.monotonic(), False
+                task, done = self._tasks.popleft()
+                if error:
+                    done.set_exception(AutoDebuggerError(error))
+                else:
+                    if isinstance(task, CallTool):
+                        self._count_probes(task, output)
+                    done.set_result(output)
+            case Asked("pause") if not self.pausing:
+                self._channel.send(Answered(""))
+            case Asked(kind, text) if not self.stopping:
+                self.question = Question(id=secrets.token_hex(4), kind=kind, text=text)
 
-    def _count_probes(self, task: dict[str, Any], output: Any) -> None:
-        if task.get("tool") == "set_probe":
-            self.probes = {**self.probes, output["id"]: task["arguments"]["target"]}
-        elif task.get("tool") == "remove_probe":
-            gone = task["arguments"]["probe_id"]
+    def _count_probes(self, call: CallTool, output: Any) -> None:
+        if call.tool == "set_probe":
+            self.probes = {**self.probes, output["id"]: call.arguments["target"]}
+        elif call.tool == "remove_probe":
+            gone = call.arguments["probe_id"]
             self.probes = {probe: at for probe, at in self.probes.items() if probe != gone}
 
     def _last_words(self, status: int) -> AutoDebuggerError:

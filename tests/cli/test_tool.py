@@ -1,13 +1,19 @@
 import json
 import os
 import signal
+import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pexpect
 import psutil
 import pytest
 
-from autodebugger.cli.daemon import Note
+from autodebugger.cli.daemon import Note, access_of, take_access
+from autodebugger.jobs.external_agent import ExternalAgent
+from autodebugger.journal.stores import open_store
+from autodebugger.session.run import User
+from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from tests.support.command import command
 from tests.support.repos import make_repo
@@ -25,12 +31,12 @@ def service(tmp_path_factory):
 @pytest.fixture
 def repo(service):
     yield service[0]
-    pid = keeper(service[0])
+    pid = daemon(service[0])
     Note.path(Workspace.of(service[0])).unlink(missing_ok=True)
     wait_for(lambda: has_ended(pid))
 
 
-def keeper(repo):
+def daemon(repo):
     return Note.read(Workspace.of(repo)).pid
 
 
@@ -56,7 +62,7 @@ def test_a_probe_set_in_one_call_is_read_in_the_next_and_goes_at_the_end(repo, s
     use(repo, "set_probe", target="discounted")
     use(repo, "send_request")
     snapshot, *_ = use(repo, "get_snapshots", timeout=60)["snapshots"]
-    pid = keeper(repo)
+    pid = daemon(repo)
     ended = json.loads(command("tool", "--end", cwd=repo).stdout)
 
     assert snapshot["captures"]["entry"]["arguments"]["cents"]["value"] == "999"
@@ -67,11 +73,11 @@ def test_a_probe_set_in_one_call_is_read_in_the_next_and_goes_at_the_end(repo, s
     assert command("tool", "--end", cwd=repo).returncode == 2
 
 
-def test_the_run_outlives_its_keeper_and_a_probe_does_not(repo, service):
+def test_the_run_outlives_its_daemon_and_a_probe_does_not(repo, service):
     use(repo, "set_problem", url=service[1])
     use(repo, "set_probe", target="discounted")
     assert "expir" in probes(repo)[0].read_text()
-    os.kill(pid := keeper(repo), signal.SIGTERM)
+    os.kill(pid := daemon(repo), signal.SIGTERM)
     wait_for(lambda: has_ended(pid))
 
     assert not probes(repo)
@@ -83,7 +89,7 @@ def test_reading_code_leaves_no_process_behind(repo, tmp_path):
     done = command("tool", "find_symbol", "--args", f"@{arguments}", "--repo", repo)
 
     assert "till/prices.py" in done.stdout
-    assert not keeper(repo)
+    assert not daemon(repo)
 
 
 def test_a_new_live_request_needs_a_yes_at_the_terminal_or_its_flag(repo, service):
@@ -100,8 +106,46 @@ def test_a_new_live_request_needs_a_yes_at_the_terminal_or_its_flag(repo, servic
         shell.expect('"status": 200')
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_a_call_whose_caller_has_gone_stops_and_the_run_goes_on(repo, service, stop):
+    use(repo, "set_problem", url=service[1])
+    use(repo, "set_probe", target="discounted")
+    note = Note.read(workspace := Workspace.of(repo))
+    words = ["tool", "get_snapshots", "--args", '{"timeout": 120}']
+
+    def events():
+        with closing(open_store(workspace, Settings())) as store:
+            return [e for e in store.events(note.run) if e.payload.get("tool") == "get_snapshots"]
+
+    with subprocess.Popen([*AUTODEBUGGER, *words], cwd=repo) as caller:
+        try:
+            wait_for(events)
+        finally:
+            caller.send_signal(stop)
+
+    (result,) = wait_for(lambda: events()[1:])
+    assert result.payload["error"]
+    use(repo, "send_request")
+    assert use(repo, "get_snapshots", timeout=60)["snapshots"]
+    assert daemon(repo) == note.pid
+
+
+def test_every_option_of_the_user_reaches_the_daemon(tmp_path):
+    user = User(
+        yes=True,
+        allowed=frozenset({"copy_data", "write"}),
+        replica_env=(("NAME", "caf\udce9"),),
+        replica_allow=("db:5432",),
+        via="script",
+    )
+    agent = ExternalAgent(Workspace.of(tmp_path), Settings(), "tool", "Shell")
+    access = json.loads(json.dumps(access_of(Settings(), user)))
+
+    assert take_access(agent, access, caller=None) == user
+
+
 def test_a_wrong_call_gets_one_line_and_status_2(repo, service):
-    use(repo, "set_problem", url=service[1])  # One keeper then takes all the calls.
+    use(repo, "set_problem", url=service[1])  # One daemon then takes all the calls.
     for words, line in [
         (["find_symbl"], "Try: find_symbol"),
         (["find_symbol", "--args", "{"], "--args"),

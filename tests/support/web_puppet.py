@@ -15,8 +15,8 @@ from autodebugger.support.interrupts import interruptible
 
 def main(page):
     repo = next(Path(word[7:]) for word in sys.argv if word.startswith("--repo="))
-    choices, started = Options(page), RunStarted(command="incident", repo=str(repo), leader="Panel")
-    session = start_session(Workspace.of(repo), Settings(), started, choices.user())
+    options, started = Options(page), RunStarted(command="incident", repo=str(repo), leader="Panel")
+    session = start_session(Workspace.of(repo), Settings(), started, options.user())
     page.introduce(session.run, "")
 
     def work():
@@ -26,12 +26,11 @@ def main(page):
         session.run.say(f"second pause: {page.ask_between_rounds('Evidence?')}")
         session.run.approve("new_request", "Send another?")
 
-    job = Job(session.run.settings, session.run.workspace, choices)
+    job = Job(session.run.settings, session.run.workspace, options)
     job.session, job.work = session, work
     with interruptible():
         sys.exit(job.complete().status)
 
 
 if __name__ == "__main__":
-    remote.main = main
-    remote._sit()
+    main(remote.connect())
