@@ -1,6 +1,5 @@
 """Finding the service's stores, asking whether they may be copied, and pinning them in time."""
 
-import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -77,8 +76,8 @@ class StoreCopier:
         for call in calls:
             if isinstance(call, SqlCall) and call.exact and call.store in _KINDS:
                 queries[_KINDS[call.store]].append(Query(call.exact.text, call.exact.parameters))
-            elif isinstance(call, RedisCall):
-                queries["Redis"].append(Query(call.command, [*map(_value, call.arguments)]))
+            elif isinstance(call, RedisCall) and call.exact:
+                queries["Redis"].append(Query(call.command, call.exact))
         waiting = any(each.copy and each.finished_with is None for each in copies.sources)
         copies.queries = queries
         copies.finish()
@@ -150,14 +149,6 @@ def why_it_may_differ(copies: Copies) -> str:
     if copies.left_out:
         reasons.append(f"{_partial(copies)}, so the bug may need what was left out.")
     return " ".join([*reasons, *copies.notes])
-
-
-def _value(shown: str) -> object:
-    """The recording has each argument as Python would show it."""
-    try:
-        return ast.literal_eval(shown)
-    except (ValueError, SyntaxError):
-        return shown
 
 
 def _partial(copies: Copies) -> str:
