@@ -74,10 +74,6 @@ class App:
         """Leave the login in `client`. Returns the fields that each form must carry."""
         return {}
 
-    def loan(self) -> list[str]:
-        """The flags that lend replicas a scratch copy of the database."""
-        return []
-
     def _pip(self, *arguments: object) -> None:
         run("uv", "pip", "install", "--python", ".venv", "--no-deps", *arguments, cwd=self.repo)
 
@@ -193,7 +189,12 @@ DATABASES["default"] = {
             self.env |= {"SITE_DATABASE": self._migrated, "SITE_DATABASE_PORT": str(url.port)}
             self._manage("migrate")
             self._manage("createsuperuser", "--noinput", "--username=ada", "--email=a@example.com")
-        self.env["SITE_DATABASE"] = self._copy(self._migrated, "live")
+        sql(
+            self._server,
+            "DROP DATABASE IF EXISTS live WITH (FORCE)",
+            f"CREATE DATABASE live TEMPLATE {self._migrated}",
+        )
+        self.env["SITE_DATABASE"] = "live"
 
     def command(self, port: int) -> list[str]:
         return ["python", "manage.py", "runserver", str(port)]
@@ -206,22 +207,9 @@ DATABASES["default"] = {
         )
         return {"csrfmiddlewaretoken": client.cookies["csrftoken"]}
 
-    def loan(self) -> list[str]:
-        address = f"127.0.0.1:{self.env['SITE_DATABASE_PORT']}"
-        scratch = self._copy("live", "lent")
-        return ["--replica-allow", address, "--replica-env", f"SITE_DATABASE={scratch}"]
-
     def _manage(self, *arguments: str) -> None:
         env = self.env | {"DJANGO_SUPERUSER_PASSWORD": PASSWORD}
         run("python", "manage.py", *arguments, cwd=self.repo / self.folder, env=env)
-
-    def _copy(self, source: str, name: str) -> str:
-        sql(
-            self._server,
-            f"DROP DATABASE IF EXISTS {name} WITH (FORCE)",
-            f"CREATE DATABASE {name} TEMPLATE {source}",
-        )
-        return name
 
 
 class FastapiUsers(App):

@@ -38,8 +38,6 @@ class Case:
     passing: tuple[Exchange, ...] = ()
     hidden: tuple[Exchange, ...] = ()
     """The debugger never gets these. They judge its patch."""
-    lends: bool = False
-    """Whether replicas get a scratch copy of a database server's data."""
     unfinished_work: bool = False
     """Whether the checkout has staged, unstaged and untracked edits, also in the faulty file."""
 
@@ -156,9 +154,7 @@ CASES = (
         _PATCHED,
         passing=(Exchange("GET /search/?query=nothing"),),
         hidden=(Exchange("GET /search/?page=2"), Exchange("GET /search/?query=x&page=last")),
-        lends=True,
     ),
-    Case("wagtail-no-database", Wagtail, _PAST_THE_END, _SEARCH, ("diagnosed",)),
     Case(
         "wagtail-login",
         Wagtail,
@@ -169,7 +165,6 @@ CASES = (
             Exchange("POST /admin/pages/3/edit/", 302, form=_edit("Our small garden gate")),
             Exchange("GET /admin/pages/3/edit/", text="Gate and more"),
         ),
-        lends=True,
     ),
     Case(
         "fastapi-users-form",

@@ -140,7 +140,6 @@ def debug(browser: Browser, app: App, case: Case, options: argparse.Namespace) -
     for exchange in case.passing:
         flags += ["--passing", exchange.request.split()[1]]
     flags += ["--commit"] * case.committed
-    flags += app.loan() if case.lends else []
     flags += ["--yes", "--model", "none", "--budget", str(options.budget)]
     done = subprocess.run(
         [sys.executable, "-m", "autodebugger", "debug", *flags, "--format", "json"],
