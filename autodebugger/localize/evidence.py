@@ -141,7 +141,7 @@ def beside_the_peculiar(
             strongest[clue.place.file, seen.site.function] = clue
     for place, seen in observed.statements.items():
         if seen.hits and (best := strongest.get((place.file, seen.site.function))):
-            elsewhere = f"line {best.place.line} meets a case that passing requests do not"
+            elsewhere = f"in its function, line {best.place.line} runs unlike in passing requests"
             reason = best.reason if place == best.place else elsewhere
             yield Evidence(place, "beside", best.strength, reason)
 

@@ -95,3 +95,10 @@ def rooms_for_course(slug: str):
         course = store.get_course(db, slug)
         rooms = matching.suitable_rooms(store.all_rooms(db), course)
     return {"course": course.title, "rooms": [room.id for room in rooms]}
+
+
+@app.get("/cheapest-room")
+def cheapest_room(seats: int):
+    with database.transaction() as db:
+        room = store.cheapest_room(db, seats)
+    return {"room": room.id, "hourly_cents": room.hourly_cents}

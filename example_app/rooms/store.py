@@ -65,3 +65,11 @@ def holds_booking(db, room, course):
 def is_inducted(db, room, course):
     query = "SELECT 1 FROM inductions WHERE room_id = ? AND course = ?"
     return db.execute(query, (room.id, course.slug)).fetchone() is not None
+
+
+def cheapest_room(db, seats):
+    query = "SELECT * FROM rooms WHERE seats > ? ORDER BY hourly_cents LIMIT 1"
+    row = db.execute(query, (seats,)).fetchone()
+    if row is None:
+        raise NotFound(f"No room has {seats} seats")
+    return to_room(row)

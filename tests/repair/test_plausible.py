@@ -89,4 +89,4 @@ def test_a_function_that_meets_a_peculiar_case_is_suspect_on_every_line(tmp_path
     study = study_of(tmp_path, source, "line(-2)", expected="-2 items")
     study.contrast([traits(passing, passing.request)])
     plain = next(s for s in study.suspects() if s.place == place_of(study, "word ="))
-    assert "line 3 meets a case that passing requests do not" in plain.reasons
+    assert "in its function, line 3 runs unlike in passing requests" in plain.reasons

@@ -111,6 +111,14 @@ CASES = [
         ["Ab", "c"],
         "r'[a-zA-Z]+'",
     ),
+    case(
+        "sql_bound",
+        "import sqlite3\ndb = sqlite3.connect('')\n"
+        "return len(db.execute('SELECT 1 WHERE 2 > ?', [x]).fetchall())",
+        "f(2)",
+        1,
+        "2 >= ?",
+    ),
     case("spelling", "return f'{x}:{x}'", "f(1)", "1/1", "f'{x}/{x}'"),
     case(
         "missing_entry", "kinds = ['a', 'b', 'c']\nreturn x in kinds", "f('d')", True, "'c', 'd']"

@@ -32,6 +32,7 @@ FIXES = {
     ),
     "lab-door": ("rooms/doors.py", "inducted = ask(", "inducted = await ask("),
     "back-to-back": ("rooms/slots.py", "self.start <= other.end", "self.start < other.end"),
+    "cheapest-room": ("rooms/store.py", "WHERE seats > ?", "WHERE seats >= ?"),
 }
 """Each scenario's true fix: the file, the old text and the new text."""
 

@@ -19,6 +19,8 @@ _TOKEN = re.compile(
 _LOOKS_LIKE_A_PATTERN = re.compile(r"\\[dwsbDWS]|\[\^?\w-\w|\[\^|\(\?|[.\])][*+?]|^\^|\$$")
 _A_REPEATED_PIECE = re.compile(r"(?:%s|\{\w*\})[*+?]")
 _CHOICE = re.compile(r"\((?:\?:|\?P<\w+>)?(?P<words>\w+(?:\|\w+)+)\)(?P<tail>\w*)")
+_SQL = re.compile(r"\b(SELECT|WHERE|HAVING|JOIN|ORDER BY)\b")
+_BOUNDS = (("<=", "<"), (">=", ">"), (" < ", " <= "), (" > ", " >= "))
 _REPEATS = {
     "*": ("+", "*?", "?"),
     "+": ("*", "+?", ""),
@@ -174,10 +176,7 @@ def spelling(
             elif not got and not wanted.isalnum():
                 yield from ((0.25, spelled(new)) for new in (body + wanted, wanted + body))
     for old, new in (
-        ("<=", "<"),
-        (">=", ">"),
-        (" < ", " <= "),
-        (" > ", " >= "),
+        *(() if _SQL.search(body) else _BOUNDS),
         (" ASC", " DESC"),
         (" DESC", " ASC"),
         (" AND ", " OR "),
@@ -194,6 +193,17 @@ def spelling(
         for literal in context.literals[:10]:
             if isinstance(literal.value, str) and literal.value != node.evaluated_value:
                 yield 0.25, context.module.text(literal)
+
+
+@template(cst.SimpleString, cst.FormattedStringText)
+def sql_bound(
+    node: cst.SimpleString | cst.FormattedStringText, context: TemplateContext
+) -> Iterator[Change]:
+    """The SQL's comparison is wrong for a row that is exactly at the bound."""
+    text, start = context.text(node), context.span(node)[0]
+    for old, new in _BOUNDS if _SQL.search(text) else ():
+        for found in re.finditer(re.escape(old), text):
+            yield 0.7, Edit(context.place.file, start + found.start(), start + found.end(), new)
 
 
 @template(cst.Tuple, cst.List, cst.Set, cst.Call)
