@@ -2,12 +2,15 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import pytest
 
+from autodebugger.console.prompt.commands import COMMANDS
 from autodebugger.jobs.pastruns import find_run
 from autodebugger.journal.facts import ToolCall
 from autodebugger.journal.log import facts
@@ -128,6 +131,27 @@ def test_probes_snapshots_and_symbols_are_where_the_variables_say(door):
     assert door.answer("probe", "remove", probe)["removed"] == [probe]
     assert door.answer("symbols") == json.loads((door.top / "my symbols.json").read_bytes())
     assert door.answer("doctor", door.url, "--model=none")["ok"]
+
+
+def test_evaluate_and_query_data_answer_from_a_replica(tmp_path):
+    repo = make_repo(tmp_path, {"app.py": APP, ".gitignore": "*.db\n"})
+    with closing(sqlite3.connect(repo / "door.db")) as database:
+        database.executescript("CREATE TABLE guests (age); INSERT INTO guests VALUES (18)")
+
+    def tool(name, **arguments):
+        flags = ["--args", json.dumps(arguments), "--replica-unconfined"]
+        done = command("tool", name, *flags, cwd=repo)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    with serve(repo, SERVER) as server:
+        try:
+            tool("set_problem", url=f"{server.url}/?18", expect_json={"adult": True})
+            assert tool("evaluate", file="app.py", line=7, code="age + 1")["value"] == "19"
+            assert tool("query_data", query="SELECT age FROM guests")["rows"] == [[18]]
+        finally:
+            command("tool", "--end", cwd=repo)
+    assert {"print", "sql"} <= COMMANDS.keys()
 
 
 def test_an_incident_with_no_fix_exits_with_1(door):

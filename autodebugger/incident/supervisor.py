@@ -27,6 +27,7 @@ _READING_SOURCE = ("read_source", "search_text", "find_symbol")
 _FOR_A_REQUEST = (
     *("record_request", "why", "set_probe", "remove_probe", "send_request", "get_snapshots"),
     *("run_experiment", "propose_answer", "try_patch", "show_diff", "commit_patch", "find_usages"),
+    *("evaluate", "query_data"),
 )
 _ONLY_WITH_A_REQUEST = ("reproduce_cause", *_FOR_A_REQUEST)
 PLUGIN = "Collectors"

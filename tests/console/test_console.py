@@ -41,7 +41,7 @@ def console():
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("s", ["source", "send", "snapshots", "suspects"]),
+        ("s", ["source", "send", "snapshots", "sql", "suspects"]),
         ("source sh", ["shop/prices.py:8", "shop/prices.py"]),
         ("usages tot", ["Till.total"]),
         ("probe Ti", ["Till", "Till.total"]),
@@ -54,7 +54,14 @@ def test_completion_offers_what_the_command_takes(session, typed, offered):
 
 
 @pytest.mark.parametrize(
-    "line", ["why does it crash?", "commit to an answer", "/rooms answers 500", "hello"]
+    "line",
+    [
+        "why does it crash?",
+        "commit to an answer",
+        "/rooms answers 500",
+        "print the totals",
+        "hello",
+    ],
 )
 def test_a_sentence_goes_to_the_model_even_when_it_begins_like_a_command(session, console, line):
     heard = []

@@ -66,6 +66,12 @@ def test_the_official_client_fixes_a_demo_fault_step_by_step(rooms, tmp_path):
             await use(session, "set_problem", url=url, expect_json=PROBLEM["expect"]["json"])
             recorded = await use(session, "record_request")
             assert "TypeError" in recorded["symptom"]
+            seen = await use(
+                session, "evaluate", file=file, line=example.fault()[1], code="room.id"
+            )
+            assert seen["value"] == "'PP-201'"
+            seen = await use(session, "query_data", query="SELECT count(*) FROM rooms")
+            assert seen["rows"] == [[4]]
             assert old in str(await use(session, "read_source", target="refund_for"))
             assert (await session.call_tool("send_request")).isError
             await use(session, "set_probe", target="refund_for", on="replica")
@@ -109,7 +115,7 @@ def test_a_wrong_call_says_what_would_work_and_a_new_live_request_is_put_to_the_
     async def work():
         async with client(repo, elicitation_callback=ask_user) as session:
             tools = (await session.list_tools()).tools
-            assert len(tools) <= 18
+            assert len(tools) <= 20
             assert all(len(tool.description) > 40 for tool in tools)
             for tool, arguments, words in [
                 ("push_branch", {}, "no tool"),

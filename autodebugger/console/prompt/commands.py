@@ -1,5 +1,6 @@
 """The console's commands. Each reaches the repo and the service through the dispatcher."""
 
+import keyword
 import re
 
 from rich.console import Group
@@ -7,7 +8,7 @@ from rich.text import Text
 
 from autodebugger.console.activity import show_activity
 from autodebugger.console.findings import chain, show_suspects, show_verdict
-from autodebugger.console.prompt import code, service
+from autodebugger.console.prompt import code, replica, service
 from autodebugger.console.prompt.base import Command, PromptContext, Takes, command
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
 from autodebugger.journal.facts import Link, Verdict
@@ -18,6 +19,9 @@ SUSPECTS_SHOWN = 10
 
 _LINE = r"(?P<file>\S+):(?P<line>\d{1,9})"
 _METHOD = r"(?P<method>(?i:get|head|post|put|patch|delete|options))"
+_NO_KEYWORD = rf"(?!({'|'.join(keyword.kwlist)})\b)"
+_NO_SENTENCE = rf"(?!{_NO_KEYWORD}\w+\s+{_NO_KEYWORD}\w)"
+"""No Python begins with two plain words, so "print the totals" is for the model."""
 _EFFECTS = {
     "gone": ("passed", "The symptom goes."),
     "closer": ("active", "The answer comes closer."),
@@ -158,6 +162,18 @@ COMMANDS: dict[str, Command] = {
         "FILE:LINE skip | flip [EXPRESSION] | force [EXPRESSION =] VALUE",
         rf"{_LINE}\s+(?P<action>skip$|flip|force)(\s+(?P<rest>.+))?",
         Takes.LINE,
+    ),
+    "print": command(
+        replica.print_value,
+        "[FILE:LINE] [--hit N] CODE",
+        r"((?P<file>\S+\.py):(?P<line>\d{1,9})\s+)?(--hit[\s=]+(?P<hit>\d{1,9})\s+)?"
+        rf"(?!\S+\.py:\d|--hit|\s){_NO_SENTENCE}(?P<code>.+)",
+        Takes.LINE,
+    ),
+    "sql": command(
+        replica.sql,
+        "[--database NAME] STATEMENT",
+        r"(--database[\s=]+(?P<database>\S+)\s+)?(?!--database)(?P<query>.+)",
     ),
     "suspects": command(suspects),
     "calls": command(calls),

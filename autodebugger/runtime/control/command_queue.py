@@ -1,4 +1,4 @@
-"""Orders from the debugger to wait for a marked request: to record it, or to serve trials.
+"""Orders from the debugger to wait for a marked request: to record it, or to run code in it.
 
 An order is `<control>/orders/<id>.order`. Each process that it names answers with
 `<id>.<pid>.ready`, and once the order is deleted, with `<id>.<pid>.done`. An order that expires is
@@ -73,6 +73,10 @@ class CommandQueue:
             from ..recording.live_recorder import Recorder
 
             taker = Recorder(self._config, order)
+        elif order["kind"] == "evaluate":
+            from ..trials.evaluator import Evaluator
+
+            taker = Evaluator(self._config, order)
         else:
             from ..trials.server import Fork
 
