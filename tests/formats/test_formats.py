@@ -111,6 +111,12 @@ def read_the_artifact(workspace):
         return read_artifact(session.run, f"artifacts/{file.name}")
 
 
+def test_a_recording_of_format_2_has_its_calls():
+    stored = load_recording(Path(__file__).with_name("recording-2.json"))
+    sql, redis, http = stored.flow.recording.outgoing
+    assert (sql.rows, redis.command, http.status) == ((("18", "None"),), "GET", 200)
+
+
 def test_an_artifact_is_read_by_its_handle(workspace):
     assert "The door is stuck" in json.dumps(read_the_artifact(workspace))
 

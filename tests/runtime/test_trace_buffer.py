@@ -1,5 +1,6 @@
 import ast
 import textwrap
+import weakref
 from collections import Counter
 
 import pytest
@@ -8,6 +9,7 @@ from autodebugger.problem.recording import Recording
 from autodebugger.runtime.recording import trace_buffer
 from autodebugger.runtime.recording.instrument import Instrumenter
 from autodebugger.runtime.recording.live_recorder import recording
+from autodebugger.runtime.values.safe_repr import brief
 from autodebugger.runtime.values.secrets import Rules
 
 
@@ -65,3 +67,24 @@ def test_each_site_keeps_one_number_however_many_there_are():
         assert [sites.number(site) for site in given] == list(range(5000))
     assert [sites[n] for n in range(len(sites))] == given
     assert sites.owner_of(4000) == 3999
+
+
+def test_an_object_that_is_seen_again_shows_each_change_and_is_not_kept_alive():
+    class Cart:
+        pass
+
+    recorded, cart = trace_buffer.TraceBuffer(Rules()), Cart()
+    cart.total, cart.lines = 1, [{"n": 1}]
+    for change in (
+        lambda: None,
+        lambda: setattr(cart, "total", True),
+        lambda: cart.lines[0].update(n=2),
+        lambda: cart.lines.append(Cart()),
+        lambda: vars(cart).update(items=vars(cart).pop("lines")),
+    ):
+        change()
+        for _ in range(2):
+            recorded.add(0, 0, cart)
+            assert list(recorded._values)[recorded.events[-1]][1] == brief(cart)
+    inner = weakref.ref(cart.items.pop())
+    assert inner() is None

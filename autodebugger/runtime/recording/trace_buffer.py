@@ -1,7 +1,7 @@
 """Where a recorded request's statements and values go, and the hooks that put them there.
 
 An event is three integers: its site in the source, the call that it happened in, and its value.
-A value is formatted when it is seen, and no object of the service's is kept alive.
+A value is formatted when it is seen, and only immutable ones of the service's are kept alive.
 """
 
 from __future__ import annotations
@@ -12,14 +12,16 @@ import re
 import sys
 from array import array
 from collections import defaultdict
+from collections.abc import Iterator
 from contextvars import ContextVar
 from itertools import repeat
+from operator import is_
 from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any, Callable, NamedTuple
 
 from ..rewrite.heap import RUNTIME
-from ..values.safe_repr import brief
+from ..values.safe_repr import brief, parts_of
 from ..values.secrets import MARK, Rules
 
 FORMAT = 1
@@ -45,6 +47,7 @@ PASSED_IN = -2
 
 _TYPE_NAME = type.__dict__["__name__"].__get__
 _CONTAINERS = frozenset(map(id, (list, tuple, dict, set, bytes)))
+_REMEMBERED_OBJECTS = 64
 _SHORTEST_SECRET = 6
 _SOUGHT_SECRETS = 200
 _NUMBER = re.compile(r"(?<![\w.-])\d{4,}(?![\w.-])")
@@ -145,6 +148,7 @@ class TraceBuffer:
         self.outgoing: Any = None
         """The log of `edges`. It goes on past the time for statements, since a replay needs it."""
         self._values: dict[Any, int] = {None: 0}
+        self._recent: dict[int, tuple[list[Any], str]] = {}
         self._calls: list[tuple[int, int]] = []
         self._frames: dict[int, tuple[int, CodeType]] = {}
         self._latest: dict[int, int] = {}
@@ -154,6 +158,7 @@ class TraceBuffer:
         self._spent: defaultdict[int, float] = defaultdict(float)
         self._room = MAX_CHARACTERS
         self._limit = MAX_EVENTS
+        self._cost, self._seconds = 0.0, float("inf")
         self._dropped = {"events": 0, "events of the import": 0, "values": 0}
         self._clock = perf_counter()
 
@@ -168,7 +173,9 @@ class TraceBuffer:
 
     def add(self, site: int, call: int, value: Any) -> int:
         """Append an event, and return its number; -1 when it was dropped."""
-        self._spent[site] += perf_counter() - self._clock
+        began = perf_counter()
+        gap = began - self._clock
+        self._spent[site] += gap
         hits = self._hits[site] = self._hits[site] + 1
         number = len(self.events) // 3
         if number >= self._limit and hits > RARE_HITS:
@@ -176,8 +183,17 @@ class TraceBuffer:
             number = -1
         else:
             self.events.extend((site, call, 0 if value is None else self._number(value)))
-        self._clock = perf_counter()
+        self._clock = now = perf_counter()
+        own = now - began
+        self._cost += (gap if gap < _LONGEST_GAP else _LONGEST_GAP) + (
+            own if own < _LARGEST_CHARGE else _LARGEST_CHARGE
+        )
+        if self._cost > self._seconds:
+            self._out_of_time(site, gap)
         return number
+
+    def _out_of_time(self, site: int, gap: float) -> None:
+        """Only a buffer with a budget gets here."""
 
     def _number(self, value: Any) -> int:
         kind = type(value)
@@ -189,7 +205,8 @@ class TraceBuffer:
         elif self._outline and not (id(kind) in _CONTAINERS and not value):
             key = (_TYPE_NAME(kind), "", 0)
         else:
-            key = (_TYPE_NAME(kind), brief(value, self.rules), id(value))
+            text = brief(value, self.rules) if id(kind) in _CONTAINERS else self._text(value)
+            key = (_TYPE_NAME(kind), text, id(value))
         values = self._values
         if (known := values.get(key)) is not None:
             return known
@@ -201,11 +218,34 @@ class TraceBuffer:
             key = (key[0], f"<{key[0]}, not kept>", 0)
         return values.setdefault(key, len(values))
 
+    def _text(self, value: Any) -> str:
+        """An object is often seen again unchanged, as a model's instance and its manager are."""
+        parts: list[Any] = []
+        try:
+            small = parts_of(value, parts)
+        except RuntimeError:  # Another thread has resized it.
+            small = False
+        if not small or len(parts) == 1:
+            return brief(value, self.rules)
+        known, text = self._recent.get(id(value), ((), ""))
+        if len(known) != len(parts) or not all(map(is_, known, parts)):
+            if len(self._recent) >= _REMEMBERED_OBJECTS:
+                self._recent.clear()
+            text = brief(value, self.rules)
+            self._recent[id(value)] = parts, text
+        return text
+
+    def functions_around(self, call: int) -> Iterator[Site]:
+        """The `enter` sites of a call and of its callers."""
+        while call >= 0:
+            site, call = self._calls[call]
+            yield SITES[site]
+
     def call_of(self, frame: FrameType | None, owner: int = -1) -> int:
         """The nearest recorded call at or above `frame`; with `owner`, of that function only."""
         while frame is not None:
             call, code = self._frames.get(id(frame), (-1, None))
-            if code is frame.f_code and owner in (-1, self._calls[call][0]):
+            if code is frame.f_code and (owner < 0 or owner == self._calls[call][0]):
                 return call
             frame = frame.f_back
         return self._latest.get(owner, -1)
@@ -275,6 +315,7 @@ class TraceBuffer:
         if log:
             log.close()
         del self.events[:]
+        self._recent.clear()
         for part in (self._values, self._calls, self._frames, self._receivers, self._errors):
             part.clear()
 
@@ -346,44 +387,36 @@ class LiveTraceBuffer(TraceBuffer):
     ) -> None:
         super().__init__(rules, outline)
         self._room = characters
-        self._seconds = self._seconds_left = seconds
+        self._seconds = seconds
+        self._winding_down = False
         self._events_left = LAST_EVENTS
         self._last_site = -1
 
     def mark(self, label: str) -> None:
         """Each import or request has the whole budget."""
         super().mark(label)
-        if self._seconds_left < 0:
+        if self._winding_down:
             self.open = True
             install_hooks()
-        self._seconds_left, self._events_left = self._seconds, LAST_EVENTS
-
-    def add(self, site: int, call: int, value: Any) -> int:
-        before, began = self._clock, perf_counter()
-        if self._seconds_left < 0:
-            self._wind_down(site, began)
-        number = TraceBuffer.add(self, site, call, value)
-        self._last_site = site
-        if self._seconds_left >= 0:
-            gap, own = began - before, self._clock - began
-            self._seconds_left -= min(gap, _LONGEST_GAP) + min(own, _LARGEST_CHARGE)
-            if self._seconds_left < 0:
-                self.cut_short = True
-                vars(builtins).update({ON: _NEVER, INNER: _PASS_ON})
-        return number
+        self._cost, self._winding_down, self._events_left = 0.0, False, LAST_EVENTS
 
     def dump(self, raw: bool = False) -> dict[str, Any]:
         """A request that no longer reports may be busy, so its silence does not count as a wait."""
-        return {**super().dump(raw), **({"waiting": 0.0} if self._seconds_left < 0 else {})}
+        return {**super().dump(raw), **({"waiting": 0.0} if self._winding_down else {})}
 
-    def _wind_down(self, site: int, now: float) -> None:
-        if SITES[site].kind == "line":  # What ran unseen before it belongs to the last statement.
-            self._spent[self._last_site] += now - self._clock
-            self._clock = now
-        self._events_left -= 1
-        if self._events_left < 0:
-            vars(builtins).update({VALUE: _PASS_ON, RESULT: _PASS_ON})
-            self.open = False
+    def _out_of_time(self, site: int, gap: float) -> None:
+        if not self._winding_down:
+            self.cut_short = self._winding_down = True
+            vars(builtins).update({ON: _NEVER, INNER: _PASS_ON})
+        else:
+            if SITES[site].kind == "line":  # What ran unseen belongs to the statement before.
+                self._spent[site] -= gap
+                self._spent[self._last_site] += gap
+            self._events_left -= 1
+            if self._events_left < 0:
+                vars(builtins).update({VALUE: _PASS_ON, RESULT: _PASS_ON})
+                self.open = False
+        self._last_site = site
 
 
 current: ContextVar[TraceBuffer | None] = ContextVar("autodebugger_tape", default=None)

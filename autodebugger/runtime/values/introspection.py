@@ -38,6 +38,7 @@ BOOKKEEPING = frozenset(
     }
 )
 _NO_FIELDS = ("builtins.AttributeError", "sqlite3.Connection", "sqlite3.Cursor")
+_FROZEN = ("datetime.date", "datetime.time", "datetime.timedelta", "decimal.Decimal", "uuid.UUID")
 _SPREAD = ("__pydantic_extra__", "__pydantic_private__")
 _layouts: dict[int, Layout] = {}
 
@@ -46,7 +47,8 @@ class Layout:
     """What the instances of one class hold.
 
     `base` is the built-in type whose methods are safe to call on them. `label` gives the text of
-    a date, a path or the like. `simple` says that the fields are the instance's `__dict__`.
+    a date, a path or the like. `simple` says that the fields are the instance's `__dict__`,
+    and `dict_only` that they are in it. The text of a `frozen` one never changes.
     """
 
     def __init__(self, cls: type) -> None:
@@ -65,8 +67,12 @@ class Layout:
         self.tuple_fields = _tuple_fields(cls)
         self.is_error = issubclass(cls, BaseException)
         self._find_base(cls)
-        special = self.slots or self.tuple_fields or self.is_error or self.hidden != BOOKKEEPING
-        self.simple = self.kind == OBJECT and self.read_dict is not None and not special
+        special = self.slots or self.tuple_fields or self.is_error
+        self.dict_only = self.kind == OBJECT and self.read_dict is not None and not special
+        self.simple = self.dict_only and self.hidden == BOOKKEEPING
+        # Not a subclass written in Python, whose instances may have a finalizer.
+        plain = self.read_dict is None and any(name in self.origins for name in _FROZEN)
+        self.frozen = self.kind == LABEL and (plain or issubclass(cls, type))
 
     def _find_base(self, cls: type) -> None:
         row, array = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .introspection import (
+    BOOKKEEPING,
     LABEL,
     MAPPING,
     SCALAR,
@@ -23,6 +24,9 @@ from .secrets import LEAST_CARD, MARK, Rules, is_card, is_key
 
 _DEPTH = 3
 _LEAST = -(10**18)
+_PLAIN = frozenset(map(id, (str, int, float, bool, type(None))))
+_STR = frozenset([id(str)])
+_MOST_PARTS = 100
 _BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}")}
 
 
@@ -42,6 +46,41 @@ def brief(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
         except Exception:
             text = "<unreadable>"
     return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
+
+
+def parts_of(obj: Any, parts: list[Any], depth: int = _DEPTH) -> bool:
+    """Add the immutable values that the text of a small object depends on, or say that we cannot.
+
+    While they are the same objects, its text is the same. Finding them is much the quicker.
+    """
+    cls = type(obj)
+    values: Any = obj
+    if cls is not tuple and cls is not list:
+        fields, hidden = obj, BOOKKEEPING
+        if cls is not dict:
+            layout = layout_of(cls)
+            if layout.frozen:
+                parts.append(obj)
+                return True
+            if not layout.dict_only:
+                return False
+            fields, hidden = layout.read_dict(obj), layout.hidden  # type: ignore[misc]
+        if type(fields) is not dict or len(fields) > _MOST_PARTS:
+            return False
+        if not _STR.issuperset(map(id, map(type, fields))):
+            return False
+        parts += fields
+        values = fields.values() if cls is dict else [fields[n] for n in fields if n not in hidden]
+    if len(parts) + len(values) > _MOST_PARTS:
+        return False
+    parts.append(cls)
+    for value in values:
+        if id(type(value)) in _PLAIN:
+            parts.append(value)
+        elif not depth or not parts_of(value, parts, depth - 1):
+            return False
+    parts.append(...)
+    return True
 
 
 def _brief(obj: Any, rules: Rules | None, room: int, depth: int) -> str:
@@ -84,7 +123,12 @@ def _quoted(obj: Any, base: Any, rules: Rules | None, room: int) -> str:
 def _labelled(obj: Any, layout: Layout, rules: Rules | None, room: int) -> str:
     assert layout.label
     text = layout.label(obj)
-    text = rules.beginning(text, max(room, 40)) if rules else text[: max(room, 40)]
+    # To the built-in rules, the colons of a time look worth a search that can find nothing.
+    if rules and (rules.has_patterns or "datetime.datetime" not in layout.origins):
+        text = (
+            rules.beginning(text, max(room, 40)) if rules.suspicious(text) or is_key(text) else text
+        )
+    text = text[: max(room, 40)]
     if "enum.Enum" in layout.origins:
         return f"{layout.name}.{text}"
     if "builtins.type" in layout.origins:

@@ -66,6 +66,7 @@ class Rules:
             raise ValueError(
                 f"The redaction pattern {error.pattern!r} is wrong: {error}."
             ) from None
+        self.has_patterns = bool(self._patterns)
         self._verdicts: dict[str, bool | _ByValue] = {}
 
     def is_secret(self, name: str, value: object = _ANY) -> bool:

@@ -10,6 +10,7 @@ import autodebugger.runtime
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Code
 from autodebugger.localize.stored_recording import FILE, load_recording, store_recording
+from autodebugger.problem.capture import Capture
 from autodebugger.problem.exchange import Expectation, Request, Response
 from autodebugger.problem.recording import Recording
 from autodebugger.replica.trials import ForkServer, Trial
@@ -42,6 +43,13 @@ SOURCE = """
         other = threading.Thread(target=lambda: cursor.execute("SELECT 'theirs'").fetchall())
         other.start()
         other.join()
+
+    def unset():
+        return connection.execute("SELECT '' AS password, NULL AS token").fetchall()
+
+    def lengthy():
+        text = f"SELECT '{'x' * 20_000}' FROM people WHERE password = :word AND pin = :number"
+        connection.execute(text, {"word": "no" + "word", "number": 1})
 
     def person():
         row = connection.execute("SELECT name, password AS p, pin FROM people").fetchone()
@@ -92,9 +100,21 @@ def test_a_secret_column_is_hidden_wherever_its_value_goes(app):
     assert "hunter2" not in shown(recording)
 
 
+def test_a_secret_that_is_missing_is_shown(app):
+    assert app.record("unset")[1].outgoing[0].rows == (("''", "None"),)
+
+
+def test_a_long_statement_is_cut_and_texts_past_the_cut_are_hidden(app):
+    (call,) = app.record("lengthy")[1].outgoing
+    assert (len(call.text), call.exact.text[-7:]) == (10_001, ":number")
+    assert call.parameters == (("word", "[redacted]"), ("number", "1"))
+
+
 def test_a_stored_recording_keeps_the_calls_without_their_exact_values(app, tmp_path):
     _, recording = app.record("person")
-    study = Localization(recording, Code(tmp_path), Response(200, ""), Expectation())
+    study = Localization(
+        Capture(Request("GET", "/"), Response(200, ""), recording, 0), Code(tmp_path), Expectation()
+    )
     store_recording(tmp_path, study, Redactor())
     stored = load_recording(tmp_path / FILE).flow.recording.outgoing
     assert stored == recording.outgoing and len(stored) == 3

@@ -22,9 +22,17 @@ FILES = {
 
         from django.conf import settings
         from django.core.management import execute_from_command_line
+        from django.db import connection
 
         def passing_on(get_response):
-            return lambda request: get_response(request)
+            def count(execute, *arguments):
+                return execute(*arguments)
+
+            def middleware(request):
+                with connection.execute_wrapper(count):
+                    return get_response(request)
+
+            return middleware
 
         url = urlsplit(os.environ["DATABASE"])
         login = {"NAME": url.path[1:], "USER": url.username, "HOST": url.hostname}

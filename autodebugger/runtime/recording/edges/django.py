@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
-from .call_log import CallLog
-from .hooks import After, Hooks
+from .hooks import Hooks, call_log
 
 
 def install(hooks: Hooks, query: dict[str, Any]) -> None:
-    hooks.watch(query["QuerySet"], "__init__", _new)
-    hooks.watch(query["QuerySet"], "_clone", _clone)
+    hooks.wrap(query["QuerySet"], "_clone", _noting)
+    hooks.wrap(import_module("django.db.models.manager").BaseManager, "get_queryset", _noting)
 
 
-def _new(log: CallLog, queryset: Any, *_: Any, **__: Any) -> None:
-    log.places.note_built(queryset)
+def _noting(original: Any) -> Any:
+    """This runs several times a query, so it does without the general hook."""
 
+    def build(source: Any) -> Any:
+        queryset = original(source)
+        if (log := call_log()) is not None:
+            with suppress(Exception):
+                log.places.note_built(queryset, source)
+        return queryset
 
-def _clone(log: CallLog, queryset: Any) -> After:
-    return lambda clone, error: None if error else log.places.note_cloned(clone, queryset)
+    return build

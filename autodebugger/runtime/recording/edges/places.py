@@ -10,7 +10,6 @@ from __future__ import annotations
 import ast
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from types import FrameType
@@ -20,7 +19,7 @@ from ...rewrite import heap
 from ..frameworks.templates import template_at
 from ..trace_buffer import SITES, TraceBuffer
 
-_OURS, _LIBRARY, _ORM, _TEMPLATE, _REPO, _OUTSIDE = range(6)
+_OURS, _LIBRARY, _ORM, _DJANGO_CURSOR, _TEMPLATE, _REPO, _OUTSIDE = range(7)
 _DISPATCHERS = (
     "/asyncio/base_events.py",
     "/asyncio/events.py",
@@ -60,6 +59,8 @@ class Places:
         self._root = os.path.join(os.path.realpath(repo), "")
         self._files: dict[str, tuple[int, str]] = {}
         self._built: dict[int, tuple[str, int, str] | None] = {}
+        self._wrappers: set[tuple[str, str]] = set()
+        self._searched = self._unwrapped = -1
         self._class_lines: dict[str, dict[tuple[str, str], int]] = {}
 
     def here(self) -> Place:
@@ -67,36 +68,45 @@ class Places:
             return place
         buffer, files, template = self._buffer, self._files, ""
         event = len(buffer.events) // 3 - 1
-        passed = []
-        for frame in _stack():
+        passed, wrapped = [], False
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None:
             code = frame.f_code
             kind, file = files.get(code.co_filename) or self._classify(code.co_filename)
-            if kind == _REPO:
+            if kind == _OURS:
+                pass
+            elif kind <= _ORM:
+                passed.append((kind, frame))
+            elif kind == _REPO and wrapped:
+                self._wrappers.add((file, code.co_name))
+            elif kind == _REPO:
                 caller = buffer.call_of(frame)
                 return Place(event, caller, file, frame.f_lineno, code.co_name, template)
-            if kind == _OUTSIDE:
+            elif kind == _OUTSIDE:
                 break
-            if kind in (_LIBRARY, _ORM):
-                passed.append((kind, frame))
-            elif kind != _OURS and not template:
+            elif (
+                kind == _DJANGO_CURSOR
+            ):  # An `execute_wrapper` runs between these and their caller.
+                wrapped = code.co_name in ("_execute", "_executemany")
+            elif not template:
                 template = self._template(frame)
+            frame = frame.f_back or _parent_greenlet(frame)
         return self._off_stack(event, passed)._replace(template=template)
 
-    def note_built(self, queryset: object) -> None:
+    def note_built(self, queryset: object, source: object = None) -> None:
+        """The repo's line that is running builds this, or else the line that built `source`."""
         if len(self._built) > _MAX_QUERYSETS:
             self._built.clear()
-        line = None
-        for frame in _stack():
+        line, files = None, self._files
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None:
             code = frame.f_code
-            kind, file = self._files.get(code.co_filename) or self._classify(code.co_filename)
-            if kind == _REPO:
-                line = file, frame.f_lineno, code.co_name
+            kind, file = files.get(code.co_filename) or self._classify(code.co_filename)
             if kind >= _REPO:
+                line = (file, frame.f_lineno, code.co_name) if kind == _REPO else None
                 break
-        self._built[id(queryset)] = line
-
-    def note_cloned(self, clone: object, source: object) -> None:
-        self._built[id(clone)] = self._built.get(id(clone)) or self._built.get(id(source))
+            frame = frame.f_back
+        self._built[id(queryset)] = line or self._built.get(id(source))
 
     def fields(self, place: Place) -> dict[str, Any]:
         fields = place._asdict()
@@ -115,7 +125,8 @@ class Places:
             if kind == _ORM:
                 is_queryset = hasattr(type(owner), "_fetch_all")  # Else the `id` is a dead one's.
                 if is_queryset and (built := self._built.get(id(owner))):
-                    return last if built == last[2:5] else Place(*last[:2], *built, lazy=True)
+                    lazily = Place(last.event, last.caller, *built, lazy=True)
+                    return last if built == last[2:5] else lazily
             elif file := self._file_of(type(owner)):
                 member = _attribute(variables.get("field"), "field_name") or ""
                 return Place(*last[:2], file, 0, type(owner).__qualname__, "", True, member)
@@ -123,12 +134,27 @@ class Places:
 
     def _last_line(self, event: int) -> Place:
         buffer = self._buffer
-        if event < (buffer.marks[-1][1] if buffer.marks else 0) or buffer.cut_short:
+        own = self._outside_wrappers(event)
+        if own < (buffer.marks[-1][1] if buffer.marks else 0) or buffer.cut_short:
             return Place(event, -1, "", 0, "", lazy=True)
-        site, caller = buffer.events[3 * event : 3 * event + 2]
+        site, caller = buffer.events[3 * own : 3 * own + 2]
         last = SITES[site]
         # A line that has not returned waits for this call, which is in a task or another thread.
         return Place(event, caller, last.file, last.line, last.function, lazy=last.kind == "return")
+
+    def _outside_wrappers(self, event: int) -> int:
+        """The last event up to this one that no `execute_wrapper` made."""
+        buffer, found = self._buffer, event
+        while self._wrappers and found > self._searched:
+            around = buffer.functions_around(buffer.events[3 * found + 1])
+            if self._wrappers.isdisjoint((site.file, site.name) for site in around):
+                break
+            found -= 1
+        self._searched, self._unwrapped = (
+            event,
+            found if found > self._searched else self._unwrapped,
+        )
+        return self._unwrapped
 
     def _classify(self, filename: str) -> tuple[int, str]:
         path = heap.real_path(filename)
@@ -143,6 +169,8 @@ class Places:
             kind = _OUTSIDE
         elif path.startswith(heap.RUNTIME):
             kind = _OURS
+        elif plain.endswith("/django/db/backends/utils.py"):
+            kind = _DJANGO_CURSOR
         elif plain.endswith("/django/template/base.py"):
             kind = _TEMPLATE
         else:
@@ -177,18 +205,15 @@ class Places:
         return self._class_lines[file]
 
 
-def _stack() -> Iterator[FrameType]:
+def _parent_greenlet(outermost: FrameType) -> FrameType | None:
     """SQLAlchemy runs an awaited statement in a greenlet, whose stack goes on in its parent's."""
-    frame: FrameType | None = sys._getframe(2)
-    greenlet = None
-    while frame is not None:
-        yield frame
+    greenlet = sys.modules["greenlet"].getcurrent() if "greenlet" in sys.modules else None
+    if greenlet is None or type(greenlet).__name__ != "_AsyncIoGreenlet":
+        return None
+    parent = frame = greenlet.parent.gr_frame
+    while frame is not None and frame is not outermost:
         frame = frame.f_back
-        if frame is None and "greenlet" in sys.modules:
-            greenlet = greenlet or sys.modules["greenlet"].getcurrent()
-            if type(greenlet).__name__ == "_AsyncIoGreenlet":
-                greenlet = greenlet.parent
-                frame = greenlet.gr_frame
+    return parent if frame is None else None
 
 
 def _attribute(owner: Any, name: str) -> Any:

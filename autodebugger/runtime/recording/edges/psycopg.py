@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import closing, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from .call_log import CallLog
@@ -35,9 +35,13 @@ def _start(
     log: CallLog, cursor: Any, query: Any, params: Any = None, many: bool = False, **keywords: Any
 ) -> Statement:
     text = query if isinstance(query, (str, bytes)) else query.as_string(cursor)
-    raw = any(cls.__name__ == "RawCursorMixin" for cls in type(cursor).__mro__)
-    source = "postgresql", cursor.connection.pgconn.db, "dollar" if raw else "format"
+    source = "postgresql", cursor.connection.pgconn.db, _style(cursor.__class__)
     return Statement(log, source, text, keywords.get("params_seq", params), many)
+
+
+@lru_cache(32)
+def _style(cls: Any) -> str:
+    return "dollar" if any(base.__name__ == "RawCursorMixin" for base in cls.__mro__) else "format"
 
 
 def _describe(statement: Statement, cursor: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...values.introspection import tells_nothing
 from ...values.secrets import MARK
 from .call_log import Call, CallLog, Scrub
 from .hooks import After, Hooks
@@ -49,7 +50,7 @@ class Command(Call):
             error = result
         super().finish(result, error)
         if error is None:
-            self._reply = self._show(result, self._secret and type(result) not in (bool, int))
+            self._reply = self._show(result, self._secret and type(result) is not int)
 
     def fields(self, scrub: Scrub) -> dict[str, Any]:
         return {
@@ -68,7 +69,7 @@ class Command(Call):
         return " " not in name and any(map(self.log.rules.is_always_secret, name.split(":")))
 
     def _show(self, value: Any, secret: bool) -> str:
-        if not secret or value is None:
+        if not secret or tells_nothing(value):
             return self.log.show(value)
         if type(value) is not int and not self._is_secret(value):
             self.log.hide(value)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, Callable
 
-from ...values.introspection import layout_of
+from ...values.introspection import layout_of, tells_nothing
 from ...values.secrets import MARK
 from .call_log import Call, CallLog, Scrub
 from .hooks import After, Before
@@ -131,9 +131,9 @@ class Statement(Call):
         for row in rows if self.secret_columns else rows[:room]:
             cells = self._cells(row) if read is None else list(read(row))
             for index, name in self.secret_columns:
-                if log.rules.hides(name, cells[index]):
+                if log.rules.hides(name, cells[index]) and not tells_nothing(cells[index]):
                     log.hide(cells[index])
-                    cells[index] = None if cells[index] is None else _Shown(MARK)
+                    cells[index] = _Shown(MARK)
             if room > 0:
                 room -= 1
                 log.cells_left -= len(cells)
@@ -164,6 +164,8 @@ class Statement(Call):
     def _cells(self, row: Any) -> list[Any]:
         """A row factory may have made it anything."""
         cls, columns = type(row), self.columns
+        if cls is tuple and len(row) == len(columns):
+            return list(row)
         for base in (tuple, list):
             if issubclass(cls, base) and base.__len__(row) == len(columns):
                 return list(base.__iter__(row))
@@ -200,7 +202,8 @@ class Statement(Call):
                 if base is dict:
                     items = dict.items(value)
                     return {k: self._copy(v, depth - 1) for k, v in items if type(k) is str}
-                return base(self._copy(item, depth - 1) for item in base.__iter__(value))
+                each = base.__iter__(value)
+                return base([i if type(i) in _SMALL else self._copy(i, depth - 1) for i in each])
         return _Shown(log.show(value))
 
     def _hide_parameters(self, parameters: Any) -> None:
@@ -210,14 +213,19 @@ class Statement(Call):
 
     def _is_secret(self, key: int | str, value: Any) -> bool:
         names = [*self._text.names.parameters.get(key, ()), *[key] * (type(key) is str)]
-        return value is not None and any(self.log.rules.hides(str(name), value) for name in names)
+        return not tells_nothing(value) and any(
+            self.log.rules.hides(str(name), value) for name in names
+        )
 
     def _shown_parameters(self, scrub: Scrub) -> list[tuple[str, str]]:
         shown = []
         for key, value in islice(_items(self._parameters), MAX_PARAMETERS):
-            column = self._text.names.parameters.get(key, [UNNAMED])[0]
-            nameless = column == UNNAMED and type(key) is int and type(value) in (str, bytes)
-            hidden = nameless or (key in self._text.secret_keys and self._is_secret(key, value))
+            columns = self._text.names.parameters.get(key)  # None past the part that was read.
+            column = columns[0] if columns else UNNAMED
+            nameless = not columns or (column == UNNAMED and type(key) is int)
+            hidden = (nameless and type(value) in (str, bytes, list, _Shown)) or (
+                key in self._text.secret_keys and self._is_secret(key, value)
+            )
             name = key if isinstance(key, str) else column.strip(UNNAMED)
             shown.append((name, MARK if hidden else self._show(value, scrub)))
         return shown
