@@ -268,7 +268,8 @@ class _Playbook:
 
     def _explain_time(self, recorded: Answer[Recorded]) -> None:
         session, suspects = self._session, recorded.value.suspects
-        for suspect in suspects[:1] if session.localizer.localization().symptom.traceback else ():
+        study = session.localizer.localization()
+        for suspect in suspects[:1] if study.symptom.traceback or study.leads else ():
             held = pointed_to(session, Place(suspect.file, suspect.line), recorded.event)
             slow = (f"{s.file}:{s.line}: {s.reasons[0]}." for s in suspects[:2] if s.score > 0.6)
             why = " ".join(slow) or f"The time was measured {self._where}."

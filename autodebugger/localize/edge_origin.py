@@ -146,7 +146,7 @@ def _origin(
     call = made[0] if isinstance(made[-1], SqlCall) else made[-1]
     if isinstance(call, SqlCall):
         row = calls.row_of(call, 0) if len(call.rows) == 1 else ""
-        return _described(call, calls.result_of(call) or "the rows", row)
+        return _described(call, f"this query, which gave {calls.result_of(call) or 'rows'}", row)
     if isinstance(call, RedisCall):
         return _described(call, _key_in_redis(flow, call), calls.result_of(call))
     # An attribute, such as `status_code` or `text`, is the client's and no field of the body.

@@ -61,6 +61,8 @@ class Flow:
         self.identity = [
             value.address or -number for number, value in enumerate(recording.values)
         ] + [1]
+        self.wrappers = _wrappers(recording)
+        """The `enter` sites of functions that a library calls around a query, as to count them."""
         self._statements: dict[int, Statement | None] = {}
         _Reader(self).read()
 
@@ -87,6 +89,20 @@ class Flow:
     def place(self, event: int) -> Place:
         site = self.recording.site_of(self.line[event])
         return Place(site.file, site.line)
+
+
+def _wrappers(recording: Recording) -> set[int]:
+    """Each was in the middle of a call when a query was made that is another function's."""
+    found = set()
+    for made in recording.outgoing:
+        if not (made.file and 0 <= made.event < len(recording) - 1):
+            continue
+        call, after = recording.call[made.event], recording.site_of(made.event + 1)
+        if call >= 0 and call == recording.call[made.event + 1] and after.kind == "call":
+            enter, caller = recording.calls[call]
+            if after.file != made.file or not after.line <= made.line <= after.end_line:
+                found |= {enter} if made.lazy or caller == made.caller else set()
+    return found
 
 
 class _Reader:
@@ -349,7 +365,8 @@ class _Reader:
 
     def _read_return(self, event: int, site: Site, state: _Call) -> tuple[int, ...]:
         state.returned = True
-        if receiver := self._calls.get(self._recording.receivers.get(event, -1)):
+        receiver = self._calls.get(self._recording.receivers.get(event, -1))
+        if receiver and site.owner not in self._flow.wrappers:
             receiver.received.append(event)
         return tuple(self._operands(event, state))
 

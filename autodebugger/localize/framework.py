@@ -4,8 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from autodebugger.localize import calls
 from autodebugger.localize.flow import Flow
 from autodebugger.localize.origin import origin_of
 from autodebugger.localize.statements import Code, Function, Place
@@ -14,6 +16,9 @@ from autodebugger.problem.handling import Frame, Handling, InvalidField, Raised,
 from autodebugger.support.errors import AutoDebuggerError
 from autodebugger.support.plaintext import one_line
 
+_REPEATED = 10
+_LEAST_SHARE = 0.15
+"""Of a request's time, in the calls alone. An ORM spends several times as much around them."""
 _LAZY_LOAD = re.compile(r"MissingGreenlet|DetachedInstanceError")
 
 
@@ -62,7 +67,7 @@ def leads(flow: Flow, handling: Handling, symptom: Symptom) -> Iterator[Lead]:
     if raised is None:
         return
     if template := raised.template:
-        reason = f"rendering this line raises {one_line(str(raised), 300)}"
+        reason = f"rendering this line raises {one_line(str(raised), 300).rstrip('.')}"
         yield Lead(Place(template.file, template.line), "the template", reason)
     elif raised.fields:
         for field in raised.fields:
@@ -74,6 +79,30 @@ def leads(flow: Flow, handling: Handling, symptom: Symptom) -> Iterator[Lead]:
             if frame.file not in recorded or frame.function == "<module>":
                 reason = f"{one_line(str(raised), 300)} is raised here"
                 yield Lead(Place(frame.file, frame.line), frame.function, reason)
+
+
+def repeated_calls(flow: Flow, ms: float) -> list[Lead]:
+    """Of a slow request, the lines whose repeated calls no timing of statements would show.
+
+    A library or a template makes those calls, or their time is spent in a wrapper's line.
+    """
+    groups = calls.folded(calls.calls_of_request(flow.recording))
+    groups = [group for group in groups if len(group) >= _REPEATED and group[0].file]
+    groups = [g for g in groups if g[0].lazy or g[0].template or flow.wrappers]
+    spent = [1000 * sum(call.seconds for call in group) for group in groups]
+    if sum(spent) < _LEAST_SHARE * ms:
+        return []
+    found = []
+    for own, group in sorted(zip(spent, groups, strict=True), key=lambda pair: -pair[0]):
+        call, noun = group[0], calls.noun(calls.kind_of(group[0]), len(group))
+        place, function = Place(call.file, call.line), call.function
+        file, _, line = call.template.rpartition(":")
+        if not Path(file).is_absolute() and (flow.code.root / file).is_file():
+            place, function = Place(file, int(line)), "the template"
+        text = one_line(calls.shortened(calls.text_of(call)), 150)
+        reason = f"it causes {len(group):,} {noun} like `{text}`, which take {own:,.0f} ms"
+        found.append(Lead(place, function, reason))
+    return found
 
 
 def _invalid(flow: Flow, symptom: Symptom, raised: Raised, field: InvalidField) -> Iterator[Lead]:

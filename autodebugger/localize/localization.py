@@ -1,6 +1,6 @@
 """All that is known from one capture of the failing request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -39,7 +39,9 @@ class Localization:
         self.handling = framework.with_sources(recording.handling, code)
         self.leads: dict[Place, framework.Lead] = {}
         if not self.about_time and not expect.met_by(response):
-            self.leads = {x.place: x for x in framework.leads(flow, self.handling, self.symptom)}
+            self.leads = _by_place(framework.leads(flow, self.handling, self.symptom))
+        elif self.about_time and not timed_out(response):
+            self._blame_repeated_calls()
         self.slice = BackwardSlice(flow, self.symptom.seeds, self.symptom.wrong)
         self._evidence += [
             *evidence.what_ran(self.observed),
@@ -51,6 +53,16 @@ class Localization:
                 for rank, lead in enumerate(self.leads.values())
             ),
         ]
+
+    def _blame_repeated_calls(self) -> None:
+        self.leads = _by_place(framework.repeated_calls(self.flow, self.response.ms))
+        if worst := next(iter(self.leads.values()), None):
+            ms = self.response.ms
+            self.symptom.summary = f"it takes {ms:.0f} ms; at {worst.place}, {worst.reason}"
+            self._evidence = [
+                Evidence(lead.place, "time", 0.9**rank, lead.reason)
+                for rank, lead in enumerate(self.leads.values())
+            ]
 
     @property
     def code(self) -> Code:
@@ -141,10 +153,14 @@ class Localization:
 
     def chain_to_symptom(self) -> list[Step]:
         """From where the bad operand or wrong value was made to the symptom."""
+        event, raised = self.symptom_event, self.symptom.raised
         if self.about_time:
-            return chain(self.flow, reversed(self.symptom.traceback))
-        event = self.symptom_event
-        steps = [] if event is None else chain(self.flow, origin_of(self.flow, event, self.symptom))
+            path = [] if self.leads else self.symptom.traceback[::-1]
+        elif raised and raised.template:  # What the template read before has no part in it.
+            path = [self.flow.line[error] for error in self.symptom.traceback[:1]]
+        else:
+            path = [] if event is None else origin_of(self.flow, event, self.symptom)
+        steps = chain(self.flow, path)
         return steps + [
             Step(place, lead.function, self.code.line(place), "", "", lead.reason)
             for place, lead in self.leads.items()
@@ -154,3 +170,10 @@ class Localization:
     @property
     def symptom_event(self) -> int | None:
         return min(self.symptom.seeds, key=self.symptom.seeds.__getitem__, default=None)
+
+
+def _by_place(leads: Iterable[framework.Lead]) -> dict[Place, framework.Lead]:
+    found: dict[Place, framework.Lead] = {}
+    for lead in leads:
+        found.setdefault(lead.place, lead)
+    return found

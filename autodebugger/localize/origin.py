@@ -169,6 +169,7 @@ def chain(flow: Flow, path: Iterable[int]) -> list[Step]:
 def _step(flow: Flow, events: list[int]) -> Step | None:
     event = events[-1]
     site, place = flow.recording.site_of(event), flow.place(event)
+    function = site.function
     if site.kind == "enter":
         return None
     note, shown = _NOTES.get(site.kind, ""), event
@@ -188,4 +189,4 @@ def _step(flow: Flow, events: list[int]) -> Step | None:
         expression = site.name
     note = ", ".join(filter(None, (note, flow.recording.phase_of(event))))
     short = expression if len(expression) <= 60 else f"{expression[:59]}…"
-    return Step(place, site.function, flow.code.line(place), short, value, note)
+    return Step(place, function, flow.code.line(place), short, value, note)

@@ -134,7 +134,7 @@ def test_a_refused_answer_is_traced_to_its_field_past_middleware_and_dependencie
     study = fastapi("/loans")
     raised = study.handling.exception
     assert study.symptom.exception == raised.type == "ResponseValidationError"
-    assert "valid integer (got None), for response.0.tools.0.weight" in study.symptom.summary
+    assert "0.tools.0.weight, Input should be a valid integer (got None)" in study.symptom.summary
     assert "hunter2" not in raised.message
     assert raised.frames[-1].file == "fastapi/routing.py"
     assert blamed(study) == "weight: int"

@@ -52,3 +52,18 @@ def test_a_marked_request_is_taken_and_a_lookalike_works_as_before():
     finally:
         disarm("secret")
     assert server["app"] is answers
+
+
+SERVER = {"app": answers}
+
+
+@pytest.mark.slow
+def test_in_a_large_heap_a_bare_function_is_found_with_no_scan_that_stops_all_threads(monkeypatch):
+    monkeypatch.setattr(sys, "getallocatedblocks", lambda: 10**9)
+    monkeypatch.delattr("gc.get_referrers")
+    arm("secret", SimpleNamespace(wsgi=lambda *_: [b"taken"]), [sys.modules[__name__]])
+    try:
+        assert SERVER["app"]({"HTTP_X_AUTODEBUGGER_MARK": "secret"}, print) == [b"taken"]
+    finally:
+        disarm("secret")
+    assert SERVER["app"] is answers

@@ -16,18 +16,18 @@ from tests.support.servers import serve, wait_for
 
 
 @contextmanager
-def studying(folder, files, *command, env=None):
+def studying(folder, files, *command):
     repo = make_repo(folder, files)
-    with serve(repo, ["{python}", "-m", *command], env=env) as server:
+    with serve(repo, ["{python}", "-m", *command]) as server:
         workspace = Workspace.of(repo)
 
-        def study(path):
+        def study(path, ms=None):
             pids = [status.pid for status in wait_for(lambda: runtimes(workspace))]
             request = Request("GET", path)
             response, recording = record(
                 workspace, pids, lambda m: send(server.url, replace(request, headers=(m,))), list
             )
             capture = Capture(request, response, recording, 0)
-            return Localization(capture, Code(repo), Expectation(200))
+            return Localization(capture, Code(repo), Expectation(200, ms=ms))
 
         yield study

@@ -40,7 +40,8 @@ def _resolved(log: CallLog, match: Any, request: Any) -> None:
         for pattern, view in fitting[first + 1 :]
         if view is not match.func and not any(mark in pattern for mark in _WILD)
     ]
-    log.handling().matched(match.route, _view(match.func, request), parameters, shadows)
+    route = match.route.rstrip("$")
+    log.handling().matched(route, _view(match.func, request), parameters, shadows)
 
 
 def _fitting(resolver: Any, path: str, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -83,4 +83,4 @@ def _problem(problem: dict[str, Any], rules: Rules) -> str:
     path, given = [str(part) for part in problem.get("loc", ())], problem.get("input")
     secret = any(map(rules.is_secret, path)) and not tells_nothing(given)
     got = f" (got {MARK if secret else brief(given, rules)})" if "input" in problem else ""
-    return f"{problem.get('msg')}{got}, for {'.'.join(path) or 'the value'}"
+    return f"For {'.'.join(path) or 'the value'}, {problem.get('msg')}{got}"
