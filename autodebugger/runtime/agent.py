@@ -84,7 +84,7 @@ class Runtime:
                 self._guarded(self._probes.close)
             self._guarded(self._probes.outbox.flush, _PATIENCE)
         if restore and (rewriter := _rewriter()):
-            self._guarded(rewriter.unweave_all)
+            self._guarded(rewriter.remove_all_layers)
         import_hook.unwatch()
         self._control.leave()
 

@@ -7,7 +7,7 @@ from tests.support.servers import wait_for
 TOOLS = """
     import ast, copy, gc, os, threading, weakref
     from _autodebugger_runtime.rewrite import heap
-    from _autodebugger_runtime.rewrite import rewriter as weaver
+    from _autodebugger_runtime.rewrite import rewriter
 
     def appending(text):
         def rewrite(tree):
@@ -22,8 +22,8 @@ TOOLS = """
         appending("-first")(first), appending("-last")(last)
         outer.body = [ast.If(ast.Name("FIRST", ast.Load()), first.body, last.body)]
 
-    def weave(layer, rewrite):
-        return weaver.weave_many({os.path.realpath(m.__file__): rewrite}, layer).popitem()[1]
+    def apply(layer, rewrite):
+        return rewriter.apply_layer({os.path.realpath(m.__file__): rewrite}, layer).popitem()[1]
 """
 SOURCE = """
     FIRST = False
@@ -37,42 +37,42 @@ SOURCE = """
 
 @pytest.fixture(scope="module", params=VERSIONS)
 def live(request, tmp_path_factory):
-    with puppet(tmp_path_factory.mktemp("weaver"), find_python(request.param)) as process:
+    with puppet(tmp_path_factory.mktemp("rewriter"), find_python(request.param)) as process:
         process.run(TOOLS)
         yield process
 
 
 def test_layers_compose_by_name_and_come_off_one_by_one(live):
     live.module(SOURCE)
-    assert live("weave('b', appending('B'))") == 4
-    live("weave('a', appending('A'))")
+    assert live("apply('b', appending('B'))") == 4
+    live("apply('a', appending('A'))")
     assert live("[f() for f in m.made]") == ["vAB", "vaAB", 1, "vbAB"]
-    live("weave('b', None)")
+    live("apply('b', None)")
     assert live("[f() for f in m.outer()]") == ["vA", "vaA", 1, "vbA"]
-    live("weaver.unweave_layer('a')")
+    live("rewriter.remove_layer('a')")
     assert live("[f() for f in m.made]") == ["v", "va", 1, "vb"]
 
 
 def test_a_live_closure_gets_the_last_copy_and_every_copy_is_restored(live):
     live.module(SOURCE)
-    live.run("weave('a', doubling); m.FIRST = True; during = m.outer()")
+    live.run("apply('a', doubling); m.FIRST = True; during = m.outer()")
     assert live("[f() for f in m.made]") == ["v-last", "va-last", 1, "vb-last"]
     assert live("during[0]()") == "v-first"
-    live("weaver.unweave_layer('a')")
+    live("rewriter.remove_layer('a')")
     assert live("[f() for f in during]") == ["v", "va", 1, "vb"]
 
 
 def test_a_rewrite_that_fails_changes_nothing(live):
     live.module(SOURCE)
-    live("weave('a', appending('A'))")
-    outcome = "weave('b', lambda tree: 1 / 0)"
+    live("apply('a', appending('A'))")
+    outcome = "apply('b', lambda tree: 1 / 0)"
     assert "ZeroDivisionError" in live(f"str({outcome})")
     assert live("m.made[0]()") == "vA"
 
 
 def test_a_layer_follows_its_module_through_an_edit_and_a_reload(live):
     name = live.module(SOURCE)
-    live("weave('a', appending('A'))")
+    live("apply('a', appending('A'))")
     (live.repo / f"{name}.py").write_text("def fresh():\n    return 'v2'\n")
     assert live("__import__('importlib').reload(m).fresh()") == "v2A"
 
@@ -87,7 +87,7 @@ def test_functions_that_a_loading_module_has_yet_to_define_are_caught_up(live):
         loading = threading.Thread(target=__import__, args=["{name}"])
         loading.start(), gate.reached.wait()
         m = sys.modules["{name}"]
-        weave("a", appending("A"))
+        apply("a", appending("A"))
         gate.opened.set(), loading.join()
     """)
     wait_for(lambda: live("m.late()") == "vA")
@@ -116,7 +116,7 @@ def test_a_scan_holds_no_object_that_another_thread_is_building_or_has_dropped(l
 
 def test_frozen_functions_are_found(live):
     live.module(SOURCE + "    routes = {'/': [made[0]]}\n    del made\n")
-    live.run("gc.freeze(); weave('a', appending('A')); gc.unfreeze()")
+    live.run("gc.freeze(); apply('a', appending('A')); gc.unfreeze()")
     assert live("m.routes['/'][0]()") == "vA"
 
 
@@ -136,16 +136,16 @@ def test_a_large_file_is_rewritten_in_parts_as_it_would_be_whole(live):
     )
     live.run("""
         sizes, mark = [], appending("A")
-        @weaver.in_parts
+        @rewriter.in_parts
         def measuring(tree):
             sizes.append(sum(isinstance(node, ast.FunctionDef) for node in ast.walk(tree)))
             mark(tree)
     """)
-    assert live("weave('a', measuring)") == 1200
+    assert live("apply('a', measuring)") == 1200
     assert live("[sum(sizes), max(sizes) <= 160]") == [1201, True]
     assert live("[m.Long().m399(), m.f799()]") == [["vA", 1, True], ["vA", True]]
     assert live("running(m.f799).co_firstlineno == m.f799.__code__.co_firstlineno")
-    live("weaver.unweave_layer('a')")
+    live("rewriter.remove_layer('a')")
     assert live("[m.Long().m0()[0], m.f0()[0]]") == ["v", "v"]
 
 
@@ -169,6 +169,6 @@ def test_a_large_heap_is_never_listed_and_its_functions_are_found(tmp_path):
             gc.get_objects = gc.get_referrers = None
             heap.sys.getallocatedblocks = lambda: 10**8
         """)
-        assert live("weave('a', appending('A'))") == 3
+        assert live("apply('a', appending('A'))") == 3
         assert live("server().RequestHandlerClass()") == "vaA"
         assert live("m.App.routes['/'][0]['view']()") == "vA"

@@ -108,9 +108,9 @@ class SwapEngine:
         for probe, place in added.items():
             key = next(_keys)
             self._probes[probe], self._hooks[key] = (key, place), Hook(probe)
-        errors = self._weave(paths)
+        errors = self._apply(paths)
         declined = {p: str(errors[at.path]) for p, at in added.items() if at.path in errors}
-        self._weave({self._forget(probe) for probe in declined})
+        self._apply({self._forget(probe) for probe in declined})
         return declined
 
     def tick(self) -> None:
@@ -156,14 +156,14 @@ class SwapEngine:
         del self._hooks[key]
         return place.path
 
-    def _weave(self, paths: set[str]) -> dict[str, rewriter.WeaveError]:
+    def _apply(self, paths: set[str]) -> dict[str, rewriter.RewriteError]:
         rewrites: dict[str, Any] = {}
         for path in paths:
             probes = {p: entry for p, entry in self._probes.items() if entry[1].path == path}
             if probes or rewriter.source_of(path) is not None:
                 rewrites[path] = partial(_rewrite, path, probes) if probes else None
-        outcomes = rewriter.weave_many(rewrites, LAYER)
-        return {path: o for path, o in outcomes.items() if isinstance(o, rewriter.WeaveError)}
+        outcomes = rewriter.apply_layer(rewrites, LAYER)
+        return {path: o for path, o in outcomes.items() if isinstance(o, rewriter.RewriteError)}
 
 
 def _rewrite(path: str, probes: dict[Probe, tuple[int, Place]], tree: Any) -> None:

@@ -49,7 +49,7 @@ class Recorder:
         trace_buffer.install_hooks()
         rewriter.rewrite_imports(self._layer, self._on_import)
         rewrites = {paths[name]: Instrumenter(name).functions for name in chosen}
-        outcomes = rewriter.weave_many(rewrites, self._layer)
+        outcomes = rewriter.apply_layer(rewrites, self._layer)
         for name in chosen:
             if isinstance(outcomes[paths[name]], Exception):
                 self.report["left_out"][name] = str(outcomes[paths[name]])
@@ -101,7 +101,7 @@ class Recorder:
         finally:
             self._buffer.erase()
             self._stop_carrying()
-            rewriter.unweave_layer(self._layer)
+            rewriter.remove_layer(self._layer)
 
 
 @contextmanager

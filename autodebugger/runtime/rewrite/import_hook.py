@@ -1,4 +1,4 @@
-"""Watches imports: remembers what the service's own files held, and lets the weaver step in."""
+"""Watches imports: remembers what the service's own files held, and lets the rewriter step in."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ _PART_LINES = 300
 _OPTIMIZED = 0x01
 
 
-class WeaveError(Exception):
+class RewriteError(Exception):
     """The file cannot be rewritten, and stays as it was."""
 
 
@@ -39,10 +39,10 @@ class _File:
     def __init__(self, path: str, filename: str, loader: Any) -> None:
         try:
             self.source = source_match.Source(_text(path), filename, loader)
-        except WeaveError:
+        except RewriteError:
             raise
         except Exception as error:
-            raise WeaveError(f"{path} does not compile: {error}") from None
+            raise RewriteError(f"{path} does not compile: {error}") from None
         self.layers: dict[str, Rewrite] = {}
         self.pairs: dict[CodeType, CodeType] = {}
         self.loaded = False
@@ -71,13 +71,13 @@ class _File:
                     for layer in by_part:
                         layer(part)
                     _pair(places, _compiled(part, source.filename), pairs)
-            except WeaveError:
+            except RewriteError:
                 raise
             except Exception as error:
-                raise WeaveError(f"{source.filename} cannot be rewritten: {error!r}") from error
+                raise RewriteError(f"{source.filename} cannot be rewritten: {error!r}") from error
         self.layers, self.pairs = layers, pairs
 
-    def woven(self) -> CodeType:
+    def rewritten(self) -> CodeType:
         """The code for an import to run."""
         return _grafted(self.source.module, self.pairs)
 
@@ -100,13 +100,15 @@ def in_parts(rewrite: Layer) -> Layer:
     return rewrite
 
 
-def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, int | WeaveError]:
+def apply_layer(
+    rewrites: Mapping[str, Rewrite | None], layer: str
+) -> dict[str, int | RewriteError]:
     """Put a layer on the files at these real paths, or with `None` take it off.
 
     A rewrite edits the functions of the tree in place; `tree.compiled` is the code of the file as
     it was. Returns for each file how many live functions now differ.
     """
-    outcomes: dict[str, int | WeaveError] = {}
+    outcomes: dict[str, int | RewriteError] = {}
     if not rewrites:
         return outcomes
     with _lock:
@@ -119,7 +121,7 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
                 layers = {name: other for name, other in file.layers.items() if name != layer}
                 rewrite = rewrites[path]
                 file.rewrite({**layers, layer: rewrite} if rewrite else layers)
-            except WeaveError as error:
+            except RewriteError as error:
                 outcomes[path] = error
                 continue
             _files[path] = file
@@ -127,7 +129,7 @@ def weave_many(rewrites: Mapping[str, Rewrite | None], layer: str) -> dict[str, 
             file.names = sum(map(len, file.namespaces))
             file.looks = [native.monotonic() + delay for delay in _SECOND_LOOKS]
             if functions and file.layers and import_hook.observers:
-                import_hook.announce(path, file.woven())
+                import_hook.announce(path, file.rewritten())
             outcomes[path] = file.swap(functions)
             if not file.layers:
                 del _files[path]
@@ -150,22 +152,22 @@ def has_layer(path: str, layer: str) -> bool:
     return file is not None and layer in file.layers
 
 
-def unweave_layer(layer: str) -> None:
+def remove_layer(layer: str) -> None:
     with _lock:
         _choosers.pop(layer, None)
-        weave_many({path: None for path, file in _files.items() if layer in file.layers}, layer)
+        apply_layer({path: None for path, file in _files.items() if layer in file.layers}, layer)
 
 
-def unweave_all() -> None:
+def remove_all_layers() -> None:
     with _lock:
         for layer in {name for file in _files.values() for name in file.layers}:
-            unweave_layer(layer)
+            remove_layer(layer)
         import_hook.rewriter = None
         _restore_leftovers()
 
 
 def source_of(path: str) -> bytes | None:
-    """The source that a woven file was loaded from, whatever the disk holds by now."""
+    """The source that a rewritten file was loaded from, whatever the disk holds by now."""
     file = _files.get(path)
     return file.source.text if file else None
 
@@ -258,7 +260,7 @@ def _on_import(path: str, code: CodeType, loader: Any) -> CodeType:
         # `@typechecked` compiles the source again, so its functions are swapped afterwards.
         checked = recompilers.has_typeguard() or b"typeguard" in file.source.text
         file.looks = [native.monotonic() + delay for delay in _SECOND_LOOKS if checked]
-        return file.woven()
+        return file.rewritten()
 
 
 def _text(path: str) -> bytes:
@@ -266,9 +268,9 @@ def _text(path: str) -> bytes:
         with open(path, "rb") as file:
             source = file.read(source_match.MAX_BYTES + 1)
     except OSError as error:
-        raise WeaveError(f"the source of {path} cannot be read: {error.strerror}") from None
+        raise RewriteError(f"the source of {path} cannot be read: {error.strerror}") from None
     if len(source) > source_match.MAX_BYTES:
-        raise WeaveError(f"{path} is larger than {source_match.MAX_BYTES >> 20} MB")
+        raise RewriteError(f"{path} is larger than {source_match.MAX_BYTES >> 20} MB")
     return source
 
 
@@ -276,7 +278,7 @@ def _read(path: str, functions: list[FunctionType], namespaces: list[dict[str, A
     filename = heap.code_of(functions[0]).co_filename if functions else path
     file = _File(path, filename, source_match.loader_of(namespaces))
     if functions and not file.source.is_running(path, functions):
-        raise WeaveError(f"{path} has changed on disk since the service loaded it")
+        raise RewriteError(f"{path} has changed on disk since the service loaded it")
     return file
 
 
@@ -350,10 +352,12 @@ def _children(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:
 
 
 def _pair(
-    places: dict[tuple[str, int], list[CodeType]], woven: CodeType, pairs: dict[CodeType, CodeType]
+    places: dict[tuple[str, int], list[CodeType]],
+    rewritten: CodeType,
+    pairs: dict[CodeType, CodeType],
 ) -> None:
-    """Pair the code inside `woven`. Where a layer has copied a function, the last copy counts."""
-    for place, copies in _children(woven).items():
+    """Pair the code inside `rewritten`. Of a function that a layer has copied, the last counts."""
+    for place, copies in _children(rewritten).items():
         if place[0] == "__annotate__":
             continue
         before = places.get(place, [])

@@ -95,18 +95,18 @@ class Job:
         rig.importer.show(_edits(self._order))
         app = rig.importer.run(self._codes)
         if self._tape and recompilers.has_typeguard():
-            self._weave()  # It has compiled its functions from the source, with no reports.
+            self._rewrite()  # It has compiled its functions from the source, with no reports.
         if app is not None:
             rig.caller.app = app
             rig.caller.start()
 
-    def _weave(self) -> None:
+    def _rewrite(self) -> None:
         rig = self._rig
         layers = {
             rig.swapper.source(name).path: rig.importer.instrumenter(name, rig.scope).functions
             for name in rig.scope
         }
-        rewriter.weave_many(layers, "recording")
+        rewriter.apply_layer(layers, "recording")
 
     def _recorded(self, switch: Switch) -> Iterator[dict[str, Any]]:
         rig = self._rig
@@ -114,7 +114,7 @@ class Job:
         carry_into_pools()
         # Django's registry keeps the old models in use, whatever is imported anew.
         if self._swaps is not None or runs_django():
-            self._weave()
+            self._rewrite()
         rules, outline = rig.config.redaction, self._order["outline"]
         seconds = self._order.get("record_seconds") or float("inf")
         self._tape = trace_buffer.LiveTraceBuffer(
