@@ -134,7 +134,7 @@ def where(group: Sequence[Call]) -> str:
     if call.template:
         place = f"in {call.template}" + (f", from {line}" if line else "")
     elif call.lazy and line:
-        place = f"by a library, after {line}"
+        place = f"by a library, for {line}"
     else:
         place = f"at {line}" if line else "by a library"
     return f"{len(group):,} times, {place}" if len(group) > 1 else place
