@@ -19,9 +19,8 @@ from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
-from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Draft
-from autodebugger.journal.references import CAUSAL, MISSING, at, field_name
+from autodebugger.journal.references import CAUSAL, MISSING, Basis, at, field_name
 from autodebugger.journal.rules import find_rule, rule
 from autodebugger.journal.store import MemoryStore
 from autodebugger.journal.trace.graphfile import export

@@ -30,7 +30,7 @@ from autodebugger.journal.facts import Fact
 from autodebugger.settings import Settings, risk_of
 from autodebugger.settings.files import variable
 from autodebugger.tools.registry import input_schema
-from autodebugger.web.api import openapi_document
+from autodebugger.web.server import openapi_document
 
 FOLDER = Path(__file__).parent / "reference"
 COMMAND = "uv run python docs/generate_reference.py"

@@ -21,12 +21,12 @@ OWN_WRITERS = {
     "the gate, and what it writes with": ["support/storage.py", "support/userfiles.py"],
     "events, which Journal.record has redacted": [
         "journal/*",
-        "cli/tracing.py",
+        "cli/trace_answers.py",
         "investigation/transcript.py",
     ],
     "inside the service, where values are redacted as they are captured": ["runtime/*"],
     "the user's own code, byte for byte": [
-        "codebase/apply.py",
+        "codebase/patch.py",
         "codebase/commit.py",
         "console/diff.py",
         "repair/saved_patches.py",
@@ -50,7 +50,7 @@ OWN_WRITERS = {
     "the table of stand-ins for personal data, for its owner alone": ["support/standins.py"],
     "the output of the demo's service, and of the process that keeps a run": [
         "jobs/example.py",
-        "cli/daemon.py",
+        "cli/tool_daemon.py",
     ],
     "redacted part by part, by the run's redactor": [
         "console/prompt/editor.py",

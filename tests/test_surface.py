@@ -17,7 +17,7 @@ from autodebugger.investigation.toolbox import all_tools
 from autodebugger.settings import Settings
 from autodebugger.settings.files import ALSO_UNPREFIXED, variable
 from autodebugger.tools.registry import input_schema
-from autodebugger.web.api import openapi_document
+from autodebugger.web.server import openapi_document
 from tests.support.command import command
 
 PINNED = Path(__file__).with_name("surface.txt")

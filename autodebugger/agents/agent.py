@@ -10,11 +10,11 @@ from itertools import count
 
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.history import AgentHistory, Context, estimate
+from autodebugger.agents.context import AgentHistory, Context, estimate
 from autodebugger.agents.limits import Allowance, LimitReached, price
 from autodebugger.agents.plugins import Toolbox
 from autodebugger.agents.prompts import prompt
-from autodebugger.agents.providers.failures import Setback
+from autodebugger.agents.providers.errors import Setback
 from autodebugger.agents.replies import NAME, Reply, Tokens
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Asked, Brief, Message, ModelCall, Progress

@@ -3,7 +3,7 @@
 import random
 from typing import Any
 
-from autodebugger.agents.history import result_width
+from autodebugger.agents.context import result_width
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (

@@ -21,7 +21,7 @@ from semantic_kernel.contents import (
 from semantic_kernel.functions import KernelPlugin
 
 from autodebugger.agents.choice import PROVIDERS, Model
-from autodebugger.agents.providers.failures import Setback, cut_stream, understand
+from autodebugger.agents.providers.errors import Setback, cut_stream, understand
 from autodebugger.agents.providers.streaming import NATIVE, filling
 from autodebugger.agents.replies import PastReply, Reply, Said
 

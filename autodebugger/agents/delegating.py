@@ -1,11 +1,14 @@
 """An agent that another one calls as a tool. Each call gets a fresh context with its task alone."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
 from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.connection import Connection
 from autodebugger.agents.limits import Allowance
+from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.log import facts
 from autodebugger.journal.references import at
@@ -58,3 +61,24 @@ def _told(result: ToolResult, handle: str) -> str:
         return f"{result.tool} failed: {result.error}"
     summary = result.output.get("summary")
     return f"{result.tool} gave {handle}{f': {summary}' if summary else ''}"
+
+
+SPECIALISTS = {
+    "SymbolRetriever": "ask_symbol_retriever",
+    "SourceCodeRetriever": "ask_source_code_retriever",
+    "FindUsages": "ask_find_usages",
+    "SendLog": "ask_send_log",
+    "SendHTTPRequest": "ask_send_http_request",
+    "GetLogResult": "ask_get_log_result",
+    "CodeComparison": "ask_code_comparison",
+    "GitCommit": "ask_git_commit",
+}
+"""Each plugin that can be an agent, and the tool that calls that agent."""
+
+
+def specialist(
+    name: str, tools: Sequence[Tool], connection: Connection, allowance: Allowance
+) -> Tool:
+    job = prompt(f"specialists/{name}")
+    agent = Agent(name, prompt("specialist", job=job), tools, connection)
+    return as_tool(agent, SPECIALISTS[name], name, job, allowance)

@@ -7,11 +7,11 @@ from typing import ClassVar
 from autodebugger.agents.agent import Agent, Assignment, Looping, connect
 from autodebugger.agents.briefing import brief
 from autodebugger.agents.choice import Model
-from autodebugger.agents.coaching import Coach
 from autodebugger.agents.connection import Connection
+from autodebugger.agents.delegating import SPECIALISTS, specialist
 from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.prompts import prompt
-from autodebugger.agents.specialists import SPECIALISTS, specialist
+from autodebugger.agents.reminders import Coach
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import usable_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER

@@ -11,8 +11,8 @@ from semantic_kernel.functions import (
     kernel_function,
 )
 
-from autodebugger.agents.history import estimate
-from autodebugger.agents.replies import Call
+from autodebugger.agents.context import estimate
+from autodebugger.agents.replies import RequestedCall
 from autodebugger.journal.facts import ToolCall, ToolResult
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.support.errors import InputError
@@ -45,7 +45,7 @@ class Toolbox:
             for name, f in self._functions.items()
         )
 
-    def call(self, call: Call, reply: str) -> None:
+    def call(self, call: RequestedCall, reply: str) -> None:
         """Make a call of the event `reply`. It is journalled whether or not it can be made."""
         function = self._find(call.name)
         try:
@@ -60,7 +60,7 @@ class Toolbox:
         else:
             function.method(arguments, reply)
 
-    def refuse(self, call: Call, reply: str, why: str) -> None:
+    def refuse(self, call: RequestedCall, reply: str, why: str) -> None:
         function = self._find(call.name)
         name, plugin = (function.name, function.plugin_name) if function else (call.name, None)
         try:

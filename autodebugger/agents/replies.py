@@ -15,7 +15,7 @@ Ending = Literal["", "done", "too_long", "refused"]
 
 
 @dataclass
-class Call:
+class RequestedCall:
     """A tool call as the model wrote it. Nothing in it can be trusted to be well formed."""
 
     id: str = ""
@@ -63,7 +63,7 @@ class Reply:
     """One reply, filled in as it streams."""
 
     text: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[RequestedCall] = field(default_factory=list)
     usage: Tokens | None = None
     ending: Ending = ""
     """Empty until the provider says why the reply ended; still empty when the stream was cut."""
@@ -85,5 +85,5 @@ class PastReply:
     """An earlier reply of the model, and the result of each of its calls."""
 
     text: str
-    calls: tuple[tuple[Call, str], ...] = ()
+    calls: tuple[tuple[RequestedCall, str], ...] = ()
     native: Any = None

@@ -3,8 +3,12 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import is_dataclass
+from enum import StrEnum
 from functools import wraps
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 Command = Callable[..., None]
 
@@ -42,3 +46,40 @@ def spread(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
         return call
 
     return decorate
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class EngineName(StrEnum):
+    AUTO = "auto"
+    SWAP = "swap"
+    MONITORING = "monitoring"
+    SETTRACE = "settrace"
+
+
+def one_of(choices: type[StrEnum]) -> str:
+    return "|".join(choices)
+
+
+FormatOption = Annotated[
+    Format,
+    typer.Option(metavar=one_of(Format), help="With json, standard output is one JSON document."),
+]
+RepoOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Default: found from the service, else the current git repo."),
+]
+YesOption = Annotated[
+    bool,
+    typer.Option(
+        "--yes",
+        help="Ask nothing: allow attaching, repeating the given requests, "
+        "and copying databases on this machine.",
+    ),
+]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, a unique prefix of one, or `last` (default).")
+]

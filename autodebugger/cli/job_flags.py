@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, YesOption, one_of
+from autodebugger.cli.flags import Format, FormatOption, YesOption, one_of
 from autodebugger.support.errors import InputError
 from autodebugger.support.interrupts import interruptible
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import RepoOption, one_of
+from autodebugger.cli.flags import RepoOption, one_of
 
 
 class View(StrEnum):

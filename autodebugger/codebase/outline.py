@@ -7,7 +7,7 @@ from bisect import insort
 from functools import lru_cache
 from typing import Any
 
-from autodebugger.codebase.scopes import Scope, Symbol
+from autodebugger.codebase.scopes import CodeScope, Symbol
 from autodebugger.codebase.text import SourceFile
 from autodebugger.support.errors import InputError
 
@@ -30,7 +30,7 @@ def module_name(path: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def outline(source: SourceFile) -> Scope:
+def outline(source: SourceFile) -> CodeScope:
     """The scope of a module. Raises `UnparsableError`."""
     from autodebugger.codebase.inference import parsed  # jedi is slow to import.
 
@@ -87,7 +87,7 @@ class _Outliner:
         self.open = [self._scope("MODULE", module_name(source.path), 1, len(source.lines) or 1)]
         self.seen: set[tuple[int, str]] = set()
 
-    def build(self, names: list[Any]) -> Scope:
+    def build(self, names: list[Any]) -> CodeScope:
         for name in names:
             while len(self.open) > 1 and name.line > self.open[-1].end_line:
                 self.open.pop()
@@ -103,9 +103,11 @@ class _Outliner:
             self._add_missed(missed, line)
         return self.open[0]
 
-    def _scope(self, kind: Any, name: str, start: int, end: int) -> Scope:
+    def _scope(self, kind: Any, name: str, start: int, end: int) -> CodeScope:
         file = self.source.path
-        return Scope(scope_type=kind, name=name, source_file=file, start_line=start, end_line=end)
+        return CodeScope(
+            scope_type=kind, name=name, source_file=file, start_line=start, end_line=end
+        )
 
     def _add_scope(self, name: Any, line: int) -> None:
         if len(self.open) > MAX_NESTING:

@@ -9,7 +9,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Self
 
+from autodebugger.codebase.files import inside_repo
 from autodebugger.codebase.text import Edit, SourceFile
+from autodebugger.support.errors import CommitError
+from autodebugger.support.userfiles import write_whole
 
 _UNENDED = "\n\\ No newline at end of file\n"
 
@@ -60,3 +63,41 @@ class Patch:
     def diff(self) -> str:
         """A unified diff, as text with `\\n` line endings whatever the files have."""
         return "".join(change.diff() for change in self.changes)
+
+
+def apply_patch(repo: Path, patch: Patch) -> None:
+    """Write `patch` into the files that it was made from. Applying it twice changes nothing."""
+    files = [(repo / inside_repo(repo, change.path), change) for change in patch.changes]
+    written: list[tuple[Path, bytes | None]] = []
+    try:
+        pending = [(file, change) for file, change in files if _read(file) != change.after]
+        for file, change in pending:
+            if _read(file) != change.before:
+                raise CommitError(
+                    f"Nothing was applied: {change.path} has changed since the patch was made.",
+                    "Debug again, or apply the saved patch by hand.",
+                )
+        for file, change in pending:
+            _write(file, change.after)
+            written.append((file, change.before))
+    except BaseException as error:
+        for file, before in written:
+            _write(file, before)
+        if isinstance(error, OSError):
+            raise CommitError(
+                f"Nothing was applied: {error}.",
+                "Check that you can write there, and that the disk has room.",
+            ) from error
+        raise
+
+
+def _read(file: Path) -> bytes | None:
+    return file.read_bytes() if file.exists() else None
+
+
+def _write(file: Path, data: bytes | None) -> None:
+    if data is None:
+        file.unlink()
+    else:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, data)

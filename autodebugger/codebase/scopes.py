@@ -29,7 +29,7 @@ class Symbol(_Part):
     line: int
 
 
-class Scope(_Part):
+class CodeScope(_Part):
     """A module, class or function. `start_line` is that of its first decorator."""
 
     scope_type: Annotated[Literal["MODULE", "CLASS", "FUNCTION", "CLOSURE"], _AnyCase]
@@ -38,9 +38,9 @@ class Scope(_Part):
     start_line: int
     end_line: int
     symbols: list[Symbol] = []
-    scopes: list["Scope"] = []
+    scopes: list["CodeScope"] = []
 
-    def walk(self, parent: str = "") -> Iterator[tuple[str, "Scope"]]:
+    def walk(self, parent: str = "") -> Iterator[tuple[str, "CodeScope"]]:
         """This scope and those inside it, outermost first, with their qualified names."""
         name = f"{parent}.{self.name}" if parent else self.name
         yield name, self
@@ -52,7 +52,7 @@ class SymbolGraph(_Part):
     format: Literal[1] = 1
     service: str
     language: str = "python"
-    scopes: list[Scope]
+    scopes: list[CodeScope]
     hashes: dict[str, str] | None = None
     """The SHA-256 of each file that was read. A graph made by another program has none."""
     skipped: dict[str, str] = {}

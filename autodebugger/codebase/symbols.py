@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from autodebugger.codebase.files import find_file, is_test_file, python_files, read_file
 from autodebugger.codebase.outline import UnparsableError, module_name, outline
-from autodebugger.codebase.scopes import Scope, SymbolGraph, source_hash
+from autodebugger.codebase.scopes import CodeScope, SymbolGraph, source_hash
 from autodebugger.codebase.text import SourceFile
 from autodebugger.support.errors import InputError
 
@@ -69,7 +69,7 @@ class Symbols:
         found = (s for s in self._sources() if hint in s.data and pattern.search(s.text))
         yield from sorted(found, key=lambda source: is_test_file(source.path))
 
-    def module(self, source: SourceFile) -> Scope:
+    def module(self, source: SourceFile) -> CodeScope:
         if source.path in self._saved and self._hashes.get(source.path) == source_hash(source):
             return self._saved[source.path]
         return outline(source)

@@ -1,17 +1,17 @@
 """The person at the terminal, or the script that reads standard output, as a job's audience."""
 
 import sys
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 
+from rich.console import Console
 from rich.text import Text
 
 from autodebugger.console import questions
-from autodebugger.console.evidence import ask_for_evidence
 from autodebugger.console.findings import show_findings, show_outcome
 from autodebugger.console.output import print_json, terminal
 from autodebugger.console.progress import watching
-from autodebugger.console.speech import Speech
+from autodebugger.console.questions import ask_for_evidence, held_still
 from autodebugger.jobs.front_end import Converse, Ending, FrontEnd
 from autodebugger.journal.findings import Findings
 from autodebugger.session.debug_session import DebugSession
@@ -108,3 +108,35 @@ class Terminal(FrontEnd):
             standing.append(f"commit {commit.commit[:7]} on {commit.branch}")
         line = one_line(" · ".join([*standing, str(found.spending)]))
         self._out.print(Text(line, "dim"), soft_wrap=True)
+
+
+class Speech:
+    """Writes a reply piece by piece, with the spinner held still until it ends."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._pause: ExitStack | None = None
+        self._held = ""
+
+    def write(self, text: str, speaker: str) -> None:
+        # Space at either end of a reply is dropped, so it is held until more text follows.
+        text = self._held + plain(text.replace("\r", ""))
+        shown = text.rstrip()
+        self._held = text[len(shown) :]
+        if not shown:
+            return
+        with suppress(OSError):
+            if self._pause is None:
+                self._pause = ExitStack()
+                self._pause.enter_context(held_still())
+                self._console.print(Text(f"\n{one_line(speaker)}", "bold magenta"))
+                shown = f"  {shown.lstrip()}"
+            # Indented, so that a model cannot write a line that passes for one of ours.
+            self._console.file.write(shown.replace("\n", "\n  "))
+            self._console.file.flush()
+
+    def end(self) -> None:
+        held, self._pause, self._held = self._pause, None, ""
+        if held:
+            with held, suppress(OSError):
+                self._console.print("\n")

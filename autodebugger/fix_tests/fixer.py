@@ -7,7 +7,7 @@ from typing import Any
 from autodebugger.agents.agent import Agent, Assignment, Looping, connect
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.history import result_width
+from autodebugger.agents.context import result_width
 from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt

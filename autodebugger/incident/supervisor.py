@@ -6,8 +6,8 @@ from typing import ClassVar
 from autodebugger.agents import briefing
 from autodebugger.agents.agent import Agent
 from autodebugger.agents.connection import Connection
+from autodebugger.agents.context import result_width
 from autodebugger.agents.delegating import as_tool
-from autodebugger.agents.history import result_width
 from autodebugger.agents.limits import Allowance
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt

@@ -8,11 +8,11 @@ from itertools import groupby
 from pathlib import Path
 
 from autodebugger.jobs.place import find_project, named_repo
+from autodebugger.journal.backends import open_store, unsent_folder
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.store import Away, Store
-from autodebugger.journal.stores import open_store, unsent_folder
 from autodebugger.settings import journal_settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError

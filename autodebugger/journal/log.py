@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Draft, Event, event_id
 from autodebugger.journal.facts import Fact
-from autodebugger.journal.references import CAUSAL, MISSING, Reference, output_of, value_at
+from autodebugger.journal.references import CAUSAL, MISSING, Basis, Reference, output_of, value_at
 from autodebugger.journal.store import Store
 from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor

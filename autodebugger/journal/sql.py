@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, Engine, func, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
-from autodebugger.journal import rows
+from autodebugger.journal import schema
+from autodebugger.journal.event_graph import no_event
 from autodebugger.journal.events import Draft, Event
-from autodebugger.journal.graph import no_event
 from autodebugger.journal.schema import FORMAT, events, journal_format, metadata, runs
 from autodebugger.journal.state import Saved, State, blank
 from autodebugger.journal.store import MemoryStore, seal, to_save
@@ -92,11 +92,11 @@ class SqlStore(ABC):
                 return False
             if not here:
                 connection.execute(insert(runs), {"run_id": run_id, "project": self._project})
-            rows.insert_events(connection, new := run[len(here) :], len(here) + 1)
+            schema.insert_events(connection, new := run[len(here) :], len(here) + 1)
             folded.extend(run)
             added = {(event.agent_id, event.logical_seq) for event in new}
             saved = (s for s in folded.saved(run_id) if (s.agent_id, s.logical_seq) in added)
-            rows.insert_states(connection, run_id, saved)
+            schema.insert_states(connection, run_id, saved)
         return True
 
     def events(self, run_id: str, after: int = 0) -> list[Event]:
@@ -106,16 +106,16 @@ class SqlStore(ABC):
     def events_of_type(self, *types: str) -> list[Event]:
         ours = events.c.run_id.in_(select(runs.c.run_id).where(runs.c.project == self._project))
         with self._transaction() as connection:
-            return rows.select_events(connection, events.c.event_type.in_(types), ours)
+            return schema.select_events(connection, events.c.event_type.in_(types), ours)
 
     def slice(self, run_id: str, event_id: str) -> list[Event]:
         found: list[Event] = []
         with self._transaction() as connection:
             named = (run_id + event_id).isprintable()
-            ids = rows.ancestors(connection, run_id, event_id) if named else []
+            ids = schema.ancestors(connection, run_id, event_id) if named else []
             for start in range(0, len(ids), _IDS_AT_ONCE):
                 some = events.c.id.in_(ids[start : start + _IDS_AT_ONCE])
-                found += rows.select_events(connection, events.c.run_id == run_id, some)
+                found += schema.select_events(connection, events.c.run_id == run_id, some)
         if not any(event.id == event_id for event in found):
             raise no_event(event_id)
         return sorted(found, key=lambda event: (len(event.id), event.id))
@@ -124,11 +124,11 @@ class SqlStore(ABC):
         if not (run_id + agent).isprintable():
             return blank(agent)
         with self._transaction() as connection:
-            return rows.select_state(connection, run_id, agent, min(logical_seq, _LARGEST))
+            return schema.select_state(connection, run_id, agent, min(logical_seq, _LARGEST))
 
     def saved(self, run_id: str) -> list[Saved]:
         with self._transaction() as connection:
-            return rows.select_saved(connection, run_id)
+            return schema.select_saved(connection, run_id)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -145,12 +145,12 @@ class SqlStore(ABC):
         if last is None:
             before = blank(agent)
         elif known != last.state_hash:
-            before = rows.select_state(connection, run_id, agent, last.logical_seq)
+            before = schema.select_state(connection, run_id, agent, last.logical_seq)
         event, state = seal(draft, length + 1, before)
         if length == 0:
             connection.execute(insert(runs), {"run_id": run_id, "project": self._project})
-        rows.insert_events(connection, [event], length + 1)
-        rows.insert_states(connection, run_id, filter(None, [to_save(state)]))
+        schema.insert_events(connection, [event], length + 1)
+        schema.insert_states(connection, run_id, filter(None, [to_save(state)]))
         if len(self._latest) > _AGENTS_REMEMBERED:
             self._latest.clear()
         self._latest[key] = event.state_hash, state
@@ -162,7 +162,7 @@ class SqlStore(ABC):
 
     def _after(self, connection: Connection, run_id: str, after: int) -> list[Event]:
         later = events.c.position > min(after, _LARGEST)
-        return rows.select_events(connection, events.c.run_id == run_id, later)
+        return schema.select_events(connection, events.c.run_id == run_id, later)
 
     @contextmanager
     def _transaction(self, lock: str | None = None) -> Iterator[Connection]:
@@ -173,7 +173,7 @@ class SqlStore(ABC):
                 yield connection
         except DBAPIError as error:
             raise self._failure(error.orig) from error
-        except rows.Damaged as error:
+        except schema.Damaged as error:
             raise UnreachableError(
                 f"Cannot use the journal {self.name}: {error} is damaged.",
                 "Restore it from a backup, or start a new journal; reports and transcripts stay.",

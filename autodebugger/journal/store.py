@@ -4,8 +4,8 @@ import threading
 from collections.abc import Iterable
 from typing import Protocol
 
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Draft, Event
-from autodebugger.journal.graph import Graph
 from autodebugger.journal.state import SAVE_EVERY, Saved, State, advance, blank, fold, sha256
 from autodebugger.support.errors import UnreachableError
 

@@ -8,11 +8,11 @@ from itertools import count
 
 from autodebugger.agents.agent import Agent, Assignment, Looping, connect
 from autodebugger.agents.choice import Model
-from autodebugger.agents.coaching import Coach
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.limits import Allowance, LimitReached
 from autodebugger.agents.orchestrator import first_look
 from autodebugger.agents.prompts import read_prompt
+from autodebugger.agents.reminders import Coach
 from autodebugger.investigation.memory.writer import keep_files
 from autodebugger.journal.agent_names import PANEL, USER
 from autodebugger.journal.events import Event

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from autodebugger.codebase import apply, commit, push
+from autodebugger.codebase import commit, push
+from autodebugger.codebase import patch as apply
 from autodebugger.codebase.patch import Patch
 from autodebugger.journal.facts import Committed, Reproduction, RootCause, Verdict
 from autodebugger.journal.facts.changes import Repeated

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from autodebugger.journal.agent_names import USER
+from autodebugger.journal.backends import open_store
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import Journal
 from autodebugger.journal.presence import note_presence
 from autodebugger.journal.store import Away, MemoryStore
-from autodebugger.journal.stores import open_store
 from autodebugger.problem.credentials import learn_secrets
 from autodebugger.problem.exchange import Scenario
 from autodebugger.problem.problem_file import restore_scenario

@@ -6,10 +6,10 @@ As with `Run.record`, an event inside a tool belongs to the caller and depends o
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autodebugger.journal.basis import Basis
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Fact
 from autodebugger.journal.facts.causal import MemoryRead, MemoryWrite, Merge, Spawn
+from autodebugger.journal.references import Basis
 from autodebugger.journal.rules import Rule
 from autodebugger.session.run import Run, acting
 

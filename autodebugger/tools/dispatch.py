@@ -7,10 +7,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
-from autodebugger.journal.basis import Basis
 from autodebugger.journal.facts import Approval, LiveRequest, ToolCall, ToolResult
 from autodebugger.journal.facts.panel import CacheHit
 from autodebugger.journal.log import check_size
+from autodebugger.journal.references import Basis
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import acting
 from autodebugger.support.errors import AutoDebuggerError, InputError

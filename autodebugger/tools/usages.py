@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from autodebugger.codebase.excerpt import clipped
 from autodebugger.codebase.files import find_file, find_folder
-from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import MAX_MATCHES, Definition, NoSuchSymbolError
+from autodebugger.codebase.text_search import matching_lines
 from autodebugger.codebase.usages import UsageLine, UsageSearch
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.tools.registry import tool

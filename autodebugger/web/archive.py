@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+from autodebugger.journal.backends import open_store
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import (
     ModelCall,
@@ -22,11 +23,10 @@ from autodebugger.journal.facts import (
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.presence import is_attended
 from autodebugger.journal.store import Store
-from autodebugger.journal.stores import open_store
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import AutoDebuggerError
-from autodebugger.web.refusals import NotFoundError
+from autodebugger.web.errors import NotFoundError
 from autodebugger.web.shapes import Status
 
 RUNS_IN_MEMORY = 8

@@ -10,7 +10,7 @@ from typing import Any
 
 from autodebugger.codebase.excerpt import shown_lines
 from autodebugger.codebase.files import find_file, read_file
-from autodebugger.journal.stores import team_stand_ins
+from autodebugger.journal.backends import team_stand_ins
 from autodebugger.session.runs import redactor_for
 from autodebugger.support.errors import InputError
 from autodebugger.support.standins import StandIns

@@ -9,7 +9,7 @@ from autodebugger.localize.flow import Flow
 from autodebugger.localize.origin import chain, origin_of, steering
 from autodebugger.localize.stored_recording import FILE, MAX_EVENTS, StoredRecording, load_recording
 from autodebugger.session.localizer import links
-from autodebugger.web.refusals import NotFoundError
+from autodebugger.web.errors import NotFoundError
 from autodebugger.web.shapes import Shape
 
 MAX_STEPS = 5_000

@@ -12,9 +12,9 @@ from autodebugger.investigation.report import report
 from autodebugger.investigation.transcript import transcript
 from autodebugger.web import playback, shapes
 from autodebugger.web.archive import Followed
+from autodebugger.web.errors import ConflictError
 from autodebugger.web.export import export_page, source_of
 from autodebugger.web.plots import Plots, plots_of
-from autodebugger.web.refusals import ConflictError
 from autodebugger.web.run_manager import RunManager
 from autodebugger.web.stream import events_seen
 

@@ -15,8 +15,8 @@ from autodebugger.journal.log import Journal
 from autodebugger.session.runs import redactor_for
 from autodebugger.support.errors import InputError
 from autodebugger.web.archive import Archive, Followed, Shelf, status_in_journal
-from autodebugger.web.commands import command_for
-from autodebugger.web.refusals import BusyError, ConflictError
+from autodebugger.web.command_line import command_for
+from autodebugger.web.errors import BusyError, ConflictError
 from autodebugger.web.run_process import RunProcess
 from autodebugger.web.shapes import Delivery, NewRun, RunDetail, RunList, RunSummary, Setup, Status
 

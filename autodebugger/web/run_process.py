@@ -1,4 +1,4 @@
-"""A run's process, as the server sees it. `cli/remote.py` is the other end.
+"""A run's process, as the server sees it. `cli/web_page.py` is the other end.
 
 It is the ordinary command line, so the page can do what the console can, and no viewer takes
 time from a run.
@@ -31,7 +31,7 @@ from autodebugger.jobs.channel import (
     start_run_process,
 )
 from autodebugger.support.errors import AutoDebuggerError, InputError, UnreachableError
-from autodebugger.web.refusals import BusyError, ConflictError
+from autodebugger.web.errors import BusyError, ConflictError
 from autodebugger.web.shapes import Question
 
 START_SECONDS = 180

@@ -18,8 +18,8 @@ from pathlib import Path
 import psutil
 
 from autodebugger.codebase.graph import export_graph
-from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import NoSuchSymbolError, Symbols
+from autodebugger.codebase.text_search import matching_lines
 from autodebugger.codebase.usages import UsageSearch
 
 ASKED_ABOUT = ("json", "logging", "email", "asyncio")

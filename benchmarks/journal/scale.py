@@ -14,7 +14,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autodebugger.journal import rows
+from autodebugger.journal import schema
 from autodebugger.journal.events import Draft
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.state import blank
@@ -63,8 +63,8 @@ def fill(store, size):
                 payload={"text": "x" * 120},
             )
             event, state = seal(draft, position, state)
-            rows.insert_events(connection, [event], position)
-            rows.insert_states(connection, RUN, filter(None, [to_save(state)]))
+            schema.insert_events(connection, [event], position)
+            schema.insert_states(connection, RUN, filter(None, [to_save(state)]))
             ids.append(event.id)
         assert connection.exec_driver_sql("SELECT count(*) FROM events").scalar() == size
         if connection.dialect.name == "postgresql":

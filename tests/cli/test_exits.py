@@ -33,7 +33,7 @@ def test_an_unforeseen_end_of_file_is_a_fault_of_our_own(tmp_path, monkeypatch):
     def cut_short(*arguments, **options):
         raise EOFError("Ran out of input")
 
-    monkeypatch.setattr("autodebugger.console.history.list_runs", cut_short)
+    monkeypatch.setattr("autodebugger.console.past_runs.list_runs", cut_short)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     done = command("runs")
     assert (done.returncode, "EOFError: Ran out of input" in done.stderr) == (70, True)

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
 from autodebugger.console import questions
-from autodebugger.console.evidence import ask_for_evidence
+from autodebugger.console.questions import ask_for_evidence
 from autodebugger.investigation.result import finish_run
 from autodebugger.support.errors import InputError, RefusedError
 from tests.support.findings import journalled_session

@@ -9,9 +9,9 @@ import pexpect
 import psutil
 import pytest
 
-from autodebugger.cli.daemon import Note, access_of, take_access
+from autodebugger.cli.tool_daemon import Note, access_of, take_access
 from autodebugger.jobs.external_agent import ExternalAgent
-from autodebugger.journal.stores import open_store
+from autodebugger.journal.backends import open_store
 from autodebugger.session.run import User
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace

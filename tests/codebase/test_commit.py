@@ -6,14 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from autodebugger.codebase.apply import apply_patch
 from autodebugger.codebase.commit import (
     check_ready,
     commit_patch,
     has_uncommitted_edits,
     patch_on_head,
 )
-from autodebugger.codebase.patch import FileChange, Patch
+from autodebugger.codebase.patch import FileChange, Patch, apply_patch
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.support.errors import CommitError, InputError, RefusedError, UnreachableError
 from autodebugger.support.git import try_git

@@ -13,7 +13,7 @@ from autodebugger.jobs.pastruns import find_run
 from autodebugger.settings.workspace import Workspace
 from autodebugger.target.probe_files import probe_files
 from tests.support.repos import git, make_repo
-from tests.support.scripted_sitting import main, program
+from tests.support.scripted_job import main, program
 from tests.support.servers import serve, wait_for
 from tests.support.terminal import PROMPT, at_terminal, exit_status, seen_until, typed
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from autodebugger.journal.graph import Graph
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.trace.graphfile import read_graph
 from autodebugger.journal.trace.mermaid import events_chart
 from autodebugger.journal.trace.queries import agents

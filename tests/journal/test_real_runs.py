@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from autodebugger.jobs.pastruns import store_of
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.facts import RunStarted
-from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import Reference
 from autodebugger.journal.trace.queries import agents
 from autodebugger.tools.causal import read_memory, spawn, write_memory

@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.facts import RunStarted
-from autodebugger.journal.graph import Graph
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.trace.replay import replay
 from autodebugger.journal.trace.validation import validate

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from autodebugger.journal.graph import Graph
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.log import Journal
 from autodebugger.journal.trace.validation import validate
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from autodebugger.cli.serving import open_desk
+from autodebugger.cli.web_server import open_manager
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.log import Journal
 from autodebugger.journal.sqlite import SqliteStore
@@ -33,7 +33,7 @@ def client(url):
 @contextmanager
 def web_server(repo, max_runs=3):
     """Yields its address."""
-    desk = open_desk(Settings(), repo, max_runs)
+    desk = open_manager(Settings(), repo, max_runs)
     server = make_server(desk, TOKEN)
     with listen(0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from autodebugger.cli import remote
+from autodebugger.cli import web_page
 from autodebugger.jobs.job import Job
 from autodebugger.jobs.options import Options
 from autodebugger.journal.facts import RunStarted
@@ -33,4 +33,4 @@ def main(page):
 
 
 if __name__ == "__main__":
-    main(remote.connect())
+    main(web_page.connect())

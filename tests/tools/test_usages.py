@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from autodebugger.codebase.search import matching_lines
 from autodebugger.codebase.symbols import Symbols
+from autodebugger.codebase.text_search import matching_lines
 from autodebugger.codebase.usages import UsageSearch
 from autodebugger.support.errors import InputError
 from autodebugger.tools.dispatch import call

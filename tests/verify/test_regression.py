@@ -9,8 +9,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodebugger.codebase.apply import apply_patch
-from autodebugger.codebase.patch import Patch
+from autodebugger.codebase.patch import Patch, apply_patch
 from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.target.client import send
 from autodebugger.verify.regression.writer import spell

@@ -18,10 +18,9 @@ from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
 from autodebugger.support.home import state_path
-from autodebugger.web.api import openapi_document
-from autodebugger.web.commands import command_for
-from autodebugger.web.guard import MAX_BODY
-from autodebugger.web.server import choose_token, listen
+from autodebugger.web.access_guard import MAX_BODY
+from autodebugger.web.command_line import command_for
+from autodebugger.web.server import choose_token, listen, openapi_document
 from autodebugger.web.shapes import NewRun
 from tests.support import web_puppet
 from tests.support.findings import CAUSE, journalled_session, verdict
@@ -279,7 +278,9 @@ def test_source_is_the_repos_own_and_redacted(api, repo):
 
 
 def test_questions_pauses_the_limit_on_runs_and_stopping(repo, monkeypatch):
-    monkeypatch.setattr("autodebugger.cli.serving.SITTER", (sys.executable, web_puppet.__file__))
+    monkeypatch.setattr(
+        "autodebugger.cli.web_server.RUN_PROGRAM", (sys.executable, web_puppet.__file__)
+    )
     with web_server(repo, max_runs=1) as url, client(url) as api:
         run = f"/runs/{api.post('/runs', json={'incident': 'It is slow'}).json()['id']}"
 

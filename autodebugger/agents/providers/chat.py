@@ -12,7 +12,7 @@ from semantic_kernel.contents import ChatHistory, ChatMessageContent
 
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.providers.streaming import NATIVE, Streaming
-from autodebugger.agents.replies import Call, Ending, Reply, Tokens
+from autodebugger.agents.replies import Ending, Reply, RequestedCall, Tokens
 
 _ENDINGS: dict[str, Ending] = {
     "length": "too_long",
@@ -103,7 +103,7 @@ def _gather_call(piece: Any, open_calls: dict[int | None, int], reply: Reply) ->
     place = open_calls.get(piece.index)
     if place is None or _starts_another(reply.calls[place], piece.id, name, arguments):
         place = open_calls[piece.index] = len(reply.calls)
-        reply.calls.append(Call(piece.id or ""))
+        reply.calls.append(RequestedCall(piece.id or ""))
     call = reply.calls[place]
     call.name = call.name or name
     call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
@@ -111,7 +111,7 @@ def _gather_call(piece: Any, open_calls: dict[int | None, int], reply: Reply) ->
         reply.native["calls"][place] = {"extra_content": signature}
 
 
-def _starts_another(call: Call, call_id: str | None, name: str, arguments: Any) -> bool:
+def _starts_another(call: RequestedCall, call_id: str | None, name: str, arguments: Any) -> bool:
     """Some servers give every call the same index or none, and some the same id or none."""
     if call_id and call_id != call.id:
         return True

@@ -11,7 +11,7 @@ from semantic_kernel.connectors.ai.anthropic import AnthropicChatCompletion
 from semantic_kernel.contents import AuthorRole, ChatHistory
 
 from autodebugger.agents.providers.streaming import NATIVE, Streaming
-from autodebugger.agents.replies import Call, Reply, Tokens
+from autodebugger.agents.replies import Reply, RequestedCall, Tokens
 
 
 class MessagesConnector(Streaming, AnthropicChatCompletion):
@@ -41,7 +41,7 @@ class MessagesConnector(Streaming, AnthropicChatCompletion):
             stream=True,
         )
         blocks: dict[int, Any] = {}
-        calls: dict[int, Call] = {}
+        calls: dict[int, RequestedCall] = {}
         counts: dict[str, Any] = {}
         async with events:
             async for event in events:
@@ -50,7 +50,7 @@ class MessagesConnector(Streaming, AnthropicChatCompletion):
                 elif event.type == "content_block_start":
                     block = blocks[event.index] = event.content_block.to_dict(exclude_none=True)
                     if block["type"] == "tool_use":
-                        calls[event.index] = Call(str(block["id"]), str(block["name"]))
+                        calls[event.index] = RequestedCall(str(block["id"]), str(block["name"]))
                         reply.calls.append(calls[event.index])
                 elif event.type == "content_block_delta":
                     delta, block = event.delta, blocks[event.index]

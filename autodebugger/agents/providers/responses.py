@@ -15,7 +15,7 @@ from semantic_kernel.contents import (
 )
 
 from autodebugger.agents.providers.streaming import NATIVE, Streaming
-from autodebugger.agents.replies import Call, Reply, Tokens
+from autodebugger.agents.replies import Reply, RequestedCall, Tokens
 
 
 class ResponsesConnector(Streaming, OpenAIChatCompletionBase):
@@ -42,7 +42,7 @@ class ResponsesConnector(Streaming, OpenAIChatCompletionBase):
                 elif event.type == "response.output_item.done":
                     items.append(event.item.to_dict())
                     if (item := event.item).type == "function_call":
-                        reply.calls.append(Call(item.call_id, item.name, item.arguments))
+                        reply.calls.append(RequestedCall(item.call_id, item.name, item.arguments))
                 elif event.type == "response.completed" or event.type == "response.incomplete":
                     _finish(event.response, reply)
                 elif event.type == "error" or event.type == "response.failed":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption, one_of
+from autodebugger.cli.flags import Format, FormatOption, RepoOption, one_of
 from autodebugger.console.output import print_json, print_text
 from autodebugger.console.questions import consent
 

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.flags import spread
+from autodebugger.cli.flags import Format, spread
 from autodebugger.cli.job_flags import PATCH, JobFlags, option
-from autodebugger.cli.options import Format
 
 
 def register(app: typer.Typer) -> None:

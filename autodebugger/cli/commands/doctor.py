@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.cli.flags import Format, FormatOption, RepoOption
 from autodebugger.console.output import print_json, terminal
 from autodebugger.console.questions import consent
 

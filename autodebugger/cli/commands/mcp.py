@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.flags import spread
+from autodebugger.cli.flags import RepoOption, spread
 from autodebugger.cli.job_flags import ExternalFlags
-from autodebugger.cli.options import RepoOption
 
 
 def register(app: typer.Typer) -> None:

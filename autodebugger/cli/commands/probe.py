@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autodebugger.cli.options import Engine, Format, FormatOption, RepoOption, one_of
+from autodebugger.cli.flags import EngineName, Format, FormatOption, RepoOption, one_of
 from autodebugger.console.output import print_json, print_text
 from autodebugger.console.questions import consent
 from autodebugger.support.errors import InputError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-class Moment(StrEnum):
+class ProbeMoment(StrEnum):
     ENTRY = "entry"
     EXIT = "exit"
     EXCEPTION = "exception"
@@ -50,9 +50,9 @@ def add(
         list[str] | None, typer.Option(metavar="EXPR", help="Capture this too. Repeatable.")
     ] = None,
     at: Annotated[
-        Moment | None,
+        ProbeMoment | None,
         typer.Option(
-            metavar=one_of(Moment), help="When a function's probe evaluates its expressions."
+            metavar=one_of(ProbeMoment), help="When a function's probe evaluates its expressions."
         ),
     ] = None,
     depth: Annotated[
@@ -68,9 +68,9 @@ def add(
         str, typer.Option(metavar="TIME", help="How long it lasts: 90s, 15m, 2h or 1d.")
     ] = "1h",
     engine: Annotated[
-        Engine | None,
+        EngineName | None,
         typer.Option(
-            metavar=one_of(Engine), help="Default: the one that the service was started with."
+            metavar=one_of(EngineName), help="Default: the one that the service was started with."
         ),
     ] = None,
     no_wait: Annotated[

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.cli.flags import Format, FormatOption, RepoOption
 
 
 def register(app: typer.Typer) -> None:
@@ -33,7 +33,7 @@ def reset(
 
     With no flag, nothing is deleted. Your own files, branches and the audit log always stay.
     """
-    from autodebugger.console.resetting import GROUPS, reset_workspace
+    from autodebugger.console.leftovers import GROUPS, reset_workspace
 
     flags = {"planning": planning, "artifacts": artifacts}
     groups = [group for group in GROUPS if everything or flags.get(group)]

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.flags import spread
+from autodebugger.cli.flags import RepoOption, RunArgument, spread
 from autodebugger.cli.job_flags import JobFlags
-from autodebugger.cli.options import RepoOption, RunArgument
 
 
 def register(app: typer.Typer) -> None:
@@ -38,7 +37,7 @@ def resume(
     searches once more after a run that found no fix. The result and the exit status are those of
     `debug`.
     """
-    from autodebugger.console.evidence import read_evidence
+    from autodebugger.console.questions import read_evidence
     from autodebugger.jobs.resumed_run import resume_run
 
     parts = [(message or "").strip(), *map(read_evidence, evidence or ())]

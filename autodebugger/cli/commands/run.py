@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from autodebugger.cli.options import Engine, RepoOption, one_of
+from autodebugger.cli.flags import EngineName, RepoOption, one_of
 from autodebugger.console.questions import consent
 from autodebugger.support.errors import InputError
 
@@ -25,12 +25,12 @@ def run(
     ],
     repo: RepoOption = None,
     engine: Annotated[
-        Engine,
+        EngineName,
         typer.Option(
-            metavar=one_of(Engine),
+            metavar=one_of(EngineName),
             help="How probes get into the code. auto takes the cheapest that works.",
         ),
-    ] = Engine.AUTO,
+    ] = EngineName.AUTO,
 ) -> None:
     """Start a service with the runtime inside. Signals, output and exit status pass through."""
     from autodebugger.jobs.place import open_workspace

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption, RunArgument
+from autodebugger.cli.flags import Format, FormatOption, RepoOption, RunArgument
 from autodebugger.support.errors import InputError
 
 
@@ -24,7 +24,7 @@ def runs(
 
     Without --repo, these are the runs on the current repo and those started from here.
     """
-    from autodebugger.console.history import list_runs
+    from autodebugger.console.past_runs import list_runs
 
     list_runs(repo, limit, as_json=format is Format.JSON)
 
@@ -37,7 +37,7 @@ def show(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Show what a past run found."""
-    from autodebugger.console.history import show_run
+    from autodebugger.console.past_runs import show_run
 
     if report + transcript + (format is Format.JSON) > 1:
         raise InputError("--report, --transcript and --format json are three views.", "Choose one.")

@@ -4,7 +4,7 @@ from collections import Counter
 
 import typer
 
-from autodebugger.cli.options import Format, FormatOption, RepoOption
+from autodebugger.cli.flags import Format, FormatOption, RepoOption
 from autodebugger.console.output import print_json, print_text, terminal
 from autodebugger.console.questions import consent
 

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.flags import spread
+from autodebugger.cli.flags import Format, FormatOption, RepoOption, spread
 from autodebugger.cli.job_flags import ExternalFlags
-from autodebugger.cli.options import Format, FormatOption, RepoOption
 from autodebugger.support.errors import InputError
 
 
@@ -41,7 +40,7 @@ def tool(
     if end and name:
         raise InputError("--end takes no tool.", f"Call {name} first, then end the run.")
     if end or (name and not describe):
-        from autodebugger.cli.toolshell import call_tool, end_run
+        from autodebugger.cli.tool_call import call_tool, end_run
 
         raise typer.Exit(call_tool(repo, name, args, flags.user()) if name else end_run(repo))
     from autodebugger.console.tools import describe_tool, list_tools

@@ -38,7 +38,7 @@ def _trace(context: typer.Context, flags: TraceFlags) -> None:
 
 
 def _answer(context: typer.Context, flags: TraceFlags, question: str, *arguments: Any) -> None:
-    from autodebugger.cli.tracing import answer
+    from autodebugger.cli.trace_answers import answer
 
     given = {name: value for name, value in vars(flags).items() if value is not None}
     raise typer.Exit(answer(replace(context.obj or flags, **given), question, *arguments))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autodebugger.cli.options import RepoOption
+from autodebugger.cli.flags import RepoOption
 
 
 def register(app: typer.Typer) -> None:
@@ -26,6 +26,6 @@ def web(
     The page starts, steers and shows runs, including those made at a console. The link that is
     printed holds the token; set AD_WEB_TOKEN to choose it.
     """
-    from autodebugger.cli.serving import serve
+    from autodebugger.cli.web_server import serve
 
     serve(port, max_runs, repo)

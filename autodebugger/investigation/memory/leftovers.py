@@ -12,9 +12,9 @@ from typing import Literal
 from autodebugger.investigation.memory import plan_files
 from autodebugger.investigation.memory.writer import LOCK, is_ours
 from autodebugger.investigation.result import REPORT
+from autodebugger.journal.backends import open_store
 from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.presence import is_attended
-from autodebugger.journal.stores import open_store
 from autodebugger.localize.stored_recording import FILE as RECORDING
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace

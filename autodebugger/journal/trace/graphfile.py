@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
 from autodebugger.journal.references import ID
 from autodebugger.journal.state import Saved, whole_or_float
 from autodebugger.journal.store import MemoryStore, Store

@@ -8,12 +8,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autodebugger.journal.basis import Basis
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
-from autodebugger.journal.references import Reference
+from autodebugger.journal.references import Basis, Reference
 from autodebugger.journal.state import canonical
-from autodebugger.journal.trace.deciding import Deciding, Raised
+from autodebugger.journal.trace.decisions import Deciding, RuleFailure
 
 MOST_TRIES = 4096
 """For one decision. That covers every combination of 12 inputs."""
@@ -78,7 +77,7 @@ def influence(graph: Graph, event: Event) -> Influence:
     @cache
     def changes(gone: Ports) -> bool:
         other = deciding.without(gone)
-        return isinstance(other, Raised) or canonical(other) != answer
+        return isinstance(other, RuleFailure) or canonical(other) != answer
 
     needed = [port for port in ports if changes(frozenset([port]))]
     groups, complete = _groups([port for port in ports if port not in needed], changes)

@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from autodebugger.journal.basis import Basis
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
-from autodebugger.journal.references import MISSING, Reference, parse_path
+from autodebugger.journal.references import MISSING, Basis, Reference, parse_path
 from autodebugger.journal.trace.versions import READ, WRITE, version_of
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import one_line
@@ -17,7 +16,7 @@ from autodebugger.support.plaintext import one_line
 Kind = Literal["exact", "coarse"]
 
 
-class Link(BaseModel, frozen=True):
+class ProvenanceLink(BaseModel, frozen=True):
     """`exact`: the field is an unchanged copy of its source. `coarse`: it may derive from it."""
 
     field: str
@@ -35,7 +34,7 @@ class Provenance(BaseModel, frozen=True):
     value: Any
     origin: str
     """Where the unbroken line of exact links ends: the field itself if there is none."""
-    links: list[Link]
+    links: list[ProvenanceLink]
     """Nearest first."""
     events: list[Event]
 
@@ -49,7 +48,7 @@ def provenance(graph: Graph, field: Reference) -> Provenance:
         here = waiting.popleft()
         for source, kind, port, part in _sources(graph, here):
             held = graph.value(source) if source.path or kind == "exact" else None
-            link = Link(
+            link = ProvenanceLink(
                 field=str(here),
                 source=str(source),
                 kind=kind,

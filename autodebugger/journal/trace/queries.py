@@ -4,10 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from autodebugger.journal.basis import Basis
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
-from autodebugger.journal.references import Reference
+from autodebugger.journal.references import Basis, Reference
 from autodebugger.journal.state import State, advance, blank, sha256
 from autodebugger.journal.store import Store
 from autodebugger.support.errors import InputError

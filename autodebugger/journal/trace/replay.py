@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from autodebugger.journal.basis import Basis
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
+from autodebugger.journal.references import Basis
 from autodebugger.journal.state import State, advance, blank, sha256
 from autodebugger.journal.store import Store
-from autodebugger.journal.trace.deciding import Deciding
+from autodebugger.journal.trace.decisions import Deciding
 from autodebugger.journal.trace.validation import basis_faults
 from autodebugger.support.plaintext import one_line
 
 
-class Difference(BaseModel, frozen=True):
+class ReplayDifference(BaseModel, frozen=True):
     event: str | None
     agent_id: str
     logical_seq: int
@@ -25,7 +25,7 @@ class Difference(BaseModel, frozen=True):
         return one_line(f"{f'{self.event} ({where})' if self.event else where}: {self.message}")
 
 
-class Replay(BaseModel):
+class JournalReplay(BaseModel):
     events: int = 0
     """How many were played with no difference."""
     event_hashes: int = 0
@@ -35,14 +35,16 @@ class Replay(BaseModel):
     unknown_rules: list[str] = []
     states: dict[str, str] = {}
     """The hash that each agent reached."""
-    difference: Difference | None = None
+    difference: ReplayDifference | None = None
 
 
-def replay(store: Store, run_id: str, watch: Callable[[Event], None] = lambda _: None) -> Replay:
+def replay(
+    store: Store, run_id: str, watch: Callable[[Event], None] = lambda _: None
+) -> JournalReplay:
     """Stop at the first difference. `watch` gets each event that has none."""
     # States first: a run that is still going may save another in between.
     saved = {(each.agent_id, each.logical_seq): each.state for each in store.saved(run_id)}
-    graph, done = Graph(store.events(run_id)), Replay()
+    graph, done = Graph(store.events(run_id)), JournalReplay()
     states: dict[str, State] = {}
     played: set[str] = set()
     for event in graph.events:
@@ -61,7 +63,7 @@ def replay(store: Store, run_id: str, watch: Callable[[Event], None] = lambda _:
             parts = [k for k in state | kept if sha256(state.get(k)) != sha256(kept.get(k))]
             message = f"The saved state differs from a fresh fold in: {', '.join(parts)}."
         if message := message or _decide_again(graph, event, done):
-            done.difference = Difference(
+            done.difference = ReplayDifference(
                 event=event.id, agent_id=agent, logical_seq=seq, message=message
             )
             return done
@@ -73,11 +75,13 @@ def replay(store: Store, run_id: str, watch: Callable[[Event], None] = lambda _:
         watch(event)
     for agent, seq in list(saved)[:1]:
         message = "A state was saved here, but its event is gone."
-        done.difference = Difference(event=None, agent_id=agent, logical_seq=seq, message=message)
+        done.difference = ReplayDifference(
+            event=None, agent_id=agent, logical_seq=seq, message=message
+        )
     return done
 
 
-def _decide_again(graph: Graph, event: Event, done: Replay) -> str:
+def _decide_again(graph: Graph, event: Event, done: JournalReplay) -> str:
     if faults := basis_faults(graph, event):
         return faults[0].message
     if deciding := Deciding.of(graph, event):

@@ -7,12 +7,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from autodebugger.journal.basis import Basis
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
-from autodebugger.journal.references import MISSING, Reference, parse_path
+from autodebugger.journal.references import MISSING, Basis, Reference, parse_path
 from autodebugger.journal.state import advance, blank, sha256
-from autodebugger.journal.trace.deciding import Deciding, same, shown
+from autodebugger.journal.trace.decisions import Deciding, same, shown
 from autodebugger.journal.trace.versions import version_faults
 from autodebugger.support.errors import InputError
 

@@ -9,9 +9,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Literal
 
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
-from autodebugger.journal.trace.deciding import same, shown
+from autodebugger.journal.trace.decisions import same, shown
 
 Found = tuple[Literal["unknown_version", "stale_version", "conflicting_version"], Event, str]
 Writes = dict[tuple[str, int], Event]

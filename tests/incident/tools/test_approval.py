@@ -13,7 +13,7 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
-from autodebugger.cli.daemon import Note
+from autodebugger.cli.tool_daemon import Note
 from autodebugger.session.run import Permission, User
 from autodebugger.settings import load_settings
 from autodebugger.settings.diagnostics import TOOL_APPROVAL_REQUIRED

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autodebugger.cli import daemon
+from autodebugger.cli import tool_daemon
 from autodebugger.console.output import print_json, print_text
 from autodebugger.jobs.channel import CallTool, Done, EndRun
 from autodebugger.jobs.place import open_workspace
@@ -20,15 +20,15 @@ def call_tool(repo: Path | None, name: str, args: str, user: "User") -> int:
     """Return the exit status."""
     arguments = _arguments(args)
     settings, workspace = open_workspace(repo, user.confirm)
-    request = CallTool(name, arguments, daemon.access_of(settings, user))
-    return _print(daemon.ask(workspace.create(), request, user.confirm))
+    request = CallTool(name, arguments, tool_daemon.access_of(settings, user))
+    return _print(tool_daemon.ask(workspace.create(), request, user.confirm))
 
 
 def end_run(repo: Path | None) -> int:
     _, workspace = open_workspace(repo)
-    if not daemon.Note.read(workspace).run:
+    if not tool_daemon.Note.read(workspace).run:
         raise InputError("No run of `autodebugger tool` is open here.", "Any call starts one.")
-    return _print(daemon.ask(workspace, EndRun()))
+    return _print(tool_daemon.ask(workspace, EndRun()))
 
 
 def _print(done: Done) -> int:

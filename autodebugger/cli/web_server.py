@@ -19,7 +19,7 @@ from autodebugger.web.server import HOST, choose_token, listen, make_server
 from autodebugger.web.shapes import Demo, Models, Setup
 
 # With -P, a module in the user's folder cannot stand in for one of ours.
-SITTER = (sys.executable, "-P", "-m", "autodebugger.cli.remote")
+RUN_PROGRAM = (sys.executable, "-P", "-m", "autodebugger.cli.web_page")
 
 
 def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
@@ -29,7 +29,7 @@ def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
         settings = open_workspace(home, consent())[0]
     except UnreachableError:
         settings = load_settings(None, consent())
-    token, desk = choose_token(settings), open_desk(settings, home, max_runs)
+    token, desk = choose_token(settings), open_manager(settings, home, max_runs)
     with listen(port) as listener, interruptible():
         link = f"http://{HOST}:{listener.getsockname()[1]}/"
         if settings.web_token:
@@ -45,7 +45,7 @@ def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
                 desk.close()
 
 
-def open_desk(settings: Settings, repo: Path | None, max_runs: int) -> RunManager:
+def open_manager(settings: Settings, repo: Path | None, max_runs: int) -> RunManager:
     """With `repo`, it lists the runs on that repo and those that it starts itself."""
 
     def setup() -> Setup:
@@ -60,7 +60,7 @@ def open_desk(settings: Settings, repo: Path | None, max_runs: int) -> RunManage
         )
 
     archive = Archive((lambda: [repo]) if repo else repos_in_reach, _open_repo)
-    return RunManager(archive, SITTER, setup, max_runs, repo)
+    return RunManager(archive, RUN_PROGRAM, setup, max_runs, repo)
 
 
 def _open_repo(repo: Path) -> tuple[Settings, Workspace]:

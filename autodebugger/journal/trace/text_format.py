@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import Reference
-from autodebugger.journal.trace.deciding import shown
+from autodebugger.journal.trace.decisions import shown
 from autodebugger.journal.trace.influence import Influence, Slice
-from autodebugger.journal.trace.provenance import Link, Provenance
+from autodebugger.journal.trace.provenance import Provenance, ProvenanceLink
 from autodebugger.journal.trace.queries import AgentInfo, Port, Reconstruction, Why
-from autodebugger.journal.trace.replay import Replay
+from autodebugger.journal.trace.replay import JournalReplay
 from autodebugger.journal.trace.summary import label
 from autodebugger.support.plaintext import counted
 
@@ -110,7 +110,7 @@ def state_lines(found: Reconstruction) -> Iterator[str]:
 
 def provenance_lines(found: Provenance) -> Iterator[str]:
     events = {event.id: event for event in found.events}
-    sources: dict[str, list[Link]] = {}
+    sources: dict[str, list[ProvenanceLink]] = {}
     for link in found.links:
         sources.setdefault(link.field, []).append(link)
     yield f"{found.field} = {shown(found.value, 200)}"
@@ -144,7 +144,7 @@ def provenance_lines(found: Provenance) -> Iterator[str]:
         yield f"Coarse links are followed for {COARSE_STEPS} steps; --format json has them all."
 
 
-def replay_lines(done: Replay) -> Iterator[str]:
+def replay_lines(done: JournalReplay) -> Iterator[str]:
     if done.difference:
         yield f"The replay differs after {counted(done.events, 'event')}, at {done.difference}"
         return

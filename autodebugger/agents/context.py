@@ -10,7 +10,7 @@ from typing import Any
 
 from autodebugger.agents.limits import LimitReached
 from autodebugger.agents.prompts import prompt
-from autodebugger.agents.replies import Call, PastReply, Said
+from autodebugger.agents.replies import PastReply, RequestedCall, Said
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import Brief, Compressed, Message, ModelCall, ToolCall, ToolResult
 from autodebugger.session.debug_session import DebugSession
@@ -154,7 +154,7 @@ class AgentHistory:
             result = made and entry.results.get(made.id)
             arguments = as_text(self._safe(made.payload["arguments"]) if made else {})
             shown = self._shown(result, width) if result else as_text(_NOT_MADE)
-            calls.append((Call(call["id"], call["name"], arguments), shown))
+            calls.append((RequestedCall(call["id"], call["name"], arguments), shown))
         text = self._safe(entry.text.payload["text"]) if entry.text else ""
         return PastReply(text, tuple(calls), self.natives.get(entry.event.id))
 

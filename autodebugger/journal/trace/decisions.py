@@ -6,10 +6,9 @@ from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
-from autodebugger.journal.basis import Basis
+from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph
-from autodebugger.journal.references import MISSING, Reference, output_of
+from autodebugger.journal.references import MISSING, Basis, Reference, output_of
 from autodebugger.journal.rules import Rule, find_rule
 from autodebugger.journal.trace.summary import compact
 from autodebugger.support.plaintext import one_line
@@ -33,7 +32,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Raised:
+class RuleFailure:
     """A rule could not decide."""
 
     error: str
@@ -62,12 +61,12 @@ class Deciding:
         try:
             return to_jsonable_python(self.rule(left, **self.basis.given))
         except Exception as error:  # A rule need not cope with an input that is gone.
-            return Raised(f"{type(error).__name__}: {error}")
+            return RuleFailure(f"{type(error).__name__}: {error}")
 
     def disagreement(self) -> str:
         """How the rule's answer now differs from the journalled one; empty if it does not."""
         answer, recorded = self.without(), output_of(self.event)
-        if isinstance(answer, Raised):
+        if isinstance(answer, RuleFailure):
             return f"The rule {self.basis.rule} now fails with {one_line(answer.error, 200)}."
         if isinstance(answer, dict) and isinstance(recorded, dict):
             differing = [k for k in answer if not same(answer[k], recorded.get(k, MISSING))]

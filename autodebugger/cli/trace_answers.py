@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from autodebugger.cli.trace_flags import TraceFlags, View
+from autodebugger.journal.event_graph import Graph, no_event
 from autodebugger.journal.events import Event
-from autodebugger.journal.graph import Graph, no_event
 from autodebugger.journal.references import Reference
 from autodebugger.journal.store import Store
-from autodebugger.journal.trace import graphfile, mermaid, queries, text
+from autodebugger.journal.trace import graphfile, mermaid, queries, text_format
 from autodebugger.journal.trace.influence import Slice, minimal_slice
 from autodebugger.journal.trace.provenance import provenance
 from autodebugger.journal.trace.replay import replay
@@ -84,7 +84,7 @@ class _Questions:
         events = self.whole().events
         return _Answer(
             lambda: graphfile.export(self.store, self.run_id),
-            map(text.event_line, events),
+            map(text_format.event_line, events),
             lambda: mermaid.events_chart(events),
             output=output,
         )
@@ -92,7 +92,9 @@ class _Questions:
     def agents(self) -> _Answer:
         found = queries.agents(self.whole())
         return _Answer(
-            lambda: {"agents": found}, text.agent_lines(found), lambda: mermaid.agents_chart(found)
+            lambda: {"agents": found},
+            text_format.agent_lines(found),
+            lambda: mermaid.agents_chart(found),
         )
 
     def slice(self, name: str, minimal: bool) -> _Answer:
@@ -100,7 +102,7 @@ class _Questions:
         found = minimal_slice(graph, event) if minimal else Slice(event=event, events=graph.events)
         return _Answer(
             lambda: {name: value for name, value in found if value is not None},
-            text.slice_lines(found),
+            text_format.slice_lines(found),
             lambda: mermaid.slice_chart(found),
         )
 
@@ -108,7 +110,7 @@ class _Questions:
         found = queries.why(*self._behind(name))
         return _Answer(
             lambda: dict(found),
-            text.why_lines(found),
+            text_format.why_lines(found),
             lambda: mermaid.events_chart(found.events, [found.event]),
         )
 
@@ -121,7 +123,7 @@ class _Questions:
             return mermaid.events_chart(folded, [found.state["last_event"]])
 
         failed = bool(found.verified and found.verified.mismatch)
-        return _Answer(lambda: dict(found), text.state_lines(found), chart, failed)
+        return _Answer(lambda: dict(found), text_format.state_lines(found), chart, failed)
 
     def provenance(self, field: str) -> _Answer:
         named = Reference.parse(field.strip())
@@ -129,7 +131,7 @@ class _Questions:
         found = provenance(graph, replace(named, event=event))
         return _Answer(
             lambda: dict(found),
-            text.provenance_lines(found),
+            text_format.provenance_lines(found),
             lambda: mermaid.provenance_chart(found),
         )
 
@@ -138,7 +140,7 @@ class _Questions:
         done = replay(self.store, self.run_id, played.append)
         return _Answer(
             lambda: {"same": done.difference is None, **dict(done)},
-            [*map(text.event_line, played), "", *text.replay_lines(done)],
+            [*map(text_format.event_line, played), "", *text_format.replay_lines(done)],
             lambda: mermaid.events_chart(played),
             failed=done.difference is not None,
         )
