@@ -121,9 +121,9 @@ class Channel:
     def to_parent(cls) -> Self:
         """Takes the standard pipes, so that nothing else that reads or prints can reach them."""
         channel = cls.over_pipes(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
-        with open(os.devnull, "r+b") as nothing:
-            os.dup2(nothing.fileno(), 0)
-            os.dup2(nothing.fileno(), 1)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(nothing, 1)
         return channel
 
     def send(self, message: ToRun | FromRun) -> None:
