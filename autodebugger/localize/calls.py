@@ -147,7 +147,7 @@ def noun(kind: str, count: int = 1) -> str:
 def _totals(calls: Sequence[Call]) -> str:
     counts = [f"{n:,} {noun(kind, n)}" for kind, n in Counter(map(kind_of, calls)).items()]
     ms = 1000 * sum(call.seconds for call in calls)
-    return f"{', '.join(counts)}, in {ms:,.0f} ms" if calls else ""
+    return f"{', '.join(counts)}, in {ms:,.{1 if ms < 10 else 0}f} ms" if calls else ""
 
 
 def _named(pairs: Iterable[tuple[str, str]]) -> str:
