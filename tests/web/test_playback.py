@@ -54,6 +54,6 @@ def test_a_long_request_keeps_the_steps_up_to_its_symptom(folder, monkeypatch):
 
 @pytest.mark.parametrize(("text", "said"), [("{", "cannot be read"), (None, "Upgrade")])
 def test_a_damaged_or_newer_recording_is_named(tmp_path, text, said):
-    (tmp_path / FILE).write_text(text or json.dumps({"format": 2}))
+    (tmp_path / FILE).write_text(text or json.dumps({"format": 99}))
     with pytest.raises(InputError, match=said):
         playback.recording_in(tmp_path)
