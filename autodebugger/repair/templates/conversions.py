@@ -15,6 +15,7 @@ from autodebugger.repair.templates import Change, template
 
 _VALUES = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
 _AS_SET = m.Call(m.Name("set") | m.Name("frozenset"), [m.Arg()])
+_LOCAL_TIME = r"\.(now\(\)|today\(\)|fromtimestamp\([^,]*\))"
 _ITERATORS = frozenset(
     {"generator", "map", "filter", "zip", "enumerate", "reversed", "chain", "islice", "range"}
     | {"list_iterator", "dict_keys", "dict_values", "dict_items"}
@@ -98,9 +99,14 @@ def naive_time(node: cst.BaseExpression, context: TemplateContext) -> Iterator[C
     zones += [f"{term}.tzinfo" for term, seen in context.terms.items() if "datetime" in seen.types][
         :3
     ]
+    # The local clock's reading under another zone's name is another moment, hours away.
+    local = re.search(rf"{_LOCAL_TIME}$", text) or re.search(
+        rf"(?<![\w.]){re.escape(text)} = [\w.]*{_LOCAL_TIME}", source
+    )
     for zone in zones:
-        yield 0.6, f"{text}.replace(tzinfo={zone})"
-        yield 0.5, f"{text}.astimezone({zone})"
+        if not local:
+            yield 0.6, f"{text}.replace(tzinfo={zone})"
+        yield 0.6 if local else 0.5, f"{text}.astimezone({zone})"
 
 
 @template(cst.Name, cst.Attribute, cst.Subscript, cst.Call)
