@@ -80,7 +80,7 @@ CLIENTS = """
         return outcome(client, "GET", os.environ["HTTPS"] + "/new?key=hunter2")
 """
 SHOP = """
-    import asyncio, hashlib, hmac, json, os, random, secrets, threading, time, uuid
+    import asyncio, base64, hashlib, hmac, json, os, random, secrets, threading, time, uuid
     from datetime import datetime, timedelta
     import aiohttp, requests
 
@@ -96,7 +96,9 @@ SHOP = """
             "nonce": "".join(secrets.choice("abcdefgh") for _ in range(12)),
             "expires": (datetime.now() + timedelta(days=int(days))).isoformat(),
         })
+        claims = base64.urlsafe_b64encode(json.dumps({"iat": time.time()}).encode()).decode()
         headers = {
+            "X-Identity": f"eyJhbGciOiJIUzI1NiJ9.{claims.rstrip('=')}.{reference.hex[::-1]}",
             "Authorization": f"Bearer {key}",
             "Idempotency-Key": secrets.token_urlsafe(),
             "X-Signature": hmac.new(b"k", body.encode(), hashlib.sha256).hexdigest(),

@@ -17,7 +17,9 @@ from .hooks import Hooks, call_log
 MAX_DRAWS = 100
 """Far fewer than it takes to work out the generator's state."""
 _MAKES_A_SECRET = re.compile(
-    r"secret|token|passw|pwd|otp|(?<![a-z])pin|code|key|nonce|salt|captcha|session", re.IGNORECASE
+    r"secret|token|passw|pwd|otp|(?<![a-z])pin|key|nonce|salt|captcha|session"
+    r"|(?<!de)(?<!en)(?<!status_)code",
+    re.IGNORECASE,
 )
 _CALLERS = 3
 
