@@ -70,7 +70,7 @@ def debug(
     )
     flagged: dict[Permission, bool] = {"unconfined": replica_unconfined, "copy_data": copy_data}
     choices = Options(
-        audience=Log(),
+        front_end=Log(),
         commit=commit,
         apply=apply,
         yes=yes,

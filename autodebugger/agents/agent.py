@@ -160,17 +160,17 @@ class Assignment:
         seconds = allowance.take_step(self._session.run.journal.events, context.tokens)
         reply, start = Reply(), time.monotonic()
         failure: Setback | None = Setback("The request was stopped.", "", billed=True)
-        held = ""
+        pending = ""
 
         def show(text: str, *, is_last: bool = False) -> None:
             """The user reads real values, so words that may be half a stand-in wait."""
-            nonlocal held
-            held += text
-            waiting = _UNFINISHED.search(held, max(len(held) - 100, 0))
-            end = waiting.start() if waiting and not is_last else len(held)
+            nonlocal pending
+            pending += text
+            waiting = _UNFINISHED.search(pending, max(len(pending) - 100, 0))
+            end = waiting.start() if waiting and not is_last else len(pending)
             if end:
-                self._on_text(self._session.outsider.meant(held[:end]))
-            held = held[end:]
+                self._on_text(self._session.outsider.meant(pending[:end]))
+            pending = pending[end:]
 
         try:
             failure = self._connection.ask(self._agent, context.entries, reply, show, seconds)

@@ -32,7 +32,7 @@ _WITHHELD = {"set_problem"}
 def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
     """Run the playbook. Returns the model's seconds: it keeps its share however long that took."""
     clock = Allowance(run.settings, budget)
-    leader, run.leader = run.leader, PLAYBOOK
+    driver, run.leader = run.leader, PLAYBOOK
     try:
         play(budget * PLAYBOOK_SHARE)
     except Exception as error:
@@ -40,7 +40,7 @@ def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
             raise  # The service or the input is at fault, and a model would fare no better.
         run.say(f"The playbook stopped early: {str(error) or type(error).__name__}", warning=True)
     finally:
-        run.leader = leader
+        run.leader = driver
     return max(clock.seconds_left, budget * (1 - PLAYBOOK_SHARE))
 
 
@@ -120,7 +120,7 @@ class Orchestrator:
         parts = [
             "orchestrator",
             "protocol",
-            *["delegating"] * self.session.run.settings.specialists,
+            *(["delegating"] if self.session.run.settings.specialists else []),
         ]
         return "\n\n".join(map(prompt, parts))
 

@@ -1,4 +1,4 @@
-"""What code tells a leader between its steps: record your findings, and here is the plan."""
+"""What the driving agent is told between steps: record your findings, and here is the plan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

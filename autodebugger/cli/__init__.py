@@ -51,17 +51,17 @@ def build_app() -> typer.Typer:
     return app
 
 
-def main(audience: "FrontEnd | None" = None) -> None:
-    """The `autodebugger` command. Its jobs are done for `audience`, by default the terminal."""
+def main(front_end: "FrontEnd | None" = None) -> None:
+    """The `autodebugger` command. Its jobs are done for `front_end`, by default the terminal."""
     prepare_process()
     sweep()  # What a killed command left may hold a copy of the user's data.
-    execute(None, audience)
+    execute(None, front_end)
 
 
-def execute(words: Sequence[str] | None, audience: "FrontEnd | None" = None) -> None:
+def execute(words: Sequence[str] | None, front_end: "FrontEnd | None" = None) -> None:
     """Carry out a command line, by default this process's, and exit with its status."""
     try:
-        build_app()(words, prog_name="autodebugger", obj=audience)
+        build_app()(words, prog_name="autodebugger", obj=front_end)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:

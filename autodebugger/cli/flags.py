@@ -1,4 +1,4 @@
-"""Flags that several commands share, written once as the fields of a dataclass."""
+"""Flags that several commands share: single ones, and groups that are the fields of a dataclass."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping

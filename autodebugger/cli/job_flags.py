@@ -91,7 +91,7 @@ class _Permits:
         ),
     ] = False
 
-    def _choices(self, *allowed: Any, **chosen: Any) -> "Options":
+    def _options(self, *allowed: Any, **chosen: Any) -> "Options":
         from autodebugger.jobs.options import Options
 
         pairs = [flag.partition("=") for flag in self.replica_env or ()]
@@ -126,14 +126,14 @@ class ExternalFlags(_Permits):
         """Calling commit_patch is itself the request to commit, so that needs no flag."""
         from autodebugger.console.questions import consent
 
-        user = self._choices(*map(str, self.allow or ()), commit=True).user()
+        user = self._options(*map(str, self.allow or ()), commit=True).user()
         return replace(user, confirm=None if self.yes else consent(), via="terminal")
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobFlags(_Permits):
     context: typer.Context
-    """Its `obj` is the audience, where that is not the terminal."""
+    """Its `obj` is the front end, where that is not the terminal."""
     commit: Annotated[
         bool, option(PATCH, None, "Commit a fixed or proposed patch on a new branch.", "--commit")
     ] = False
@@ -187,12 +187,12 @@ class JobFlags(_Permits):
     format: FormatOption = Format.TEXT
 
     def perform(self, job: Callable[["Options"], "Ending"], **more: Any) -> NoReturn:
-        """Do the job, and end the command with its status. `more` are one command's own choices."""
+        """Do the job, and end the command with its status. `more` are one command's own options."""
         with interruptible():
             from autodebugger.console.terminal import Terminal
 
-            choices = self._choices(
-                audience=self.context.obj or Terminal(as_json=self.format is Format.JSON),
+            options = self._options(
+                front_end=self.context.obj or Terminal(as_json=self.format is Format.JSON),
                 commit=self.commit or self.push,
                 apply=self.apply,
                 push=self.push,
@@ -208,4 +208,4 @@ class JobFlags(_Permits):
                 max_cost=self.max_cost,
                 **more,
             )
-            raise typer.Exit(job(choices).status)
+            raise typer.Exit(job(options).status)

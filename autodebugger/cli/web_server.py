@@ -29,7 +29,7 @@ def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
         settings = open_workspace(home, consent())[0]
     except UnreachableError:
         settings = load_settings(None, consent())
-    token, desk = choose_token(settings), open_manager(settings, home, max_runs)
+    token, manager = choose_token(settings), open_manager(settings, home, max_runs)
     with listen(port) as listener, interruptible():
         link = f"http://{HOST}:{listener.getsockname()[1]}/"
         if settings.web_token:
@@ -39,10 +39,10 @@ def serve(port: int | None, max_runs: int, repo: Path | None) -> None:
         print("Ctrl-C ends it. Runs that are going can be resumed.", file=sys.stderr)
         try:
             with suppress(KeyboardInterrupt):
-                make_server(desk, token).run([listener])
+                make_server(manager, token).run([listener])
         finally:
             with undisturbed():
-                desk.close()
+                manager.close()
 
 
 def open_manager(settings: Settings, repo: Path | None, max_runs: int) -> RunManager:

@@ -1,4 +1,4 @@
-"""A patch: files before and after, byte for byte."""
+"""A patch: files before and after, byte for byte. It is applied whole or not at all."""
 
 import difflib
 import hashlib

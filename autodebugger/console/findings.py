@@ -75,7 +75,9 @@ def _show_the_rest(console: Console, found: Findings) -> None:
     remedy = latest(found.events, Remedy) or Remedy()
     steps = {"Now": remedy.immediate, "Lasting": remedy.lasting, "Risk": remedy.risk}
     if rows := [(name, text) for name, text in steps.items() if text]:
-        console.print(heading("What to do", "the model's words, unchecked" * remedy.by_model))
+        console.print(
+            heading("What to do", "the model's words, unchecked" if remedy.by_model else "")
+        )
         console.print(_listed(rows))
     if lines := post_mortem(found):
         console.print(heading("Why the investigation failed"))
@@ -99,7 +101,7 @@ def show_verdict(console: Console, verdict: Verdict, session: DebugSession | Non
     else:
         console.print(coloured(verdict.diff), soft_wrap=True)
     console.print(heading("Checks"))
-    console.print(indented(_rungs(verdict.checks, console.width)))
+    console.print(indented(_check_table(verdict.checks, console.width)))
 
 
 def show_suspects(console: Console, suspects: Sequence[Suspect], most: int) -> None:
@@ -184,7 +186,7 @@ def _seen(link: Link) -> str:
     return f"= {link.value}" if whole and link.value else link.seen
 
 
-def _rungs(checks: Sequence[CheckResult], width: int) -> RenderableType:
+def _check_table(checks: Sequence[CheckResult], width: int) -> RenderableType:
     side_by_side = all(len(check.name) <= width // 3 for check in checks)
     grid = columns(2)
     for check in checks:
@@ -200,7 +202,7 @@ def _rungs(checks: Sequence[CheckResult], width: int) -> RenderableType:
 
 def _sentence(text: str) -> str:
     text = one_line(text)
-    return f"{text[:1].upper()}{text[1:]}{'.' * (not text.endswith('.'))}"
+    return f"{text[:1].upper()}{text[1:]}{'' if text.endswith('.') else '.'}"
 
 
 def _is_here(repo: str) -> bool:

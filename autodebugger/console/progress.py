@@ -204,7 +204,7 @@ class Watcher:
         before, self._states[guess.id] = self._states.get(guess.id), guess.state
         evidence = guess.evidence.removesuffix(f" ({self._latest_test})")
         if before == guess.state:
-            # The rivals of a cause are weighed after it is found, which is for the report.
+            # The alternatives to a cause are weighed after it is found, which is for the report.
             if evidence == guess.evidence or self._has_cause:
                 return None
             return MARKS["tool"], prose(one_line(f"{guess.id}: {evidence}", LONGEST_LINE), "dim")
@@ -219,7 +219,7 @@ class Watcher:
             return None
         said = [
             f"{'is undecided on' if r.says == 'undecided' else r.says} {r.hypothesis}"
-            + f": {name_of(r.path)} = {as_text(r.seen)}" * bool(r.path)
+            + (f": {name_of(r.path)} = {as_text(r.seen)}" if r.path else "")
             for r in ran.readings
         ]
         words = "; ".join(said) or f"did not run. {ran.detail}"

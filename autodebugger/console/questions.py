@@ -1,4 +1,4 @@
-"""Questions for a person at a terminal."""
+"""Questions for a person at a terminal, and the evidence that they add between rounds."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""The person at the terminal, or the script that reads standard output, as a job's audience."""
+"""The person at the terminal, or the script that reads standard output, as a job's front end."""
 
 import sys
 from contextlib import AbstractContextManager, ExitStack, suppress

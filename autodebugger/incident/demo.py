@@ -32,7 +32,7 @@ class Staged:
 
 def run_demo(name: str, choices: Options) -> Ending:
     repo = example.new_repo_folder()
-    choices.audience.tell("Deploying a service and sending it traffic, for about 10 s.\n")
+    choices.front_end.tell("Deploying a service and sending it traffic, for about 10 s.\n")
     with staging(name, repo) as staged:
         settings = open_workspace(repo, choices.consent)[0]
         settings = example.with_checkout_folders(settings.model_copy(update=staged.settings))

@@ -90,7 +90,7 @@ def _problem(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     if seen := found.reproduction:
         status = seen.status.replace("_", " ")
         yield f"The symptom's reproduction: **{status}**. {prose(seen.detail)}"
-    if len(symptoms := found.ledger.symptoms) > 1:
+    if len(symptoms := found.hypothesis_state.symptoms) > 1:
         yield bullets(prose(f"{name}: {text}") for name, text in symptoms.items())
 
 
@@ -161,7 +161,7 @@ def _rejected(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 def _warnings(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     said = dict.fromkeys(line.text for _, line in facts(events, Progress) if line.warning)
-    flags = [] if protocol.post_mortem(found) else found.ledger.stuck
+    flags = [] if protocol.post_mortem(found) else found.hypothesis_state.stuck
     yield bullets(map(prose, [*said, *(f"Stuck: {flag.detail}" for flag in flags)]))
 
 

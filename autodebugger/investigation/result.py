@@ -150,12 +150,14 @@ def feature_field(events: Sequence[Event], name: Literal["incident", "tests"]) -
 
 
 def _reproduction_status(found: Findings) -> Status:
-    if of_the_cause := found.ledger.reproduction:
+    if of_the_cause := found.hypothesis_state.reproduction:
         return of_the_cause.status
     of_the_symptom = found.reproduction.status if found.reproduction else "skipped"
     if of_the_symptom != "confirmed" or found.verdict:
         return of_the_symptom
-    searched = any(test.plan.trial and test.readings for test in found.ledger.tests.values())
+    searched = any(
+        test.plan.trial and test.readings for test in found.hypothesis_state.tests.values()
+    )
     return "failed" if searched else "skipped"
 
 

@@ -64,7 +64,7 @@ class Driver:
 
 
 def speech(options: Options, model: Model) -> Callable[[str], None]:
-    return lambda text: options.audience.speak(text, model.name)
+    return lambda text: options.front_end.speak(text, model.name)
 
 
 def driver_for(options: Options, own: Driver | None = None) -> Driver:
@@ -85,7 +85,7 @@ class Conversation:
         self._options = options
         self._is_repeat = latest(session.run.journal.events, Seeded) is not None
         """A repeat of a calibration is silent, and what stops it is for the calibration to tell."""
-        self._audience = FrontEnd() if self._is_repeat else options.audience
+        self._front_end = FrontEnd() if self._is_repeat else options.front_end
         self.outage: Exception | None = None
         """What stopped the model in the latest turn."""
 
@@ -113,7 +113,7 @@ class Conversation:
         from autodebugger.agents.agent import ModelError
 
         def end_speech(event: Event) -> None:
-            self._audience.end_speech()
+            self._front_end.end_speech()
 
         session, options = self._session, self._options
         run = session.run
@@ -122,7 +122,7 @@ class Conversation:
         try:
             budget = options.seconds(run.settings, with_model=True)
             heard = replace(
-                options, audience=self._audience, pause=options.pause and not self._is_repeat
+                options, front_end=self._front_end, pause=options.pause and not self._is_repeat
             )
             yield self._driver.leader(session, self._model, heard, budget)
         except ModelError as error:
@@ -135,5 +135,5 @@ class Conversation:
                 raise
             run.say("The turn was stopped. The run is kept.")
         finally:
-            self._audience.end_speech()
+            self._front_end.end_speech()
             run.journal.listeners.remove(end_speech)

@@ -92,7 +92,7 @@ class Job:
         )
         note_repo(repo)
         led = [f"with {model} at {model.host}"] if model else []
-        self.options.audience.introduce(self.session.run, *titles, f"in {repo}", *led)
+        self.options.front_end.introduce(self.session.run, *titles, f"in {repo}", *led)
 
     def reopen(self, run_id: str, url: str | None, message: str | None) -> None:
         """Take a run up again, and introduce it. `url` is where its service is now."""
@@ -101,7 +101,7 @@ class Job:
         self.resumed, self.message = self._found, message
         if url:
             self.move_to(url)
-        self.options.audience.introduce(run, f"Resuming {run.id}: {self.resumed.title}")
+        self.options.front_end.introduce(run, f"Resuming {run.id}: {self.resumed.title}")
         run.leader = PLAYBOOK
 
     def move_to(self, url: str) -> None:
@@ -111,13 +111,13 @@ class Job:
 
     def complete(self) -> Ending:
         """Do the work, show the findings, commit if asked, take follow-ups, and clean up."""
-        session, audience = self.session, self.options.audience
+        session, front_end = self.session, self.options.front_end
         run = session.run
         if self.model:
             self.conversation = Conversation(session, self.model, self.options, self.driver)
         keep_files(run)
         try:
-            with audience.watching(run):
+            with front_end.watching(run):
                 if self._warning:
                     run.say(self._warning, warning=True)
                 if self.resumed:
@@ -125,11 +125,11 @@ class Job:
                 else:
                     self.work()
             self._worked = True
-            audience.show_findings(session)
+            front_end.show_findings(session)
             self._deliver()
             if self.options.takes_follow_ups:
-                audience.sum_up(session, self._save())
-                audience.take_follow_ups(session, self.follow_up if self.conversation else None)
+                front_end.sum_up(session, self._save())
+                front_end.take_follow_ups(session, self.follow_up if self.conversation else None)
         except Exception as error:
             self._fail(error)
         except BaseException as stop:  # Ctrl-C, or the `sys.exit` of a host's signal handler.
@@ -140,7 +140,7 @@ class Job:
             finally:  # The process may be a host's, which lives on.
                 withdraw_presence(run.workspace.repo, run.id)
                 run.journal.close()
-        audience.sum_up(session, ending)
+        front_end.sum_up(session, ending)
         if self.conversation and not ending.failure and ending.result.outcome != "fixed":
             return replace(ending, failure=self.conversation.outage)
         return ending
@@ -192,7 +192,7 @@ class Job:
         if found.verdict is None:
             if options.commit or options.apply:
                 what = "commit" if options.commit else "apply"
-                self.options.audience.tell(f"There is no patch to {what}.")
+                self.options.front_end.tell(f"There is no patch to {what}.")
             return
         patch = {"patch": found.verdict.patch}
         if not found.commit and (options.commit or self._wants_commit(found)):
@@ -202,23 +202,23 @@ class Job:
                 self._error = self.session.run.redactor.text(explain(error))
         if options.apply:
             self._act("apply", "apply_patch", patch)
-            self.options.audience.tell("The patch is in the working tree.")
+            self.options.front_end.tell("The patch is in the working tree.")
         if options.push and (made := self._found.commit):
             self._act("push", "push_branch", {})
-            self.options.audience.tell(f"Pushed {made.branch}.")
+            self.options.front_end.tell(f"Pushed {made.branch}.")
 
     def _wants_commit(self, found: Findings) -> bool:
-        if self.options.apply or not self.options.asks or self.options.audience.has_commit_button:
+        if self.options.apply or not self.options.asks or self.options.front_end.has_commit_button:
             return False
         what = "fix" if found.outcome == "fixed" else "proposed fix"
-        self.options.audience.tell("")
+        self.options.front_end.tell("")
         return self.session.run.approve("write", f"Commit this {what} on a new branch?")
 
     def _act(self, permission: Permission, tool: str, arguments: dict[str, str]) -> None:
         session = self.session
         run = session.run
         verdicts = [event.id for event in run.journal.events if event.event_type == Verdict.TYPE]
-        with run.allowing(permission), self.options.audience.watching(run, brief=True):
+        with run.allowing(permission), self.options.front_end.watching(run, brief=True):
             dispatch(session, tool, arguments, parents=verdicts[-1:])
 
     def _fail(self, error: Exception) -> None:
@@ -227,7 +227,7 @@ class Job:
 
     def _close(self) -> Ending:
         try:
-            with self.options.audience.watching(self.session.run, brief=True):
+            with self.options.front_end.watching(self.session.run, brief=True):
                 self.session.close()
         except Exception as error:
             if self._failure is None:

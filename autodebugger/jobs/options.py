@@ -19,7 +19,7 @@ _LIMITS = ("max_steps", "max_tokens", "max_cost")
 
 @dataclass(frozen=True)
 class Options:
-    audience: FrontEnd = field(default_factory=FrontEnd)
+    front_end: FrontEnd = field(default_factory=FrontEnd)
     commit: bool = False
     apply: bool = False
     push: bool = False
@@ -56,16 +56,16 @@ class Options:
     @property
     def asks(self) -> bool:
         """Whether there is a person to ask, who wants to be asked."""
-        return not self.yes and self.mode != "automated" and self.audience.can_answer
+        return not self.yes and self.mode != "automated" and self.front_end.can_answer
 
     @property
     def consent(self) -> Consent | None:
         """The way to ask about a setting that came with the repo."""
-        return self.audience.confirm if self.asks else None
+        return self.front_end.confirm if self.asks else None
 
     @property
     def takes_follow_ups(self) -> bool:
-        return self.audience.takes_follow_ups(asks=self.asks)
+        return self.front_end.takes_follow_ups(asks=self.asks)
 
     def seconds(self, settings: Settings, *, with_model: bool = False) -> float:
         """The time to search for."""
@@ -85,9 +85,9 @@ class Options:
 
     def user(self) -> User:
         return User(
-            confirm=paused()(self.audience.confirm) if self.asks else None,
-            ask=paused()(self.audience.ask) if self.asks else None,
-            via=self.audience.via,
+            confirm=paused()(self.front_end.confirm) if self.asks else None,
+            ask=paused()(self.front_end.ask) if self.asks else None,
+            via=self.front_end.via,
             yes=self.yes,
             allowed=self.allowed | {"write"} if self.commit else self.allowed,
             replica_env=self.replica_env,

@@ -59,7 +59,7 @@ def best_verdict(events: Sequence[Event]) -> Verdict | None:
 
 
 def _working_seconds(events: Sequence[Event]) -> float:
-    """The time between events, apart from the waits for a person and those between sittings."""
+    """The time between events, apart from the waits for a person and those before a resume."""
     seconds = 0.0
     for before, event in pairwise(events):
         typed = event.event_type == Message.TYPE and event.payload["role"] == "user"
@@ -82,7 +82,7 @@ class Findings:
     started: RunStarted
     finished: RunFinished | None
     reproduction: Reproduction | None
-    """Of the symptom. That of the cause is in `ledger`."""
+    """Of the symptom. That of the cause is in `hypothesis_state`."""
     suspects: tuple[Suspect, ...]
     hypotheses: tuple[TrackedHypothesis, ...]
     cause: RootCause | None
@@ -92,7 +92,7 @@ class Findings:
     """The commit of the patch in `verdict`."""
     live_requests: tuple[LiveRequest, ...]
     spending: Spending
-    ledger: HypothesisState
+    hypothesis_state: HypothesisState
     events: Sequence[Event] = field(repr=False, compare=False)
 
     @classmethod
@@ -101,7 +101,7 @@ class Findings:
         verdict, ranking = best_verdict(events), latest(events, Ranking)
         verdicts = {v.patch: v for _, v in facts(events, Verdict)}
         commits = {commit.patch: commit for _, commit in facts(events, Committed)}
-        ledger = HypothesisState.of(events)
+        state = HypothesisState.of(events)
         return cls(
             run_id=events[0].run_id,
             began=events[0].timestamp,
@@ -110,14 +110,14 @@ class Findings:
             finished=latest(events, RunFinished),
             reproduction=latest(events, Reproduction),
             suspects=ranking.suspects if ranking else (),
-            hypotheses=tuple(ledger.hypotheses.values()),
-            cause=ledger.cause,
+            hypotheses=tuple(state.hypotheses.values()),
+            cause=state.cause,
             verdict=verdict,
             rejected=tuple(v for v in verdicts.values() if v.outcome == "rejected"),
             commit=commits.get(verdict.patch) if verdict else None,
             live_requests=tuple(request for _, request in facts(events, LiveRequest)),
             spending=Spending.of(events),
-            ledger=ledger,
+            hypothesis_state=state,
             events=tuple(events),
         )
 

@@ -75,7 +75,7 @@ class HypothesisState:
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Self:
-        held: dict[str, TrackedHypothesis] = {}
+        tracked: dict[str, TrackedHypothesis] = {}
         for event, now in facts(events, Hypothesis):
             change = Revision(
                 event=event.id,
@@ -86,12 +86,12 @@ class HypothesisState:
                 belief=now.belief,
                 why=now.evidence,
             )
-            earlier = held[now.id].log if now.id in held else ()
-            held[now.id] = TrackedHypothesis(**dict(now), log=(*earlier, change))
+            earlier = tracked[now.id].log if now.id in tracked else ()
+            tracked[now.id] = TrackedHypothesis(**dict(now), log=(*earlier, change))
         results = {ran.id: (event.id, ran) for event, ran in facts(events, RanTest)}
         return cls(
             symptoms=_stated(events) | {s.id: s.text for _, s in facts(events, SymptomNoted)},
-            hypotheses=held,
+            hypotheses=tracked,
             tests={
                 plan.id: Examination(event.id, plan, *results.get(plan.id, ("", None)))
                 for event, plan in facts(events, PlannedTest)
@@ -116,7 +116,7 @@ class HypothesisState:
         )
 
     def in_state(self, state: str) -> list[TrackedHypothesis]:
-        return [held for held in self.hypotheses.values() if held.state == state]
+        return [each for each in self.hypotheses.values() if each.state == state]
 
     def unexplained(self, causes: Sequence[Hypothesis]) -> list[str]:
         return [name for name in self.symptoms if all(name not in h.explains for h in causes)]

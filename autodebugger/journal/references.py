@@ -1,4 +1,7 @@
-"""The name of a value in a graph, such as `e12.output.snapshots.0.probe` or `e3.output["a.b"]`."""
+"""The name of a value in a graph, such as `e12.output.snapshots.0.probe` or `e3.output["a.b"]`.
+
+An event's `Basis` uses such names to say how it used its parents.
+"""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The journal's tables, in types that SQLite and PostgreSQL share.
+"""The journal's tables, in types that SQLite and PostgreSQL share, and events as their rows.
 
 A change to them is a new `FORMAT`, and needs a migration. A new type of event is not.
 """

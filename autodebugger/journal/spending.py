@@ -42,7 +42,7 @@ class Spending:
         return f"${self.known_cost:.4f}" if self.priced else "unknown"
 
     def tokens(self, count: int) -> str:
-        return f"{'about ' * self.estimated}{count:,}"
+        return f"{'about ' if self.estimated else ''}{count:,}"
 
 
 def spending_by_agent(events: Sequence[Event]) -> dict[str, Spending]:

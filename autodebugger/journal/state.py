@@ -101,8 +101,8 @@ def advance(state: State, event: Event) -> State:
             new["open_calls"] = {k: v for k, v in state["open_calls"].items() if k != call}
             put("results", payload.get("tool"), {"event": event.id, "error": payload.get("error")})
         case "memory_read" | "memory_write":
-            held = {"version": payload.get("version"), "value": payload.get("output")}
-            put("memory", payload.get("name"), held)
+            entry = {"version": payload.get("version"), "value": payload.get("output")}
+            put("memory", payload.get("name"), entry)
         case "hypothesis":
             standing = {name: payload.get(name) for name in ("statement", "state", "probability")}
             put("hypotheses", payload.get("id"), standing)

@@ -36,32 +36,32 @@ class _Session:
     def __init__(self, repo: Path | None, user: User) -> None:
         self._repo = repo
         self._user = user
-        self._guest: ExternalAgent | None = None
+        self._agent: ExternalAgent | None = None
         self._outsider = Outsider()
 
     def perform(
         self, name: str, arguments: Mapping[str, Any], confirm: Confirm | None
     ) -> ExternalAnswer:
         try:
-            guest = self._guest_for(arguments.get("url") if name == "set_problem" else None)
-            return guest.call(name, arguments, replace(self._user, confirm=confirm))
+            agent = self._agent_for(arguments.get("url") if name == "set_problem" else None)
+            return agent.call(name, arguments, replace(self._user, confirm=confirm))
         except Exception as error:
             return ExternalAnswer(error=StandIns().hide(explain(error)))
 
     def end(self) -> None:
-        guest, self._guest = self._guest, None
-        if guest:
-            guest.end()
+        agent, self._agent = self._agent, None
+        if agent:
+            agent.end()
 
-    def _guest_for(self, url: object) -> ExternalAgent:
+    def _agent_for(self, url: object) -> ExternalAgent:
         repo = self._repo
         # Clients start servers in any folder, so the service says which repo is meant.
         if not repo and isinstance(url, str):
             repo = find_service(split_url(url)[0]).repo
-            if self._guest and self._guest.workspace.repo != repo:
+            if self._agent and self._agent.workspace.repo != repo:
                 with in_one_piece():
                     self.end()
-        if self._guest is None:
+        if self._agent is None:
             settings, workspace = open_workspace(repo)
-            self._guest = ExternalAgent(workspace, settings, "mcp", "MCP", outsider=self._outsider)
-        return self._guest
+            self._agent = ExternalAgent(workspace, settings, "mcp", "MCP", outsider=self._outsider)
+        return self._agent

@@ -38,15 +38,15 @@ class PanelDriver(Driver):
     ) -> Leader:
         from autodebugger.panel.debate_runner import Panel
 
-        models, audience = (
+        models, front_end = (
             _members(session.run.settings, choices, session.run.journal.events),
-            choices.audience,
+            choices.front_end,
         )
 
         def speak(text: str, role: str) -> None:
-            audience.speak(text, f"{role} ({models[role].name})")
+            front_end.speak(text, f"{role} ({models[role].name})")
 
-        pause = audience.ask_between_rounds if choices.pause else None
+        pause = front_end.ask_between_rounds if choices.pause else None
         return Panel(session, models, budget, speak, pause)
 
 

@@ -26,16 +26,16 @@ router = APIRouter(
 )
 
 
-async def _desk(request: Request) -> RunManager:
-    desk: RunManager = request.app.state.desk
-    return desk
+async def _manager(request: Request) -> RunManager:
+    manager: RunManager = request.app.state.manager
+    return manager
 
 
-TheDesk = Annotated[RunManager, Depends(_desk)]
+TheManager = Annotated[RunManager, Depends(_manager)]
 
 
-def _run(id: str, desk: TheDesk) -> Followed:
-    run = desk.archive.follow(id)
+def _run(id: str, manager: TheManager) -> Followed:
+    run = manager.archive.follow(id)
     run.catch_up()
     return run
 
@@ -48,43 +48,43 @@ def _sends(*media_types: str) -> dict[int | str, dict[str, Any]]:
 
 
 @router.get("/setup")
-def get_setup(desk: TheDesk) -> shapes.Setup:
+def get_setup(manager: TheManager) -> shapes.Setup:
     """The demos that can be started, and the models that the settings name."""
-    return desk.setup()
+    return manager.setup()
 
 
 @router.post("/runs", status_code=201)
-def start_session(new: shapes.NewRun, desk: TheDesk) -> shapes.RunDetail:
+def start_session(new: shapes.NewRun, manager: TheManager) -> shapes.RunDetail:
     """Start a run. The answer comes when the service has been found and the run has its id."""
-    return desk.describe(desk.start(new))
+    return manager.describe(manager.start(new))
 
 
 @router.get("/runs")
 def list_runs(
-    desk: TheDesk,
+    manager: TheManager,
     q: Annotated[str, Query(max_length=200, description="Words that a run must all have.")] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> shapes.RunList:
     """The runs, newest first, including those that were started at a console."""
-    return desk.search(q, limit)
+    return manager.search(q, limit)
 
 
 @router.get("/runs/{id}")
-def get_run(run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+def get_run(run: TheRun, manager: TheManager) -> shapes.RunDetail:
     """A run's state, with the question that it is waiting on."""
-    return desk.describe(run)
+    return manager.describe(run)
 
 
 @router.get("/runs/{id}/events", response_class=Response, responses=_sends("text/event-stream"))
 def stream_events(
     request: Request,
     run: TheRun,
-    desk: TheDesk,
+    manager: TheManager,
     last_event_id: Annotated[str, Header(description="Go on after this event.")] = "",
     follow: Annotated[bool, Query(description="Stay open after the run has ended.")] = False,
 ) -> Response:
     """The journal as server-sent events. One named `run`, with no id, gives each new state."""
-    state = desk.describe(run)
+    state = manager.describe(run)
     seen = events_seen(last_event_id, state)
     frames = request.app.state.streams.frames(run, state, seen, follow)
     return EventSourceResponse(frames, sep="\n", send_timeout=60)
@@ -96,11 +96,11 @@ def stream_events(
     responses=_sends("text/markdown", "text/plain", "text/html"),
 )
 def get_report(
-    run: TheRun, desk: TheDesk, format: Literal["markdown", "transcript", "html"] = "markdown"
+    run: TheRun, manager: TheManager, format: Literal["markdown", "transcript", "html"] = "markdown"
 ) -> Response:
     """The Markdown report, the transcript, or the run's page as one self-contained file."""
     if format == "html":
-        text, media_type, ending = export_page(run, desk.describe(run)), "text/html", "html"
+        text, media_type, ending = export_page(run, manager.describe(run)), "text/html", "html"
     elif format == "transcript":
         text, media_type, ending = transcript(list(run.events)), "text/plain", "txt"
     else:
@@ -110,76 +110,76 @@ def get_report(
 
 
 @router.post("/runs/{id}/resume")
-def resume_run(run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+def resume_run(run: TheRun, manager: TheManager) -> shapes.RunDetail:
     """Go on with a run that was interrupted or failed, as `autodebugger resume` does."""
-    desk.resume(run)
-    return desk.describe(run)
+    manager.resume(run)
+    return manager.describe(run)
 
 
 @router.post("/runs/{id}/stop")
-def stop_run(run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+def stop_run(run: TheRun, manager: TheManager) -> shapes.RunDetail:
     """Stop a run that this server started. Its probes are removed, and it can be resumed."""
-    sitter = desk.steer(run)
-    sitter.stop()
-    sitter.wait_for_end()
-    return desk.describe(run)
+    process = manager.steer(run)
+    process.stop()
+    process.wait_for_end()
+    return manager.describe(run)
 
 
 @router.post("/runs/{id}/pause")
-def pause_run(pause: shapes.Pause, run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+def pause_run(pause: shapes.Pause, run: TheRun, manager: TheManager) -> shapes.RunDetail:
     """Have a panel wait after its current round. `/comment` adds evidence and lets it go on."""
-    if not desk.describe(run).has_rounds:
+    if not manager.describe(run).has_rounds:
         raise ConflictError("Only a panel has rounds to pause between.", "Stop the run instead.")
-    desk.steer(run).pausing = pause.pause
-    return desk.describe(run)
+    manager.steer(run).pausing = pause.pause
+    return manager.describe(run)
 
 
 @router.post("/runs/{id}/approval")
-def decide(decision: shapes.ApprovalAnswer, run: TheRun, desk: TheDesk) -> shapes.RunDetail:
+def decide(decision: shapes.ApprovalAnswer, run: TheRun, manager: TheManager) -> shapes.RunDetail:
     """Approve or refuse the call that the run is waiting on."""
-    sitter = desk.steer(run)
-    if (question := sitter.question) and question.kind != "approval":
+    process = manager.steer(run)
+    if (question := process.question) and question.kind != "approval":
         raise ConflictError("The run is waiting for words, not an approval.", "Use /comment.")
-    sitter.answer(decision.question, "yes" if decision.approve else "no")
-    return desk.describe(run)
+    process.answer(decision.question, "yes" if decision.approve else "no")
+    return manager.describe(run)
 
 
 @router.post("/runs/{id}/comment")
-def comment(comment: shapes.Comment, run: TheRun, desk: TheDesk) -> shapes.Delivery:
+def comment(comment: shapes.Comment, run: TheRun, manager: TheManager) -> shapes.Delivery:
     """Answer the run's question, add evidence, or ask its model a follow-up."""
-    return desk.comment(run, comment.text.strip())
+    return manager.comment(run, comment.text.strip())
 
 
 @router.post("/runs/{id}/commit")
-async def commit_fix(run: TheRun, desk: TheDesk) -> shapes.ToolAnswer:
+async def commit_fix(run: TheRun, manager: TheManager) -> shapes.ToolAnswer:
     """Commit the run's best patch on a new branch. The working tree stays as it is."""
-    patch = (await run_in_threadpool(desk.describe, run)).patch
+    patch = (await run_in_threadpool(manager.describe, run)).patch
     if patch is None:
         raise ConflictError("The run has no patch that the verifier passed.")
-    return await _call(desk, run, "commit_patch", patch=patch)
+    return await _call(manager, run, "commit_patch", patch=patch)
 
 
 @router.post("/runs/{id}/probes", status_code=201)
-async def add_probe(probe: shapes.NewProbe, run: TheRun, desk: TheDesk) -> shapes.ToolAnswer:
+async def add_probe(probe: shapes.NewProbe, run: TheRun, manager: TheManager) -> shapes.ToolAnswer:
     """Set a probe at a line of the live service. It goes when the run's process ends."""
     target = f"{probe.file}:{probe.line}"
-    return await _call(desk, run, "set_probe", target=target, when=probe.when or None)
+    return await _call(manager, run, "set_probe", target=target, when=probe.when or None)
 
 
 @router.delete("/runs/{id}/probes/{probe}")
-async def remove_probe(probe: str, run: TheRun, desk: TheDesk) -> shapes.ToolAnswer:
+async def remove_probe(probe: str, run: TheRun, manager: TheManager) -> shapes.ToolAnswer:
     """Remove a probe that the run has set."""
-    desk.steer(run)
-    return await _call(desk, run, "remove_probe", probe_id=probe)
+    manager.steer(run)
+    return await _call(manager, run, "remove_probe", probe_id=probe)
 
 
 @router.post("/runs/{id}/snapshots")
-async def take_snapshots(run: TheRun, desk: TheDesk, send: bool = True) -> shapes.ToolAnswer:
+async def take_snapshots(run: TheRun, manager: TheManager, send: bool = True) -> shapes.ToolAnswer:
     """Collect what the run's probes have captured, by default after sending its request again."""
-    desk.steer(run)
+    manager.steer(run)
     if send:
-        await _call(desk, run, "send_request")
-    return await _call(desk, run, "get_snapshots", timeout=2, limit=20)
+        await _call(manager, run, "send_request")
+    return await _call(manager, run, "get_snapshots", timeout=2, limit=20)
 
 
 @router.get("/runs/{id}/recording")
@@ -206,6 +206,8 @@ def get_metrics(run: TheRun) -> Plots:
     return plots_of(list(run.events), run.folder)
 
 
-async def _call(desk: RunManager, run: Followed, tool: str, **arguments: Any) -> shapes.ToolAnswer:
-    done = await run_in_threadpool(desk.call, run, tool, **arguments)
+async def _call(
+    manager: RunManager, run: Followed, tool: str, **arguments: Any
+) -> shapes.ToolAnswer:
+    done = await run_in_threadpool(manager.call, run, tool, **arguments)
     return shapes.ToolAnswer(output=await asyncio.shield(asyncio.wrap_future(done)))

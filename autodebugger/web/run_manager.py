@@ -24,7 +24,7 @@ WORKING: tuple[Status, ...] = ("running", "waiting")
 
 
 class RunManager:
-    """`program` starts a `Sitter`'s process. At most `max_runs` of those live at once.
+    """`program` starts a run's process. At most `max_runs` of those live at once.
 
     `repo` is for an incident that names none.
     """
@@ -42,7 +42,7 @@ class RunManager:
         self._program = program
         self._max_runs = max_runs
         self._repo = repo
-        self._sitters: list[RunProcess] = []
+        self._processes: list[RunProcess] = []
         self._by_run: dict[str, RunProcess] = {}
         self._lock = threading.RLock()
 
@@ -55,7 +55,7 @@ class RunManager:
 
     def describe(self, run: Followed) -> RunDetail:
         # The process is asked first, so that a run is never "finished" without its last events.
-        sitter, status = self._sitter(run.id), self._own_status(run.id)
+        process, status = self._process_of(run.id), self._own_status(run.id)
         found = run.catch_up()
         status = status or status_in_journal(run.events, run.shelf.workspace.repo)
         summary = _summary(run.shelf, found, status)
@@ -65,28 +65,28 @@ class RunManager:
             events=len(run.events),
             error=found.finished.error if found.finished and status not in WORKING else "",
             patch=found.verdict.patch if found.verdict else None,
-            question=sitter.question if sitter else None,
-            steerable=sitter is not None,
-            probes=sitter.probes if sitter else {},
+            question=process.question if process else None,
+            steerable=process is not None,
+            probes=process.probes if process else {},
             has_rounds=_has_rounds(found),
-            pausing=bool(sitter and sitter.pausing),
-            queued=sitter.queued if sitter else (),
+            pausing=bool(process and process.pausing),
+            queued=process.queued if process else (),
         )
 
     def start(self, new: NewRun) -> Followed:
         if new.incident and self._repo and not new.repo:
             new = new.model_copy(update={"repo": str(self._repo)})
-        sitter = self._seat(*command_for(new))
-        sitter.wait_for_run()
-        self._by_run[sitter.run_id] = sitter
-        self.archive.add(sitter.repo)
-        return self.archive.follow(sitter.run_id)
+        process = self._start_process(*command_for(new))
+        process.wait_for_run()
+        self._by_run[process.run_id] = process
+        self.archive.add(process.repo)
+        return self.archive.follow(process.run_id)
 
     def resume(self, run: Followed, message: str = "", *, with_model: bool = True) -> RunProcess:
         with self._lock:
             if self.describe(run).status in WORKING:
                 raise ConflictError("The run is still going.")
-            if idle := self._sitter(run.id):
+            if idle := self._process_of(run.id):
                 idle.stop()
                 idle.wait_for_end()
             arguments = ["resume", f"--repo={run.shelf.workspace.repo}"]
@@ -95,28 +95,28 @@ class RunManager:
                 arguments.append("--model=none")
             elif _has_rounds(run.catch_up()):
                 arguments.append("--pause")
-            sitter = self._by_run[run.id] = self._seat([*arguments, "--", run.id], {})
-            sitter.has_model = with_model
-        sitter.wait_for_run()
-        return sitter
+            process = self._by_run[run.id] = self._start_process([*arguments, "--", run.id], {})
+            process.has_model = with_model
+        process.wait_for_run()
+        return process
 
     def steer(self, run: Followed) -> RunProcess:
-        if sitter := self._sitter(run.id):
-            return sitter
+        if process := self._process_of(run.id):
+            return process
         if self.describe(run).status in WORKING:
             raise ConflictError("This run is steered where it was started, at its console.")
         raise ConflictError("The run is not going.")
 
     def comment(self, run: Followed, text: str) -> Delivery:
-        sitter, state = self._sitter(run.id), self.describe(run)
-        if sitter and state.question and state.question.kind != "approval":
-            sitter.answer(state.question.id, text)
+        process, state = self._process_of(run.id), self.describe(run)
+        if process and state.question and state.question.kind != "approval":
+            process.answer(state.question.id, text)
             return Delivery(taken_as="answer")
         if not text:
             raise InputError("The comment is empty.")
         has_model = state.model != "none" or state.tokens > 0
-        if has_model and sitter and sitter.has_model:
-            sitter.give(FollowUp(text))
+        if has_model and process and process.has_model:
+            process.give(FollowUp(text))
         elif has_model and state.status not in WORKING:
             self.resume(run, text)
         else:
@@ -132,43 +132,45 @@ class RunManager:
             raise ConflictError("The run is at work.", "Wait for it, or stop it.")
         if status != "finished":
             raise ConflictError("The run did not finish.", "Resume it first.")
-        sitter = self._sitter(run.id)
-        if sitter is None or sitter.stopping:
+        process = self._process_of(run.id)
+        if process is None or process.stopping:
             # A tool needs no key, and a panel that is resumed would debate again.
-            sitter = self.resume(run, with_model=False)
-        return sitter.give(CallTool(tool, arguments))
+            process = self.resume(run, with_model=False)
+        return process.give(CallTool(tool, arguments))
 
     def close(self) -> None:
         """End every run in order. Those at work are interrupted, and can be resumed."""
-        for sitter in self._sitters:
-            sitter.stop()
-        for sitter in self._sitters:
-            sitter.wait_for_end()
+        for process in self._processes:
+            process.stop()
+        for process in self._processes:
+            process.wait_for_end()
         self.archive.close()
 
-    def _seat(self, arguments: Sequence[str], variables: Mapping[str, str]) -> RunProcess:
+    def _start_process(self, arguments: Sequence[str], variables: Mapping[str, str]) -> RunProcess:
         with self._lock:
-            self._sitters = [sitter for sitter in self._sitters if sitter.alive]
-            seated = [sitter for sitter in self._sitters if sitter.working or not sitter.stopping]
-            if len(seated) >= self._max_runs:
-                idle = [sitter for sitter in seated if not sitter.working]
+            self._processes = [process for process in self._processes if process.alive]
+            counted = [
+                process for process in self._processes if process.working or not process.stopping
+            ]
+            if len(counted) >= self._max_runs:
+                idle = [process for process in counted if not process.working]
                 if not idle:
                     raise BusyError(
                         f"As many runs are going as --max-runs allows ({self._max_runs}).",
                         "Wait for one, or stop it.",
                     )
-                min(idle, key=lambda sitter: sitter.idle_since or 0).stop()
-            self._sitters.append(RunProcess(self._program, arguments, variables))
-            return self._sitters[-1]
+                min(idle, key=lambda process: process.idle_since or 0).stop()
+            self._processes.append(RunProcess(self._program, arguments, variables))
+            return self._processes[-1]
 
-    def _sitter(self, run_id: str) -> RunProcess | None:
-        sitter = self._by_run.get(run_id)
-        return sitter if sitter and sitter.alive else None
+    def _process_of(self, run_id: str) -> RunProcess | None:
+        process = self._by_run.get(run_id)
+        return process if process and process.alive else None
 
     def _own_status(self, run_id: str) -> Status | None:
-        sitter = self._sitter(run_id)
-        if sitter and sitter.working:
-            return "waiting" if sitter.question else "running"
+        process = self._process_of(run_id)
+        if process and process.working:
+            return "waiting" if process.question else "running"
         return None
 
     def _listed(self, shelf: Shelf, outline: list[Event]) -> RunSummary:

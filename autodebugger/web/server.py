@@ -1,4 +1,4 @@
-"""Serving the application, on loopback only."""
+"""The web server, on loopback only: the API, the page's files, and errors that say what to do."""
 
 import errno
 import re
@@ -51,10 +51,10 @@ def listen(port: int | None) -> socket.socket:
         raise InputError(f"Cannot listen on port {port}: {why}.", "Choose another.") from error
 
 
-def make_server(desk: RunManager, token: str) -> uvicorn.Server:
+def make_server(manager: RunManager, token: str) -> uvicorn.Server:
     """Run it with `sockets=[listen(port)]`."""
     config = uvicorn.Config(
-        build_app(desk, token),
+        build_app(manager, token),
         lifespan="off",
         ws="none",
         log_level="error",
@@ -65,9 +65,9 @@ def make_server(desk: RunManager, token: str) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def build_app(desk: RunManager, token: str) -> ASGIApp:
+def build_app(manager: RunManager, token: str) -> ASGIApp:
     app = _api()
-    app.state.desk, app.state.streams = desk, Streams(desk)
+    app.state.manager, app.state.streams = manager, Streams(manager)
     app.get("/", include_in_schema=False)(_index)
     app.get("/static/{name}", include_in_schema=False)(_asset)
     app.exception_handler(AutoDebuggerError)(_foreseen)

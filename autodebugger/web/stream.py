@@ -18,8 +18,8 @@ _FRAMES_AT_ONCE = 500
 
 
 class Streams:
-    def __init__(self, desk: RunManager) -> None:
-        self._desk = desk
+    def __init__(self, manager: RunManager) -> None:
+        self._manager = manager
         self._looks: WeakKeyDictionary[Followed, tuple[float, asyncio.Future[RunDetail]]]
         self._looks = WeakKeyDictionary()
 
@@ -45,7 +45,7 @@ class Streams:
 
     async def _look(self, run: Followed, since: float) -> RunDetail:
         if run not in self._looks or self._looks[run][0] < since:
-            look = asyncio.ensure_future(run_in_threadpool(self._desk.describe, run))
+            look = asyncio.ensure_future(run_in_threadpool(self._manager.describe, run))
             self._looks[run] = time.monotonic(), look
         return await asyncio.shield(self._looks[run][1])
 

@@ -111,7 +111,7 @@ def test_each_flag_becomes_the_choice_of_its_name(monkeypatch):
 
     assert command("debug", f"127.0.0.1:{free_port()}/", *flags).returncode == 1
 
-    del chosen["audience"]
+    del chosen["front_end"]
     assert chosen == values | dict.fromkeys([*switches, "commit"], True) | {
         "replica_env": (("A", "b=c"),),
         "replica_allow": ("127.0.0.1:5433",),

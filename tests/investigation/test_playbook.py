@@ -72,8 +72,8 @@ def example_fixed(folder, name, user=YES):
         assert len(found.suspects) >= 10
         assert any(link.value for link in found.cause.chain)
         assert [h.state for h in found.hypotheses].count("confirmed") == 1
-        assert found.ledger.reproduction.status == "confirmed"
-        assert not found.ledger.stuck
+        assert found.hypothesis_state.reproduction.status == "confirmed"
+        assert not found.hypothesis_state.stuck
         assert not list(session.run.workspace.probes.iterdir())
         yield session, found
 
@@ -214,9 +214,9 @@ def test_checks_that_ran_reject_and_confirm_and_repeats_leave_the_service_alone(
     answer = {"status": 200, "json": {"due": 102, "currency": "EUR"}}
     data = {"repro": {"method": "POST", "path": "/pay/100"}, "expect": answer}
     with debugged(flask(tmp_path, source), FLASK, data, repeats=2) as (session, found):
-        tests = found.ledger.tests.values()
+        tests = found.hypothesis_state.tests.values()
         for state, says in (("rejected", "refutes"), ("confirmed", "supports")):
-            held = found.ledger.in_state(state)[0]
+            held = found.hypothesis_state.in_state(state)[0]
             assert any(t.says(held.id) == says and t.ran.result in held.cites for t in tests)
         kinds = [event.event_type for event in found.events]
         assert kinds.index("minimal_reproduction") < kinds.index("verdict")
@@ -240,7 +240,7 @@ def test_an_experiment_that_no_patch_can_follow_is_repeated_and_given_its_measur
     data = problem("/say/hi", "hi", "/say/hi?loud")
     with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
         assert (found.outcome, found.cause.confidence) == ("diagnosed", confidence.EXPERIMENT)
-        shown = found.ledger.reproduced_by(found.cause.hypotheses[0])
+        shown = found.hypothesis_state.reproduced_by(found.cause.hypotheses[0])
         assert shown.plan.tool == "repeat_experiment"
 
 

@@ -105,7 +105,7 @@ def revise(hypothesis, probability, *evidence):
 
 
 def flags(found):
-    return [stuck.rule for stuck in found.ledger.stuck]
+    return [stuck.rule for stuck in found.hypothesis_state.stuck]
 
 
 def test_words_confirm_nothing(led):
@@ -315,6 +315,9 @@ def test_the_interactive_mode_asks_before_each_test_and_a_no_stops_it(led):
     )
     assert 'If H1 is true: body contains "900"' in asked[0]
     assert "did not allow" in results[2]["error"]
-    assert [test.ran.status for test in found.ledger.tests.values()] == ["ran", "declined"]
+    assert [test.ran.status for test in found.hypothesis_state.tests.values()] == [
+        "ran",
+        "declined",
+    ]
     assert len(facts(found.events, LiveRequest)) == 1
     assert [c.tool for _, c in facts(found.events, ToolCall)].count("send_request") == 1

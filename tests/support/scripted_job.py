@@ -21,17 +21,17 @@ from autodebugger.support.interrupts import interruptible
 from autodebugger.tools.dispatch import dispatch
 
 
-def program(url, problem, steps, **choices):
-    return [sys.executable, __file__, url, *map(json.dumps, (problem, choices, steps))]
+def program(url, problem, steps, **options):
+    return [sys.executable, __file__, url, *map(json.dumps, (problem, options, steps))]
 
 
 def main(url, stated, flags, steps):
     problem = problem_from_data(stated, url)
-    audience = Terminal(as_json=flags.pop("format", "text") == "json")
-    choices = Options(audience, allowed=frozenset({"unconfined"}), **flags)
+    front_end = Terminal(as_json=flags.pop("format", "text") == "json")
+    options = Options(front_end, allowed=frozenset({"unconfined"}), **flags)
     settings, workspace = open_workspace(Path.cwd())
     started = RunStarted(command="debug", repo=str(workspace.repo), url=url)
-    session = start_session(workspace, settings, started, choices.user(), problem.scenario)
+    session = start_session(workspace, settings, started, options.user(), problem.scenario)
 
     def work():
         for step in steps:
@@ -45,7 +45,7 @@ def main(url, stated, flags, steps):
             else:
                 dispatch(session, *step, among=all_tools())
 
-    job = Job(session.run.settings, session.run.workspace, choices)
+    job = Job(session.run.settings, session.run.workspace, options)
     job.session, job.work = session, work
     with interruptible():
         return job.complete().status

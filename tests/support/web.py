@@ -33,8 +33,8 @@ def client(url):
 @contextmanager
 def web_server(repo, max_runs=3):
     """Yields its address."""
-    desk = open_manager(Settings(), repo, max_runs)
-    server = make_server(desk, TOKEN)
+    manager = open_manager(Settings(), repo, max_runs)
+    server = make_server(manager, TOKEN)
     with listen(0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -44,7 +44,7 @@ def web_server(repo, max_runs=3):
         finally:
             server.should_exit = True
             thread.join()
-            desk.close()
+            manager.close()
 
 
 def need_cytoscape():

@@ -184,7 +184,7 @@ def test_a_demo_from_its_start_through_a_restart_to_the_commit(page, minder, tmp
             step_through_the_recording(page)
             probe_a_line(page)
             tab(page, "fix")
-            expect(page.locator(".rungs .badge.good")).to_have_count(6)
+            expect(page.locator(".checks .badge.good")).to_have_count(6)
             button(page, "Commit").click()
             expect(page.locator(".view .notice")).to_contain_text("Committed as")
             expect(status).to_have_text("Fixed")

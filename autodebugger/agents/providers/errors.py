@@ -51,36 +51,36 @@ def understand(error: Exception, model: Model, *, begun: bool) -> Setback:
     body = getattr(error, "body", None)
     said = _words(body) or str(error.__cause__ or "") or str(error) or type(error).__name__
     said = one_line(said.replace(model.key, "[redacted]") if model.key else said, 240).rstrip(".")
-    clues, host = f"{said} {body}", model.host
+    error_text, host = f"{said} {body}", model.host
     address = model.address_variable or "the network"
 
     # An error inside a stream has the status of the stream, so its words have to tell.
-    is_rate = status == 429 or (status < 300 and _RATE_LIMIT.search(clues))
-    if status == 413 or (_NEVER_IN_TIME if is_rate else _TOO_LONG).search(clues):
+    is_rate = status == 429 or (status < 300 and _RATE_LIMIT.search(error_text))
+    if status == 413 or (_NEVER_IN_TIME if is_rate else _TOO_LONG).search(error_text):
         problem = f"The request is too long for {model}: {said}."
         return Setback(problem, "Lower AD_CONTEXT_TOKENS, or use a larger model.", "shorten")
-    if status == 402 or _NO_CREDIT.search(clues):
+    if status == 402 or _NO_CREDIT.search(error_text):
         return Setback(f"The account at {host} has no credit: {said}.", "Check its billing.")
     headers = getattr(getattr(error, "response", None), "headers", {})
     if is_rate:
         problem = f"{host} limits the rate: {said}."
-        return Setback(problem, "Try again later.", "slow_down", _retry_after(headers, clues))
-    if _NO_TOOLS.search(clues):
+        return Setback(problem, "Try again later.", "slow_down", _retry_after(headers, error_text))
+    if _NO_TOOLS.search(error_text):
         advice = "Choose a model that can, and switch tool calls on at its server."
         return Setback(f"{model} cannot call tools: {said}.", advice)
     if status < 300:
         if begun or not type(error).__name__.startswith(("APIConnection", "APITimeout")):
             return cut_stream(model, said)
         return Setback(f"Cannot reach the model at {host}: {said}.", f"Check {address}.", "wait")
-    if status == 401 or _BAD_KEY.search(clues):
+    if status == 401 or _BAD_KEY.search(error_text):
         problem = f"{host} refused the key." if model.key else f"{host} wants a key."
         return Setback(problem, f"Check {model.key_variable or address}.")
-    if status == 404 or _NO_MODEL.search(clues):
+    if status == 404 or _NO_MODEL.search(error_text):
         problem = f"{host} has no model {model.name!r}: {said}."
         return Setback(problem, f"Check the name, and {address}.")
     problem = f"{host} answered {status}: {said}."
     if status in (408, 409) or status >= 500:
-        return Setback(problem, "Try again later.", "wait", _retry_after(headers, clues))
+        return Setback(problem, "Try again later.", "wait", _retry_after(headers, error_text))
     if status < 400:
         return Setback(f"{host} answered with a redirect.", f"Put the new address in {address}.")
     if "/v1/responses" in said:

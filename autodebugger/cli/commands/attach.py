@@ -87,7 +87,8 @@ def detach(
     if format is Format.JSON:
         print_json({"format": 1, "repo": str(workspace.repo), "detached": pids})
     elif pids:
-        print(f"Detached from process{'es' * (len(pids) > 1)} {', '.join(map(str, pids))}.")
+        noun = "processes" if len(pids) > 1 else "process"
+        print(f"Detached from {noun} {', '.join(map(str, pids))}.")
     else:
         print_text(f"There is no runtime to remove in {target or workspace.repo}.")
 

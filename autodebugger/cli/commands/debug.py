@@ -89,7 +89,7 @@ def debug(
         **vars(problem),
     )
     flags.perform(
-        lambda choices: debug_service(stated, repo, choices),
+        lambda options: debug_service(stated, repo, options),
         bisect=bisect,
         against=against,
         repeat=repeat,

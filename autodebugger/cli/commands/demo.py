@@ -34,7 +34,7 @@ def demo(
         return
     from autodebugger.jobs.demo import run_demo
 
-    flags.perform(lambda choices: run_demo(scenario, choices))
+    flags.perform(lambda options: run_demo(scenario, options))
 
 
 def _list_scenarios(format: Format) -> None:

@@ -33,4 +33,4 @@ def fix_tests(
     """
     from autodebugger.fix_tests.job import fix_command
 
-    flags.perform(lambda choices: fix_command(command, objective or "", repo, choices))
+    flags.perform(lambda options: fix_command(command, objective or "", repo, options))

@@ -80,15 +80,15 @@ def incident(
         stated = problem_from_flags(url, objective=text, **vars(problem))
         service = stated.url
 
-    def job(choices: "Options") -> "Ending":
-        repo = project_of(project, service, choices.consent)
-        settings, workspace = workspace_at(repo, choices.consent)
+    def job(options: "Options") -> "Ending":
+        repo = project_of(project, service, options.consent)
+        settings, workspace = workspace_at(repo, options.consent)
         opened = open_incident(
             repo, files=file or (), documents=base_context or (), include=include or ()
         )
         opened = with_window(opened, settings, text, since, until)
         opened = opened.model_copy(update={"service": service})
-        return run_incident(text, opened, stated, settings, workspace, choices)
+        return run_incident(text, opened, stated, settings, workspace, options)
 
     flags.perform(job)
 

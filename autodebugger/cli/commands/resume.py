@@ -42,4 +42,4 @@ def resume(
 
     parts = [(message or "").strip(), *map(read_evidence, evidence or ())]
     added = "\n\n".join(filter(None, parts))
-    flags.perform(lambda choices: resume_run(repo, run, choices, url, added or None))
+    flags.perform(lambda options: resume_run(repo, run, options, url, added or None))

@@ -46,7 +46,7 @@ class Takes(Flag):
 
 @dataclass(frozen=True)
 class Command:
-    """`act` gets the desk, and the named groups of `pattern` from the rest of the line."""
+    """`act` gets the context, and the named groups of `pattern` from the rest of the line."""
 
     act: Callable[..., None]
     usage: str

@@ -29,25 +29,25 @@ _EFFECTS = {
 }
 
 
-def why(desk: PromptContext, file: str | None, line: str | None, expression: str | None) -> None:
+def why(context: PromptContext, file: str | None, line: str | None, expression: str | None) -> None:
     """Follow a value back to where it came from; by default, the symptom's."""
-    answer = desk.call("why", file=file, line=line and int(line), expression=expression)
+    answer = context.call("why", file=file, line=line and int(line), expression=expression)
     if links := [Link.model_validate(link) for link in answer["chain"]]:
-        desk.console.print(chain(links, desk.console.width))
+        context.console.print(chain(links, context.console.width))
     else:
-        desk.console.print("  The recording does not show where that came from.", style="dim")
+        context.console.print("  The recording does not show where that came from.", style="dim")
     if branches := [Link.model_validate(link) for link in answer["branches"]]:
-        desk.console.print(heading("The branches that chose this way"))
-        desk.console.print(chain(branches, desk.console.width))
+        context.console.print(heading("The branches that chose this way"))
+        context.console.print(chain(branches, context.console.width))
 
 
-def experiment(desk: PromptContext, file: str, line: str, action: str, rest: str | None) -> None:
+def experiment(context: PromptContext, file: str, line: str, action: str, rest: str | None) -> None:
     """On a replica, flip a line's condition, force its value or skip it; does the symptom go?"""
     expression, value = rest, None
     if action == "force":
         named = re.fullmatch(r"([^='\"]+?)\s*=(?!=)(?<![<>!:]=)\s*(.+)", rest or "")
         expression, value = named.groups() if named else (None, rest)
-    seen = desk.call(
+    seen = context.call(
         "run_experiment",
         file=file,
         line=int(line),
@@ -62,73 +62,73 @@ def experiment(desk: PromptContext, file: str, line: str, action: str, rest: str
     grid.add_row("", Text(f"{reached} The answer: {one_line(seen['response'])}", "dim"))
     for changed in seen["passing_changed"]:
         grid.add_row(MARKS["warning"], Text(f"A passing request changes. {one_line(changed)}"))
-    desk.console.print(indented(grid))
+    context.console.print(indented(grid))
 
 
-def suspects(desk: PromptContext) -> None:
+def suspects(context: PromptContext) -> None:
     """List the suspects, with the reasons for each."""
-    if not desk.found.suspects:
+    if not context.found.suspects:
         raise InputError("There are no suspects, because no request was recorded.")
-    show_suspects(desk.console, desk.found.suspects, SUSPECTS_SHOWN)
+    show_suspects(context.console, context.found.suspects, SUSPECTS_SHOWN)
 
 
-def calls(desk: PromptContext) -> None:
+def calls(context: PromptContext) -> None:
     """List the request's route, templates, queries and calls, and its exception."""
-    if not (activity := desk.found.activity):
+    if not (activity := context.found.activity):
         raise InputError("No route, query or call of a request was recorded.")
-    show_activity(desk.console, activity, len(activity.calls))
+    show_activity(context.console, activity, len(activity.calls))
 
 
-def diff(desk: PromptContext) -> None:
+def diff(context: PromptContext) -> None:
     """Show the patch and its checks."""
-    verdict = _verdict(desk)
-    whole = desk.call("show_diff", patch=verdict.patch)["diff"]
-    show_verdict(desk.console, verdict.model_copy(update={"diff": whole}), desk.session)
+    verdict = _verdict(context)
+    whole = context.call("show_diff", patch=verdict.patch)["diff"]
+    show_verdict(context.console, verdict.model_copy(update={"diff": whole}), context.session)
 
 
-def commit(desk: PromptContext, branch: str | None) -> None:
+def commit(context: PromptContext, branch: str | None) -> None:
     """Commit the patch and its regression test on a new branch."""
-    with desk.session.run.allowing("write"):
-        made = desk.call("commit_patch", patch=_verdict(desk).patch, branch=branch)
-    _done(desk, f"Committed {made['commit'][:7]} on {made['branch']}.")
+    with context.session.run.allowing("write"):
+        made = context.call("commit_patch", patch=_verdict(context).patch, branch=branch)
+    _done(context, f"Committed {made['commit'][:7]} on {made['branch']}.")
 
 
-def apply(desk: PromptContext) -> None:
+def apply(context: PromptContext) -> None:
     """Write the patch and its regression test into the working tree."""
-    with desk.session.run.allowing("apply"):
-        applied = desk.call("apply_patch", patch=_verdict(desk).patch)
-    _done(desk, f"Wrote {', '.join(applied['files'])}.")
+    with context.session.run.allowing("apply"):
+        applied = context.call("apply_patch", patch=_verdict(context).patch)
+    _done(context, f"Wrote {', '.join(applied['files'])}.")
 
 
-def push(desk: PromptContext) -> None:
+def push(context: PromptContext) -> None:
     """Push the branch that was committed."""
-    with desk.session.run.allowing("push"):
-        pushed = desk.call("push_branch")
-    _done(desk, f"Pushed {pushed['branch']} to {pushed['remote']}.")
+    with context.session.run.allowing("push"):
+        pushed = context.call("push_branch")
+    _done(context, f"Pushed {pushed['branch']} to {pushed['remote']}.")
 
 
-def show_help(desk: PromptContext) -> None:
+def show_help(context: PromptContext) -> None:
     """List the commands."""
     grid = columns(2)
     for name, each in COMMANDS.items():
         usage = [Text(f"{name} {each.usage}", "dim")] if each.usage else []
         grid.add_row(Text(name, "bold"), Group(Text(each.summary), *usage))
-    desk.console.print(indented(grid))
+    context.console.print(indented(grid))
 
 
-def leave(desk: PromptContext) -> None:
+def leave(context: PromptContext) -> None:
     """Remove our probes, end our replicas, save the run and leave."""
     raise EOFError
 
 
-def _verdict(desk: PromptContext) -> Verdict:
-    if verdict := desk.found.verdict:
+def _verdict(context: PromptContext) -> Verdict:
+    if verdict := context.found.verdict:
         return verdict
     raise InputError("No patch has passed in this run.", "`suspects` and `why` show what is known.")
 
 
-def _done(desk: PromptContext, text: str) -> None:
-    desk.console.print(indented(Text(one_line(text), "green")))
+def _done(context: PromptContext, text: str) -> None:
+    context.console.print(indented(Text(one_line(text), "green")))
 
 
 COMMANDS: dict[str, Command] = {

@@ -23,19 +23,21 @@ _FLAG = re.compile(r"(?:^|\s)--([a-z]+)[\s=]")
 _STYLE_OR_SCRIPT = re.compile(r"<(style|script)\s*>.*?(?:</\1>|\Z)", re.I | re.S)
 
 
-def probe(desk: PromptContext, remove: str | None, target: str | None, flags: str | None) -> None:
+def probe(
+    context: PromptContext, remove: str | None, target: str | None, flags: str | None
+) -> None:
     """Capture variables at a line or in a function of the live service; alone, list probes."""
     if remove:
-        _probes(desk, desk.call("remove_probe", probe_id=remove)["probes"])
+        _probes(context, context.call("remove_probe", probe_id=remove)["probes"])
     elif target in (None, "list"):
-        _probes(desk, desk.call("list_probes")["probes"])
+        _probes(context, context.call("list_probes")["probes"])
     else:
-        _probes(desk, [desk.call("set_probe", target=target, **_probe_flags(flags or ""))])
-        desk.console.print("  Now `send` a request, and read its `snapshots`.", style="dim")
+        _probes(context, [context.call("set_probe", target=target, **_probe_flags(flags or ""))])
+        context.console.print("  Now `send` a request, and read its `snapshots`.", style="dim")
 
 
 def send(
-    desk: PromptContext,
+    context: PromptContext,
     replica: str | None,
     curl: str | None,
     method: str | None,
@@ -52,32 +54,34 @@ def send(
                 f"The body is not JSON: {error}.", "For any other body, use `send curl ...`."
             ) from error
     # Whoever types a request has approved it.
-    with desk.session.run.allowing("new_request"):
-        sent = desk.call("send_request", to="replica" if replica else "live", **request)
+    with context.session.run.allowing("new_request"):
+        sent = context.call("send_request", to="replica" if replica else "live", **request)
     where = "on the replica" if replica else f"live #{sent['live_requests']}"
     head = Text.assemble(MARKS["request"], f" {one_line(sent['request'], 200)} ")
     head += Text.assemble(status(sent["status"]), (f" {sent['ms']:.0f} ms, {where}", "dim"))
-    desk.console.print(indented(head))
+    context.console.print(indented(head))
     remarks = (Text(plain(sent[key]).rstrip(), "dim") for key in ("traceback", "note"))
     for part in filter(None, (_body(sent["body"]), *remarks)):
-        desk.console.print(indented(part, 4))
+        context.console.print(indented(part, 4))
 
 
-def snapshots(desk: PromptContext, probe_id: str | None) -> None:
+def snapshots(context: PromptContext, probe_id: str | None) -> None:
     """Show what the probes have captured since you last looked."""
     wanted = [probe_id] if probe_id else None
-    if not wanted and not desk.call("list_probes")["probes"]:
+    if not wanted and not context.call("list_probes")["probes"]:
         raise InputError("There is no probe.", "Set one with `probe FILE:LINE`, then `send`.")
-    answer = desk.call("get_snapshots", probe_ids=wanted, timeout=SNAPSHOT_WAIT)
+    answer = context.call("get_snapshots", probe_ids=wanted, timeout=SNAPSHOT_WAIT)
     for snapshot in answer["snapshots"]:
-        desk.console.print(
-            render_snapshot(snapshot, desk.session.run.workspace.repo, desk.session.run.redactor)
+        context.console.print(
+            render_snapshot(
+                snapshot, context.session.run.workspace.repo, context.session.run.redactor
+            )
         )
-        desk.console.print()
+        context.console.print()
     for name, reason in answer["why_none"].items():
-        desk.console.print(indented(Text(one_line(f"{name}: {reason}"), "dim")))
+        context.console.print(indented(Text(one_line(f"{name}: {reason}"), "dim")))
     if more := answer["left_out"]:
-        desk.console.print(f"  {more} more; `snapshots` shows the next.", style="dim")
+        context.console.print(f"  {more} more; `snapshots` shows the next.", style="dim")
 
 
 def _probe_flags(text: str) -> dict[str, Any]:
@@ -98,14 +102,14 @@ def _unquoted(text: str) -> str:
     return text
 
 
-def _probes(desk: PromptContext, probes: list[dict[str, Any]]) -> None:
+def _probes(context: PromptContext, probes: list[dict[str, Any]]) -> None:
     grid = columns(2)
     for each in probes:
         about = f"  {each['state']}, {counted(each['hits'], 'hit')}"
         about += each["detail"] and f": {one_line(each['detail'])}"
         where = Text.assemble((one_line(each["place"]), PLACE), (about, "dim"))
         grid.add_row(Text(one_line(each["id"]), "bold"), where)
-    desk.console.print(indented(grid if probes else Text("No probes are set.", "dim")))
+    context.console.print(indented(grid if probes else Text("No probes are set.", "dim")))
 
 
 def _body(body: str) -> Text:

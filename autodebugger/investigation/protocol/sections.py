@@ -50,7 +50,7 @@ _ORIGINS = {
 
 
 def tests(found: Findings, events: Sequence[Event]) -> Iterator[str]:
-    for test in found.ledger.tests.values():
+    for test in found.hypothesis_state.tests.values():
         plan, ran = test.plan, test.ran
         call = one_line(f"{plan.tool} {json.dumps(plan.arguments, ensure_ascii=False)}", _SHOWN)
         kind = " A minimal reproduction." * plan.reproduces
@@ -83,14 +83,14 @@ def ruled_out(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         ("Id", "Hypothesis", "Ruled out by"),
         (
             (prose(held.id), prose(held.statement), prose(held.evidence))
-            for held in found.ledger.in_state("rejected")
+            for held in found.hypothesis_state.in_state("rejected")
         ),
     )
 
 
 def verification(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     """The reproduction is the test of any fix."""
-    shown, steps = found.ledger.reproduction, []
+    shown, steps = found.hypothesis_state.reproduction, []
     if shown:
         yield f"Minimal reproduction: **{shown.status}**. {prose(shown.detail)}"
     repro = (found.started.problem or {}).get("repro")
@@ -105,7 +105,7 @@ def verification(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     if test := _regression_test(found):
         steps.append(f"Run {code(test)}, which fails without the patch.")
     causes = found.cause.hypotheses if found.cause and not (repro or found.verdict) else ()
-    for done in found.ledger.tests.values():
+    for done in found.hypothesis_state.tests.values():
         if any(done.says(name) == "supports" for name in causes):
             steps.append(f"Repeat {prose(done.plan.id)}: {prose(done.plan.question)}")
     yield "\n".join(f"{n}. {step}" for n, step in enumerate(steps, 1)) if steps[1:] else ""
@@ -142,7 +142,7 @@ def prevention(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 
 def open_questions(found: Findings, events: Sequence[Event]) -> Iterator[str]:
-    book, said = found.ledger, latest(events, Remedy) or Remedy()
+    book, said = found.hypothesis_state, latest(events, Remedy) or Remedy()
     lines = [*said.open_questions]
     for held in book.live:
         lines.append(f"{held.id} is not ruled out, at {held.probability:.2f}. {held.statement}")
@@ -156,7 +156,7 @@ def open_questions(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 def post_mortem(found: Findings) -> list[str]:
     """Why a run that got stuck found no cause; nothing for any other."""
-    book = found.ledger
+    book = found.hypothesis_state
     if found.cause or found.verdict or not book.stuck:
         return []
     tests = book.tests.values()

@@ -41,13 +41,13 @@ def hypothesis_after_test(
 def root_cause(ports: Ports, symptoms: Sequence[str]) -> dict[str, Any]:
     """The confidence is null unless the confirmed hypotheses account for every symptom."""
     causes = [
-        held
-        for name, held in ports.items()
-        if name.startswith("hypothesis") and held["belief"] > CONFIRMED_ABOVE and held["cites"]
+        cause
+        for name, cause in ports.items()
+        if name.startswith("hypothesis") and cause["belief"] > CONFIRMED_ABOVE and cause["cites"]
     ]
-    if not causes or set(symptoms) - {each for held in causes for each in held["explains"]}:
+    if not causes or set(symptoms) - {each for cause in causes for each in cause["explains"]}:
         return {"confidence": None}
-    return {"confidence": min(held["probability"] for held in causes)}
+    return {"confidence": min(cause["probability"] for cause in causes)}
 
 
 @rule

@@ -39,8 +39,8 @@ def slice_chart(found: Slice) -> str:
     lines = [events_chart(found.events, [found.event])]
     for n, decision in enumerate(found.decisions or ()):
         notes = [f"only together: {' and '.join(group)}" for group in decision.together[:8]]
-        notes += [f"not needed: {', '.join(decision.unneeded)}"] * bool(decision.unneeded)
-        notes += ["declared dependence only"] * (decision.method == "declared")
+        notes += [f"not needed: {', '.join(decision.unneeded)}"] if decision.unneeded else []
+        notes += ["declared dependence only"] if decision.method == "declared" else []
         if notes:
             lines.append(f"  note{n}([{_quoted(*notes)}]) -.- {nodes[decision.event]}")
     return "\n".join(lines)

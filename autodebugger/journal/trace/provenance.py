@@ -47,14 +47,14 @@ def provenance(graph: Graph, field: Reference) -> Provenance:
     while waiting:
         here = waiting.popleft()
         for source, kind, port, part in _sources(graph, here):
-            held = graph.value(source) if source.path or kind == "exact" else None
+            actual = graph.value(source) if source.path or kind == "exact" else None
             link = ProvenanceLink(
                 field=str(here),
                 source=str(source),
                 kind=kind,
                 port=port,
                 part=part,
-                value=None if held is MISSING else held,
+                value=None if actual is MISSING else actual,
             )
             links.append(link)
             if here == origin and kind == "exact" and not part:
@@ -94,10 +94,12 @@ def _sources(graph: Graph, field: Reference) -> Iterator[tuple[Reference, Kind, 
 
 def _no_field(graph: Graph, field: Reference) -> InputError:
     known = field
-    while (held := graph.value(known)) is MISSING:
+    while (actual := graph.value(known)) is MISSING:
         known = Reference(known.event, known.path[:-1])
-    if isinstance(held, dict) and held:
-        has = f"the fields {one_line(', '.join(held), 300)}"
+    if isinstance(actual, dict) and actual:
+        has = f"the fields {one_line(', '.join(actual), 300)}"
     else:
-        has = f"items 0 to {len(held) - 1}" if isinstance(held, list) and held else "no fields"
+        has = (
+            f"items 0 to {len(actual) - 1}" if isinstance(actual, list) and actual else "no fields"
+        )
     return InputError(f"There is no field {field}.", f"{known} has {has}.")

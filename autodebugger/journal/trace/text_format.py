@@ -89,7 +89,7 @@ def why_lines(found: Why) -> Iterator[str]:
         new = [each for each in ports[0].chain if each not in seen]
         yield from (f"  {event_line(events[each])}" for each in new)
         if above := len(ports[0].chain) - len(new):
-            yield f"  {'and ' * bool(new)}{counted(above, 'event')} shown above"
+            yield f"  {'and ' if new else ''}{counted(above, 'event')} shown above"
         seen.update(new)
 
 

@@ -75,11 +75,11 @@ def basis_faults(graph: Graph, event: Event) -> list[Fault]:
             faults.append(_fault("unbound_port", event, f"The port {port!r} is bound to {why}."))
     for path, source in copies.items():
         field = Reference(event.id, path)
-        held, original = graph.value(field), graph.value(source)
+        actual, original = graph.value(field), graph.value(source)
         if why := _unbound(graph, event, source):
             faults.append(_fault("false_copy", event, f"{field} is marked as a copy of {why}."))
-        elif held is MISSING or not same(held, original):
-            message = f"{field} is {shown(held)}, but its source {source} is {shown(original)}."
+        elif actual is MISSING or not same(actual, original):
+            message = f"{field} is {shown(actual)}, but its source {source} is {shown(original)}."
             faults.append(_fault("false_copy", event, message))
     return faults
 

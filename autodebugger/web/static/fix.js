@@ -1,4 +1,4 @@
-// The patch, the verifier's rungs, and the button that commits it.
+// The patch, the verifier's checks, and the button that commits it.
 
 import { exported, post } from "./api.js";
 import { action, empty, fill, fold, h, icon, notice, onChange, prose, section } from "./dom.js";
@@ -9,8 +9,8 @@ import { badge, isWorking, spaced } from "./words.js";
 /** The verdict on the patch that the server names as the best. */
 export const standingVerdict = ({ journal, run }) => journal.all("verdict").findLast((event) => event.payload.patch === run.patch);
 
-function rungs(checks) {
-  return h("ol.card.rungs", checks.map((check) => h("li", badge(check.result), h("strong", spaced(check.name)), h("p", prose(check.detail)))));
+function checkList(checks) {
+  return h("ol.card.checks", checks.map((check) => h("li", badge(check.result), h("strong", spaced(check.name)), h("p", prose(check.detail)))));
 }
 
 function delivery({ id, run }, commit) {
@@ -39,10 +39,10 @@ export function fixView(page) {
         verdict.outcome === "proposed" && notice("warn", "Proposed, not proved. ", prose(verdict.reason)),
         delivery(page, commit?.payload),
         section(["Patch ", h("code", verdict.patch), eventLink(journal, event.id)], diffView(verdict.diff)),
-        section("What the verifier checked", rungs(verdict.checks)),
+        section("What the verifier checked", checkList(verdict.checks)),
       ] : h(".card", none),
       rejected.length > 0 && section("Rejected patches", rejected.map((each) =>
-        fold(".card.rejected", [h("code", each.patch), h("span", prose(each.reason))], () => [diffView(each.diff), rungs(each.checks)]))));
+        fold(".card.rejected", [h("code", each.patch), h("span", prose(each.reason))], () => [diffView(each.diff), checkList(each.checks)]))));
   });
 
   function update() {

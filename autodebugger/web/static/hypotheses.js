@@ -9,11 +9,11 @@ import { badge, duration, isWorking, percent, state } from "./words.js";
 const STATES = ["confirmed", "active", "rejected"];
 const MOST = 60;
 
-function card(journal, held) {
-  const changes = held.log.filter((event, index) => index === 0 || event.payload.evidence).slice(-12);
-  return h(`li.card.hypothesis.${state(held.state).tone}`, { "data-hypothesis": held.id },
-    h(".eyebrow", h("h3", held.id), badge(held.state), h("span.confidence", meter(held.probability), percent(held.probability))),
-    h("p.statement", prose(held.statement)),
+function card(journal, hypothesis) {
+  const changes = hypothesis.log.filter((event, index) => index === 0 || event.payload.evidence).slice(-12);
+  return h(`li.card.hypothesis.${state(hypothesis.state).tone}`, { "data-hypothesis": hypothesis.id },
+    h(".eyebrow", h("h3", hypothesis.id), badge(hypothesis.state), h("span.confidence", meter(hypothesis.probability), percent(hypothesis.probability))),
+    h("p.statement", prose(hypothesis.statement)),
     h("ol.changes", changes.map(({ id, agent_id: agent, payload }) => h("li.line",
       h(`span.tone.${state(payload.state).tone}`, icon(state(payload.state).mark)),
       h(".text", payload.evidence ? prose(payload.evidence) : `Proposed by ${agent}.`),
@@ -54,17 +54,17 @@ export function hypothesesView(page) {
 
   const draw = onChange((total, changes, query) => {
     const then = journal.hypotheses(changes);
-    const passes = (held) => !hidden.has(held.state) && `${held.id} ${held.statement} ${held.evidence}`.toLowerCase().includes(query);
+    const passes = (hypothesis) => !hidden.has(hypothesis.state) && `${hypothesis.id} ${hypothesis.statement} ${hypothesis.evidence}`.toLowerCase().includes(query);
     const shown = then.filter(passes).slice(-MOST);
     const last = journal.all("hypothesis")[changes - 1];
     const seconds = (new Date(last.timestamp) - new Date(journal.events[0].timestamp)) / 1000;
     slider.max = total;
     slider.value = changes;
     slider.ariaValueText = moment.value = `Change ${changes} of ${total}, after ${duration(seconds)}`;
-    chips.forEach((chip, index) => (chip.lastChild.textContent = then.filter((held) => held.state === STATES[index]).length));
+    chips.forEach((chip, index) => (chip.lastChild.textContent = then.filter((hypothesis) => hypothesis.state === STATES[index]).length));
     map.draw(page.run.title, shown, Math.min(journal.hypotheses().length, MOST));
     const ranked = shown.toSorted((one, other) => STATES.indexOf(one.state) - STATES.indexOf(other.state));
-    fill(cards, ranked.map((held) => card(journal, held)), !shown.length && h("li", empty("search", "No hypothesis matches")));
+    fill(cards, ranked.map((hypothesis) => card(journal, hypothesis)), !shown.length && h("li", empty("search", "No hypothesis matches")));
   });
 
   function update() {

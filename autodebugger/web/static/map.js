@@ -45,15 +45,15 @@ function elements(title, hypotheses, width, rows) {
   const letters = (room, lines) => Math.floor((room - 60) / 6.6) * lines;
   const node = (id, classes, label, x, y, room, event) => ({ data: { id, label, width: room, room: room - 20, event }, classes, position: { x: x + room / 2, y } });
   const found = problem ? [node("problem", "problem", plain(title, letters(problem, 4)), edge, 10 + (rows * ROW) / 2, problem)] : [];
-  hypotheses.forEach((held, row) => {
+  hypotheses.forEach((hypothesis, row) => {
     const [id, y] = [`h${row}`, top + (row + 0.5) * ROW];
-    const head = `${SIGNS[held.state]}  ${held.id} · ${state(held.state).label.toUpperCase()} · ${percent(held.probability)}`;
-    found.push(node(id, held.state, `${head}\n${plain(held.statement, letters(claim, 3))}`, left, y, claim, held.log.at(-1).id));
-    if (problem) found.push({ data: { source: "problem", target: id }, classes: held.state });
-    const decided = held.log.findLast((event) => event.payload.evidence);
+    const head = `${SIGNS[hypothesis.state]}  ${hypothesis.id} · ${state(hypothesis.state).label.toUpperCase()} · ${percent(hypothesis.probability)}`;
+    found.push(node(id, hypothesis.state, `${head}\n${plain(hypothesis.statement, letters(claim, 3))}`, left, y, claim, hypothesis.log.at(-1).id));
+    if (problem) found.push({ data: { source: "problem", target: id }, classes: hypothesis.state });
+    const decided = hypothesis.log.findLast((event) => event.payload.evidence);
     if (!decided) return;
     found.push(node(`e${row}`, "evidence", plain(decided.payload.evidence, letters(proof + 20, 4)), left + claim + gap, y, proof, decided.id));
-    found.push({ data: { source: `e${row}`, target: id }, classes: `moves ${held.state}` });
+    found.push({ data: { source: `e${row}`, target: id }, classes: `moves ${hypothesis.state}` });
   });
   return found;
 }

@@ -155,13 +155,10 @@ def test_what_runs_is_rebuilt_from_what_was_checked(command, runs):
     st.sampled_from(["-Z", "--write=x", "-aZ", "--out"]),
     st.integers(0, 3),
 )
-def test_an_unlisted_option_never_stands_alone_in_what_runs(program, words, unlisted, place):
+def test_an_unlisted_option_is_refused_wherever_it_stands(program, words, unlisted, place):
     words.insert(place, unlisted)
-    try:
-        runs = guarded(shlex.join([program, *words]))
-    except InputError:
-        return
-    assert unlisted not in shlex.split(runs)
+    with pytest.raises(InputError):
+        guarded(shlex.join([program, *words]))
 
 
 def test_a_link_does_not_lead_out_of_the_readable_folders(operator, logs, tmp_path):
