@@ -94,7 +94,10 @@ def evaluate(
             "Look for an endless loop, or a call that waits.",
         )
     if taken is None:
-        raise ReplicaError(f"The replica gave no result. The request got {seen.response}.")
+        raise ReplicaError(
+            f"The code gave no result, and the request got {seen.response}.",
+            "" if seen.response.status else "The code may have ended the replica's process.",
+        )
     texts = {key: taken.get(key, "") for key in ("value", "type", "printed")}
     raised = taken.get("raised", "")
     return Evaluation(taken["hits"], "value" in taken, **texts, error=raised, refusal=seen.refusal)

@@ -27,6 +27,9 @@ MAX_CELL = 500
 MAX_ROWS_TEXT = 40_000
 
 _SELECTED = re.compile(r"(?is)\b(?:select|returning)\b(.*?)(?=\b(?:from|select)\b|\Z)")
+_TABLE = re.compile(r"(?i)\b(?:from|join|table|update|into)\s+([^\s,;()]+)")
+_NAMED_BY_THE_TABLE = ("key", "value", "code", "data", "hash", "digest")
+"""Columns that are secret in a table such as `api_tokens`."""
 _NO_NAME = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
 
 
@@ -202,14 +205,19 @@ def _redacted_rows(
     lists = _SELECTED.findall(_NO_NAME.sub("", query))
     items = [item.strip() for each in lists for item in each.split(",")]
     plain = [m[1].lower() for item in items if (m := re.fullmatch(r"(?:\S+\.)?\W?(\w+)\W?", item))]
-    read = [word.lower() for item in items for word in re.findall(r"\w+", item)]
+    read = [word.lower() for item in items for word in re.findall(r"\b\w+\b(?!\W?\.)", item)]
     given = [column.lower() for column in columns]
-    renamed = any(read.count(w) > given.count(w) for w in filter(redactor.is_always_secret, read))
+    of_secrets = any(map(redactor.is_always_secret, _TABLE.findall(query)))
+    vague = _NAMED_BY_THE_TABLE if of_secrets else ()
+    secrets = (word for word in read if word in vague or redactor.is_always_secret(word))
+    renamed = any(read.count(word) > given.count(word) for word in secrets)
     combined = re.search(r"(?i)\b(union|intersect|except)\b", query) or len(lists) > 1
 
     def hides(column: str, value: Any) -> bool:
         if value is None or isinstance(value, bool) or value == "":
             return False
+        if column.lower() in vague:
+            return True
         if renamed and (combined or column.lower() not in plain) and not isinstance(value, int):
             return True
         # PostgreSQL gives `SELECT u FROM users u` as one text, with no names in it.

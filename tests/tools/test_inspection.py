@@ -29,6 +29,8 @@ HASH = "plain-looking-words"
 DATA = [
     "CREATE TABLE people (id INT PRIMARY KEY, name VARCHAR(20), password VARCHAR(40), share INT)",
     f"INSERT INTO people VALUES (1, 'ada', '{HASH}', 4), (2, 'bob', NULL, 0)",
+    "CREATE TABLE api_tokens (owner INT, value VARCHAR(40))",
+    f"INSERT INTO api_tokens VALUES (1, '{HASH}')",
 ]
 APP = """\
 import asyncio
@@ -95,8 +97,8 @@ def test_code_runs_at_the_last_hit_and_what_it_changes_is_gone_afterwards(shop):
     seen = shop.run("db.execute('DELETE FROM people'); print(part)\n[total * n for n in (1, 2)]")
     assert (seen["value"], seen["type"], seen["printed"]) == ("[8, 16]", "list", "2.0\n")
     assert (seen["place"], seen["hit"], seen["hits"]) == (f"app.py:{IN_LOOP}", 2, 2)
-    first = shop.run("row", hit=1)
-    assert first["value"] == "(1, 'ada', '[redacted]', 4)"
+    first = shop.run("row, sorted(locals())", hit=1)
+    assert first["value"] == "((1, 'ada', '[redacted]', 4), ['db', 'row', 'total'])"
     assert shop.query("SELECT count(*) FROM people")["rows"] == [[2]]
 
 
@@ -167,6 +169,9 @@ def test_the_stop_fits_before_every_kind_of_statement(tmp_path, monkeypatch):
         ("SELECT name, upper(password) x FROM people", ["ada", "[redacted]"]),
         ("SELECT x FROM (SELECT password x FROM people)", ["[redacted]"]),
         ("SELECT name FROM people WHERE password IS NOT NULL", ["ada"]),
+        ("SELECT * FROM api_tokens", [1, "[redacted]"]),
+        ("SELECT upper(api_tokens.value) AS x FROM api_tokens", ["[redacted]"]),
+        ("SELECT api_tokens.owner || '!' AS x FROM api_tokens", ["1!"]),
         ("SELECT count(password) FROM people", [1]),
         ("SELECT x'00ff', 9e999, cast(x'ff' AS TEXT)", ["\\x00ff", "inf", "\\xff"]),
     ],

@@ -82,7 +82,8 @@ class Evaluator:
             return False
         frame = sys._getframe(1)
         # In one namespace, so that the code's comprehensions and lambdas see the locals too.
-        self._names = {**frame.f_globals, **frame.f_locals}
+        own = dict(frame.f_locals)
+        self._names = {"locals": own.copy, **frame.f_globals, **own}
         if self._code.co_flags & CO_COROUTINE:
             return True
         with self._running():
