@@ -44,8 +44,6 @@ _STEPS = {
     "send_request": "sending the request",
     "get_snapshots": "reading the probes",
     "remove_probe": "removing the probes",
-    "evaluate": "running the code on a new replica",
-    "query_data": "querying the replica's data",
     "shrink_request": "shrinking the request",
     "search_patches": "searching for a patch on replicas",
     "trials_at": "weighing the trials",
