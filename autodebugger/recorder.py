@@ -19,7 +19,7 @@ from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
-from autodebugger.journal.events import Draft
+from autodebugger.journal.events import EventDraft
 from autodebugger.journal.references import CAUSAL, MISSING, Basis, at, field_name
 from autodebugger.journal.rules import find_rule, rule
 from autodebugger.journal.store import MemoryStore
@@ -201,7 +201,7 @@ class Agent:
             used.append(self._spawn)
         with recorder._lock:
             event = recorder._store.append(
-                Draft(
+                EventDraft(
                     run_id=recorder._run_id,
                     agent_id=self.name,
                     event_type=event_type,

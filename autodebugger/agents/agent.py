@@ -11,7 +11,7 @@ from itertools import count
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.context import AgentHistory, Context, estimate
-from autodebugger.agents.limits import Allowance, LimitReached, price
+from autodebugger.agents.limits import LimitReached, TurnBudget, price
 from autodebugger.agents.plugins import Toolbox
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.providers.errors import Setback
@@ -54,7 +54,7 @@ def connect(run: Run, model: Model) -> Connection:
 
 
 @dataclass(frozen=True)
-class Agent:
+class ModelAgent:
     """A name, instructions, tools and a model. Its memory is the journal."""
 
     name: str
@@ -71,7 +71,7 @@ class Assignment:
     def __init__(
         self,
         session: DebugSession,
-        agent: Agent,
+        agent: ModelAgent,
         task: str,
         on_text: Callable[[str], None] = lambda _: None,
     ) -> None:
@@ -87,7 +87,7 @@ class Assignment:
         self._history = AgentHistory(session, agent.name, task, session.run.settings.context_tokens)
         self._density = 1.0
 
-    def turn(self, allowance: Allowance) -> Event:
+    def turn(self, allowance: TurnBudget) -> Event:
         """Work until the model answers, and return its `Message`."""
         done: set[tuple[str, str]] = set()
         idle = 0
@@ -113,7 +113,7 @@ class Assignment:
             elif idle == IDLE_STEPS_WARNED:
                 self._tell("looping", event.id)
 
-    def _make_calls(self, reply: Reply, event: str, allowance: Allowance) -> None:
+    def _make_calls(self, reply: Reply, event: str, allowance: TurnBudget) -> None:
         for n, call in enumerate(reply.calls):
             if reply.ending != "done":
                 self._toolbox.refuse(call, event, prompt("cut-off"))
@@ -127,7 +127,7 @@ class Assignment:
             except Exception:
                 continue  # The dispatcher has journalled it, which is how the model learns of it.
 
-    def _ask(self, allowance: Allowance) -> tuple[Event, Reply]:
+    def _ask(self, allowance: TurnBudget) -> tuple[Event, Reply]:
         """Get one whole reply, trying again where that can help."""
         self._before_request()
         for attempt in count(1):
@@ -155,7 +155,7 @@ class Assignment:
         raise ModelError(problem, failure.next_step if failure else "")
 
     def _request(
-        self, context: Context, allowance: Allowance
+        self, context: Context, allowance: TurnBudget
     ) -> tuple[Event, Reply, Setback | None]:
         seconds = allowance.take_step(self._session.run.journal.events, context.tokens)
         reply, start = Reply(), time.monotonic()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from autodebugger.agents.agent import Agent, Assignment, Looping, ModelError
+from autodebugger.agents.agent import Assignment, Looping, ModelAgent, ModelError
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.limits import LimitReached, TurnBudget
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.log import Journal
@@ -43,10 +43,10 @@ def check_tool_calls(model: Model, settings: Settings) -> None:
     run = Run(settings, Workspace.of(Path.cwd()), journal, redactor)
     task = run.record(Brief(to="Checkup", text=prompt("checkup-task")))
     with Connection(model, settings.reply_tokens) as connection:
-        agent = Agent("Checkup", prompt("checkup"), [Tool(fetch_word, "Check")], connection)
+        agent = ModelAgent("Checkup", prompt("checkup"), [Tool(fetch_word, "Check")], connection)
         try:
             answer = Assignment(DebugSession(run), agent, task.id).turn(
-                Allowance(settings, SECONDS)
+                TurnBudget(settings, SECONDS)
             )
         except (LimitReached, Looping) as error:
             raise ModelError(f"{model} did not finish a task of one tool call.", _ADVICE) from error

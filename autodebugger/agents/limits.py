@@ -22,7 +22,7 @@ class LimitReached(AutoDebuggerError):
 
 
 @dataclass
-class Allowance:
+class TurnBudget:
     """One turn's share, for its agents together. Every request counts, also one that failed."""
 
     settings: Settings

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from autodebugger.agents.agent import Agent, Assignment, Looping, connect
+from autodebugger.agents.agent import Assignment, Looping, ModelAgent, connect
 from autodebugger.agents.briefing import brief
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.delegating import SPECIALISTS, specialist
-from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.limits import LimitReached, TurnBudget
 from autodebugger.agents.prompts import prompt
 from autodebugger.agents.reminders import Coach
+from autodebugger.agents.subagents import SPECIALISTS, specialist
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import usable_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR, PLAYBOOK, USER
@@ -31,7 +31,7 @@ _WITHHELD = {"set_problem"}
 
 def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
     """Run the playbook. Returns the model's seconds: it keeps its share however long that took."""
-    clock = Allowance(run.settings, budget)
+    clock = TurnBudget(run.settings, budget)
     driver, run.leader = run.leader, PLAYBOOK
     try:
         play(budget * PLAYBOOK_SHARE)
@@ -108,9 +108,9 @@ class Orchestrator:
 
     def _turn(self, task: str, seconds: float) -> None:
         with connect(self.session.run, self.model) as connection:
-            allowance = Allowance(self.session.run.settings, seconds)
+            allowance = TurnBudget(self.session.run.settings, seconds)
             tools, coach = self._tools(connection, allowance), Coach(self.session.run, self.name)
-            agent = Agent(self.name, self._instructions(), tools, connection, coach)
+            agent = ModelAgent(self.name, self._instructions(), tools, connection, coach)
             try:
                 Assignment(self.session, agent, task, self.on_text).turn(allowance)
             except (LimitReached, Looping) as stop:
@@ -124,7 +124,7 @@ class Orchestrator:
         ]
         return "\n\n".join(map(prompt, parts))
 
-    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+    def _tools(self, connection: Connection, allowance: TurnBudget) -> list[Tool]:
         settings = self.session.run.settings
         tools = [tool for name, tool in usable_tools(settings).items() if name not in _WITHHELD]
         tools = [*tools, *memory.TOOLS]

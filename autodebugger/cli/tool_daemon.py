@@ -26,13 +26,13 @@ from pydantic_core import to_jsonable_python
 from autodebugger.cli import prepare_process
 from autodebugger.jobs.channel import (
     Answered,
-    Asked,
     Caller,
     CallTool,
     Channel,
     Done,
     EndRun,
     Progressed,
+    QuestionAsked,
     start_run_process,
 )
 from autodebugger.jobs.failures import exit_status, explain
@@ -93,7 +93,7 @@ def ask(
             match message:
                 case Progressed(text):
                     print(plain(text), file=sys.stderr)
-                case Asked(text=question):
+                case QuestionAsked(text=question):
                     daemon.send(Answered("yes" if confirm and confirm(question) else "no"))
                 case Done():
                     return message

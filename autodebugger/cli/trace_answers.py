@@ -14,7 +14,7 @@ from autodebugger.cli.trace_flags import TraceFlags, View
 from autodebugger.journal.event_graph import Graph, no_event
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import Reference
-from autodebugger.journal.store import Store
+from autodebugger.journal.store import JournalStore
 from autodebugger.journal.trace import graphfile, mermaid, queries, text_format
 from autodebugger.journal.trace.influence import Slice, minimal_slice
 from autodebugger.journal.trace.provenance import provenance
@@ -65,7 +65,7 @@ def answer(asked: TraceFlags, question: str, *arguments: Any) -> int:
 
 @dataclass(frozen=True)
 class _Questions:
-    store: Store
+    store: JournalStore
     run_id: str
     file: Path | None
 
@@ -189,7 +189,7 @@ def _standing(events: list[Event], verdicts: list[Event]) -> list[Event]:
     return [e for e in verdicts if e.payload["patch"] == best.patch] if best else verdicts
 
 
-def _open(asked: TraceFlags) -> tuple[Store, str]:
+def _open(asked: TraceFlags) -> tuple[JournalStore, str]:
     if asked.fixture is None:
         from autodebugger.jobs.pastruns import find_run, store_of
 

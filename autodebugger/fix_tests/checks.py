@@ -19,7 +19,7 @@ from autodebugger.verify.cheats import cheats, silences
 from autodebugger.verify.checks import known, no_cheating, parses
 from autodebugger.verify.test_checks import Background, RepoTests
 from autodebugger.verify.verdict import CheckName
-from autodebugger.verify.verifier import Check, Verification
+from autodebugger.verify.verifier import Verification, VerifierCheck
 
 _NAMED = 3
 _CHECKED_FOR_CHEATS = 100
@@ -38,18 +38,20 @@ class CommandChecks:
         self._closed = background.closed
         self._repo_tests = RepoTests(reproduced.snapshot, background)
 
-    def after(self, before: CommandRun) -> list[Check]:
+    def after(self, before: CommandRun) -> list[VerifierCheck]:
         """The checks of a step, which has to mend something that failed `before`."""
         return [
             known(CheckName.REPRODUCTION.passed(self._reproduced.detail)),
-            Check(no_cheating),
-            Check(parses),
-            Check(self._silences_nothing, "The patch was not run."),
-            Check(partial(self._run, before)),
-            Check(lambda v: _still_pass(before, self.runs[v.patch.id])),
-            Check(partial(self._passes_honestly, before), "The command's own run failed first."),
-            Check(self._other_tests),
-            Check(lambda v: _regression(self._mended(before, v), self.runs[v.patch.id])),
+            VerifierCheck(no_cheating),
+            VerifierCheck(parses),
+            VerifierCheck(self._silences_nothing, "The patch was not run."),
+            VerifierCheck(partial(self._run, before)),
+            VerifierCheck(lambda v: _still_pass(before, self.runs[v.patch.id])),
+            VerifierCheck(
+                partial(self._passes_honestly, before), "The command's own run failed first."
+            ),
+            VerifierCheck(self._other_tests),
+            VerifierCheck(lambda v: _regression(self._mended(before, v), self.runs[v.patch.id])),
         ]
 
     def replay_on_head(self, known_to_fail: Collection[str], patch: Patch) -> CheckResult:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from autodebugger.agents.agent import Agent, Assignment, Looping, connect
+from autodebugger.agents.agent import Assignment, Looping, ModelAgent, connect
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.context import result_width
-from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.limits import LimitReached, TurnBudget
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt
 from autodebugger.fix_tests.patch_search import FailureGroup, aimed_at, can_be_searched
@@ -46,7 +46,7 @@ class Fixer(Orchestrator):
     def _instructions(self) -> str:
         return read_prompt(__package__, "instructions")
 
-    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+    def _tools(self, connection: Connection, allowance: TurnBudget) -> list[Tool]:
         return [*_reading_and("try_patch", "commit_patch"), *memory.TOOLS]
 
 
@@ -78,11 +78,13 @@ def ask_model(
                 parents.append(recorded.event)
         task = _brief(session.run, step, evidence, parents)
         connection = stack.enter_context(connect(session.run, model))
-        agent = Agent(
+        agent = ModelAgent(
             ORCHESTRATOR, read_prompt(__package__, "instructions"), _reading_and(*names), connection
         )
         try:
-            Assignment(session, agent, task, on_text).turn(Allowance(session.run.settings, seconds))
+            Assignment(session, agent, task, on_text).turn(
+                TurnBudget(session.run.settings, seconds)
+            )
         except (LimitReached, Looping) as stop:
             session.run.say(str(stop), warning=True)
 

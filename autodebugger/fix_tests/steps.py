@@ -13,7 +13,7 @@ from autodebugger.replica import TreeSnapshot
 from autodebugger.replica.test_reports import Case, CommandRun
 from autodebugger.support.plaintext import counted
 from autodebugger.verify.verdict import Doubt, DoubtKind, Verdict
-from autodebugger.verify.verifier import Check, Problem, Verification, joined
+from autodebugger.verify.verifier import Problem, Verification, VerifierCheck, joined
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Step:
     def problem(self, scenario: Scenario) -> Problem:
         return Problem(
             scenario,
-            [*self.checks.after(self.standing.run), Check(self._weigh_doubts)],
+            [*self.checks.after(self.standing.run), VerifierCheck(self._weigh_doubts)],
             self.reproduced.snapshot,
             partial(self.checks.replay_on_head, (self.best or self.standing).failing),
             mended_so_far=self.standing.patch,

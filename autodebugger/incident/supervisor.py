@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from autodebugger.agents import briefing
-from autodebugger.agents.agent import Agent
+from autodebugger.agents.agent import ModelAgent
 from autodebugger.agents.connection import Connection
 from autodebugger.agents.context import result_width
-from autodebugger.agents.delegating import as_tool
-from autodebugger.agents.limits import Allowance
+from autodebugger.agents.limits import TurnBudget
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt
+from autodebugger.agents.subagents import as_tool
 from autodebugger.incident.playbook.collectors import KNOWLEDGE, LOGS, METRICS
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
@@ -49,7 +49,7 @@ class Supervisor(Orchestrator):
         with_request = ["request"] * bool(self.session.scenario)
         return "\n\n".join(read_prompt(__package__, name) for name in ["supervisor", *with_request])
 
-    def _tools(self, connection: Connection, allowance: Allowance) -> list[Tool]:
+    def _tools(self, connection: Connection, allowance: TurnBudget) -> list[Tool]:
         own = [
             tool
             for name, tool in all_tools().items()
@@ -79,7 +79,7 @@ class Supervisor(Orchestrator):
         return run.record(Brief(to=self.name, text=text), [events[0].id, *results, *sources])
 
 
-def collector(name: str, connection: Connection, allowance: Allowance) -> Tool:
+def collector(name: str, connection: Connection, allowance: TurnBudget) -> Tool:
     """It has no tool that decides or changes anything."""
     called, plugin = COLLECTORS[name]
     job = read_prompt(__package__, name)
@@ -89,5 +89,5 @@ def collector(name: str, connection: Connection, allowance: Allowance) -> Tool:
         if tool.plugin in (plugin, results.PLUGIN)
         or (name == KNOWLEDGE and tool.name == "git_recent_changes")
     ]
-    agent = Agent(name, read_prompt(__package__, "collector", job=job), tools, connection)
+    agent = ModelAgent(name, read_prompt(__package__, "collector", job=job), tools, connection)
     return as_tool(agent, called, PLUGIN, job, allowance)

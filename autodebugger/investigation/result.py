@@ -24,7 +24,7 @@ from autodebugger.journal.facts import (
 )
 from autodebugger.journal.facts.activity import Activity
 from autodebugger.journal.facts.changes import Cycle, Failure
-from autodebugger.journal.facts.incident import Cited, Moment, Source
+from autodebugger.journal.facts.incident import Cited, Moment, SourceStatus
 from autodebugger.journal.facts.protocol import Calibration, Seeded
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.hypothesis_state import TrackedHypothesis
@@ -58,7 +58,7 @@ class Incident(BaseModel, frozen=True):
     onset: datetime | None
     symptoms: tuple[str, ...]
     timeline: tuple[Moment, ...]
-    sources: tuple[Source, ...]
+    sources: tuple[SourceStatus, ...]
     evidence: tuple[Cited, ...]
     """For the root cause."""
     commit: str | None

@@ -68,7 +68,7 @@ class Progressed:
 
 
 @dataclass(frozen=True)
-class Asked:
+class QuestionAsked:
     kind: QuestionKind
     text: str
 
@@ -83,7 +83,7 @@ class Done:
 
 
 ToRun = CommandLine | CallTool | FollowUp | EndRun | Answered
-FromRun = Opened | Working | Progressed | Asked | Done
+FromRun = Opened | Working | Progressed | QuestionAsked | Done
 _TYPES = {each.__name__: each for each in get_args(ToRun | FromRun)}
 
 
@@ -170,7 +170,7 @@ class Caller:
     def ask(self, kind: QuestionKind, question: str) -> str:
         """A caller that has gone answers nothing."""
         with self._asking:
-            self.send(Asked(kind, question))
+            self.send(QuestionAsked(kind, question))
             if (answer := self._answers.get()) is None:
                 self._answers.put(None)  # For later questions too.
             return answer or ""

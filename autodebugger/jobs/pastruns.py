@@ -12,7 +12,7 @@ from autodebugger.journal.backends import open_store, unsent_folder
 from autodebugger.journal.events import Event
 from autodebugger.journal.facts import ProblemSet, RunFinished, RunStarted
 from autodebugger.journal.findings import Findings
-from autodebugger.journal.store import Away, Store
+from autodebugger.journal.store import Away, JournalStore
 from autodebugger.settings import journal_settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
@@ -49,7 +49,7 @@ class PastRun:
             return store.events(self.id)
 
 
-def store_of(repo: Path) -> Store:
+def store_of(repo: Path) -> JournalStore:
     return open_store(Workspace.of(repo), journal_settings(repo))
 
 

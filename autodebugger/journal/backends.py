@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from autodebugger.journal.store import MemoryStore, Store
+from autodebugger.journal.store import JournalStore, MemoryStore
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError, UnreachableError
@@ -12,7 +12,7 @@ from autodebugger.support.git import git_output
 from autodebugger.support.standins import StandIns
 
 
-def open_store(workspace: Workspace, settings: Settings, *, create: bool = False) -> Store:
+def open_store(workspace: Workspace, settings: Settings, *, create: bool = False) -> JournalStore:
     """The journal of a repo. `create` is for a run to work in.
 
     Without it, a repo that has none gets an empty one in memory, and a team's events are read as
@@ -39,7 +39,7 @@ def team_stand_ins(workspace: Workspace) -> StandIns:
     return StandIns(workspace.stand_ins)
 
 
-def _team_store(workspace: Workspace, url: str, reveals: bool) -> Store:
+def _team_store(workspace: Workspace, url: str, reveals: bool) -> JournalStore:
     from autodebugger.journal.postgres import PostgresStore
     from autodebugger.journal.spool import Spool
     from autodebugger.journal.team import TeamStore

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 
-class Draft(BaseModel, frozen=True):
+class EventDraft(BaseModel, frozen=True):
     """An event that a store has yet to number."""
 
     run_id: str
@@ -20,7 +20,7 @@ class Draft(BaseModel, frozen=True):
         return Event(id=event_id(position), logical_seq=logical_seq, **dict(self))
 
 
-class Event(Draft, frozen=True):
+class Event(EventDraft, frozen=True):
     """One thing that happened. Only `causal_parent_ids` says what it depends on."""
 
     id: str

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from autodebugger.journal.events import Draft, Event, event_id
+from autodebugger.journal.events import Event, EventDraft, event_id
 from autodebugger.journal.facts import Fact
 from autodebugger.journal.references import CAUSAL, MISSING, Basis, Reference, output_of, value_at
-from autodebugger.journal.store import Store
+from autodebugger.journal.store import JournalStore
 from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import Redactor
 
@@ -23,7 +23,9 @@ _VALUE_SIZE = 64
 class Journal:
     """Safe to share between threads. Every payload is redacted before anything sees it."""
 
-    def __init__(self, store: Store, run_id: str, redactor: Redactor, *, new: bool = False) -> None:
+    def __init__(
+        self, store: JournalStore, run_id: str, redactor: Redactor, *, new: bool = False
+    ) -> None:
         self.run_id = run_id
         self.events = [] if new else store.events(run_id)
         self.listeners: list[Callable[[Event], None]] = []
@@ -45,7 +47,7 @@ class Journal:
             parents = [*parents, *basis.events]
         with self.lock:
             event = self._store.append(
-                Draft(
+                EventDraft(
                     run_id=self.run_id,
                     agent_id=agent,
                     event_type=fact.TYPE,

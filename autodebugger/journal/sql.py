@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from autodebugger.journal import schema
 from autodebugger.journal.event_graph import no_event
-from autodebugger.journal.events import Draft, Event
+from autodebugger.journal.events import Event, EventDraft
 from autodebugger.journal.schema import FORMAT, events, journal_format, metadata, runs
 from autodebugger.journal.state import Saved, State, blank
 from autodebugger.journal.store import MemoryStore, seal, to_save
@@ -68,11 +68,11 @@ class SqlStore(ABC):
                 else "Use another journal.",
             )
 
-    def append(self, draft: Draft) -> Event:
+    def append(self, draft: EventDraft) -> Event:
         with self._transaction(lock=draft.run_id) as connection:
             return self._append(connection, draft, self._length(connection, draft.run_id))
 
-    def append_after(self, draft: Draft, known: Sequence[Event]) -> list[Event]:
+    def append_after(self, draft: EventDraft, known: Sequence[Event]) -> list[Event]:
         """Append to a run that begins with `known`, and return the rest: the new event is last."""
         with self._transaction(lock=draft.run_id) as connection:
             rest = self._after(connection, draft.run_id, max(len(known) - 1, 0))
@@ -133,7 +133,7 @@ class SqlStore(ABC):
     def close(self) -> None:
         self._engine.dispose()
 
-    def _append(self, connection: Connection, draft: Draft, length: int) -> Event:
+    def _append(self, connection: Connection, draft: EventDraft, length: int) -> Event:
         run_id, agent = key = draft.run_id, draft.agent_id
         last = connection.execute(
             select(events.c.logical_seq, events.c.state_hash)

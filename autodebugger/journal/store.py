@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from autodebugger.journal.event_graph import Graph
-from autodebugger.journal.events import Draft, Event
+from autodebugger.journal.events import Event, EventDraft
 from autodebugger.journal.state import SAVE_EVERY, Saved, State, advance, blank, fold, sha256
 from autodebugger.support.errors import UnreachableError
 
@@ -14,10 +14,10 @@ class Away(UnreachableError):
     """A store's server does not answer just now."""
 
 
-class Store(Protocol):
+class JournalStore(Protocol):
     """Where events are kept. The store numbers them, so several writers can share a run."""
 
-    def append(self, draft: Draft) -> Event: ...
+    def append(self, draft: EventDraft) -> Event: ...
 
     def events(self, run_id: str, after: int = 0) -> list[Event]:
         """A run's events in order, without the first `after`."""
@@ -38,7 +38,7 @@ class Store(Protocol):
         """Let go of files and connections. The store takes them again when it is next used."""
 
 
-def seal(draft: Draft, position: int, before: State) -> tuple[Event, State]:
+def seal(draft: EventDraft, position: int, before: State) -> tuple[Event, State]:
     """Make `draft` the next event of its agent, whose state is `before`."""
     event = draft.numbered(position, before["logical_seq"] + 1)
     state = advance(before, event)
@@ -60,7 +60,7 @@ class MemoryStore:
         self._states: dict[tuple[str, str], State] = {}
         self._lock = threading.RLock()
 
-    def append(self, draft: Draft) -> Event:
+    def append(self, draft: EventDraft) -> Event:
         with self._lock:
             position = len(self._runs.get(draft.run_id, ())) + 1
             event, state = seal(draft, position, self._latest(draft))
@@ -102,7 +102,7 @@ class MemoryStore:
     def close(self) -> None:
         pass
 
-    def _latest(self, draft: Draft) -> State:
+    def _latest(self, draft: EventDraft) -> State:
         return self._states.get((draft.run_id, draft.agent_id)) or blank(draft.agent_id)
 
     def _keep(self, event: Event, state: State) -> None:

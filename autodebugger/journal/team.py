@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from autodebugger.journal.events import Draft, Event
+from autodebugger.journal.events import Event, EventDraft
 from autodebugger.journal.spool import Spool
 from autodebugger.journal.sql import SqlStore
 from autodebugger.journal.state import Saved, State, sha256
-from autodebugger.journal.store import Away, MemoryStore, Store
+from autodebugger.journal.store import Away, JournalStore, MemoryStore
 from autodebugger.support.errors import UnreachableError
 from autodebugger.support.standins import StandIns
 
@@ -57,12 +57,12 @@ class TeamStore:
             database.close()
             raise
 
-    def append(self, draft: Draft) -> Event:
+    def append(self, draft: EventDraft) -> Event:
         hidden = draft.model_copy(update={"payload": self._stand_ins.hide(draft.payload)})
         event = self._append(hidden)
         return _revealed(event, draft.payload) if self._reveals else event
 
-    def _append(self, draft: Draft) -> Event:
+    def _append(self, draft: EventDraft) -> Event:
         run_id = draft.run_id
         with self._lock:
             if run_id not in {*self._unsent, *self._torn} and not self._adopt(run_id):
@@ -160,7 +160,7 @@ class TeamStore:
         self._away = None
         return result
 
-    def _read(self, run_id: str, read: Callable[[Store], T]) -> T:
+    def _read(self, run_id: str, read: Callable[[JournalStore], T]) -> T:
         with self._lock:
             if run_id in self._unsent:
                 return read(self._copy)

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count
 
-from autodebugger.agents.agent import Agent, Assignment, Looping, connect
+from autodebugger.agents.agent import Assignment, Looping, ModelAgent, connect
 from autodebugger.agents.choice import Model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.limits import Allowance, LimitReached
+from autodebugger.agents.limits import LimitReached, TurnBudget
 from autodebugger.agents.orchestrator import first_look
 from autodebugger.agents.prompts import read_prompt
 from autodebugger.agents.reminders import Coach
@@ -47,7 +47,7 @@ class RoundRunner:
     session: DebugSession
     started: Event
     connections: Mapping[str, Connection]
-    allowance: Allowance
+    allowance: TurnBudget
     on_text: Callable[[str, str], None]
     can_ask: bool
     _cache: RoundCache = field(default_factory=RoundCache)
@@ -103,7 +103,7 @@ class RoundRunner:
             run.record(none, [said.id])
         self._end(step, [said.id])
 
-    def _agent(self, step: StepName, coach: Coach, *, is_last: bool) -> Agent:
+    def _agent(self, step: StepName, coach: Coach, *, is_last: bool) -> ModelAgent:
         role, folder, requests = ROLE_OF[step], Summaries(self.session.run).folder, count(1)
 
         def before_request() -> None:
@@ -119,7 +119,7 @@ class RoundRunner:
         offered = tools_for(self.session.run, step, is_last=is_last, can_ask=self.can_ask)
         tools = [self._cache.around(tool) for tool in offered]
         connection = self.connections[role]
-        return Agent(role, "\n\n".join(instructions), tools, connection, before_request)
+        return ModelAgent(role, "\n\n".join(instructions), tools, connection, before_request)
 
     def _end(self, step: StepName, parents: list[str], skipped: str = "") -> None:
         taken = StepTaken(round=self._round.number, step=step, role=ROLE_OF[step], skipped=skipped)
@@ -188,7 +188,7 @@ class Panel:
                 session,
                 run.record(started, [run.journal.events[0].id]),
                 {role: opened[model] for role, model in self.models.items()},
-                Allowance(settings, seconds),
+                TurnBudget(settings, seconds),
                 self.on_text,
                 can_ask=bool(self.pause or self._asker),
             )
@@ -233,7 +233,7 @@ class Panel:
         user = self.session.run.user
         return None if user.yes or self.session.run.settings.mode == "automated" else user.ask
 
-    def _between_rounds(self, ruling: Ruling, allowance: Allowance) -> bool:
+    def _between_rounds(self, ruling: Ruling, allowance: TurnBudget) -> bool:
         """Whether to go on. The time that the user takes is not the panel's."""
         ask, question = self.pause, f"Round {ruling.round} is over. {_ADD_EVIDENCE}"
         if ruling.decision == "need_evidence":

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from autodebugger.codebase import commit, push
-from autodebugger.codebase import patch as apply
-from autodebugger.codebase.patch import Patch
+from autodebugger.codebase.patch import Patch, apply_patch
 from autodebugger.journal.facts import Committed, Reproduction, RootCause, Verdict
 from autodebugger.journal.facts.changes import Repeated
 from autodebugger.journal.findings import Findings, best_verdict, start_of
@@ -154,7 +153,7 @@ class Patches:
         if not run.approve("apply", f"Write {', '.join(files)} into the working tree?"):
             raise RefusedError("Applying was not approved.", f"Pass --apply. {_saved(run, kept)}")
         try:
-            apply.apply_patch(run.workspace.repo, kept.with_test)
+            apply_patch(run.workspace.repo, kept.with_test)
         except CommitError as error:
             raise CommitError(error.problem, f"{error.next_step} {_saved(run, kept)}") from error
         return files

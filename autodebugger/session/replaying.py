@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from autodebugger.journal.facts.replay import Clock
+from autodebugger.journal.facts.replay import RequestTime
 from autodebugger.journal.log import facts
 from autodebugger.problem.calls import HttpCall
 from autodebugger.problem.capture import Capture
@@ -23,8 +23,8 @@ class Replaying:
     def __init__(self, run: Run, subject: Subject) -> None:
         self._run, self._subject = run, subject
         self._replay = Replay()
-        self._chosen: Clock | None = None
-        self._latest: Clock | None = None
+        self._chosen: RequestTime | None = None
+        self._latest: RequestTime | None = None
 
     @property
     def replay(self) -> Replay:
@@ -33,7 +33,9 @@ class Replaying:
         if scenario and scenario.repro != replay.request:
             vars(replay).update(vars(Replay(request=scenario.repro)))
             named = self._run.redactor.text(str(scenario.repro))
-            earlier = [c for _, c in facts(self._run.journal.events, Clock) if c.request == named]
+            earlier = [
+                c for _, c in facts(self._run.journal.events, RequestTime) if c.request == named
+            ]
             self._chosen = None
             if earlier:
                 self._choose(earlier[-1])
@@ -52,7 +54,7 @@ class Replaying:
     def sent(self, service: Service, request: Request, at: float, response: Response) -> None:
         if request != self.replay.request:
             return
-        self._latest = Clock(
+        self._latest = RequestTime(
             request=str(request),
             at=datetime.fromtimestamp(at, UTC),
             started=datetime.fromtimestamp(min(service.started, at), UTC),
@@ -79,7 +81,7 @@ class Replaying:
         recorded = Recorded(capture.request, capture.time, capture.response.ms / 1000, calls)
         self._replay.recorded = (*self._replay.recorded, recorded)
 
-    def _choose(self, clock: Clock) -> None:
+    def _choose(self, clock: RequestTime) -> None:
         self._chosen = clock
         times = clock.started.timestamp(), clock.at.timestamp()
         anew = Replay(*times, clock.zone, self._replay.request, paced=self._replay.paced)

@@ -15,7 +15,7 @@ from autodebugger.verify.intermittent import replay_repeatedly
 from autodebugger.verify.request_checks import other_requests, replay, replay_on_head
 from autodebugger.verify.test_checks import Background, RegressionCheck, RepoTests
 from autodebugger.verify.verdict import CheckName
-from autodebugger.verify.verifier import Check, Problem, Verification
+from autodebugger.verify.verifier import Problem, Verification, VerifierCheck
 
 
 def service_problem(
@@ -33,17 +33,17 @@ def service_problem(
     regression, repeats = regression_check(baseline, scenario, redactor, background), []
     if repeated and repeated.intermittent:
         again = partial(replay_repeatedly, snapshot, repeated)
-        repeats = [Check(again, "The replay failed first.")]
+        repeats = [VerifierCheck(again, "The replay failed first.")]
         if not repeated.replayable:
             by_chance = "A test of one request would pass by chance."
             regression = known(CheckName.REGRESSION_TEST.skipped(by_chance))
     checks = [
         known(CheckName.REPRODUCTION.passed(baseline.detail)),
-        Check(no_cheating, "The patch cheats, so it was not run."),
-        Check(partial(replay, baseline), "The replay failed first."),
-        Check(RepoTests(snapshot, background), background=True),
+        VerifierCheck(no_cheating, "The patch cheats, so it was not run."),
+        VerifierCheck(partial(replay, baseline), "The replay failed first."),
+        VerifierCheck(RepoTests(snapshot, background), background=True),
         regression,
-        Check(partial(other_requests, baseline), "Another request failed first."),
+        VerifierCheck(partial(other_requests, baseline), "Another request failed first."),
         *repeats,
     ]
     return Problem(scenario, checks, snapshot, on_head)
@@ -51,23 +51,23 @@ def service_problem(
 
 def unreplayed_problem(scenario: Scenario, reproduction: CheckResult) -> Problem:
     """All that can be checked where no replica shows the symptom."""
-    checks = [known(reproduction), Check(no_cheating), Check(parses)]
+    checks = [known(reproduction), VerifierCheck(no_cheating), VerifierCheck(parses)]
     return Problem(scenario, checks, if_unchecked="No replica shows the symptom.")
 
 
 def regression_check(
     baseline: Baseline, scenario: Scenario, redactor: Redactor, background: Background
-) -> Check:
+) -> VerifierCheck:
     if scenario.expect.met_by(baseline.repro):
         why = "No right answer was given, so there is nothing to assert."
         return known(CheckName.REGRESSION_TEST.skipped(why))
     check = RegressionCheck(baseline, scenario, redactor, background)
-    return Check(check, background=True, prepare=check.prepare)
+    return VerifierCheck(check, background=True, prepare=check.prepare)
 
 
-def known(result: CheckResult) -> Check:
+def known(result: CheckResult) -> VerifierCheck:
     """A check whose result no patch affects."""
-    return Check(lambda _: result)
+    return VerifierCheck(lambda _: result)
 
 
 def no_cheating(verification: Verification) -> CheckResult:

@@ -16,7 +16,7 @@ from autodebugger.verify.verdict import CheckName, Doubt, DoubtKind, Verdict
 
 
 @dataclass(frozen=True)
-class Check:
+class VerifierCheck:
     """Several may report under one name; the last to do so counts. `None` reports nothing."""
 
     run: Callable[["Verification"], CheckResult | None]
@@ -33,7 +33,7 @@ class Problem:
     """What a patch is to mend, and how to tell that it does."""
 
     scenario: Scenario
-    checks: Sequence[Check]
+    checks: Sequence[VerifierCheck]
     """The cheap ones first."""
     snapshot: TreeSnapshot | None = None
     """The unpatched tree; `None` if no replica starts."""

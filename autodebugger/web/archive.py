@@ -22,7 +22,7 @@ from autodebugger.journal.facts import (
 )
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.presence import is_attended
-from autodebugger.journal.store import Store
+from autodebugger.journal.store import JournalStore
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import AutoDebuggerError
@@ -42,7 +42,7 @@ class Shelf:
 
     settings: Settings
     workspace: Workspace
-    store: Store
+    store: JournalStore
     file: int | None
     """Which file that was when it was opened: a first run makes it, and `reset` may remove it."""
 

@@ -19,13 +19,13 @@ from typing import Any
 
 from autodebugger.jobs.channel import (
     Answered,
-    Asked,
     CallTool,
     CommandLine,
     Done,
     FollowUp,
     FromRun,
     Opened,
+    QuestionAsked,
     ToRun,
     Working,
     start_run_process,
@@ -149,9 +149,9 @@ class RunProcess:
                     if isinstance(task, CallTool):
                         self._count_probes(task, output)
                     done.set_result(output)
-            case Asked("pause") if not self.pausing:
+            case QuestionAsked("pause") if not self.pausing:
                 self._channel.send(Answered(""))
-            case Asked(kind, text) if not self.stopping:
+            case QuestionAsked(kind, text) if not self.stopping:
                 self.question = Question(id=secrets.token_hex(4), kind=kind, text=text)
 
     def _count_probes(self, call: CallTool, output: Any) -> None:

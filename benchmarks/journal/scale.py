@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from autodebugger.journal import schema
-from autodebugger.journal.events import Draft
+from autodebugger.journal.events import EventDraft
 from autodebugger.journal.sqlite import SqliteStore
 from autodebugger.journal.state import blank
 from autodebugger.journal.store import seal, to_save
@@ -54,7 +54,7 @@ def fill(store, size):
                 part = {"first": done + 1, "last": min(done + AT_ONCE, size)}
                 connection.exec_driver_sql((NUMBERS + statement).format(**part, gap=gap, own=OWN))
         for position in range(gap, gap * OWN + 1, gap):
-            draft = Draft(
+            draft = EventDraft(
                 run_id=RUN,
                 agent_id=AGENT,
                 event_type="message",

@@ -5,10 +5,10 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from autodebugger.agents.agent import Agent, Assignment
+from autodebugger.agents.agent import Assignment, ModelAgent
 from autodebugger.agents.choice import choose_model
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.limits import Allowance
+from autodebugger.agents.limits import TurnBudget
 from autodebugger.journal.facts import Brief
 from autodebugger.journal.log import facts
 from autodebugger.session.debug_session import DebugSession
@@ -54,7 +54,7 @@ class Bench:
     streamed: list
 
     def turn(self, seconds=120):
-        return self.assignment.turn(Allowance(self.session.run.settings, seconds)).payload["text"]
+        return self.assignment.turn(TurnBudget(self.session.run.settings, seconds)).payload["text"]
 
     def facts(self, kind):
         return [fact for _, fact in facts(self.session.run.journal.events, kind)]
@@ -81,7 +81,7 @@ def bench(tmp_path, monkeypatch):
             session = stack.enter_context(make_session(tmp_path, chosen))
             connection = stack.enter_context(Connection(choose_model(chosen), 1000))
             tools = [Tool(echo, "Toys", True), Tool(crash, "Toys", True), find_tool("read_result")]
-            agent = Agent("Tester", "You test things.", tools, connection)
+            agent = ModelAgent("Tester", "You test things.", tools, connection)
             brief = session.run.record(Brief(to="Tester", text=task))
             streamed = []
             return Bench(

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from autodebugger.agents.choice import choose_model
-from autodebugger.agents.delegating import SPECIALISTS
 from autodebugger.agents.orchestrator import Orchestrator
+from autodebugger.agents.subagents import SPECIALISTS
 from autodebugger.investigation.report import report
 from autodebugger.investigation.transcript import transcript
 from autodebugger.journal.facts import Approval, LiveRequest, RunStarted, Verdict

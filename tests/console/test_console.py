@@ -10,7 +10,7 @@ from autodebugger.console.progress import watching
 from autodebugger.console.prompt import obey
 from autodebugger.console.prompt.commands import COMMANDS
 from autodebugger.console.prompt.editor import Words
-from autodebugger.console.prompt.service import _body
+from autodebugger.console.prompt.service_commands import _body
 from autodebugger.journal.facts import Hypothesis, LiveRequest, Progress, RootCause
 from autodebugger.journal.facts.protocol import PlannedTest, RanTest, Reading
 from autodebugger.support.errors import InputError

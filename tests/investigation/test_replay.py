@@ -8,7 +8,7 @@ import pytest
 
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.facts import RunStarted
-from autodebugger.journal.facts.replay import Clock
+from autodebugger.journal.facts.replay import RequestTime
 from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import latest
 from autodebugger.problem.exchange import Expectation, Passing, Scenario
@@ -105,7 +105,7 @@ def test_a_passing_request_is_recorded_live_only_with_leave(tmp_path, allowed, o
 
 def test_a_resumed_run_has_the_journalled_time_and_says_that_it_lacks_the_answers(tmp_path):
     with paying(tmp_path, Scenario(get("/pay?cents=30"), DUE)) as (session, api):
-        clock = latest(session.run.journal.events, Clock)
+        clock = latest(session.run.journal.events, RequestTime)
         assert clock.zone == "JST-9" and clock.started < clock.at < datetime.now(UTC)
         long_ago = datetime(2024, 2, 29, 20, tzinfo=UTC)
         session.run.record(clock.model_copy(update={"at": long_ago, "started": long_ago}))

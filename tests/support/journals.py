@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typer.testing import CliRunner
 
 from autodebugger.cli import build_app
-from autodebugger.journal.events import Draft
+from autodebugger.journal.events import EventDraft
 from autodebugger.journal.sqlite import SqliteStore
 
 NOON = datetime(2026, 1, 2, 12, tzinfo=UTC)
@@ -24,7 +24,7 @@ def store_at(place, project=""):
 
 
 def draft(run="run", agent="A", kind="message", parents=(), /, **payload):
-    return Draft(
+    return EventDraft(
         run_id=run,
         agent_id=agent,
         event_type=kind,

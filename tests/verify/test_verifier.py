@@ -9,7 +9,7 @@ from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.replica.instance import KilledError
 from autodebugger.verify.checks import known
 from autodebugger.verify.verdict import NEEDED, CheckName, Doubt, DoubtKind
-from autodebugger.verify.verifier import Check, Problem, verify
+from autodebugger.verify.verifier import Problem, VerifierCheck, verify
 
 PATCH = Patch((FileChange("a.py", b"x = 1\n", b"x = 2\n"),))
 SCENARIO = Scenario(Request("GET", "/"), Expectation(text="2"))
@@ -36,7 +36,7 @@ def test_no_patch_is_fixed_without_each_needed_check(missing):
 
 def test_a_doubt_that_a_check_leaves_keeps_the_patch_proposed():
     doubt = Doubt(DoubtKind.DIVERGED, "It called something new.")
-    verdict = verdict_with(Check(lambda verification: verification.doubts.append(doubt)))
+    verdict = verdict_with(VerifierCheck(lambda verification: verification.doubts.append(doubt)))
     assert (verdict.outcome, verdict.reason, verdict.doubts) == ("proposed", doubt.text, (doubt,))
 
 
@@ -46,15 +46,19 @@ def test_an_answer_that_the_user_has_not_confirmed_is_a_doubt():
 
 
 def test_a_failure_in_the_background_rejects():
-    failing = Check(lambda _: CheckName.REPO_TESTS.failed("One broke.\nThus."), background=True)
+    failing = VerifierCheck(
+        lambda _: CheckName.REPO_TESTS.failed("One broke.\nThus."), background=True
+    )
     verdict = verdict_with(failing)
     assert (verdict.outcome, verdict.reason) == ("rejected", "One broke.")
 
 
 def test_a_failure_skips_what_remains_and_abandons_the_background():
     seen = []
-    failing = Check(lambda v: seen.append(v) or CheckName.OTHER_REQUESTS.failed("No."), "Failed.")
-    waiting = Check(lambda v: v.abandoned.wait() and None, background=True)
+    failing = VerifierCheck(
+        lambda v: seen.append(v) or CheckName.OTHER_REQUESTS.failed("No."), "Failed."
+    )
+    waiting = VerifierCheck(lambda v: v.abandoned.wait() and None, background=True)
     verdict = verdict_with(waiting, failing, known(CheckName.REGRESSION_TEST.passed("Fine.")))
     assert (results(verdict), verdict.checks[-1].detail) == ("ppfsps", "Failed.")
     assert seen[0].abandoned.is_set()
@@ -68,4 +72,4 @@ def test_a_replica_that_is_killed_gets_one_more_try(kills, outcome):
         if errors:
             raise errors.pop()
 
-    assert verdict_with(Check(check)).outcome == outcome
+    assert verdict_with(VerifierCheck(check)).outcome == outcome

@@ -45,7 +45,7 @@ class Takes(Flag):
 
 
 @dataclass(frozen=True)
-class Command:
+class PromptCommand:
     """`act` gets the context, and the named groups of `pattern` from the rest of the line."""
 
     act: Callable[..., None]
@@ -60,5 +60,5 @@ class Command:
 
 def command(
     act: Callable[..., None], usage: str = "", pattern: str = "", takes: Takes = Takes.NOTHING
-) -> Command:
-    return Command(act, usage, re.compile(pattern, re.DOTALL), takes)
+) -> PromptCommand:
+    return PromptCommand(act, usage, re.compile(pattern, re.DOTALL), takes)

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from autodebugger.console.activity import show_activity
 from autodebugger.console.findings import chain, show_suspects, show_verdict
-from autodebugger.console.prompt import code, replica, service
-from autodebugger.console.prompt.base import Command, PromptContext, Takes, command
+from autodebugger.console.prompt import code_commands, replica, service_commands
+from autodebugger.console.prompt.base import PromptCommand, PromptContext, Takes, command
 from autodebugger.console.styles import MARKS, columns, heading, indented, prose
 from autodebugger.journal.facts import Link, Verdict
 from autodebugger.support.errors import InputError
@@ -131,29 +131,29 @@ def _done(context: PromptContext, text: str) -> None:
     context.console.print(indented(Text(one_line(text), "green")))
 
 
-COMMANDS: dict[str, Command] = {
+COMMANDS: dict[str, PromptCommand] = {
     "source": command(
-        code.source,
+        code_commands.source,
         "[NAME | FILE[:LINE[-LINE]]]",
         r"(?P<target>\S+|.+\.py(:[\d-]+)?)?",
         Takes.LINE | Takes.SYMBOL | Takes.FILE,
     ),
-    "usages": command(code.usages, "NAME", r"(?P<name>\S+)", Takes.SYMBOL),
-    "grep": command(code.grep, "TEXT", r"(?P<text>.+)"),
+    "usages": command(code_commands.usages, "NAME", r"(?P<name>\S+)", Takes.SYMBOL),
+    "grep": command(code_commands.grep, "TEXT", r"(?P<text>.+)"),
     "probe": command(
-        service.probe,
+        service_commands.probe,
         "[FILE:LINE | NAME] [--when EXPR] [--log TEMPLATE] [--watch EXPR], or: probe remove ID",
         r"remove\s+(?P<remove>\S+)|((add\s+)?(?P<target>\S+|.+?\.py:\d+)(?P<flags>\s+--.+)?)?",
         Takes.LINE | Takes.SYMBOL,
     ),
     "send": command(
-        service.send,
+        service_commands.send,
         "[--replica] [[METHOD] /PATH [JSON] | curl ...]",
         rf"(?P<replica>--replica\s*)?((?P<curl>curl\s.+)"
         rf"|({_METHOD}\s+)?(?P<path>(/|https?://)\S*)(\s+(?P<body>['\"{{\[].*))?)?",
         Takes.PATH,
     ),
-    "snapshots": command(service.snapshots, "[PROBE]", r"(?P<probe_id>\S+)?"),
+    "snapshots": command(service_commands.snapshots, "[PROBE]", r"(?P<probe_id>\S+)?"),
     "why": command(
         why, "[FILE:LINE [EXPRESSION]]", rf"({_LINE}(\s+(?P<expression>.+))?)?", Takes.LINE
     ),

@@ -13,7 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from autodebugger.codebase.files import python_files, read_file
 from autodebugger.codebase.symbols import Symbols
-from autodebugger.console.prompt.base import Command, Takes
+from autodebugger.console.prompt.base import PromptCommand, Takes
 from autodebugger.journal.findings import Findings
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
@@ -25,7 +25,7 @@ MOST_FILES_READ = 40
 """Symbols come from the suspects' files first, so that a large repo completes at once."""
 
 
-def line_editor(session: DebugSession, commands: Mapping[str, Command]) -> PromptSession[str]:
+def line_editor(session: DebugSession, commands: Mapping[str, PromptCommand]) -> PromptSession[str]:
     keys = KeyBindings()
 
     @keys.add("c-c")
@@ -49,7 +49,7 @@ def line_editor(session: DebugSession, commands: Mapping[str, Command]) -> Promp
 class Words(Completer):
     """Completes a command's name, and then the word that the command takes."""
 
-    def __init__(self, session: DebugSession, commands: Mapping[str, Command]) -> None:
+    def __init__(self, session: DebugSession, commands: Mapping[str, PromptCommand]) -> None:
         self._session = session
         self._commands = commands
 

@@ -17,7 +17,7 @@ from autodebugger.incident.playbook.symptoms import (
 from autodebugger.incident.timeline import deploys
 from autodebugger.incident.timeline.signals import ALL_ERRORS, Signal, Timeline
 from autodebugger.incident.tools.timeline import get_timeline, whole
-from autodebugger.journal.facts.incident import Collected, IncidentOpened, Moment, Source
+from autodebugger.journal.facts.incident import Collected, IncidentOpened, Moment, SourceStatus
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
 from autodebugger.support.errors import AutoDebuggerError
@@ -40,7 +40,7 @@ class Collector:
     spawned: str
     results: dict[str, str] = field(default_factory=dict)
     """The handle of each tool's result."""
-    sources: list[Source] = field(default_factory=list)
+    sources: list[SourceStatus] = field(default_factory=list)
 
     @classmethod
     def start(cls, session: DebugSession, name: str, task: str, *parents: str) -> "Collector":
@@ -53,10 +53,10 @@ class Collector:
                 self.session, tool, given, agent=self.name, parents=[self.spawned, *parents]
             )
         except AutoDebuggerError as error:
-            self.sources.append(Source(source=source, state="down", detail=str(error)))
+            self.sources.append(SourceStatus(source=source, state="down", detail=str(error)))
             return None
         if isinstance(answer.value, Gathered):
-            self.sources += [Source(**dict(each)) for each in answer.value.sources]
+            self.sources += [SourceStatus(**dict(each)) for each in answer.value.sources]
         self.results[tool] = answer.event
         return answer.event
 
@@ -102,7 +102,7 @@ def join(run: Run, collectors: Sequence[Collector]) -> str:
     return merge(run, ports, list(ports), parents=[each.spawned for each in collectors]).id
 
 
-def sources_of(collectors: Sequence[Collector]) -> Iterator[Source]:
+def sources_of(collectors: Sequence[Collector]) -> Iterator[SourceStatus]:
     """Each once, at its worst."""
     every = [source for collector in collectors for source in collector.sources]
     for name in dict.fromkeys(source.source for source in every):

@@ -33,7 +33,7 @@ class Moment(BaseModel, frozen=True):
     """The tool result that shows it."""
 
 
-class Source(BaseModel, frozen=True):
+class SourceStatus(BaseModel, frozen=True):
     source: str
     state: Literal["ok", "partial", "down"]
     detail: str = ""
@@ -46,7 +46,7 @@ class Collected(Fact, frozen=True):
     onset: datetime | None = None
     symptoms: tuple[str, ...] = ()
     timeline: tuple[Moment, ...] = ()
-    sources: tuple[Source, ...] = ()
+    sources: tuple[SourceStatus, ...] = ()
 
 
 class Cited(BaseModel, frozen=True):

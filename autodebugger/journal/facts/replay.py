@@ -5,7 +5,7 @@ from datetime import datetime
 from autodebugger.journal.facts import Fact
 
 
-class Clock(Fact, frozen=True):
+class RequestTime(Fact, frozen=True):
     """When the live service got the failing request. Replicas live at the latest such time."""
 
     TYPE = "clock"

@@ -56,7 +56,7 @@ class Deciding:
         return cls(event, basis, rule, {k: v for k, v in values.items() if v is not MISSING})
 
     def without(self, ports: Collection[str] = ()) -> Any:
-        """The rule's answer, or `Raised`."""
+        """The rule's answer, or `RuleFailure`."""
         left = {port: value for port, value in self.inputs.items() if port not in ports}
         try:
             return to_jsonable_python(self.rule(left, **self.basis.given))

@@ -14,7 +14,7 @@ from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import ID
 from autodebugger.journal.state import Saved, whole_or_float
-from autodebugger.journal.store import MemoryStore, Store
+from autodebugger.journal.store import JournalStore, MemoryStore
 from autodebugger.support.errors import InputError, refuse_newer
 from autodebugger.support.plaintext import one_line
 from autodebugger.support.userfiles import read_text
@@ -49,7 +49,7 @@ class _GraphFile(BaseModel):
     states: list[Saved] = []
 
 
-def export(store: Store, run_id: str) -> dict[str, Any]:
+def export(store: JournalStore, run_id: str) -> dict[str, Any]:
     states = [dict(saved) for saved in store.saved(run_id)]
     events = [event_json(event) for event in store.events(run_id)]
     return {"format": FORMAT, "run_id": run_id, "events": events, "states": states}

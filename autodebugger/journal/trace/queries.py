@@ -8,7 +8,7 @@ from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import Basis, Reference
 from autodebugger.journal.state import State, advance, blank, sha256
-from autodebugger.journal.store import Store
+from autodebugger.journal.store import JournalStore
 from autodebugger.support.errors import InputError
 from autodebugger.support.plaintext import one_line
 
@@ -117,7 +117,7 @@ class Reconstruction(BaseModel, frozen=True):
 
 
 def reconstruct(
-    store: Store, run_id: str, agent: str, logical_seq: int | None, *, verify: bool = False
+    store: JournalStore, run_id: str, agent: str, logical_seq: int | None, *, verify: bool = False
 ) -> Reconstruction:
     """An agent's state after its event `logical_seq`, or its last. `verify` reads the whole run."""
     state = store.state(run_id, agent, 2**63 if logical_seq is None else logical_seq)
@@ -141,7 +141,7 @@ def reconstruct(
     )
 
 
-def _verify(store: Store, run_id: str, agent: str, last: int) -> Verified:
+def _verify(store: JournalStore, run_id: str, agent: str, last: int) -> Verified:
     """Fold from the agent's first event, and compare every stored hash up to `last`."""
     state, fresh, found = blank(agent), {}, []
     own = Graph(store.events(run_id)).by_agent().get(agent, [])

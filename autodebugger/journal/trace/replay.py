@@ -8,7 +8,7 @@ from autodebugger.journal.event_graph import Graph
 from autodebugger.journal.events import Event
 from autodebugger.journal.references import Basis
 from autodebugger.journal.state import State, advance, blank, sha256
-from autodebugger.journal.store import Store
+from autodebugger.journal.store import JournalStore
 from autodebugger.journal.trace.decisions import Deciding
 from autodebugger.journal.trace.validation import basis_faults
 from autodebugger.support.plaintext import one_line
@@ -39,7 +39,7 @@ class JournalReplay(BaseModel):
 
 
 def replay(
-    store: Store, run_id: str, watch: Callable[[Event], None] = lambda _: None
+    store: JournalStore, run_id: str, watch: Callable[[Event], None] = lambda _: None
 ) -> JournalReplay:
     """Stop at the first difference. `watch` gets each event that has none."""
     # States first: a run that is still going may save another in between.

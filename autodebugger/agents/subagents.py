@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from autodebugger.agents.agent import Agent, Assignment, Looping
+from autodebugger.agents.agent import Assignment, Looping, ModelAgent
 from autodebugger.agents.connection import Connection
-from autodebugger.agents.limits import Allowance
+from autodebugger.agents.limits import TurnBudget
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import Brief, ToolResult
 from autodebugger.journal.log import facts
@@ -32,7 +32,7 @@ class Debrief(Citing):
     """What it really did, by the journal."""
 
 
-def as_tool(agent: Agent, name: str, plugin: str, job: str, allowance: Allowance) -> Tool:
+def as_tool(agent: ModelAgent, name: str, plugin: str, job: str, allowance: TurnBudget) -> Tool:
     """`job` describes the tool. An agent that is stopped for looping still hands in its results."""
 
     def ask(session: DebugSession, task: Task) -> Debrief:
@@ -77,8 +77,8 @@ SPECIALISTS = {
 
 
 def specialist(
-    name: str, tools: Sequence[Tool], connection: Connection, allowance: Allowance
+    name: str, tools: Sequence[Tool], connection: Connection, allowance: TurnBudget
 ) -> Tool:
     job = prompt(f"specialists/{name}")
-    agent = Agent(name, prompt("specialist", job=job), tools, connection)
+    agent = ModelAgent(name, prompt("specialist", job=job), tools, connection)
     return as_tool(agent, SPECIALISTS[name], name, job, allowance)
