@@ -143,6 +143,12 @@ class RegressionCheck:
             return check.skipped(why)
         if self._snapshot.outside_data:
             return check.skipped("The bug needs a database outside the repo, unlike a test.")
+        if refused := (*after.refused, *before.refused):
+            return check.skipped(f"No test is kept: outside the sandbox it would {refused[0]}.")
+        replay = self._snapshot.origin.replay
+        if self._baseline.repro.effects or (replay and replay.draws):
+            why = "No test is kept: it would get no replay of the request's calls and random draws."
+            return check.skipped(why)
         # The test has only the variables that we saw the service read, which may be too few.
         odd, side = (after, patch) if after.failure else (before, None)
         again = run_test(self._snapshot, test, side, abandoned, whole_environment=True)

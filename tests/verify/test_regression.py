@@ -11,14 +11,27 @@ from hypothesis import strategies as st
 
 from autodebugger.codebase.patch import Patch, apply_patch
 from autodebugger.problem.exchange import Expectation, Request, Scenario
+from autodebugger.session.run import User
 from autodebugger.target.client import send
 from autodebugger.verify.regression.writer import spell
 from tests.support.repos import git, make_repo
-from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, edit, get, make_shop
+from tests.support.servers import serve
+from tests.support.shop import (
+    COMMAND,
+    FILES,
+    SCENARIO,
+    STOCK,
+    averaging,
+    debugging,
+    edit,
+    get,
+    make_shop,
+)
 from tests.support.verdicts import judge
 
 TOKEN = "s3cr3t-t0ken-of-the-shop"
 BARE = Scenario(SCENARIO.repro, SCENARIO.expect)
+ATTACHING = User(allowed=frozenset({"attach", "unconfined"}))
 APP = textwrap.dedent(FILES["app.py"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
@@ -172,6 +185,31 @@ def test_no_test_is_kept_that_would_write_outside_its_copy_when_the_user_runs_it
         assert session.patches.get(verdict.patch).test is None
     assert verdict.outcome == "fixed"
     assert f"would write to {ledger}" in verdict.checks[5].detail
+
+
+def test_an_upstream_that_the_test_cannot_reach_is_not_held_against_the_patch(tmp_path):
+    with serve(make_shop(tmp_path / "upstream"), COMMAND, runtime=False) as upstream:
+        asks = f"import urllib.request; urllib.request.urlopen({upstream.url!r}).read()"
+        app = APP.replace("rows = query(", f"{asks}; rows = query(")
+        repo = make_shop(tmp_path / "shop", {"app.py": app})
+        with debugging(repo, BARE, user=ATTACHING) as session:
+            session.localizer.record_live()
+            verdict = judge(session, averaging(repo))
+            assert session.patches.get(verdict.patch).test is None
+    assert verdict.outcome == "fixed"
+    assert "would connect to 127.0.0.1" in verdict.checks[5].detail
+
+
+def test_luck_that_the_test_lacks_is_not_held_against_the_patch(tmp_path):
+    unlucky = "rows = [(0,)] * (random.randrange(10**9) != 144272509) or query("
+    app = "import random\n" + APP.replace("rows = query(", unlucky)
+    repo = make_shop(tmp_path / "shop", {"app.py": app})
+    with debugging(repo, BARE, user=ATTACHING) as session:
+        send(session.url, Request("POST", "/eval", body=b"random.seed(1)"), 30)
+        session.localizer.record_live()
+        verdict = judge(session, averaging(repo))
+    assert verdict.outcome == "fixed"
+    assert "random draws" in verdict.checks[5].detail
 
 
 def test_a_body_reaches_the_service_as_it_was(tmp_path):
