@@ -7,6 +7,7 @@ import pytest
 from autodebugger.codebase.text import Edit
 from autodebugger.problem.recording import Recording
 from autodebugger.replica.trials import ForkServer, Trial
+from autodebugger.target.attach import detach
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import make_repo
@@ -179,6 +180,26 @@ def test_a_library_that_reads_code_works_while_it_is_probed_and_recorded(live, l
     assert live("m.main()") == answer
     live.run("getattr(m, 'stop', list)()")
     assert set(live("[*map(is_rewritten, heap.functions_in([m.__file__])[m.__file__])]")) == {False}
+
+
+def test_a_lambda_statement_that_was_cached_while_recorded_works_after_detach(live):
+    name = live.module(SQLALCHEMY)
+    assert live.probe(name, "inner").state == "installed"
+    live.run("taker = armed(m)")
+    assert live("[recorded(taker, m.main), is_rewritten(m.inner)]") == [[2, 6], True]
+    closed(live)
+    assert detach(live.workspace, [live.process.pid]) == [live.process.pid]
+    assert live("[m.main(), m.inner(9)]") == [[2, 6], 10]
+    assert set(live("[*map(is_rewritten, heap.functions_in([m.__file__])[m.__file__])]")) == {False}
+
+
+def test_a_file_that_would_stop_the_service_for_long_is_never_compiled_in_it(live):
+    name = live.module("def main():\n    return 1\n" + "#" * 2**20)
+    live.run("sizes, plain = [], sources._compile")
+    live.run("sources._compile = lambda text, flags: sizes.append(1) or plain(text, flags)")
+    assert not live("sources.loaded_files()[m.__file__]['stale']")
+    assert "larger than 1 MB" in live.probe(name, [2]).detail
+    assert live("sizes") == []
 
 
 @pytest.mark.parametrize("witnessed", [True, False], ids=["run", "attach"])

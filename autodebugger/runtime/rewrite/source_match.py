@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from types import FunctionType
     from typing import Any
 
-MAX_BYTES = 4 * 2**20
+MAX_BYTES = 2**20
+"""Compiling stops every thread, for about 0.4 s at this size. The trial server raises it."""
 BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 """The fields in which a node holds statements."""
 
@@ -186,6 +187,7 @@ def loaded_files() -> dict[str, dict[str, Any]]:
 
     `witnessed` is false for a file loaded before the runtime, of which only the functions can be
     compared. The hash is empty where the loaded source is not known, as with a stale `.pyc`.
+    A file that is too large to compile is judged by its hash alone.
     """
     report = {}
     modules = heap.own_modules()
@@ -196,7 +198,9 @@ def loaded_files() -> dict[str, dict[str, Any]]:
             text = file.read()
             on_disk = import_hook.sha256(text)
             loader = loader_of([heap.namespace_of(modules[path])] if path in modules else [])
-            running = Source(text, path, loader).is_running(path, functions)
+            running = len(text) > MAX_BYTES or Source(text, path, loader).is_running(
+                path, functions
+            )
         digest = import_hook.imported[path][0] if path in import_hook.imported else on_disk
         if digest == on_disk and not running:
             digest = ""

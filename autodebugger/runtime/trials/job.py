@@ -14,7 +14,7 @@ from ..control.config import Config
 from ..recording import trace_buffer
 from ..recording.edges import record_calls
 from ..recording.live_recorder import carry_into_pools
-from ..rewrite import recompilers, rewriter
+from ..rewrite import recompilers, rewriter, source_match
 from . import replay
 from .caller import AsgiCaller, WsgiCaller, errors
 from .exits import Exits
@@ -23,6 +23,9 @@ from .swap import Swapper
 from .switch import Switch
 from .warmth import warmth
 from .watching import Coverage
+
+_MAX_SOURCE_BYTES = 4 * 2**20
+"""More than in a live service, since no other request waits here."""
 
 
 class Rig:
@@ -106,6 +109,7 @@ class Job:
             rig.swapper.source(name).path: rig.importer.instrumenter(name, rig.scope).functions
             for name in rig.scope
         }
+        source_match.MAX_BYTES = _MAX_SOURCE_BYTES
         rewriter.apply_layer(layers, "recording")
 
     def _recorded(self, switch: Switch) -> Iterator[dict[str, Any]]:

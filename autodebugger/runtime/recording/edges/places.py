@@ -35,6 +35,8 @@ _DISPATCHERS = (
 """Above these, the repo's code only starts the server or passes the request on."""
 _ORMS = ("/django/db/", "/sqlalchemy/")
 _MAX_QUERYSETS = 100_000
+_MAX_PARSED_BYTES = 500_000
+"""Parsing stops every thread."""
 
 
 class Place(NamedTuple):
@@ -196,7 +198,8 @@ class Places:
                 suppress(OSError, SyntaxError, ValueError),
                 open(self._root + file, "rb") as source,
             ):
-                for node in ast.walk(ast.parse(source.read())):
+                text = source.read(_MAX_PARSED_BYTES + 1)
+                for node in ast.walk(ast.parse(text if len(text) <= _MAX_PARSED_BYTES else b"")):
                     if isinstance(node, ast.ClassDef):
                         lines[node.name, ""] = node.lineno
                         for part in node.body:
