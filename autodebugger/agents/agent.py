@@ -121,7 +121,8 @@ class Assignment:
             if n and allowance.seconds_left <= 0:
                 raise allowance.out_of_time()
             try:
-                self._toolbox.call(call, event)
+                with allowance.as_deadline():
+                    self._toolbox.call(call, event)
             except (LimitReached, ModelError):
                 raise
             except Exception:

@@ -1,7 +1,8 @@
 """What a model may spend: steps and time in one turn, tokens and money in one run."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import genai_prices
@@ -11,10 +12,8 @@ from autodebugger.agents.replies import Tokens
 from autodebugger.journal.events import Event
 from autodebugger.journal.spending import Spending
 from autodebugger.settings import Settings
+from autodebugger.support import deadline
 from autodebugger.support.errors import AutoDebuggerError
-
-FIRST_STEP_SECONDS = 60.0
-"""The least that the first request of a turn may take, however small the budget."""
 
 
 class LimitReached(AutoDebuggerError):
@@ -34,7 +33,18 @@ class TurnBudget:
     def seconds_left(self) -> float:
         return self.began + self.seconds - time.monotonic()
 
+    @contextmanager
+    def as_deadline(self) -> Iterator[None]:
+        """Hold a tool to the turn's time. What a person takes to answer it is given back."""
+        with deadline.lifted(), deadline.within(self.seconds_left):
+            try:
+                yield
+            finally:
+                self.began += deadline.left() - self.seconds_left
+
     def out_of_time(self) -> LimitReached:
+        if not self.steps:
+            return LimitReached("No time was left to ask the model.", "--budget gives more.")
         return LimitReached(
             f"The model was stopped at its time limit of {self.seconds:.0f} s.", "--budget sets it."
         )
@@ -57,10 +67,10 @@ class TurnBudget:
                 f"The model was stopped at its limit of ${settings.max_cost:g} in a run.",
                 "--max-cost sets it.",
             )
-        if self.steps and self.seconds_left <= 0:
+        if (seconds := self.seconds_left) <= 0:
             raise self.out_of_time()
         self.steps += 1
-        return self.seconds_left if self.steps > 1 else max(self.seconds_left, FIRST_STEP_SECONDS)
+        return seconds
 
 
 def price(model: Model, usage: Tokens) -> float | None:

@@ -20,6 +20,7 @@ from autodebugger.journal.facts import Brief, Message, ModelCall
 from autodebugger.journal.log import facts
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run
+from autodebugger.support import deadline
 from autodebugger.support.errors import AutoDebuggerError, ReplicaError
 from autodebugger.tools import results
 from autodebugger.tools.registry import Tool
@@ -30,18 +31,20 @@ _WITHHELD = {"set_problem"}
 
 
 def first_look(run: Run, play: Callable[[float], None], budget: float) -> float:
-    """Run the playbook. Returns the model's seconds: it keeps its share however long that took."""
-    clock = TurnBudget(run.settings, budget)
+    """Run the playbook. Returns the seconds of `budget` that are left for the model."""
+    budget = min(budget, deadline.left())
     driver, run.leader = run.leader, PLAYBOOK
-    try:
-        play(budget * PLAYBOOK_SHARE)
-    except Exception as error:
-        if isinstance(error, AutoDebuggerError) and not isinstance(error, ReplicaError):
-            raise  # The service or the input is at fault, and a model would fare no better.
-        run.say(f"The playbook stopped early: {str(error) or type(error).__name__}", warning=True)
-    finally:
-        run.leader = driver
-    return max(clock.seconds_left, budget * (1 - PLAYBOOK_SHARE))
+    with deadline.within(budget * (1 - deadline.CLOSING_SHARE)):
+        try:
+            play(budget * PLAYBOOK_SHARE)
+        except Exception as error:
+            if isinstance(error, AutoDebuggerError) and not isinstance(error, ReplicaError):
+                raise  # The service or the input is at fault, and a model would fare no better.
+            why = str(error) or type(error).__name__
+            run.say(f"The playbook stopped early: {why}", warning=True)
+        finally:
+            run.leader = driver
+        return deadline.left()
 
 
 @dataclass(frozen=True)

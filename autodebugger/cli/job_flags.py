@@ -147,7 +147,7 @@ class JobFlags(_Permits):
             _SEARCH,
             "SECONDS",
             "Stop then, but for one verification, and report what is known. "
-            "Default: 120 with no model, and 600 a turn with one.",
+            "Default: 120 with no model, and 600 with one.",
         ),
     ] = None
     mode: Annotated[

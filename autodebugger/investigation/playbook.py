@@ -28,8 +28,6 @@ from autodebugger.tools.experiments import shrink_request
 from autodebugger.tools.patches import search_patches
 from autodebugger.tools.recording import Recorded, record_request
 
-_CLOSING_SHARE = 0.1
-"""Of the budget, what is kept for ending the replicas and writing the report."""
 _OUTDONE = 0.05
 _JITTER = 0.5
 """A seed changes the strength of each piece of evidence by up to this share."""
@@ -48,7 +46,7 @@ def investigate(
     The service is sent the request once, and unless `live`, not at all. The request is an instance
     of the noted `symptoms`.
     """
-    seconds = min(budget, deadline.left()) * (1 - _CLOSING_SHARE)
+    seconds = min(budget, deadline.left()) * (1 - deadline.CLOSING_SHARE)
     with deadline.within(seconds):
         _Playbook(session, problem, seconds, symptoms).play(live)
 

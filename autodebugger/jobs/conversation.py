@@ -89,8 +89,8 @@ class Conversation:
         self.outage: Exception | None = None
         """What stopped the model in the latest turn."""
 
-    def lead(self, play: Play) -> None:
-        with self.turn() as leader:
+    def lead(self, play: Play, seconds: float) -> None:
+        with self.turn(seconds) as leader:
             leader.lead(play)
 
     def resume(self, play: Play | None, message: str | None) -> None:
@@ -108,7 +108,7 @@ class Conversation:
             leader.follow_up(text)
 
     @contextmanager
-    def turn(self) -> Iterator[Leader]:
+    def turn(self, seconds: float | None = None) -> Iterator[Leader]:
         """A turn that fails or is stopped leaves the run, and what it has found, as they are."""
         from autodebugger.agents.agent import ModelError
 
@@ -120,7 +120,7 @@ class Conversation:
         run.journal.listeners.insert(0, end_speech)
         self.outage = None
         try:
-            budget = options.seconds(run.settings, with_model=True)
+            budget = options.seconds(run.settings, with_model=True) if seconds is None else seconds
             heard = replace(
                 options, front_end=self._front_end, pause=options.pause and not self._is_repeat
             )

@@ -1,6 +1,5 @@
 """The main job: a request that shows a bug."""
 
-import math
 from pathlib import Path
 
 from autodebugger.investigation.changes.inquiry import Inquiry
@@ -48,15 +47,13 @@ class DebugJob(Job):
     inquiry = Inquiry()
 
     def work(self) -> None:
-        # A model's turn and a calibration's repeat each have a budget of their own.
-        unlimited = self.model or self.options.calibrate
-        with deadline.within(math.inf if unlimited else self.options.seconds(self.settings)):
+        with deadline.within(self.work_seconds()):
             self.inquiry.before(self.session)
             super().work()
             self.inquiry.after(self.session)
 
-    def playbook_seconds(self) -> float:
-        return self.inquiry.share(super().playbook_seconds())
+    def diagnosis_seconds(self) -> float:
+        return self.inquiry.share(super().diagnosis_seconds())
 
     def play(self, session: DebugSession, seconds: float) -> None:
         session.need_scenario()

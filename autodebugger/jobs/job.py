@@ -148,22 +148,32 @@ class Job:
     def work(self) -> None:
         """The work of a new run."""
         if self.options.calibrate:
-            calibrate(self.session, self.options.calibrate, self.diagnose)
+            calibrate(self.session, self.options.calibrate, self.diagnose, self.work_seconds())
         else:
             self.diagnose(self.session)
 
     def diagnose(self, session: DebugSession) -> None:
         """The playbook, then any model. `session` is the job's own, or a calibration's repeat."""
         if self.model is None:
-            self.play(session, self.playbook_seconds())
+            self.play(session, self.diagnosis_seconds())
             return
         conversation = self.conversation
         if conversation is None or session is not self.session:
             conversation = Conversation(session, self.model, self.options, self.driver)
-        conversation.lead(partial(self.play, session))
+        conversation.lead(partial(self.play, session), self.diagnosis_seconds())
 
-    def playbook_seconds(self) -> float:
-        return self.options.seconds(self.settings)
+    def work_seconds(self) -> float:
+        """A given budget is for all of a calibration, and the default for each diagnosis."""
+        seconds = self.options.seconds(self.settings, with_model=bool(self.model))
+        is_given = self.options.budget or self.settings.budget
+        return seconds if is_given else seconds * self._diagnoses
+
+    def diagnosis_seconds(self) -> float:
+        return self.work_seconds() / self._diagnoses
+
+    @property
+    def _diagnoses(self) -> int:
+        return 1 + (self.options.calibrate or 0)
 
     def play(self, session: DebugSession, seconds: float) -> None:
         """Run this kind of job's playbook, if it has one."""
@@ -173,7 +183,7 @@ class Job:
         if self.conversation:
             self.conversation.resume(partial(self.play, self.session), self.message)
         elif self.has_more_to_try(found) and found.outcome != "fixed":
-            self.play(self.session, self.playbook_seconds())
+            self.play(self.session, self.diagnosis_seconds())
 
     def has_more_to_try(self, found: Findings) -> bool:
         return bool(found.ending or self.options.budget)

@@ -12,6 +12,7 @@ from autodebugger.journal.log import latest
 from autodebugger.panel.roles import MODERATOR, choose_models
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.settings import Settings
+from autodebugger.support.deadline import paused
 from autodebugger.support.errors import InputError
 
 
@@ -46,7 +47,7 @@ class PanelDriver(Driver):
         def speak(text: str, role: str) -> None:
             front_end.speak(text, f"{role} ({models[role].name})")
 
-        pause = front_end.ask_between_rounds if choices.pause else None
+        pause = paused()(front_end.ask_between_rounds) if choices.pause else None
         return Panel(session, models, budget, speak, pause)
 
 

@@ -19,6 +19,7 @@ from autodebugger.replica.tree_copy import clean_commit
 from autodebugger.session.replicas import Replicas
 from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
+from autodebugger.support import deadline
 from autodebugger.support.errors import (
     AutoDebuggerError,
     CommitError,
@@ -87,6 +88,7 @@ class Patches:
         made = service_problem(baseline, scenario, run.redactor, self.background, repeated)
         return self._problems.setdefault(baseline, made)
 
+    @deadline.lifted()
     def verify(self, patch_id: str) -> verdicts.Verdict:
         """Verify a kept patch, and save the result. The verdict counts once it is journalled."""
         kept = self.get(patch_id)

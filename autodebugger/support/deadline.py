@@ -11,6 +11,9 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
+CLOSING_SHARE = 0.1
+"""Of a budget, what is kept for ending the replicas and writing the report."""
+
 
 class OutOfTime(Exception):
     """No `AutoDebuggerError`, so that nothing takes it for a fault of the service or a replica."""

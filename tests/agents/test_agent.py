@@ -1,13 +1,16 @@
 import itertools
 import json
+import time
 
 import pytest
 
 from autodebugger.agents.agent import ATTEMPTS, Looping, ModelError
-from autodebugger.agents.limits import LimitReached
+from autodebugger.agents.limits import LimitReached, TurnBudget
 from autodebugger.agents.prompts import prompt
 from autodebugger.journal.facts import ModelCall, ToolCall, ToolResult
 from autodebugger.journal.spending import Spending
+from autodebugger.settings import Settings
+from autodebugger.support import deadline
 from autodebugger.support.standins import StandIns
 from tests.support.model_server import KEY, PROVIDERS, Fail, Turn, call, say
 from tests.support.servers import free_port
@@ -210,17 +213,29 @@ def test_a_busy_model_is_stopped_at_each_limit(bench, limit, requests, flag):
     assert len(at.server.requests) == requests
 
 
-def test_time_ends_a_reply_that_hangs_and_the_request_is_still_counted(bench, monkeypatch):
-    monkeypatch.setattr("autodebugger.agents.limits.FIRST_STEP_SECONDS", 0)
+def test_time_ends_a_reply_that_hangs_and_the_request_is_still_counted(bench):
     at = bench([say(LONG, cut="hang")])
 
     with pytest.raises(LimitReached, match="--budget"):
-        at.turn(seconds=0.5)
+        at.turn(seconds=2)
     assert at.facts(ModelCall)[0].estimated
 
 
-def test_the_first_step_is_taken_even_with_no_time_left(bench):
-    assert bench([say("Here.")]).turn(seconds=0) == "Here."
+def test_the_model_is_not_asked_with_no_time_left(bench):
+    at = bench([say("Here.")])
+    with pytest.raises(LimitReached, match="No time was left"):
+        at.turn(seconds=0)
+    assert not at.server.requests
+
+
+def test_a_tool_has_the_turns_deadline_and_a_persons_time_is_given_back():
+    allowance = TurnBudget(Settings(), 600)
+    began = allowance.began
+    with allowance.as_deadline():
+        assert 0 < deadline.left() <= 600
+        with deadline.paused():
+            time.sleep(0.2)
+    assert allowance.began > began + 0.1
 
 
 @every_wire

@@ -1,6 +1,7 @@
 """The orchestrator with the real tools, service and git, and a playbook that finds nothing."""
 
 import json
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from autodebugger.session.run import User
 from autodebugger.session.runs import redactor_for, start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
+from autodebugger.support import deadline
 from tests.support.model_server import KEY, Turn, call, model_server, say
 from tests.support.repos import git, make_repo
 from tests.support.servers import serve
@@ -278,3 +280,15 @@ def test_the_model_gets_its_turn_after_a_playbook_that_broke_with_a_third_of_the
 
     assert "lost after 80 s" in server.requests[0].told[0]
     assert session.run.journal.events[-1].payload["text"] == "Mine now."
+
+
+def test_the_model_gets_no_time_that_the_playbook_has_used_up(led):
+    def playbook(budget):
+        while deadline.left():
+            time.sleep(0.01)
+
+    with deadline.within(0.5):
+        session, server = led([say("Too late.")], playbook=playbook)
+
+    assert not server.requests
+    assert "No time was left" in session.run.journal.events[-1].payload["text"]

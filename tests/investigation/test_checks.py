@@ -3,13 +3,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodebugger.investigation.protocol import beliefs, gates
-from autodebugger.investigation.protocol.calibration import summed_up
+from autodebugger.investigation.protocol.calibration import calibrate, summed_up
 from autodebugger.investigation.protocol.checks import holds, validate
+from autodebugger.journal.facts import RunStarted
 from autodebugger.journal.facts.protocol import DENIALS, Check, Prediction, Repeat
 from autodebugger.support.errors import InputError, RefusedError
 from autodebugger.tools.dispatch import dispatch
 from autodebugger.tools.registry import Tool
 from tests.support.findings import journalled_session
+from tests.support.repos import make_repo, make_session
 
 OUTPUT = {
     "rows": [{"n": "12", "ok": "True"}, {"n": 3, "ok": False, "deep": {"name": "café"}}],
@@ -90,3 +92,12 @@ def test_repeats_with_no_cause_agree_with_none():
     found = [("a.py:1", 0.8), ("a.py:1", 0.8), ("", 0), ("", 0), ("", 0), ("b.py:2", 0.8)]
     done = summed_up([Repeat(seed=1, outcome="", cause=c, confidence=p) for c, p in found])
     assert (done.cause, done.agreement, done.mean, done.spread) == ("a.py:1", 0.333, 0.4, 0.4)
+
+
+def test_a_calibration_keeps_a_share_of_the_budget_for_the_result(tmp_path):
+    diagnosed = []
+    with make_session(make_repo(tmp_path, {"app.py": ""})) as session:
+        session.run.record(RunStarted(command="debug", repo=str(tmp_path)))
+        calibrate(session, 5, diagnosed.append, budget=1e-6)
+        assert "enough for 1 of 5 repeats" in str(session.run.journal.events)
+    assert [each is session for each in diagnosed] == [False, True]

@@ -1,6 +1,8 @@
 """Repeating a diagnosis with memory off and varied seeds, to see how far it agrees with itself."""
 
+import math
 import statistics
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -13,16 +15,31 @@ from autodebugger.journal.log import Journal
 from autodebugger.journal.store import MemoryStore
 from autodebugger.session.debug_session import DebugSession
 from autodebugger.session.run import Run, User
+from autodebugger.support import deadline
 from autodebugger.support.errors import AutoDebuggerError
 
 
-def calibrate(session: DebugSession, times: int, diagnose: Callable[[DebugSession], None]) -> None:
+def calibrate(
+    session: DebugSession,
+    times: int,
+    diagnose: Callable[[DebugSession], None],
+    budget: float = math.inf,
+) -> None:
     """Diagnose `times` times on replicas, each on a run of its own, and then once for the result.
 
     The repeats come first, so that they copy the data before the live request can change it.
+    None but the first is begun on the result's share of `budget`.
     """
     run = session.run
-    repeats = [_repeat(session, Seeded(seed=n), times, diagnose) for n in range(1, times + 1)]
+    share, began = budget / (times + 1), time.monotonic()
+    repeats: list[Repeat] = []
+    for seed in range(1, times + 1):
+        left = min(budget - (time.monotonic() - began), deadline.left())
+        if repeats and left < 2 * share:
+            done = f"{len(repeats)} of {times} repeats"
+            run.say(f"The budget was enough for {done}; --budget gives more.", warning=True)
+            break
+        repeats.append(_repeat(session, Seeded(seed=seed), times, diagnose))
     run.record(summed_up(repeats), [run.journal.events[0].id])
     diagnose(session)
 

@@ -1,5 +1,6 @@
 """Bisecting, comparing and repeating, on a real service in a real repo."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -13,12 +14,14 @@ from autodebugger.codebase.history import Bisection
 from autodebugger.investigation.changes import views
 from autodebugger.investigation.changes.inquiry import Inquiry
 from autodebugger.investigation.report import report
-from autodebugger.journal.facts import Committed, Link, RootCause, RunStarted
+from autodebugger.journal.facts import Committed, Link, LiveRequest, RootCause, RunStarted
+from autodebugger.journal.log import facts
 from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.session.run import User
 from autodebugger.session.runs import start_session
 from autodebugger.settings import Settings
 from autodebugger.settings.workspace import Workspace
+from autodebugger.support import deadline
 from autodebugger.support.errors import InputError, RefusedError, ReplicaError, UnreachableError
 from autodebugger.target.launch import runtime_environment
 from tests.support.command import command
@@ -133,6 +136,45 @@ def test_bisect_blames_no_commit_when_its_ends_are_not_as_told(tmp_path, committ
     with asked(repo, bisect="HEAD~2") as (_, changes):
         assert changes.bisect.first_bad is None
         assert said in changes.bisect.detail
+
+
+@contextmanager
+def out_of_time_after(session, kind, count):
+    """The deadline passes as the journal gets that many events of the kind, on any machine."""
+
+    def listen(event):
+        if kind(event) and next(seen) == count:
+            for each in deadlines:
+                each.at = 0
+
+    with deadline.within(3600):
+        seen, deadlines = itertools.count(1), deadline._deadlines.get()
+        session.run.journal.listeners.append(listen)
+        yield
+
+
+def test_a_bisection_that_the_deadline_cuts_names_the_commits_that_are_left(tmp_path):
+    repo = make_repo(tmp_path, FILES)
+    add_commits(repo, 16, {11: BROKEN})
+    with (
+        asked(repo) as (session, _),
+        out_of_time_after(session, lambda event: " is good: " in str(event.payload), 2),
+    ):
+        Inquiry.of(repo, bisect="HEAD~16", against=None, repeat=None).after(session)
+        found = views.field(session.run.journal.events).bisect
+    assert (found.first_bad, len(found.tried)) == (None, 2)
+    assert found.detail == "It is one of 8 commits: the budget ran out."
+    assert "Step 11" in [commit.subject for commit in found.candidates]
+
+
+def test_repeats_that_the_deadline_cuts_are_not_sent(tmp_path):
+    with (
+        asked(make_repo(tmp_path, FILES)) as (session, _),
+        out_of_time_after(session, lambda event: event.event_type == LiveRequest.TYPE, 3),
+    ):
+        Inquiry(repeats=50).before(session)
+        assert len(facts(session.run.journal.events, LiveRequest)) == 3
+        assert any("budget" in each.payload.get("text", "") for each in session.run.journal.events)
 
 
 @pytest.mark.parametrize("planted", "abcdmz")
