@@ -70,7 +70,7 @@ class DebugSession:
         self.playground = Playground(run, subject, self.replicas)
         self.patches = Patches(run, subject, self.replicas)
         self.search = PatchSearch(run, self.localizer, self.patches)
-        self.probes = Probes(run, subject, self.live, self.playground)
+        self.probes = Probes(run, subject, self.live, self.playground, self.localizer)
         self.sampler = ProcessSampler()
         self.outsider = Outsider()
         self.failures = {}

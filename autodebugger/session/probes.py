@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
+from autodebugger.problem.calls import SqlCall
 from autodebugger.session.live import LiveService
+from autodebugger.session.localizer import Localizer
 from autodebugger.session.playground import Playground
 from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import InputError
+from autodebugger.support.redaction import MARK
 from autodebugger.target import probe_files
 from autodebugger.target.probe_files import ProbeReport, ProbeRequest
 from autodebugger.target.snapshot_reader import (
@@ -20,6 +23,9 @@ from autodebugger.target.snapshot_reader import (
     wait_for_snapshots,
     why_none,
 )
+
+_MOST_CELLS = 1000
+"""As many as a probe file takes."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +44,22 @@ class NewSnapshots(NamedTuple):
 
 class Probes:
     def __init__(
-        self, run: Run, subject: Subject, live: LiveService, playground: Playground
+        self,
+        run: Run,
+        subject: Subject,
+        live: LiveService,
+        playground: Playground,
+        localizer: Localizer,
     ) -> None:
         self._run, self._subject, self._live, self._playground = run, subject, live, playground
+        self._localizer = localizer
         self._own: dict[str, _OwnProbe] = {}
         self._served: set[str] = set()
 
     def add(self, request: ProbeRequest, *, on_replica: bool) -> ProbeReport:
         """Set a probe that ends with the session, or with the replica that it is in."""
         workspace = self._run.workspace
+        request = request.model_copy(update={"secret_cells": self._secret_cells()})
         if on_replica:
             with self._playground.replica() as (replica, at_its_end):
                 workspace = replica.workspace
@@ -103,6 +116,19 @@ class Probes:
 
     def close(self) -> None:
         self._retire(*self._own)
+
+    def _secret_cells(self) -> tuple[tuple[int, int], ...]:
+        """Where the latest recording hid a cell of a row. A probe sees no column's name."""
+        latest = self._localizer.latest if self._subject.scenario else None
+        cells = {
+            (len(row), index)
+            for call in (latest.flow.recording.outgoing if latest else ())
+            if isinstance(call, SqlCall)
+            for row in call.rows
+            for index, cell in enumerate(row)
+            if cell == MARK
+        }
+        return tuple(sorted(cells)[:_MOST_CELLS])
 
     def _retire(self, *ids: str) -> None:
         live, redact = self._run.workspace, self._run.redactor.data

@@ -52,6 +52,7 @@ class ProbeRequest(BaseModel, frozen=True):
     hit_limit: int | None = None
     lifetime: float = 3600.0
     engine: str | None = None
+    secret_cells: tuple[tuple[int, int], ...] = ()
 
 
 class ProcessReport(ProbeStatus, frozen=True):
@@ -175,6 +176,7 @@ def _document(workspace: Workspace, request: ProbeRequest) -> dict[str, Any]:
         "hit_limit": request.hit_limit,
         "expires_at": expiry.isoformat(timespec="seconds"),
         "engine": request.engine,
+        "secret_cells": request.secret_cells or None,
     }
     return {key: value for key, value in document.items() if value is not None}
 

@@ -21,7 +21,7 @@ def side(request):
 
 SECRET_NAMES = """password db_password DBPassword passwd password2 password_hash SECRET_KEY apiKey
 X-API-Key client_secret token accessToken csrf_token csrfmiddlewaretoken refresh_tokens Cookie
-Set-Cookie Authorization HTTP_AUTHORIZATION auth sessionid session_id AWS_SECRET_ACCESS_KEY
+Set-Cookie Authorization HTTP_AUTHORIZATION auth sessionid session_data AWS_SECRET_ACCESS_KEY
 AD_OPENAI_KEY MAILGUN_KEY db_pass pwd private_key credentials jwt card_number userinfo pin cardPin
 new_pin cc_number ccNum cvv2 security_answer securityAnswer1 recovery_code mothers_maiden_name sid
 HTTP_X_FORWARDED_FOR"""
@@ -350,3 +350,8 @@ def test_hostile_text_takes_linear_time(side, unit):
 
     # Quadratic work would be 400 times as much.
     assert seconds(100_000) < 100 * max(seconds(5_000), 0.001)
+
+
+def test_a_scheme_with_no_credential_after_it_stays():
+    code = 'headers = {"Authorization": "Bearer " + token}'
+    assert Redactor().text(code) == code

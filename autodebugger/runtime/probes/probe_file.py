@@ -13,6 +13,7 @@ from . import datadog
 
 MAX_BYTES = 64 * 1024
 MAX_WATCHES = 10
+MAX_CELLS = 1000
 ENGINES = ("auto", "swap", "monitoring", "settrace")
 MOMENTS = ("entry", "exit", "exception")
 
@@ -26,7 +27,7 @@ _CAPTURE = {
 _KEYS = (
     *_WHERE,
     *("format", "id", "where", "when", "template", "watch", "evaluate_at", "capture", "sampling"),
-    *("capture_snapshot", "hit_limit", "expires_at", "engine", "held_by"),
+    *("capture_snapshot", "hit_limit", "expires_at", "engine", "held_by", "secret_cells"),
     *("type", "tags", "segments", "captureExpressions"),
 )
 _IGNORED = ("type", "language", "tags", "version", "segments", "signature", "description")
@@ -64,6 +65,8 @@ class Spec(NamedTuple):
     engine: str = ""
     held_by: str = ""
     """The host of a debugger that keeps the file locked for as long as it wants the probe."""
+    secret_cells: tuple[tuple[int, int], ...] = ()
+    """Of rows that are plain tuples: the width, and the index of a secret column."""
 
 
 def parse(data: bytes, stem: str) -> Spec:
@@ -112,6 +115,7 @@ def parse(data: bytes, stem: str) -> Spec:
         expires_at=_time(top["expires_at"]) if "expires_at" in top else None,
         engine=_choice(top, "engine", ENGINES),
         held_by=_text(top, "held_by"),
+        secret_cells=tuple(map(_cell, _list(top, "secret_cells", MAX_CELLS))),
     )
     if not _ID.fullmatch(spec.id):
         raise ProbeError("The id must be 1 to 100 characters, with no slash.")
@@ -258,6 +262,13 @@ def _number(value: Any, what: str, least: float, most: float) -> float:
     if isinstance(value, bool) or not least <= number <= most or (whole and number % 1):
         raise ProbeError(f"{what} must be a {'whole ' * whole}number from {least} to {most}.")
     return number
+
+
+def _cell(value: Any) -> tuple[int, int]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise ProbeError("Each of secret_cells is a row's width and an index, such as [7, 4].")
+    width = int(_number(value[0], "A row's width", 1, 10**5))
+    return width, int(_number(value[1], "A cell's index", 0, width - 1))
 
 
 def _time(value: Any) -> float:

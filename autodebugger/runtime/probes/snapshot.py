@@ -15,6 +15,7 @@ from ..rewrite import heap
 from ..values.introspection import tells_nothing
 from ..values.secrets import MARK, as_captured, without_copies
 from ..values.serializer import Capturer, Limits
+from . import row_secrets
 from .expressions import Expression, ExpressionError, Template, describe_failure
 from .outbox import Outbox
 from .probe_file import ProbeError, Spec
@@ -80,6 +81,7 @@ class Composer:
         self._template = checked(Template, spec.template, config) if spec.template else None
         self._watches = [checked(Expression, source, config) for source in spec.watch]
         self._frames: dict[tuple[int, int], tuple[CodeType, str, bool]] = {}
+        self._cells: tuple[CodeType | None, row_secrets.Cells] = (None, frozenset())
         self._probe = ""
         self._rules = config.redaction
         self._requests = RequestSecrets(config.redaction)
@@ -112,6 +114,9 @@ class Composer:
     def point(self, draft: Draft, frame: FrameType, variables: Variables, evaluate: bool) -> str:
         """The members of one capture point. `evaluate` adds the watches and the message."""
         parts = []
+        if cells := self._secret_cells(frame.f_code):
+            held = row_secrets.held_in(variables.values(), cells)
+            draft.secrets.update(secret[: self._shown] for secret in held)
         if self._spec.capture_snapshot:
             others = variables.copy()
             others.pop("@duration", None)
@@ -133,6 +138,13 @@ class Composer:
             draft.message, errors = self._template.render(variables, frame.f_globals)
             draft.errors += errors
         return ",".join(parts)
+
+    def _secret_cells(self, code: CodeType) -> row_secrets.Cells:
+        known, cells = self._cells
+        if known is not code:
+            cells = row_secrets.selected_in(code, self._rules).union(self._spec.secret_cells)
+            self._cells = (code, cells)
+        return cells
 
     def compose(
         self, draft: Draft, frame: FrameType, duration: float | None = None
