@@ -239,11 +239,10 @@ def _redacted_reply(
     """A key or a field is the name of the reply, and in a hash each field names what follows."""
 
     def names_a_secret(word: Any) -> bool:
-        is_name = isinstance(word, str) and " " not in word
-        return is_name and any(map(redactor.is_always_secret, word.split(":")))
+        return isinstance(word, str) and redactor.is_secret_key(command, word)
 
     command, *words = query.split()
-    secret = any(map(names_a_secret, words))
+    secret = any(names_a_secret(word.strip("'\"")) for word in words)
     lists_keys = command.upper() == "KEYS"
 
     def shown(item: Any, hidden: bool) -> Any:

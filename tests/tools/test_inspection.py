@@ -282,6 +282,8 @@ def test_postgresql_mysql_and_redis_are_queried_and_changed_only_in_the_copy(tmp
                 shop.query("SELECT * FROM nobody", database=kind)
             assert shop.query("DELETE FROM people", database=kind)["count"] == 2
         assert shop.query("GET token:1")["rows"] == [["[redacted]"]]
+        shop.query("SET session:1 signed-blob")
+        assert shop.query('GET "session:1"')["rows"] == [["[redacted]"]]
         assert "ada" in (fields := str(shop.query("HGETALL user:1"))) and HASH not in fields
         assert shop.query("INCR visits")["rows"] == [[1]]
 

@@ -27,6 +27,10 @@ _PRONOUNCED = (
 _ANY = object()
 _ByValue = dict[str, Any]
 _SHOWN_OF_A_KEY = 4
+_STRING_COMMANDS = (
+    *("GET", "GETDEL", "GETEX", "GETRANGE", "GETSET", "MGET"),
+    *("APPEND", "MSET", "MSETNX", "PSETEX", "SET", "SETEX", "SETNX"),
+)
 _LONGEST_NAME = 128
 _REMEMBERED_NAMES = 4096
 # Patterns are compiled when first needed, so a service that nobody probes pays for none.
@@ -88,6 +92,17 @@ class Rules:
     def is_always_secret(self, name: str) -> bool:
         """Tell whether this name is secret whatever its value."""
         return self._judge(name[-_LONGEST_NAME:]) is True
+
+    def is_secret_key(self, command: str, key: str) -> bool:
+        """Tell whether a Redis command's key or field names a secret.
+
+        A string has no fields to judge, so one under `session` or `session:ID` is secret too.
+        """
+        parts = [] if " " in key else key.split(":")
+        of_a_string = command.upper() in _STRING_COMMANDS
+        return any(map(self.is_always_secret, parts)) or (
+            of_a_string and any(map(self.is_secret, parts[-2:]))
+        )
 
     def is_lexeme(self, name: str, value: object) -> bool:
         """Tell a parser's token from a credential of the same name."""

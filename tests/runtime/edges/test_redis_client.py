@@ -33,6 +33,10 @@ SOURCE = """
                 await watching.watch("visits")
             return price, replies[0]
 
+    def sessions(client):
+        blob = client.get("app:session:7")
+        return blob, client.get("session:7:theme"), client.hget("session:8", "cart")
+
     def secrets(client):
         client.hset("user:1", mapping={"name": "ann", "password": "hunter2"})
         client.set("reset_token:1", "open " + "sesame")
@@ -84,3 +88,13 @@ def test_what_a_secret_key_or_field_holds_is_hidden(tmp_path, client):
     assert result == (b"hunter2", b"open sesame")
     assert recording.outgoing[0].arguments[1:] == ("'name'", "'ann'", "'password'", "[redacted]")
     assert not any(word in shown(recording) for word in ("hunter2", "open sesame", "letmein"))
+
+
+def test_a_session_that_is_kept_as_one_string_is_hidden(tmp_path, client):
+    client.set("app:session:7", "signed-blob")
+    client.set("session:7:theme", "dark")
+    client.hset("session:8", "cart", "mug")
+    with service(tmp_path, SOURCE) as app:
+        _, recording = app.record("sessions", client)
+    assert [call.reply for call in recording.outgoing] == ["[redacted]", "b'dark'", "b'mug'"]
+    assert "signed-blob" not in shown(recording)

@@ -65,8 +65,7 @@ class Command(Call):
     def _is_secret(self, word: Any) -> bool:
         if type(word) not in (str, bytes) or len(word) > _LONGEST_NAME:
             return False
-        name = _name(word)
-        return " " not in name and any(map(self.log.rules.is_always_secret, name.split(":")))
+        return self.log.rules.is_secret_key(self._command, _name(word))
 
     def _show(self, value: Any, secret: bool) -> str:
         if not secret or tells_nothing(value):
