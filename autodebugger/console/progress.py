@@ -104,7 +104,8 @@ class Watcher:
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
-            self._live.start()
+            # Drawn at once: a line that races with the first drawing would not erase it.
+            self._live.start(refresh=True)
 
     def stop(self) -> None:
         live, self._live = self._live, None

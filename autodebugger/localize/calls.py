@@ -26,6 +26,8 @@ _NOUNS = {
 _NUMBER = r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|(?<![^\W_])\d+(?:\.\d+)?\b"
 _SQL_VALUE = rf"(?:'(?:[^']|'')*+'|%s|\?|\$\d+|{_NUMBER})"
 _SQL_VALUES = re.compile(rf"{_SQL_VALUE}(?:, ?{_SQL_VALUE})*+")
+_TRANSACTION = re.compile(r"(?i)\s*(?:BEGIN|START TRANSACTION|COMMIT|ROLLBACK|SAVEPOINT|RELEASE)\b")
+"""Some drivers send these as statements, and nobody counts them as queries."""
 _COLUMN_LIST = re.compile(r"(?i)(?<=^SELECT )[\w\"`., ]{60,}?(?= FROM )")
 
 
@@ -145,7 +147,9 @@ def noun(kind: str, count: int = 1) -> str:
 
 
 def _totals(calls: Sequence[Call]) -> str:
-    counts = [f"{n:,} {noun(kind, n)}" for kind, n in Counter(map(kind_of, calls)).items()]
+    asked = [c for c in calls if not (isinstance(c, SqlCall) and _TRANSACTION.match(c.text))]
+    kinds = Counter(map(kind_of, asked or calls))
+    counts = [f"{n:,} {noun(kind, n)}" for kind, n in kinds.items()]
     ms = 1000 * sum(call.seconds for call in calls)
     return f"{', '.join(counts)}, in {ms:,.{1 if ms < 10 else 0}f} ms" if calls else ""
 

@@ -24,8 +24,12 @@ class AnswerDifference:
     wanted: Any
     uneven_list: str = ""
     """The path of the outermost list around it that has too many or too few items, if any."""
+    excerpt: bool = False
+    """Whether the sides are stretches of the body's text, and not all of a value."""
 
     def __str__(self) -> str:
+        if self.excerpt and self.got is not MISSING:
+            return f"{self.path} has {self.got[:80]!r} where it should have {self.wanted[:80]!r}"
         got, wanted = (json.dumps(side, default=str)[:80] for side in (self.got, self.wanted))
         if self.got is MISSING:
             return f"{self.path} lacks {wanted}"
@@ -44,11 +48,8 @@ def differences(response: Response, expect: Expectation) -> list[AnswerDifferenc
     if expect.json is not None:
         return list(_compare("the body", response.content(), expect.data))
     if expect.text is not None and expect.text not in response.text:
-        return [
-            AnswerDifference(
-                "the body", _nearest(response.text, expect.text) or MISSING, expect.text
-            )
-        ]
+        nearest = _nearest(response.text, expect.text) or MISSING
+        return [AnswerDifference("the body", nearest, expect.text, excerpt=True)]
     return []
 
 

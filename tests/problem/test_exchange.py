@@ -1,5 +1,6 @@
 import pytest
 
+from autodebugger.problem.differences import differences
 from autodebugger.problem.exchange import Expectation, Response
 
 DEEP = "[" * 700 + "1" + "]" * 700
@@ -25,3 +26,8 @@ def test_answers_compare_as_json_data(right, got, same):
 
 def test_a_long_answer_is_shown_by_its_beginning():
     assert str(Response(200, "\n a\n" * 100_000)) == f"200 {'a ' * 100}…"
+
+
+def test_a_part_of_the_body_is_not_called_the_body():
+    (found,) = differences(Response(200, '{"id":1,"fee":150}'), Expectation(text='"fee":550'))
+    assert str(found) == """the body has '"fee":150' where it should have '"fee":550'"""
