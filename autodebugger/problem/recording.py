@@ -75,6 +75,8 @@ class Recording:
         events = array("i", base64.b64decode(tape["events"]))
         lost, logged = tape["dropped"], tape.get("outgoing", ())
         dropped = [f"{lost[what]:,} {what} past the limit" for what in lost if lost[what]]
+        for library, why in tape.get("unhooked", {}).items():
+            dropped.append(f"calls through {library}, whose version we cannot hook in full ({why})")
         if cut_short := tape.get("cut_short", False):
             dropped.append(
                 "the later calls and loops of this request, for lack of time; "

@@ -305,6 +305,7 @@ class TraceBuffer:
             "seconds": {s: round(t, 6) for s, t in dict(self._spent).items() if t > 1e-4},
             "waiting": perf_counter() - self._clock,
             "dropped": {**self._dropped, "SQL, Redis and HTTP calls": log.dropped if log else 0},
+            "unhooked": dict(log.unhooked) if log else {},
             "cut_short": self.cut_short,
         }
 

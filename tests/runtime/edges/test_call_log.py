@@ -2,6 +2,10 @@
 
 import json
 import subprocess
+import sys
+import types
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -15,7 +19,7 @@ from autodebugger.problem.exchange import Expectation, Request, Response
 from autodebugger.problem.recording import Recording
 from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.runtime.recording import trace_buffer
-from autodebugger.runtime.recording.edges import call_log
+from autodebugger.runtime.recording.edges import _ADAPTERS, call_log
 from autodebugger.support.redaction import Redactor
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.recorded import service, shown
@@ -83,6 +87,28 @@ def test_calls_past_the_limit_are_counted(app, monkeypatch):
     _, recording = app.record("many", 5)
     assert len(recording.outgoing) == 3
     assert recording.dropped == ["2 SQL, Redis and HTTP calls past the limit"]
+
+
+@pytest.mark.parametrize(
+    ("names", "why"),
+    [((), "KeyError: 'Redis'"), (("Redis", "Pipeline"), "it has no Redis.execute_command")],
+)
+def test_a_library_that_cannot_be_hooked_is_named(app, monkeypatch, names, why):
+    client = types.ModuleType("redis.client")
+    vars(client).update({name: type(name, (), {"__module__": "redis.client"}) for name in names})
+    monkeypatch.setitem(sys.modules, "redis.client", client)
+    _, recording = app.record("many", 1)
+    assert len(recording.outgoing) == 1
+    assert recording.dropped == [
+        f"calls through redis, whose version we cannot hook in full ({why})"
+    ]
+
+
+def test_every_installed_library_is_hooked_in_full(app):
+    for name in _ADAPTERS:
+        with suppress(Exception):  # One of them needs Django's settings.
+            import_module(name)
+    assert app.record("many", 1)[1].dropped == []
 
 
 def test_another_request_is_not_recorded_even_on_the_same_cursor(app):

@@ -7,7 +7,6 @@ driver, and those of requests and urllib in `http.client`, so no call is recorde
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
@@ -67,8 +66,10 @@ def _without(finder: object) -> list[Any]:
 def _adapt(hooks: Hooks, name: str, module: Any) -> None:
     if issubclass(type(module), ModuleType):
         # A version that lacks what we hook costs its calls, and never the recording.
-        with suppress(Exception):
+        try:
             import_module(f".{_ADAPTERS[name]}", __name__).install(hooks, heap.namespace_of(module))
+        except Exception as error:
+            hooks.miss(name, f"{type(error).__name__}: {error}")
 
 
 class _LateImports:

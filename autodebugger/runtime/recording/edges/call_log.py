@@ -67,6 +67,7 @@ class CallLog:
         self.rules = buffer.rules
         self.calls: list[Call] = []
         self.dropped = 0
+        self.unhooked = hooks.missed
         self.cells_left, self.bytes_left = MAX_CELLS, MAX_BYTES
         self.following: dict[int, Any] = {}
         """The latest call of each cursor or connection, by its `id`."""

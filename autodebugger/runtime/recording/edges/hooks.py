@@ -21,11 +21,15 @@ Before = Callable[..., Optional[After]]
 _ABSENT = object()
 _ABSTRACT_METHODS = vars(type)["__abstractmethods__"]
 _buffer = current.get
+_OPTIONAL = ("__next__", "__anext__", "fetchmany", "executemany", "_lookup_exception_handler")
+"""A version that lacks one of these has no calls that go through it."""
 
 
 class Hooks:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
+        self.missed: dict[str, str] = {}
+        """By library: why some of its calls are not seen."""
         self._removed = False
         self._lock = native.RLock()
 
@@ -39,6 +43,11 @@ class Hooks:
         """Replace a method, if this version has it, by what `make` makes of it."""
         if (original := getattr(cls, name, None)) is not None:
             self.replace(cls, name, wraps(original)(make(original)))
+        elif name not in _OPTIONAL:
+            self.miss(getattr(cls, "__module__", cls.__name__), f"it has no {cls.__name__}.{name}")
+
+    def miss(self, module: str, why: str) -> None:
+        self.missed.setdefault(module.partition(".")[0], why)
 
     def replace(self, cls: type, name: str, ours: Any) -> None:
         theirs = vars(cls).get(name, _ABSENT)
