@@ -41,6 +41,10 @@ def files_left() -> set[str]:
     return {code.co_filename for code in alive if code}
 
 
+def masks_nothing() -> bool:
+    return not _originals and _attributes["__code__"] is _MASK
+
+
 def unmask() -> bool:
     """Put Python's own attribute back if no rewritten code is left, and tell whether none is."""
     if not _originals:

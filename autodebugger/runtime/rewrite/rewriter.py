@@ -198,6 +198,8 @@ def catch_up(*, now: bool = False) -> None:
         if _leftover_looks and _leftover_looks[0] <= native.monotonic():
             del _leftover_looks[0]
             _restore_leftovers()
+        elif not _files and originals.masks_nothing():
+            _restore_leftovers()  # A traceback, or garbage, may hold our code past every look.
 
 
 def pair(original: CodeType, rewritten: CodeType) -> None:
