@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from autodebugger.investigation.slowness import reproduce_slowness
 from autodebugger.journal.facts import Message, ProblemSet, Reproduction
 from autodebugger.problem.exchange import Expectation, Response
 from autodebugger.problem.problem_file import store_scenario
@@ -26,6 +27,8 @@ def shows_symptom(session: DebugSession, objective: str, recorded: Answer[Record
             Reproduction(status="not_reproduced", detail=unrecorded), [recorded.event]
         )
         return False
+    if shows and only_slow and session.localizer.localization().about_time:
+        reproduce_slowness(session, recorded.event)
     if not shows and not scenario.expect.names_the_answer and objective:
         shows = ask_what_is_wrong(session, response, recorded.event)
     if not shows:
