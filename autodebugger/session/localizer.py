@@ -231,6 +231,7 @@ class Localizer:
         live = known.live
         answer, exception = (live.response, live.symptom.exception) if live else (None, "")
         baseline = self._replicas.reproduce(answer, exception)
+        known.scenario = self._subject.need_scenario()  # It may have less setup now.
         if live and baseline.confirmed and self._record_passing(known.scenario, baseline):
             baseline = self._replicas.reproduce(answer, exception)
         if not baseline.confirmed:

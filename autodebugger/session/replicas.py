@@ -6,11 +6,13 @@ from dataclasses import replace
 from threading import Lock, RLock
 from typing import Protocol
 
-from autodebugger.journal.facts import Reproduction
+from autodebugger.journal.facts import ProblemSet, Reproduction
 from autodebugger.journal.facts.changes import Repeated
+from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import latest
 from autodebugger.problem.calls import Call
 from autodebugger.problem.exchange import Request, Response, Scenario
+from autodebugger.problem.problem_file import store_scenario
 from autodebugger.replica import TreeSnapshot, confinement, gaps
 from autodebugger.replica.reproduction import Baseline, Start, choose, try_starts
 from autodebugger.session.replaying import Replaying
@@ -169,16 +171,18 @@ class Replicas:
         """Play the scenario on an unpatched replica, once, and journal what that showed.
 
         `live` is the live service's answer, and `exception` the name of what it raised. While the
-        live service has given none, the symptom is to miss the expectation. Raises `ReplicaError`
-        if no replica starts.
+        live service has given none, the symptom is to miss the expectation. Given `live`, the
+        scenario may lose setup requests. Raises `ReplicaError` if no replica starts.
         """
-        scenario = self._subject.need_scenario()
         with self._reproducing:
+            scenario = self._subject.need_scenario()
             if live and scenario.repro not in self._exceptions:
                 self._live_answers[scenario.repro], self._exceptions[scenario.repro] = (
                     live,
                     exception,
                 )
+            if live:
+                scenario = self._without_setup_in_the_copy(scenario, live)
             baseline = self._chosen(self._played(scenario), scenario)
             known = self._baselines.get(scenario)
             if not known or known.start is not baseline.start or known.detail != baseline.detail:
@@ -187,6 +191,28 @@ class Replicas:
                 status = "confirmed" if baseline.confirmed else "failed"
                 self._run.record(Reproduction(status=status, detail=baseline.detail))
             return self._baselines[scenario]
+
+    def _without_setup_in_the_copy(self, scenario: Scenario, live: Response) -> Scenario:
+        """The live service is past the setup, so the copied stores hold what that writes.
+
+        The requests that write there leave the run's scenario, if the symptom shows without them.
+        """
+        whole = self._chosen(self._played(scenario), scenario)
+        steps = zip(scenario.setup, whole.start.setup, strict=True)
+        rest = replace(scenario, setup=tuple(step for step, seen in steps if not seen.writes))
+        if rest == scenario:
+            return scenario
+        shorter = self._chosen(self._played(rest), rest)
+        is_further = whole.repro.same_as(live) and not shorter.repro.same_as(live)
+        if not shorter.confirmed or (whole.confirmed and is_further):
+            return scenario
+        run, self._subject.scenario = self._run, rest
+        left = len(scenario.setup) - len(rest.setup)
+        run.say(f"Setup requests left out, since the copied data has had them: {left}.")
+        stated = start_of(run.journal.events)
+        problem = {**(stated.problem or {}), "setup": [], **store_scenario(rest, run.redactor)}
+        run.record(ProblemSet(url=stated.url, problem=problem))
+        return rest
 
     def _chosen(self, starts: list[Start], scenario: Scenario) -> Baseline:
         repro, copies = scenario.repro, starts[0].blueprint.origin.copies

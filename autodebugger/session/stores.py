@@ -1,5 +1,6 @@
 """Finding the service's stores, asking whether they may be copied, and pinning them in time."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -17,6 +18,11 @@ from autodebugger.support.errors import ReplicaError
 _KINDS: dict[str, Kind] = {"postgresql": "PostgreSQL", "mysql": "MySQL"}
 _MAX_DRY_RUNS = 4
 _SHOWN_TABLES = 5
+_CLOCK = re.compile(
+    r"\b(?:(?:now|sysdate|curdate|curtime|unix_timestamp|(?:clock|statement|transaction)_timestamp)"
+    r"\(\d?\)|(?:current|utc)_(?:timestamp|date|time)\b|localtime(?:stamp)?\b)",
+    re.IGNORECASE,
+)
 
 
 def allowance_of(run: Run) -> Allowance:
@@ -148,6 +154,12 @@ def why_it_may_differ(copies: Copies) -> str:
     ]
     if copies.left_out:
         reasons.append(f"{_partial(copies)}, so the bug may need what was left out.")
+    statements = (query.text for kind in _KINDS.values() for query in copies.queries.get(kind, ()))
+    if clock := next(filter(None, map(_CLOCK.search, statements)), None):
+        reasons.append(
+            f"The request's SQL uses `{clock[0]}`, which on the copy is the present, and not the "
+            "time of the live request."
+        )
     return " ".join([*reasons, *copies.notes])
 
 

@@ -16,9 +16,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from autodebugger.journal.facts import Approval
+from autodebugger.investigation.playbook import investigate
+from autodebugger.journal.facts import Approval, RunStarted
+from autodebugger.journal.findings import Findings
 from autodebugger.journal.log import facts
-from autodebugger.problem.exchange import Expectation, Request, Scenario
+from autodebugger.problem.exchange import Expectation, Request, Response, Scenario
+from autodebugger.problem.statement import Problem
 from autodebugger.replica import gaps
 from autodebugger.replica.observation import observe
 from autodebugger.replica.stores import interface
@@ -30,6 +33,7 @@ from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.session.run import User
 from autodebugger.settings import Settings, load_settings
 from autodebugger.support.scratch import PREFIX
+from autodebugger.target.client import send
 from autodebugger.verify.verdict import DoubtKind
 from tests.support.mysql import mysql_server
 from tests.support.outside import need_server, running, self_signed
@@ -211,6 +215,25 @@ def test_an_asyncpg_pool_works_in_forks(tmp_path):
 
 @slow
 @confined
+def test_mysqlclient_reaches_the_copy(tmp_path, mysql_port):
+    pytest.importorskip("MySQLdb")
+    code = f"""
+        import MySQLdb
+        def connect():
+            return MySQLdb.connect("127.0.0.1", "app", {PASSWORD!r}, "shop", {mysql_port})
+        def order():
+            with connect() as db:
+                cursor = db.cursor()
+                cursor.execute("insert into orders values ()")
+                db.commit()
+                return cursor.lastrowid
+        """
+    with again(shop_with(tmp_path, code)) as session:
+        assert len(check_trials(session, "prices.connect().query('do sleep(1)')")) == 7
+
+
+@slow
+@confined
 def test_a_mysql_login_in_the_code_is_learnt(tmp_path, mysql_port):
     code = f"""
         import pymysql
@@ -344,6 +367,97 @@ def test_failing_to_reproduce_on_a_partial_copy_is_reported_as_that(tmp_path, mo
         baseline = reproduced(session)
     assert not baseline.confirmed
     assert "the copy has 0 of about 9,000 in `orders`, so the bug may need" in baseline.detail
+
+
+def investigated(session):
+    session.run.record(RunStarted(command="debug", repo=str(session.run.workspace.repo)))
+    investigate(session, Problem(session.url, session.scenario), 600)
+    return Findings.of(session.run.journal.events)
+
+
+@slow
+@confined
+def test_a_setup_that_the_copy_has_had_is_not_applied_twice(tmp_path):
+    url = new_database(*ORDERS, "create table users (name text primary key)")
+    code = f"""
+        import psycopg
+        db = psycopg.connect({url!r}, autocommit=True)
+        FEES = []
+        def total(): return db.execute("select count(*) from orders").fetchone()[0] - sum(FEES)
+        """
+    steps = [f"prices.db.execute({text!r}) and 1" for text in ("insert into users values (1)", ADD)]
+    setup = tuple(map(call, [*steps, "prices.FEES.append(10)"]))
+    repo = shop_with(tmp_path, code)
+    scenario = Scenario(call("prices.total()"), Expectation(200, '"12"'), setup)
+    with debugging(repo, scenario, user=YES) as session:
+        for step in setup:
+            assert send(session.url, step, 30).status == 200
+        session.localizer.record_live()
+        assert session.localizer.pool().answer.text == '"-8"'
+        patch = session.patches.keep(edit(repo, "prices.py", "- sum", "+ sum"))
+        checks = {check.name: check.result for check in session.patches.verify(patch).checks}
+    assert checks["replay"] == "passed"
+    assert count(url) == 2
+
+
+@slow
+@confined
+def test_repeated_queries_show_on_a_replica_however_fast_it_is(tmp_path):
+    # Only the live server makes a query wait: the copy has another port.
+    url = new_database(*ORDERS)
+    code = f"""
+        import psycopg
+        db = psycopg.connect({url!r}, autocommit=True)
+        def order():
+            for number in range(30):
+                db.execute("select pg_sleep(0.1) where inet_server_port() is not null")
+        """
+    with debugging(
+        shop_with(tmp_path, code), Scenario(ORDER, Expectation(ms=1000)), user=YES
+    ) as session:
+        found = investigated(session)
+    assert (found.outcome, found.reproduction.status) == ("diagnosed", "confirmed"), (
+        found.reproduction
+    )
+    assert "makes 30 queries from prices.py:5, as the live" in found.reproduction.detail
+
+
+@slow
+@confined
+def test_failing_to_reproduce_names_the_clock_in_the_sql(tmp_path):
+    url = new_database()
+    code = f"""
+        import psycopg
+        def order():
+            db = psycopg.connect({url!r})
+            return db.execute("select CURRENT_TIMESTAMP::text").fetchone()[0]
+        """
+    with debugging(shop_with(tmp_path, code), Scenario(ORDER), user=YES) as session:
+        session.localizer.record_live()
+        detail = session.replicas.reproduce(Response(404, "")).detail
+    assert "SQL uses `CURRENT_TIMESTAMP`, which on the copy is the present" in detail
+
+
+@slow
+@confined
+@pytest.mark.parametrize("said", ["has no room for a copy", "`rare`"])
+def test_a_full_disk_or_a_missing_extension_leaves_the_diagnosis(tmp_path, monkeypatch, said):
+    url = new_database(*ORDERS, "create extension tcn")
+    if "rare" in said:
+        sql(url, "update pg_extension set extname = 'rare' where extname = 'tcn'")
+    else:
+        monkeypatch.setattr(dump.Dump, "file", lambda *_: Path("/dev/full"))
+    code = f"""
+        import psycopg
+        def average(prices):
+            psycopg.connect({url!r}).execute("select 1")
+            return sum(prices) / len(prices)
+        """
+    scenario = Scenario(Request("GET", "/average?shelf=bare"))
+    with debugging(shop_with(tmp_path, code), scenario, user=YES) as session:
+        found = investigated(session)
+    assert (found.outcome, found.cause.file, found.cause.line) == ("diagnosed", "prices.py", 4)
+    assert said in found.reproduction.detail
 
 
 @slow
