@@ -54,6 +54,7 @@ CASES = [
     case("bounds", "return x[0]", "f('')", "", "return x[:1]"),
     case("raw_text", "return x == 'yes'", "f('YES')", True, "x.lower() == 'yes'"),
     case("wrong_type", "return x + 1", "f('41')", 42, "int(x) + 1"),
+    case("wrong_type", "return x + 1", "f(b'41')", 42, "int(x) + 1"),
     case(
         "naive_time",
         "from datetime import UTC, datetime\ndef f(x):\n"

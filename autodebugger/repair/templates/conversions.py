@@ -16,6 +16,8 @@ from autodebugger.repair.templates import Change, template
 _VALUES = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
 _AS_SET = m.Call(m.Name("set") | m.Name("frozenset"), [m.Arg()])
 _LOCAL_TIME = r"\.(now\(\)|today\(\)|fromtimestamp\([^,]*\))"
+_NUMERAL = re.compile(r"b?'-?(\d+\.?\d*|\.\d+)'")
+"""A number as text, or as the bytes that Redis gives."""
 _ITERATORS = frozenset(
     {"generator", "map", "filter", "zip", "enumerate", "reversed", "chain", "islice", "range"}
     | {"list_iterator", "dict_keys", "dict_values", "dict_items"}
@@ -67,11 +69,9 @@ def wrong_type(node: cst.BaseExpression, context: TemplateContext) -> Iterator[C
         "KeyError",
     )
     weight = 0.7 if about_types and context.crashed else 0.45 if about_types else 0.35
-    if any(
-        isinstance(v.plain, str) and v.plain.lstrip("-").replace(".", "", 1).isdigit()
-        for v in values
-    ):
-        yield from ((weight, f"{name}({text})") for name in ("int", "float"))
+    if any(_NUMERAL.fullmatch(v.text if v.plain is None else repr(v.plain)) for v in values):
+        yield weight, f"int({text})"
+        yield weight * 0.9, f"float({text})"
     if types & NUMBERS:
         yield from ((weight * 0.8, f"{name}({text})") for name in ("str", "float"))
     elif types - {"str", "bool", "NoneType"} and context.crashed:
