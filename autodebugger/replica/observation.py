@@ -1,5 +1,6 @@
 """Playing a scenario on a fresh replica, and noting what it did."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,10 @@ from autodebugger.replica import Replica
 from autodebugger.replica.instance import advice, last_traceback
 from autodebugger.replica.stores.copies import since
 from autodebugger.replica.stores.interface import Write
+from autodebugger.support.plaintext import counted, one_line
+
+_ROW_VERBS = {"insert": "inserted {} into", "update": "updated {} of", "delete": "deleted {} from"}
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,27 @@ class Observation:
         return self.traceback.rpartition("\n")[2].partition(":")[0].rpartition(".")[2]
 
     @property
+    def wrote(self) -> str:
+        """A sentence on its writes, with none of their values. Empty if it made none."""
+        counts = Counter((each.kind == "Redis", each.action, each.target) for each in self.writes)
+        said = [_written(*what, n) for what, n in counts.items()]
+        if (more := len(said) - _MOST_NAMED) > 0:
+            said[_MOST_NAMED:] = [f"and {more} more"]
+        return f"In its copy of the data, it {'; '.join(said)}." if said else ""
+
+    @property
     def evidence(self) -> str:
         """Lines to add to a sentence about the answer."""
         return "".join(f"\n{part}" for part in (self.traceback, self.refusal) if part)
+
+
+def _written(is_key: bool, action: str, target: str, count: int) -> str:
+    name = f"`{one_line(target, 80)}`"
+    if action not in _ROW_VERBS:
+        return f"{'emptied' if action == 'truncate' else 'changed the schema of'} {name}"
+    if is_key:
+        return f"{'deleted' if action == 'delete' else 'set'} the key {name}"
+    return f"{_ROW_VERBS[action].format(counted(count, 'row'))} {name}"
 
 
 def observe(replica: Replica, request: Request, timeout: float) -> Observation:

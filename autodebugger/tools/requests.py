@@ -51,6 +51,8 @@ class Sent(BaseModel):
     """Only for the failing request."""
     effects: list[str] = []
     """A replica's calls to upstreams, mails and queued jobs. None of them left it."""
+    wrote: str = ""
+    """The tables and keys that a replica changed in its copy of the data."""
     diverged: str = ""
     """The call that nobody recorded, after which the answer is neither right nor a crash."""
     live_requests: int
@@ -116,6 +118,7 @@ def send_request(
         traceback=seen.traceback,
         meets_expectation=scenario.expect.met_by(response) if scenario and judged else None,
         effects=[f"It {effect}." for effect in response.effects],
+        wrote=seen.wrote,
         diverged=f"It {response.diverged}." if response.diverged else "",
         live_requests=len(facts(run.journal.events, LiveRequest)),
         note=" ".join(filter(None, notes)),

@@ -112,7 +112,8 @@ def _diverged(who: str, call: Effect) -> Doubt:
 
 def _effects(seen: Observation) -> str:
     own = listed(effect for effect in seen.response.effects if not effect.at_start)
-    return f" With nothing leaving the replica, it {own}." if own else ""
+    said = (seen.wrote, own and f"With nothing leaving the replica, it {own}.")
+    return "".join(f" {sentence}" for sentence in said if sentence)
 
 
 def other_requests(baseline: Baseline, verification: Verification) -> CheckResult:

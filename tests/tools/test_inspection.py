@@ -241,6 +241,13 @@ def index():
     dbs = [engine.connect() for engine in engines]
     counts = [db.execute(text("SELECT count(*) FROM people")).scalar() for db in dbs]
     return str(sum(counts) / int(cache.get("visits")))
+
+
+@app.post("/join")
+def join():
+    with engines[0].begin() as db:
+        db.execute(text("INSERT INTO people (id, name) VALUES (8, 'cy'), (9, 'di')"))
+    return str(cache.set("newest", "di"))
 """
 
 
@@ -286,6 +293,8 @@ def test_postgresql_mysql_and_redis_are_queried_and_changed_only_in_the_copy(tmp
         assert shop.query('GET "session:1"')["rows"] == [["[redacted]"]]
         assert "ada" in (fields := str(shop.query("HGETALL user:1"))) and HASH not in fields
         assert shop.query("INCR visits")["rows"] == [[1]]
+        wrote = shop.call("send_request", to="replica", method="POST", path="/join")["wrote"]
+        assert "inserted 2 rows into `people`" in wrote and "set the key `newest`" in wrote
 
         seen = shop.run("counts, cache.incr('visits')", 16)
         assert seen["value"] == "([2, 2], 1)"

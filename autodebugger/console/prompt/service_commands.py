@@ -60,7 +60,8 @@ def send(
     head = Text.assemble(MARKS["request"], f" {one_line(sent['request'], 200)} ")
     head += Text.assemble(status(sent["status"]), (f" {sent['ms']:.0f} ms, {where}", "dim"))
     context.console.print(indented(head))
-    remarks = (Text(plain(sent[key]).rstrip(), "dim") for key in ("traceback", "note"))
+    said = (sent["traceback"], sent["wrote"], *sent["effects"], sent["note"])
+    remarks = (Text(plain(each).rstrip(), "dim") for each in said)
     for part in filter(None, (_body(sent["body"]), *remarks)):
         context.console.print(indented(part, 4))
 
