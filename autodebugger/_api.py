@@ -69,7 +69,7 @@ def debug(
         problem_file=None if problem is None else Path(problem),
     )
     flagged: dict[Permission, bool] = {"unconfined": replica_unconfined, "copy_data": copy_data}
-    choices = Options(
+    options = Options(
         front_end=Log(),
         commit=commit,
         apply=apply,
@@ -81,7 +81,7 @@ def debug(
         replica_allow=_several(replica_allow),
         allowed=frozenset(name for name, given in flagged.items() if given),
     )
-    return hosted(lambda: debug_service(stated, None if repo is None else Path(repo), choices))
+    return hosted(lambda: debug_service(stated, None if repo is None else Path(repo), options))
 
 
 def _several(texts: Sequence[str]) -> tuple[str, ...]:

@@ -167,12 +167,15 @@ def test_the_example_tool_answers(example, tmp_path):
 def test_the_example_template_mends_its_slip(example, tmp_path):
     example("units")
     source = "def f(x):\n    wait_ms = x\n    return wait_ms\n"
-    study = study_of(tmp_path, source, "f(1500)", expected=1.5)
+    localization = study_of(tmp_path, source, "f(1500)", expected=1.5)
     scenes = (
-        TemplateContext(study, study.code.statement(place)) for place in study.observed.statements
+        TemplateContext(localization, localization.code.statement(place))
+        for place in localization.observed.statements
     )
     made = (each for scene in scenes for each in templates.candidates(scene))
-    (patch,) = (tidy_patch(each, study.code) for each in made if each.template == "wrong_unit")
+    (patch,) = (
+        tidy_patch(each, localization.code) for each in made if each.template == "wrong_unit"
+    )
     assert b"    return wait_ms / 1000\n" in patch.changes[0].after
 
 

@@ -136,7 +136,7 @@ class Speech:
             self._console.file.flush()
 
     def end(self) -> None:
-        held, self._pause, self._held = self._pause, None, ""
-        if held:
-            with held, suppress(OSError):
+        tracked, self._pause, self._held = self._pause, None, ""
+        if tracked:
+            with tracked, suppress(OSError):
                 self._console.print("\n")

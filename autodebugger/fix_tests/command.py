@@ -78,7 +78,7 @@ def pytest_command(snapshot: TreeSnapshot, session: Session) -> StartCommand:
         cwd=Path(session.cwd),
         env=env,
     )
-    return StartCommand.of(service, snapshot.origin.loan.env, snapshot.paths)
+    return StartCommand.of(service, snapshot.origin.allowance.env, snapshot.paths)
 
 
 def run_in_place(service: Service, timeout: float) -> CommandRun:

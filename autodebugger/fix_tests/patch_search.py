@@ -11,7 +11,7 @@ from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.fix_tests import harness
 from autodebugger.fix_tests.steps import Step
 from autodebugger.investigation.protocol.patching import put_to_test
-from autodebugger.localize.baseline import Survey
+from autodebugger.localize.baseline import MutationBaseline
 from autodebugger.localize.statements import Place
 from autodebugger.problem.exchange import Passing, Request, Scenario
 from autodebugger.replica.test_reports import Case
@@ -79,14 +79,14 @@ def aimed_at(run: Run, step: Step, target: FailureGroup) -> Iterator[DebugSessio
     serving = harness.serving(step.snapshot, (case.file for case in loaded))
     cold = [goal.answer, *[harness.PASSED] * len(passing)]
     with (
-        TrialPool.open(serving, scenario, cold) as lab,
+        TrialPool.open(serving, scenario, cold) as pool,
         DebugSession(run, scenario=scenario) as aimed,
     ):
-        if lab.cold:
-            raise ReplicaError(f"{goal.request} cannot be searched by itself: {lab.cold}.")
-        lab.seconds = max(lab.seconds, _LEAST_TRIAL_SECONDS)
+        if pool.cold:
+            raise ReplicaError(f"{goal.request} cannot be searched by itself: {pool.cold}.")
+        pool.seconds = max(pool.seconds, _LEAST_TRIAL_SECONDS)
         aimed.replicas.substitute = step
-        aimed.localizer.use(lab, _survey(lab, [*map(harness.request_for, others_passing)]))
+        aimed.localizer.use(pool, _baseline(pool, [*map(harness.request_for, others_passing)]))
         yield aimed
 
 
@@ -118,14 +118,14 @@ def search(run: Run, step: Step, target: FailureGroup, seconds: float, parent: s
 
 @lifted()
 def _verify(session: DebugSession, step: Step, found: Found, searched: str) -> None:
-    study, place = session.localizer.localization(), Place(found.file, found.line)
-    source = one_line(study.code.line(place), 80)
+    localization, place = session.localizer.localization(), Place(found.file, found.line)
+    source = one_line(localization.code.line(place), 80)
     hidden = f" A fault at {step.stone_at} hid this one." if step.stone_at else ""
     trial = put_to_test(
         session,
         found.patch,
-        summary=f"In {study.function_at(place)}, `{source}`. {found.why}{hidden}",
-        chain=localizer.links(study.chain_from(place)),
+        summary=f"In {localization.function_at(place)}, `{source}`. {found.why}{hidden}",
+        chain=localizer.links(localization.chain_from(place)),
         parents=[searched],
     )
     if trial.outcome == "rejected":
@@ -162,11 +162,11 @@ def _within(cases: Sequence[Case], most: int, seconds: float) -> list[Case]:
     return chosen
 
 
-def _survey(lab: TrialPool, requests: list[Request]) -> Survey:
+def _baseline(pool: TrialPool, requests: list[Request]) -> MutationBaseline:
     trial = Trial(requests, seconds=4 * _SECONDS_FOR_OTHERS)
-    answers = lab.run(trial).answers if requests else []
+    answers = pool.run(trial).answers if requests else []
     kept = [r for r, answer in zip(requests, answers, strict=True) if not answer.crashed]
-    return Survey(kept, [answer for answer in answers if not answer.crashed])
+    return MutationBaseline(kept, [answer for answer in answers if not answer.crashed])
 
 
 def _other_failing(step: Step, target: FailureGroup) -> list[Case]:
@@ -179,15 +179,15 @@ def _most_mending_first(
     session: DebugSession, step: Step, target: FailureGroup, patches: Sequence[Found]
 ) -> list[Found]:
     """A patch that mends other failing tests as well is likelier to be at the fault."""
-    requests, lab = (
+    requests, pool = (
         [*map(harness.request_for, _other_failing(step, target))],
         session.localizer.pool(),
     )
     if not requests or not patches[1:]:
         return list(patches)
-    seconds = 2 + len(requests) * lab.seconds
+    seconds = 2 + len(requests) * pool.seconds
     edits = (_as_edits(session.patches.get(each.patch).patch) for each in patches)
-    outcomes = lab.run_in_time(Trial(requests, each, seconds, lab.can_import) for each in edits)
+    outcomes = pool.run_in_time(Trial(requests, each, seconds, pool.can_import) for each in edits)
     if len(outcomes) < len(patches):
         return list(patches)
     left = [sum(answer.crashed for answer in outcome.answers) for outcome in outcomes]

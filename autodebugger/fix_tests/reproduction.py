@@ -66,10 +66,10 @@ class Reproduced:
 def reproduce(session: DebugSession, command: Service, budget: float) -> Reproduced | None:
     """`None` when the command passes."""
     run = session.run
-    loan, start = allowance_of(run), run.journal.events[0].id
+    allowance, start = allowance_of(run), run.journal.events[0].id
     seconds = max(run.settings.test_timeout, budget)
     settings = run.settings.model_copy(update={"test_timeout": seconds})
-    snapshot = session.resources.enter_context(TreeSnapshot.take(command, settings, loan))
+    snapshot = session.resources.enter_context(TreeSnapshot.take(command, settings, allowance))
     run.say("Running the command.")
     live = run_in_place(command, seconds)
     _refuse_misuse(live)
@@ -80,7 +80,7 @@ def reproduce(session: DebugSession, command: Service, budget: float) -> Reprodu
     if live.sessions and snapshot.paths.portable(live.sessions[0].python).startswith(REPO):
         # The command has only now made its environment, which no copy may take for code.
         made = replace(command, python=Path(live.sessions[0].python))
-        snapshot = session.resources.enter_context(TreeSnapshot.take(made, settings, loan))
+        snapshot = session.resources.enter_context(TreeSnapshot.take(made, settings, allowance))
     whole = whole_command(snapshot := session.replicas.cleared(snapshot))
     commands = [whole]
     for pytest in live.sessions[:1]:
@@ -90,7 +90,7 @@ def reproduce(session: DebugSession, command: Service, budget: float) -> Reprodu
         # A launcher such as uv may want to write outside the copy. The pytest under it does not.
         commands += [direct] * (len(live.sessions) == 1)
     copier = session.replicas.copier
-    if loan.addresses:  # Other stores show themselves by being refused.
+    if allowance.addresses:  # Other stores show themselves by being refused.
         copier.copy(snapshot, ())
     for each in commands:
         reproduced = Reproduced(snapshot, each, live, run_in_copy(snapshot, each, None, Event()))

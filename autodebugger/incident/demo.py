@@ -30,15 +30,15 @@ class Staged:
     settings: dict[str, Any]
 
 
-def run_demo(name: str, choices: Options) -> Ending:
+def run_demo(name: str, options: Options) -> Ending:
     repo = example.new_repo_folder()
-    choices.front_end.tell("Deploying a service and sending it traffic, for about 10 s.\n")
+    options.front_end.tell("Deploying a service and sending it traffic, for about 10 s.\n")
     with staging(name, repo) as staged:
-        settings = open_workspace(repo, choices.consent)[0]
+        settings = open_workspace(repo, options.consent)[0]
         settings = example.with_checkout_folders(settings.model_copy(update=staged.settings))
         opened = open_incident(repo, files=staged.files, documents=staged.documents)
         workspace = Workspace.of(repo, settings)
-        return run_incident(staged.text, opened, None, settings, workspace, choices, "demo")
+        return run_incident(staged.text, opened, None, settings, workspace, options, "demo")
 
 
 @contextmanager

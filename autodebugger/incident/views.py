@@ -16,14 +16,14 @@ def field(events: Sequence[Event]) -> Incident | None:
     if not latest(events, IncidentOpened):
         return None
     collected = latest(events, Collected) or Collected()
-    book = HypothesisState.of(events)
-    causes = book.cause.hypotheses if book.cause else ()
+    state = HypothesisState.of(events)
+    causes = state.cause.hypotheses if state.cause else ()
     explained = latest(events, IncidentExplained)
     if not explained or explained.hypothesis not in causes:
         # A model, or the probes, have named another cause since.
         tested = (
             Cited(text=f"{test.plan.question} Yes.", evidence=test.ran.result)
-            for test in book.tests.values()
+            for test in state.tests.values()
             if test.ran and any(test.says(cause) == "supports" for cause in causes)
         )
         explained = IncidentExplained(hypothesis="", evidence=tuple(tested))

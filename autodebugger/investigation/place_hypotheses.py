@@ -12,7 +12,7 @@ from autodebugger.investigation.memory.recollections import recall
 from autodebugger.investigation.protocol import beliefs, testing
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction
 from autodebugger.journal.hypothesis_state import Examination, TrackedHypothesis
-from autodebugger.localize.experiments import Bench
+from autodebugger.localize.experiments import Experimenter
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.problem.differences import distance
@@ -29,7 +29,7 @@ from autodebugger.tools.requests import send_request
 
 
 def at_places(hypotheses: Iterable[TrackedHypothesis]) -> dict[Place, TrackedHypothesis]:
-    return {Place(held.file, held.line): held for held in hypotheses if held.file}
+    return {Place(tracked.file, tracked.line): tracked for tracked in hypotheses if tracked.file}
 
 
 def propose_first(session: DebugSession, recorded: Answer[Recorded]) -> None:
@@ -45,7 +45,7 @@ def propose_first(session: DebugSession, recorded: Answer[Recorded]) -> None:
         offers.append((place, statement, chance, recorded.event))
     for place, statement, chance, parent in offers:
         with suppress(RefusedError):  # An incident may have filled the board.
-            if place not in at_places(beliefs.ledger(session.run).hypotheses.values()):
+            if place not in at_places(beliefs.hypothesis_state(session.run).hypotheses.values()):
                 beliefs.propose(
                     session,
                     statement,
@@ -59,8 +59,8 @@ def propose_first(session: DebugSession, recorded: Answer[Recorded]) -> None:
 
 def pointed_to(session: DebugSession, place: Place, result: str) -> TrackedHypothesis:
     """The hypothesis of a place that the tool result `result` points to."""
-    book = beliefs.ledger(session.run)
-    return at_places([*book.live, *book.in_state("confirmed")]).get(place) or beliefs.propose(
+    state = beliefs.hypothesis_state(session.run)
+    return at_places([*state.live, *state.in_state("confirmed")]).get(place) or beliefs.propose(
         session,
         f"{_claim(session, place)}.",
         confidence.BY_RANK[0],
@@ -121,10 +121,12 @@ def repeat_experiment(session: DebugSession, file: str, line: int, change: str) 
     )
     statement, crashed = localization.code.statement(place), place in localization.crashed_at
     assert statement
-    bench = Bench(localization.observed, statement, localization.crash_operands(place))
+    experimenter = Experimenter(
+        localization.observed, statement, localization.crash_operands(place)
+    )
     outcomes = pool.run_all(
         Trial(pool.failing, [each.switched], 2 + 10 * pool.seconds, chosen=chosen)
-        for each in bench.every(crashed)
+        for each in experimenter.every(crashed)
         if each.description == change
         for chosen in each.choices(crashed)
     )
@@ -144,14 +146,14 @@ def recorded_at(session: DebugSession, file: str, line: int) -> RecordedAt:
     )
 
 
-def plan_trials(session: DebugSession, held: TrackedHypothesis) -> Examination:
+def plan_trials(session: DebugSession, tracked: TrackedHypothesis) -> Examination:
     """Stated before the search, and read after it."""
     helps, none = (Check(path="effect", op="equals", value=v) for v in ("helps", "none"))
     test = PlannedTest(
-        question=f"Does an edit or an experiment at {held.place} bring the answer closer?",
+        question=f"Does an edit or an experiment at {tracked.place} bring the answer closer?",
         tool=trials_at.__name__,
-        arguments={"file": held.file, "line": held.line},
-        predictions=[Prediction(hypothesis=held.id, if_true=helps, if_false=none)],
+        arguments={"file": tracked.file, "line": tracked.line},
+        predictions=[Prediction(hypothesis=tracked.id, if_true=helps, if_false=none)],
         weight=_HELPING,
         trial=True,
     )
@@ -165,17 +167,17 @@ def read_trials(session: DebugSession, planned: Examination, search: str) -> Non
 
 def reproduced(
     session: DebugSession,
-    held: TrackedHypothesis,
+    tracked: TrackedHypothesis,
     change: str,
     symptoms: Sequence[str],
     search: str,
 ) -> bool:
     gone = Check(path="symptom", op="equals", value="gone")
     test = PlannedTest(
-        question=f"On a replica, does {change} at {held.place} make the symptom go?",
+        question=f"On a replica, does {change} at {tracked.place} make the symptom go?",
         tool=repeat_experiment.__name__,
-        arguments={"file": held.file, "line": held.line, "change": change},
-        predictions=[Prediction.that(held.id, gone, *symptoms)],
+        arguments={"file": tracked.file, "line": tracked.line, "change": change},
+        predictions=[Prediction.that(tracked.id, gone, *symptoms)],
         reproduces=True,
         measured=confidence.EXPERIMENT,
     )
@@ -183,20 +185,20 @@ def reproduced(
 
 
 def recorded(
-    session: DebugSession, held: TrackedHypothesis, symptoms: Sequence[str], recording: str
+    session: DebugSession, tracked: TrackedHypothesis, symptoms: Sequence[str], recording: str
 ) -> bool:
     """Whether the recording shows the time being spent there, or the crash coming from it."""
     path, measured = "leads_to_symptom", confidence.PROBE
-    question = f"Does the recording lead from {held.place} to the exception?"
+    question = f"Does the recording lead from {tracked.place} to the exception?"
     if session.localizer.localization().about_time:
         path, measured = "holds_the_time", confidence.MEASURED_TIME
-        question = f"Does the request spend its time at {held.place}?"
+        question = f"Does the request spend its time at {tracked.place}?"
     shown = Check(path=path, op="equals", value=True)
     test = PlannedTest(
         question=question,
         tool=recorded_at.__name__,
-        arguments={"file": held.file, "line": held.line},
-        predictions=[Prediction.that(held.id, shown, *symptoms)],
+        arguments={"file": tracked.file, "line": tracked.line},
+        predictions=[Prediction.that(tracked.id, shown, *symptoms)],
         weight=_RECORDED,
         decisive=False,
         measured=measured,
@@ -227,14 +229,19 @@ def probe(
     localization = session.localizer.localization()
     probes: dict[Place, Answer[Probe]] = {}
     try:
-        for place, held in hypotheses.items():
+        for place, tracked in hypotheses.items():
             with suppress(InputError):  # A probe cannot stand there.
                 if (
                     place in localization.observed.statements
                     and localization.function_at(place) != "<module>"
                 ):
                     probes[place] = call(
-                        session, set_probe, held.event, target=str(place), hit_limit=5, on="replica"
+                        session,
+                        set_probe,
+                        tracked.event,
+                        target=str(place),
+                        hit_limit=5,
+                        on="replica",
                     )
         plans = [
             testing.plan(session, _test(session, place, hypotheses[place], each), [each.event])
@@ -257,7 +264,7 @@ def _read(session: DebugSession, plans: Sequence[Examination], parent: str) -> N
 
 
 def _test(
-    session: DebugSession, place: Place, held: TrackedHypothesis, standing: Answer[Probe]
+    session: DebugSession, place: Place, tracked: TrackedHypothesis, standing: Answer[Probe]
 ) -> PlannedTest:
     missing = Check(path="snapshots", op="missing")
     return PlannedTest(
@@ -265,7 +272,7 @@ def _test(
         tool="get_snapshots",
         arguments={"probe_ids": [standing.value.id], "timeout": _WAIT_SECONDS, "limit": 1},
         predictions=[
-            Prediction(hypothesis=held.id, if_true=_sign(session, place), if_false=missing)
+            Prediction(hypothesis=tracked.id, if_true=_sign(session, place), if_false=missing)
         ],
         weight=_WEIGHT,
         decisive=False,  # A cache may keep a later request from a line that the first ran.

@@ -58,7 +58,7 @@ class _Playbook:
         self._session = session
         self._problem = problem
         self._budget = budget
-        self._symptoms = (*beliefs.ledger(session.run).stated, *symptoms)
+        self._symptoms = (*beliefs.hypothesis_state(session.run).stated, *symptoms)
         self._probed: set[Place] = set()
         self._trials: dict[str, Examination | None] = {}
         """The test of the search's trials for each hypothesis, until it has been read."""
@@ -96,9 +96,9 @@ class _Playbook:
             run.say(f"Not recorded: {dropped}.", warning=True)
         if not shows_symptom(session, self._problem.objective, recorded):
             return
-        study = session.localizer.localization()
-        run.say(f"Symptom: {study.symptom.summary}.")
-        if study.about_time:
+        localization = session.localizer.localization()
+        run.say(f"Symptom: {localization.symptom.summary}.")
+        if localization.about_time:
             propose_first(session, recorded)
             self._explain_time(recorded)
             return
@@ -139,10 +139,14 @@ class _Playbook:
             dice = partial(random.Random(seeded.seed).uniform, 1 - _JITTER, 1 + _JITTER)
             session.localizer.localization().reweigh(dice)
         propose_first(session, recorded)
-        self._first = [held.place for held in self._under_test() if held.origin == "memory"]
+        self._first = [
+            tracked.place for tracked in self._under_test() if tracked.origin == "memory"
+        ]
 
     def _under_test(self) -> list[TrackedHypothesis]:
-        return [*at_places(beliefs.ledger(self._session.run).live).values()][:MOST_UNDER_TEST]
+        return [*at_places(beliefs.hypothesis_state(self._session.run).live).values()][
+            :MOST_UNDER_TEST
+        ]
 
     def _probe(self, hypotheses: Sequence[TrackedHypothesis], recorded: Answer[Recorded]) -> None:
         new = {place: h for place, h in at_places(hypotheses).items() if place not in self._probed}
@@ -154,7 +158,8 @@ class _Playbook:
         """Search and verify until a patch passes. Returns whether a cause was shown."""
         session, searched = self._session, None
         self._trials = {
-            held.id: place_hypotheses.plan_trials(session, held) for held in self._under_test()
+            tracked.id: place_hypotheses.plan_trials(session, tracked)
+            for tracked in self._under_test()
         }
         overran = False
         while left := deadline.left():
@@ -170,10 +175,10 @@ class _Playbook:
                 f"{found.trials:,} trials on replicas. Patches to verify: {len(found.patches)}."
             )
             for number, patch in enumerate(found.patches):
-                held = self._pointed_to(Place(patch.file, patch.line), searched)
+                tracked = self._pointed_to(Place(patch.file, patch.line), searched)
                 if not number and not session.need_scenario().repro.may_change_data:
-                    self._probe([held], recorded)
-                if self._passes(patch, held, searched):
+                    self._probe([tracked], recorded)
+                if self._passes(patch, tracked, searched):
                     self._weigh_the_rest(searched, found_cause=True)
                     return True
                 if overran := not deadline.left():
@@ -189,32 +194,34 @@ class _Playbook:
         shown = False
         # To repeat an experiment is a verification too, and only one may end past the deadline.
         for effect in () if overran else searched.value.experiments[:1]:
-            held = self._pointed_to(Place(effect.file, effect.line), searched)
+            tracked = self._pointed_to(Place(effect.file, effect.line), searched)
             with deadline.lifted():
                 helps = place_hypotheses.reproduced(
-                    session, held, effect.change, self._symptoms, searched.event
+                    session, tracked, effect.change, self._symptoms, searched.event
                 )
             if helps:
-                shown = self._conclude(held, f"On a replica, {effect.change} makes the symptom go.")
+                shown = self._conclude(
+                    tracked, f"On a replica, {effect.change} makes the symptom go."
+                )
         self._weigh_the_rest(searched, found_cause=shown)
         return shown
 
     def _pointed_to(self, place: Place, searched: Answer[Searched]) -> TrackedHypothesis:
-        held = pointed_to(self._session, place, searched.event)
-        if planned := self._trials.get(held.id):
+        tracked = pointed_to(self._session, place, searched.event)
+        if planned := self._trials.get(tracked.id):
             place_hypotheses.read_trials(self._session, planned, searched.event)
-        self._trials[held.id] = None
-        return beliefs.held(self._session.run, held.id)
+        self._trials[tracked.id] = None
+        return beliefs.tracked(self._session.run, tracked.id)
 
     @deadline.lifted()
-    def _passes(self, patch: Found, held: TrackedHypothesis, searched: Answer[Searched]) -> bool:
+    def _passes(self, patch: Found, tracked: TrackedHypothesis, searched: Answer[Searched]) -> bool:
         session, place = self._session, Place(patch.file, patch.line)
         run = session.run
         try:
             trial = put_to_test(
                 session,
                 patch.patch,
-                hypothesis=held.id,
+                hypothesis=tracked.id,
                 summary=self._summary(place, patch.why),
                 chain=localizer.links(session.localizer.localization().chain_from(place)),
                 symptoms=self._symptoms,
@@ -231,29 +238,29 @@ class _Playbook:
 
     def _weigh_the_rest(self, searched: Answer[Searched], *, found_cause: bool) -> None:
         session = self._session
-        for held in at_places(beliefs.ledger(session.run).live).values():
-            if held.id not in self._trials:
-                self._trials[held.id] = place_hypotheses.plan_trials(session, held)
-            if planned := self._trials[held.id]:
+        for tracked in at_places(beliefs.hypothesis_state(session.run).live).values():
+            if tracked.id not in self._trials:
+                self._trials[tracked.id] = place_hypotheses.plan_trials(session, tracked)
+            if planned := self._trials[tracked.id]:
                 place_hypotheses.read_trials(session, planned, searched.event)
-        for held in at_places(beliefs.ledger(session.run).live).values():
-            left = 0 if held.origin == "memory" else _OUTDONE
-            if found_cause and held.belief > left:
+        for tracked in at_places(beliefs.hypothesis_state(session.run).live).values():
+            left = 0 if tracked.origin == "memory" else _OUTDONE
+            if found_cause and tracked.belief > left:
                 why = "A change at another place accounts for the symptom better."
-                beliefs.revise(session, held.id, left, why, [searched.event])
+                beliefs.revise(session, tracked.id, left, why, [searched.event])
 
     def _explain_crash(self, recorded: Answer[Recorded]) -> bool:
         """Lacking an experiment, a recording that leads from a suspect to a crash explains it."""
         session = self._session
-        live = at_places(beliefs.ledger(session.run).live)
+        live = at_places(beliefs.hypothesis_state(session.run).live)
         places = (Place(suspect.file, suspect.line) for suspect in recorded.value.suspects)
         place = next((place for place in places if place in live), None)
-        study = session.localizer.localization()
+        localization = session.localizer.localization()
         if place is None:
             return False
-        if lead := study.leads.get(place):
+        if lead := localization.leads.get(place):
             shown = f"As recorded {self._where}, {lead.reason.rstrip('.')}."
-        elif study.crashed_at and not study.flow.recording.cut_short:
+        elif localization.crashed_at and not localization.flow.recording.cut_short:
             shown = f"The recording {self._where} leads from there to the exception."
         else:
             return False
@@ -266,13 +273,13 @@ class _Playbook:
 
     def _explain_time(self, recorded: Answer[Recorded]) -> None:
         session, suspects = self._session, recorded.value.suspects
-        study = session.localizer.localization()
-        for suspect in suspects[:1] if study.symptom.traceback or study.leads else ():
-            held = pointed_to(session, Place(suspect.file, suspect.line), recorded.event)
+        localization = session.localizer.localization()
+        for suspect in suspects[:1] if localization.symptom.traceback or localization.leads else ():
+            tracked = pointed_to(session, Place(suspect.file, suspect.line), recorded.event)
             slow = (f"{s.file}:{s.line}: {s.reasons[0]}." for s in suspects[:2] if s.score > 0.6)
             why = " ".join(slow) or f"The time was measured {self._where}."
-            if place_hypotheses.recorded(session, held, self._symptoms, recorded.event):
-                self._conclude(held, why, recorded.value.chain)
+            if place_hypotheses.recorded(session, tracked, self._symptoms, recorded.event):
+                self._conclude(tracked, why, recorded.value.chain)
                 with suppress(RefusedError):
                     gates.skip_reproduction(
                         session.run, "A replica does not have the live service's load."
@@ -287,30 +294,31 @@ class _Playbook:
             for e, m in facts(session.run.journal.events[before:], Message)
             if m.role == "user"
         ]
-        study = session.localizer.localization()
-        known = len(study.evidence)
+        localization = session.localizer.localization()
+        known = len(localization.evidence)
         words = {word for _, said in told for word in re.findall(r"\w+(?:\.\w+)*", said.text)}
-        if not [word for word in sorted(words) if study.suspect(word)]:
+        if not [word for word in sorted(words) if localization.suspect(word)]:
             return False
-        localizer.publish_ranking(session.run, study, [event.id for event, _ in told])
-        self._first = [str(each.place) for each in study.evidence[known:]]
+        localizer.publish_ranking(session.run, localization, [event.id for event, _ in told])
+        self._first = [str(each.place) for each in localization.evidence[known:]]
         return True
 
-    def _conclude(self, held: TrackedHypothesis, why: str, chain: Sequence[Link] = ()) -> bool:
-        session, place = self._session, Place(held.file, held.line)
+    def _conclude(self, tracked: TrackedHypothesis, why: str, chain: Sequence[Link] = ()) -> bool:
+        session, place = self._session, Place(tracked.file, tracked.line)
         chain = chain or localizer.links(session.localizer.localization().chain_from(place))
         try:
-            gates.conclude(session.run, held.id, self._summary(place, why), chain=chain)
+            gates.conclude(session.run, tracked.id, self._summary(place, why), chain=chain)
         except RefusedError as refusal:
             session.run.say(refusal.problem, warning=True)
             return False
         return True
 
     def _summary(self, place: Place, why: str) -> str:
-        study = self._session.localizer.localization()
-        if study.symptom.dependency and place not in study.leads:
+        localization = self._session.localizer.localization()
+        if localization.symptom.dependency and place not in localization.leads:
             why += (
-                f" The exception is raised in a dependency, at {study.symptom.dependency}."
+                f" The exception is raised in a dependency, at {localization.symptom.dependency}."
                 " The fault is there or in what it is given, and a dependency is never patched."
             )
-        return f"In {study.function_at(place)}, `{one_line(study.code.line(place), 80)}`. {why}"
+        source = one_line(localization.code.line(place), 80)
+        return f"In {localization.function_at(place)}, `{source}`. {why}"

@@ -122,7 +122,7 @@ def _seen(link: Link) -> tuple[str, ...]:
 def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     if verdict := found.verdict:
         yield block(verdict.diff, "diff")
-        yield _rungs(verdict.checks)
+        yield _check_table(verdict.checks)
         yield verdict.reason and f"Not called fixed: {prose(verdict.reason)}"
     yield from protocol.remedy(found, events)
     for _, commit in facts(events, Committed):
@@ -132,7 +132,7 @@ def _fix(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         )
 
 
-def _rungs(checks: Sequence[CheckResult]) -> str:
+def _check_table(checks: Sequence[CheckResult]) -> str:
     rows = ((prose(check.name), check.result, prose(check.detail)) for check in checks)
     return table(("Check", "Result", "Detail"), rows)
 
@@ -156,7 +156,7 @@ def _rejected(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     for verdict in found.rejected:
         yield block(verdict.diff, "diff")
         failed = [check for check in verdict.checks if check.result == "failed"]
-        yield _rungs(failed) or prose(verdict.reason)
+        yield _check_table(failed) or prose(verdict.reason)
 
 
 def _warnings(found: Findings, events: Sequence[Event]) -> Iterator[str]:

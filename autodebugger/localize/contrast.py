@@ -23,7 +23,9 @@ def traits_by_request(recording: Recording) -> list[set[Trait]]:
     return [traits(recording, range(*span)) for span in zip(recording.starts, ends, strict=True)]
 
 
-def peculiar(failing: Sequence[set[Trait]], passing: Sequence[set[Trait]]) -> dict[Trait, float]:
+def only_when_failing(
+    failing: Sequence[set[Trait]], passing: Sequence[set[Trait]]
+) -> dict[Trait, float]:
     """Ochiai's measure for each trait of the first failure: 1 when only failures have it."""
     if not passing:
         return {}

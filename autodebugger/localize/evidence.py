@@ -1,4 +1,4 @@
-"""The clues that a recording gives by itself, before any experiment."""
+"""The evidence that a recording gives by itself, before any experiment."""
 
 import ast
 import math
@@ -115,30 +115,28 @@ def _drops(flow: Flow, event: int, symptom: Symptom) -> bool:
     )
 
 
-def contrasts(flow: Flow, peculiar: Mapping[Trait, float]) -> Iterator[Evidence]:
-    reached = {site: score for (site, _), score in peculiar.items() if site.kind == "line"}
+def contrasts(flow: Flow, only_when_failing: Mapping[Trait, float]) -> Iterator[Evidence]:
+    reached = {site: score for (site, _), score in only_when_failing.items() if site.kind == "line"}
     by_place = {Place(site.file, site.line): score for site, score in reached.items()}
     for place, score in by_place.items():
         only = "only failing requests run it" if score > 0.95 else "few passing requests run it"
         yield Evidence(place, "contrast", score, only if score > 0.6 else "")
-    for (site, kind), score in peculiar.items():
+    for (site, kind), score in only_when_failing.items():
         statement = flow.code.statement(Place(site.file, site.line))
         if site.kind in ("line", "enter", "raise", "param", "written") or statement is None:
             continue
         if (gain := score - by_place.get(statement.place, score)) > 0.05:
             reason = f"`{flow.code.text(site)[:50]}` is {kind} here, unlike in passing requests"
             strength = (score + gain) / 2 * (1.0 if site.kind == "test" else 0.6)
-            yield Evidence(statement.place, "peculiar", strength, reason)
+            yield Evidence(statement.place, "only failing", strength, reason)
 
 
-def beside_the_peculiar(
-    observed: Observations, contrasted: Iterable[Evidence]
-) -> Iterator[Evidence]:
+def beside_contrasts(observed: Observations, contrasted: Iterable[Evidence]) -> Iterator[Evidence]:
     """A fault is most often a case that its function does not allow for, on whichever line."""
     strongest: dict[tuple[str, str], Evidence] = {}
-    for clue in sorted(contrasted, key=lambda clue: clue.strength):
-        if clue.kind == "peculiar" and (seen := observed.statements.get(clue.place)):
-            strongest[clue.place.file, seen.site.function] = clue
+    for found in sorted(contrasted, key=lambda found: found.strength):
+        if found.kind == "only failing" and (seen := observed.statements.get(found.place)):
+            strongest[found.place.file, seen.site.function] = found
     for place, seen in observed.statements.items():
         if seen.hits and (best := strongest.get((place.file, seen.site.function))):
             elsewhere = f"in its function, line {best.place.line} runs unlike in passing requests"

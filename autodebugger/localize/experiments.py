@@ -60,7 +60,7 @@ class Intervention:
         return [None, *((n,) for n in reversed(singles) if count > 1)]
 
 
-class Bench:
+class Experimenter:
     """Makes the interventions of one statement."""
 
     def __init__(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from autodebugger.codebase.files import is_test_file
 from autodebugger.localize import evidence, framework, timing
-from autodebugger.localize.contrast import Trait, peculiar, traits
+from autodebugger.localize.contrast import Trait, only_when_failing, traits
 from autodebugger.localize.flow import Flow
 from autodebugger.localize.observations import Observations
 from autodebugger.localize.origin import BackwardSlice, Step, chain, makes_its_value, origin_of
@@ -99,8 +99,8 @@ class Localization:
 
     def contrast(self, passing: Sequence[set[Trait]], failing: Sequence[set[Trait]] = ()) -> None:
         own = traits(self.flow.recording, self.flow.recording.request)
-        found = list(evidence.contrasts(self.flow, peculiar([own, *failing], passing)))
-        self._evidence += [*found, *evidence.beside_the_peculiar(self.observed, found)]
+        found = list(evidence.contrasts(self.flow, only_when_failing([own, *failing], passing)))
+        self._evidence += [*found, *evidence.beside_contrasts(self.observed, found)]
 
     def suspect(self, name: str) -> bool:
         """Take the user's word against a class or function. Returns whether it ran."""

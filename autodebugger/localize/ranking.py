@@ -12,7 +12,7 @@ WEIGHTS: Mapping[str, float] = {
     "flow": 0.7,
     "origin": 0.4,
     "contrast": 1.2,
-    "peculiar": 0.5,
+    "only failing": 0.5,
     "beside": 2.0,
     "state": 0.6,
     "experiment": 2.5,
@@ -42,13 +42,13 @@ class RankedPlace:
     reasons: tuple[str, ...]
 
 
-def rank(clues: Iterable[Evidence], weights: Mapping[str, float] = WEIGHTS) -> list[RankedPlace]:
+def rank(evidence: Iterable[Evidence], weights: Mapping[str, float] = WEIGHTS) -> list[RankedPlace]:
     """Best first. Of each kind of evidence against a statement, the strongest counts."""
     best: defaultdict[Place, dict[str, Evidence]] = defaultdict(dict)
-    for clue in clues:
-        known = best[clue.place].get(clue.kind)
-        if known is None or clue.strength > known.strength:
-            best[clue.place][clue.kind] = clue
+    for found in evidence:
+        known = best[found.place].get(found.kind)
+        if known is None or found.strength > known.strength:
+            best[found.place][found.kind] = found
     suspects = []
     for place, kinds in best.items():
         weighed = sorted(

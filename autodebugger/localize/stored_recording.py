@@ -36,9 +36,9 @@ class StoredRecording:
     """The lines of each file, as they were when the request ran."""
 
 
-def store_recording(folder: Path, study: Localization, redactor: Redactor) -> None:
+def store_recording(folder: Path, localization: Localization, redactor: Redactor) -> None:
     """Replace the run's recording. One past the limits is not kept, and neither is a raw value."""
-    recording = study.flow.recording
+    recording = localization.flow.recording
     if len(recording) > MAX_EVENTS or len(recording.values) > MAX_VALUES:
         return
     ran = {recording.sites[number].file for number in set(recording.site)}
@@ -46,7 +46,7 @@ def store_recording(folder: Path, study: Localization, redactor: Redactor) -> No
     events = array("i", [0]) * (3 * len(recording))
     for start, column in enumerate((recording.site, recording.call, recording.value)):
         events[start::3] = array("i", column)
-    tape = {
+    trace = {
         "sites": sites,
         "values": [(v.type, _cut(redactor.text(v.text)), v.address) for v in recording.values],
         "events": base64.b64encode(events).decode(),
@@ -61,15 +61,15 @@ def store_recording(folder: Path, study: Localization, redactor: Redactor) -> No
         "dropped": {},
     }
     symptom = {
-        "summary": redactor.text(study.symptom.summary),
-        "event": study.symptom_event,
-        "wrong": sorted(study.symptom.wrong),
+        "summary": redactor.text(localization.symptom.summary),
+        "event": localization.symptom_event,
+        "wrong": sorted(localization.symptom.wrong),
     }
     sources = {
-        file: "\n".join(map(redactor.text, shown_lines(study.code.module(file).source)))
+        file: "\n".join(map(redactor.text, shown_lines(localization.code.module(file).source)))
         for file in sorted(ran)
     }
-    document = {"format": FORMAT, "symptom": symptom, "sources": sources, "tape": tape}
+    document = {"format": FORMAT, "symptom": symptom, "sources": sources, "tape": trace}
     # The investigation does not need the file, so a full disk is no reason to end it here.
     with suppress(OSError):
         write_whole(folder / FILE, json.dumps(document).encode())

@@ -34,7 +34,7 @@ def hang(flow: Flow) -> tuple[Symptom, list[Evidence]]:
     stack = stack_at(flow, len(flow.recording) - 1)
     waits = flow.recording.waiting > 0.5
     verb = f"waits for {flow.recording.waiting:.1f} s" if waits else "is still running"
-    clues = [
+    evidence = [
         Evidence(
             flow.place(event),
             "time",
@@ -44,7 +44,7 @@ def hang(flow: Flow) -> tuple[Symptom, list[Evidence]]:
         for depth, event in enumerate(stack)
     ]
     seeds = {event: float(depth) for depth, event in enumerate(stack)}
-    return Symptom(f"it never answers: it {verb} at {flow.place(stack[0])}", seeds, stack), clues
+    return Symptom(f"it never answers: it {verb} at {flow.place(stack[0])}", seeds, stack), evidence
 
 
 def slowness(observed: Observations, ms: float) -> tuple[Symptom, list[Evidence]]:
@@ -62,16 +62,16 @@ def slowness(observed: Observations, ms: float) -> tuple[Symptom, list[Evidence]
     total = sum(seconds.values())
     worst = max(seconds, key=seconds.__getitem__)
     stack = stack_at(flow, last[worst])
-    clues = [
+    evidence = [
         Evidence(place, "time", spent / total, _time_spent(observed, place, spent, total))
         for place, spent in seconds.items()
         if spent / total >= _LEAST_SHARE
     ]
-    clues += _repeaters(observed, stack, seconds[worst] / total)
+    evidence += _repeaters(observed, stack, seconds[worst] / total)
     summary = (
         f"it takes {ms:.0f} ms; at {worst}, {_time_spent(observed, worst, seconds[worst], total)}"
     )
-    return Symptom(summary, {event: float(n) for n, event in enumerate(stack)}, stack), clues
+    return Symptom(summary, {event: float(n) for n, event in enumerate(stack)}, stack), evidence
 
 
 def runs_of(observed: Observations, place: Place) -> int:

@@ -51,7 +51,7 @@ class Round:
 class Debate:
     events: Sequence[Event]
     rounds: list[Round]
-    ledger: HypothesisState
+    hypothesis_state: HypothesisState
 
     @classmethod
     def of(cls, journal: Sequence[Event]) -> Self:
@@ -74,16 +74,16 @@ class Debate:
 
     def settled(self, step: StepName) -> str:
         """Why a step of the current round has nothing to do; empty when it has."""
-        now, book = self.rounds[-1], self.ledger
-        confirmed = book.in_state("confirmed")
-        if step == "propose" and confirmed and not book.unexplained(confirmed):
+        now, state = self.rounds[-1], self.hypothesis_state
+        confirmed = state.in_state("confirmed")
+        if step == "propose" and confirmed and not state.unexplained(confirmed):
             since = self._since("propose")
             # A kind of test that is often wrong leaves the diagnostician one look.
-            is_sure = max(held.probability for held in confirmed) > CONFIRMED_ABOVE
+            is_sure = max(tracked.probability for tracked in confirmed) > CONFIRMED_ABOVE
             if (is_sure or since is not self.events) and not any(map(_is_evidence, since)):
                 return f"tests have confirmed {confirmed[0].id}"
         if step == "challenge":
-            if not confirmed and not book.live:
+            if not confirmed and not state.live:
                 return "there is no hypothesis to falsify"
             since, review = self._since("challenge"), latest(self.events, Review)
             moved = any(_is_evidence(e) or e.event_type == Hypothesis.TYPE for e in since)
@@ -98,9 +98,9 @@ class Debate:
 
     def grounds_to_close(self) -> str:
         """The event of the root cause. Raises `RefusedError` while tests have confirmed none."""
-        book = self.ledger
-        if book.cause is None:
-            if confirmed := book.in_state("confirmed"):
+        state = self.hypothesis_state
+        if state.cause is None:
+            if confirmed := state.in_state("confirmed"):
                 raise RefusedError(
                     "No root cause has been named.", f"Call conclude for {confirmed[0].id} first."
                 )
@@ -108,13 +108,13 @@ class Debate:
                 "The panel cannot close: no test has confirmed a cause.",
                 "Run the test that would, or decide to continue.",
             )
-        if left := book.unexplained([book.hypotheses[name] for name in book.cause.hypotheses]):
+        if left := state.unexplained([state.hypotheses[name] for name in state.cause.hypotheses]):
             raise RefusedError(
                 f"The panel cannot close: the cause does not account for {', '.join(left)}.",
                 "Test whether it does, or look for a second cause; then conclude again.",
             )
         named = reversed(facts(self.events, RootCause))
-        return next(event.id for event, cause in named if cause == book.cause)
+        return next(event.id for event, cause in named if cause == state.cause)
 
     def grounds_to_give_up(self) -> list[str]:
         """The dead ends that this session has met. Raises `RefusedError` while there is none."""

@@ -77,7 +77,7 @@ def review(
 ) -> Heard:
     """Give your objections, each to one hypothesis, for the diagnostician to answer."""
     run = session.run
-    about = [beliefs.held(run, objection.hypothesis).event for objection in objections]
+    about = [beliefs.tracked(run, objection.hypothesis).event for objection in objections]
     number = Debate.of(run.journal.events).rounds[-1].number
     run.record(Review(round=number, objections=objections), about)
     return Heard()

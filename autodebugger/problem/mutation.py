@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from autodebugger.problem.exchange import Request
 
-MAX_NEIGHBOURS = 150
+MAX_MUTATIONS = 150
 _MAX_BODY = 100_000
 _PIECES = re.compile(r"\d+|[^\W\d]+|\s+|.", re.DOTALL)
 
@@ -21,22 +21,22 @@ Path = tuple[Any, ...]
 
 def mutations(request: Request, others: Sequence[Request] = ()) -> list[Request]:
     """Each differs from `request` in one value, or from one of `others` by one of its values."""
-    parts, donors = _parts(request), [_parts(other) for other in others]
+    parts, examples = _parts(request), [_parts(other) for other in others]
     ways = [
         _each(
             request,
             parts,
             path,
-            chain(_borrowed(donors, path), _varied(path, value, _smaller, _other)),
+            chain(_borrowed(examples, path), _varied(path, value, _smaller, _other)),
         )
         for path, value in _walk(parts)
     ]
-    for other, donor in zip(others, donors, strict=True):
-        borrowed = (_each(other, donor, p, _borrowed([parts], p)) for p, _ in _walk(donor))
+    for other, example in zip(others, examples, strict=True):
+        borrowed = (_each(other, example, p, _borrowed([parts], p)) for p, _ in _walk(example))
         ways += [islice(chain(*borrowed), 8), iter(variations(other))]
     mixed = (found for row in zip_longest(*ways) for found in row if found)
     known = {request, *others}
-    return [found for found in dict.fromkeys(mixed) if found not in known][:MAX_NEIGHBOURS]
+    return [found for found in dict.fromkeys(mixed) if found not in known][:MAX_MUTATIONS]
 
 
 def variations(request: Request) -> list[Request]:
@@ -126,9 +126,9 @@ def _put(data: Any, path: Path, value: Any) -> Any:
     return copy
 
 
-def _borrowed(donors: Sequence[Parts], path: Path) -> Iterator[Any]:
-    for donor in donors:
-        for other, value in _walk(donor):
+def _borrowed(examples: Sequence[Parts], path: Path) -> Iterator[Any]:
+    for example in examples:
+        for other, value in _walk(example):
             if other == path and not isinstance(value, dict):
                 yield value
 

@@ -71,35 +71,35 @@ class Recording:
     """What the framework did with the last request."""
 
     @classmethod
-    def read(cls, tape: Mapping[str, Any]) -> Self:
-        events = array("i", base64.b64decode(tape["events"]))
-        lost, logged = tape["dropped"], tape.get("outgoing", ())
+    def read(cls, trace: Mapping[str, Any]) -> Self:
+        events = array("i", base64.b64decode(trace["events"]))
+        lost, logged = trace["dropped"], trace.get("outgoing", ())
         dropped = [f"{lost[what]:,} {what} past the limit" for what in lost if lost[what]]
-        for library, why in tape.get("unhooked", {}).items():
+        for library, why in trace.get("unhooked", {}).items():
             dropped.append(f"calls through {library}, whose version we cannot hook in full ({why})")
-        if cut_short := tape.get("cut_short", False):
+        if cut_short := trace.get("cut_short", False):
             dropped.append(
                 "the later calls and loops of this request, for lack of time; "
                 "a replica gets more, in step with --budget"
             )
         return cls(
-            sites={int(number): Site(*site) for number, site in tape["sites"].items()},
-            values=[Value(*value) for value in tape["values"]],
+            sites={int(number): Site(*site) for number, site in trace["sites"].items()},
+            values=[Value(*value) for value in trace["values"]],
             site=events[0::3],
             call=events[1::3],
             value=events[2::3],
-            calls=tape["calls"],
-            receivers=_numbered(tape["receivers"]),
-            errors=_numbered(tape["errors"]),
-            starts=[event for label, event in tape["marks"] if label == "request"],
-            hits=_numbered(tape["hits"]),
-            seconds=_numbered(tape["seconds"]),
-            waiting=tape["waiting"],
+            calls=trace["calls"],
+            receivers=_numbered(trace["receivers"]),
+            errors=_numbered(trace["errors"]),
+            starts=[event for label, event in trace["marks"] if label == "request"],
+            hits=_numbered(trace["hits"]),
+            seconds=_numbered(trace["seconds"]),
+            waiting=trace["waiting"],
             dropped=dropped,
             cut_short=cut_short,
             outgoing=[read_call(entry) for entry in logged if entry["kind"] != "draws"],
             draws=[draw for entry in logged for draw in entry.get("draws", ())],
-            handling=Handling.model_validate(tape.get("handling", {})),
+            handling=Handling.model_validate(trace.get("handling", {})),
         )
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from autodebugger.codebase.text import Edit, SourceFile
-from autodebugger.localize.baseline import Survey, crashes_alike
+from autodebugger.localize.baseline import MutationBaseline, crashes_alike
 from autodebugger.localize.experiments import runnable
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.ranking import Evidence
@@ -69,16 +69,21 @@ class Dispute:
 
 
 def plausible_patches(
-    pool: TrialPool, localization: Localization, passing: Sequence[PassingEdit], survey: Survey
+    pool: TrialPool,
+    localization: Localization,
+    passing: Sequence[PassingEdit],
+    baseline: MutationBaseline,
 ) -> tuple[list[PlausiblePatch], list[PassingEdit]]:
     """Best first, and then those that the deadline left no time to compare.
 
     A patch that makes a mutated request crash or hang is left out.
     """
     setup, given = pool.scenario.setup, [each.request for each in pool.scenario.passing]
-    seconds = 1 + pool.seconds + 4 * sum(answer.ms for answer in survey.answers) / 1000
+    seconds = 1 + pool.seconds + 4 * sum(answer.ms for answer in baseline.answers) / 1000
     working = [
-        r for r, answer in zip(survey.requests, survey.answers, strict=True) if not answer.crashed
+        r
+        for r, answer in zip(baseline.requests, baseline.answers, strict=True)
+        if not answer.crashed
     ]
 
     def trials(candidate: Candidate) -> tuple[Trial, Trial]:
@@ -86,13 +91,13 @@ def plausible_patches(
         fresh = pool.can_import and localization.observed.ran_at_import(candidate.place)
         traced = (*setup, *given, *working[:_TRACED])
         return (
-            Trial((*setup, *survey.requests), edits, seconds, fresh),
-            Trial(traced, edits, 10 * seconds, fresh, scout=candidate.place.file),
+            Trial((*setup, *baseline.requests), edits, seconds, fresh),
+            Trial(traced, edits, 10 * seconds, fresh, cover=candidate.place.file),
         )
 
     likeliest = _likeliest(passing)
     planned = [trials(edit.candidate) for edit in likeliest]
-    unedited = {(traced.scout, traced.fresh): replace(traced, edits=()) for _, traced in planned}
+    unedited = {(traced.cover, traced.fresh): replace(traced, edits=()) for _, traced in planned}
     twice = ((trial, trial) for trial in unedited.values())  # To see what varies by itself.
     ran = pool.run_in_time(chain(*twice, *planned))
     compared = len(ran) // 2 - len(unedited)
@@ -103,8 +108,8 @@ def plausible_patches(
     found = []
     for edit, (_, traced) in zip(likeliest[:compared], planned, strict=False):
         answers, now = next(outcomes).answers[len(setup) :], next(outcomes)
-        before, again = controls[traced.scout, traced.fresh]
-        pairs = list(zip(survey.answers, answers, strict=True))
+        before, again = controls[traced.cover, traced.fresh]
+        pairs = list(zip(baseline.answers, answers, strict=True))
         if any(new.crashed and not old.crashed for old, new in pairs):
             continue
         changed = [not new.same_as(old) for old, new in pairs if not old.crashed]
@@ -175,12 +180,12 @@ def _disturbed(before: Outcome, again: Outcome, now: Outcome) -> float:
     return sum(lost) / max(1, len(lost))
 
 
-def dispute(ranked: Sequence[PlausiblePatch], survey: Survey) -> Dispute | None:
+def dispute(ranked: Sequence[PlausiblePatch], baseline: MutationBaseline) -> Dispute | None:
     """The shortest request on which the best patches split most, if there is one."""
     share = _CLOSE_FOR_A_CRASH if ranked and ranked[0].of_crash else _CLOSE
     close = [each for each in ranked if each.merit >= share * ranked[0].merit]
     disputes = []
-    for index, request in enumerate(survey.requests):
+    for index, request in enumerate(baseline.requests):
         answers: list[Response] = []
         for answer in (each.answers[index] for each in close):
             if not answer.crashed and not any(answer.same_as(other) for other in answers):
@@ -257,7 +262,10 @@ def raising_call(pool: TrialPool, localization: Localization) -> Place | None:
 
 
 def without_bypasses(
-    pool: TrialPool, localization: Localization, passing: Sequence[PassingEdit], survey: Survey
+    pool: TrialPool,
+    localization: Localization,
+    passing: Sequence[PassingEdit],
+    baseline: MutationBaseline,
 ) -> list[PassingEdit]:
     """Unless some request gets through the raising call, a patch has to get the repro through.
 
@@ -269,7 +277,7 @@ def without_bypasses(
         return list(passing)
     source = localization.code.module(statement.place.file).source
     span = source.offset(statement.place.line), source.offset(statement.last_line + 1)
-    works = survey.sorted_by_symptom(pool, localization)[0][:_WORKING]
+    works = baseline.sorted_by_symptom(pool, localization)[0][:_WORKING]
     if pool.cold:  # No call can be watched there, so any request that works has to do.
         return list(passing) if works or pool.scenario.passing else []
 

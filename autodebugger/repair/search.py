@@ -13,8 +13,8 @@ from itertools import pairwise
 
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit
-from autodebugger.localize.baseline import Survey
-from autodebugger.localize.experiments import Bench, Intervention, runnable, whole_lines
+from autodebugger.localize.baseline import MutationBaseline
+from autodebugger.localize.experiments import Experimenter, Intervention, runnable, whole_lines
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.ranking import Evidence
 from autodebugger.localize.statements import COMPOUND, Place
@@ -62,7 +62,9 @@ class PassingEdit:
 class Search:
     """A trial that helps is evidence against its statement, and draws the search there."""
 
-    def __init__(self, pool: TrialPool, localization: Localization, survey: Survey) -> None:
+    def __init__(
+        self, pool: TrialPool, localization: Localization, baseline: MutationBaseline
+    ) -> None:
         self.passing: list[PassingEdit] = []
         self.findings: list[Intervention] = []
         """The experiments that gave the right answer."""
@@ -76,7 +78,7 @@ class Search:
         self._before = pool.run(Trial(self._everything, seconds=patience)).answers
         self._seconds = 0.1 + pool.seconds + 4 * sum(answer.ms for answer in self._before) / 1000
         self._working = (
-            survey.sorted_by_symptom(pool, localization)[0][:20] if pool.answer.crashed else []
+            baseline.sorted_by_symptom(pool, localization)[0][:20] if pool.answer.crashed else []
         )
         self._distance = distance(pool.answer, self._scenario.expect) or 1.0
         self._steady = pool.steady
@@ -117,7 +119,7 @@ class Search:
                     more_trials = min(more_trials, self._pool.trials + _MORE_TRIALS)
                 if time.monotonic() > more_until and self._pool.trials >= more_trials:
                     break
-                while len(running) < 2 * self._pool.lanes and (
+                while len(running) < 2 * self._pool.workers and (
                     batches := queue.take(_MORE_SHARE * best**2)
                 ):
                     for batch in batches:
@@ -139,10 +141,10 @@ class Search:
         context = self._contexts[place] = TemplateContext(self._localization, statement)
         for candidate in sorted(candidates(context), key=lambda candidate: -candidate.weight):
             self._propose_with_siblings(candidate)
-        bench = Bench(
+        experimenter = Experimenter(
             self._localization.observed, statement, self._localization.crash_operands(place)
         )
-        for intervention in bench.every(context.crashed) if not self._pool.cold else ():
+        for intervention in experimenter.every(context.crashed) if not self._pool.cold else ():
             for number, chosen in enumerate(intervention.choices(context.crashed)):
                 weight = intervention.weight * (0.9 if number < 2 else 0.45)
                 trial = self._trial([intervention.switched], chosen)

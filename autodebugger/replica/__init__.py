@@ -1,6 +1,6 @@
 """Replicas: confined, throw-away copies of the service, where everything experimental runs.
 
-`inside/`, `supervisor/` and `warden.py` run in other processes, and use the standard library only.
+`inside/`, `supervisor/` and `reaper.py` run in other processes, and use the standard library only.
 """
 
 from autodebugger.replica.confinement import Allowance, gaps

@@ -32,7 +32,7 @@ class Allowance:
 
 @cache
 def can_supervise() -> bool:
-    """Whether a warden can answer its replica's system calls here."""
+    """Whether a reaper can answer its replica's system calls here."""
     trial = [sys.executable, "-I", "-S", seccomp.__file__]
     return sys.platform == "linux" and not subprocess.run(trial, capture_output=True).returncode
 

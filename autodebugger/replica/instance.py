@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 START_SECONDS = 90
 _ENDING_SECONDS = 0.2
-"""How long a warden may take to follow its command."""
+"""How long a reaper may take to follow its command."""
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n((?:[ \t].*\n)+)(\S.*)")
 _FRAME = re.compile(r'  File ".*\n(?:    .*\n)*')
@@ -81,7 +81,7 @@ class Replica:
     def pids(self) -> tuple[int, ...]:
         """The processes that answer requests, as they were when this was first asked."""
         with suppress(psutil.NoSuchProcess):
-            family = psutil.Process(self._process.warden.pid).children(recursive=True)
+            family = psutil.Process(self._process.reaper.pid).children(recursive=True)
             serving = [each for each in family if len(family) == 1 or self._listens(each)]
             parents = {parent.pid for process in serving for parent in process.parents()}
             if serving:

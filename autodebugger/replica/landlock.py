@@ -38,7 +38,7 @@ def abi() -> int:
         return 0
 
 
-def ruleset(writable: Iterable[Path], own: Iterable[int], lent: Iterable[int], dns: bool) -> int:
+def ruleset(writable: Iterable[Path], own: Iterable[int], allowed: Iterable[int], dns: bool) -> int:
     """Return the descriptor of a ruleset, which leaves reading free. The caller closes it."""
 
     def since(version: int, rights: int) -> int:
@@ -59,7 +59,7 @@ def ruleset(writable: Iterable[Path], own: Iterable[int], lent: Iterable[int], d
     ports = [
         (0, _BIND_TCP),
         *((port, _BIND_TCP | _CONNECT_TCP) for port in own),
-        *((port, _CONNECT_TCP | _SEND_UDP) for port in (*lent, *[_DNS] * dns)),
+        *((port, _CONNECT_TCP | _SEND_UDP) for port in (*allowed, *[_DNS] * dns)),
     ]
     for port, rights in ports:
         if rights & network:

@@ -55,19 +55,19 @@ class LiveDatabase:
 class Databases:
     """The evidence of what the live service uses, beside what the user gave its replicas."""
 
-    loan: Allowance
+    allowance: Allowance
     settings: Mapping[str, str] = field(repr=False)
     live: frozenset[LiveDatabase]
 
     @classmethod
-    def of(cls, service: Service, loan: Allowance) -> Self:
+    def of(cls, service: Service, allowance: Allowance) -> Self:
         settings = variables(service)
         live = set(_live(named_by(settings, service.argv)))
         for pid in {service.pid, *service.workers}:
             with suppress(psutil.Error):
                 for peer in {each.raddr for each in psutil.Process(pid).net_connections("tcp")}:
                     live.update(LiveDatabase.at("", *peer, "") if peer else ())
-        return cls(loan, settings, frozenset(live))
+        return cls(allowance, settings, frozenset(live))
 
     def with_seen(self, seen: Iterable[Store]) -> Self:
         """Add what a dry run asked for, which had the live service's settings."""
@@ -75,12 +75,12 @@ class Databases:
 
     def access(self) -> dict[str, Access]:
         """The proxy's rules for each allowed endpoint."""
-        return {spelled(*each): self._access(*each) for each in self.loan.addresses}
+        return {spelled(*each): self._access(*each) for each in self.allowance.addresses}
 
     def check(self) -> None:
         """Refuse at once where it is plain that a replica would open a live database."""
-        given = [each for _, value in self.loan.env for each in _in_urls(value)]
-        for host, port in sorted(self.loan.addresses):
+        given = [each for _, value in self.allowance.env for each in _in_urls(value)]
+        for host, port in sorted(self.allowance.addresses):
             access, hosts = self._access(host, port), addresses(host)
             for kind, name in access["live"]:
                 named = any(it.is_at(hosts, port) and it.name == name for it in given)
@@ -104,9 +104,9 @@ class Databases:
         here = {each for each in self.live if each.is_at(hosts, port)}
         live = sorted({(each.kind, each.name) for each in here if each.name})
         scratch: set[str] = set()
-        aliases = {each for each, _ in self.loan.addresses if addresses(each) & hosts}
+        aliases = {each for each, _ in self.allowance.addresses if addresses(each) & hosts}
         named = moved = False
-        for variable, value in self.loan.env:
+        for variable, value in self.allowance.env:
             if value == self.settings.get(variable) or _NO_DATABASE.search(variable):
                 continue
             urls = [each for each in _in_urls(value) if each.is_at(hosts, port)]

@@ -21,9 +21,9 @@ _SIGKILL = 9
 
 @dataclass(frozen=True)
 class Process:
-    """A confined command, under the warden that ends it."""
+    """A confined command, under the reaper that ends it."""
 
-    warden: subprocess.Popen[bytes]
+    reaper: subprocess.Popen[bytes]
     log: Path
 
     def output(self, since: int = 0) -> str:
@@ -35,11 +35,11 @@ class Process:
     def wait(self, timeout: float) -> int | None:
         """Its exit status, or `None` if it is still running."""
         with suppress(subprocess.TimeoutExpired):
-            return self.warden.wait(timeout)
+            return self.reaper.wait(timeout)
         return None
 
     def was_killed(self, timeout: float = 0) -> bool:
-        """Whether SIGKILL ended it, or its warden. A crash of its own ends it otherwise."""
+        """Whether SIGKILL ended it, or its reaper. A crash of its own ends it otherwise."""
         return self.wait(timeout) in (-_SIGKILL, 128 + _SIGKILL)
 
     def finish(self, timeout: float, abandoned: threading.Event) -> int | None:
@@ -51,10 +51,10 @@ class Process:
         return status
 
     def stop(self) -> None:
-        if self.warden.stdin:
-            self.warden.stdin.close()
-        if self.warden.wait() < 0:  # It was killed, and could not end what it had started.
-            end_tree(self.warden)
+        if self.reaper.stdin:
+            self.reaper.stdin.close()
+        if self.reaper.wait() < 0:  # It was killed, and could not end what it had started.
+            end_tree(self.reaper)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ _LOGIN = re.compile(r"(log|sign)[-_]?in\b", re.IGNORECASE)
 class Start:
     """What one unpatched replica answered to a scenario."""
 
-    blueprint: TreeSnapshot
+    snapshot: TreeSnapshot
     setup: list[Observation]
     repro: Observation
     passing: list[Observation]
@@ -54,8 +54,8 @@ class Baseline:
     detail: str
 
     @property
-    def blueprint(self) -> TreeSnapshot:
-        return self.start.blueprint
+    def snapshot(self) -> TreeSnapshot:
+        return self.start.snapshot
 
     @property
     def repro(self) -> Response:
@@ -70,20 +70,20 @@ class Baseline:
         """How long to wait for a patched replica, before calling it a hang."""
         answers = [self.repro, *self.passing, *(seen.response for seen in self.start.setup)]
         slowest = max((answer.ms for answer in answers if answer.status), default=0.0)
-        return min(self.blueprint.settings.request_timeout, 10.0 + slowest / 100)
+        return min(self.snapshot.settings.request_timeout, 10.0 + slowest / 100)
 
 
-def try_starts(blueprint: TreeSnapshot, scenario: Scenario) -> list[Start]:
+def try_starts(snapshot: TreeSnapshot, scenario: Scenario) -> list[Start]:
     """Play the scenario with the copied data and, where it has `setup`, without it as well."""
-    blueprints, replay = [blueprint], blueprint.origin.replay
+    snapshots, replay = [snapshot], snapshot.origin.replay
     if replay:
         replay.loose = None
-    if scenario.setup and blueprint.contents.data:
-        blueprints.append(blueprint.without_data())
+    if scenario.setup and snapshot.contents.data:
+        snapshots.append(snapshot.without_data())
     with ThreadPoolExecutor() as pool:
         plays = [
             pool.submit(carried(again_if_killed), partial(_play, each, scenario))
-            for each in blueprints
+            for each in snapshots
         ]
     started = [play for play in plays if not isinstance(play.exception(), ReplicaError)]
     starts = [play.result() for play in started or plays]
@@ -110,7 +110,7 @@ def choose(
     best = max(reversed(starts), key=merit)
     how = ""
     if len(starts) > 1:
-        how = f", started {'with' if best.blueprint.contents.data else 'without'} the copied data,"
+        how = f", started {'with' if best.snapshot.contents.data else 'without'} the copied data,"
     if unlike := _unlike(best, scenario.expect, live, exception):
         return Baseline(best, False, f"The unpatched replica{how} {unlike}")
     symptom = f"{best.repro.response}"
@@ -121,22 +121,22 @@ def choose(
     return Baseline(best, True, f"{detail} {start_up_advice(best.effects)}".strip())
 
 
-def _play(blueprint: TreeSnapshot, scenario: Scenario) -> Start:
-    timeout = blueprint.settings.request_timeout
-    with blueprint.start(runtime=False) as replica:
+def _play(snapshot: TreeSnapshot, scenario: Scenario) -> Start:
+    timeout = snapshot.settings.request_timeout
+    with snapshot.start(runtime=False) as replica:
         setup = observe_all(replica, scenario.setup, timeout)
         requests = [scenario.repro, *(check.request for check in scenario.passing)]
         repro, *passing = observe_all(replica, requests, timeout)
         notes = replica.notes()
     return Start(
-        blueprint,
+        snapshot,
         setup,
         repro,
         passing,
         tuple(dict.fromkeys(notes.import_roots)),
         notes.moved_port,
         tuple(notes.loaded_original),
-        cache(lambda: again_if_killed(partial(_play, blueprint, scenario)).repro.response),
+        cache(lambda: again_if_killed(partial(_play, snapshot, scenario)).repro.response),
         replica.player.random if replica.player else {},
         frozenset(notes.refused),
     )
@@ -196,7 +196,7 @@ def _earlier_calls(start: Start) -> str:
 
 
 def _unrecorded_step(start: Start) -> str:
-    replay = start.blueprint.origin.replay
+    replay = start.snapshot.origin.replay
     if replay and not replay.recorded:
         return (
             "Upstreams' answers come from a recording of the live request and are never stored, "

@@ -50,7 +50,7 @@ class Origin:
     live_port: int
     environments: tuple[Path, ...]
     command: StartCommand
-    loan: Allowance
+    allowance: Allowance
     bytecode: Path
     memory: int
     """The bytes that each process may take."""
@@ -70,7 +70,7 @@ class Origin:
 
 
 class Sandbox:
-    """Its processes may write under `folder` alone, and connect to `ports` and what was lent."""
+    """Its processes may write under `folder` alone, and connect to `ports` and what was allowed."""
 
     def __init__(
         self, origin: Origin, folder: Path, cleanup: ExitStack, *, forks: bool = False
@@ -92,7 +92,7 @@ class Sandbox:
         shared = not self._supervised and os.path.isdir(SHARED_MEMORY)
         if shared and not origin.repo.is_relative_to(SHARED_MEMORY):
             self._writable.append(Path(SHARED_MEMORY))
-        self._dns = origin.loan.needs_dns or origin.dry_run or self.data.needs_dns
+        self._dns = origin.allowance.needs_dns or origin.dry_run or self.data.needs_dns
         certificate = folder / "certificate.pem"
         trusts = ("SSL_CERT_FILE", "PGSSLROOTCERT") if self.data.certify(certificate) else ()
         self._trust = dict.fromkeys(trusts, str(certificate))
@@ -109,7 +109,7 @@ class Sandbox:
             "writable": self._writable,
             "live_port": origin.live_port,
             "ports": self.ports,
-            "lent": origin.loan.addresses,
+            "allowed": origin.allowance.addresses,
             "dns": self._dns,
             "routes": self.data.routes(),
             "certificate": certificate,
@@ -162,11 +162,11 @@ class Sandbox:
     def _spawn(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, log: IO[bytes]
     ) -> subprocess.Popen[bytes]:
-        loan = self.origin.loan
-        lent = {port for _, port in loan.addresses}
+        allowance = self.origin.allowance
+        allowed = {port for _, port in allowance.addresses}
         rules, plan = -1, str(self.folder / "plan.json") if self._supervised else ""
         if landlock.abi():
-            rules = landlock.ruleset(self._writable, self.ports, lent, self._dns)
+            rules = landlock.ruleset(self._writable, self.ports, allowed, self._dns)
         try:
             return start(
                 [*REAPER, "run", str(rules), plan, *argv],

@@ -51,7 +51,7 @@ class StartCommand:
     """The variables in which such a placeholder is the service's own, as in a URL's template."""
 
     @classmethod
-    def of(cls, service: Service, lent: Iterable[tuple[str, str]], paths: "Paths") -> Self:
+    def of(cls, service: Service, allowed: Iterable[tuple[str, str]], paths: "Paths") -> Self:
         arguments, env = _reading_our_environment(service.argv[1:], service.env)
         env = {name: value for name, value in env.items() if not _DROPPED_VARIABLES.fullmatch(name)}
         literal = frozenset(name for name, value in env.items() if REPO in value or PORT in value)
@@ -67,7 +67,7 @@ class StartCommand:
         ours = (value for name, value in env.items() if name not in literal)
         if not any(PORT in text for text in (*arguments, *ours)):
             arguments += _PORT_OPTIONS.get(server, ())
-        aimed = {name: paths.portable(value) for name, value in (env | dict(lent)).items()}
+        aimed = {name: paths.portable(value) for name, value in (env | dict(allowed)).items()}
         return cls(
             python=str(service.cwd / service.python),
             arguments=tuple(arguments),

@@ -76,10 +76,12 @@ class TreeSnapshot:
 
     @classmethod
     @contextmanager
-    def take(cls, service: Service, settings: Settings, loan: Allowance) -> Iterator[Self]:
+    def take(cls, service: Service, settings: Settings, allowance: Allowance) -> Iterator[Self]:
         """Copy the service's repo as it is now. The copy and its replicas end with the block."""
         repo = service.repo.resolve()
-        databases = Databases.of(service, loan) if loan.addresses and service.workers else None
+        databases = (
+            Databases.of(service, allowance) if allowance.addresses and service.workers else None
+        )
         with ExitStack() as cleanup:
             with _copying(repo):
                 scratch = cleanup.enter_context(swept_folder())
@@ -87,7 +89,7 @@ class TreeSnapshot:
                 skip = {workspace.probes, workspace.snapshots, workspace.results, scratch}
                 tree = scratch / "tree"
                 contents = trees.copy_working_tree(repo, tree, service.started, skip)
-                outside = _copy_outside_databases(service, loan, tree, contents)
+                outside = _copy_outside_databases(service, allowance, tree, contents)
                 (scratch / "bytecode").mkdir()
             # It may sit in a folder that the copy never looked into, such as `.tox`.
             prefix = Path(os.path.realpath((service.cwd / service.python).parent)).parent
@@ -98,8 +100,8 @@ class TreeSnapshot:
                 repo,
                 service.port,
                 tuple(repo / name for name in contents.environments),
-                StartCommand.of(service, loan.env, paths),
-                loan,
+                StartCommand.of(service, allowance.env, paths),
+                allowance,
                 scratch / "bytecode",
                 _memory_of(service) + MEMORY_HEADROOM,
                 databases.access() if databases else {},
@@ -125,7 +127,7 @@ class TreeSnapshot:
         if not databases:
             return self
         # With no --replica-env, no database is open anyway.
-        if self.origin.loan.env and confinement.can_supervise():
+        if self.origin.allowance.env and confinement.can_supervise():
             command = StartCommand.of(self.service, (), self.paths)
             live = replace(self, origin=replace(self.origin, command=command, copies=Copies()))
             databases = databases.with_seen(live._dry_run(requests).opened)
@@ -135,7 +137,7 @@ class TreeSnapshot:
     def may_use_stores(self) -> bool:
         """A quick look, which spares most services with no store a dry run."""
         files = [*self.contents.pointers, *self.contents.code]
-        named = self.origin.loan.addresses or named_by(self._variables(), self.service.argv)
+        named = self.origin.allowance.addresses or named_by(self._variables(), self.service.argv)
         return bool(named) or mentions_a_store(self.tree, files)
 
     def find_stores(self, requests: Sequence[Request]) -> tuple[list[Store], set[Kind]]:
@@ -147,12 +149,12 @@ class TreeSnapshot:
 
     def is_allowed(self, store: Store) -> bool:
         """Whether `--replica-allow` names its server."""
-        return (store.host, store.port) in self.origin.loan.addresses
+        return (store.host, store.port) in self.origin.allowance.addresses
 
     def shared_writes(self) -> list[str]:
         """The allowed endpoints that replicas may have written to, and that nothing resets."""
         if not confinement.can_supervise():
-            given = (store for _, value in self.origin.loan.env for store in in_urls(value))
+            given = (store for _, value in self.origin.allowance.env for store in in_urls(value))
             return sorted({store.address for store in given if self.is_allowed(store)})
         with suppress(FileNotFoundError):
             return sorted(set(self.origin.shared_writes.read_text(encoding="utf-8").split()))
@@ -166,7 +168,7 @@ class TreeSnapshot:
         return store.database not in access["scratch"]
 
     def _variables(self) -> dict[str, str]:
-        return variables(self.service) | dict(self.origin.loan.env)
+        return variables(self.service) | dict(self.origin.allowance.env)
 
     def _dry_run(self, requests: Sequence[Request]) -> Findings:
         # With the upstreams' answers, a request gets as far as the stores that come after them.
@@ -335,11 +337,11 @@ def _spellings(service: Service) -> set[str]:
 
 
 def _copy_outside_databases(
-    service: Service, loan: Allowance, tree: Path, contents: trees.Contents
+    service: Service, allowance: Allowance, tree: Path, contents: trees.Contents
 ) -> dict[str, str]:
     """Copy the SQLite files outside the repo that its command, settings or links name."""
     copies: dict[str, str] = {}
-    texts = [*service.argv[1:], *(dict(service.env) | dict(loan.env)).values()]
+    texts = [*service.argv[1:], *(dict(service.env) | dict(allowance.env)).values()]
     for file in (tree / name for name in contents.pointers):
         if file.is_symlink():
             texts.append(os.readlink(file))

@@ -27,7 +27,7 @@ from autodebugger.support.errors import AutoDebuggerError, ReplicaError
 T = TypeVar("T")
 R = TypeVar("R")
 
-MAX_LANES = 8
+MAX_WORKERS = 8
 MAX_RECORDED_BYTES = 2_500_000
 MAX_IDLE_BYTES = 300_000
 """Of the files none of whose functions ran in a request."""
@@ -40,14 +40,14 @@ _LEAST_TO_RECORD = 0.5
 class ColdWorker:
     """Restarts the service for each trial. It can try patches, but no experiments."""
 
-    def __init__(self, blueprint: TreeSnapshot) -> None:
-        self._blueprint = blueprint
+    def __init__(self, snapshot: TreeSnapshot) -> None:
+        self._snapshot = snapshot
 
     def run(self, trial: Trial) -> Outcome:
         if trial.record is not None or any(SWITCH in e.new for e in trial.edits):
             return Outcome([TIMED_OUT] * len(trial.requests), invalid="it needs a fork")
         edits = [Edit(edit.path, edit.start, edit.end, edit.new) for edit in trial.edits]
-        with self._blueprint.start(Patch.of(self._blueprint.tree, edits), runtime=False) as replica:
+        with self._snapshot.start(Patch.of(self._snapshot.tree, edits), runtime=False) as replica:
             answers = [replica.send(request, trial.seconds) for request in trial.requests]
             return Outcome(answers, writes=replica.data.writes())
 
@@ -55,17 +55,17 @@ class ColdWorker:
         return [None] * len(trials)
 
 
-Lane = ForkServer | ColdWorker
+Worker = ForkServer | ColdWorker
 
 
 class TrialPool:
-    """Trials of one scenario. A lane is a replica of its own, so that trials share no data."""
+    """Trials of one scenario. A worker is a replica of its own, so that trials share no data."""
 
-    def __init__(self, blueprint: TreeSnapshot, scenario: Scenario, cleanup: ExitStack) -> None:
-        self.blueprint = blueprint
+    def __init__(self, snapshot: TreeSnapshot, scenario: Scenario, cleanup: ExitStack) -> None:
+        self.snapshot = snapshot
         self.scenario = scenario
         self.failing = (*scenario.setup, scenario.repro)
-        self.lanes = min(MAX_LANES, _cores())
+        self.workers = min(MAX_WORKERS, _cores())
         self.trials = 0
         self.noise = Noise()
         """Every answer comes with this taken out."""
@@ -81,8 +81,8 @@ class TrialPool:
         """What it took to start the replicas."""
         self._cleanup = cleanup
         self._lock = threading.Lock()
-        self._idle: queue.LifoQueue[Lane] = queue.LifoQueue()
-        self._pool = ThreadPoolExecutor(self.lanes, "trial")
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        self._pool = ThreadPoolExecutor(self.workers, "trial")
         self._scope: Scope | None = None
         self._scouting_seconds = 0.0
         self._closed = False
@@ -90,24 +90,24 @@ class TrialPool:
     @classmethod
     @contextmanager
     def open(
-        cls, blueprint: TreeSnapshot, scenario: Scenario, cold: Sequence[Response]
+        cls, snapshot: TreeSnapshot, scenario: Scenario, cold: Sequence[Response]
     ) -> Iterator[Self]:
         """`cold` holds a cold start's answers to the repro and the passing requests."""
         with ExitStack() as cleanup:
-            lab = cls(blueprint, scenario, cleanup)
+            pool = cls(snapshot, scenario, cleanup)
             try:
-                lab._start(cold)
-                yield lab
+                pool._start(cold)
+                yield pool
             finally:
-                with lab._lock:
-                    lab._closed = True
-                lab._pool.shutdown(wait=False, cancel_futures=True)
+                with pool._lock:
+                    pool._closed = True
+                pool._pool.shutdown(wait=False, cancel_futures=True)
 
     @staticmethod
-    def scout(blueprint: TreeSnapshot, requests: Sequence[Request]) -> list[str]:
+    def cover(snapshot: TreeSnapshot, requests: Sequence[Request]) -> list[str]:
         """The files whose functions these requests run."""
-        with ForkServer.start(blueprint, requests) as server:
-            ran = server.run(Trial(requests, seconds=60, scout="")).ran
+        with ForkServer.start(snapshot, requests) as server:
+            ran = server.run(Trial(requests, seconds=60, cover="")).ran
         return [name for name in ran if ran[name]]
 
     def run(self, trial: Trial) -> Outcome:
@@ -116,8 +116,8 @@ class TrialPool:
     def _run(self, trial: Trial) -> Outcome:
         self.trials += 1
         try:
-            with self._lane() as lane:
-                return self._quieted(lane.run(trial))
+            with self._worker() as worker:
+                return self._quieted(worker.run(trial))
         except (ReplicaError, OSError) as error:
             return Outcome([TIMED_OUT] * len(trial.requests), invalid=str(error))
 
@@ -129,31 +129,31 @@ class TrialPool:
         if len(trials) == 1:
             return [self._run(trials[0])]
         outcomes: list[Outcome | None] = [None] * len(trials)
-        with suppress(ReplicaError, OSError), self._lane() as lane:
+        with suppress(ReplicaError, OSError), self._worker() as worker:
             outcomes = [
-                each and self._quieted(each) for each in lane.screen(trials, self.noise.quiet)
+                each and self._quieted(each) for each in worker.screen(trials, self.noise.quiet)
             ]
         self.trials += sum(outcome is not None for outcome in outcomes)
         return outcomes
 
     @contextmanager
-    def _lane(self) -> Iterator[Lane]:
-        lane = self._idle.get()
+    def _worker(self) -> Iterator[Worker]:
+        worker = self._idle.get()
         try:
-            yield lane
+            yield worker
         except (ReplicaError, OSError):  # The edit took its trial server down.
             if not self.cold and not self._closed:
-                lane = self._new_lane()
+                worker = self._new_worker()
             raise
         finally:
-            self._idle.put(lane)
+            self._idle.put(worker)
 
     @cached_property
     def steady(self) -> frozenset[tuple[str, int]]:
         """The lines whose edits can share a fork: the repro runs them alike when it is repeated."""
         if self.scenario.setup or not _affordable(2 * self._scouting_seconds):
             return frozenset()
-        twice = self.run(Trial(self.failing * 2, seconds=2 + 30 * self.seconds, scout=""))
+        twice = self.run(Trial(self.failing * 2, seconds=2 + 30 * self.seconds, cover=""))
         if twice.wrote or not twice.answers[0].same_as(twice.answers[1]):
             return frozenset()
         return frozenset((name, line) for name, lines in twice.steady.items() for line in lines)
@@ -168,7 +168,7 @@ class TrialPool:
     def run_in_time(self, trials: Iterable[Trial]) -> list[Outcome]:
         """Those of the first trials that end by the deadline.
 
-        One that is under way then is left to end by itself, so that its lane stays in step.
+        One that is under way then is left to end by itself, so that its worker stays in step.
         """
         futures = [self._pool.submit(self._run, trial) for trial in trials if deadline.left()]
         try:
@@ -182,9 +182,9 @@ class TrialPool:
         """The functions that the failing requests run, within the size of one recording."""
         if self._scope is None:
             trial = Trial(
-                self.failing, seconds=2 + 30 * self.seconds, fresh=self.can_import, scout=""
+                self.failing, seconds=2 + 30 * self.seconds, fresh=self.can_import, cover=""
             )
-            outcome, tree = self.run(trial), self.blueprint.tree
+            outcome, tree = self.run(trial), self.snapshot.tree
             ran, self._scouting_seconds = outcome.ran, outcome.answers[-1].ms / 1000
             sizes = {name: (tree / name).stat().st_size for name in ran}
             active = _within(
@@ -215,12 +215,12 @@ class TrialPool:
 
     def _start(self, cold: Sequence[Response]) -> None:
         plain, first = Trial(self.scenario.requests, seconds=self.seconds), len(self.failing)
-        lanes: list[Lane]
+        workers: list[Worker]
         began = time.monotonic()
         try:
-            lanes = self._on_each(lambda _: self._new_lane(), range(self.lanes))
+            workers = self._on_each(lambda _: self._new_worker(), range(self.workers))
             self.start_seconds = time.monotonic() - began
-            runs = self._on_each(lambda each: each.run(plain).answers, lanes)
+            runs = self._on_each(lambda each: each.run(plain).answers, workers)
             answers = min(runs, key=lambda run: sum(answer.ms for answer in run))
             for one, other in zip(answers[first - 1 :], cold, strict=True):
                 self.noise.learn(one, other)
@@ -229,7 +229,7 @@ class TrialPool:
         except (AutoDebuggerError, OSError, AttributeError) as error:  # No `fork`, no `mkfifo`.
             self.cold, self.answer = str(error), self.noise.quiet(cold[0])
             self.start_seconds = time.monotonic() - began
-            lanes = [ColdWorker(self.blueprint)] * self.lanes
+            workers = [ColdWorker(self.snapshot)] * self.workers
         else:
             self.answer = self.noise.quiet(answers[first - 1])
             # A request that crashed may have much left to do once it is mended.
@@ -237,10 +237,10 @@ class TrialPool:
             self.seconds = least + 3 * first * max(answer.ms for answer in answers) / 1000
             if _affordable(self.start_seconds / 2):  # A good part of a start is the import.
                 fresh = Trial(self.failing, fresh=True, seconds=1 + 10 * self.seconds)
-                imports = self._on_each(lambda each: each.run(fresh).answers[-1], lanes)
+                imports = self._on_each(lambda each: each.run(fresh).answers[-1], workers)
                 self.can_import = all(self._shows(answer, cold[0]) for answer in imports)
-        for lane in lanes:
-            self._idle.put(lane)
+        for worker in workers:
+            self._idle.put(worker)
 
     def _on_each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(self._pool.map(deadline.carried(work), items))
@@ -254,12 +254,12 @@ class TrialPool:
         outcome.answers = [self.noise.quiet(answer) for answer in outcome.answers]
         return outcome
 
-    def _new_lane(self) -> Lane:
-        with ExitStack() as lane:
-            server = lane.enter_context(ForkServer.start(self.blueprint, self.scenario.requests))
+    def _new_worker(self) -> Worker:
+        with ExitStack() as worker:
+            server = worker.enter_context(ForkServer.start(self.snapshot, self.scenario.requests))
             with self._lock:
                 if not self._closed:
-                    self._cleanup.enter_context(lane.pop_all())
+                    self._cleanup.enter_context(worker.pop_all())
         return server
 
 

@@ -66,7 +66,7 @@ class Trial:
     """The evaluations of `SWITCH` that are true, from the first request on; `None` for all."""
     conditions: Sequence[str] = ()
     """Evaluated wherever `SWITCH` is."""
-    scout: str | None = None
+    cover: str | None = None
     """Find out which functions and lines run, in the files whose paths begin so."""
     exits: tuple[str, int, int] | None = None
     """Instead, watch the calls that leave the repo from a file, between a first and a last line."""
@@ -114,16 +114,16 @@ class ForkServer:
 
     @classmethod
     @contextmanager
-    def start(cls, blueprint: TreeSnapshot, requests: Sequence[Request]) -> Iterator[Self]:
+    def start(cls, snapshot: TreeSnapshot, requests: Sequence[Request]) -> Iterator[Self]:
         """It loads beforehand whatever `requests` make the service load."""
         with ExitStack() as cleanup:
-            yield again_if_killed(lambda: cls._started(blueprint, requests, cleanup))
+            yield again_if_killed(lambda: cls._started(snapshot, requests, cleanup))
 
     @classmethod
     def _started(
-        cls, blueprint: TreeSnapshot, requests: Sequence[Request], cleanup: ExitStack
+        cls, snapshot: TreeSnapshot, requests: Sequence[Request], cleanup: ExitStack
     ) -> Self:
-        replica = cleanup.enter_context(blueprint.start())
+        replica = cleanup.enter_context(snapshot.start())
         pipes = {name: str(replica.workspace.control / name) for name in ("jobs", "answers")}
         ends = []
         # Opened both ways, a pipe opens at once, whether or not the other end ever comes.
@@ -133,8 +133,8 @@ class ForkServer:
             cleanup.callback(os.close, ends[-1])
         with RuntimeCommand.placed(
             replica.workspace, replica.pids, kind="trials", **pipes
-        ) as order:
-            response = replica.send(Request("GET", "/", (order.mark,)))
+        ) as command:
+            response = replica.send(Request("GET", "/", (command.mark,)))
         if response.status != 204:
             raise ReplicaError("The replica has no WSGI or ASGI application that we can see.")
         server = cls(replica, *ends)
@@ -215,7 +215,7 @@ class ForkServer:
                 outcome.lines, outcome.returned = report["lines"], report["returned"]
                 for name, functions in report["ran"].items():
                     outcome.ran[name] = {int(line): ran for line, ran in functions.items()}
-            elif trial.fresh and not (trial.edits or trial.record) and trial.scout is None:
+            elif trial.fresh and not (trial.edits or trial.record) and trial.cover is None:
                 self._import_seconds = 0.3 + 3 * report["import_seconds"]
         outcome.answers += [TIMED_OUT] * (len(trial.requests) - len(outcome.answers))
         return outcome

@@ -44,7 +44,7 @@ class Runtime:
         self._control = Control(config)
         self._folder = ProbeFolder(config)
         self._probes: Probes | None = None
-        self._orders: CommandQueue | None = None
+        self._commands: CommandQueue | None = None
         self._states: list[Any] = []
         self._complaints: set[str] = set()
         self._fault = ""
@@ -66,7 +66,7 @@ class Runtime:
         if self._probes:
             self._probes.forked()
         self._control = Control(self.config)
-        self._orders = None
+        self._commands = None
         self._sleep = native.Lock()
         self._sleep.acquire()
         # A child that is about to exec another program should leave no status file.
@@ -77,8 +77,8 @@ class Runtime:
             return
         self._running = False
         self._sleep.release()
-        if self._orders is not None:
-            self._guarded(self._orders.close)
+        if self._commands is not None:
+            self._guarded(self._commands.close)
         if self._probes:
             if restore:
                 self._guarded(self._probes.close)
@@ -114,7 +114,7 @@ class Runtime:
             self._complain(status)
             return
         self._control.report(status, urgent=changed)
-        self._guarded(self._take_orders)
+        self._guarded(self._take_commands)
         for name, verb in self._control.asks():
             self._control.answer(name, self._answer(verb))
 
@@ -140,13 +140,13 @@ class Runtime:
         if self._probes:
             self._probes.sync(files)
 
-    def _take_orders(self) -> None:
-        if self._orders is None and os.path.isdir(os.path.join(self.config.control, "orders")):
+    def _take_commands(self) -> None:
+        if self._commands is None and os.path.isdir(os.path.join(self.config.control, "orders")):
             from .control.command_queue import CommandQueue
 
-            self._orders = CommandQueue(self.config)
-        if self._orders:
-            self._orders.poll()
+            self._commands = CommandQueue(self.config)
+        if self._commands:
+            self._commands.poll()
 
     def _complain(self, status: dict[str, Any]) -> None:
         """With no status file to say it in, say each thing once in the service's own log."""

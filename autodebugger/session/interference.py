@@ -49,7 +49,7 @@ def check(
         exception,
     )
     if not alike and _fails_only_recorded(
-        baseline.blueprint, requests, localization.response, exception
+        baseline.snapshot, requests, localization.response, exception
     ):
         unrecorded = f"raises {plain.exception}" if plain.exception else f"answers {plain.response}"
         raise InterferenceError(
@@ -58,7 +58,7 @@ def check(
 
 
 def _fails_only_recorded(
-    blueprint: TreeSnapshot, requests: Sequence[Request], seen: Response, exception: str
+    snapshot: TreeSnapshot, requests: Sequence[Request], seen: Response, exception: str
 ) -> bool:
     def fails_alike(trial: Trial) -> bool:
         answer = server.run(trial).answers[-1]
@@ -67,8 +67,8 @@ def _fails_only_recorded(
         return named[1] == exception if named else answer.status == seen.status
 
     try:
-        with ForkServer.start(blueprint, requests) as server:
-            ran = server.run(Trial(requests, seconds=60, scout="")).ran
+        with ForkServer.start(snapshot, requests) as server:
+            ran = server.run(Trial(requests, seconds=60, cover="")).ran
             recorded = Trial(requests, seconds=60, record={n: [*ran[n]] for n in ran if ran[n]})
             plain = Trial(requests, seconds=60)
             return all(fails_alike(recorded) and not fails_alike(plain) for _ in range(_ROUNDS))

@@ -9,7 +9,7 @@ from threading import RLock
 from typing import Literal, NamedTuple
 
 from autodebugger.journal.facts import Link, Ranking, Suspect
-from autodebugger.localize.baseline import Survey, contrast
+from autodebugger.localize.baseline import MutationBaseline, contrast
 from autodebugger.localize.experiments import Intervention
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.origin import Step
@@ -47,7 +47,7 @@ class _Known:
     on_replica: bool = False
     """Whether a replica has been asked for its recording since the live one was made."""
     pool: TrialPool | None = None
-    survey: Survey | None = None
+    baseline: MutationBaseline | None = None
     evidence: list[Evidence] = field(default_factory=list)
     """From outside any recording, so every localization gets it."""
     no_trials: str = ""
@@ -128,14 +128,14 @@ class Localizer:
             known.on_replica = True
             return known.latest
         capture = Capture(known.scenario.repro, pool.answer, recording, began)
-        found = Localization(capture, Code(pool.blueprint.tree), known.scenario.expect)
+        found = Localization(capture, Code(pool.snapshot.tree), known.scenario.expect)
         known.latest = found
         # A run on failing tests has no service to start unrecorded.
         _disown(known, None if self._replicas.substitute else self._replicas.reproduce())
         found.add_evidence(*known.evidence)
         known.on_replica = True
         with suppress(deadline.OutOfTime):
-            around = self.survey()
+            around = self.baseline()
             with deadline.within(deadline.left() * _SIDE_SHARE):
                 contrast(pool, found, around)
         return found
@@ -155,10 +155,10 @@ class Localizer:
         """For a fault that trials would mislead about, such as one that comes by chance."""
         self._known().no_trials = why
 
-    def use(self, pool: TrialPool, survey: Survey) -> None:
+    def use(self, pool: TrialPool, baseline: MutationBaseline) -> None:
         """Run trials in a pool that the caller has opened, and will close."""
         known = self._known()
-        known.pool, known.survey = pool, survey
+        known.pool, known.baseline = pool, baseline
 
     def pool(self) -> TrialPool:
         """Raises `ReplicaError` unless a replica shows the symptom."""
@@ -169,17 +169,17 @@ class Localizer:
             if known.pool is None:
                 baseline = self._reproduced(known)
                 answers = [baseline.repro, *baseline.passing]
-                opening = TrialPool.open(baseline.blueprint, known.scenario, answers)
+                opening = TrialPool.open(baseline.snapshot, known.scenario, answers)
                 known.pool = self._pools.enter_context(opening)
                 if cold := known.pool.cold:
                     slow = f"Each trial restarts the replica, which is slow: {cold}"
                     self._run.say(slow, warning=True)
             return known.pool
 
-    def survey(self) -> Survey:
+    def baseline(self) -> MutationBaseline:
         known = self._known()
-        known.survey = known.survey or Survey.take(self.pool())
-        return known.survey
+        known.baseline = known.baseline or MutationBaseline.take(self.pool())
+        return known.baseline
 
     def experiment(self, place: Place, change: Intervention, only: int | None) -> ExperimentResult:
         """Make a change on a replica, at the `only`th time that it is reached or else always."""
@@ -264,7 +264,7 @@ class Localizer:
         )
         try:
             with deadline.within(deadline.left() * _SIDE_SHARE):
-                return TrialPool.scout(self._replicas.snapshot(), (*scenario.setup, scenario.repro))
+                return TrialPool.cover(self._replicas.snapshot(), (*scenario.setup, scenario.repro))
         except (ReplicaError, deadline.OutOfTime):
             self._run.say(
                 "No replica could tell, so the files that use the request's words are recorded."

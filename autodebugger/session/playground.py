@@ -24,7 +24,7 @@ class Playground:
     def replica(self) -> Iterator[tuple[Replica, ExitStack]]:
         """The replica, after the setup requests, and a stack that is unwound before its end."""
         scenario = self._subject.scenario
-        snapshot = self._replicas.reproduce().blueprint if scenario else self._replicas.snapshot()
+        snapshot = self._replicas.reproduce().snapshot if scenario else self._replicas.snapshot()
         setup = scenario.setup if scenario else ()
         with self._lock:
             if self._replica is None or self._setup != setup:

@@ -150,7 +150,7 @@ class Replicas:
             self._run.say(
                 f"Too large to copy, so read-only for replicas: {', '.join(linked[:3])}{more}."
             )
-        ports = sorted({str(port) for _, port in copy.origin.loan.addresses})
+        ports = sorted({str(port) for _, port in copy.origin.allowance.addresses})
         if ports and not confinement.can_supervise():
             self._run.say(
                 f"The sandbox filters by port, so port {', '.join(ports)} is open on every host. "
@@ -215,7 +215,7 @@ class Replicas:
         return rest
 
     def _chosen(self, starts: list[Start], scenario: Scenario) -> Baseline:
-        repro, copies = scenario.repro, starts[0].blueprint.origin.copies
+        repro, copies = scenario.repro, starts[0].snapshot.origin.copies
         live, exception = self._live_answers.get(repro), self._exceptions.get(repro, "")
         baseline = choose(starts, scenario, live, exception)
         if baseline.confirmed:

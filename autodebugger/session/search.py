@@ -82,7 +82,7 @@ class PatchSearch:
         until = time.monotonic() + seconds
         pool, found = self._localizer.pool(), self._localizer.replica_localization()
         if found not in self._searches:
-            self._searches[found] = Search(pool, found, self._localizer.survey())
+            self._searches[found] = Search(pool, found, self._localizer.baseline())
         search, places = self._searches[found], [suspect.place for suspect in found.suspects()]
         hurried = {place for place in places[3:] if str(place) in first}
         search.begin_with(place for place in places if str(place) in first)
@@ -122,7 +122,7 @@ class PatchSearch:
         """Best first, and then those that there was no time to compare."""
         from autodebugger.repair.plausible import plausible_patches, raising_call, without_bypasses
 
-        run, pool, survey = self._run, self._localizer.pool(), self._localizer.survey()
+        run, pool, baseline = self._run, self._localizer.pool(), self._localizer.baseline()
         trials, reported, bypasses = pool.trials, time.monotonic(), 0
 
         def tick() -> None:
@@ -138,9 +138,9 @@ class PatchSearch:
                 deadline.check()
                 known = len(search.passing)
                 search.run(until, tick)
-                honest = without_bypasses(pool, found, search.passing[known:], survey)
+                honest = without_bypasses(pool, found, search.passing[known:], baseline)
                 bypasses += len(search.passing) - known - len(honest)
-                ranked, uncompared = plausible_patches(pool, found, honest, survey)
+                ranked, uncompared = plausible_patches(pool, found, honest, baseline)
         if bypasses and not ranked:
             run.say(
                 f"Edits that pass only by avoiding the call at {raising_call(pool, found)} were "
@@ -164,9 +164,13 @@ class PatchSearch:
             thin_evidence,
         )
 
-        survey, scenario, settled = self._localizer.survey(), self._localizer.pool().scenario, False
+        baseline, scenario, settled = (
+            self._localizer.baseline(),
+            self._localizer.pool().scenario,
+            False,
+        )
         for _ in range(_MAX_QUESTIONS if scenario.expect.names_the_answer else 0):
-            disputed = dispute(ranked, survey)
+            disputed = dispute(ranked, baseline)
             if disputed is None or (answer := _ask(self._run, disputed)) is None:
                 break
             right, settled = disputed.answers[answer], True
@@ -174,7 +178,7 @@ class PatchSearch:
         found.add_evidence(*patch_evidence(ranked))
         chosen = []
         for n, plausible in enumerate(ranked[:PATCHES_GIVEN]):
-            candidate, disputed = plausible.edit.candidate, dispute(ranked[n:], survey)
+            candidate, disputed = plausible.edit.candidate, dispute(ranked[n:], baseline)
             doubt = None if settled else thin_evidence(ranked[n:], found, bool(scenario.passing))
             if candidate.place in hurried and not (doubt or settled or scenario.passing):
                 doubt = _OUT_OF_TURN
@@ -186,7 +190,7 @@ class PatchSearch:
     def _kept(self, found: Localization, candidate: "Candidate", doubt: Doubt | None) -> Found:
         from autodebugger.repair.tidy import tidy_patch
 
-        patch, mutated = tidy_patch(candidate, found.code), self._localizer.survey().requests
+        patch, mutated = tidy_patch(candidate, found.code), self._localizer.baseline().requests
         return Found(
             patch=self._patches.keep(patch, mutated, [doubt] if doubt else []),
             file=candidate.place.file,

@@ -19,7 +19,7 @@ class PanelSettings(BaseModel, frozen=True, defer_build=True):
     moderator_model: str | None = None
     """The panel's moderator. Default: the run's model."""
     panel_rounds: Annotated[int, Field(ge=1, le=20), SPENDS] = 4
-    """The most rounds that the panel debates in one sitting."""
+    """The most rounds that the panel debates in one session."""
     compress_history: Annotated[bool, HARMLESS] = True
     """Show the panel a few lines of each round before the last, in place of all that was said."""
     prompt_language: Annotated[Literal["en", "es"], HARMLESS] = "en"

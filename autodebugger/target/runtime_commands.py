@@ -63,14 +63,14 @@ class RuntimeCommand:
     @classmethod
     @contextmanager
     def placed(cls, workspace: Workspace, pids: Iterable[int], **fields: Any) -> Iterator[Self]:
-        order = cls(workspace, pids)
+        command = cls(workspace, pids)
         with turn(workspace) as locked:
             try:
-                order._write(fields | {"held_by": socket.gethostname() if locked else ""})
-                order.ready = order._answers("ready")
-                yield order
+                command._write(fields | {"held_by": socket.gethostname() if locked else ""})
+                command.ready = command._answers("ready")
+                yield command
             finally:
-                _delete(order._folder.glob(f"{order.id}.*"))
+                _delete(command._folder.glob(f"{command.id}.*"))
 
     def finish(self) -> list[dict[str, Any]]:
         """Take the order back, and return what each process has to say."""
@@ -79,11 +79,11 @@ class RuntimeCommand:
 
     def _write(self, fields: dict[str, Any]) -> None:
         expires = time.time() + LIFETIME_SECONDS
-        order = {"format": FORMAT, "id": self.id, "secret": self.secret, "expires": expires}
+        command = {"format": FORMAT, "id": self.id, "secret": self.secret, "expires": expires}
         draft = self._file.with_suffix(".draft")
         with reaching(self._folder):
             draft.touch(mode=0o600)
-            draft.write_text(json.dumps(order | fields | {"pids": self._pids}), encoding="utf-8")
+            draft.write_text(json.dumps(command | fields | {"pids": self._pids}), encoding="utf-8")
             hand_over(draft)
             draft.replace(self._file)
 
@@ -129,13 +129,13 @@ def record(
     """
     pids, files = tuple(pids), None
     while True:
-        with RuntimeCommand.placed(workspace, pids, kind="record", files=files) as order:
-            if any(answer["too_large"] for answer in order.ready):
-                order.finish()
+        with RuntimeCommand.placed(workspace, pids, kind="record", files=files) as command:
+            if any(answer["too_large"] for answer in command.ready):
+                command.finish()
                 files = list(choose_files())
                 continue
-            response = send(order.mark)
-            taken = [answer for answer in order.finish() if "tape" in answer]
+            response = send(command.mark)
+            taken = [answer for answer in command.finish() if "tape" in answer]
         break
     if not taken and (ended := [pid for pid in pids if not is_running(pid)]):
         raise UnreachableError(
@@ -150,7 +150,7 @@ def record(
             "name its parameters (environ, start_response) or (scope, receive, send).",
         )
     recording = Recording.read(taken[0]["tape"])
-    left_out = {name: why for answer in order.ready for name, why in answer["left_out"].items()}
+    left_out = {name: why for answer in command.ready for name, why in answer["left_out"].items()}
     left_out |= taken[0].get("left_out", {})
     for why in dict.fromkeys(left_out.values()):
         names = [name for name in left_out if left_out[name] == why]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from autodebugger.localize.baseline import smallest_failing
-from autodebugger.localize.experiments import Bench, Intervention
+from autodebugger.localize.experiments import Experimenter, Intervention
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Statement
 from autodebugger.session import localizer
@@ -81,7 +81,7 @@ def shrink_request(session: DebugSession) -> Shrunk:
     A wrong answer is not shrunk, since a smaller request has another right answer."""
     pool, localization = session.localizer.pool(), session.localizer.localization()
     smallest = smallest_failing(pool) if not pool.cold else pool.scenario.repro
-    works, _ = session.localizer.survey().sorted_by_symptom(pool, localization)
+    works, _ = session.localizer.baseline().sorted_by_symptom(pool, localization)
     return Shrunk(
         request=spelled_out(smallest),
         shrank=smallest != pool.scenario.repro,
@@ -96,18 +96,20 @@ def _intervention(
     value: str | None,
     expression: str | None,
 ) -> Intervention:
-    bench, place = Bench(localization.observed, statement), statement.place
+    experimenter, place = Experimenter(localization.observed, statement), statement.place
     if action == "skip":
-        if skip := bench.skip():
+        if skip := experimenter.skip():
             return skip
         raise InputError(
             f"{place} shares its line or is an `elif`, so it cannot be skipped.", "Flip it."
         )
     target = _target(statement, expression)
     if action == "flip":
-        flipped = bench.force(target, f"not ({localization.code.module(place.file).text(target)})")
+        flipped = experimenter.force(
+            target, f"not ({localization.code.module(place.file).text(target)})"
+        )
         return replace(flipped, description=f"flipping `{ast.unparse(target)}`")
-    return bench.force(target, ast.unparse(_parsed(value or "", "value")))
+    return experimenter.force(target, ast.unparse(_parsed(value or "", "value")))
 
 
 def _target(statement: Statement, expression: str | None) -> ast.expr:

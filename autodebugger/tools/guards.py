@@ -30,14 +30,14 @@ def guarded(session: DebugSession, tool: Tool, arguments: Mapping[str, Any]) -> 
 
 def before_a_fix(run: Run) -> Event:
     """The reproduction that lets a fix go ahead. Raises `RefusedError` while there is none."""
-    book = HypothesisState.of(run.journal.events)
-    standing = book.reproduction
+    state = HypothesisState.of(run.journal.events)
+    standing = state.reproduction
     if standing is None or standing.status == "failed":
         raise RefusedError(
             "No fix comes before the cause is reproduced in isolation.",
             "Reproduce it, or give skip_reproduction the reason why that cannot be done.",
         )
-    return next(event for event, fact in reversed(book.reproductions) if fact is standing)
+    return next(event for event, fact in reversed(state.reproductions) if fact is standing)
 
 
 def _take_a_remediation_for_a_fix(run: Run, tool: Tool, arguments: Mapping[str, Any]) -> None:

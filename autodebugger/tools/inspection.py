@@ -74,7 +74,7 @@ def evaluate(
     found = session.localizer.localization()
     place = statement_at(found, file, line)
     baseline = session.replicas.reproduce()
-    module = Code(baseline.blueprint.tree).module(place.file)
+    module = Code(baseline.snapshot.tree).module(place.file)
     statement = module.by_line.get(place.line)
     if statement is None or module.source.text != found.code.module(place.file).source.text:
         raise ReplicaError(f"{place.file} has changed during this run.", "Start a new run.")
@@ -83,7 +83,7 @@ def evaluate(
     code = textwrap.dedent(code).strip()
     tree = evaluation.parse(code, may_await=may_await)
     stop = evaluation.stop_before(module.source, statement.node, may_await=may_await)
-    run_at = partial(evaluation.evaluate, baseline.blueprint, session.need_scenario(), stop, code)
+    run_at = partial(evaluation.evaluate, baseline.snapshot, session.need_scenario(), stop, code)
     at = hit or max(1, found.observed.statements[place].hits)
     seen = run_at(at)
     # The recording's count is only a guess: a replica's caches are cold, for one thing.

@@ -26,7 +26,7 @@ def service_problem(
     repeated: Repeated | None = None,
 ) -> Problem:
     """`repeated` is what the live service did when the request was sent many times."""
-    snapshot, on_head = baseline.blueprint, partial(replay_on_head, baseline, scenario)
+    snapshot, on_head = baseline.snapshot, partial(replay_on_head, baseline, scenario)
     if not baseline.confirmed:
         problem = unreplayed_problem(scenario, CheckName.REPRODUCTION.failed(baseline.detail))
         return replace(problem, snapshot=snapshot, replay_on_head=on_head)

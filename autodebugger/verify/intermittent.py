@@ -41,7 +41,7 @@ def answers_to(
 
 def once_it_fails(start: Start, scenario: Scenario, repeated: Repeated) -> Start:
     """The start, with an answer that shows the symptom if repeating the request gives one."""
-    answers = answers_to(start.blueprint, scenario, replays_needed(repeated.failed))
+    answers = answers_to(start.snapshot, scenario, replays_needed(repeated.failed))
     judged = (seen for seen in answers if not seen.response.diverged)
     wrong = (seen for seen in judged if not scenario.expect.met_by(seen.response))
     return replace(start, repro=next(wrong, start.repro))

@@ -25,7 +25,7 @@ MAX_MUTATED = 100
 def replay(baseline: Baseline, verification: Verification) -> CheckResult:
     patch = verification.patch
     try:
-        started = baseline.blueprint.start(patch, runtime=False)
+        started = baseline.snapshot.start(patch, runtime=False)
         verification.replica = replica = verification.cleanup.enter_context(started)
         return _replay(replica, baseline, verification.problem.scenario, patch, verification.doubts)
     except KilledError:
@@ -35,7 +35,7 @@ def replay(baseline: Baseline, verification: Verification) -> CheckResult:
 
 
 def replay_on_head(baseline: Baseline, scenario: Scenario, patch: Patch) -> CheckResult:
-    snapshot = baseline.blueprint.at_head()
+    snapshot = baseline.snapshot.at_head()
     try:
         with snapshot.start(patch, runtime=False) as replica:
             return _replay(replica, baseline, scenario, patch, [])
@@ -224,7 +224,7 @@ def _set_up(
     baseline: Baseline, scenario: Scenario, patches: Sequence[Patch | None], cleanup: ExitStack
 ) -> list[Replica]:
     def start(patch: Patch | None) -> Replica:
-        replica = cleanup.enter_context(baseline.blueprint.start(patch, runtime=False))
+        replica = cleanup.enter_context(baseline.snapshot.start(patch, runtime=False))
         observe_all(replica, scenario.setup, baseline.timeout)
         return replica
 

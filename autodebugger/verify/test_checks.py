@@ -58,7 +58,7 @@ class RepoTests:
         running = self._background.pool.submit(run_suite, snapshot, patch, abandoned)
         # The unpatched run matters only if something goes wrong, which a slow run foretells.
         # Side by side, the two would make and drop the same test database on an allowed server.
-        allowed = snapshot.origin.loan.addresses
+        allowed = snapshot.origin.allowance.addresses
         if not allowed and not wait([running], _SLOW_SUITE_SECONDS).done:
             self._before()
         after = running.result()
@@ -113,7 +113,7 @@ class RegressionCheck:
         self, baseline: Baseline, scenario: Scenario, redactor: Redactor, background: Background
     ) -> None:
         self._baseline, self._scenario, self._redactor = baseline, scenario, redactor
-        self._snapshot, self._background = baseline.blueprint, background
+        self._snapshot, self._background = baseline.snapshot, background
 
     def prepare(self) -> None:
         self._test_before(with_data=False)

@@ -48,8 +48,8 @@ def plots_of(events: Sequence[Event], folder: Path) -> Plots:
             key = series.metric, series.source, tuple(sorted(series.labels.items()))
             plots[key] = Plot(event=event.id, series=series)
         deploys |= {deploy.at: deploy for deploy in _commits(output)}
-    if surveyed := latest(events, Collected):
-        changes = (moment for moment in surveyed.timeline if moment.source == "change")
+    if baselined := latest(events, Collected):
+        changes = (moment for moment in baselined.timeline if moment.source == "change")
         deploys = {each.time: Deploy(at=each.time, label=each.text) for each in changes} or deploys
     ranked = sorted(
         plots.values(), key=lambda p: not (p.series.trend.change or p.series.trend.leak)

@@ -34,7 +34,7 @@ TRIALS = {"experiment", "patch"}
 LEFT_OUT = {
     "All": set(),
     "Without patches": {"patch"},
-    "Without contrast": {"contrast", "peculiar", "beside"},
+    "Without contrast": {"contrast", "only failing", "beside"},
     "Without the traceback": {"traceback"},
     "Without flow": {"flow"},
     "Without origins": {"origin"},
@@ -51,13 +51,13 @@ class Studied:
 
     @classmethod
     def of(cls, case: Case, session: DebugSession) -> Studied:
-        study, repo = session.localizer.localization(), session.run.workspace.repo
+        localization, repo = session.localizer.localization(), session.run.workspace.repo
 
         def spans(place: tuple[str, int]) -> tuple[Span, Span]:
             return statement_at(repo, place), function_at(repo, place)
 
-        places = {suspect.place: spans(suspect.place) for suspect in study.suspects()}
-        return cls(list(study.evidence), places, [*map(spans, fault_places(case))])
+        places = {suspect.place: spans(suspect.place) for suspect in localization.suspects()}
+        return cls(list(localization.evidence), places, [*map(spans, fault_places(case))])
 
     def ranks(self, without: Collection[str]) -> tuple[int, int]:
         """Of the right line and of the right function."""

@@ -27,29 +27,35 @@ def main() -> None:
             serve(repo, example.SERVER, runtime=False) as live,
             make_session(repo, url=live.url, scenario=example.scenario("unbook")) as session,
         ):
-            lab, study = session.localizer.pool(), session.localizer.localization()
+            pool, localization = session.localizer.pool(), session.localizer.localization()
             places = [
-                s.place for s in study.suspects() if not study.observed.ran_at_import(s.place)
+                s.place
+                for s in localization.suspects()
+                if not localization.observed.ran_at_import(s.place)
             ]
             scenes = (
-                TemplateContext(study, found) for p in places if (found := study.code.statement(p))
+                TemplateContext(localization, found)
+                for p in places
+                if (found := localization.code.statement(p))
             )
             edits = [list(map(runnable, c.edits)) for s in scenes for c in candidates(s)][:FORKED]
 
             def restart(number: int) -> int:
-                patch = Patch.of(lab.blueprint.tree, edits[number])
-                with lab.blueprint.start(patch, runtime=False) as replica:
-                    return replica.send(lab.scenario.repro).status
+                patch = Patch.of(pool.snapshot.tree, edits[number])
+                with pool.snapshot.start(patch, runtime=False) as replica:
+                    return replica.send(pool.scenario.repro).status
 
             start = time.perf_counter()
-            forked = lab.run_all(Trial(lab.failing, each, lab.seconds) for each in edits)
+            forked = pool.run_all(Trial(pool.failing, each, pool.seconds) for each in edits)
             by_fork = len(edits) / (time.perf_counter() - start)
             start = time.perf_counter()
-            with ThreadPoolExecutor(lab.lanes) as pool:
-                restarted = list(pool.map(restart, range(RESTARTED)))
+            with ThreadPoolExecutor(pool.workers) as threads:
+                restarted = list(threads.map(restart, range(RESTARTED)))
             by_restart = RESTARTED / (time.perf_counter() - start)
     assert restarted == [outcome.answers[-1].status for outcome in forked[:RESTARTED]]
-    print(f"On {lab.lanes} cores: {by_fork:.0f} candidates a second by fork ({len(edits)} tried),")
+    print(
+        f"On {pool.workers} cores: {by_fork:.0f} candidates a second by fork ({len(edits)} tried),"
+    )
     print(f"{by_restart:.1f} by restart ({RESTARTED} tried): {by_fork / by_restart:.0f} times.")
 
 

@@ -45,7 +45,7 @@ def crash(session: DebugSession) -> Echo:
 
 
 @dataclass
-class Bench:
+class Experimenter:
     """An agent with toy tools, at work against a script."""
 
     session: DebugSession
@@ -84,7 +84,7 @@ def bench(tmp_path, monkeypatch):
             agent = ModelAgent("Tester", "You test things.", tools, connection)
             brief = session.run.record(Brief(to="Tester", text=task))
             streamed = []
-            return Bench(
+            return Experimenter(
                 session, server, Assignment(session, agent, brief.id, streamed.append), streamed
             )
 

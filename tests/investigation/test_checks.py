@@ -71,7 +71,11 @@ def test_hypotheses_are_tested_recalled_first_then_by_probability_for_the_cost(t
         beliefs.propose(session, "Likely but dear", 0.5, cost=5)
         beliefs.propose(session, "Cheap", 0.2)
         beliefs.propose(session, "Remembered", 0.05, origin="memory")
-        assert [held.id for held in beliefs.ledger(session.run).live] == ["H3", "H2", "H1"]
+        assert [held.id for held in beliefs.hypothesis_state(session.run).live] == [
+            "H3",
+            "H2",
+            "H1",
+        ]
 
 
 def test_a_remediation_is_a_fix_and_waits_for_the_reproduction(tmp_path):

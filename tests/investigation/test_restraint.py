@@ -61,8 +61,8 @@ def refunding(folder, repro="GET /refund?100", expect=None, user=EAGER):
 
 def refunds(repo):
     """How many requests the service itself has counted."""
-    ledger = repo / "refunds.log"
-    return len(ledger.read_text().split()) if ledger.exists() else 0
+    hypothesis_state = repo / "refunds.log"
+    return len(hypothesis_state.read_text().split()) if hypothesis_state.exists() else 0
 
 
 def said(session):
@@ -165,7 +165,7 @@ def test_a_patch_that_there_was_no_time_to_compare_is_kept_but_not_called_fixed(
 
 
 def test_each_phase_stops_at_the_deadline_and_can_be_taken_up_again(tmp_path):
-    phases = (Localizer.pool, Localizer.survey, Localizer.record_on_replica)
+    phases = (Localizer.pool, Localizer.baseline, Localizer.record_on_replica)
     with refunding(tmp_path) as (session, _):
         for phase in phases:
             with deadline.within(0), pytest.raises(deadline.OutOfTime):

@@ -31,13 +31,15 @@ def sources(steps):
 
 
 def test_a_bad_operand_is_followed_through_a_container_to_a_missing_return(tmp_path):
-    study = study_of(tmp_path, FAR_CRASH, "total(['tea', 'jam'])")
-    steps = study.chain_to_symptom()
-    assert study.symptom.exception == "TypeError"
+    localization = study_of(tmp_path, FAR_CRASH, "total(['tea', 'jam'])")
+    steps = localization.chain_to_symptom()
+    assert localization.symptom.exception == "TypeError"
     assert (steps[0].source, steps[-1].source) == ("len(item)", "amount += cents")
     assert "prices.append(price(item))" in sources(steps)
     assert (steps[-1].expression, steps[-1].value) == ("cents", "None")
-    assert place_of(study, "len(item)") in [suspect.place for suspect in study.suspects()[:2]]
+    assert place_of(localization, "len(item)") in [
+        suspect.place for suspect in localization.suspects()[:2]
+    ]
 
 
 def test_a_wrong_value_is_followed_through_attributes_and_calls(tmp_path):
@@ -51,11 +53,11 @@ def test_a_wrong_value_is_followed_through_attributes_and_calls(tmp_path):
             order = Order(minutes)
             return {"note": order.note, "hours": order.hours}
     """
-    study = study_of(tmp_path, source, "f(90)", expected={"note": "nnn", "hours": 41.5})
-    assert study.symptom.summary == "hours is 41 and should be 41.5"
-    assert "self.hours = minutes // 60 + 40" in sources(study.chain_to_symptom())
-    best = study.suspects()[0]
-    assert best.place == place_of(study, "self.hours =")
+    localization = study_of(tmp_path, source, "f(90)", expected={"note": "nnn", "hours": 41.5})
+    assert localization.symptom.summary == "hours is 41 and should be 41.5"
+    assert "self.hours = minutes // 60 + 40" in sources(localization.chain_to_symptom())
+    best = localization.suspects()[0]
+    assert best.place == place_of(localization, "self.hours =")
     assert any("first appears here" in reason for reason in best.reasons)
 
 
@@ -67,9 +69,9 @@ def test_the_branch_that_would_have_changed_a_value_is_named(tmp_path):
                 rate = 80
             return rate
     """
-    study = study_of(tmp_path, source, "f(10)", expected=80)
-    tests = steering(study.flow, origin_of(study.flow, study.symptom_event))
-    [step] = chain(study.flow, tests)
+    localization = study_of(tmp_path, source, "f(10)", expected=80)
+    tests = steering(localization.flow, origin_of(localization.flow, localization.symptom_event))
+    [step] = chain(localization.flow, tests)
     assert (step.source, step.note) == ("if count > 10:", "the condition is False")
 
 
@@ -101,20 +103,22 @@ def test_an_exception_that_was_handled_and_replaced_is_still_a_suspect(tmp_path)
             except KeyError as error:
                 raise RuntimeError("bad settings") from error
     """
-    study = study_of(tmp_path, source, "f({'color': 'red'})")
-    assert study.symptom.exception == "RuntimeError"
-    assert study.suspects()[0].place == place_of(study, 'settings["colour"]')
+    localization = study_of(tmp_path, source, "f({'color': 'red'})")
+    assert localization.symptom.exception == "RuntimeError"
+    assert localization.suspects()[0].place == place_of(localization, 'settings["colour"]')
 
 
 def test_a_change_in_place_shows_in_the_values(tmp_path):
-    study = study_of(tmp_path, "def f(xs):\n    xs[0] = 7\n    return xs\n", "f([1])", expected=[1])
-    values = [study.flow.shown(event).text for event in study.flow.recording.request]
+    localization = study_of(
+        tmp_path, "def f(xs):\n    xs[0] = 7\n    return xs\n", "f([1])", expected=[1]
+    )
+    values = [localization.flow.shown(event).text for event in localization.flow.recording.request]
     assert values.index("[1]") < values.index("[7]")
 
 
 def test_a_parsers_token_is_recorded(tmp_path):
-    study = study_of(tmp_path, "def f(token):\n    return {}[token]\n", "f('while')")
-    assert "'while'" in [value.text for value in study.flow.recording.values]
+    localization = study_of(tmp_path, "def f(token):\n    return {}[token]\n", "f('while')")
+    assert "'while'" in [value.text for value in localization.flow.recording.values]
 
 
 def test_a_secret_is_hidden_under_every_name_that_it_gets(tmp_path):
@@ -124,17 +128,17 @@ def test_a_secret_is_hidden_under_every_name_that_it_gets(tmp_path):
             line = "login with " + given
             return [line][1]
     """
-    study = study_of(tmp_path, source, "f({'password': 'hunter2-plain'})")
-    assert any("[redacted]" in value.text for value in study.flow.recording.values)
-    assert not any("hunter2" in value.text for value in study.flow.recording.values)
+    localization = study_of(tmp_path, source, "f({'password': 'hunter2-plain'})")
+    assert any("[redacted]" in value.text for value in localization.flow.recording.values)
+    assert not any("hunter2" in value.text for value in localization.flow.recording.values)
 
 
 @pytest.mark.parametrize("limit", ["MAX_EVENTS", "MAX_VALUES"])
 def test_a_recording_is_bounded_says_so_and_keeps_the_crash(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(trace_buffer, limit, 300)
     source = "def f(n):\n    for i in range(n):\n        last = i * i\n    return last / 0\n"
-    study = study_of(tmp_path, source, "f(5000)")
-    recording = study.flow.recording
+    localization = study_of(tmp_path, source, "f(5000)")
+    recording = localization.flow.recording
     assert len(recording if limit == "MAX_EVENTS" else recording.values) < 400
     assert "past the limit" in recording.dropped[0]
-    assert study.suspects()[0].place == place_of(study, "last / 0")
+    assert localization.suspects()[0].place == place_of(localization, "last / 0")

@@ -154,19 +154,19 @@ DJANGO = {
 
 @pytest.fixture(scope="module")
 def django(tmp_path_factory):
-    with studying(tmp_path_factory.mktemp("django"), DJANGO, "project", "{port}") as study:
-        yield study
+    with studying(tmp_path_factory.mktemp("django"), DJANGO, "project", "{port}") as localization:
+        yield localization
 
 
 @pytest.fixture(scope="module")
 def study_of(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    with studying(folder, {"app.py": APP}, "flask", "run", "-p", "{port}") as study:
-        yield study
+    with studying(folder, {"app.py": APP}, "flask", "run", "-p", "{port}") as localization:
+        yield localization
 
 
-def outside(study):
-    return [step.outside for step in study.chain_to_symptom() if step.outside]
+def outside(localization):
+    return [step.outside for step in localization.chain_to_symptom() if step.outside]
 
 
 def test_a_value_of_a_plain_tuple_has_its_column_and_row(study_of):
@@ -183,9 +183,9 @@ def test_a_models_attribute_has_the_row_of_its_object(study_of):
 
 
 def test_an_equal_value_in_a_column_of_the_same_name_is_no_origin(study_of):
-    study = study_of("/unrelated")
-    assert study.flow.recording.outgoing
-    assert not outside(study)
+    localization = study_of("/unrelated")
+    assert localization.flow.recording.outgoing
+    assert not outside(localization)
 
 
 def test_a_missing_row_leads_to_the_query_that_found_none(study_of):
@@ -205,25 +205,25 @@ def test_a_cached_value_has_its_key_and_the_line_that_set_it(study_of):
     with subprocess.Popen([*argv, "--save", ""], stdout=subprocess.DEVNULL) as server:
         try:
             wait_for(lambda: listening(port))
-            study = study_of(f"/cached/{port}")
+            localization = study_of(f"/cached/{port}")
         finally:
             server.kill()
-    (found,) = outside(study)
+    (found,) = outside(localization)
     assert found.part.startswith("the key 'card:mug', which was set at app.py:")
 
 
 def test_repeated_queries_are_folded(study_of):
-    study = study_of("/many")
-    activity = calls.activity(study.flow.recording, study.handling, "live")
+    localization = study_of("/many")
+    activity = calls.activity(localization.flow.recording, localization.handling, "live")
     repeated, last = activity.calls
     assert repeated.where == f"300 times, at app.py:{last.line - 1}"
     assert activity.totals.startswith("301 queries, in ")
 
 
 def test_a_wrapper_around_every_query_is_no_part_of_a_values_way(django):
-    study = django("/one")
-    assert "wrapper" not in [step.function for step in study.chain_to_symptom()]
-    (found,) = outside(study)
+    localization = django("/one")
+    assert "wrapper" not in [step.function for step in localization.chain_to_symptom()]
+    (found,) = outside(localization)
     assert (found.lead, found.data) == ("from column `phone` of row 1 of 1", "id=3, phone=None")
 
 
@@ -233,7 +233,7 @@ def test_the_row_of_an_object_that_a_library_loaded_is_marked_as_a_guess(django)
 
 
 def test_a_template_line_that_repeats_a_query_is_blamed_for_the_time(django):
-    study = django("/slow", ms=1)
-    best = study.suspects()[0]
+    localization = django("/slow", ms=1)
+    best = localization.suspects()[0]
     assert str(best.place) == "slow.html:2"
     assert best.reasons[0].startswith("it causes 20 queries like `SELECT COUNT(*)")

@@ -161,7 +161,7 @@ def test_each_role_has_its_own_model_and_powers(debated):
     assert "propose_hypothesis" not in first["moderator"]
     powers = {"try_patch", "commit_patch", "set_problem", "execute_remediation"}
     assert not any(powers & tools for tools in first.values())
-    changes = [(c.by, c.probability) for c in beliefs.held(session.run, "H2").log]
+    changes = [(c.by, c.probability) for c in beliefs.tracked(session.run, "H2").log]
     assert changes[:2] == [("Diagnostician", 0.4), ("Skeptic", 0.2)]
     assert changes[2][0] == "Moderator"
 

@@ -7,7 +7,7 @@ from autodebugger.investigation.oracle import expectation_from
 from autodebugger.localize.word_match import likely_files
 from autodebugger.problem.differences import differences, distance
 from autodebugger.problem.exchange import Expectation, Request, Response
-from autodebugger.problem.mutation import MAX_NEIGHBOURS, mutations, shrink
+from autodebugger.problem.mutation import MAX_MUTATIONS, mutations, shrink
 from tests.support.repos import make_repo
 
 JSON = (("Content-Type", "application/json"),)
@@ -35,7 +35,7 @@ def test_neighbours_vary_numbers_and_borrow_from_passing_requests_but_keep_the_r
 @given(DATA)
 def test_neighbours_of_a_json_body_are_few_new_and_still_json(data):
     found = mutations(post(data))
-    assert len(set(found)) == len(found) <= MAX_NEIGHBOURS
+    assert len(set(found)) == len(found) <= MAX_MUTATIONS
     assert all(json.loads(request.body) is not ... and request != post(data) for request in found)
 
 

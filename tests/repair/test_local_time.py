@@ -16,10 +16,14 @@ def test_the_local_time_is_not_relabelled(tmp_path, body):
         "from datetime import UTC, datetime\ndef f():\n"
         f"    x = datetime(2020, 1, 1, tzinfo=UTC)\n    {body.replace('; ', chr(10) + '    ')}\n"
     )
-    study = study_of(tmp_path, source, "f()", expected=True)
-    places = study.observed.statements
-    contexts = (TemplateContext(study, study.code.statement(place)) for place in places)
+    localization = study_of(tmp_path, source, "f()", expected=True)
+    places = localization.observed.statements
+    contexts = (
+        TemplateContext(localization, localization.code.statement(place)) for place in places
+    )
     own = [each for c in contexts for each in candidates(c) if each.template == "naive_time"]
-    texts = "".join(tidy_patch(each, study.code).diff() for each in own).replace("now()", "now")
+    texts = "".join(tidy_patch(each, localization.code).diff() for each in own).replace(
+        "now()", "now"
+    )
     assert "now.astimezone(UTC)" in texts
     assert "now.replace(tzinfo=UTC)" not in texts and "now.replace(tzinfo=x" not in texts

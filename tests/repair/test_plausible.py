@@ -23,12 +23,12 @@ PROGRAM = """
 
 
 @pytest.fixture
-def study(tmp_path):
+def localization(tmp_path):
     return study_of(tmp_path, PROGRAM, "mean([])")
 
 
-def plausible(study, line, weight, **conduct):
-    edit = PassingEdit(Candidate(place_of(study, line), (), weight, "any", line), weight)
+def plausible(localization, line, weight, **conduct):
+    edit = PassingEdit(Candidate(place_of(localization, line), (), weight, "any", line), weight)
     sound = PlausiblePatch(edit, [], 0.0, 1.0, disables=False, disturbed=0.0, of_crash=True)
     return replace(sound, **conduct)
 
@@ -42,17 +42,20 @@ def plausible(study, line, weight, **conduct):
         ({"disables": True}, "unusual"),
     ],
 )
-def test_a_patch_that_leaves_a_doubt_says_which(study, conduct, doubt):
-    assert not thin_evidence([plausible(study, "total /", 0.8)], study, passing=True)
-    doubtful = plausible(study, "total /", 0.8, **conduct)
-    assert doubt in thin_evidence([doubtful], study, passing=True).text
+def test_a_patch_that_leaves_a_doubt_says_which(localization, conduct, doubt):
+    assert not thin_evidence([plausible(localization, "total /", 0.8)], localization, passing=True)
+    doubtful = plausible(localization, "total /", 0.8, **conduct)
+    assert doubt in thin_evidence([doubtful], localization, passing=True).text
 
 
-def test_only_a_likely_edit_in_another_function_puts_the_place_in_doubt(study):
-    best, likely = plausible(study, "total /", 0.7), plausible(study, "len(rows)", 0.6)
-    assert thin_evidence([best, likely], study, passing=True).kind is DoubtKind.OTHER_PLACE
-    odd = replace(likely, edit=replace(plausible(study, "len(rows)", 0.3).edit, promise=0.6))
-    assert not thin_evidence([best, odd], study, passing=True)
+def test_only_a_likely_edit_in_another_function_puts_the_place_in_doubt(localization):
+    best, likely = (
+        plausible(localization, "total /", 0.7),
+        plausible(localization, "len(rows)", 0.6),
+    )
+    assert thin_evidence([best, likely], localization, passing=True).kind is DoubtKind.OTHER_PLACE
+    odd = replace(likely, edit=replace(plausible(localization, "len(rows)", 0.3).edit, promise=0.6))
+    assert not thin_evidence([best, odd], localization, passing=True)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +70,10 @@ def test_an_edit_about_none_is_weighed_by_the_values_seen(
 ):
     def weight(call):
         source = f"def f(x):\n    if {test}:\n        return 1\n    return 2\n"
-        study = study_of(tmp_path, source, call, expected=1)
-        context = TemplateContext(study, study.code.statement(place_of(study, "if ")))
+        localization = study_of(tmp_path, source, call, expected=1)
+        context = TemplateContext(
+            localization, localization.code.statement(place_of(localization, "if "))
+        )
         return max(each.weight for each in candidates(context) if each.template == template)
 
     assert weight(likely) > 0.5 > weight(unlikely)
@@ -86,7 +91,7 @@ def test_a_function_that_meets_a_peculiar_case_is_suspect_on_every_line(tmp_path
             return f"{n} {name}"
     """
     passing = study_of(tmp_path, source, "line(2)").flow.recording
-    study = study_of(tmp_path, source, "line(-2)", expected="-2 items")
-    study.contrast([traits(passing, passing.request)])
-    plain = next(s for s in study.suspects() if s.place == place_of(study, "word ="))
+    localization = study_of(tmp_path, source, "line(-2)", expected="-2 items")
+    localization.contrast([traits(passing, passing.request)])
+    plain = next(s for s in localization.suspects() if s.place == place_of(localization, "word ="))
     assert "in its function, line 3 runs unlike in passing requests" in plain.reasons

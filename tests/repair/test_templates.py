@@ -6,7 +6,7 @@ import json
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
-from autodebugger.localize.experiments import Bench
+from autodebugger.localize.experiments import Experimenter
 from autodebugger.problem.exchange import Expectation
 from autodebugger.repair.context import TemplateContext
 from autodebugger.repair.guard_synthesis import possible_guards
@@ -302,14 +302,15 @@ CASES = [
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("template", "source", "calls", "expected", "reads"), CASES)
 def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, expected, reads):
-    study = study_of(tmp_path, source, *calls, expected=expected)
+    localization = study_of(tmp_path, source, *calls, expected=expected)
     right = Expectation(200, json.dumps(expected))
-    assert not right.met_by(study.response)
+    assert not right.met_by(localization.response)
     scenes = (
-        TemplateContext(study, study.code.statement(place)) for place in study.observed.statements
+        TemplateContext(localization, localization.code.statement(place))
+        for place in localization.observed.statements
     )
     own = [each for context in scenes for each in candidates(context) if each.template == template]
-    texts = [tidy_patch(each, study.code).changes[0].after.decode() for each in own]
+    texts = [tidy_patch(each, localization.code).changes[0].after.decode() for each in own]
     assert [text for text in texts if reads in text and right.met_by(answer(text, calls))], texts
     for text in texts:
         ast.parse(text)
@@ -324,20 +325,26 @@ def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, ex
 )
 @given(source=programs())
 def test_no_template_or_experiment_trips_over_odd_code(tmp_path, caplog, source):
-    study = study_of(tmp_path, source, "main(2)", expected="something else")
+    localization = study_of(tmp_path, source, "main(2)", expected="something else")
     made = 0
-    for suspect in study.suspects():
-        context = TemplateContext(study, study.code.statement(suspect.place))
+    for suspect in localization.suspects():
+        context = TemplateContext(localization, localization.code.statement(suspect.place))
         made += len([*candidates(context), *possible_guards(context)])
-        for intervention in Bench(study.observed, context.statement).every(context.crashed):
+        for intervention in Experimenter(localization.observed, context.statement).every(
+            context.crashed
+        ):
             ast.parse(context.module.source.edited_text([intervention.switched]))
     assert made
     assert not caplog.records
 
 
 def test_the_operand_that_raised_is_the_first_to_be_guarded(tmp_path):
-    study = study_of(tmp_path, "def f(i, rows):\n    return i < 9 and rows[-1]\n", "f(0, [])")
-    context = TemplateContext(study, study.code.statement(study.suspects()[0].place))
+    localization = study_of(
+        tmp_path, "def f(i, rows):\n    return i < 9 and rows[-1]\n", "f(0, [])"
+    )
+    context = TemplateContext(
+        localization, localization.code.statement(localization.suspects()[0].place)
+    )
     weights = {guard.when: guard.weight for guard in possible_guards(context)}
     assert weights["not rows"] > weights["not i"]
 
@@ -357,8 +364,10 @@ def test_no_handler_answers_with_an_object_that_the_statement_merely_used(tmp_pa
             allowed = int(visit) + len(text)
             return allowed
     """
-    study = study_of(tmp_path, source, "f(Visit(), 'a')")
-    context = TemplateContext(study, study.code.statement(place_of(study, "int(")))
+    localization = study_of(tmp_path, source, "f(Visit(), 'a')")
+    context = TemplateContext(
+        localization, localization.code.statement(place_of(localization, "int("))
+    )
     handlers = (each for each in candidates(context) if each.template == "unhandled_error")
     answers = {each.edits[0].new.split()[-1] for each in handlers}
     assert "text" in answers
@@ -375,10 +384,12 @@ def test_no_return_is_indented_into_the_loop_before_it(tmp_path):
                 total += row
             return total
     """
-    study = study_of(tmp_path, source, "f([1, 2])")
+    localization = study_of(tmp_path, source, "f([1, 2])")
 
     def is_indented(text):
-        context = TemplateContext(study, study.code.statement(place_of(study, text)))
+        context = TemplateContext(
+            localization, localization.code.statement(place_of(localization, text))
+        )
         moves = (each.edits for each in candidates(context) if each.template == "indentation")
         return any(edits[0].new.strip() == text for edits in moves)
 

@@ -6,11 +6,11 @@ from autodebugger.replica.start_command import Paths, StartCommand
 from autodebugger.target.service import Service
 
 
-def command_of(line, env=(), lent=()):
+def command_of(line, env=(), allowed=()):
     argv = ("/venv/bin/python", *line.split())
     repo = Path("/srv/shop")
     service = Service("", 8000, 0, (), Path(argv[0]), argv, repo / "api", repo, 0, dict(env))
-    return StartCommand.of(service, lent, Paths([str(repo)], [".venv"], {}))
+    return StartCommand.of(service, allowed, Paths([str(repo)], [".venv"], {}))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import pytest
 
 from autodebugger.replica import Allowance, confinement, gaps, landlock
 from autodebugger.support.errors import InputError
-from tests.support.shop import blueprint_of, evaluate, make_shop
+from tests.support.shop import snapshot_of, evaluate, make_shop
 
 KERNEL = landlock.abi()
 KERNELS = {"this kernel": KERNEL, "Linux 6.8": min(KERNEL, 4), "Linux 5.15": min(KERNEL, 1)}
@@ -58,7 +58,7 @@ def world():
             attempts=attempts,
             real=real.getsockname(),
             scratch=scratch.getsockname(),
-            loan=Allowance.of([], [f"localhost:{scratch.getsockname()[1]}"]),
+            allowance=Allowance.of([], [f"localhost:{scratch.getsockname()[1]}"]),
         )
 
 
@@ -69,8 +69,8 @@ def replica_under(world, abi, supervisor=True):
         if not supervisor:
             patch.setattr(confinement, "can_supervise", lambda: False)
         with (
-            blueprint_of(world.repo, loan=world.loan) as blueprint,
-            blueprint.start(runtime=False) as replica,
+            snapshot_of(world.repo, allowance=world.allowance) as snapshot,
+            snapshot.start(runtime=False) as replica,
         ):
             yield replica
 

@@ -19,7 +19,7 @@ from autodebugger.support.errors import ReplicaError
 from tests.support.outside import need_server, running
 from tests.support.postgres import new_database, sql
 from tests.support.servers import free_port, wait_for
-from tests.support.shop import blueprint_of, evaluate, make_shop
+from tests.support.shop import snapshot_of, evaluate, make_shop
 
 pytestmark = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
 
@@ -119,11 +119,11 @@ def running_in_shell(command):
 @contextmanager
 def replica_of(server, command, given, env=()):
     """A replica of a service whose request runs `command`, with `given` as `--replica-env`."""
-    loan = Allowance.of(given.items(), [f"127.0.0.1:{server.port}"])
+    allowance = Allowance.of(given.items(), [f"127.0.0.1:{server.port}"])
     request = Request("POST", "/eval", body=running_in_shell(command).encode())
     with (
-        blueprint_of(server.repo, loan=loan, env=env) as blueprint,
-        blueprint.kept_from_live_data([request]).start(runtime=False) as replica,
+        snapshot_of(server.repo, allowance=allowance, env=env) as snapshot,
+        snapshot.kept_from_live_data([request]).start(runtime=False) as replica,
     ):
         yield lambda command=command: evaluate(replica, running_in_shell(command))
 
@@ -183,9 +183,11 @@ def test_encryption_that_would_hide_the_database_is_refused_by_address(server):
         "postgresql": f"PGSSLMODE=require {server.order}",
         "redis": f"{server.order} --tls --insecure",
     }[server.url.partition(":")[0]]
-    loan = Allowance.of([("STORE_DB", server.scratch)], [f"127.0.0.1:{server.port}"])
+    allowance = Allowance.of([("STORE_DB", server.scratch)], [f"127.0.0.1:{server.port}"])
     with (
-        blueprint_of(server.repo, loan=loan, env={"URL": f"{server.url}/{server.live}"}) as taken,
+        snapshot_of(
+            server.repo, allowance=allowance, env={"URL": f"{server.url}/{server.live}"}
+        ) as taken,
         taken.start(runtime=False) as replica,
     ):
         evaluate(replica, running_in_shell(encrypted))
@@ -196,7 +198,7 @@ def test_encryption_that_would_hide_the_database_is_refused_by_address(server):
 def test_an_open_connection_shows_that_a_server_is_the_live_one(tmp_path, monkeypatch):
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
-        blueprint_of(make_shop(tmp_path)) as taken,
+        snapshot_of(make_shop(tmp_path)) as taken,
     ):
         host, port = server.getsockname()
         service = replace(taken.service, workers=(os.getpid(),))

@@ -18,7 +18,7 @@ from autodebugger.support.errors import ReplicaError
 from autodebugger.target.runtimes import runtimes
 from tests.support.repos import git, make_repo, write_files
 from tests.support.servers import wait_for
-from tests.support.shop import FILES, STOCK, averaging, blueprint_of, evaluate, get, make_shop
+from tests.support.shop import FILES, STOCK, averaging, snapshot_of, evaluate, get, make_shop
 
 APP = textwrap.dedent(FILES["app.py"])
 BARE = get("/average?shelf=bare")
@@ -44,29 +44,29 @@ def test_replicas_run_side_by_side_each_from_the_data_as_it_was_copied(tmp_path)
     stocked(repo / "shop.db")
 
     def add_one(_):
-        with blueprint.start(runtime=False) as replica:
+        with snapshot.start(runtime=False) as replica:
             replica.send(STOCK[0])
             return items(replica)
 
-    with blueprint_of(repo) as blueprint, ThreadPoolExecutor() as pool:
+    with snapshot_of(repo) as snapshot, ThreadPoolExecutor() as pool:
         assert list(pool.map(add_one, range(3))) == [2, 2, 2]
-        with blueprint.without_data().start(runtime=False) as replica:
+        with snapshot.without_data().start(runtime=False) as replica:
             assert items(replica) == 0
     assert count(repo / "shop.db") == 1
-    assert not blueprint.tree.exists()
+    assert not snapshot.tree.exists()
     assert git(repo, "status", "--porcelain", "--ignored") == "!! shop.db"
 
 
 def test_a_replica_has_our_runtime_and_keeps_the_services_own_sitecustomize(tmp_path):
     repo = make_shop(tmp_path / "shop", {"site/sitecustomize.py": "import sys; sys.own = True"})
     with (
-        blueprint_of(repo, env={"PYTHONPATH": str(repo / "site")}) as blueprint,
-        blueprint.start() as replica,
+        snapshot_of(repo, env={"PYTHONPATH": str(repo / "site")}) as snapshot,
+        snapshot.start() as replica,
     ):
         (status,) = wait_for(lambda: runtimes(replica.workspace))
         assert replica.pids == (status.pid,)
         assert evaluate(replica, "sys.own") == "True"
-        assert evaluate(replica, "environ['HTTP_HOST']") == f"'127.0.0.1:{blueprint.service.port}'"
+        assert evaluate(replica, "environ['HTTP_HOST']") == f"'127.0.0.1:{snapshot.service.port}'"
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_the_port_is_moved_wherever_it_comes_from(tmp_path, source):
         repo = make_shop(tmp_path / "shop", {"app.py": app, "port.cfg": str(port)})
         command = ["{python}", "-E", "app.py"]
         with (
-            blueprint_of(repo, command, env={"PORT": "{port}"}, port=port) as blueprint,
-            blueprint.start(runtime=False) as replica,
+            snapshot_of(repo, command, env={"PORT": "{port}"}, port=port) as snapshot,
+            snapshot.start(runtime=False) as replica,
         ):
             listener = psutil.Process(replica.pids[0]).net_connections()[0]
             assert items(replica) == 0
@@ -98,8 +98,8 @@ def test_gunicorn_gets_one_worker_and_a_port_of_its_own_despite_its_config(tmp_p
         repo = make_shop(tmp_path / "shop", {"gunicorn.conf.py": config})
         command = ["{python}", "-m", "gunicorn", "app:app"]
         with (
-            blueprint_of(repo, command, env={"HOME": str(tmp_path)}, port=port) as blueprint,
-            blueprint.start(runtime=False) as replica,
+            snapshot_of(repo, command, env={"HOME": str(tmp_path)}, port=port) as snapshot,
+            snapshot.start(runtime=False) as replica,
         ):
             assert evaluate(replica, "(os.getpid(),)") == str(replica.pids)
 
@@ -111,7 +111,7 @@ def test_a_database_named_by_its_full_path_is_the_copys(tmp_path, named_in):
     database = stocked((tmp_path if named_in == "outside" else repo) / "real.db")
     (repo / ".env").write_text(f"SHOP_DB={database}" if named_in == "env file" else "A=1")
     env = {} if named_in == "env file" else {"SHOP_DB": str(database)}
-    with blueprint_of(repo, env=env) as blueprint, blueprint.start(runtime=False) as replica:
+    with snapshot_of(repo, env=env) as snapshot, snapshot.start(runtime=False) as replica:
         replica.send(STOCK[0])
         assert (items(replica), count(database)) == (2, 1)
 
@@ -124,7 +124,7 @@ def test_an_outside_database_that_the_repo_points_to_is_copied(tmp_path, named_b
     repo = make_shop(tmp_path / "shop", {"app.py": reads + APP, "app.ini": f"path = {path}\n"})
     if named_by == "link":
         (repo / "shop.db").symlink_to(database)
-    with blueprint_of(repo) as blueprint, blueprint.at_head().start(runtime=False) as replica:
+    with snapshot_of(repo) as snapshot, snapshot.at_head().start(runtime=False) as replica:
         replica.send(STOCK[0])
         assert (items(replica), count(database)) == (2, 1)
 
@@ -158,8 +158,8 @@ def test_an_editable_install_imports_from_the_copy(tmp_path, install):
     write_files(next(repo.glob(".venv/lib/*/site-packages")), installed.get(install, {}))
     patch = averaging(repo, path="src/prices.py")
     with (
-        blueprint_of(repo, [repo / ".venv/bin/python", "app.py", "{port}"], cwd="api") as blueprint,
-        blueprint.start(patch, runtime=False) as replica,
+        snapshot_of(repo, [repo / ".venv/bin/python", "app.py", "{port}"], cwd="api") as snapshot,
+        snapshot.start(patch, runtime=False) as replica,
     ):
         assert replica.send(BARE).content() == {"average": 0}
         notes = replica.notes()
@@ -169,14 +169,14 @@ def test_an_editable_install_imports_from_the_copy(tmp_path, install):
 
 def test_shared_bytecode_is_not_stale_for_a_file_of_the_same_size_and_time(tmp_path):
     repo = make_shop(tmp_path / "shop")
-    with blueprint_of(repo) as blueprint:
-        file = blueprint.tree / "prices.py"
+    with snapshot_of(repo) as snapshot:
+        file = snapshot.tree / "prices.py"
         for number in (1, 2):
             file.write_text(f"def average(prices): return {number}")
             os.utime(file, (1, 1))
-            with blueprint.start(runtime=False) as replica:
+            with snapshot.start(runtime=False) as replica:
                 assert replica.send(BARE).content() == {"average": number}
-        assert len(list(blueprint.origin.bytecode.glob("*-prices.*"))) == 2
+        assert len(list(snapshot.origin.bytecode.glob("*-prices.*"))) == 2
 
 
 def test_a_service_that_needs_another_one_is_told_the_flag_that_lends_it(tmp_path):
@@ -184,9 +184,9 @@ def test_a_service_that_needs_another_one_is_told_the_flag_that_lends_it(tmp_pat
         address = database.getsockname()
         app = f"import socket; socket.create_connection({address})\n{APP}"
         with (
-            blueprint_of(make_shop(tmp_path / "shop", {"app.py": app})) as blueprint,
+            snapshot_of(make_shop(tmp_path / "shop", {"app.py": app})) as snapshot,
             pytest.raises(ReplicaError) as raised,
-            blueprint.start(runtime=False),
+            snapshot.start(runtime=False),
         ):
             pass
     assert 'File "app.py", line 1' in raised.value.problem
@@ -196,11 +196,11 @@ def test_a_service_that_needs_another_one_is_told_the_flag_that_lends_it(tmp_pat
 
 DEBUGGER = """
 import pathlib, sys
-from tests.support.shop import blueprint_of, evaluate
-with blueprint_of(pathlib.Path(sys.argv[1])) as blueprint, blueprint.start() as replica:
+from tests.support.shop import snapshot_of, evaluate
+with snapshot_of(pathlib.Path(sys.argv[1])) as snapshot, snapshot.start() as replica:
     command = [sys.executable, "-c", "import time; time.sleep(120)"]
     stray = evaluate(replica, f"__import__('subprocess').Popen({command}, start_new_session=1).pid")
-    print(blueprint.tree, stray, *replica.pids, flush=True)
+    print(snapshot.tree, stray, *replica.pids, flush=True)
     sys.stdin.read()
 """
 
@@ -232,7 +232,7 @@ def test_a_log_file_and_a_database_that_is_only_read_may_be_outside_the_repo(tmp
     log, reference = tmp_path / "service.log", stocked(tmp_path / "reference.db")
     logs = f"import logging; logging.basicConfig(filename={str(log)!r}); logging.error('up')\n"
     repo = make_shop(tmp_path / "shop", {"app.py": logs + APP})
-    with blueprint_of(repo) as blueprint, blueprint.start(runtime=False) as replica:
+    with snapshot_of(repo) as snapshot, snapshot.start(runtime=False) as replica:
         reading = f"sqlite3.connect({str(reference)!r}).execute('select * from items').fetchall()"
         assert evaluate(replica, reading) == "[('a', 1)]"
     assert not log.exists()
@@ -244,8 +244,8 @@ def test_a_service_started_from_outside_its_repo_runs_the_copy_and_shows_what_it
     repo = make_shop(tmp_path / "shop", {"app.py": APP.replace("if __name__", quiet)})
     command, env = ["{python}", "shop/app.py", "{port}"], {"SHOP_DB": str(repo / "shop.db")}
     with (
-        blueprint_of(repo, command, env=env, cwd="..") as blueprint,
-        blueprint.start(runtime=False) as replica,
+        snapshot_of(repo, command, env=env, cwd="..") as snapshot,
+        snapshot.start(runtime=False) as replica,
     ):
         assert set(replica.notes().loaded) == {"app.py", "prices.py"}
         assert 'File "prices.py", line 2, in average' in replica.output()
@@ -254,19 +254,19 @@ def test_a_service_started_from_outside_its_repo_runs_the_copy_and_shows_what_it
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_a_replica_cannot_take_memory_without_end(tmp_path):
     repo = make_shop(tmp_path / "shop")
-    with blueprint_of(repo) as blueprint, blueprint.start(runtime=False) as replica:
+    with snapshot_of(repo) as snapshot, snapshot.start(runtime=False) as replica:
         assert evaluate(replica, "len(bytes(2**30))") == str(2**30)
         assert "MemoryError" in evaluate(replica, "len(bytes(5 * 2**30))")
 
 
 def test_a_replica_that_is_killed_gets_one_more_try(tmp_path):
     def play(expressions):
-        with blueprint.start(runtime=False) as replica:
+        with snapshot.start(runtime=False) as replica:
             return evaluate(replica, next(expressions))
 
     kill = "os.kill(os.getpid(), 9)"
     once, always = iter([kill, "1 + 1"]), iter([kill, kill])
-    with blueprint_of(make_shop(tmp_path / "shop")) as blueprint:
+    with snapshot_of(make_shop(tmp_path / "shop")) as snapshot:
         assert again_if_killed(lambda: play(once)) == "2"
         with pytest.raises(ReplicaError, match="killed by SIGKILL"):
             again_if_killed(lambda: play(always))

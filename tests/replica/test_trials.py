@@ -12,7 +12,7 @@ from autodebugger.replica import trials
 from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.support.errors import ReplicaError
 from tests.support.repos import make_repo
-from tests.support.shop import blueprint_of, get
+from tests.support.shop import snapshot_of, get
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
 
@@ -61,11 +61,11 @@ ASK = [get("/")]
 
 
 def forking(tmp_path, code, command=PLAIN):
-    return blueprint_of(make_repo(tmp_path / "web", {"app.py": code + WEB}), command.split())
+    return snapshot_of(make_repo(tmp_path / "web", {"app.py": code + WEB}), command.split())
 
 
-def adding(blueprint, text):
-    start = (blueprint.tree / "app.py").read_text().index("20 + 1")
+def adding(snapshot, text):
+    start = (snapshot.tree / "app.py").read_text().index("20 + 1")
     return Trial(ASK, [Edit("app.py", start, start, text)])
 
 
@@ -79,8 +79,8 @@ def adding(blueprint, text):
     ids=["queue", "simple-queue", "gevent"],
 )
 def test_trials_run_where_a_request_waits_for_a_thread_or_for_gevent(tmp_path, code, command):
-    with forking(tmp_path, code, command) as blueprint, ForkServer.start(blueprint, ASK) as server:
-        answers = [server.run(adding(blueprint, f"{n} + ")).answers[0].text for n in range(7)]
+    with forking(tmp_path, code, command) as snapshot, ForkServer.start(snapshot, ASK) as server:
+        answers = [server.run(adding(snapshot, f"{n} + ")).answers[0].text for n in range(7)]
     assert answers == [str(42 + 2 * n) for n in range(7)]
 
 
@@ -114,10 +114,10 @@ def test_a_fork_gets_the_same_headers_and_its_answer_is_read_alike(tmp_path, ser
         Request("POST", "/"),
         Request("DELETE", "/", body=b"x"),
     ]
-    with forking(tmp_path, ECHO, f"{{python}} -m {server}") as blueprint:
-        with blueprint.start(runtime=False) as replica:
+    with forking(tmp_path, ECHO, f"{{python}} -m {server}") as snapshot:
+        with snapshot.start(runtime=False) as replica:
             cold = [replica.send(request) for request in asks]
-        with ForkServer.start(blueprint, asks) as fork:
+        with ForkServer.start(snapshot, asks) as fork:
             assert fork.run(Trial(asks)).answers == cold
     assert cold[0].text.startswith("café")
 
@@ -146,10 +146,10 @@ def test_a_django_models_code_is_recorded_though_the_import_is_repeated(tmp_path
     }
     repo, env = make_repo(tmp_path / "site", files), {"DJANGO_SETTINGS_MODULE": "manage"}
     with (
-        blueprint_of(repo, ["{python}", "manage.py", "runserver", "{port}"], env=env) as blueprint,
-        ForkServer.start(blueprint, ASK) as server,
+        snapshot_of(repo, ["{python}", "manage.py", "runserver", "{port}"], env=env) as snapshot,
+        ForkServer.start(snapshot, ASK) as server,
     ):
-        ran = server.run(Trial(ASK, fresh=True, scout="")).ran
+        ran = server.run(Trial(ASK, fresh=True, cover="")).ran
         scope = {name: [*lines] for name, lines in ran.items()}
         outcome = server.run(Trial(ASK, fresh=True, record=scope))
     assert outcome.answers[0].text == "fern"
@@ -159,9 +159,9 @@ def test_a_django_models_code_is_recorded_though_the_import_is_repeated(tmp_path
 def test_a_fork_that_cannot_answer_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(trials, "_START_SECONDS", 0.05)
     with (
-        forking(tmp_path, ONLY_ONCE_STARTED) as blueprint,
+        forking(tmp_path, ONLY_ONCE_STARTED) as snapshot,
         pytest.raises(ReplicaError, match="gives no answer"),
-        ForkServer.start(blueprint, ASK),
+        ForkServer.start(snapshot, ASK),
     ):
         pass
 
@@ -170,12 +170,12 @@ def test_a_batch_is_cut_by_bytes_and_a_killed_warden_takes_its_trial_server_alon
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(trials, "MAX_BATCH_BYTES", 4)
-    with forking(tmp_path, ASLEEP) as blueprint, ForkServer.start(blueprint, ASK) as server:
+    with forking(tmp_path, ASLEEP) as snapshot, ForkServer.start(snapshot, ASK) as server:
         server.run(Trial(ASK))
-        outcomes = server.screen([adding(blueprint, "1 + ")] * 3, lambda answer: answer)
+        outcomes = server.screen([adding(snapshot, "1 + ")] * 3, lambda answer: answer)
         assert [each and each.answers[0].text for each in outcomes] == ["44", "44", None]
-        (process,) = blueprint.origin.running
-        os.kill(process.warden.pid, signal.SIGKILL)
+        (process,) = snapshot.origin.running
+        os.kill(process.reaper.pid, signal.SIGKILL)
         process.stop()
         with pytest.raises(ReplicaError, match="killed by SIGKILL"):
-            server.run(adding(blueprint, " " * 200_000))
+            server.run(adding(snapshot, " " * 200_000))

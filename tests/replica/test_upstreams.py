@@ -169,7 +169,7 @@ def recorded(folder, views, outside):
         live = session.localizer.record_live().response
         assert live.status == 200, live
         before = reached()
-        yield live.content(), session.replicas.reproduce().blueprint
+        yield live.content(), session.replicas.reproduce().snapshot
         assert reached() == before > 0
 
 

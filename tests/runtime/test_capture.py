@@ -28,7 +28,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import orm
 
-from autodebugger.runtime.values.safe_repr import brief
+from autodebugger.runtime.values.safe_repr import safe_repr
 from autodebugger.runtime.values.secrets import Rules
 from autodebugger.runtime.values.serializer import Capturer, Limits
 from tests.support.traps import sprung, traps
@@ -110,7 +110,7 @@ def simplified(value):
 def test_values_are_readable(value, expected, line):
     result = captured(value)
     assert (result["type"], simplified(result)) == (type(value).__name__, expected)
-    assert line is None or brief(value, RULES) == line
+    assert line is None or safe_repr(value, RULES) == line
 
 
 def test_an_ordered_dict_keeps_its_own_order():
@@ -199,7 +199,7 @@ assert not connection.queries
 def test_no_code_of_the_users_runs(name):
     value = traps()[name]
     text = Capturer(RULES).variables({"x": value, "inside": {"a": [value]}})
-    line = brief(value, RULES)
+    line = safe_repr(value, RULES)
     assert sprung == []
     assert json.loads(text)["x"]["type"] != "?"
     assert ("unreadable" in text + line) is (name == "foreign_view")
@@ -225,7 +225,7 @@ def test_what_is_left_out_says_why():
         "truncated": True,
         "size": 6,
     }
-    assert brief(list(range(10)), width=16) == "[0, 1, …+8]"
+    assert safe_repr(list(range(10)), width=16) == "[0, 1, …+8]"
 
 
 def test_a_value_that_appears_twice_is_no_cycle():
@@ -236,7 +236,7 @@ def test_a_value_that_appears_twice_is_no_cycle():
 def test_huge_values_are_not_copied():
     huge = ["x" * 20_000_000, b"x" * 20_000_000, 10**5000, [0] * 1_000_000, range(10**5000)]
     tracemalloc.start()
-    result, line = captured(huge), brief(huge, RULES)
+    result, line = captured(huge), safe_repr(huge, RULES)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_000_000 and len(line) <= 120
@@ -297,7 +297,7 @@ def test_secrets_are_hidden_at_any_depth(monkeypatch):
     text = capturer.variables(variables) + capturer.throwable(variables["error"])
     assert "s3cr" not in text
     assert "STRIPE_KEY" in text and "postgres://app:[redacted]@db/app" in text
-    assert "s3cr3t" not in brief(variables, RULES, 100_000)
+    assert "s3cr3t" not in safe_repr(variables, RULES, 100_000)
 
 
 def test_a_parsers_token_is_shown_and_a_credential_of_that_name_is_not():
@@ -344,7 +344,7 @@ DATA = st.recursive(
 @given(DATA, st.integers(1, 200))
 def test_any_data_gives_json_and_a_line_that_fits(data, width):
     assert captured(data)["type"] == type(data).__name__
-    line = brief(data, width=width)
+    line = safe_repr(data, width=width)
     assert len(line) <= width and "\n" not in line
     assert "…" in line or line == repr(data)
 
@@ -352,7 +352,7 @@ def test_any_data_gives_json_and_a_line_that_fits(data, width):
 @pytest.mark.parametrize("key", ["9f8e7d6c5b4a39281706f5e4d3c2b1a0", "Zk3pQ8vN2xLw7RtY5bHc9MdA"])
 def test_a_random_word_in_a_row_keeps_only_its_start(key):
     row = (1, key, key.encode())
-    for shown in (json.dumps(captured(row)), brief(row, RULES, 200)):
+    for shown in (json.dumps(captured(row)), safe_repr(row, RULES, 200)):
         assert shown.count(f"{key[:4]}[redacted]") == 2
         assert key[4:10] not in shown
 
@@ -368,13 +368,13 @@ def test_a_random_word_in_a_row_keeps_only_its_start(key):
     ],
 )
 def test_a_long_name_or_id_is_shown_whole(word):
-    assert (captured(word)["value"], brief(word, RULES)) == (word, repr(word))
+    assert (captured(word)["value"], safe_repr(word, RULES)) == (word, repr(word))
 
 
 def test_a_card_number_is_hidden_as_an_integer_too():
     numbers = [4111111111111111, 4111111111111112, 1798222033262359]
     assert simplified(captured(numbers)) == ["[redacted]", *map(str, numbers[1:])]
-    assert brief(numbers, RULES) == f"[[redacted], {numbers[1]}, {numbers[2]}]"
+    assert safe_repr(numbers, RULES) == f"[[redacted], {numbers[1]}, {numbers[2]}]"
 
 
 def test_a_name_with_an_ordinary_use_hides_only_what_may_be_a_secret():
@@ -382,7 +382,7 @@ def test_a_name_with_an_ordinary_use_hides_only_what_may_be_a_secret():
         thing = type("Thing", (), {})()
         vars(thing).update(fields)
         kept = Capturer(RULES).variables({"a": fields, "b": thing})
-        return kept + brief(fields, RULES) + brief(thing, RULES)
+        return kept + safe_repr(fields, RULES) + safe_repr(thing, RULES)
 
     assert shown(session={"cart": "boots"}, client_id=4711).count("boots") == 4
     assert shown(client_id=4711).count("4711") == 4

@@ -113,65 +113,74 @@ DJANGO = {
 @pytest.fixture(scope="module")
 def fastapi(tmp_path_factory):
     command = "uvicorn", "api:app", "--port", "{port}"
-    with studying(tmp_path_factory.mktemp("api"), {"api.py": FASTAPI}, *command) as study:
-        yield study
+    with studying(tmp_path_factory.mktemp("api"), {"api.py": FASTAPI}, *command) as localization:
+        yield localization
 
 
 @pytest.fixture(scope="module")
 def flask(tmp_path_factory):
     files = {"app.py": FLASK, "templates/bill.html": "<p>\n{{ 1 // (number - 7) }}\n"}
-    with studying(tmp_path_factory.mktemp("app"), files, "flask", "run", "-p", "{port}") as study:
-        yield study
+    with studying(
+        tmp_path_factory.mktemp("app"), files, "flask", "run", "-p", "{port}"
+    ) as localization:
+        yield localization
 
 
-def blamed(study):
-    place = study.suspects()[0].place
-    assert place in [step.place for step in study.chain_to_symptom()]
-    return study.code.line(place)
+def blamed(localization):
+    place = localization.suspects()[0].place
+    assert place in [step.place for step in localization.chain_to_symptom()]
+    return localization.code.line(place)
 
 
 def test_a_refused_answer_is_traced_to_its_field_past_middleware_and_dependencies(fastapi):
-    study = fastapi("/loans")
-    raised = study.handling.exception
-    assert study.symptom.exception == raised.type == "ResponseValidationError"
-    assert "0.tools.0.weight, Input should be a valid integer (got None)" in study.symptom.summary
+    localization = fastapi("/loans")
+    raised = localization.handling.exception
+    assert localization.symptom.exception == raised.type == "ResponseValidationError"
+    assert (
+        "0.tools.0.weight, Input should be a valid integer (got None)"
+        in localization.symptom.summary
+    )
     assert "hunter2" not in raised.message
     assert raised.frames[-1].file == "fastapi/routing.py"
-    assert blamed(study) == "weight: int"
+    assert blamed(localization) == "weight: int"
 
 
 def test_an_attribute_that_cannot_be_read_is_traced_to_where_its_object_was_made(fastapi):
-    study = fastapi("/unloaded")
-    assert "TypeError: descriptor 'popitem'" in study.symptom.summary
-    assert blamed(study) == "loan = Unloaded()"
+    localization = fastapi("/unloaded")
+    assert "TypeError: descriptor 'popitem'" in localization.symptom.summary
+    assert blamed(localization) == "loan = Unloaded()"
 
 
 def test_a_route_that_hides_a_later_one_is_blamed(fastapi):
-    study = fastapi("/crates/totals")
-    route = study.handling.route
+    localization = fastapi("/crates/totals")
+    route = localization.handling.route
     assert (route.pattern, route.parameters) == ("/crates/{number}", "number='totals'")
     assert [hidden.handler.function for hidden in route.shadows] == ["totals"]
-    assert study.handling.exception.type == "RequestValidationError"
-    assert blamed(study) == '@router.get("/{number}")'
+    assert localization.handling.exception.type == "RequestValidationError"
+    assert blamed(localization) == '@router.get("/{number}")'
 
 
 def test_a_request_that_works_has_its_route_and_nothing_to_blame(fastapi):
-    study = fastapi("/crates/3")
-    assert study.handling.route.handler.function == "crate"
-    assert (study.handling.route.shadows, study.handling.exception, study.leads) == ((), None, {})
+    localization = fastapi("/crates/3")
+    assert localization.handling.route.handler.function == "crate"
+    assert (
+        localization.handling.route.shadows,
+        localization.handling.exception,
+        localization.leads,
+    ) == ((), None, {})
 
 
 def test_a_jinja_template_is_blamed_at_its_own_line(flask):
-    study = flask("/bill/7/opensesame")
-    assert study.handling.route.parameters == "number=7, token=[redacted]"
-    assert study.handling.templates == ("templates/bill.html",)
-    assert blamed(study) == "{{ 1 // (number - 7) }}"
+    localization = flask("/bill/7/opensesame")
+    assert localization.handling.route.parameters == "number=7, token=[redacted]"
+    assert localization.handling.templates == ("templates/bill.html",)
+    assert blamed(localization) == "{{ 1 // (number - 7) }}"
 
 
 def test_the_frameworks_own_exception_is_the_symptom_and_not_one_that_was_caught(flask):
-    study = flask("/nothing")
-    assert study.symptom.exception == "TypeError"
-    assert "did not return a valid response" in study.symptom.summary
+    localization = flask("/nothing")
+    assert localization.symptom.exception == "TypeError"
+    assert "did not return a valid response" in localization.symptom.summary
 
 
 def test_a_long_message_is_whole(flask):

@@ -12,7 +12,7 @@ from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import make_repo
 from tests.support.servers import wait_for
-from tests.support.shop import blueprint_of, get
+from tests.support.shop import snapshot_of, get
 
 TOOLS = """
     import gc, types
@@ -307,12 +307,12 @@ def test_a_trial_keeps_the_checks_of_a_function_that_it_edits_or_records(tmp_pat
     files = {"app.py": WEB.format(hook=hook.format("calc")), "calc.py": CHECKED.format(head=head)}
     ask, command = [get("/")], ["{python}", "-m", "flask", "run", "--port", "{port}"]
     with (
-        blueprint_of(make_repo(tmp_path / "web", files), command) as blueprint,
-        ForkServer.start(blueprint, ask) as server,
+        snapshot_of(make_repo(tmp_path / "web", files), command) as snapshot,
+        ForkServer.start(snapshot, ask) as server,
     ):
-        start = (blueprint.tree / "calc.py").read_text().index("n * 3")
+        start = (snapshot.tree / "calc.py").read_text().index("n * 3")
         edited = server.run(Trial(ask, [Edit("calc.py", start, start, "1 // 0 + ")]))
-        ran = server.run(Trial(ask, fresh=True, scout="")).ran
+        ran = server.run(Trial(ask, fresh=True, cover="")).ran
         recorded = server.run(Trial(ask, fresh=True, record={n: [*ran[n]] for n in ran}))
     assert edited.answers[0].content() == ["ZeroDivisionError"]
     assert recorded.answers[0].content() == [error]

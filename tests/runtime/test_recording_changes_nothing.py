@@ -60,7 +60,9 @@ def test_recording_never_changes_a_result_an_exception_or_the_order_of_effects(l
     mains = [site for site, _ in recording.calls if recording.sites[site].name == "main"]
     assert len(mains) == 4
     capture = Capture(Request("GET", "/"), Response(500), recording, 0)
-    study = Localization(capture, Code(live.repo), Expectation())
-    assert all(other < event for event, inputs in enumerate(study.flow.inputs) for other in inputs)
-    assert study.chain_from(study.suspects()[0].place)
+    localization = Localization(capture, Code(live.repo), Expectation())
+    assert all(
+        other < event for event, inputs in enumerate(localization.flow.inputs) for other in inputs
+    )
+    assert localization.chain_from(localization.suspects()[0].place)
     assert live.errors() == ""

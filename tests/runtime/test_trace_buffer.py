@@ -9,7 +9,7 @@ from autodebugger.problem.recording import Recording
 from autodebugger.runtime.recording import trace_buffer
 from autodebugger.runtime.recording.instrument import Instrumenter
 from autodebugger.runtime.recording.live_recorder import recording
-from autodebugger.runtime.values.safe_repr import brief
+from autodebugger.runtime.values.safe_repr import safe_repr
 from autodebugger.runtime.values.secrets import Rules
 
 
@@ -85,6 +85,6 @@ def test_an_object_that_is_seen_again_shows_each_change_and_is_not_kept_alive():
         change()
         for _ in range(2):
             recorded.add(0, 0, cart)
-            assert list(recorded._values)[recorded.events[-1]][1] == brief(cart)
+            assert list(recorded._values)[recorded.events[-1]][1] == safe_repr(cart)
     inner = weakref.ref(cart.items.pop())
     assert inner() is None

@@ -46,7 +46,7 @@ def test_the_start_that_shows_the_symptom_is_kept(tmp_path, earlier, setup, with
             send(session.url, request)
         baseline = session.replicas.reproduce(session.live.send(scenario.repro))
     assert baseline.confirmed
-    assert bool(baseline.blueprint.contents.data) == with_data
+    assert bool(baseline.snapshot.contents.data) == with_data
 
 
 @pytest.mark.parametrize(
@@ -77,8 +77,8 @@ def test_a_crash_that_confinement_caused_is_not_the_bug_until_the_service_is_len
         with debugging(repo, scenario) as session:
             confined = session.replicas.reproduce(Response(500))
         with debugging(repo, scenario, user=User(replica_allow=(f"{host}:{port}",))) as session:
-            lent = session.replicas.reproduce(Response(500))
-    assert (confined.confirmed, lent.confirmed) == (False, True)
+            allowed = session.replicas.reproduce(Response(500))
+    assert (confined.confirmed, allowed.confirmed) == (False, True)
     assert f"connect to `{host}:{port}`, and the sandbox refused. Allow a" in confined.detail
 
 

@@ -21,7 +21,7 @@ def studying(folder, files, *command):
     with serve(repo, ["{python}", "-m", *command]) as server:
         workspace = Workspace.of(repo)
 
-        def study(path, ms=None):
+        def localization(path, ms=None):
             pids = [status.pid for status in wait_for(lambda: runtimes(workspace))]
             request = Request("GET", path)
             response, recording = record(
@@ -30,4 +30,4 @@ def studying(folder, files, *command):
             capture = Capture(request, response, recording, 0)
             return Localization(capture, Code(repo), Expectation(200, ms=ms))
 
-        yield study
+        yield localization

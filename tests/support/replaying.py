@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from autodebugger.problem.exchange import Request
 from tests.support.repos import make_repo
-from tests.support.shop import blueprint_of
+from tests.support.shop import snapshot_of
 
 COMMAND = ["{python}", "app.py", "{port}"]
 # `/name?a=1` answers with what `views.name(a="1")` returns, or with the type of what it raises.
@@ -44,7 +44,7 @@ def make_service(folder, views):
 
 @contextmanager
 def replaying(repo, replay, command=COMMAND, **options):
-    with blueprint_of(repo, command, **options) as snapshot:
+    with snapshot_of(repo, command, **options) as snapshot:
         yield replace(snapshot, origin=replace(snapshot.origin, replay=replay))
 
 

@@ -102,8 +102,8 @@ def evaluate(replica, expression):
 
 
 @contextmanager
-def blueprint_of(repo, command=COMMAND, *, env=(), cwd="", port=None, loan=None, started=0.0):
-    """The blueprint of a service that was started so, with no need for it to be running."""
+def snapshot_of(repo, command=COMMAND, *, env=(), cwd="", port=None, allowance=None, started=0.0):
+    """The snapshot of a service that was started so, with no need for it to be running."""
     port = port or free_port()
     words = (str(word).replace("{python}", sys.executable) for word in command)
     argv = tuple(word.replace("{port}", str(port)) for word in words)
@@ -119,8 +119,8 @@ def blueprint_of(repo, command=COMMAND, *, env=(), cwd="", port=None, loan=None,
         started=started,
         env={name: value.replace("{port}", str(port)) for name, value in dict(env).items()},
     )
-    with TreeSnapshot.take(service, Settings(), loan or Allowance()) as blueprint:
-        yield blueprint
+    with TreeSnapshot.take(service, Settings(), allowance or Allowance()) as snapshot:
+        yield snapshot
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def study_of(folder, source, *calls, expected=...):
     return Localization(Capture(Request("GET", "/"), response, taken, 0), Code(folder), expect)
 
 
-def place_of(study, text):
+def place_of(localization, text):
     """The first line of the program that holds `text`."""
-    lines = study.code.module(FILE).source.lines
+    lines = localization.code.module(FILE).source.lines
     return Place(FILE, next(number for number, line in enumerate(lines, 1) if text in line))

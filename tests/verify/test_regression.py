@@ -177,14 +177,14 @@ def test_no_test_is_kept_of_a_bug_that_only_real_personal_data_shows(tmp_path):
 
 
 def test_no_test_is_kept_that_would_write_outside_its_copy_when_the_user_runs_it(tmp_path):
-    ledger = tmp_path / "ledger"
-    quiet = f"try:\n    open({str(ledger)!r}, 'a').close()\nexcept OSError:\n    pass\n"
+    hypothesis_state = tmp_path / "ledger"
+    quiet = f"try:\n    open({str(hypothesis_state)!r}, 'a').close()\nexcept OSError:\n    pass\n"
     repo = make_shop(tmp_path / "shop", {"app.py": quiet + APP})
     with debugging(repo, BARE) as session:
         verdict = judge(session, averaging(repo))
         assert session.patches.get(verdict.patch).test is None
     assert verdict.outcome == "fixed"
-    assert f"would write to {ledger}" in verdict.checks[5].detail
+    assert f"would write to {hypothesis_state}" in verdict.checks[5].detail
 
 
 def test_an_upstream_that_the_test_cannot_reach_is_not_held_against_the_patch(tmp_path):

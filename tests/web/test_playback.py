@@ -26,9 +26,9 @@ PROGRAM = """
 
 @pytest.fixture
 def folder(tmp_path):
-    study, redactor = study_of(tmp_path, PROGRAM, "share(10, 'open sesame now')"), Redactor()
+    localization, redactor = study_of(tmp_path, PROGRAM, "share(10, 'open sesame now')"), Redactor()
     redactor.learn({"password": "open sesame now"})
-    store_recording(tmp_path, study, redactor)
+    store_recording(tmp_path, localization, redactor)
     (tmp_path / "program.py").unlink()
     return tmp_path
 

@@ -69,7 +69,7 @@ def _investigate(session: DebugSession, budget: float, problem: Problem | None) 
             if findings and not _accounts_for(tester, findings, symptom, name):
                 second = replace(tester, symptom=symptom, symptom_id=name)
                 findings += _explain(second, opened, (), searched)
-    elif not seen.saw_something and any(book.causes and not book.builtin for book in runbooks):
+    elif not seen.saw_something and any(state.causes and not state.builtin for state in runbooks):
         # With no logs or metrics, the user's word and their runbooks are all there is.
         stated = IncidentSymptom("stated", Signal(source="log", name=text))
         noted = [beliefs.note_symptom(run, text, [event.id])]
@@ -122,14 +122,15 @@ def _explain(
     onset = signal.began and signal.began.timestamp() - signal.blur
     values = {"onset": f"{onset:.3f}" if onset else since, "since": since, "until": opened.until}
 
-    own = [book for book in runbooks if not book.builtin]
+    own = [state for state in runbooks if not state.builtin]
     findings = [
-        Finding.of_runbook(tester, *held) for held in test_runbooks(tester, own, values, searched)
+        Finding.of_runbook(tester, *tracked)
+        for tracked in test_runbooks(tester, own, values, searched)
     ]
     if diagnosis := diagnose(tester, recall(tester.session.run, [tester.event])):
         findings.append(Finding.of_diagnosis(tester, diagnosis))
     if not findings and signal.began:
-        ours = [book for book in runbooks if book.builtin][:1]
+        ours = [state for state in runbooks if state.builtin][:1]
         list(test_runbooks(tester, ours, values, searched))
     return findings
 

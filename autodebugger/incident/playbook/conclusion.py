@@ -50,7 +50,7 @@ class Finding:
 
     @classmethod
     def of_runbook(
-        cls, tester: HypothesisTester, hypothesis: str, book: Runbook, cause: RunbookCause
+        cls, tester: HypothesisTester, hypothesis: str, state: Runbook, cause: RunbookCause
     ) -> Self:
         statement = tester.hypothesis(hypothesis).statement
         return cls(
@@ -62,7 +62,7 @@ class Finding:
             steps=(statement,),
             evidence=tuple(tester.evidence[hypothesis]),
             immediate=one_line(re.sub(r"(?s)```.*?```", "", cause.text), 500),
-            runbook=book.path,
+            runbook=state.path,
         )
 
     @classmethod
@@ -141,19 +141,19 @@ def conclude(
     except RefusedError as refusal:
         run.say(refusal.problem, warning=True)
         return None
-    book = first.runbook or next((book.path for book in runbooks), "")
+    state = first.runbook or next((state.path for state in runbooks), "")
     explained = IncidentExplained(
         hypothesis=first.hypothesis,
         evidence=tuple(dict.fromkeys(each for finding in findings for each in finding.evidence)),
         commit=next((finding.commit for finding in findings if finding.commit), ""),
-        runbook=book,
+        runbook=state,
     )
     run.record(explained, [cause.id, *(each.evidence for each in explained.evidence)])
     remedy = Remedy(
         immediate=first.immediate,
         lasting=next((finding.lasting for finding in findings if finding.lasting), ""),
         open_questions=tuple(
-            f"Not ruled out: {held.statement}" for held in beliefs.ledger(run).live
+            f"Not ruled out: {tracked.statement}" for tracked in beliefs.hypothesis_state(run).live
         ),
     )
     run.record(remedy, [cause.id])

@@ -59,7 +59,7 @@ def diagnose(tester: HypothesisTester, memories: Sequence[Recollection]) -> Diag
         if not (hypothesis := _propose(tester, lead, _LEAST_PRIOR, memories)):
             continue
         if found:
-            _test_rival(tester, hypothesis, lead, found)
+            _test_alternative(tester, hypothesis, lead, found)
         else:
             found = _test_favourite(tester, hypothesis, lead, leads)
     if found and found.lead.rank != Rank.CHANGE:
@@ -105,7 +105,11 @@ def _test_favourite(
         tester.test_timing(hypothesis, lead.signal, effect)
         return None
     clear = _stands_alone(tester, lead, leads)
-    if clear and not (held := tester.hypothesis(hypothesis)).cites and held.belief < _PRIORS[0]:
+    if (
+        clear
+        and not (tracked := tester.hypothesis(hypothesis)).cites
+        and tracked.belief < _PRIORS[0]
+    ):
         beliefs.revise(tester.session, hypothesis, _PRIORS[0], "No likelier lead is left.")
     mechanism = _test_how(tester, hypothesis, lead)
     if tester.hypothesis(hypothesis).state == "rejected":
@@ -184,7 +188,9 @@ def _test_flood(tester: HypothesisTester, hypothesis: str, lead: Lead) -> Diagno
     return Diagnosis(hypothesis, lead, test_mechanism(tester, hypothesis, lead))
 
 
-def _test_rival(tester: HypothesisTester, hypothesis: str, lead: Lead, found: Diagnosis) -> None:
+def _test_alternative(
+    tester: HypothesisTester, hypothesis: str, lead: Lead, found: Diagnosis
+) -> None:
     effect = tester.symptom.signal
     if effect.began is None:
         return

@@ -22,20 +22,20 @@ def test_runbooks(
     tester: HypothesisTester, runbooks: Sequence[Runbook], values: Mapping[str, str], parent: str
 ) -> Iterator[tuple[str, Runbook, RunbookCause]]:
     """Yield each hypothesis that they confirm. `values` fill in `$onset` and its kin."""
-    causes = [(book, cause) for book in runbooks for cause in book.causes if cause.checks]
-    for book, cause in causes[:_MOST]:
+    causes = [(state, cause) for state in runbooks for cause in state.causes if cause.checks]
+    for state, cause in causes[:_MOST]:
         if time.monotonic() > tester.deadline:
             tester.session.run.say("The budget ran out before the runbooks did.", warning=True)
             break
         try:
             checks = [(each, _expectation(each)) for each in cause.checks]
         except InputError as error:
-            tester.session.run.say(f"A check in {book.path} was left out. {error}", warning=True)
+            tester.session.run.say(f"A check in {state.path} was left out. {error}", warning=True)
             continue
         statement = f"{cause.statement.rstrip('.')}."
         # Ours know only the signs of a cause, and so can rule one out but never confirm it.
-        prior, last = (0.2, WEAK) if book.builtin else (0.5, STRONG)
-        why = f"The runbook {book.title} names it."
+        prior, last = (0.2, WEAK) if state.builtin else (0.5, STRONG)
+        why = f"The runbook {state.title} names it."
         if not (hypothesis := tester.propose(statement, prior, parent, kind="runbook", why=why)):
             continue
         for n, (each, check) in enumerate(checks, 1):
@@ -54,7 +54,7 @@ def test_runbooks(
             tester.cite(hypothesis, f"{says}.", tested.result)
         else:
             if tester.hypothesis(hypothesis).state == "confirmed":
-                yield hypothesis, book, cause
+                yield hypothesis, state, cause
 
 
 def _expectation(given: RunbookCheck) -> Check:

@@ -41,17 +41,20 @@ class HypothesisTester:
 
     def propose(self, statement: str, probability: float, *parents: str, **more: Any) -> str | None:
         """Its id; `None` for one that an earlier session rejected, or when too many are open."""
-        book, said = beliefs.ledger(self.session.run), self.session.run.redactor.text(statement)
-        if known := [held for held in book.hypotheses.values() if held.statement == said]:
+        state, said = (
+            beliefs.hypothesis_state(self.session.run),
+            self.session.run.redactor.text(statement),
+        )
+        if known := [tracked for tracked in state.hypotheses.values() if tracked.statement == said]:
             return known[-1].id if known[-1].state != "rejected" else None
-        if len(book.live) >= MOST_LIVE:
+        if len(state.live) >= MOST_LIVE:
             return None
         return beliefs.propose(
             self.session, statement, probability, [self.event, *parents], **more
         ).id
 
     def hypothesis(self, name: str) -> TrackedHypothesis:
-        return beliefs.held(self.session.run, name)
+        return beliefs.tracked(self.session.run, name)
 
     def test(
         self,

@@ -145,8 +145,8 @@ def _rehearsed(
 
 def _need_a_yes(run: Run, planned: Remediated) -> None:
     """No flag and no setting stands in for the person."""
-    book = HypothesisState.of(run.journal.events)
-    if book.hypotheses and (book.reproduction is None or book.reproduction.status == "failed"):
+    state = HypothesisState.of(run.journal.events)
+    if state.hypotheses and (state.reproduction is None or state.reproduction.status == "failed"):
         raise RefusedError(
             "In an investigation, no remediation comes before the cause is reproduced.",
             "Reproduce it, or give skip_reproduction the reason why that cannot be done.",

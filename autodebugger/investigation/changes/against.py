@@ -184,7 +184,7 @@ def _values(
         named.add(place)
         name = one_line(localization.code.text(site), 60)
         reason = f"`{name}` differs on the working instance"
-        session.localizer.add_evidence(Evidence(place, "peculiar", 1.0, reason))
+        session.localizer.add_evidence(Evidence(place, "only failing", 1.0, reason))
         yield Difference(
             kind="value", name=name, failing=ours.text, working=theirs.text, note=f"At {place}."
         )

@@ -48,7 +48,7 @@ def bisect(session: DebugSession, good: str) -> None:
         run.record(fact, [facts(run.journal.events, Reproduction)[-1][0].id])
 
     head = [good, *parents][-1]
-    at_head = "bad" if baseline.blueprint.contents.commit == head else attempt(head)
+    at_head = "bad" if baseline.snapshot.contents.commit == head else attempt(head)
     if at_head == "good":
         return finish("HEAD does not show the symptom, so it comes from the uncommitted edits.")
     if at_head == "skipped":
@@ -79,9 +79,9 @@ def _try(session: DebugSession, baseline: Baseline, commit: str) -> Tried:
     scenario, repeated = session.need_scenario(), latest(session.run.journal.events, Repeated)
     times = replays_needed(repeated.failed) if repeated and repeated.intermittent else 1
     deadline.check()
-    blueprint = baseline.blueprint.at_commit(commit)
+    snapshot = baseline.snapshot.at_commit(commit)
     try:
-        with blueprint.start(runtime=False) as replica:
+        with snapshot.start(runtime=False) as replica:
             observe_all(replica, scenario.setup, baseline.timeout)
             for _ in range(times):
                 seen = observe(replica, scenario.repro, baseline.timeout)
@@ -91,7 +91,7 @@ def _try(session: DebugSession, baseline: Baseline, commit: str) -> Tried:
         why = error.problem.strip().rpartition("\n")[2]
         return Tried(commit=commit, result="skipped", answer=f"It does not start: {why}")
     finally:
-        shutil.rmtree(blueprint.tree.parent, ignore_errors=True)
+        shutil.rmtree(snapshot.tree.parent, ignore_errors=True)
     answer = f"{seen.response.status} from {seen.exception}" if seen.exception else seen.response
     return Tried(commit=commit, result=result, answer=str(answer))
 

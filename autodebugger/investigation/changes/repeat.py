@@ -11,7 +11,7 @@ from autodebugger.journal.facts.changes import Contrast, Repeated
 from autodebugger.journal.findings import start_of
 from autodebugger.journal.log import facts
 from autodebugger.localize import evidence
-from autodebugger.localize.contrast import Trait, peculiar, traits
+from autodebugger.localize.contrast import Trait, only_when_failing, traits
 from autodebugger.localize.localization import Localization
 from autodebugger.localize.statements import Place
 from autodebugger.problem.problem_file import store_scenario
@@ -87,7 +87,7 @@ def repeat(session: DebugSession, times: int) -> None:
         restate(session, event)
     session.localizer.pin(caught)
     session.localizer.add_evidence(
-        *evidence.contrasts(caught.flow, peculiar(seen[True], seen[False]))
+        *evidence.contrasts(caught.flow, only_when_failing(seen[True], seen[False]))
     )
     if before is None:
         session.localizer.rule_out_trials(
@@ -143,7 +143,7 @@ def _contrasts(
     localization: Localization, failing: list[set[Trait]], passing: list[set[Trait]]
 ) -> list[Contrast]:
     """Where the runs part first: in the order of the failing one, and one for each statement."""
-    scores, recording = peculiar(failing, passing), localization.flow.recording
+    scores, recording = only_when_failing(failing, passing), localization.flow.recording
     best = max(scores.values(), default=0.0)
     counts = [Counter(trait for run in runs for trait in run) for runs in (failing, passing)]
     first: dict[object, int] = {}

@@ -20,12 +20,12 @@ _SAME_WORDS = 0.8
 _FILLERS = frozenset({"a", "an", "the", "is", "are", "at", "in", "of", "it", "that", "this", "to"})
 
 
-def ledger(run: Run) -> HypothesisState:
+def hypothesis_state(run: Run) -> HypothesisState:
     return HypothesisState.of(run.journal.events)
 
 
-def held(run: Run, hypothesis: str) -> TrackedHypothesis:
-    known = ledger(run).hypotheses
+def tracked(run: Run, hypothesis: str) -> TrackedHypothesis:
+    known = hypothesis_state(run).hypotheses
     if hypothesis not in known:
         raise InputError(
             f"There is no hypothesis {hypothesis!r}.",
@@ -37,10 +37,10 @@ def held(run: Run, hypothesis: str) -> TrackedHypothesis:
 def note_symptom(run: Run, text: str, parents: Iterable[str] = ()) -> str:
     """Add a symptom that a root cause has to account for, and return its id."""
     with run.journal.lock:
-        book = ledger(run)
-        if known := [name for name, said in book.symptoms.items() if said == text]:
+        state = hypothesis_state(run)
+        if known := [name for name, said in state.symptoms.items() if said == text]:
             return known[0]
-        name = f"S{len(book.symptoms) - len(book.stated) + 1}"
+        name = f"S{len(state.symptoms) - len(state.stated) + 1}"
         run.record(SymptomNoted(id=name, text=text), parents)
         return name
 
@@ -78,22 +78,22 @@ def propose(
         kind=kind,
         origin=origin,
         cost=cost,
-        parts=tuple(held(run, part).id for part in dict.fromkeys(parts)),
+        parts=tuple(tracked(run, part).id for part in dict.fromkeys(parts)),
     )
     with run.journal.lock:
-        book = ledger(run)
-        twins = [each for each in book.hypotheses.values() if _says_the_same(each, new)]
+        state = hypothesis_state(run)
+        twins = [each for each in state.hypotheses.values() if _says_the_same(each, new)]
         if standing := [each for each in twins if each.state != "rejected"]:
             return standing[0]
         if shown or not twins:
-            if not shown and len(book.live) >= MOST_LIVE:
+            if not shown and len(state.live) >= MOST_LIVE:
                 raise RefusedError(
                     f"{MOST_LIVE} hypotheses are active already.",
-                    f"Test one first, such as {book.live[0].id}.",
+                    f"Test one first, such as {state.live[0].id}.",
                 )
-            name = f"H{len(book.hypotheses) + 1}"
+            name = f"H{len(state.hypotheses) + 1}"
             run.record(new.model_copy(update={"id": name}), parents)
-            return held(run, name)
+            return tracked(run, name)
     raise stuck.returned(session, twins[0])
 
 
@@ -105,11 +105,11 @@ def revise(
     It may fall, and may rise only while no test has spoken. 0 rejects, given a tool result to cite.
     """
     run = session.run
-    book, old = ledger(run), held(run, hypothesis)
+    state, old = hypothesis_state(run), tracked(run, hypothesis)
     results = tool_results(run, cites)
     if old.state == "rejected":
         raise stuck.returned(session, old)
-    if shown := book.reproduced_by(old.id):
+    if shown := state.reproduced_by(old.id):
         raise RefusedError(f"{shown.plan.id} has reproduced {old.id}, and words do not undo that.")
     if probability <= 0 and not results:
         raise RefusedError(
@@ -128,7 +128,7 @@ def revise(
         cites=tuple(dict.fromkeys((*old.cites, *results))),
     )
     run.record(new, [old.event, *results])
-    return held(run, old.id)
+    return tracked(run, old.id)
 
 
 def tool_results(run: Run, cites: Sequence[str]) -> tuple[str, ...]:

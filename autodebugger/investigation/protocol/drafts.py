@@ -41,7 +41,7 @@ class DraftedTest(BaseModel, extra="forbid"):
     predictions: Annotated[list[Predicted], Field(min_length=1, max_length=MOST_UNDER_TEST)]
 
 
-class Board(Citing):
+class Standings(Citing):
     hypothesis: str = ""
     """The one that the call was about."""
     hypotheses: tuple[str, ...]
@@ -49,7 +49,7 @@ class Board(Citing):
     advice: tuple[str, ...]
 
 
-class AfterTest(Board):
+class AfterTest(Standings):
     test: str
     readings: tuple[Reading, ...]
     handle: str
@@ -89,23 +89,23 @@ def _shows_only_the_symptom(session: DebugSession, tool: str, draft: DraftedTest
     return tool == "send_request" and given in same
 
 
-def board_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Board:
-    book = beliefs.ledger(run)
-    ordered = [*book.in_state("confirmed"), *book.live, *book.in_state("rejected")]
-    if 0 < len(book.hypotheses) < _FEWEST and not book.in_state("confirmed"):
+def standings_of(run: Run, hypothesis: str = "", advice: Sequence[str] = ()) -> Standings:
+    state = beliefs.hypothesis_state(run)
+    ordered = [*state.in_state("confirmed"), *state.live, *state.in_state("rejected")]
+    if 0 < len(state.hypotheses) < _FEWEST and not state.in_state("confirmed"):
         advice = [*advice, f"Weigh at least {_FEWEST} causes, where the evidence offers them."]
-    return Board(
+    return Standings(
         hypothesis=hypothesis,
         hypotheses=tuple(f"{h.id} {h.state} {h.belief:.2f}: {h.statement}" for h in ordered),
-        symptoms=book.symptoms,
+        symptoms=state.symptoms,
         advice=tuple(advice),
-        cites=tuple(held.event for held in ordered),
+        cites=tuple(tracked.event for tracked in ordered),
     )
 
 
 def result_of(session: DebugSession, done: Examination) -> AfterTest:
     assert done.ran
-    now = board_of(session.run, advice=stuck.review(session))
+    now = standings_of(session.run, advice=stuck.review(session))
     return AfterTest(
         **dict(now) | {"cites": (done.ran_event, *now.cites)},
         test=done.plan.id,

@@ -30,7 +30,7 @@ def conclude(
 
     Raises `RefusedError` unless it is confirmed and every symptom is accounted for.
     """
-    book, first = beliefs.ledger(run), beliefs.held(run, hypothesis)
+    state, first = beliefs.hypothesis_state(run), beliefs.tracked(run, hypothesis)
     if first.state != "confirmed":
         raise RefusedError(
             f"{first.id} is {first.state} at {first.belief:.2f}, and a root cause needs tests "
@@ -38,28 +38,28 @@ def conclude(
             "Test it, or report the cause as not known.",
         )
     causes = [first]
-    for other in book.in_state("confirmed"):
-        if set(other.explains) & set(book.unexplained(causes)):
+    for other in state.in_state("confirmed"):
+        if set(other.explains) & set(state.unexplained(causes)):
             causes.append(other)
-    ports = {"hypothesis" + f" {n}" * (n > 1): held.event for n, held in enumerate(causes, 1)}
-    given = {"symptoms": [*book.symptoms]}
+    ports = {"hypothesis" + f" {n}" * (n > 1): tracked.event for n, tracked in enumerate(causes, 1)}
+    given = {"symptoms": [*state.symptoms]}
     confidence = evaluate(run, root_cause, ports, **given)["confidence"]
     if confidence is None:
-        left = "; ".join(f"{name}, {book.symptoms[name]}" for name in book.unexplained(causes))
+        left = "; ".join(f"{name}, {state.symptoms[name]}" for name in state.unexplained(causes))
         raise RefusedError(
             f"No confirmed hypothesis accounts for {left}.",
             f"Test whether {first.id} does, or look for a second cause.",
         )
-    seen = _observed(book, causes)
+    seen = _observed(state, causes)
     ports |= {f"test {name}": source for name, (_, source) in seen.items()}
-    also = (f"A second cause: {held.statement}" for held in causes[1:])
+    also = (f"A second cause: {tracked.statement}" for tracked in causes[1:])
     cause = RootCause(
         summary=" ".join([summary or first.statement, *also]),
         file=first.file,
         line=first.line,
         kind=first.kind,
         confidence=confidence,
-        hypotheses=[held.id for held in causes],
+        hypotheses=[tracked.id for tracked in causes],
         chain=chain,
         steps=steps,
         model_words=model_words,
@@ -84,16 +84,16 @@ def skip_reproduction(run: Run, reason: str, parents: Iterable[str] = ()) -> Eve
 
 
 def _observed(
-    book: HypothesisState, causes: Sequence[TrackedHypothesis]
+    state: HypothesisState, causes: Sequence[TrackedHypothesis]
 ) -> dict[str, tuple[Observed, str]]:
     """By test: the value that supported a cause, and the reference to it."""
-    names = {held.id for held in causes}
+    names = {tracked.id for tracked in causes}
     return {
         name: (
             Observed(expression=name_of(reading.path), value=reading.seen, result=test.ran.result),
             at(test.ran_event, "readings", number, "seen"),
         )
-        for name, test in book.tests.items()
+        for name, test in state.tests.items()
         for number, reading in enumerate(test.readings)
         if test.ran and reading.hypothesis in names and reading.says == "supports"
     }

@@ -102,8 +102,8 @@ def put_to_test(
         verdict = session.patches.judge(patch, [skipped, *parents])
         return Judged(**verdict.model_dump(include=set(Checked.model_fields)))
     changed = cause_of(kept.patch, found.suspects, found.cause)
-    held = (
-        beliefs.held(run, hypothesis)
+    tracked = (
+        beliefs.tracked(run, hypothesis)
         if hypothesis
         else _hypothesis_of(session, patch, changed, parents)
     )
@@ -113,7 +113,9 @@ def put_to_test(
         tool=_VERIFIER.name,
         arguments={"patch": patch},
         predictions=[
-            Prediction(hypothesis=held.id, if_true=_GONE, if_false=_STAYS, symptoms=tuple(symptoms))
+            Prediction(
+                hypothesis=tracked.id, if_true=_GONE, if_false=_STAYS, symptoms=tuple(symptoms)
+            )
         ],
         reproduces=True,
         measured=confidence.FIXED if is_sure else confidence.PROPOSED,
@@ -128,12 +130,12 @@ def put_to_test(
     verdict = Verdict(diff=kept.patch.diff(), **dict(checked))
     advice: list[str] = []
     if verdict.outcome == "rejected":
-        _give_up_on(session, held, done)
+        _give_up_on(session, tracked, done)
     elif CheckName.REPLAY.passed_in(verdict.checks) and _names_the_cause(session, verdict, words):
         try:
             gates.conclude(
                 run,
-                held.id,
+                tracked.id,
                 summary or changed.summary,
                 chain=chain or changed.chain,
                 model_words=words or "",
@@ -164,7 +166,7 @@ def _shows_in_isolation(session: DebugSession) -> bool:
     try:
         return session.replicas.reproduce().confirmed
     except ReplicaError as error:
-        standing = beliefs.ledger(session.run).reproduction
+        standing = beliefs.hypothesis_state(session.run).reproduction
         if standing is None or standing.status == "failed":
             gates.skip_reproduction(session.run, str(error))
         return False
@@ -174,14 +176,14 @@ def _hypothesis_of(
     session: DebugSession, patch: str, changed: Changed, parents: Sequence[str]
 ) -> TrackedHypothesis:
     """The one that this patch has tested before, or one at its line, or else its own."""
-    book = beliefs.ledger(session.run)
-    before = [t.plan for t in book.tests.values() if t.plan.arguments == {"patch": patch}]
-    known = [book.hypotheses[test.predictions[0].hypothesis] for test in reversed(before)]
-    standing = (*book.in_state("confirmed"), *book.live)
+    state = beliefs.hypothesis_state(session.run)
+    before = [t.plan for t in state.tests.values() if t.plan.arguments == {"patch": patch}]
+    known = [state.hypotheses[test.predictions[0].hypothesis] for test in reversed(before)]
+    standing = (*state.in_state("confirmed"), *state.live)
     known += [h for h in standing if (h.file, h.line) == (changed.file, changed.line)]
-    for held in known:
-        if held.state != "rejected":
-            return held
+    for tracked in known:
+        if tracked.state != "rejected":
+            return tracked
     return beliefs.propose(
         session,
         changed.summary,
@@ -194,16 +196,23 @@ def _hypothesis_of(
     )
 
 
-def _give_up_on(session: DebugSession, held: TrackedHypothesis, done: Examination) -> None:
+def _give_up_on(session: DebugSession, tracked: TrackedHypothesis, done: Examination) -> None:
     """A hypothesis that says no more than "this patch works" falls with the patch."""
     assert done.ran
-    if held.origin == "patch" and not beliefs.ledger(session.run).reproduced_by(held.id):
-        beliefs.revise(session, held.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result])
+    if tracked.origin == "patch" and not beliefs.hypothesis_state(session.run).reproduced_by(
+        tracked.id
+    ):
+        beliefs.revise(
+            session, tracked.id, 0, f"{done.plan.id}: the patch fails.", [done.ran.result]
+        )
 
 
 def _names_the_cause(session: DebugSession, verdict: Verdict, words: str | None) -> bool:
     """The best patch so far does. The same again keeps the words that it came with."""
-    best, cause = best_verdict(session.run.journal.events), beliefs.ledger(session.run).cause
+    best, cause = (
+        best_verdict(session.run.journal.events),
+        beliefs.hypothesis_state(session.run).cause,
+    )
     if best is None or cause is None:
         return True
     if best.patch == verdict.patch and not session.replicas.substitute:
@@ -217,7 +226,7 @@ def _journal(run: Run, verdict: Verdict, done: Examination) -> str:
         check.name: at(done.ran.result, "checks", n, "result")
         for n, check in enumerate(verdict.checks)
     }
-    for event, reproduction in beliefs.ledger(run).reproductions:
+    for event, reproduction in beliefs.hypothesis_state(run).reproductions:
         if reproduction.test == done.plan.id:
             ports["cause"] = at(event.id, "status")
     given = {"needed": [*map(str, NEEDED)], "doubted": verdict.outcome == "proposed"}

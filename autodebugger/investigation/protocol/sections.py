@@ -25,18 +25,20 @@ def hypotheses(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         ),
     )
     order = {event.id: n for n, event in enumerate(events)}
-    changes = [(held, n, change) for held in found.hypotheses for n, change in enumerate(held.log)]
+    changes = [
+        (tracked, n, change) for tracked in found.hypotheses for n, change in enumerate(tracked.log)
+    ]
     yield table(
         ("After", "Id", "Became", "By", "Why"),
         (
             (
                 f"{(change.at - found.began).total_seconds():.1f} s",
-                prose(held.id),
+                prose(tracked.id),
                 f"{change.state}, {change.probability:.2f}",
                 prose(change.by),
-                prose(change.why or ("" if n else f"Proposed, from {_ORIGINS[held.origin]}.")),
+                prose(change.why or ("" if n else f"Proposed, from {_ORIGINS[tracked.origin]}.")),
             )
-            for held, n, change in sorted(changes, key=lambda each: order[each[2].event])
+            for tracked, n, change in sorted(changes, key=lambda each: order[each[2].event])
         ),
     )
 
@@ -82,8 +84,8 @@ def ruled_out(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     yield table(
         ("Id", "Hypothesis", "Ruled out by"),
         (
-            (prose(held.id), prose(held.statement), prose(held.evidence))
-            for held in found.hypothesis_state.in_state("rejected")
+            (prose(tracked.id), prose(tracked.statement), prose(tracked.evidence))
+            for tracked in found.hypothesis_state.in_state("rejected")
         ),
     )
 
@@ -142,13 +144,15 @@ def prevention(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 
 def open_questions(found: Findings, events: Sequence[Event]) -> Iterator[str]:
-    book, said = found.hypothesis_state, latest(events, Remedy) or Remedy()
+    state, said = found.hypothesis_state, latest(events, Remedy) or Remedy()
     lines = [*said.open_questions]
-    for held in book.live:
-        lines.append(f"{held.id} is not ruled out, at {held.probability:.2f}. {held.statement}")
-    if confirmed := book.in_state("confirmed"):
-        left = book.unexplained(confirmed)
-        lines += (f"No confirmed cause accounts for this: {book.symptoms[name]}" for name in left)
+    for tracked in state.live:
+        lines.append(
+            f"{tracked.id} is not ruled out, at {tracked.probability:.2f}. {tracked.statement}"
+        )
+    if confirmed := state.in_state("confirmed"):
+        left = state.unexplained(confirmed)
+        lines += (f"No confirmed cause accounts for this: {state.symptoms[name]}" for name in left)
     if found.verdict and found.verdict.reason:
         lines.append(f"Is the patch right? {found.verdict.reason}")
     yield bullets(map(prose, lines))
@@ -156,19 +160,19 @@ def open_questions(found: Findings, events: Sequence[Event]) -> Iterator[str]:
 
 def post_mortem(found: Findings) -> list[str]:
     """Why a run that got stuck found no cause; nothing for any other."""
-    book = found.hypothesis_state
-    if found.cause or found.verdict or not book.stuck:
+    state = found.hypothesis_state
+    if found.cause or found.verdict or not state.stuck:
         return []
-    tests = book.tests.values()
+    tests = state.tests.values()
     says = Counter(reading.says for test in tests for reading in test.readings)
-    lines = [f"{stuck.detail} {stuck.advice}" for stuck in book.stuck]
+    lines = [f"{stuck.detail} {stuck.advice}" for stuck in state.stuck]
     if tests:
         results = ", ".join(f"{n} {word}" for word, n in sorted(says.items())) or "none"
         lines.append(f"{counted(len(tests), 'test')} had these readings: {results}.")
     if unrun := [test.plan.id for test in tests if not test.readings]:
         lines.append(f"These could not be run, so their evidence is missing: {', '.join(unrun)}.")
     tested = {reading.hypothesis for test in tests for reading in test.readings}
-    if untested := [held.id for held in book.live if held.id not in tested]:
+    if untested := [tracked.id for tracked in state.live if tracked.id not in tested]:
         lines.append(f"These were never tested: {', '.join(untested)}.")
     if found.reproduction and found.reproduction.status in ("failed", "skipped"):
         lines.append("No replica showed the symptom, so no experiment was possible.")

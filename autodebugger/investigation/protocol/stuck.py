@@ -49,10 +49,10 @@ def review(session: DebugSession) -> list[str]:
 def refuse_more_of_the_same(run: Run, test: PlannedTest) -> None:
     """After five tests with no cause, only a few of compound causes remain, until news comes."""
     events = run.journal.events
-    book = HypothesisState.of(events)
-    count = len(_fruitless(events, book, test.author))
-    named = [book.hypotheses.get(each.hypothesis) for each in test.predictions]
-    compound = all(held and held.parts for held in named)
+    state = HypothesisState.of(events)
+    count = len(_fruitless(events, state, test.author))
+    named = [state.hypotheses.get(each.hypothesis) for each in test.predictions]
+    compound = all(tracked and tracked.parts for tracked in named)
     if count >= TESTS + COMPOUND_TESTS * compound:
         what = "Hand over the findings: say what was ruled out, and what is not known."
         if count < TESTS + COMPOUND_TESTS:
@@ -61,34 +61,34 @@ def refuse_more_of_the_same(run: Run, test: PlannedTest) -> None:
 
 
 def _signs(events: Sequence[Event]) -> Iterator[tuple[StuckRule, str, str, list[str]]]:
-    book = HypothesisState.of(events)
-    if book.in_state("confirmed"):
+    state = HypothesisState.of(events)
+    if state.in_state("confirmed"):
         return
-    rejected = [held for held in book.in_state("rejected") if held.origin != "patch"]
-    if rejected and not book.live:
-        names = ", ".join(held.id for held in rejected)
+    rejected = [tracked for tracked in state.in_state("rejected") if tracked.origin != "patch"]
+    if rejected and not state.live:
+        names = ", ".join(tracked.id for tracked in rejected)
         detail = f"Every hypothesis was rejected ({names}), so nothing is left to test."
-        yield "all_rejected", names, detail, [held.event for held in rejected]
-    searching = {t.ran_event for t in book.tests.values() if t.plan.trial}
+        yield "all_rejected", names, detail, [tracked.event for tracked in rejected]
+    searching = {t.ran_event for t in state.tests.values() if t.plan.trial}
     by_search = {e.id for e in events if searching.intersection(e.causal_parent_ids)}
-    for held in book.live:
-        steps = [change for change in held.log if change.event not in by_search][-FALLS - 1 :]
+    for tracked in state.live:
+        steps = [change for change in tracked.log if change.event not in by_search][-FALLS - 1 :]
         if len(steps) > FALLS and all(b.belief < a.belief for a, b in pairwise(steps)):
             figures = ", ".join(f"{step.belief:.2f}" for step in steps)
-            detail = f"Confidence in {held.id} fell {FALLS} times in a row: {figures}."
-            yield "falling", held.id, detail, [held.event]
-    author = [*book.tests.values()][-1].plan.author if book.tests else ""
-    if len(tests := _fruitless(events, book, author)) >= TESTS:
+            detail = f"Confidence in {tracked.id} fell {FALLS} times in a row: {figures}."
+            yield "falling", tracked.id, detail, [tracked.event]
+    author = [*state.tests.values()][-1].plan.author if state.tests else ""
+    if len(tests := _fruitless(events, state, author)) >= TESTS:
         detail = f"{len(tests)} tests have confirmed no cause."
         yield "no_cause", author, detail, [test.ran_event for test in tests]
 
 
-def _fruitless(events: Sequence[Event], book: HypothesisState, author: str) -> list[Examination]:
+def _fruitless(events: Sequence[Event], state: HypothesisState, author: str) -> list[Examination]:
     """The tests that ran since the last news. A model does not pay for the playbook's."""
     recent = {event.id for event in since_news(events)}
     return [
         test
-        for test in book.tests.values()
+        for test in state.tests.values()
         if test.event in recent and test.readings and not test.plan.trial
         if test.plan.author == author
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from autodebugger.investigation.protocol import beliefs as board
+from autodebugger.investigation.protocol import beliefs as standings
 from autodebugger.investigation.protocol import checks, stuck
 from autodebugger.journal.facts import Approval, ToolResult
 from autodebugger.journal.facts.protocol import (
@@ -31,9 +31,11 @@ _CHANGING_NO_ANSWER = ("timeout", "limit", "response_format")
 
 def best(run: Run, tests: Iterable[PlannedTest]) -> PlannedTest:
     """The test that splits the live hypotheses best for its cost. A recalled cause goes first."""
-    book = board.ledger(run)
-    beliefs = {held.id: held.belief for held in book.live}
-    recalled = {held.id for held in book.live[:1] if held.origin == "memory" and not held.cites}
+    state = standings.hypothesis_state(run)
+    beliefs = {tracked.id: tracked.belief for tracked in state.live}
+    recalled = {
+        tracked.id for tracked in state.live[:1] if tracked.origin == "memory" and not tracked.cites
+    }
     return max(
         tests,
         key=lambda test: (
@@ -50,7 +52,7 @@ def examine(session: DebugSession, test: PlannedTest, parents: Iterable[str] = (
         carry_out(session, planned)
     if not test.trial:
         stuck.review(session)
-    return board.ledger(session.run).tests[planned.plan.id]
+    return standings.hypothesis_state(session.run).tests[planned.plan.id]
 
 
 def plan(session: DebugSession, test: PlannedTest, parents: Iterable[str] = ()) -> Examination:
@@ -59,18 +61,21 @@ def plan(session: DebugSession, test: PlannedTest, parents: Iterable[str] = ()) 
     names = [each.hypothesis for each in test.predictions]
     if not 0 < len(names) <= MOST_UNDER_TEST or len(set(names)) < len(names):
         raise InputError(f"A test makes one prediction each for 1 to {MOST_UNDER_TEST} hypotheses.")
-    under_test, symptoms = [board.held(run, name) for name in names], board.ledger(run).symptoms
-    for prediction, held in zip(test.predictions, under_test, strict=True):
+    under_test, symptoms = (
+        [standings.tracked(run, name) for name in names],
+        standings.hypothesis_state(run).symptoms,
+    )
+    for prediction, tracked in zip(test.predictions, under_test, strict=True):
         checks.validate(prediction)
         if unknown := set(prediction.symptoms) - symptoms.keys():
             raise InputError(
                 f"There is no symptom {min(unknown)!r}.", f"There are: {', '.join(symptoms)}."
             )
-        if held.state == "rejected":
-            raise stuck.returned(session, held)
+        if tracked.state == "rejected":
+            raise stuck.returned(session, tracked)
     with run.journal.lock:
-        test = test.model_copy(update={"id": f"T{len(board.ledger(run).tests) + 1}"})
-        event = run.record(test, [*(held.event for held in under_test), *parents])
+        test = test.model_copy(update={"id": f"T{len(standings.hypothesis_state(run).tests) + 1}"})
+        event = run.record(test, [*(tracked.event for tracked in under_test), *parents])
     if _may_test(run, test, event.id):
         return Examination(event.id, test)
     declined = RanTest(id=test.id, status="declined", detail="The user did not allow it.")
@@ -103,8 +108,8 @@ def carry_out(
         failed = RanTest(id=test.id, status="failed", detail=str(error))
         run.record(failed, [planned.event, *failure])
         raise
-    book = board.ledger(run)
-    read = [_read(book, test, each, answer.output) for each in test.predictions]
+    state = standings.hypothesis_state(run)
+    read = [_read(state, test, each, answer.output) for each in test.predictions]
     ran = RanTest(id=test.id, status="ran", result=answer.event, readings=[r for r, _ in read])
     exact = {
         field_name("readings", n, "seen"): at(answer.event, *path)
@@ -115,7 +120,7 @@ def carry_out(
     for number, (reading, _) in enumerate(read):
         if reading.says != "undecided":
             _move(run, done, number, reading, answer.event)
-    return board.ledger(run).tests[test.id]
+    return standings.hypothesis_state(run).tests[test.id]
 
 
 def _may_test(run: Run, test: PlannedTest, parent: str) -> bool:
@@ -134,13 +139,13 @@ def _may_test(run: Run, test: PlannedTest, parent: str) -> bool:
 
 
 def _read(
-    book: HypothesisState, test: PlannedTest, prediction: Prediction, output: Any
+    state: HypothesisState, test: PlannedTest, prediction: Prediction, output: Any
 ) -> tuple[Reading, checks.Path | None]:
     """The reading, and the path of the value that it copies."""
     true, for_it = checks.holds(prediction.if_true, output)
     false, against = checks.holds(prediction.if_false, output)
     path, seen = (against if false and not true else for_it) or against or (None, None)
-    note = _why_it_cannot_count(book, test, prediction, true)
+    note = _why_it_cannot_count(state, test, prediction, true)
     if true == false:
         note = "Both predictions hold." if true else "Neither prediction holds."
     whole = len(checks.as_text(seen)) <= _LONGEST_SEEN
@@ -155,17 +160,17 @@ def _read(
 
 
 def _why_it_cannot_count(
-    book: HypothesisState, test: PlannedTest, prediction: Prediction, supports: bool
+    state: HypothesisState, test: PlannedTest, prediction: Prediction, supports: bool
 ) -> str:
     name = prediction.hypothesis
-    shown = book.reproduced_by(name)
+    shown = state.reproduced_by(name)
     if shown and not supports and _call(shown.plan) != _call(test):
         return f"{shown.plan.id} has reproduced the cause, which outweighs this."
     if test.reproduces:
         return ""
     if test.weight <= 1 and supports:
         return "That is the symptom, which every hypothesis predicts."
-    if supports and (earlier := _counted_by(book, test, prediction)):
+    if supports and (earlier := _counted_by(state, test, prediction)):
         return f"{earlier.plan.id} has counted this already."
     return ""
 
@@ -174,14 +179,16 @@ def holds_again(run: Run, test: PlannedTest, output: Any) -> bool:
     """Whether `output` bears out the first prediction, as a test that has been counted did."""
     first = test.predictions[0]
     true, false = (checks.holds(check, output)[0] for check in (first.if_true, first.if_false))
-    return true and not false and _counted_by(board.ledger(run), test, first) is not None
+    return (
+        true and not false and _counted_by(standings.hypothesis_state(run), test, first) is not None
+    )
 
 
 def _counted_by(
-    book: HypothesisState, test: PlannedTest, prediction: Prediction
+    state: HypothesisState, test: PlannedTest, prediction: Prediction
 ) -> Examination | None:
     name = prediction.hypothesis
-    for earlier in book.tests.values():
+    for earlier in state.tests.values():
         asked = [p.if_true.path for p in earlier.plan.predictions if p.hypothesis == name]
         same = _call(earlier.plan) == _call(test) and asked == [prediction.if_true.path]
         if same and earlier.says(name) == "supports":
@@ -194,17 +201,20 @@ def _call(test: PlannedTest) -> tuple[str, dict[str, Any]]:
 
 
 def _move(run: Run, done: Examination, number: int, reading: Reading, result: str) -> None:
-    test, book, supported = done.plan, board.ledger(run), reading.says == "supports"
-    old, prediction = book.hypotheses[reading.hypothesis], test.predictions[number]
+    test, state, supported = done.plan, standings.hypothesis_state(run), reading.says == "supports"
+    old, prediction = state.hypotheses[reading.hypothesis], test.predictions[number]
     explains: Sequence[str] = ()
     if supported:
-        explains = (*(prediction.symptoms or [*book.symptoms][:1]), *book.stated * test.reproduces)
+        explains = (
+            *(prediction.symptoms or [*state.symptoms][:1]),
+            *state.stated * test.reproduces,
+        )
     ports = {"before": old.event, "says": at(done.ran_event, "readings", number, "says")}
     # What a reproduction has shown keeps its measured rate, whatever is observed after it.
-    shown = None if test.reproduces else book.reproduced_by(old.id)
+    shown = None if test.reproduces else state.reproduced_by(old.id)
     given = test.model_dump(include={"reproduces", "weight", "decisive"})
     given["measured"] = (shown.plan if shown else test).measured
-    new = board.changed(
+    new = standings.changed(
         old,
         **evaluate(run, hypothesis_after_test, ports, **given),
         evidence=f"{_why(test, prediction, reading, run.journal.value(result))} ({test.id})",
@@ -226,8 +236,8 @@ def _why(test: PlannedTest, prediction: Prediction, reading: Reading, output: An
     """A model's question is left out, since no check covers its words."""
     supported = reading.says == "supports"
     if test.author == "model" and not test.reproduces:
-        held = prediction.if_true if supported else prediction.if_false
-        return f"In {test.tool}, `{held}`, which {reading.says} it."
+        tracked = prediction.if_true if supported else prediction.if_false
+        return f"In {test.tool}, `{tracked}`, which {reading.says} it."
     if isinstance(output, dict) and output.get("summary"):
         return str(output["summary"])
     if len(test.predictions) > 1 and reading.path:

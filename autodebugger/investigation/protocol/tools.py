@@ -11,11 +11,11 @@ from autodebugger.investigation import confidence
 from autodebugger.investigation.protocol import beliefs, gates, stuck, testing
 from autodebugger.investigation.protocol.drafts import (
     AfterTest,
-    Board,
     DraftedTest,
+    Standings,
     as_planned,
-    board_of,
     result_of,
+    standings_of,
 )
 from autodebugger.journal.facts.protocol import Check, PlannedTest, Prediction, Remedy
 from autodebugger.journal.findings import best_verdict
@@ -54,7 +54,7 @@ def propose_hypothesis(
     line: Annotated[int, Field(ge=0)] = 0,
     cost: Annotated[float, Field(gt=0, le=100, description="Of testing it; a probe is 1.")] = 1,
     parts: Annotated[tuple[str, ...], Field(description="Hypotheses that act together.")] = (),
-) -> Board:
+) -> Standings:
     """Put a possible cause on the board, with its line if it has one. Keep 3 to 5 active."""
     if bool(file) != bool(line):
         raise InputError("A place has both a file and a line.")
@@ -62,7 +62,7 @@ def propose_hypothesis(
         file = _file_with(session.run, file, line)
     if len(set(parts)) == 1:
         raise InputError("A compound cause has two parts or more.")
-    held = beliefs.propose(
+    tracked = beliefs.propose(
         session,
         statement,
         probability,
@@ -72,7 +72,7 @@ def propose_hypothesis(
         cost=cost,
         parts=parts,
     )
-    return board_of(session.run, held.id)
+    return standings_of(session.run, tracked.id)
 
 
 @tool(PLUGIN, default=False)
@@ -82,26 +82,26 @@ def revise_hypothesis(
     probability: Share,
     reason: Sentence,
     evidence: Annotated[tuple[str, ...], Field(description=_CITING)] = (),
-) -> Board:
+) -> Standings:
     """Lower a probability by argument. 0 rejects the hypothesis, and needs evidence."""
     beliefs.revise(session, hypothesis, probability, reason, evidence)
-    return board_of(session.run, hypothesis, stuck.review(session))
+    return standings_of(session.run, hypothesis, stuck.review(session))
 
 
 @tool(PLUGIN, default=False)
-def show_hypotheses(session: DebugSession) -> Board:
+def show_hypotheses(session: DebugSession) -> Standings:
     """The symptoms, and the hypotheses in the order to test them."""
-    return board_of(session.run)
+    return standings_of(session.run)
 
 
 @tool(PLUGIN, default=False)
 def note_symptom(
     session: DebugSession, text: Sentence, evidence: Annotated[str, Field(description=_CITING)]
-) -> Board:
+) -> Standings:
     """Add a symptom that the root cause will have to account for."""
     run = session.run
     beliefs.note_symptom(run, text, beliefs.tool_results(run, [evidence]))
-    return board_of(run)
+    return standings_of(run)
 
 
 @tool(PLUGIN, default=False)
@@ -129,22 +129,28 @@ def reproduce_cause(
     """run_experiment at a hypothesis's line, as its minimal reproduction. It is confirmed if the
     symptom goes and the passing requests answer as before. Otherwise it loses 0.2."""
     run = session.run
-    held = beliefs.held(run, hypothesis)
-    if not held.file:
-        raise InputError(f"{held.id} names no line to change.", "Use try_patch.")
+    tracked = beliefs.tracked(run, hypothesis)
+    if not tracked.file:
+        raise InputError(f"{tracked.id} names no line to change.", "Use try_patch.")
     _refuse_the_answer(session, value)
     how = {"action": action, "value": value, "expression": expression, "only": only}
     test = PlannedTest(
-        question=f"With only {held.place} changed, does the symptom go on a replica?",
+        question=f"With only {tracked.place} changed, does the symptom go on a replica?",
         tool=_ISOLATE.name,
-        arguments={"file": held.file, "line": held.line, **{k: v for k, v in how.items() if v}},
-        predictions=[Prediction.that(held.id, Check(path="shows_cause", op="equals", value=True))],
+        arguments={
+            "file": tracked.file,
+            "line": tracked.line,
+            **{k: v for k, v in how.items() if v},
+        },
+        predictions=[
+            Prediction.that(tracked.id, Check(path="shows_cause", op="equals", value=True))
+        ],
         reproduces=True,
         measured=confidence.EXPERIMENT,
         author="model",
     )
-    if shown := beliefs.ledger(run).reproduced_by(held.id):
-        raise RefusedError(f"{shown.plan.id} has reproduced {held.id} already.")
+    if shown := beliefs.hypothesis_state(run).reproduced_by(tracked.id):
+        raise RefusedError(f"{shown.plan.id} has reproduced {tracked.id} already.")
     stuck.refuse_more_of_the_same(run, test)
     return result_of(
         session, testing.carry_out(session, testing.plan(session, test), tool=_ISOLATE)
@@ -152,10 +158,10 @@ def reproduce_cause(
 
 
 @tool(PLUGIN)
-def skip_reproduction(session: DebugSession, reason: Sentence) -> Board:
+def skip_reproduction(session: DebugSession, reason: Sentence) -> Standings:
     """Say why the cause cannot be shown on a replica. A patch can then be `proposed`, untried."""
     gates.skip_reproduction(session.run, reason)
-    return board_of(session.run)
+    return standings_of(session.run)
 
 
 @tool(PLUGIN, default=False)
@@ -172,7 +178,7 @@ def conclude(
     """Name the root cause, and say for the report what to do about it. Tests must have taken it
     above 0.8, and every symptom must be accounted for."""
     run = session.run
-    cause = beliefs.ledger(run).cause
+    cause = beliefs.hypothesis_state(run).cause
     if immediate_fix or lasting_fix:
         before_a_fix(run)
     if cause is None or hypothesis not in cause.hypotheses:
@@ -182,7 +188,7 @@ def conclude(
                 "Another cause needs a patch of its own.",
             )
         gates.conclude(run, hypothesis, model_words=explanation)
-        cause = beliefs.ledger(run).cause
+        cause = beliefs.hypothesis_state(run).cause
     assert cause
     remedy = Remedy(
         immediate=immediate_fix,
@@ -192,7 +198,7 @@ def conclude(
         open_questions=open_questions,
     )
     if remedy != Remedy():
-        concluded = [beliefs.held(run, name).event for name in cause.hypotheses]
+        concluded = [beliefs.tracked(run, name).event for name in cause.hypotheses]
         run.record(remedy.model_copy(update={"by_model": True}), concluded)
     return Concluded(**cause.model_dump(include=set(Concluded.model_fields)))
 
@@ -214,7 +220,7 @@ _ISOLATE = Tool(isolate_cause, "Experiments")
 
 
 def _is_reproduced(run: Run, hypotheses: tuple[str, ...]) -> bool:
-    return any(map(beliefs.ledger(run).reproduced_by, hypotheses))
+    return any(map(beliefs.hypothesis_state(run).reproduced_by, hypotheses))
 
 
 def _file_with(run: Run, file: str, line: int) -> str:

@@ -64,7 +64,7 @@ class Plan:
     writable: list[str]
     live_port: int
     ports: list[int]
-    lent: list[list[Any]]
+    allowed: list[list[Any]]
     dns: bool
     access: dict[str, Access]
     routes: dict[str, Routing]
@@ -108,7 +108,7 @@ class Plan:
             debugger.sendall(json.dumps(login).encode() + b"\n")
 
     def may_connect(self, host: str, port: int) -> bool:
-        return [host, port] in self.lent or spelled(host, port) in self.routes
+        return [host, port] in self.allowed or spelled(host, port) in self.routes
 
     def refuse(self, action: str, target: str) -> NoReturn:
         if "__pycache__" not in target and not within(target, self.shared_bytecode):

@@ -97,9 +97,11 @@ def is_open(host: str, port: int) -> bool:
     plan, host = replay.plan, host.strip("[]")
     if host in LOCAL_NAMES and port in (*plan.ports, plan.live_port):
         return True
-    if any(port == allowed for _, allowed in plan.lent):
+    if any(port == allowed for _, allowed in plan.allowed):
         with contextlib.suppress(OSError):
-            return any([each[4][0], port] in plan.lent for each in _socket.getaddrinfo(host, port))
+            return any(
+                [each[4][0], port] in plan.allowed for each in _socket.getaddrinfo(host, port)
+            )
     return False
 
 

@@ -33,10 +33,10 @@ class CommandQueue:
             given = {name[:-6] for name in os.listdir(self._folder) if name.endswith(".order")}
         except OSError:
             given = set()
-        for name, (order, _) in list(self._open.items()):
+        for name, (command, _) in list(self._open.items()):
             if name not in given:
-                self._answer(order, "done", self._finish(name))
-            elif self._is_void(order):
+                self._answer(command, "done", self._finish(name))
+            elif self._is_void(command):
                 self._finish(name)
         for name in given - self._seen:
             self._take(name)
@@ -46,59 +46,59 @@ class CommandQueue:
         for name in list(self._open):
             self._finish(name)
 
-    def _is_void(self, order: dict[str, Any]) -> bool:
-        abandoned = order.get("held_by") == host() and trust.is_abandoned(self._folder)
-        return abandoned or bool(order["expires"] < native.now())
+    def _is_void(self, command: dict[str, Any]) -> bool:
+        abandoned = command.get("held_by") == host() and trust.is_abandoned(self._folder)
+        return abandoned or bool(command["expires"] < native.now())
 
     def _take(self, name: str) -> None:
-        order: dict[str, Any] = {"id": name}
+        command: dict[str, Any] = {"id": name}
         try:
             with open(os.path.join(self._folder, f"{name}.order"), encoding="utf-8") as file:
-                order.update(json.load(file))
-            if order["format"] != FORMAT:
+                command.update(json.load(file))
+            if command["format"] != FORMAT:
                 raise ValueError("the service runs another version of the runtime; restart it")
-            if not self._is_void(order):
-                self._answer(order, "ready", self._start(name, order))
+            if not self._is_void(command):
+                self._answer(command, "ready", self._start(name, command))
         except Exception as error:
-            self._answer(order, "ready", _failure(error))
+            self._answer(command, "ready", _failure(error))
 
-    def _start(self, name: str, order: dict[str, Any]) -> dict[str, Any]:
+    def _start(self, name: str, command: dict[str, Any]) -> dict[str, Any]:
         from ..recording import intercept
         from ..rewrite import heap
 
         if self._open:
             raise RuntimeError("another debugger is recording in this process; try again")
         taker: Any
-        if order["kind"] == "record":
+        if command["kind"] == "record":
             from ..recording.live_recorder import Recorder
 
-            taker = Recorder(self._config, order)
-        elif order["kind"] == "evaluate":
+            taker = Recorder(self._config, command)
+        elif command["kind"] == "evaluate":
             from ..trials.evaluator import Evaluator
 
-            taker = Evaluator(self._config, order)
+            taker = Evaluator(self._config, command)
         else:
             from ..trials.server import Fork
 
-            taker = Fork(self._config, order)
-        self._open[name] = order, taker
-        intercept.arm(order["secret"], taker, heap.loaded_modules(self._config.repo).values())
+            taker = Fork(self._config, command)
+        self._open[name] = command, taker
+        intercept.arm(command["secret"], taker, heap.loaded_modules(self._config.repo).values())
         return dict(taker.report)
 
     def _finish(self, name: str) -> dict[str, Any]:
         from ..recording import intercept
 
-        order, taker = self._open.pop(name)
-        intercept.disarm(order["secret"])
+        command, taker = self._open.pop(name)
+        intercept.disarm(command["secret"])
         try:
             return dict(taker.close())
         except Exception as error:
             return _failure(error)
 
-    def _answer(self, order: dict[str, Any], state: str, answer: dict[str, Any]) -> None:
-        if os.getpid() not in order.get("pids", [os.getpid()]):
+    def _answer(self, command: dict[str, Any], state: str, answer: dict[str, Any]) -> None:
+        if os.getpid() not in command.get("pids", [os.getpid()]):
             return  # Nobody waits for this process, so nobody would delete its answer.
-        write_answer(os.path.join(self._folder, f"{order['id']}.{os.getpid()}.{state}"), answer)
+        write_answer(os.path.join(self._folder, f"{command['id']}.{os.getpid()}.{state}"), answer)
 
 
 def _failure(error: Exception) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from ..values.introspection import (
     text_of,
 )
 from ..values.labels import has_plain_zone, is_native
-from ..values.safe_repr import brief
+from ..values.safe_repr import safe_repr
 from ..values.secrets import MARK, Rules
 
 MOST_ITEMS = 10_000
@@ -86,7 +86,7 @@ class Access:
         if layout.kind == MAPPING:
             value = self.entry(obj, key)
             if value is MISSING:
-                raise ExpressionError(f"There is no key {brief(key, self.rules)}.")
+                raise ExpressionError(f"There is no key {safe_repr(key, self.rules)}.")
             return value
         index = key if type(key) is slice else self.plain(key)
         if layout.base is list or layout.base is tuple:

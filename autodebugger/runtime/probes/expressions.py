@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..values.safe_repr import brief
+from ..values.safe_repr import safe_repr
 from ..values.secrets import Rules
 from .access import ExpressionError
 from .operations import FUNCTIONS, MAPPING_METHODS, TEXT_METHODS, Operations
@@ -112,7 +112,7 @@ def describe_failure(error: BaseException) -> str:
     arguments = error.args
     if len(arguments) == 1 and type(arguments[0]) is str:
         return f"{type(error).__name__}: {arguments[0][:200]}"
-    return brief(error, width=200)
+    return safe_repr(error, width=200)
 
 
 def _parse(source: str) -> ast.expr:

@@ -9,7 +9,7 @@ from types import WrapperDescriptorType
 from typing import Any
 
 from ..values.introspection import LABEL, MAPPING, SCALAR, layout_of, mro_of, origin
-from ..values.safe_repr import brief
+from ..values.safe_repr import safe_repr
 from .access import MISSING, MOST_BITS, Access, ExpressionError, inherited
 
 FUNCTIONS = {
@@ -154,7 +154,7 @@ class Operations(Access):
             obj = layout.label(obj)
         if type(obj) is str:
             return self.rules.beginning(obj, width) + "…" * (len(obj) > width)
-        return brief(obj, self.rules, width)
+        return safe_repr(obj, self.rules, width)
 
     def _len(self, obj: Any) -> int:
         layout = layout_of(type(obj))

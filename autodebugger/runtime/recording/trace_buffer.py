@@ -21,7 +21,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, NamedTuple
 
 from ..rewrite.heap import RUNTIME
-from ..values.safe_repr import brief, parts_of
+from ..values.safe_repr import parts_of, safe_repr
 from ..values.secrets import MARK, Rules
 
 FORMAT = 1
@@ -205,7 +205,7 @@ class TraceBuffer:
         elif self._outline and not (id(kind) in _CONTAINERS and not value):
             key = (_TYPE_NAME(kind), "", 0)
         else:
-            text = brief(value, self.rules) if id(kind) in _CONTAINERS else self._text(value)
+            text = safe_repr(value, self.rules) if id(kind) in _CONTAINERS else self._text(value)
             key = (_TYPE_NAME(kind), text, id(value))
         values = self._values
         if (known := values.get(key)) is not None:
@@ -226,12 +226,12 @@ class TraceBuffer:
         except RuntimeError:  # Another thread has resized it.
             small = False
         if not small or len(parts) == 1:
-            return brief(value, self.rules)
+            return safe_repr(value, self.rules)
         known, text = self._recent.get(id(value), ((), ""))
         if len(known) != len(parts) or not all(map(is_, known, parts)):
             if len(self._recent) >= _REMEMBERED_OBJECTS:
                 self._recent.clear()
-            text = brief(value, self.rules)
+            text = safe_repr(value, self.rules)
             self._recent[id(value)] = parts, text
         return text
 
@@ -350,7 +350,7 @@ class TraceBuffer:
             elif identity:
                 text = scrub(value)
             else:
-                text = brief(scrub(value) if kind == "str" else value, self.rules)
+                text = safe_repr(scrub(value) if kind == "str" else value, self.rules)
             shown.append([kind, text, *(identity or [0]), *[value] * (raw and not identity)])
         return shown, scrub
 
@@ -421,7 +421,7 @@ class LiveTraceBuffer(TraceBuffer):
 
 
 current: ContextVar[TraceBuffer | None] = ContextVar("autodebugger_tape", default=None)
-_tape = current.get
+_buffer = current.get
 _caller = sys._getframe
 # Stand-ins for the hooks. They are written in C, which makes them several times cheaper to call.
 _NEVER = repeat(None).__next__
@@ -431,30 +431,30 @@ _PASS_ON = dict[int, Any]().get
 
 
 def _value(site: int, value: Any) -> Any:
-    tape = _tape()
-    if tape is not None and tape.open:
+    trace = _buffer()
+    if trace is not None and trace.open:
         try:
-            tape.add(site, tape.call_of(_caller(1)), value)
+            trace.add(site, trace.call_of(_caller(1)), value)
         except Exception:
             return value
     return value
 
 
 def _inner(site: int, value: Any) -> Any:
-    tape = _tape()
-    if tape is not None and tape.open:
+    trace = _buffer()
+    if trace is not None and trace.open:
         try:
-            tape.add(site, tape.call_of(_caller(1), SITES.owner_of(site)), value)
+            trace.add(site, trace.call_of(_caller(1), SITES.owner_of(site)), value)
         except Exception:
             return value
     return value
 
 
 def _result(site: int, value: Any) -> Any:
-    tape = _tape()
-    if tape is not None and tape.open:
+    trace = _buffer()
+    if trace is not None and trace.open:
         try:
-            tape.result(site, _caller(1), value)
+            trace.result(site, _caller(1), value)
         except Exception:
             return value
     return value
@@ -462,10 +462,10 @@ def _result(site: int, value: Any) -> Any:
 
 def _frame_hook(method: Any) -> Any:
     def hook(site: int) -> None:
-        tape = _tape()
-        if tape is not None and tape.open:
+        trace = _buffer()
+        if trace is not None and trace.open:
             try:
-                method(tape, site, _caller(1))
+                method(trace, site, _caller(1))
             except Exception:
                 return
 
@@ -476,5 +476,5 @@ def install_hooks() -> None:
     """The hooks stay for good: a closure made in a recorded request may outlive it."""
     enter, error = _frame_hook(TraceBuffer.enter), _frame_hook(TraceBuffer.error)
     vars(builtins).update(
-        {ON: _tape, ENTER: enter, VALUE: _value, INNER: _inner, RESULT: _result, ERROR: error}
+        {ON: _buffer, ENTER: enter, VALUE: _value, INNER: _inner, RESULT: _result, ERROR: error}
     )

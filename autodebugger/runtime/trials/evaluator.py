@@ -21,7 +21,7 @@ from ..control.config import Config
 from ..recording import trace_buffer
 from ..recording.edges import record_calls
 from ..recording.live_recorder import carry_into_pools, recording
-from ..values.safe_repr import brief
+from ..values.safe_repr import safe_repr
 from ..values.secrets import MARK
 
 NAME = "__autodebugger_evaluate__"
@@ -117,7 +117,7 @@ class Evaluator:
                 faulthandler.cancel_dump_traceback_later()
         value = self._names.get(_VALUE)
         texts = {
-            "value": brief(value, log.rules, WIDTH) if _VALUE in self._names else "",
+            "value": safe_repr(value, log.rules, WIDTH) if _VALUE in self._names else "",
             "printed": printed.getvalue(),
             "raised": error,
         }

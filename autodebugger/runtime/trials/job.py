@@ -43,37 +43,37 @@ class Rig:
 class Job:
     """See `replica/trials.py` for the keys of `order`."""
 
-    def __init__(self, rig: Rig, order: dict[str, Any]) -> None:
-        self._rig, self._order = rig, order
-        edits = _edits(order)
-        self._conditions = [_condition(text) for text in order["conditions"]]
-        self._swaps = None if order["fresh"] else rig.swapper.plan(edits)
+    def __init__(self, rig: Rig, command: dict[str, Any]) -> None:
+        self._rig, self._command = rig, command
+        edits = _edits(command)
+        self._conditions = [_condition(text) for text in command["conditions"]]
+        self._swaps = None if command["fresh"] else rig.swapper.plan(edits)
         self._codes: dict[str, CodeType] = {}
-        if order["record"] not in (None, rig.scope):
-            rig.scope = order["record"]
+        if command["record"] not in (None, rig.scope):
+            rig.scope = command["record"]
             rig.importer.forget_reporting()
-        if self._swaps is None and order["record"] is not None:
+        if self._swaps is None and command["record"] is not None:
             self._codes = rig.importer.prepare_reporting(rig.scope)
         elif self._swaps is None:
             self._codes = rig.importer.prepare(edits)
-        self.seconds = order["seconds"] + order["import_seconds"] * (self._swaps is None)
-        self._tape: trace_buffer.TraceBuffer | None = None
-        self._scout: Coverage | None = None
+        self.seconds = command["seconds"] + command["import_seconds"] * (self._swaps is None)
+        self._buffer: trace_buffer.TraceBuffer | None = None
+        self._coverage: Coverage | None = None
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Report after each request, so that a later hang loses no earlier answer."""
         gc.set_threshold(100_000)
-        order = self._order
-        switch = Switch(order["chosen"], self._conditions)
-        if order["record"] is not None:
+        command = self._command
+        switch = Switch(command["chosen"], self._conditions)
+        if command["record"] is not None:
             yield from self._recorded(switch)
             return
-        if order["scout"] is not None:
-            self._scout = Coverage(self._rig.config.repo, order["scout"])
-        exits = order["exits"] and Exits(self._rig.config.repo, *order["exits"])
+        if command["cover"] is not None:
+            self._coverage = Coverage(self._rig.config.repo, command["cover"])
+        exits = command["exits"] and Exits(self._rig.config.repo, *command["exits"])
         yield from self._requests(switch)
-        yield from (watcher.report() for watcher in (self._scout, exits) if watcher)
-        if order.get("warm_up"):
+        yield from (watcher.report() for watcher in (self._coverage, exits) if watcher)
+        if command.get("warm_up"):
             yield {"warmth": warmth()}
         yield {"rows": switch.rows, "count": switch.count}
 
@@ -83,11 +83,11 @@ class Job:
         self._load()
         yield {"import_seconds": time.perf_counter() - start}
         switch.count = 0
-        for request in self._order["requests"]:
-            if self._tape:
-                self._tape.mark("request")
-            if self._scout:
-                self._scout.next_request()
+        for request in self._command["requests"]:
+            if self._buffer:
+                self._buffer.mark("request")
+            if self._coverage:
+                self._coverage.next_request()
             yield _answer(self._rig.caller, request)
 
     def _load(self) -> None:
@@ -95,9 +95,9 @@ class Job:
         if self._swaps is not None:
             _swap(self._swaps)
             return
-        rig.importer.show(_edits(self._order))
+        rig.importer.show(_edits(self._command))
         app = rig.importer.run(self._codes)
-        if self._tape and recompilers.has_typeguard():
+        if self._buffer and recompilers.has_typeguard():
             self._rewrite()  # It has compiled its functions from the source, with no reports.
         if app is not None:
             rig.caller.app = app
@@ -119,19 +119,19 @@ class Job:
         # Django's registry keeps the old models in use, whatever is imported anew.
         if self._swaps is not None or runs_django():
             self._rewrite()
-        rules, outline = rig.config.redaction, self._order["outline"]
-        seconds = self._order.get("record_seconds") or float("inf")
-        self._tape = trace_buffer.LiveTraceBuffer(
+        rules, outline = rig.config.redaction, self._command["outline"]
+        seconds = self._command.get("record_seconds") or float("inf")
+        self._buffer = trace_buffer.LiveTraceBuffer(
             rules, outline, seconds, trace_buffer.MAX_CHARACTERS
         )
-        record_calls(self._tape, rig.config.repo)
-        self._tape.mark("import")
-        self._tape.open = not self._order["outline"]
-        trace_buffer.current.set(self._tape)
+        record_calls(self._buffer, rig.config.repo)
+        self._buffer.mark("import")
+        self._buffer.open = not self._command["outline"]
+        trace_buffer.current.set(self._buffer)
         for report in self._requests(switch):
-            self._tape.open = True
+            self._buffer.open = True
             yield report
-        yield {"tape": self._tape.dump(raw=True)}
+        yield {"tape": self._buffer.dump(raw=True)}
 
 
 class Batch:
@@ -140,13 +140,13 @@ class Batch:
     The requests also run unedited before and after, which shows whether an edit left state behind.
     """
 
-    def __init__(self, rig: Rig, order: dict[str, Any]) -> None:
-        self._rig, self._order = rig, order
-        self.seconds = order["seconds"]
+    def __init__(self, rig: Rig, command: dict[str, Any]) -> None:
+        self._rig, self._command = rig, command
+        self.seconds = command["seconds"]
 
     def run(self) -> Iterator[dict[str, Any]]:
         unedited: dict[str, Any] = {"edits": {}, "chosen": None}
-        for trial in (unedited, *self._order["batch"], unedited):
+        for trial in (unedited, *self._command["batch"], unedited):
             signal.setitimer(signal.ITIMER_PROF, self.seconds)
             try:
                 swaps = self._rig.swapper.plan(_edits(trial))
@@ -160,13 +160,13 @@ class Batch:
         switch = Switch(chosen, [])
         _swap(swaps)
         replay.restart()
-        reports = [_answer(self._rig.caller, request) for request in self._order["requests"]]
+        reports = [_answer(self._rig.caller, request) for request in self._command["requests"]]
         _swap(originals)
         return [*reports, {"rows": [], "count": switch.count}]
 
 
-def _edits(order: dict[str, Any]) -> dict[str, list[Any]]:
-    return {name: list(map(tuple, found)) for name, found in order["edits"].items()}
+def _edits(command: dict[str, Any]) -> dict[str, list[Any]]:
+    return {name: list(map(tuple, found)) for name, found in command["edits"].items()}
 
 
 def _swap(swaps: list[tuple[FunctionType, CodeType]]) -> None:

@@ -39,8 +39,8 @@ class Fork:
     connection, keep working in the fork.
     """
 
-    def __init__(self, config: Config, order: dict[str, Any]) -> None:
-        self._config, self._order = config, order
+    def __init__(self, config: Config, command: dict[str, Any]) -> None:
+        self._config, self._command = config, command
         self.report: dict[str, Any] = {}
 
     def wsgi(self, app: Any, environ: dict[str, Any], start_response: Any) -> list[bytes]:
@@ -66,13 +66,16 @@ class Fork:
         try:
             _leave_the_server()
             connections.leave()
-            intercept.disarm(self._order["secret"])
+            intercept.disarm(self._command["secret"])
             contextvars.Context().run(self._serve, caller)
         finally:
             os._exit(0)
 
     def _serve(self, caller: WsgiCaller | AsgiCaller) -> None:
-        with open(self._order["answers"], "wb") as answers, open(self._order["jobs"], "rb") as jobs:
+        with (
+            open(self._command["answers"], "wb") as answers,
+            open(self._command["jobs"], "rb") as jobs,
+        ):
             files = Files(self._config.repo)
             unreaped: list[int] = []
             rig = _warm_rig(self._config, caller, json.loads(jobs.readline()), unreaped)
@@ -131,10 +134,10 @@ def _leave_the_server() -> None:
     threads.leave_the_hub()
 
 
-def _attempt(rig: Rig, order: dict[str, Any], unreaped: list[int]) -> bytes:
+def _attempt(rig: Rig, command: dict[str, Any], unreaped: list[int]) -> bytes:
     """Run a job in a fork. The answer is a JSON list of whatever it reported in time."""
     try:
-        job = Batch(rig, order) if "batch" in order else Job(rig, order)
+        job = Batch(rig, command) if "batch" in command else Job(rig, command)
     except Exception as error:
         return json.dumps([{"invalid": f"{type(error).__name__}: {error}"}]).encode()
     read, write = os.pipe()

@@ -30,7 +30,7 @@ _MOST_PARTS = 100
 _BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}")}
 
 
-def brief(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
+def safe_repr(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
     """At most `width` characters, redacted if `rules` are given. Never raises."""
     cls = type(obj)
     if cls is str:
@@ -42,7 +42,7 @@ def brief(obj: Any, rules: Rules | None = None, width: int = 120) -> str:
         text = repr(obj)
     else:
         try:
-            text = _brief(obj, rules, width, _DEPTH)
+            text = _safe_repr(obj, rules, width, _DEPTH)
         except Exception:
             text = "<unreadable>"
     return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
@@ -83,7 +83,7 @@ def parts_of(obj: Any, parts: list[Any], depth: int = _DEPTH) -> bool:
     return True
 
 
-def _brief(obj: Any, rules: Rules | None, room: int, depth: int) -> str:
+def _safe_repr(obj: Any, rules: Rules | None, room: int, depth: int) -> str:
     cls = type(obj)
     if cls is str:
         if len(obj) < room and not (rules and (rules.suspicious(obj) or is_key(obj))):
@@ -153,7 +153,7 @@ def _sequence(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: i
         if hide and len(parts) + 1 == size and not tells_nothing(element):
             text = MARK
         else:
-            text = _brief(element, rules, room, depth - 1)
+            text = _safe_repr(element, rules, room, depth - 1)
         room -= len(text) + 2
         if room < -8 or (room < 0 and len(parts) + 1 < size):
             parts = parts or [text]
@@ -169,14 +169,14 @@ def _mapping(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: in
     parts: list[str] = []
     room -= 8
     for key, value in entries:
-        name = _brief(key, rules, room, depth - 1)
+        name = _safe_repr(key, rules, room, depth - 1)
         secret = rules and (
             rules.is_secret(key, value) if type(key) is str else names_a_secret(key, rules)
         )
         if secret and not tells_nothing(value):
             text = f"{name}: {MARK}"
         else:
-            text = f"{name}: {_brief(value, rules, room - len(name), depth - 1)}"
+            text = f"{name}: {_safe_repr(value, rules, room - len(name), depth - 1)}"
         room -= len(text) + 2
         if room < -8 or (room < 0 and len(parts) + 1 < size):
             parts = parts or [text]
@@ -201,7 +201,7 @@ def _object(obj: Any, layout: Layout, rules: Rules | None, room: int, depth: int
         if rules and rules.hides(name, value) and not tells_nothing(value):
             text = MARK
         else:
-            text = _brief(value, rules, room - len(name), depth - 1)
+            text = _safe_repr(value, rules, room - len(name), depth - 1)
         room -= len(name) + len(text) + 3
         if room < -5 and parts:
             parts.append("…")

@@ -28,7 +28,7 @@ from .introspection import (
     tells_nothing,
     text_of,
 )
-from .safe_repr import brief
+from .safe_repr import safe_repr
 from .secrets import LEAST_CARD, MARK, SHORTEST_KEY, Rules, is_card
 
 DEEPEST = 20
@@ -122,7 +122,9 @@ class Capturer:
         arguments, width = error_arguments(error), self._limits.characters * 4
         if len(arguments) == 1 and type(arguments[0]) is str and type(error) is not KeyError:
             return self._rules.beginning(arguments[0], width)
-        return ", ".join(brief(argument, self._rules, width) for argument in arguments[:10])[:width]
+        return ", ".join(safe_repr(argument, self._rules, width) for argument in arguments[:10])[
+            :width
+        ]
 
     def _value(self, obj: Any, path: Path, room: Room) -> str:
         cls = type(obj)

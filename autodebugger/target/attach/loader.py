@@ -112,7 +112,7 @@ def attach(
     pids = without_runtime(service, workspace) if pids is None else pids
     _refuse_early(service, workspace, pids)
     bootstrap = bootstrap_source(workspace.create(), settings)
-    errands: dict[int, Payload] = {}
+    payloads: dict[int, Payload] = {}
     attached = []
     try:
         for pid in () if visiting else (service.pid, *service.workers):
@@ -120,23 +120,23 @@ def attach(
         for pid in pids:
             if visiting:
                 (workspace.control / f"{VISITED}{pid}").touch(0o600)
-            errand = Payload.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
-            errands[pid] = errand
-            if method := _queue(service, pid, errand, methods):
+            payload = Payload.of(workspace, bootstrap, timeout, in_place=pid not in service.workers)
+            payloads[pid] = payload
+            if method := _queue(service, pid, payload, methods):
                 attached.append(Attached(pid, method))
-        _await_runtimes(service, workspace, errands)
+        _await_runtimes(service, workspace, payloads)
     except OSError as error:
-        _undo(workspace, errands)
+        _undo(workspace, payloads)
         raise UnreachableError(
             f"Cannot attach through {workspace.control}: {error.strerror}.",
             "Check that you can write there, and that the disk has room.",
         ) from error
     except BaseException:
-        _undo(workspace, errands)
+        _undo(workspace, payloads)
         raise
     finally:
-        for errand in errands.values():
-            errand.clear()
+        for payload in payloads.values():
+            payload.clear()
     if pids and not any(map(is_running, (service.pid, *pids))):
         raise service_ended()
     return [each for each in attached if is_running(each.pid)]
@@ -161,10 +161,10 @@ def detach(workspace: Workspace, pids: Iterable[int]) -> list[int]:
     return named + inherited
 
 
-def _undo(workspace: Workspace, errands: dict[int, Payload]) -> None:
-    begun = {pid: errand for pid, errand in errands.items() if not errand.withdraw()}
+def _undo(workspace: Workspace, payloads: dict[int, Payload]) -> None:
+    begun = {pid: payload for pid, payload in payloads.items() if not payload.withdraw()}
     until(lambda: all(e.outcome() or not is_running(pid) for pid, e in begun.items()), _LOADING)
-    loaded = {pid for pid, errand in begun.items() if errand.outcome() == DONE}
+    loaded = {pid for pid, payload in begun.items() if payload.outcome() == DONE}
     until(lambda: loaded <= _present(workspace), _STARTING)
     with suppress(UnreachableError):
         detach(workspace, begun)
@@ -178,18 +178,18 @@ def _refuse_early(service: Service, workspace: Workspace, pids: Sequence[int]) -
                 raise _refusal(service, pid, reason)
 
 
-def _queue(service: Service, pid: int, errand: Payload, methods: Sequence[str]) -> str | None:
+def _queue(service: Service, pid: int, payload: Payload, methods: Sequence[str]) -> str | None:
     """The name of the way that worked; none for a worker that has ended meanwhile."""
     reasons = []
     for method in methods:
         try:
             if method == "remote_exec":
-                _remote_exec(psutil.Process(pid), errand)
+                _remote_exec(psutil.Process(pid), payload)
             else:
-                {"ptrace": ptrace, "gdb": gdb}[method].queue(pid, errand.source)
+                {"ptrace": ptrace, "gdb": gdb}[method].queue(pid, payload.source)
             return method
         except (Forbidden, Unavailable, psutil.NoSuchProcess) as reason:
-            errand.script.unlink(missing_ok=True)
+            payload.script.unlink(missing_ok=True)
             if not is_running(pid):
                 return None
             if isinstance(reason, Forbidden):
@@ -198,37 +198,37 @@ def _queue(service: Service, pid: int, errand: Payload, methods: Sequence[str]) 
     raise _refusal(service, pid, f"no way in works here ({'; '.join(reasons)})")
 
 
-def _remote_exec(process: psutil.Process, errand: Payload) -> None:
+def _remote_exec(process: psutil.Process, payload: Payload) -> None:
     if not is_ours(process):
         raise Unavailable("it would run another user's interpreter")
     if (python_version(process) or (0, 0)) < remote_exec.SINCE:
         raise Unavailable("it takes Python 3.14")
-    errand.script.write_text(errand.source, encoding="ascii")
-    remote_exec.queue(process.pid, errand.script)
+    payload.script.write_text(payload.source, encoding="ascii")
+    remote_exec.queue(process.pid, payload.script)
 
 
-def _await_runtimes(service: Service, workspace: Workspace, errands: dict[int, Payload]) -> None:
+def _await_runtimes(service: Service, workspace: Workspace, payloads: dict[int, Payload]) -> None:
     def asleep() -> list[int]:
-        return [pid for pid, each in errands.items() if not each.outcome() and is_running(pid)]
+        return [pid for pid, each in payloads.items() if not each.outcome() and is_running(pid)]
 
     def silent() -> list[int]:
         present = _present(workspace)
-        return [pid for pid in errands if pid not in present and is_running(pid)]
+        return [pid for pid in payloads if pid not in present and is_running(pid)]
 
     _nudge(asleep())
     while not until(lambda: not asleep(), _KNOCK_EVERY):
         check()
         for pid in asleep():
-            errands[pid].check_room()
-            if time.time() > errands[pid].deadline:
+            payloads[pid].check_room()
+            if time.time() > payloads[pid].deadline:
                 raise _refusal(
                     service, pid, "its main thread is blocked, and ran no Python in time"
                 )
         _nudge(asleep())
         _knock(service)
-    for pid, errand in errands.items():
-        if errand.outcome() not in (DONE, ""):
-            raise _refusal(service, pid, f"the runtime did not load: {errand.outcome()}")
+    for pid, payload in payloads.items():
+        if payload.outcome() not in (DONE, ""):
+            raise _refusal(service, pid, f"the runtime did not load: {payload.outcome()}")
     until(lambda: not silent(), _LOADING)
     for pid in silent():
         raise _refusal(

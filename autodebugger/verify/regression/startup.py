@@ -51,7 +51,7 @@ class Startup:
 
 
 def startup_of(start: Start, redactor: Redactor, credentials: Credentials) -> Startup:
-    snapshot = start.blueprint
+    snapshot = start.snapshot
     command = snapshot.origin.command
     inside = command.cwd.startswith(REPO)
     startup = Startup([], command.cwd.removeprefix(REPO).strip("/") if inside else "")
@@ -65,7 +65,7 @@ def startup_of(start: Start, redactor: Redactor, credentials: Credentials) -> St
                 variable += "_2"
             word = f"{option}{equals}${{{variable}}}"
         startup.arguments.append(_data_in_copy(credentials.hide_text(word)))
-    allowed = dict(snapshot.origin.loan.env)
+    allowed = dict(snapshot.origin.allowance.env)
     for name, value in sorted(_service_variables(snapshot).items()):
         secret = redactor.is_secret(name) or redactor.text(value) != value
         names_a_host = _OTHER_SERVICE.search(name) and PORT not in value
@@ -103,7 +103,7 @@ def _service_variables(snapshot: TreeSnapshot) -> dict[str, str]:
     """The part of the service's environment that configures it; the rest came from a shell."""
     command = snapshot.origin.command
     quoted, fields = _names_in_source(snapshot)
-    allowed = dict(snapshot.origin.loan.env)
+    allowed = dict(snapshot.origin.allowance.env)
 
     def configures(name: str, value: str) -> bool:
         if _OF_THE_MACHINE.fullmatch(name) or not re.fullmatch(r"[A-Za-z_]\w*", name):

@@ -56,7 +56,7 @@ def write_test(
     baseline: Baseline, scenario: Scenario, redactor: Redactor, with_data: bool, values: Values
 ) -> RegressionTest:
     """Write a test that starts from the service's data files, or else from none."""
-    snapshot, credentials = baseline.blueprint, Credentials(redactor)
+    snapshot, credentials = baseline.snapshot, Credentials(redactor)
     contents, live = snapshot.contents, urlsplit(snapshot.service.base_url)
     store_scenario(scenario, credentials)  # So that each variable has the name that `resume` reads.
     startup = startup_of(baseline.start, redactor, credentials)

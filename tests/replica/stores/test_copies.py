@@ -40,7 +40,7 @@ from tests.support.outside import need_server, running, self_signed
 from tests.support.postgres import new_database, sql
 from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger, free_port, listening, serve, wait_for
-from tests.support.shop import COMMAND, blueprint_of, debugging, edit, evaluate, make_shop
+from tests.support.shop import COMMAND, snapshot_of, debugging, edit, evaluate, make_shop
 
 confined = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
 slow = pytest.mark.slow
@@ -277,7 +277,7 @@ def test_a_client_that_insists_on_tls_reaches_the_copy(tmp_path, kind, request):
     else:
         url = new_database(*ORDERS)
         asks = f"__import__('psycopg').connect({url!r}, sslmode='verify-full').pgconn.ssl_in_use"
-    with blueprint_of(make_shop(tmp_path)) as snapshot:
+    with snapshot_of(make_shop(tmp_path)) as snapshot:
         (source,) = snapshot.origin.copies.add(in_urls(url))
         snapshot.origin.copies.pin(source)
         source.stores = [replace(source.stores[0], tls={"sslmode": "verify-full"})]

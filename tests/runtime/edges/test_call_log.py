@@ -24,7 +24,7 @@ from autodebugger.support.redaction import Redactor
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.recorded import service, shown
 from tests.support.repos import make_repo
-from tests.support.shop import blueprint_of
+from tests.support.shop import snapshot_of
 
 pytestmark = pytest.mark.slow
 
@@ -138,10 +138,10 @@ def test_a_long_statement_is_cut_and_texts_past_the_cut_are_hidden(app):
 
 def test_a_stored_recording_keeps_the_calls_without_their_exact_values(app, tmp_path):
     _, recording = app.record("person")
-    study = Localization(
+    localization = Localization(
         Capture(Request("GET", "/"), Response(200, ""), recording, 0), Code(tmp_path), Expectation()
     )
-    store_recording(tmp_path, study, Redactor())
+    store_recording(tmp_path, localization, Redactor())
     stored = load_recording(tmp_path / FILE).flow.recording.outgoing
     assert stored == recording.outgoing and len(stored) == 3
     assert {call.exact for call in stored} == {None}
@@ -164,10 +164,10 @@ def test_a_replicas_recording_has_the_calls_of_each_request(tmp_path):
     repo = make_repo(tmp_path / "site", {"web.py": web})
     requests = Request("GET", "/first"), Request("GET", "/second")
     with (
-        blueprint_of(repo, ["{python}", "web.py", "{port}"]) as snapshot,
+        snapshot_of(repo, ["{python}", "web.py", "{port}"]) as snapshot,
         ForkServer.start(snapshot, requests) as server,
     ):
-        ran = server.run(Trial(requests, scout="")).ran
+        ran = server.run(Trial(requests, cover="")).ran
         outcome = server.run(Trial(requests, record={name: [*ran[name]] for name in ran}))
     calls = [(c.request, c.rows, c.function) for c in outcome.recording.outgoing]
     assert calls == [(0, (("'/first'",),), "app"), (1, (("'/second'",),), "app")]

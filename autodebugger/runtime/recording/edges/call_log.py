@@ -8,7 +8,7 @@ from contextlib import suppress
 from time import perf_counter
 from typing import Any, Callable
 
-from ...values.safe_repr import brief
+from ...values.safe_repr import safe_repr
 from ...values.secrets import MARK, Rules
 from ..frameworks.handling import Handling
 from ..trace_buffer import TraceBuffer
@@ -111,7 +111,7 @@ class CallLog:
             self._starts.add(value[:_SECRET_START])
 
     def show(self, value: Any) -> str:
-        return brief(value, self.rules, WIDTH)
+        return safe_repr(value, self.rules, WIDTH)
 
     def pairs(self, pairs: Iterable[tuple[str, str]], scrub: Scrub) -> list[tuple[str, str]]:
         rules = self.rules

@@ -7,7 +7,7 @@ from traceback import walk_tb
 from typing import Any
 
 from ...values.introspection import attribute, error_arguments, layout_of, tells_nothing
-from ...values.safe_repr import brief
+from ...values.safe_repr import safe_repr
 from ...values.secrets import MARK, Rules
 from .templates import template_at
 
@@ -72,7 +72,7 @@ def _message(error: BaseException, rules: Rules) -> str:
         text = text or str(attribute(error, "detail", ""))
     else:
         # Their own `repr` could do anything: a QuerySet's runs its query.
-        text = ", ".join(a if type(a) is str else brief(a, rules, 1000) for a in arguments[:10])
+        text = ", ".join(a if type(a) is str else safe_repr(a, rules, 1000) for a in arguments[:10])
     text = _UNNAMED.sub(MARK, text[: 4 * MAX_MESSAGE] + ")]" * (len(text) > 4 * MAX_MESSAGE))
     text = _KEY.sub(lambda key: key[1] + MARK if rules.is_secret(key[2]) else key[0], text)
     text = rules.text(text).strip()
@@ -82,5 +82,5 @@ def _message(error: BaseException, rules: Rules) -> str:
 def _problem(problem: dict[str, Any], rules: Rules) -> str:
     path, given = [str(part) for part in problem.get("loc", ())], problem.get("input")
     secret = any(map(rules.is_secret, path)) and not tells_nothing(given)
-    got = f" (got {MARK if secret else brief(given, rules)})" if "input" in problem else ""
+    got = f" (got {MARK if secret else safe_repr(given, rules)})" if "input" in problem else ""
     return f"For {'.'.join(path) or 'the value'}, {problem.get('msg')}{got}"

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from ...rewrite import heap
 from ...values.introspection import tells_nothing
-from ...values.safe_repr import brief
+from ...values.safe_repr import safe_repr
 from ...values.secrets import MARK
 from . import exceptions
 
@@ -90,7 +90,9 @@ class Handling:
     def _shown(self, name: str, value: Any) -> str:
         rules = self._buffer.rules
         return (
-            MARK if rules.hides(name, value) and not tells_nothing(value) else brief(value, rules)
+            MARK
+            if rules.hides(name, value) and not tells_nothing(value)
+            else safe_repr(value, rules)
         )
 
 
