@@ -10,13 +10,6 @@ from autodebugger.tools.features import Feature
 from tests.support.door import door_service
 from tests.support.repos import git
 
-CYCLES_LEFT = [
-    # `typing.get_type_hints(debug)` finds the lazy `Result` through the package.
-    ("autodebugger._api", "autodebugger"),
-    ("autodebugger.session.replicas", "autodebugger.session.live"),
-    ("autodebugger.runtime.probes.outbox", "autodebugger.runtime.probes.live_probe"),
-    ("autodebugger.runtime.trials.server", "autodebugger.runtime.agent"),
-]
 COMMAND_THEN_MODULES = """
 import atexit, sys
 from autodebugger.cli import main
@@ -40,8 +33,8 @@ def test_debug_gets_to_a_commit_without_loading_a_side_feature(tmp_path):
 
 def test_no_files_import_each_other_even_inside_functions_or_for_types():
     graph = grimp.build_graph("autodebugger", cache_dir=None)
-    for importer, imported in CYCLES_LEFT:
-        graph.remove_import(importer=importer, imported=imported)
+    # `typing.get_type_hints(debug)` finds the lazy `Result` through the package.
+    graph.remove_import(importer="autodebugger._api", imported="autodebugger")
 
     assert not [name for name in graph.modules if in_a_cycle(graph, name)]
 

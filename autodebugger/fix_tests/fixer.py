@@ -12,7 +12,7 @@ from autodebugger.agents.limits import LimitReached, TurnBudget
 from autodebugger.agents.orchestrator import Orchestrator
 from autodebugger.agents.prompts import read_prompt
 from autodebugger.fix_tests.patch_search import FailureGroup, aimed_at, can_be_searched
-from autodebugger.fix_tests.steps import Step
+from autodebugger.fix_tests.steps import RepairStep
 from autodebugger.investigation.memory import tools as memory
 from autodebugger.investigation.toolbox import all_tools
 from autodebugger.journal.agent_names import ORCHESTRATOR
@@ -52,7 +52,7 @@ class Fixer(Orchestrator):
 
 def ask_model(
     session: DebugSession,
-    step: Step,
+    step: RepairStep,
     seconds: float,
     failures: str,
     model: Model,
@@ -97,7 +97,7 @@ def _kept(run: Run, diff: str) -> str:
     return read_prompt(__package__, "kept", diff=diff[: result_width(run.settings.context_tokens)])
 
 
-def _brief(run: Run, step: Step, evidence: dict[str, Any], parents: list[str]) -> str:
+def _brief(run: Run, step: RepairStep, evidence: dict[str, Any], parents: list[str]) -> str:
     """Tell the model how things stand, and return the event that its history begins with."""
     earlier = [event for event, told in facts(run.journal.events, Brief) if told.to == ORCHESTRATOR]
     again, patch = any(parents[0] in e.causal_parent_ids for e in earlier), step.standing.patch

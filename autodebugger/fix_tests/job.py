@@ -8,7 +8,7 @@ from pathlib import Path
 from autodebugger.agents.choice import Model
 from autodebugger.fix_tests.command import as_service
 from autodebugger.fix_tests.loop import Loop, fix_tests
-from autodebugger.fix_tests.steps import Step
+from autodebugger.fix_tests.steps import RepairStep
 from autodebugger.jobs.conversation import Driver, Leader, speech
 from autodebugger.jobs.front_end import Ending
 from autodebugger.jobs.job import Job
@@ -66,7 +66,7 @@ class FixTestsJob(Job):
         with self._loop.following_up() if self._loop else nullcontext():
             super().follow_up(text)
 
-    def _ask(self, session: DebugSession, step: Step, seconds: float, failures: str) -> None:
+    def _ask(self, session: DebugSession, step: RepairStep, seconds: float, failures: str) -> None:
         from autodebugger.fix_tests.fixer import ask_model
 
         model = self.model

@@ -10,7 +10,7 @@ from autodebugger.fix_tests.assertions import goes_on
 from autodebugger.fix_tests.checks import CommandChecks
 from autodebugger.fix_tests.patch_search import FailureGroup, can_be_searched, is_assertion, search
 from autodebugger.fix_tests.reproduction import Reproduced, reproduce
-from autodebugger.fix_tests.steps import Standing, Step
+from autodebugger.fix_tests.steps import RepairStep, Standing
 from autodebugger.investigation.changes.history import note_history
 from autodebugger.journal.agent_names import PLAYBOOK
 from autodebugger.journal.facts import Reproduction, Verdict
@@ -41,14 +41,14 @@ _NEXT = {
     "different": "They are different ones, so a new cycle starts.",
 }
 
-AskModel = Callable[[DebugSession, Step, float, str], None]
+AskModel = Callable[[DebugSession, RepairStep, float, str], None]
 """Lets a model try patches for some seconds. It is given the event that lists the failures."""
 
 
 @dataclass(frozen=True)
 class Approach:
     name: str
-    attempt: Callable[[Step], None]
+    attempt: Callable[[RepairStep], None]
 
 
 def fix_tests(
@@ -111,7 +111,7 @@ class Loop:
             if step.best:
                 self._take_stock(step, "a follow-up")
 
-    def _take_stock(self, step: Step, approach: str) -> Cycle:
+    def _take_stock(self, step: RepairStep, approach: str) -> Cycle:
         session, ports = self._session, {"before": at(self._ran, "failing")}
         if step.best:
             self._advance(step.best)
@@ -149,8 +149,8 @@ class Loop:
     def _left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _step(self) -> Step:
-        return Step(self._start, self._checks, self._standing)
+    def _step(self) -> RepairStep:
+        return RepairStep(self._start, self._checks, self._standing)
 
     def _advance(self, best: Standing) -> None:
         session, self._standing = self._session, best
@@ -186,20 +186,20 @@ class Loop:
                 kinds.setdefault(kind, []).append(case)
         return list(kinds.values())
 
-    def _search_briefly(self, step: Step) -> None:
+    def _search_briefly(self, step: RepairStep) -> None:
         targets = (FailureGroup(tuple(kind[:_TOGETHER])) for kind in self._kinds())
         self._search(step, targets, 1 / 3, _BRIEF_SECONDS)
 
-    def _search_singly(self, step: Step) -> None:
+    def _search_singly(self, step: RepairStep) -> None:
         cases = (kind[n] for n in (0, -1) for kind in self._kinds())
         self._search(step, (FailureGroup((case,)) for case in cases), 2 / 3)
 
-    def _search_in_two_steps(self, step: Step) -> None:
+    def _search_in_two_steps(self, step: RepairStep) -> None:
         cases = (kind[0] for kind in self._kinds() if goes_on(kind[0], step.snapshot.tree))
         self._search(step, (FailureGroup((case,), past=True) for case in cases), 1.0)
 
     def _search(
-        self, step: Step, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
+        self, step: RepairStep, targets: Iterable[FailureGroup], share: float, most: float = 3600.0
     ) -> None:
         """Give `share` of the time that is left to the targets, until one of them is mended."""
         waiting = [*{t.key: t for t in targets if t.key not in self._exhausted}.values()]
@@ -225,7 +225,7 @@ class Loop:
             if done:
                 self._exhausted.add(target.key)
 
-    def _ask_model(self, step: Step) -> None:
+    def _ask_model(self, step: RepairStep) -> None:
         assert self._model
         self._model(self._session, step, self._left, self._ran)
 

@@ -9,7 +9,7 @@ from autodebugger.codebase.files import is_test_file
 from autodebugger.codebase.patch import Patch
 from autodebugger.codebase.text import Edit, SourceFile
 from autodebugger.fix_tests import harness
-from autodebugger.fix_tests.steps import Step
+from autodebugger.fix_tests.steps import RepairStep
 from autodebugger.investigation.protocol.patching import put_to_test
 from autodebugger.localize.baseline import MutationBaseline
 from autodebugger.localize.statements import Place
@@ -60,7 +60,7 @@ def is_assertion(case: Case) -> bool:
 
 
 @contextmanager
-def aimed_at(run: Run, step: Step, target: FailureGroup) -> Iterator[DebugSession]:
+def aimed_at(run: Run, step: RepairStep, target: FailureGroup) -> Iterator[DebugSession]:
     """A session of the same run, whose failing request runs the tests of `target`.
 
     Raises `ReplicaError` if they do not fail when they are run by themselves.
@@ -90,7 +90,7 @@ def aimed_at(run: Run, step: Step, target: FailureGroup) -> Iterator[DebugSessio
         yield aimed
 
 
-def search(run: Run, step: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
+def search(run: Run, step: RepairStep, target: FailureGroup, seconds: float, parent: str) -> bool:
     """Search until a patch passes the verifier. Returns whether more time would not help."""
     with aimed_at(run, step, target) as aimed:
         recorded = call(aimed, record_request, parent, on="replica")
@@ -117,7 +117,7 @@ def search(run: Run, step: Step, target: FailureGroup, seconds: float, parent: s
 
 
 @lifted()
-def _verify(session: DebugSession, step: Step, found: Found, searched: str) -> None:
+def _verify(session: DebugSession, step: RepairStep, found: Found, searched: str) -> None:
     localization, place = session.localizer.localization(), Place(found.file, found.line)
     source = one_line(localization.code.line(place), 80)
     hidden = f" A fault at {step.stone_at} hid this one." if step.stone_at else ""
@@ -132,7 +132,9 @@ def _verify(session: DebugSession, step: Step, found: Found, searched: str) -> N
         session.run.say(f"The patch at {place} fails. {trial.reason}")
 
 
-def _go_on_from(run: Run, step: Step, target: FailureGroup, seconds: float, parent: str) -> bool:
+def _go_on_from(
+    run: Run, step: RepairStep, target: FailureGroup, seconds: float, parent: str
+) -> bool:
     """Search for the test's next fault, in a copy where it gets that far."""
     name = target.cases[0].name
     case = step.run_with_the_stone().failing.get(name)
@@ -169,14 +171,14 @@ def _baseline(pool: TrialPool, requests: list[Request]) -> MutationBaseline:
     return MutationBaseline(kept, [answer for answer in answers if not answer.crashed])
 
 
-def _other_failing(step: Step, target: FailureGroup) -> list[Case]:
+def _other_failing(step: RepairStep, target: FailureGroup) -> list[Case]:
     names = {case.name for case in target.cases}
     others = (c for c in step.standing.failing.values() if c.name not in names)
     return [*filter(can_be_searched, others)][:_OTHER_FAILING]
 
 
 def _most_mending_first(
-    session: DebugSession, step: Step, target: FailureGroup, patches: Sequence[Found]
+    session: DebugSession, step: RepairStep, target: FailureGroup, patches: Sequence[Found]
 ) -> list[Found]:
     """A patch that mends other failing tests as well is likelier to be at the fault."""
     requests, pool = (

@@ -29,7 +29,7 @@ class Standing:
 
 
 @dataclass
-class Step:
+class RepairStep:
     """The next step from one standing. For the session, it takes the place of a service."""
 
     reproduced: Reproduced
@@ -54,7 +54,7 @@ class Step:
         """Of the steps that passed, the latest of those that leave the fewest failures."""
         return min(reversed(self.reached), key=lambda each: len(each.failing), default=None)
 
-    def by_way_of(self, stone: Patch, place: str) -> "Step":
+    def by_way_of(self, stone: Patch, place: str) -> "RepairStep":
         return replace(self, stepping_stone=stone, stone_at=place)
 
     def run_with_the_stone(self) -> CommandRun:

@@ -101,7 +101,7 @@ def find_run(repo: Path | None, name: str) -> PastRun:
             "`autodebugger runs` lists them.",
         )
     if len(found) > 1:
-        some = ", ".join(run.id for run in found[:3]) + ", …" * (len(found) > 3)
+        some = ", ".join(run.id for run in found[:3]) + (", …" if len(found) > 3 else "")
         raise InputError(f"{len(found)} runs begin with {name!r}: {some}.", "Give more of the id.")
     return found[0]
 

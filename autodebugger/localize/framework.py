@@ -22,7 +22,7 @@ _LEAST_SHARE = 0.15
 _LAZY_LOAD = re.compile(r"MissingGreenlet|DetachedInstanceError")
 
 
-class Lead(NamedTuple):
+class FrameworkCause(NamedTuple):
     place: Place
     function: str
     reason: str
@@ -53,7 +53,7 @@ def with_sources(handling: Handling, code: Code) -> Handling:
     )
 
 
-def leads(flow: Flow, handling: Handling, symptom: Symptom) -> Iterator[Lead]:
+def leads(flow: Flow, handling: Handling, symptom: Symptom) -> Iterator[FrameworkCause]:
     """The strongest first."""
     route, raised = handling.route, symptom.raised
     view = route.handler if route and route.shadows and "{" in route.pattern else None
@@ -63,12 +63,12 @@ def leads(flow: Flow, handling: Handling, symptom: Symptom) -> Iterator[Lead]:
             f"`{route.pattern}` is declared before {route.shadows[0]}, so it matches first"
             f" and takes the request, with {route.parameters}"
         )
-        yield Lead(Place(view.file, view.line), view.function, reason)
+        yield FrameworkCause(Place(view.file, view.line), view.function, reason)
     if raised is None:
         return
     if template := raised.template:
         reason = f"rendering this line raises {one_line(str(raised), 300).rstrip('.')}"
-        yield Lead(Place(template.file, template.line), "the template", reason)
+        yield FrameworkCause(Place(template.file, template.line), "the template", reason)
     elif raised.fields:
         for field in raised.fields:
             yield from _invalid(flow, symptom, raised, field)
@@ -78,10 +78,10 @@ def leads(flow: Flow, handling: Handling, symptom: Symptom) -> Iterator[Lead]:
         for frame in [frame for frame in raised.frames if frame.in_repo][-1:]:
             if frame.file not in recorded or frame.function == "<module>":
                 reason = f"{one_line(str(raised), 300)} is raised here"
-                yield Lead(Place(frame.file, frame.line), frame.function, reason)
+                yield FrameworkCause(Place(frame.file, frame.line), frame.function, reason)
 
 
-def repeated_calls(flow: Flow, ms: float) -> list[Lead]:
+def repeated_calls(flow: Flow, ms: float) -> list[FrameworkCause]:
     """Of a slow request, the lines whose repeated calls no timing of statements would show.
 
     A library or a template makes those calls, or their time is spent in a wrapper's line.
@@ -101,16 +101,18 @@ def repeated_calls(flow: Flow, ms: float) -> list[Lead]:
             place, function = Place(file, int(line)), "the template"
         text = one_line(calls.shortened(calls.text_of(call)), 150)
         reason = f"it causes {len(group):,} {noun} like `{text}`, which take {own:,.0f} ms"
-        found.append(Lead(place, function, reason))
+        found.append(FrameworkCause(place, function, reason))
     return found
 
 
-def _invalid(flow: Flow, symptom: Symptom, raised: Raised, field: InvalidField) -> Iterator[Lead]:
+def _invalid(
+    flow: Flow, symptom: Symptom, raised: Raised, field: InvalidField
+) -> Iterator[FrameworkCause]:
     if not field.unreadable:
         if line := _line_of(flow.code, field.file, f"{field.model}.{field.name}"):
             about = (part for part in raised.message.split("\n") if f".{field.name}" in part)
             reason = f"the answer does not fit this field: {one_line(next(about, ''), 300)}"
-            yield Lead(Place(field.file, line), field.model, reason)
+            yield FrameworkCause(Place(field.file, line), field.model, reason)
     elif symptom.seeds:
         made = origin_of(flow, min(symptom.seeds, key=symptom.seeds.__getitem__))[0]
         reason = f"reading `{field.name}` of what is made here raises, once the view has returned"
@@ -119,7 +121,7 @@ def _invalid(flow: Flow, symptom: Symptom, raised: Raised, field: InvalidField) 
                 f"`{field.name}` is not loaded here, so it is loaded lazily once the view has"
                 f" returned, which raises {lazy[0]}"
             )
-        yield Lead(flow.place(made), flow.recording.site_of(made).function, reason)
+        yield FrameworkCause(flow.place(made), flow.recording.site_of(made).function, reason)
 
 
 def _line_of(code: Code, file: str, name: str) -> int:

@@ -37,7 +37,7 @@ class Localization:
         else:
             self.symptom, self.about_time = find_symptom(flow, response, expect), False
         self.handling = framework.with_sources(recording.handling, code)
-        self.leads: dict[Place, framework.Lead] = {}
+        self.leads: dict[Place, framework.FrameworkCause] = {}
         if not self.about_time and not expect.met_by(response):
             self.leads = _by_place(framework.leads(flow, self.handling, self.symptom))
         elif self.about_time and not timed_out(response):
@@ -172,8 +172,8 @@ class Localization:
         return min(self.symptom.seeds, key=self.symptom.seeds.__getitem__, default=None)
 
 
-def _by_place(leads: Iterable[framework.Lead]) -> dict[Place, framework.Lead]:
-    found: dict[Place, framework.Lead] = {}
+def _by_place(leads: Iterable[framework.FrameworkCause]) -> dict[Place, framework.FrameworkCause]:
+    found: dict[Place, framework.FrameworkCause] = {}
     for lead in leads:
         found.setdefault(lead.place, lead)
     return found

@@ -150,7 +150,7 @@ def _crash(flow: Flow, last: int, raised: Raised | None) -> Symptom:
         summary += f", in {raised.template.place}"
     installed = _INSTALLED.search(errors[own[-1]][1])
     dependency = installed[1] if installed else ""
-    summary += f", raised in {dependency}" * bool(dependency)
+    summary += f", raised in {dependency}" if dependency else ""
     if raised and not whole:
         summary += f"; it ends the request as {_in_short(raised)}"
     return Symptom(

@@ -47,7 +47,7 @@ class Response:
         if self.diverged:
             return f"{self.status or 'nothing'} after it diverged (it {self.diverged})"
         body = " ".join(self.text.split(maxsplit=200)[:200])
-        return f"{self.status or 'no answer:'} {body[:200]}{'…' * (len(body) > 200)}".strip()
+        return f"{self.status or 'no answer:'} {body[:200]}{'…' if len(body) > 200 else ''}".strip()
 
     @property
     def diverged(self) -> Effect | None:

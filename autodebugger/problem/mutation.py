@@ -95,7 +95,7 @@ def _request(like: Request, parts: Parts) -> Request:
     path = "/".join(quote(segment, safe=":@,;=+") for segment in parts["path"])
     body = json.dumps(parts["json"]) if "json" in parts else parts.get("text", form)
     changed = body.encode() if len(parts) > 2 else like.body
-    return replace(like, path=path + f"?{query}" * bool(query), body=changed)
+    return replace(like, path=path + (f"?{query}" if query else ""), body=changed)
 
 
 def _walk(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

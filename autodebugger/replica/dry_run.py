@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from autodebugger.replica.processes import Process
 from autodebugger.replica.sandbox import Sandbox
-from autodebugger.replica.stores.discovery import Findings, read_dry_run
+from autodebugger.replica.stores.discovery import FoundStores, read_dry_run
 from autodebugger.support.deadline import carried, check
 from autodebugger.support.errors import ReplicaError
 
@@ -22,7 +22,7 @@ def dry_run(
     use: Callable[[Process], object],
     env: Mapping[str, str],
     files: Sequence[str],
-) -> Findings:
+) -> FoundStores:
     """Run the sandbox's command for as long as `use` takes, or until it is stuck at a database."""
     command = sandbox.origin.command
     argv = [command.python, *map(sandbox.fill, command.arguments)]

@@ -15,7 +15,7 @@ import psutil
 
 from autodebugger.replica import confinement
 from autodebugger.replica.confinement import Allowance
-from autodebugger.replica.inside.plan import Access, spelled
+from autodebugger.replica.inside.plan import DatabaseAccess, spelled
 from autodebugger.replica.stores.addresses import HERE, addresses
 from autodebugger.replica.stores.discovery import URL, USUAL_PORTS, in_urls, named_by, variables
 from autodebugger.replica.stores.interface import Store
@@ -73,7 +73,7 @@ class Databases:
         """Add what a dry run asked for, which had the live service's settings."""
         return replace(self, live=self.live.union(_live(seen)))
 
-    def access(self) -> dict[str, Access]:
+    def access(self) -> dict[str, DatabaseAccess]:
         """The proxy's rules for each allowed endpoint."""
         return {spelled(*each): self._access(*each) for each in self.allowance.addresses}
 
@@ -99,7 +99,7 @@ class Databases:
                     USE_SCRATCH,
                 )
 
-    def _access(self, host: str, port: int) -> Access:
+    def _access(self, host: str, port: int) -> DatabaseAccess:
         hosts = addresses(host)
         here = {each for each in self.live if each.is_at(hosts, port)}
         live = sorted({(each.kind, each.name) for each in here if each.name})

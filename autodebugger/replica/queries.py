@@ -26,7 +26,7 @@ _PRAGMAS_OF_THE_PROCESS = re.compile(r"\w+_(directory|heap_limit)|max_page_count
 
 
 @dataclass(frozen=True)
-class Database:
+class QueryableStore:
     kind: str
     """`postgresql`, `mysql`, `redis` or `sqlite`."""
     name: str
@@ -36,20 +36,20 @@ class Database:
         return f"{self.kind}/{self.name}"
 
 
-def databases_of(replica: Replica) -> list[Database]:
+def databases_of(replica: Replica) -> list[QueryableStore]:
     stores = {(store.kind, store.address, store.database): store for store in replica.data.stores}
     found = []
     for (kind, address, name), store in stores.items():
         namesakes = sum(key[::2] == (kind, name) for key in stores)
         unique = name if namesakes == 1 else f"{name}@{address}"
-        found.append(Database(kind.lower(), unique, partial(replica.data.query, store=store)))
+        found.append(QueryableStore(kind.lower(), unique, partial(replica.data.query, store=store)))
     for file in _sqlite_files(replica.root):
         name = file.relative_to(replica.root).as_posix()
-        found.append(Database("sqlite", name, partial(_query_sqlite, file)))
+        found.append(QueryableStore("sqlite", name, partial(_query_sqlite, file)))
     return found
 
 
-def choose(databases: list[Database], text: str, name: str | None) -> Database:
+def choose(databases: list[QueryableStore], text: str, name: str | None) -> QueryableStore:
     """The one of that name or kind. Among several, the statement tells SQL from Redis."""
     named = [each for each in databases if name in (None, str(each), each.kind, each.name)]
     fitting = [each for each in named if (each.kind != "redis") == bool(_SQL.match(text))]

@@ -16,7 +16,7 @@ from typing import Any
 from autodebugger.problem.calls import HttpCall
 from autodebugger.problem.effects import Effect
 from autodebugger.problem.exchange import Request
-from autodebugger.replica.inside.playback import Playback
+from autodebugger.replica.inside.playback import InputPlayback
 
 BACKGROUND_SECONDS = 5.0
 """How long a request's background tasks are waited for, once it is answered."""
@@ -36,7 +36,7 @@ _BEFORE_SENDING = ("name", "connect timeout", "tls", "refused")
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedInputs:
     """The HTTP calls that one request to the live service made."""
 
     request: Request
@@ -56,7 +56,7 @@ class Replay:
     zone: str = ""
     """Its time zone, as TZ names one; empty for this machine's."""
     request: Request | None = None
-    recorded: Sequence[Recorded] = ()
+    recorded: Sequence[RecordedInputs] = ()
     """That request, once this session has recorded it, and then any passing ones."""
     draws: Sequence[Any] = field(default=(), repr=False)
     """What the request drew from `random`, in order."""
@@ -67,12 +67,12 @@ class Replay:
 
     def install(self, folder: Path) -> dict[str, str]:
         """Prepare a sandbox for the service's start. Gives the variables that it needs."""
-        playback = Playback(str(folder))
+        playback = InputPlayback(str(folder))
         self.write(playback)
         playback.restart()
         return {"TZ": self.zone} if self.zone else {}
 
-    def write(self, playback: Playback) -> None:
+    def write(self, playback: InputPlayback) -> None:
         requests = [_named(each.request) for each in self.recorded]
         calls = [(each, call) for each in self.recorded for call in each.calls if call.exact]
         capture = {
@@ -127,7 +127,7 @@ class Player:
     """Takes one running replica through its replay."""
 
     def __init__(self, replay: Replay, folder: Path) -> None:
-        self._replay, self._playback = replay, Playback(str(folder))
+        self._replay, self._playback = replay, InputPlayback(str(folder))
         self._written: dict[str, Any] = {}
         self.since = 0
         """When, by the real clock, it was the capture's time there. That is its first request."""

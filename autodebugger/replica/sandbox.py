@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from autodebugger.replica import confinement, landlock
 from autodebugger.replica.confinement import Allowance
-from autodebugger.replica.inside.plan import SHARED_MEMORY, Access
+from autodebugger.replica.inside.plan import SHARED_MEMORY, DatabaseAccess
 from autodebugger.replica.processes import REAPER, Process
 from autodebugger.replica.replay import Replay
 from autodebugger.replica.start_command import REPO, StartCommand, fill
@@ -54,7 +54,7 @@ class Origin:
     bytecode: Path
     memory: int
     """The bytes that each process may take."""
-    access: Mapping[str, Access] = field(default_factory=dict)
+    access: Mapping[str, DatabaseAccess] = field(default_factory=dict)
     """Which databases are open at each allowed endpoint. With no live service, all are."""
     dry_run: bool = False
     """Whether connections reach no server, and only show which database they are for."""

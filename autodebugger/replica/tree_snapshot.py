@@ -25,7 +25,7 @@ from autodebugger.replica.sandbox import Origin, Sandbox
 from autodebugger.replica.start_command import Paths, StartCommand
 from autodebugger.replica.stores.copies import Copies
 from autodebugger.replica.stores.discovery import (
-    Findings,
+    FoundStores,
     in_urls,
     mentions_a_store,
     named_by,
@@ -170,7 +170,7 @@ class TreeSnapshot:
     def _variables(self) -> dict[str, str]:
         return variables(self.service) | dict(self.origin.allowance.env)
 
-    def _dry_run(self, requests: Sequence[Request]) -> Findings:
+    def _dry_run(self, requests: Sequence[Request]) -> FoundStores:
         # With the upstreams' answers, a request gets as far as the stores that come after them.
         replay = self.origin.replay if self.origin.replay and self.origin.replay.recorded else None
         dry = replace(self, origin=replace(self.origin, dry_run=True, replay=replay))

@@ -28,9 +28,6 @@ _LOOK_EVERY = 0.5
 _PATIENCE = 2.0
 """The longest that a fork or an exit waits for a tick to end."""
 
-restart_after_fork = True
-"""Set to False before a fork whose child should have no thread and no status file."""
-
 _agent: Runtime | None = None
 _busy = native.RLock()
 """Held for a tick, and across a fork, so that no child inherits half of a change."""
@@ -250,7 +247,7 @@ def _in_child() -> None:
     _forking.clear()
     if rewriter := _rewriter():
         rewriter.after_fork()
-    if not restart_after_fork:
+    if not Config.restart_after_fork:
         _agent = None
     elif _agent is not None and _agent._running:
         with suppress(RuntimeError):

@@ -15,7 +15,7 @@ from autodebugger.session.localizer import Localizer
 from autodebugger.session.outsider import Outsider
 from autodebugger.session.patches import Patches
 from autodebugger.session.playground import Playground
-from autodebugger.session.probes import Probes
+from autodebugger.session.probes import SessionProbes
 from autodebugger.session.replicas import Replicas
 from autodebugger.session.run import Run
 from autodebugger.session.search import PatchSearch
@@ -47,7 +47,7 @@ class DebugSession:
     playground: Playground
     patches: Patches
     search: PatchSearch
-    probes: Probes
+    probes: SessionProbes
     sampler: ProcessSampler
     outsider: Outsider
     """One for all the models of a run, since they read each other's words."""
@@ -70,7 +70,7 @@ class DebugSession:
         self.playground = Playground(run, subject, self.replicas)
         self.patches = Patches(run, subject, self.replicas)
         self.search = PatchSearch(run, self.localizer, self.patches)
-        self.probes = Probes(run, subject, self.live, self.playground, self.localizer)
+        self.probes = SessionProbes(run, subject, self.live, self.playground, self.localizer)
         self.sampler = ProcessSampler()
         self.outsider = Outsider()
         self.failures = {}

@@ -42,7 +42,7 @@ class NewSnapshots(NamedTuple):
     """For each probe that gave none, the reason."""
 
 
-class Probes:
+class SessionProbes:
     def __init__(
         self,
         run: Run,

@@ -11,7 +11,7 @@ from autodebugger.problem.calls import HttpCall
 from autodebugger.problem.capture import Capture
 from autodebugger.problem.exchange import Request, Response
 from autodebugger.replica import TreeSnapshot
-from autodebugger.replica.replay import Recorded, Replay
+from autodebugger.replica.replay import RecordedInputs, Replay
 from autodebugger.session.run import Run
 from autodebugger.session.subject import Subject
 from autodebugger.target.service import Service
@@ -78,7 +78,7 @@ class Replaying:
     def add(self, capture: Capture) -> None:
         """Let replicas answer its calls."""
         calls = tuple(call for call in capture.recording.outgoing if isinstance(call, HttpCall))
-        recorded = Recorded(capture.request, capture.time, capture.response.ms / 1000, calls)
+        recorded = RecordedInputs(capture.request, capture.time, capture.response.ms / 1000, calls)
         self._replay.recorded = (*self._replay.recorded, recorded)
 
     def _choose(self, clock: RequestTime) -> None:

@@ -48,7 +48,7 @@ class Found(BaseModel, frozen=True):
     doubt: str
 
 
-class Effect(BaseModel, frozen=True):
+class WorkingExperiment(BaseModel, frozen=True):
     """An experiment that gave the right answer."""
 
     file: str
@@ -59,7 +59,7 @@ class Effect(BaseModel, frozen=True):
 class Searched(BaseModel, frozen=True):
     patches: tuple[Found, ...]
     """Best first. None has been through the verifier yet."""
-    experiments: tuple[Effect, ...]
+    experiments: tuple[WorkingExperiment, ...]
     trials: int
     tried: dict[str, int]
     """For the best suspects, how many edits and experiments each has had."""
@@ -107,7 +107,7 @@ class PatchSearch:
         return Searched(
             patches=tuple(patches),
             experiments=tuple(
-                Effect(file=p.file, line=p.line, change=effects[p])
+                WorkingExperiment(file=p.file, line=p.line, change=effects[p])
                 for p in sorted(effects, key=order.__getitem__)[:5]
             ),
             trials=pool.trials - trials,

@@ -9,9 +9,9 @@ from autodebugger.problem.calls import Call, RedisCall, SqlCall
 from autodebugger.problem.exchange import Request
 from autodebugger.replica import Allowance, TreeSnapshot, confinement
 from autodebugger.replica.stores.addresses import why_elsewhere
-from autodebugger.replica.stores.copies import Copies, Source, adapter, described
+from autodebugger.replica.stores.copies import Copies, CopySource, adapter, described
 from autodebugger.replica.stores.discovery import same_server
-from autodebugger.replica.stores.interface import Kind, Query, Store, StoreError
+from autodebugger.replica.stores.interface import Kind, RecordedQuery, Store, StoreError
 from autodebugger.session.run import Run
 from autodebugger.support.errors import ReplicaError
 
@@ -78,12 +78,14 @@ class StoreCopier:
 
     def finish(self, copies: Copies, calls: Iterable[Call]) -> None:
         """Complete the copies with the rows that the live request's `calls` selected."""
-        queries: dict[Kind, list[Query]] = defaultdict(list)
+        queries: dict[Kind, list[RecordedQuery]] = defaultdict(list)
         for call in calls:
             if isinstance(call, SqlCall) and call.exact and call.store in _KINDS:
-                queries[_KINDS[call.store]].append(Query(call.exact.text, call.exact.parameters))
+                queries[_KINDS[call.store]].append(
+                    RecordedQuery(call.exact.text, call.exact.parameters)
+                )
             elif isinstance(call, RedisCall) and call.exact:
-                queries["Redis"].append(Query(call.command, call.exact))
+                queries["Redis"].append(RecordedQuery(call.command, call.exact))
         waiting = any(each.copy and each.finished_with is None for each in copies.sources)
         copies.queries = queries
         copies.finish()
@@ -92,7 +94,7 @@ class StoreCopier:
         for note in copies.notes if waiting else ():
             self._run.say(note)
 
-    def _pin(self, snapshot: TreeSnapshot, source: Source) -> None:
+    def _pin(self, snapshot: TreeSnapshot, source: CopySource) -> None:
         run, copies, what = self._run, snapshot.origin.copies, described(source.stores)
         for store in source.stores:
             run.redactor.learn({"password": store.password})
@@ -114,7 +116,7 @@ class StoreCopier:
         elif allowed:
             run.say(f"Replicas share {what}, which is not reset. {source.failure}", warning=True)
 
-    def _refusal(self, source: Source) -> ReplicaError | None:
+    def _refusal(self, source: CopySource) -> ReplicaError | None:
         store = source.stores[0]
         for asked, refusal in self._answers:
             if same_server(asked, store):
@@ -122,7 +124,7 @@ class StoreCopier:
         self._answers.append((store, refusal := self._ask(source)))
         return refusal
 
-    def _ask(self, source: Source) -> ReplicaError | None:
+    def _ask(self, source: CopySource) -> ReplicaError | None:
         run, store, what = self._run, source.stores[0], described(source.stores)
         question = f"Copy {what} for the replicas? It is only read, and the copy ends with the run."
         lacking = f"The replica needs a copy of {what}"
@@ -134,7 +136,7 @@ class StoreCopier:
             return ReplicaError(f"{lacking}, which was not allowed.", "Pass --yes or --copy-data.")
         return None
 
-    def _may_use_scratch(self, source: Source) -> bool:
+    def _may_use_scratch(self, source: CopySource) -> bool:
         store = source.stores[0]
         return store.kind != "Redis" and self._run.approve(
             "scratch_database",

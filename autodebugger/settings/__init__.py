@@ -173,7 +173,7 @@ def _value(entry: Entry) -> Any:
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(part for part in first["loc"][1:] if isinstance(part, str))
-        fault = f"{where}: " * bool(where) + first["msg"].removeprefix("Value error, ")
+        fault = (f"{where}: " if where else "") + first["msg"].removeprefix("Value error, ")
         raise InputError(f"{entry} is wrong: {fault}.", "Correct it, or remove it.") from None
     if isinstance(value, tuple):
         return tuple(_placed(entry, item) for item in value)

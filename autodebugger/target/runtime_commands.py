@@ -154,6 +154,6 @@ def record(
     left_out |= taken[0].get("left_out", {})
     for why in dict.fromkeys(left_out.values()):
         names = [name for name in left_out if left_out[name] == why]
-        more = f" and {len(names) - 3} more" * (len(names) > 3)
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         recording.dropped.append(f"{', '.join(names[:3])}{more}: {why}")
     return response, recording

@@ -42,7 +42,7 @@ def audit(
         "approver": next((a["approver"] for a in reversed(approvals) if a["granted"]), None),
         "approvals": approvals,
         "outcome": _outcome(failure),
-        "result": text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS),
+        "result": text[:_SHOWN_CHARACTERS] + ("…" if len(text) > _SHOWN_CHARACTERS else ""),
         "event": result.id,
         "ms": result.payload["ms"],
     }

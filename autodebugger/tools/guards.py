@@ -137,7 +137,7 @@ def _ask_for_help(session: DebugSession, stuck: Stuck, parent: str) -> str:
         reply = user.ask(question).strip()
     elif user.confirm and stuck.rule == "no_cause":
         question += " Go on testing?"
-        reply = "Go on." * user.confirm(question)
+        reply = "Go on." if user.confirm(question) else ""
     else:
         return ""
     asked = run.journal.record(Message(role="assistant", text=question), "Protocol", [parent])

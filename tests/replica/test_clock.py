@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from autodebugger.problem.exchange import Scenario
-from autodebugger.replica.replay import Recorded, Replay
+from autodebugger.replica.replay import RecordedInputs, Replay
 from autodebugger.replica.reproduction import choose, try_starts
 from autodebugger.replica.trials import ForkServer, Trial
 from tests.support.pythons import VERSIONS, find_python
@@ -97,7 +97,7 @@ def test_each_trial_starts_at_the_captures_time_again(repo):
 
 def test_the_captured_request_alone_gets_its_draws_and_secrets_stay_unpredictable(repo):
     luck = get("/luck")
-    replay = Replay(recorded=[Recorded(luck, AT, 0.1, ())], draws=[[[], 0.25], [[21], 77]])
+    replay = Replay(recorded=[RecordedInputs(luck, AT, 0.1, ())], draws=[[[], 0.25], [[21], 77]])
     with replaying(repo, replay) as snapshot, ForkServer.start(snapshot, [luck]) as server:
         other, first, again = server.run(Trial([get("/luck?"), luck, luck])).answers
         with snapshot.start(runtime=False) as replica:

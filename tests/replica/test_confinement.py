@@ -14,7 +14,7 @@ import pytest
 
 from autodebugger.replica import Allowance, confinement, gaps, landlock
 from autodebugger.support.errors import InputError
-from tests.support.shop import snapshot_of, evaluate, make_shop
+from tests.support.shop import evaluate, make_shop, snapshot_of
 
 KERNEL = landlock.abi()
 KERNELS = {"this kernel": KERNEL, "Linux 6.8": min(KERNEL, 4), "Linux 5.15": min(KERNEL, 1)}

@@ -19,7 +19,7 @@ from autodebugger.support.errors import ReplicaError
 from tests.support.outside import need_server, running
 from tests.support.postgres import new_database, sql
 from tests.support.servers import free_port, wait_for
-from tests.support.shop import snapshot_of, evaluate, make_shop
+from tests.support.shop import evaluate, make_shop, snapshot_of
 
 pytestmark = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
 

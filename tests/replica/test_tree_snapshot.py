@@ -18,7 +18,7 @@ from autodebugger.support.errors import ReplicaError
 from autodebugger.target.runtimes import runtimes
 from tests.support.repos import git, make_repo, write_files
 from tests.support.servers import wait_for
-from tests.support.shop import FILES, STOCK, averaging, snapshot_of, evaluate, get, make_shop
+from tests.support.shop import FILES, STOCK, averaging, evaluate, get, make_shop, snapshot_of
 
 APP = textwrap.dedent(FILES["app.py"])
 BARE = get("/average?shelf=bare")

@@ -12,7 +12,7 @@ from autodebugger.replica import trials
 from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.support.errors import ReplicaError
 from tests.support.repos import make_repo
-from tests.support.shop import snapshot_of, get
+from tests.support.shop import get, snapshot_of
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
 

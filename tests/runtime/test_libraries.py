@@ -12,7 +12,7 @@ from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 from tests.support.repos import make_repo
 from tests.support.servers import wait_for
-from tests.support.shop import snapshot_of, get
+from tests.support.shop import get, snapshot_of
 
 TOOLS = """
     import gc, types
@@ -23,7 +23,7 @@ TOOLS = """
 
     def armed(module):
         order = {"id": "test", "files": [module.__name__ + ".py"]}
-        return recorder.Recorder(agent._agent.config, order)
+        return recorder.LiveRecorder(agent._agent.config, order)
 
     def recorded(taker, function):
         return taker.wsgi(lambda environ, start_response: [function()], {}, None)[0]

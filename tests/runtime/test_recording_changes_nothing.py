@@ -24,7 +24,7 @@ def outcomes(module):
     return [gc.collect() * 0 or outcome(module, n) for n in range(4)]
 
 def armed(name):
-    return recorder.Recorder(agent._agent.config, {"id": "test", "files": [name + ".py"]})
+    return recorder.LiveRecorder(agent._agent.config, {"id": "test", "files": [name + ".py"]})
 
 def recorded(taker, module):
     return taker.wsgi(lambda environ, start_response: outcomes(module), {}, None)

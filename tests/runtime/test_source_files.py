@@ -33,7 +33,7 @@ RECORD = """
 
     def recorded(module):
         order = {"id": "test", "files": [module.__name__ + ".py"]}
-        taker = recorder.Recorder(agent._agent.config, order)
+        taker = recorder.LiveRecorder(agent._agent.config, order)
         taker.wsgi(lambda environ, start_response: module.price(3), {}, None)
         return taker.close()["tape"]
 """

@@ -10,7 +10,7 @@ from textwrap import dedent
 
 from autodebugger.problem.recording import Recording
 from autodebugger.runtime.control.config import Config
-from autodebugger.runtime.recording.live_recorder import Recorder
+from autodebugger.runtime.recording.live_recorder import LiveRecorder
 
 
 class Service:
@@ -30,7 +30,7 @@ class Service:
             results.append(self.run(name, *arguments))
             return []
 
-        recorder = Recorder(Config({"repo": str(self.repo)}), {"id": "test"})
+        recorder = LiveRecorder(Config({"repo": str(self.repo)}), {"id": "test"})
         try:
             recorder.wsgi(app, {}, None)
         finally:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Literal
 
-from autodebugger.incident.diagnostics.grammar import Options, parse, split_command
+from autodebugger.incident.diagnostics.grammar import AllowedOptions, parse, split_command
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError, RefusedError
 
@@ -22,7 +22,7 @@ _COLUMN = (
     r"(?:pid|ppid|pgid|tid|user|uid|stat|state|ni|pri|psr|nlwp|wchan|rss|vsz|sz|%cpu|%mem|pcpu|pmem"
     r"|time|etime|etimes|start|lstart|comm|cmd|args|command)"
 )
-_LINES = Options("-q -v", {"-n --lines -c --bytes": rf"\+?{_NUMBER}"})
+_LINES = AllowedOptions("-q -v", {"-n --lines -c --bytes": rf"\+?{_NUMBER}"})
 _SAMPLES = r"[1-9]\d?"
 READABLE = (
     "/var/log",
@@ -39,7 +39,7 @@ _PLAIN_WORD = re.compile(r"\w[\w.@:-]*")
 
 @dataclass(frozen=True)
 class Program:
-    options: Options = field(default_factory=Options)
+    options: AllowedOptions = field(default_factory=AllowedOptions)
     operands: str = ""
     """The pattern of each word that is not an option. Empty when it takes none."""
     verbs: tuple[str, ...] = ()
@@ -52,30 +52,30 @@ class Program:
 
 
 PROGRAMS = {
-    "uptime": Program(Options("-p -s")),
-    "uname": Program(Options("-a -s -n -r -v -m -o")),
-    "hostname": Program(Options("-f -s -i -I")),
-    "date": Program(Options("-u -R --utc"), r"\+.*", most=1),
-    "id": Program(Options("-u -g -n"), _NAME, most=1),
+    "uptime": Program(AllowedOptions("-p -s")),
+    "uname": Program(AllowedOptions("-a -s -n -r -v -m -o")),
+    "hostname": Program(AllowedOptions("-f -s -i -I")),
+    "date": Program(AllowedOptions("-u -R --utc"), r"\+.*", most=1),
+    "id": Program(AllowedOptions("-u -g -n"), _NAME, most=1),
     "whoami": Program(),
-    "nproc": Program(Options("--all")),
-    "free": Program(Options("-h -b -k -m -g -t -w")),
-    "vmstat": Program(Options("-a -s -d -w -t", {"-S": "k|K|m|M"}), _SAMPLES, most=2),
-    "iostat": Program(Options("-x -d -c -h -k -m -t -z"), _SAMPLES, most=2),
-    "df": Program(Options("-h -H -i -k -m -l -P -T -a"), _PATH),
-    "du": Program(Options("-h -s -k -m -x -c -a", {"-d --max-depth": _NUMBER}), _PATH),
-    "ls": Program(Options("-l -a -A -h -t -r -S -d -i -n -1 -R --full-time"), _PATH),
-    "stat": Program(Options("-f -L"), _PATH),
-    "cat": Program(Options("-n"), reads="files"),
+    "nproc": Program(AllowedOptions("--all")),
+    "free": Program(AllowedOptions("-h -b -k -m -g -t -w")),
+    "vmstat": Program(AllowedOptions("-a -s -d -w -t", {"-S": "k|K|m|M"}), _SAMPLES, most=2),
+    "iostat": Program(AllowedOptions("-x -d -c -h -k -m -t -z"), _SAMPLES, most=2),
+    "df": Program(AllowedOptions("-h -H -i -k -m -l -P -T -a"), _PATH),
+    "du": Program(AllowedOptions("-h -s -k -m -x -c -a", {"-d --max-depth": _NUMBER}), _PATH),
+    "ls": Program(AllowedOptions("-l -a -A -h -t -r -S -d -i -n -1 -R --full-time"), _PATH),
+    "stat": Program(AllowedOptions("-f -L"), _PATH),
+    "cat": Program(AllowedOptions("-n"), reads="files"),
     "head": Program(_LINES, reads="files"),
     "tail": Program(_LINES, reads="files"),
-    "wc": Program(Options("-l -c -w"), reads="files"),
+    "wc": Program(AllowedOptions("-l -c -w"), reads="files"),
     "grep": Program(
-        Options("-i -v -c -l -n -h -H -o -w -E -F -r -I -s", {"-m -A -B -C": _NUMBER}),
+        AllowedOptions("-i -v -c -l -n -h -H -o -w -E -F -r -I -s", {"-m -A -B -C": _NUMBER}),
         reads="pattern and files",
     ),
     "ps": Program(
-        Options(
+        AllowedOptions(
             "-e -A -f -F -l -L -H -w --forest --no-headers",
             {
                 "-p --pid --ppid": r"[\d,]+",
@@ -90,13 +90,15 @@ PROGRAMS = {
         # When ps cannot read its options it tries them as BSD's, where `e` prints environments.
         respelled={"-e": "-A"},
     ),
-    "top": Program(Options("-b -c -H", {"-n": _SAMPLES, "-p": r"[\d,]+", "-o": r"%?[A-Z]+"})),
-    "pgrep": Program(Options("-a -c -f -l -n -o -x", {"-u -P": _NAME}), _TEXT, most=1),
-    "lsof": Program(Options("-n -P -a -i -t", {"-p -u -c": _NAME}), r"/.*|:\d+"),
-    "ss": Program(Options("-t -u -x -l -a -n -p -s -i -m -o -e -4 -6 -H"), r"[\w.:=/-]+"),
-    "netstat": Program(Options("-t -u -l -a -n -p -s -r -i")),
+    "top": Program(
+        AllowedOptions("-b -c -H", {"-n": _SAMPLES, "-p": r"[\d,]+", "-o": r"%?[A-Z]+"})
+    ),
+    "pgrep": Program(AllowedOptions("-a -c -f -l -n -o -x", {"-u -P": _NAME}), _TEXT, most=1),
+    "lsof": Program(AllowedOptions("-n -P -a -i -t", {"-p -u -c": _NAME}), r"/.*|:\d+"),
+    "ss": Program(AllowedOptions("-t -u -x -l -a -n -p -s -i -m -o -e -4 -6 -H"), r"[\w.:=/-]+"),
+    "netstat": Program(AllowedOptions("-t -u -l -a -n -p -s -r -i")),
     "ip": Program(
-        Options("-s -4 -6 -j"),
+        AllowedOptions("-s -4 -6 -j"),
         _NAME,
         tuple(
             f"{thing}{verb}"
@@ -106,9 +108,9 @@ PROGRAMS = {
         most=0,
     ),
     "getent": Program(operands=_NAME, verbs=("hosts", "ahosts")),
-    "dmesg": Program(Options("-T -k -x --ctime", {"-l --level": _NAME})),
+    "dmesg": Program(AllowedOptions("-T -k -x --ctime", {"-l --level": _NAME})),
     "journalctl": Program(
-        Options(
+        AllowedOptions(
             "-k -b -r -x -q --no-pager --utc --user --disk-usage --list-boots",
             {
                 "-u --unit -t --identifier -p --priority -o --output": _NAME,
@@ -118,7 +120,7 @@ PROGRAMS = {
         )
     ),
     "systemctl": Program(
-        Options(
+        AllowedOptions(
             "-a -l --all --full --failed --no-pager --no-legend --user",
             {"-t --type --state": _NAME, "-n --lines": _NUMBER},
         ),
@@ -126,7 +128,7 @@ PROGRAMS = {
         ("status", "is-active", "is-failed", "is-enabled", "list-units", "list-timers"),
     ),
     "docker": Program(
-        Options(
+        AllowedOptions(
             "-a --all --no-stream --no-trunc --timestamps",
             {"--tail": _NUMBER, "--since --until --filter": _TEXT},
         ),

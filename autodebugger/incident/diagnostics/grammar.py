@@ -16,7 +16,7 @@ _LOOKS_LIKE_OPTION = re.compile(r"-(?!\d)")
 
 
 @dataclass(frozen=True)
-class Options:
+class AllowedOptions:
     """The options that a program may be given."""
 
     flags: str = ""
@@ -27,15 +27,15 @@ class Options:
     def pattern(self, option: str) -> str | None:
         return next((p for names, p in self.valued.items() if option in names.split()), None)
 
-    def __or__(self, other: "Options") -> "Options":
-        return Options(f"{self.flags} {other.flags}", {**self.valued, **other.valued})
+    def __or__(self, other: "AllowedOptions") -> "AllowedOptions":
+        return AllowedOptions(f"{self.flags} {other.flags}", {**self.valued, **other.valued})
 
     def __str__(self) -> str:
         return ", ".join(" ".join([self.flags, *self.valued]).split()) or "none"
 
 
 @dataclass(frozen=True)
-class CommandLine:
+class ParsedCommand:
     options: tuple[tuple[str, str | None], ...]
     operands: tuple[str, ...]
 
@@ -80,7 +80,7 @@ def split_command(command: str) -> list[str]:
     return words
 
 
-def parse(name: str, words: Sequence[str], allowed: Options) -> CommandLine:
+def parse(name: str, words: Sequence[str], allowed: AllowedOptions) -> ParsedCommand:
     """Take `words` apart as getopt would, but with no abbreviations and only `allowed` options."""
     options: list[tuple[str, str | None]] = []
     operands = []
@@ -93,11 +93,11 @@ def parse(name: str, words: Sequence[str], allowed: Options) -> CommandLine:
             options += _cluster(name, word, rest, allowed)
         else:
             operands.append(word)
-    return CommandLine(tuple(options), tuple(operands))
+    return ParsedCommand(tuple(options), tuple(operands))
 
 
 def _cluster(
-    name: str, word: str, rest: Iterator[str], allowed: Options
+    name: str, word: str, rest: Iterator[str], allowed: AllowedOptions
 ) -> Iterator[tuple[str, str | None]]:
     for position in range(1, max(len(word), 2)):
         option = f"-{word[position : position + 1]}"
@@ -109,7 +109,7 @@ def _cluster(
 
 
 def _option(
-    name: str, option: str, value: str | None, rest: Iterator[str], allowed: Options
+    name: str, option: str, value: str | None, rest: Iterator[str], allowed: AllowedOptions
 ) -> tuple[str, str | None]:
     if option in allowed.flags.split():
         if value is not None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from autodebugger.incident.diagnostics.grammar import Options, parse, split_command
+from autodebugger.incident.diagnostics.grammar import AllowedOptions, parse, split_command
 from autodebugger.incident.diagnostics.subprocesses import CommandOutput, run_program
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError, RefusedError, UnreachableError
@@ -18,16 +18,16 @@ from autodebugger.support.redaction import MARK, Redactor
 LOG_LINES = 1000
 
 _NAME, _TEXT, _NUMBER = r"\w[\w.:-]*", r"[^-].*", r"\d{1,9}"
-_NAMESPACE = Options(valued={"-n --namespace": _NAME})
-_SELECTION = _NAMESPACE | Options("-A --all-namespaces", {"-l --selector": _TEXT})
+_NAMESPACE = AllowedOptions(valued={"-n --namespace": _NAME})
+_SELECTION = _NAMESPACE | AllowedOptions("-A --all-namespaces", {"-l --selector": _TEXT})
 # Templates are left out: they can print a value without the name that marks it as secret.
-_OUTPUT = Options("--no-headers", {"-o --output": "wide|name|json|yaml"})
-_SORTING = Options(valued={"--sort-by": _TEXT, "--field-selector": _TEXT})
+_OUTPUT = AllowedOptions("--no-headers", {"-o --output": "wide|name|json|yaml"})
+_SORTING = AllowedOptions(valued={"--sort-by": _TEXT, "--field-selector": _TEXT})
 _VERBS = {
-    "get": _SELECTION | _OUTPUT | _SORTING | Options("--show-labels --ignore-not-found"),
+    "get": _SELECTION | _OUTPUT | _SORTING | AllowedOptions("--show-labels --ignore-not-found"),
     "describe": _SELECTION,
     "logs": _NAMESPACE
-    | Options(
+    | AllowedOptions(
         "-p --previous --timestamps --all-containers --prefix",
         {
             "-c --container --since": _NAME,
@@ -37,18 +37,18 @@ _VERBS = {
         },
     ),
     "events": _NAMESPACE
-    | Options(
+    | AllowedOptions(
         "-A --all-namespaces --no-headers",
         {"-o --output": "name|json|yaml", "--for --types": r"\w[\w.,/-]*"},
     ),
-    "top": _SELECTION | _SORTING | Options("--containers --no-headers"),
+    "top": _SELECTION | _SORTING | AllowedOptions("--containers --no-headers"),
     "rollout status": _NAMESPACE,
-    "rollout history": _NAMESPACE | Options(valued={"--revision": _NUMBER}),
-    "auth can-i": _NAMESPACE | Options("--list"),
+    "rollout history": _NAMESPACE | AllowedOptions(valued={"--revision": _NUMBER}),
+    "auth can-i": _NAMESPACE | AllowedOptions("--list"),
     "api-resources": _OUTPUT,
-    "api-versions": Options(),
-    "cluster-info": Options(),
-    "version": Options(valued={"-o --output": "json|yaml"}),
+    "api-versions": AllowedOptions(),
+    "cluster-info": AllowedOptions(),
+    "version": AllowedOptions(valued={"-o --output": "json|yaml"}),
 }
 _NAMING_RESOURCES = ("get", "describe", "top", "rollout status", "rollout history")
 _TAKING_NO_OPERAND = ("events", "api-resources", "api-versions", "cluster-info", "version")

@@ -77,7 +77,7 @@ def _split(texts: Iterable[str], numbered: bool) -> Iterator[Line]:
     for text in texts:
         if not text:
             continue
-        text, after_return = text.removeprefix("\n" * after_return), text.endswith("\r")
+        text, after_return = text.removeprefix("\n" if after_return else ""), text.endswith("\r")
         if "\r" in text:
             text = re.sub(r"\r\r?\n|\r", "\n", text)
         lines = plain_text(text).split("\n")

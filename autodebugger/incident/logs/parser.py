@@ -19,7 +19,7 @@ from autodebugger.incident.logs.entries import (
     inner_stamp,
     json_object,
 )
-from autodebugger.incident.logs.records import Frame, Level, LoggedRequest, LogRecord
+from autodebugger.incident.logs.records import Level, LoggedFrame, LoggedRequest, LogRecord
 from autodebugger.incident.times import Clock, utc
 from autodebugger.target.snapshot_reader import Snapshot
 
@@ -169,7 +169,9 @@ class Parsed:
     def record(self) -> LogRecord:
         last = self.traceback.rpartition(_OPENING)[2]
         inner = _FRAME.findall(last)[-_MAX_FRAMES:]
-        frames = [Frame(file=file, line=int(line), function=name) for file, line, name in inner]
+        frames = [
+            LoggedFrame(file=file, line=int(line), function=name) for file, line, name in inner
+        ]
         return LogRecord(
             time=None if self.time is None else utc(self.time),
             level=self.level,

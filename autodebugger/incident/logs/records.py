@@ -15,7 +15,7 @@ _FEW = 5
 _SHORT = 300
 
 
-class Frame(BaseModel, frozen=True):
+class LoggedFrame(BaseModel, frozen=True):
     file: str
     line: int
     function: str
@@ -43,7 +43,7 @@ class LogRecord(BaseModel, frozen=True):
     request: LoggedRequest | None = None
     exception: str = ""
     """The last line of its traceback, such as `KeyError: 'id'`."""
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[LoggedFrame, ...] = ()
     """Up to 30 of the last exception, innermost last."""
     traceback: str = ""
     snapshot: dict[str, Any] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from autodebugger.incident.logs.records import Frame
+from autodebugger.incident.logs.records import LoggedFrame
 from autodebugger.incident.timeline.signals import Tie
 from autodebugger.support.plaintext import one_line
 
@@ -49,7 +49,10 @@ def is_inert(file: str) -> bool:
 
 
 def connect(
-    files: Sequence[str], changed: Sequence[Hunk], frames: Sequence[Frame], names: Sequence[str]
+    files: Sequence[str],
+    changed: Sequence[Hunk],
+    frames: Sequence[LoggedFrame],
+    names: Sequence[str],
 ) -> Tie:
     """`frames` are the project's own, innermost last. `names` are the most telling first."""
     if not files:
@@ -69,7 +72,9 @@ def connect(
     return Tie(summary=f"It changes {listed}.", changes_behaviour=True, related=None)
 
 
-def _ties(changed: Sequence[Hunk], frames: Sequence[Frame], names: Sequence[str]) -> Iterator[Tie]:
+def _ties(
+    changed: Sequence[Hunk], frames: Sequence[LoggedFrame], names: Sequence[str]
+) -> Iterator[Tie]:
     for name in names:
         word = re.compile(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", re.IGNORECASE)
         for hunk in changed:

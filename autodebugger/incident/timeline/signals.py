@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from autodebugger.incident.gathered import Gathered
-from autodebugger.incident.logs.records import Frame
+from autodebugger.incident.logs.records import LoggedFrame
 from autodebugger.incident.units import duration
 from autodebugger.support.plaintext import one_line
 
@@ -51,7 +51,7 @@ class Signal(BaseModel, frozen=True):
     """For a pattern, its part of all records in that period. For a metric, of its limit."""
     example: str = ""
     """A pattern's first record, with its exception."""
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[LoggedFrame, ...] = ()
     commits: tuple[str, ...] = ()
     """Those that a change brought, newest first."""
     evidence: str = ""

@@ -11,7 +11,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, Field
 
 from autodebugger.incident.diagnostics.git_log import RecentChanges
-from autodebugger.incident.logs.records import Frame, LogPatterns, LogRecords
+from autodebugger.incident.logs.records import LoggedFrame, LogPatterns, LogRecords
 from autodebugger.incident.metrics.series import Metrics
 from autodebugger.incident.timeline import (
     deploys,
@@ -151,7 +151,7 @@ def tie_between(run: Run, change: Signal, signal: Signal, names: Sequence[str]) 
     return found
 
 
-def own_frames(run: Run, frames: Sequence[Frame]) -> list[Frame]:
+def own_frames(run: Run, frames: Sequence[LoggedFrame]) -> list[LoggedFrame]:
     """Those in the project, by their paths there. The service may have run in another folder."""
     repo, own = run.workspace.repo, []
     for frame in frames:

@@ -105,7 +105,7 @@ def code(failing: Service, working: Service, ran: Sequence[Place]) -> list[Diffe
                 name=f"{name}:{a + 1}",
                 failing=one_line("\n".join(old[a:b]), _WIDTH) or "(nothing)",
                 working=one_line("\n".join(new[c:d]), _WIDTH) or "(nothing)",
-                note="The request runs it." * (when < len(ran)),
+                note=("The request runs it." if when < len(ran) else ""),
             )
             found.append((when, name, difference))
     return [each[-1] for each in sorted(found)]

@@ -103,7 +103,9 @@ def recurrence(history: History) -> str:
 
 def _bisected(bisected: Bisected) -> Iterator[str]:
     if first := bisected.first_bad:
-        files = ", ".join(map(code, bisected.files[:10])) + " and more" * bool(bisected.files[10:])
+        files = ", ".join(map(code, bisected.files[:10])) + (
+            " and more" if bisected.files[10:] else ""
+        )
         yield (
             f"The first bad commit is {code(first.sha[:12])}, {prose(first.subject)}, by "
             f"{prose(first.author)} on {_when(first.time)}. It changed {files or 'no file'}."

@@ -51,7 +51,9 @@ def _sessions(lessons: Lessons) -> str:
             lesson.outcome.replace("_", " "),
             prose(lesson.cause),
             f"{lesson.trials:,}" if lesson.trials else "",
-            f"[note]({name})" if (name := note_name(lesson)) else "a typo" * lesson.one_off,
+            f"[note]({name})"
+            if (name := note_name(lesson))
+            else ("a typo" if lesson.one_off else ""),
         )
         for event, lesson in reversed(lessons[-_SESSIONS_SHOWN:])
     ]

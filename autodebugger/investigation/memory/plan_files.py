@@ -99,7 +99,7 @@ def _progress(events: Sequence[Event]) -> str:
         for event, step in steps[-_PROGRESS_SHOWN:]
     ]
     earlier = len(steps) - len(lines)
-    left_out = f"The transcript has the {earlier:,} steps before these.\n\n" * bool(earlier)
+    left_out = f"The transcript has the {earlier:,} steps before these.\n\n" if earlier else ""
     return f"# Progress\n\n{left_out}{bullets(lines)}"
 
 

@@ -41,7 +41,10 @@ def conclude(
     for other in state.in_state("confirmed"):
         if set(other.explains) & set(state.unexplained(causes)):
             causes.append(other)
-    ports = {"hypothesis" + f" {n}" * (n > 1): tracked.event for n, tracked in enumerate(causes, 1)}
+    ports = {
+        "hypothesis" + (f" {n}" if n > 1 else ""): tracked.event
+        for n, tracked in enumerate(causes, 1)
+    }
     given = {"symptoms": [*state.symptoms]}
     confidence = evaluate(run, root_cause, ports, **given)["confidence"]
     if confidence is None:

@@ -55,7 +55,7 @@ def tests(found: Findings, events: Sequence[Event]) -> Iterator[str]:
     for test in found.hypothesis_state.tests.values():
         plan, ran = test.plan, test.ran
         call = one_line(f"{plan.tool} {json.dumps(plan.arguments, ensure_ascii=False)}", _SHOWN)
-        kind = " A minimal reproduction." * plan.reproduces
+        kind = " A minimal reproduction." if plan.reproduces else ""
         yield f"**{prose(plan.id)}.** {prose(plan.question)}{kind} {code(call)}"
         readings = {reading.hypothesis: reading for reading in test.readings}
         unread = prose(f"Not run. {ran.detail if ran else ''}")
@@ -130,7 +130,9 @@ def remedy(found: Findings, events: Sequence[Event]) -> Iterator[str]:
         unchecked = f"not checked: {', '.join(gaps)}" if gaps else "every check passed"
         risk = f"{level}. {size}; {unchecked}. {risk}".strip()
         now = now or "Apply the patch."
-        lasting = lasting or "Merge it with its regression test." * bool(_regression_test(found))
+        lasting = lasting or (
+            "Merge it with its regression test." if _regression_test(found) else ""
+        )
     parts = {"Immediate": now, "Lasting": lasting, "Risk": risk}
     yield bullets(f"**{name}:** {text}" for name, text in parts.items() if text)
 
@@ -194,7 +196,7 @@ def agreement(done: Calibration) -> str:
         words += f" {counted(failed, 'repeat')} ended in an error."
     if tokens := sum(repeat.tokens for repeat in done.repeats):
         costs = [repeat.cost for repeat in done.repeats if repeat.cost is not None]
-        price = f" and ${sum(costs):.4f}" * (len(costs) == len(done.repeats))
+        price = f" and ${sum(costs):.4f}" if len(costs) == len(done.repeats) else ""
         words += f" The repeats took {tokens:,} tokens{price}, besides the run's own."
     return words
 

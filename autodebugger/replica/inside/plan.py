@@ -22,7 +22,7 @@ def spelled(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-class Access(TypedDict):
+class DatabaseAccess(TypedDict):
     """Which databases a replica may open at one allowed endpoint."""
 
     live: list[list[str]]
@@ -66,7 +66,7 @@ class Plan:
     ports: list[int]
     allowed: list[list[Any]]
     dns: bool
-    access: dict[str, Access]
+    access: dict[str, DatabaseAccess]
     routes: dict[str, Routing]
     certificate: str
     keeps_sessions: bool

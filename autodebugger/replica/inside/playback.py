@@ -28,7 +28,7 @@ class Position(NamedTuple):
     """Whether it is the captured request's first coming."""
 
 
-class Playback:
+class InputPlayback:
     """Three files in a sandbox's folder: what `replica/replay.py` wrote, the position, the log."""
 
     def __init__(self, folder: str) -> None:

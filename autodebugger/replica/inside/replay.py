@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from .plan import Plan, within
-from .playback import POSITION, Playback, Position
+from .playback import POSITION, InputPlayback, Position
 
 # For each module, the function of ours that changes it once it is imported.
 _ADAPTERS = {
@@ -34,7 +34,7 @@ _ADAPTERS = {
 }
 
 plan: Plan
-playback: Playback | None = None
+playback: InputPlayback | None = None
 """The runtime's trials look for this."""
 _position: mmap.mmap
 
@@ -60,7 +60,7 @@ def is_the_repos(path: str) -> bool:
 
 def install(given: Plan) -> None:
     global plan, playback, _position
-    found = Playback(given.folder)
+    found = InputPlayback(given.folder)
     if not os.path.exists(found.position_file):
         return
     plan, playback = given, found

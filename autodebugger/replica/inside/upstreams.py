@@ -23,7 +23,7 @@ _pollers: set[int] = set()
 _lock = threading.RLock()
 
 
-class Answer(NamedTuple):
+class UpstreamAnswer(NamedTuple):
     """What the upstream did. `replica/replay.py` lists the failures."""
 
     call: str
@@ -61,7 +61,7 @@ class Answer(NamedTuple):
         return f"A replica has no answer to {self.call}: {why}"
 
 
-class Sent(NamedTuple):
+class UpstreamRequest(NamedTuple):
     """A request as it would have gone over the wire."""
 
     method: str
@@ -70,7 +70,7 @@ class Sent(NamedTuple):
     body: bytes
 
 
-def parse(data: bytes, origin: str) -> Sent | None:
+def parse(data: bytes, origin: str) -> UpstreamRequest | None:
     """`None` until all of it is there."""
     head, blank, body = data.partition(b"\r\n\r\n")
     if not blank:
@@ -89,7 +89,7 @@ def parse(data: bytes, origin: str) -> Sent | None:
         body = b"".join(chunks)
     elif len(body) < int(named.get("content-length") or 0):
         return None
-    return Sent(method, origin + target if target[:1] in "/*" else target, headers, body)
+    return UpstreamRequest(method, origin + target if target[:1] in "/*" else target, headers, body)
 
 
 def is_open(host: str, port: int) -> bool:
@@ -105,7 +105,7 @@ def is_open(host: str, port: int) -> bool:
     return False
 
 
-def connect(origin: str) -> Answer | None:
+def connect(origin: str) -> UpstreamAnswer | None:
     """The failure, if the live request's next call to `origin` never got a connection."""
     with _lock:
         for number, call in _left():
@@ -115,7 +115,7 @@ def connect(origin: str) -> Answer | None:
     return None
 
 
-def answer(sent: Sent) -> Answer:
+def answer(sent: UpstreamRequest) -> UpstreamAnswer:
     """The recorded answer. Each is given once in a request: a second charge is a new call."""
     name, capture, position = _named(sent.method, sent.url), replay.capture(), replay.position()
     ours = matching.fields_of(*sent)
@@ -146,7 +146,7 @@ def answer(sent: Sent) -> Answer:
     if when != "background":
         replay.log(kind="http", what=name, unrecorded=why, at_start=when == "start")
     refused = f"{os.strerror(errno.ECONNREFUSED)}: a replica has no answer to {name}"
-    return Answer(name, failure="refused", message=refused)
+    return UpstreamAnswer(name, failure="refused", message=refused)
 
 
 def _left() -> list[tuple[int, dict[str, Any]]]:
@@ -158,7 +158,7 @@ def _left() -> list[tuple[int, dict[str, Any]]]:
     return [(n, call) for n, call in calls if call["request"] == request and n not in used]
 
 
-def _take(number: int, name: str, found: matching.Comparison) -> Answer:
+def _take(number: int, name: str, found: matching.Comparison) -> UpstreamAnswer:
     call, position = replay.capture()["calls"][number], replay.position()
     _used.setdefault(position.began, set()).add(number)
     replay.log(
@@ -172,7 +172,7 @@ def _take(number: int, name: str, found: matching.Comparison) -> Answer:
     body = base64.b64decode(call["answer_body"])
     for theirs, ours in found.renamed.items():  # An upstream echoes the ids that it is given.
         body = body.replace(theirs.encode(), ours.encode())
-    return Answer(
+    return UpstreamAnswer(
         name,
         call["status"],
         call["reason"],

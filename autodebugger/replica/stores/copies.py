@@ -20,7 +20,7 @@ from autodebugger.replica.stores.interface import (
     Instance,
     Kind,
     LeftOut,
-    Query,
+    RecordedQuery,
     Rows,
     Size,
     Store,
@@ -69,14 +69,14 @@ def described(stores: Sequence[Store]) -> str:
 
 
 @dataclass(eq=False)
-class Source:
+class CopySource:
     """The stores of one live server, and their copy or why there is none."""
 
     stores: list[Store]
     copy: Copy | None = None
     failure: ReplicaError | None = None
     scratch: bool = False
-    finished_with: Sequence[Query] | None = None
+    finished_with: Sequence[RecordedQuery] | None = None
     late: bool = False
     """Whether the live service had got a request of ours when it was pinned."""
     addresses: frozenset[str] = field(init=False)
@@ -94,8 +94,8 @@ class Copies:
     """Shared by a tree snapshot and all that derive from it. It may grow while they live."""
 
     def __init__(self) -> None:
-        self.sources: list[Source] = []
-        self.queries: Mapping[Kind, Sequence[Query]] = {}
+        self.sources: list[CopySource] = []
+        self.queries: Mapping[Kind, Sequence[RecordedQuery]] = {}
         """What the live request ran, by which a large database's rows are chosen."""
         self.refused: set[str] = set()
         """The addresses that replicas were refused."""
@@ -108,17 +108,17 @@ class Copies:
             self.sources = []
             self._cleanup.close()
 
-    def add(self, stores: Iterable[Store]) -> list[Source]:
+    def add(self, stores: Iterable[Store]) -> list[CopySource]:
         """Returns a source, not yet pinned, for each server of which something is new."""
         added = []
         for found in by_server([*(s for each in self.sources for s in each.stores), *stores]):
             old = next((s for s in self.sources if same_server(s.stores[0], found[0])), None)
             if old is None or not (old.copy or old.failure) or _says_more(found, old):
-                added.append(Source(found, scratch=bool(old and old.scratch)))
+                added.append(CopySource(found, scratch=bool(old and old.scratch)))
                 self.sources = [*(each for each in self.sources if each is not old), added[-1]]
         return added
 
-    def pin(self, source: Source) -> None:
+    def pin(self, source: CopySource) -> None:
         """A failure is kept in `source`: it matters only if a replica needs that store."""
         with self._lock:
             source.copy = source.failure = source.finished_with = None
@@ -176,7 +176,7 @@ class Copies:
             yield Data([(each, cleanup.enter_context(copy.instance())) for each, copy in copies])
 
 
-def _says_more(found: list[Store], old: Source) -> bool:
+def _says_more(found: list[Store], old: CopySource) -> bool:
     if {each.database for each in found} - {each.database for each in old.stores}:
         return True
     logins = {(each.user, each.password) for each in old.stores}
@@ -187,7 +187,7 @@ def _says_more(found: list[Store], old: Source) -> bool:
 class Data:
     """One sandbox's own instance of each copy."""
 
-    instances: Sequence[tuple[Source, Instance]] = ()
+    instances: Sequence[tuple[CopySource, Instance]] = ()
 
     @property
     def stores(self) -> list[Store]:

@@ -38,7 +38,7 @@ _REPORT_SECONDS = 2
 
 
 @dataclass
-class Findings:
+class FoundStores:
     """What one dry run showed."""
 
     opened: list[Store] = field(default_factory=list)
@@ -97,9 +97,9 @@ def mentions_a_store(tree: Path, names: Iterable[str]) -> bool:
 
 def read_dry_run(
     listener: socket.socket, env: Mapping[str, str], tree: Path, names: Iterable[str]
-) -> Findings:
+) -> FoundStores:
     """Collect what its proxy and its processes have to tell. Hanging up on them asks for it."""
-    findings = Findings()
+    findings = FoundStores()
     listener.setblocking(False)
     callers = []
     with suppress(BlockingIOError):

@@ -63,7 +63,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class Query:
+class RecordedQuery:
     """A recorded statement, with the driver's own placeholders and its exact parameters.
 
     For Redis, the command's name and its arguments.
@@ -119,7 +119,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Route:
+class StoreRoute:
     """Where a sandbox's proxy sends the connections that were meant for the live server.
 
     With no `user` and no `databases` the bytes pass unchanged, so the server must take the
@@ -139,7 +139,7 @@ class Instance(Protocol):
     """One sandbox's own data. The service's user may create databases there, as tests do."""
 
     @property
-    def route(self) -> Route: ...
+    def route(self) -> StoreRoute: ...
 
     def begin(self) -> None:
         """A trial is about to start. For what ages while none runs, such as a key's TTL."""
@@ -162,7 +162,7 @@ class Copy(Protocol):
     @property
     def left_out(self) -> Sequence[LeftOut]: ...
 
-    def finish(self, queries: Sequence[Query]) -> None:
+    def finish(self, queries: Sequence[RecordedQuery]) -> None:
         """Complete the copy as of the pin, and let go of the live server. Called once."""
 
     def instance(self) -> AbstractContextManager[Instance]:

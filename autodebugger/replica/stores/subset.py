@@ -47,7 +47,7 @@ class ForeignKey:
     parent_columns: tuple[str, ...]
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     """The live database, as of the pin."""
 
     dialect: str
@@ -66,7 +66,7 @@ _Found = list[tuple[Table, list[exp.Column]]]
 
 class Subset:
     def __init__(
-        self, source: Source, foreign_keys: Iterable[ForeignKey], volatile: Collection[str] = ()
+        self, source: RowSource, foreign_keys: Iterable[ForeignKey], volatile: Collection[str] = ()
     ) -> None:
         """`volatile` names the functions, in lower case, that may do more than return a value."""
         self.gaps: list[str] = []

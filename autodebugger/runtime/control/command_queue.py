@@ -70,9 +70,9 @@ class CommandQueue:
             raise RuntimeError("another debugger is recording in this process; try again")
         taker: Any
         if command["kind"] == "record":
-            from ..recording.live_recorder import Recorder
+            from ..recording.live_recorder import LiveRecorder
 
-            taker = Recorder(self._config, command)
+            taker = LiveRecorder(self._config, command)
         elif command["kind"] == "evaluate":
             from ..trials.evaluator import Evaluator
 

@@ -27,6 +27,9 @@ LIMITS = {
 class Config:
     """From the launcher's settings, else the environment, else the current folder's workspace."""
 
+    restart_after_fork = True
+    """Set to False before a fork whose child should have no thread and no status file."""
+
     def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
         self.attached_pid = None if settings is None else os.getpid()
         """The process that a debugger attached to, which may be one that forked this one."""

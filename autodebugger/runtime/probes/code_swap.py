@@ -13,8 +13,8 @@ from typing import Any
 
 from ..rewrite import rewriter, source_match
 from .inject import HOOKS, Injector
-from .live_probe import ACTIVE, Probe
-from .locations import Finder, Place
+from .live_probe import ACTIVE, LiveProbe
+from .locations import Finder, ProbeLocation
 from .probe_file import ProbeError
 from .snapshot import Draft, Variables
 
@@ -29,7 +29,7 @@ class Hook:
 
     __slots__ = ("_seen", "admit", "calls", "probe", "test")
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: LiveProbe) -> None:
         self.probe = probe
         self.admit = probe.admit
         self.calls = probe.calls
@@ -98,11 +98,11 @@ class SwapEngine:
     def __init__(self) -> None:
         # A builtin, since a constant would make the code unmarshallable and a global would show.
         self._hooks: _Hooks = vars(builtins).setdefault(HOOKS, _Hooks())
-        self._probes: dict[Probe, tuple[int, Place]] = {}
+        self._probes: dict[LiveProbe, tuple[int, ProbeLocation]] = {}
 
     def change(
-        self, added: dict[Probe, Place], removed: list[Probe], finder: Finder
-    ) -> dict[Probe, str]:
+        self, added: dict[LiveProbe, ProbeLocation], removed: list[LiveProbe], finder: Finder
+    ) -> dict[LiveProbe, str]:
         paths = {place.path for place in added.values()}
         paths.update(self._forget(probe) for probe in removed)
         for probe, place in added.items():
@@ -151,7 +151,7 @@ class SwapEngine:
         if stops:
             sys.settrace(on_call)
 
-    def _forget(self, probe: Probe) -> str:
+    def _forget(self, probe: LiveProbe) -> str:
         key, place = self._probes.pop(probe)
         del self._hooks[key]
         return place.path
@@ -166,7 +166,7 @@ class SwapEngine:
         return {path: o for path, o in outcomes.items() if isinstance(o, rewriter.RewriteError)}
 
 
-def _rewrite(path: str, probes: dict[Probe, tuple[int, Place]], tree: Any) -> None:
+def _rewrite(path: str, probes: dict[LiveProbe, tuple[int, ProbeLocation]], tree: Any) -> None:
     injector = Injector(tree, tree.compiled, path)
     # Lines first: they are found among the statements as the file has them.
     for probe in sorted(probes, key=lambda probe: not probe.spec.lines):

@@ -9,8 +9,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..rewrite import import_hook
-from .live_probe import ACTIVE, Probe
-from .locations import Finder, Place, functions_from, functions_of
+from .live_probe import ACTIVE, LiveProbe
+from .locations import Finder, ProbeLocation, functions_from, functions_of
 from .probe_file import ProbeError
 from .snapshot import Draft, Variables, parameters_of
 
@@ -22,8 +22,8 @@ class Watch:
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
-        self.lines: dict[int, list[Probe]] = {}
-        self.calls: list[Probe] = []
+        self.lines: dict[int, list[LiveProbe]] = {}
+        self.calls: list[LiveProbe] = []
 
 
 class FrameEngine:
@@ -32,13 +32,13 @@ class FrameEngine:
     name = ""
 
     def __init__(self) -> None:
-        self._places: dict[Probe, Place] = {}
-        self._code: dict[Probe, list[tuple[CodeType, int]]] = {}
+        self._places: dict[LiveProbe, ProbeLocation] = {}
+        self._code: dict[LiveProbe, list[tuple[CodeType, int]]] = {}
         self._watches: dict[int, Watch] = {}
 
     def change(
-        self, added: dict[Probe, Place], removed: list[Probe], finder: Finder
-    ) -> dict[Probe, str]:
+        self, added: dict[LiveProbe, ProbeLocation], removed: list[LiveProbe], finder: Finder
+    ) -> dict[LiveProbe, str]:
         for probe in removed:
             del self._places[probe], self._code[probe]
         if added and not self._places and (obstacle := self._start()):
@@ -64,7 +64,7 @@ class FrameEngine:
         if probes:
             self._publish()
 
-    def _bind(self, probe: Probe, functions: Iterable[tuple[str, CodeType]]) -> None:
+    def _bind(self, probe: LiveProbe, functions: Iterable[tuple[str, CodeType]]) -> None:
         place = self._places[probe]
         named = list({id(code): (name, code) for name, code in functions}.values())
         try:

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any, NamedTuple, Union
 
 from ..rewrite.source_match import BLOCKS
-from .live_probe import Probe
+from .live_probe import LiveProbe
 from .locations import functions_of
 from .probe_file import ProbeError
 
@@ -41,7 +41,7 @@ class Injector:
         compiled = {(c.co_name, c.co_firstlineno): (n, c) for n, c in functions_of(module)}
         self._scopes = list(_scopes(tree, compiled, ()))
 
-    def add(self, probe: Probe, key: int, name: str) -> None:
+    def add(self, probe: LiveProbe, key: int, name: str) -> None:
         hook = f"{HOOKS}[{key}]"
         if probe.spec.lines:
             spots = [(line, *self._spot(line)) for line in probe.spec.lines]
@@ -167,7 +167,7 @@ def _at_entry(scope: Scope) -> list[str]:
     return [n for n in _variables(scope) if n in (*code.co_varnames[:count], *code.co_freevars)]
 
 
-def _check_reach(probe: Probe, scope: Scope) -> None:
+def _check_reach(probe: LiveProbe, scope: Scope) -> None:
     for name in probe.condition.names if probe.condition else ():
         if name not in _variables(scope) and any(name in _variables(s) for s in scope.outer):
             raise ProbeError(
@@ -215,7 +215,7 @@ def _handing_over(hook: str, names: list[str], call: str) -> str:
     return "\n".join([*sights, f"{hook}.{call}"])
 
 
-def _decision(probe: Probe, hook: str, names: list[str], call: str) -> str:
+def _decision(probe: LiveProbe, hook: str, names: list[str], call: str) -> str:
     """`call` has a slot for whether the hit is admitted already."""
     admitted = indent(_handing_over(hook, names, call.format(True)), " ")
     if probe.condition is None:
@@ -228,7 +228,7 @@ def _decision(probe: Probe, hook: str, names: list[str], call: str) -> str:
     return _guarded(f"if {test} and {hook}.admit():\n{admitted}", undecided)
 
 
-def _wrap(probe: Probe, hook: str, scope: Scope) -> None:
+def _wrap(probe: LiveProbe, hook: str, scope: Scope) -> None:
     function = scope.node
     _hoist_declarations(function)
     start = _body_start(function)

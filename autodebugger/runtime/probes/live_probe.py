@@ -26,7 +26,7 @@ _LARGEST_CHARGE = 0.2
 """A collection of the service's garbage may fall inside a capture. It is not the probe's fault."""
 
 
-class Probe:
+class LiveProbe:
     """No method that an engine calls raises an Exception, apart from `timed_test`."""
 
     def __init__(self, spec: Spec, version: int, config: Config, outbox: Outbox) -> None:

@@ -23,7 +23,7 @@ class NotFound(ProbeError):
     """Nothing has that name yet. An import may still bring it."""
 
 
-class Place(NamedTuple):
+class ProbeLocation(NamedTuple):
     path: str
     function: str = ""
     """The qualified name, without `<locals>`. Empty for a probe on lines."""
@@ -58,11 +58,11 @@ class Finder:
     def __init__(self, repo: str) -> None:
         self._root = os.path.join(repo, "")
 
-    def find(self, spec: Spec) -> Place:
+    def find(self, spec: Spec) -> ProbeLocation:
         path = self._file(spec.file) if spec.file else ""
         if path and heap.is_ours_or_pythons(path):
             raise ProbeError(f"{path} is code that the runtime itself runs on. Probe its caller.")
-        return Place(path) if spec.lines else self._function(spec.name, path)
+        return ProbeLocation(path) if spec.lines else self._function(spec.name, path)
 
     @cached_property
     def live(self) -> dict[str, list[FunctionType]]:
@@ -107,7 +107,7 @@ class Finder:
         names = {self._relative(path): os.path.basename(path) for path in self._on_disk}
         raise NotFound(f"There is no file {given}.{_nearest(''.join(wanted[-1:]), names)}")
 
-    def _function(self, name: str, path: str) -> Place:
+    def _function(self, name: str, path: str) -> ProbeLocation:
         wanted = name.replace(".<locals>", "").split(".")
         # What is loaded comes first: every file read hands the interpreter to a busy thread.
         sweeps = [self._loaded(library=False), self._unloaded(wanted[-1], path)]
@@ -124,7 +124,7 @@ class Finder:
                             matches[place] = full
             exact = [place for place, full in matches.items() if full == name]
             if len(exact) == 1 or len(matches) == 1:
-                return Place(*(exact or list(matches))[0])
+                return ProbeLocation(*(exact or list(matches))[0])
             if matches:
                 raise ProbeError(_ambiguous(name, matches.values()))
         known: dict[str, str] = {}

@@ -13,8 +13,8 @@ from ..control.config import Config
 from ..rewrite import heap
 from . import probe_file
 from .code_swap import SwapEngine
-from .live_probe import ACTIVE, Probe
-from .locations import Finder, NotFound, Place
+from .live_probe import ACTIVE, LiveProbe
+from .locations import Finder, NotFound, ProbeLocation
 from .outbox import Outbox
 from .probe_file import ProbeError
 
@@ -34,8 +34,8 @@ class Engine(Protocol):
     name: str
 
     def change(
-        self, added: dict[Probe, Place], removed: list[Probe], finder: Finder
-    ) -> dict[Probe, str]:
+        self, added: dict[LiveProbe, ProbeLocation], removed: list[LiveProbe], finder: Finder
+    ) -> dict[LiveProbe, str]:
         """Install and remove probes. Returns those that it cannot serve, each with the reason."""
 
     def tick(self) -> None: ...
@@ -51,10 +51,10 @@ class Probes:
         self.swap = SwapEngine()
         self._engines: dict[str, Engine] = {"swap": self.swap}
         self._versions: dict[str, Version] = {}
-        self._probes: dict[str, Probe] = {}
+        self._probes: dict[str, LiveProbe] = {}
         self._broken: dict[str, dict[str, Any]] = {}
-        self._installed: dict[Probe, Engine] = {}
-        self._unfound: list[Probe] = []
+        self._installed: dict[LiveProbe, Engine] = {}
+        self._unfound: list[LiveProbe] = []
         self._searched = (0.0, 0)
 
     def sync(self, files: dict[str, Version]) -> None:
@@ -90,7 +90,7 @@ class Probes:
         for probe in self._probes.values():
             probe.forget()
 
-    def _read_changes(self, files: dict[str, Version]) -> list[Probe]:
+    def _read_changes(self, files: dict[str, Version]) -> list[LiveProbe]:
         added = []
         for name in sorted({*files, *self._versions}):
             if files.get(name) == self._versions.get(name):
@@ -105,7 +105,7 @@ class Probes:
                     continue
                 self._drop(name)
                 if spec:
-                    self._probes[name] = Probe(spec, files[name][0], self._config, self.outbox)
+                    self._probes[name] = LiveProbe(spec, files[name][0], self._config, self.outbox)
                     added.append(self._probes[name])
             except Exception as error:
                 self._drop(name)
@@ -127,7 +127,7 @@ class Probes:
         if probe := self._probes.pop(name, None):
             probe.state = "removed"
 
-    def _worth_another_search(self) -> list[Probe]:
+    def _worth_another_search(self) -> list[LiveProbe]:
         """The probes on code that was nowhere to be found, once more has been imported."""
         when, modules = self._searched
         if not self._unfound or modules == len(sys.modules):
@@ -140,9 +140,9 @@ class Probes:
             probe.state, probe.detail = "waiting", ""
         return again
 
-    def _change(self, added: list[Probe], spent: list[Probe]) -> None:
+    def _change(self, added: list[LiveProbe], spent: list[LiveProbe]) -> None:
         finder = Finder(self._config.repo)
-        places: dict[Probe, Place] = {}
+        places: dict[LiveProbe, ProbeLocation] = {}
         for probe in added:
             try:
                 places[probe] = finder.find(probe.spec)

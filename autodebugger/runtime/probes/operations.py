@@ -153,7 +153,7 @@ class Operations(Access):
         if layout.label and "enum.Enum" not in layout.origins:
             obj = layout.label(obj)
         if type(obj) is str:
-            return self.rules.beginning(obj, width) + "…" * (len(obj) > width)
+            return self.rules.beginning(obj, width) + ("…" if len(obj) > width else "")
         return safe_repr(obj, self.rules, width)
 
     def _len(self, obj: Any) -> int:

@@ -8,14 +8,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..control.config import STANDARD_OUTPUT, Config
 from ..control.status import host, write_atomically
 from ..native import monotonic
-
-if TYPE_CHECKING:
-    from .live_probe import Probe
 
 _OURS = re.compile(r"\d{16}-\d+-\d+\.json")
 _PRUNE_AFTER = 0.1
@@ -39,6 +36,13 @@ class Rate:
         return True
 
 
+class Counts(Protocol):
+    """Of one probe's snapshots."""
+
+    written: int
+    lost: int
+
+
 class Outbox:
     """`put` is for any thread, `flush` for the runtime's own."""
 
@@ -53,7 +57,7 @@ class Outbox:
     def forget(self) -> None:
         """Start afresh, as a forked child must: its parent writes what was waiting."""
         self.pid = os.getpid()
-        self._queue: deque[tuple[Probe, str, str]] = deque()
+        self._queue: deque[tuple[Counts, str, str]] = deque()
         self._queued_bytes = 0
         self._serial = count(1)
         self._filled = _PRUNE_AFTER
@@ -66,7 +70,7 @@ class Outbox:
     def full(self) -> bool:
         return self._queued_bytes >= self._limits["queue_bytes"]
 
-    def put(self, probe: Probe, snapshot_id: str, text: str) -> None:
+    def put(self, probe: Counts, snapshot_id: str, text: str) -> None:
         if self.full():
             probe.lost += 1
         else:

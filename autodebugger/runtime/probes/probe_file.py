@@ -260,7 +260,9 @@ def _number(value: Any, what: str, least: float, most: float) -> float:
         number = float("nan")
     whole = isinstance(least, int)
     if isinstance(value, bool) or not least <= number <= most or (whole and number % 1):
-        raise ProbeError(f"{what} must be a {'whole ' * whole}number from {least} to {most}.")
+        raise ProbeError(
+            f"{what} must be a {'whole ' if whole else ''}number from {least} to {most}."
+        )
     return number
 
 

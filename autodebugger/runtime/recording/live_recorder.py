@@ -23,7 +23,7 @@ MAX_IMPORTED_BYTES = 200_000
 """How much more is rewritten as the request imports it, while others may wait behind it."""
 
 
-class Recorder:
+class LiveRecorder:
     """Rewrites the repo's functions, and puts them back when it is closed."""
 
     def __init__(self, config: Config, command: dict[str, Any]) -> None:

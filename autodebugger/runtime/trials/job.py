@@ -40,7 +40,7 @@ class Rig:
         self.scope: dict[str, list[int]] = {}
 
 
-class Job:
+class TrialJob:
     """See `replica/trials.py` for the keys of `order`."""
 
     def __init__(self, rig: Rig, command: dict[str, Any]) -> None:

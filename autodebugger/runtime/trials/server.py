@@ -16,13 +16,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from .. import agent
 from ..control.config import Config
 from ..recording import intercept
 from . import connections, threads
 from .caller import AsgiCaller, WsgiCaller, silence_logging
 from .data import Files
-from .job import Batch, Job, Rig
+from .job import Batch, Rig, TrialJob
 from .warmth import warm_up
 
 MEMORY_HEADROOM = 2**30
@@ -57,7 +56,7 @@ class Fork:
         return {}
 
     def _fork(self, caller: WsgiCaller | AsgiCaller) -> None:
-        agent.restart_after_fork = False
+        Config.restart_after_fork = False
         threads.note_queue_workers()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About forking a process that has threads.
@@ -137,7 +136,7 @@ def _leave_the_server() -> None:
 def _attempt(rig: Rig, command: dict[str, Any], unreaped: list[int]) -> bytes:
     """Run a job in a fork. The answer is a JSON list of whatever it reported in time."""
     try:
-        job = Batch(rig, command) if "batch" in command else Job(rig, command)
+        job = Batch(rig, command) if "batch" in command else TrialJob(rig, command)
     except Exception as error:
         return json.dumps([{"invalid": f"{type(error).__name__}: {error}"}]).encode()
     read, write = os.pipe()
@@ -154,7 +153,7 @@ def _attempt(rig: Rig, command: dict[str, Any], unreaped: list[int]) -> bytes:
     return b"[" + b",".join(received.split(b"\n")[:-1]) + b"]"
 
 
-def _run(job: Job | Batch, pipe: int) -> NoReturn:
+def _run(job: TrialJob | Batch, pipe: int) -> NoReturn:
     try:
         with suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
             cap = int(sizes.read().split()[5]) * resource.getpagesize() + MEMORY_HEADROOM
@@ -172,7 +171,7 @@ def _run(job: Job | Batch, pipe: int) -> NoReturn:
         os._exit(0)
 
 
-def _lines(job: Job | Batch) -> Iterator[str]:
+def _lines(job: TrialJob | Batch) -> Iterator[str]:
     try:
         yield from map(json.dumps, job.run())
     except BaseException as error:

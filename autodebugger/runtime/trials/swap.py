@@ -48,7 +48,7 @@ class ParsedFile:
         for node in ast.iter_child_nodes(scope):
             if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
                 line, inside = first_line(node), node.body[0]
-                head = "".join(heads) or "if 1:\n" * (node.col_offset > 0)
+                head = "".join(heads) or ("if 1:\n" if node.col_offset > 0 else "")
                 yield Unit(
                     self._starts[line - 1],
                     self._starts[max(inside.lineno - 1, node.lineno)],

@@ -117,7 +117,7 @@ def _quoted(obj: Any, base: Any, rules: Rules | None, room: int) -> str:
     shown = rules.beginning(text, length + 1) if rules else text[: length + 1]
     cut = len(shown) > length or len(text) == length + 400
     shown = shown[:length]
-    return (repr(shown) if base is str else repr(shown.encode("latin-1"))) + "…" * cut
+    return (repr(shown) if base is str else repr(shown.encode("latin-1"))) + ("…" if cut else "")
 
 
 def _labelled(obj: Any, layout: Layout, rules: Rules | None, room: int) -> str:

@@ -40,7 +40,7 @@ from tests.support.outside import need_server, running, self_signed
 from tests.support.postgres import new_database, sql
 from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger, free_port, listening, serve, wait_for
-from tests.support.shop import COMMAND, snapshot_of, debugging, edit, evaluate, make_shop
+from tests.support.shop import COMMAND, debugging, edit, evaluate, make_shop, snapshot_of
 
 confined = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
 slow = pytest.mark.slow
@@ -446,7 +446,7 @@ def test_a_full_disk_or_a_missing_extension_leaves_the_diagnosis(tmp_path, monke
     if "rare" in said:
         sql(url, "update pg_extension set extname = 'rare' where extname = 'tcn'")
     else:
-        monkeypatch.setattr(dump.Dump, "file", lambda *_: Path("/dev/full"))
+        monkeypatch.setattr(dump.PostgresDump, "file", lambda *_: Path("/dev/full"))
     code = f"""
         import psycopg
         def average(prices):

@@ -8,7 +8,7 @@ import pymysql
 import pytest
 
 from autodebugger.replica.stores import mysql as adapter
-from autodebugger.replica.stores.interface import Query, Store, StoreError
+from autodebugger.replica.stores.interface import RecordedQuery, Store, StoreError
 from autodebugger.replica.stores.mysql import private
 from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support.errors import InputError
@@ -326,10 +326,10 @@ def test_of_large_tables_the_rows_that_were_read_are_copied(live, store, monkeyp
         live("UPDATE line SET sku = 'd' WHERE o = 2")
         copy.finish(
             [
-                Query("SELECT n FROM `line` WHERE sku = %s FOR UPDATE", ["c"]),
-                Query("SELECT COUNT(*) FROM many WHERE a = %(a)s AND b < 4", {"a": 5}),
-                Query("UPDATE review SET customer = NULL WHERE id = %s", [b"\0\xff"]),
-                Query("SELECT d FROM `odd ``one`"),
+                RecordedQuery("SELECT n FROM `line` WHERE sku = %s FOR UPDATE", ["c"]),
+                RecordedQuery("SELECT COUNT(*) FROM many WHERE a = %(a)s AND b < 4", {"a": 5}),
+                RecordedQuery("UPDATE review SET customer = NULL WHERE id = %s", [b"\0\xff"]),
+                RecordedQuery("SELECT d FROM `odd ``one`"),
             ]
         )
         live("UPDATE line SET sku = 'c' WHERE o = 2")

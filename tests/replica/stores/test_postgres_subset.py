@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from autodebugger.replica.stores import interface, postgres, subset
-from autodebugger.replica.stores.interface import Query, StoreError
+from autodebugger.replica.stores.interface import RecordedQuery, StoreError
 from autodebugger.replica.stores.postgres import dump
 from autodebugger.replica.stores.servers import PrivateServers
 from tests.support.postgres import copied, new_database, session, sql, store_at
@@ -93,7 +93,7 @@ def test_the_recorded_statements_answer_alike_from_few_rows(url):
         held = "SELECT relation::regclass::text FROM pg_locks WHERE relation >= 16384"
         assert sql(url, held) == []
         sql(url, "DELETE FROM line WHERE sale = 71")
-        copy.finish([Query(*each) for each in QUERIES])
+        copy.finish([RecordedQuery(*each) for each in QUERIES])
         assert sql(url, "SELECT pid FROM pg_stat_activity WHERE state ~ 'in transaction'") == []
         with copy.instance() as instance, session(instance, store) as connection:
             assert dict(answers(connection)) == expected
@@ -116,7 +116,7 @@ def test_what_cannot_be_selected_is_said_and_nothing_is_written(url, monkeypatch
         "SELECT 1 FROM person WHERE 1/0=1",
     )
     texts += ("COMMIT; DROP TABLE event", "WITH d AS (DELETE FROM event RETURNING *) TABLE d")
-    with copied([store_at(url)], [Query(each) for each in texts]) as (copy, _):
+    with copied([store_at(url)], [RecordedQuery(each) for each in texts]) as (copy, _):
         assert copy.notes == [
             "The request reads more rows of public.event than a copy takes.",
             "A statement could not be parsed, so its rows may be missing.",
@@ -146,8 +146,8 @@ ANALYZE;
 
 def test_row_security_holds_and_the_rows_that_the_request_saw_are_there():
     store = store_at(new_database(TENANTS).replace("postgres@", "web@"))
-    queries = [Query("SET LOCAL app.tenant = '1'")]
-    queries += [Query("SELECT set_config('app.tenant', %s, true)", ["2"])]
+    queries = [RecordedQuery("SET LOCAL app.tenant = '1'")]
+    queries += [RecordedQuery("SELECT set_config('app.tenant', %s, true)", ["2"])]
     with copied([store], queries) as (copy, instance):
         for tenant, rows in enumerate([[["one"]], [["two"]], []], 1):
             text = f"SET app.tenant = {tenant}; SELECT text FROM note"

@@ -10,8 +10,8 @@ import pytest
 import redis
 
 from autodebugger.replica.stores import redis as adapter
-from autodebugger.replica.stores.interface import LeftOut, Query, Store, StoreError
-from autodebugger.replica.stores.redis.instance import Entry, RedisInstance, Snapshot
+from autodebugger.replica.stores.interface import LeftOut, RecordedQuery, Store, StoreError
+from autodebugger.replica.stores.redis.instance import DumpedKey, Keyspace, RedisInstance
 from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support.errors import InputError
 from tests.support.outside import need_server
@@ -156,7 +156,7 @@ def test_a_reset_sends_no_more_commands_for_more_data(live, stores):
 def test_keys_do_not_expire_and_a_ttl_that_was_read_starts_anew(live, stores):
     live.set("window", 1, ex=600)
     live.set("brief", 1, px=1500)
-    with served(stores, [Query("TTL", [b"window"])]) as (instance, client):
+    with served(stores, [RecordedQuery("TTL", [b"window"])]) as (instance, client):
         wait_for(lambda: not live.exists("brief"))
         assert client.ttl("brief") > 86_400
         instance.begin()
@@ -199,7 +199,9 @@ def test_of_a_large_store_the_keys_that_were_read_are_copied(live, stores, monke
     assert not adapter.measure(stores).whole
     with pinned(stores[:1]) as copy:
         live.set("missed", "filled")
-        copy.finish([Query("MGET", ["a", "missed"]), Query("SET", ["missed", "filled"])])
+        copy.finish(
+            [RecordedQuery("MGET", ["a", "missed"]), RecordedQuery("SET", ["missed", "filled"])]
+        )
         with copy.instance() as instance:
             assert connect(instance).keys() == [b"a"]
         assert copy.left_out == [LeftOut("0", "*", 1, 8)]
@@ -257,7 +259,7 @@ def crc64(data):
     ids=["a newer format", "a module's type"],
 )
 def test_a_key_that_our_server_cannot_read_is_explained(live, stores, payload, reason):
-    snapshot = Snapshot(stores, {0: {b"k": Entry(payload + crc64(payload), None)}})
+    snapshot = Keyspace(stores, {0: {b"k": DumpedKey(payload + crc64(payload), None)}})
     with PrivateServers.open() as servers, pytest.raises(StoreError) as caught:
         RedisInstance(need_server("redis-server"), servers, snapshot)
     assert caught.value.reason == reason

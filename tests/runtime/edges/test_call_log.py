@@ -179,7 +179,7 @@ import json, sys
 package = sys.modules["runtime"] = type(sys)("runtime")
 package.__path__ = [sys.argv[1]]
 from runtime.control.config import Config
-from runtime.recording.live_recorder import Recorder
+from runtime.recording.live_recorder import LiveRecorder
 
 def app(*_):
     import sqlite3
@@ -198,7 +198,7 @@ def warm():
     return []
 
 def record(app):
-    recorder = Recorder(Config({"repo": "."}), {"id": "test"})
+    recorder = LiveRecorder(Config({"repo": "."}), {"id": "test"})
     return recorder.wsgi(app, {}, None), recorder.close()["tape"]
 
 finders = sys.meta_path[:]

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from .. import upstreams
-from ..upstreams import Answer
+from ..upstreams import UpstreamAnswer
 from .http_client import os_error
 
 
@@ -33,7 +33,7 @@ def adapt(module: Any) -> None:
     replace(module.UnixConnector)
 
 
-def _error(answer: Answer, request: Any) -> Any:
+def _error(answer: UpstreamAnswer, request: Any) -> Any:
     errors, cause = sys.modules["aiohttp.client_exceptions"], os_error(answer)
     if answer.failure in ("refused", "name", "tls"):
         known = answer.error.startswith("ClientConnector") and hasattr(errors, answer.error)
@@ -62,7 +62,7 @@ class _Transport(asyncio.Transport):
             answer = upstreams.answer(sent)
             self._loop.call_later(answer.seconds, self._deliver, answer)
 
-    def _deliver(self, answer: Answer) -> None:
+    def _deliver(self, answer: UpstreamAnswer) -> None:
         if self._closed:
             return
         if not answer.status:

@@ -13,9 +13,9 @@ from typing import Any, Callable  # noqa: UP035
 
 from .. import upstreams
 from ..plan import spelled
-from ..upstreams import Answer
+from ..upstreams import UpstreamAnswer
 
-Failure = Callable[[Any, Answer], BaseException]
+Failure = Callable[[Any, UpstreamAnswer], BaseException]
 
 
 def adapt(client: Any) -> None:
@@ -26,7 +26,7 @@ def adapt_urllib3(module: Any) -> None:
     _replace_connect(module, _urllib3_error)
 
 
-def os_error(answer: Answer) -> OSError:
+def os_error(answer: UpstreamAnswer) -> OSError:
     message = answer.give_up()
     if answer.failure in ("timeout", "connect timeout", "waiting"):
         return socket.timeout(message)  # noqa: UP041
@@ -39,7 +39,7 @@ def os_error(answer: Answer) -> OSError:
     return OSError(errno.ECONNREFUSED if answer.failure == "refused" else errno.ECONNRESET, message)
 
 
-def _urllib3_error(connection: Any, answer: Answer) -> BaseException:
+def _urllib3_error(connection: Any, answer: UpstreamAnswer) -> BaseException:
     errors, cause = sys.modules["urllib3.exceptions"], os_error(answer)
     error: BaseException = cause
     if answer.failure == "name" and hasattr(errors, "NameResolutionError"):
@@ -105,7 +105,7 @@ class _Socket:
     setsockopt = shutdown = settimeout
 
 
-def _pieces(sent: upstreams.Sent | None) -> Iterator[bytes]:
+def _pieces(sent: upstreams.UpstreamRequest | None) -> Iterator[bytes]:
     if sent is None:
         return
     answer = upstreams.answer(sent)

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import upstreams
 from ..plan import spelled
-from ..upstreams import Answer
+from ..upstreams import UpstreamAnswer
 
 _ERRORS = {
     **dict.fromkeys(("refused", "name", "tls"), "ConnectError"),
@@ -23,21 +23,21 @@ def adapt(httpcore: Any) -> None:
     usual = httpcore.ConnectionPool.handle_request
     usual_async = httpcore.AsyncConnectionPool.handle_async_request
 
-    def error(answer: Answer) -> Exception:
+    def error(answer: UpstreamAnswer) -> Exception:
         kind = getattr(httpcore, _ERRORS.get(answer.failure, "ReadError"))
         made: Exception = getattr(httpcore, answer.error, kind)(answer.give_up())
         return made
 
-    def pieces(answer: Answer) -> Iterator[bytes]:
+    def pieces(answer: UpstreamAnswer) -> Iterator[bytes]:
         yield answer.body
         if answer.failure:
             raise error(answer)
 
-    async def async_pieces(answer: Answer) -> AsyncIterator[bytes]:
+    async def async_pieces(answer: UpstreamAnswer) -> AsyncIterator[bytes]:
         for piece in pieces(answer):
             yield piece
 
-    def response(answer: Answer, content: Any) -> Any:
+    def response(answer: UpstreamAnswer, content: Any) -> Any:
         if not answer.status:
             raise error(answer)
         headers = [[text.encode("latin-1") for text in pair] for pair in answer.headers]
@@ -71,9 +71,11 @@ def _is_left_alone(request: Any) -> bool:
     return upstreams.is_open(request.url.host.decode(), request.url.origin.port)
 
 
-def _answer(request: Any, body: bytes) -> Answer:
+def _answer(request: Any, body: bytes) -> UpstreamAnswer:
     url = request.url
     origin = f"{url.scheme.decode()}://{spelled(url.host.decode(), url.origin.port)}"
     headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers]
-    sent = upstreams.Sent(request.method.decode(), origin + url.target.decode(), headers, body)
+    sent = upstreams.UpstreamRequest(
+        request.method.decode(), origin + url.target.decode(), headers, body
+    )
     return upstreams.connect(origin) or upstreams.answer(sent)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
-from autodebugger.replica.stores.interface import LeftOut, Query, Size, Store
+from autodebugger.replica.stores.interface import LeftOut, RecordedQuery, Size, Store
 from autodebugger.replica.stores.mysql import scratch as scratch_databases
-from autodebugger.replica.stores.mysql.client import Client, failures
-from autodebugger.replica.stores.mysql.dump import Dump
+from autodebugger.replica.stores.mysql.client import MysqlClient, failures
+from autodebugger.replica.stores.mysql.dump import MysqlDump
 from autodebugger.replica.stores.mysql.instance import MySqlInstance
-from autodebugger.replica.stores.mysql.live import Selection, Snapshot, read_settings
-from autodebugger.replica.stores.mysql.private import Template, find_server
-from autodebugger.replica.stores.mysql.schema import Name, Schema, Table, read_schema
+from autodebugger.replica.stores.mysql.live import ConsistentRead, Selection, read_settings
+from autodebugger.replica.stores.mysql.private import DataTemplate, find_server
+from autodebugger.replica.stores.mysql.schema import MysqlTable, Name, Schema, read_schema
 from autodebugger.replica.stores.mysql.scratch import sweep
 from autodebugger.replica.stores.servers import PrivateServers
 
@@ -35,28 +35,30 @@ def pin(
         sweep(stores)
     with closing(MySqlCopy(stores)) as copy, servers.folder() as folder:
         if not scratch:
-            copy.template = Template(servers, folder, stores, copy.settings)
+            copy.template = DataTemplate(servers, folder, stores, copy.settings)
         copy.read_tables_without_transactions()
         yield copy
 
 
 class MySqlCopy:
     def __init__(self, stores: Sequence[Store]) -> None:
-        self.template: Template | None = None
+        self.template: DataTemplate | None = None
         self.left_out: list[LeftOut] = []
         self.notes: list[str] = []
         self._stores = stores
-        self._dump = Dump(Schema())
-        self._parts: list[tuple[Snapshot, Schema]] = []
+        self._dump = MysqlDump(Schema())
+        self._parts: list[tuple[ConsistentRead, Schema]] = []
         with ExitStack() as cleanup, self._reading():
             for login in {(store.user, store.password): store for store in stores}.values():
-                client = cleanup.enter_context(Client(login))
+                client = cleanup.enter_context(MysqlClient(login))
                 self.settings = read_settings(client)
-                self._add(Snapshot(client), [s.database for s in stores if s.user == login.user])
+                self._add(
+                    ConsistentRead(client), [s.database for s in stores if s.user == login.user]
+                )
             self._live = cleanup.pop_all()
         tables = self._dump.schema.tables.values()
         total = sum(table.bytes for table in tables)
-        self._large: set[Table] = set()
+        self._large: set[MysqlTable] = set()
         if total > WHOLE_COPY_BYTES:
             self._large = {table for table in tables if table.bytes > SMALL_TABLE_BYTES}
         self.size = Size(total, not self._large)
@@ -67,7 +69,7 @@ class MySqlCopy:
     def read_tables_without_transactions(self) -> None:
         self._read_whole(transactional=False)
 
-    def finish(self, queries: Sequence[Query]) -> None:
+    def finish(self, queries: Sequence[RecordedQuery]) -> None:
         with self._live, self._reading():
             self._read_whole(transactional=True)
             for snapshot, schema in self._parts:
@@ -88,7 +90,7 @@ class MySqlCopy:
             return self.template.instance()
         return scratch_databases.instance(self._stores, self._dump)
 
-    def _add(self, snapshot: Snapshot, databases: list[str]) -> None:
+    def _add(self, snapshot: ConsistentRead, databases: list[str]) -> None:
         whole = self._dump.schema
         new = [name for name in databases if Name("DATABASE", name, name) not in whole.definitions]
         if not new:

@@ -11,9 +11,22 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autodebugger.replica.stores.interface import Write
-from autodebugger.replica.stores.mysql.client import Client, Row, as_json, literal, literals, quoted
+from autodebugger.replica.stores.mysql.client import (
+    MysqlClient,
+    Row,
+    as_json,
+    literal,
+    literals,
+    quoted,
+)
 from autodebugger.replica.stores.mysql.dump import RESETTING, create, set_counter
-from autodebugger.replica.stores.mysql.schema import ForeignKey, Name, Schema, Table, read_schema
+from autodebugger.replica.stores.mysql.schema import (
+    MysqlForeignKey,
+    MysqlTable,
+    Name,
+    Schema,
+    read_schema,
+)
 
 _LOGS = {True: "log", False: "lasting_log"}
 """By whether the table has transactions. A rollback must not erase the log of one without."""
@@ -27,22 +40,22 @@ _REFERENCE = re.compile(r"\bREFERENCES\s+[^(]+", re.IGNORECASE)
 
 @dataclass
 class _Changes:
-    keys: dict[Table, set[str]] = field(default_factory=lambda: defaultdict(set))
+    keys: dict[MysqlTable, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Of rows that may have changed, each as a condition."""
-    whole: set[Table] = field(default_factory=set)
+    whole: set[MysqlTable] = field(default_factory=set)
     """Tables in which any row may have."""
-    truncated: set[Table] = field(default_factory=set)
+    truncated: set[MysqlTable] = field(default_factory=set)
     redefined: list[Name] = field(default_factory=list)
     """What was created, altered or dropped."""
 
-    def has_shape(self, table: Table) -> bool:
+    def has_shape(self, table: MysqlTable) -> bool:
         return Name("TABLE", table.database, table.name) not in self.redefined
 
 
 class Tracker:
     """`names` gives the live name of each database. `home` is one for the twins and the logs."""
 
-    def __init__(self, client: Client, names: Mapping[str, str], home: str) -> None:
+    def __init__(self, client: MysqlClient, names: Mapping[str, str], home: str) -> None:
         self._client, self._names, self._home = client, names, home
         self._schema = read_schema(client, names)
         self._tables = list(self._schema.tables.values())
@@ -117,7 +130,7 @@ class Tracker:
         kinds = {True} | {table.transactional for table in self._tables}
         return [quoted(self._home, _LOGS[kind]) for kind in kinds]
 
-    def _trigger(self, number: int, table: Table, event: str) -> str:
+    def _trigger(self, number: int, table: MysqlTable, event: str) -> str:
         linked = set(table.key)
         for key in self._schema.foreign_keys:
             linked.update(key.columns if key.table is table else ())
@@ -142,13 +155,13 @@ class Tracker:
         changes = _Changes()
         if statements:
             self._add_statements(changes, statements)
-        parents: dict[Table, set[str]] = defaultdict(set)
+        parents: dict[MysqlTable, set[str]] = defaultdict(set)
         logs = " UNION ".join(f"SELECT DISTINCT * FROM {log}" for log in self._logs())
         for number, key, may_cascade in self._client(logs):
             changes.keys[self._tables[number]].add(key)
             if may_cascade:
                 parents[self._tables[number]].add(key)
-        followed: dict[Table, set[str]] = defaultdict(set)
+        followed: dict[MysqlTable, set[str]] = defaultdict(set)
         while parents:
             parent, keys = parents.popitem()
             followed[parent] |= keys
@@ -160,7 +173,7 @@ class Tracker:
                         parents[key.table] |= new
         return changes
 
-    def _children(self, changes: _Changes, key: ForeignKey, parents: set[str]) -> set[str]:
+    def _children(self, changes: _Changes, key: MysqlForeignKey, parents: set[str]) -> set[str]:
         """The rows that referred to these parents when they were copied, or do so now."""
         pairs = [(self._twins[key.table], self._twins[key.parent])]
         if changes.has_shape(key.table) and changes.has_shape(key.parent):
@@ -200,7 +213,7 @@ class Tracker:
         there = [name for (name,) in self._client("SHOW DATABASES") if name in self._names]
         return read_schema(self._client, there) if there else Schema()
 
-    def _restore_schema(self, redefined: list[Name]) -> set[Table]:
+    def _restore_schema(self, redefined: list[Name]) -> set[MysqlTable]:
         """Returns the tables that are now empty."""
         for (database,) in set(self._client("SHOW DATABASES")) - self._databases:
             self._client(f"DROP DATABASE {quoted(database)}")
@@ -220,7 +233,7 @@ class Tracker:
         create(self._client, missing)
         return {table for name, table in self._schema.tables.items() if name in missing}
 
-    def _conditions(self, changes: _Changes, table: Table) -> Iterable[str]:
+    def _conditions(self, changes: _Changes, table: MysqlTable) -> Iterable[str]:
         return ["TRUE"] if table in changes.whole else _any_of(changes.keys[table])
 
     def _writes(self, changes: _Changes) -> Iterator[Write]:
@@ -237,14 +250,16 @@ class Tracker:
                 after = self._rows(changes, table, table.sql)
                 yield from self._row_writes(table, before - after, after - before)
 
-    def _rows(self, changes: _Changes, table: Table, source: str) -> Counter[Row]:
+    def _rows(self, changes: _Changes, table: MysqlTable, source: str) -> Counter[Row]:
         rows: Counter[Row] = Counter()
         for where in self._conditions(changes, table):
             # Keys that differ only in case may be one row's, and fall in two batches.
             rows |= Counter(self._client(f"SELECT {table.values} FROM {source} WHERE {where}"))
         return rows
 
-    def _row_writes(self, table: Table, gone: Counter[Row], new: Counter[Row]) -> Iterator[Write]:
+    def _row_writes(
+        self, table: MysqlTable, gone: Counter[Row], new: Counter[Row]
+    ) -> Iterator[Write]:
         names = {column: column[1:-1].replace("``", "`") for column in table.types}
         key = [names[column] for column in table.key]
         sides: dict[object, list[Any]] = defaultdict(lambda: [None, None])
@@ -270,7 +285,7 @@ def _literal_of(column: str, kind: str) -> str:
     return text if kind.endswith("int") or kind == "decimal" else f"QUOTE({text})"
 
 
-def _key_text(table: Table, row: str) -> str:
+def _key_text(table: MysqlTable, row: str) -> str:
     """An expression for the condition that selects a row. Without a key, it selects them all."""
     # Column by column, since MariaDB's DELETE uses no index for `(a, b) = (1, 2)`.
     parts = [

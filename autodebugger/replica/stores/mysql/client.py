@@ -24,7 +24,7 @@ _INTEGERS = ("TINY", "SHORT", "INT24", "LONG", "LONGLONG")
 _CONVERSIONS: dict[Any, Any] = {getattr(FIELD_TYPE, name): int for name in _INTEGERS} | encoders
 
 
-class Client(AbstractContextManager["Client"]):
+class MysqlClient(AbstractContextManager["MysqlClient"]):
     """Integers come as `int`, binary values as `bytes`, and all else as the server's text."""
 
     def __init__(self, store: Store, seconds: float = 120) -> None:

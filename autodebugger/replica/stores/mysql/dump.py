@@ -8,13 +8,13 @@ import pymysql
 
 from autodebugger.replica.stores.mysql.client import (
     SQL_MODE,
-    Client,
+    MysqlClient,
     Row,
     literal,
     literals,
     quoted,
 )
-from autodebugger.replica.stores.mysql.schema import KINDS, Definition, Name, Schema, Table
+from autodebugger.replica.stores.mysql.schema import KINDS, MysqlTable, Name, Schema, SchemaObject
 from autodebugger.support import deadline
 
 RESETTING = "@autodebugger_resetting"
@@ -30,11 +30,11 @@ _TRIGGER = re.compile(
 
 
 @dataclass
-class Dump:
+class MysqlDump:
     schema: Schema
-    values: list[tuple[Table, str]] = field(default_factory=list, repr=False)
+    values: list[tuple[MysqlTable, str]] = field(default_factory=list, repr=False)
 
-    def add(self, table: Table, rows: Iterable[Row]) -> None:
+    def add(self, table: MysqlTable, rows: Iterable[Row]) -> None:
         batch: list[str] = []
         size = 0
         for row in rows:
@@ -46,7 +46,7 @@ class Dump:
         if batch:
             self.values.append((table, ",".join(batch)))
 
-    def load(self, client: Client, names: Mapping[str, str], definer: str) -> list[Name]:
+    def load(self, client: MysqlClient, names: Mapping[str, str], definer: str) -> list[Name]:
         """Fill the empty databases `names`. Returns the views that could not be created.
 
         Stored programs run with the rights of `definer`, whoever defined them on the live server.
@@ -78,13 +78,13 @@ class Dump:
         return failed
 
 
-def prepare(client: Client) -> None:
+def prepare(client: MysqlClient) -> None:
     """Make a session write rows as they are given."""
     client.use_exact_values()
     client(f"SET foreign_key_checks = 0, {RESETTING} = 1")
 
 
-def create(client: Client, definitions: Mapping[Name, Definition]) -> list[Name]:
+def create(client: MysqlClient, definitions: Mapping[Name, SchemaObject]) -> list[Name]:
     """Returns the views that fail, as one of a database that was not copied does."""
 
     def run(name: Name) -> None:
@@ -114,6 +114,6 @@ def create(client: Client, definitions: Mapping[Name, Definition]) -> list[Name]
         views = failed
 
 
-def set_counter(client: Client, name: Name, value: int) -> None:
+def set_counter(client: MysqlClient, name: Name, value: int) -> None:
     how = "RESTART WITH" if name.kind == "SEQUENCE" else "AUTO_INCREMENT ="
     client(f"ALTER {name.kind} {name.sql} {how} {value}")

@@ -8,10 +8,10 @@ import pymysql
 from pymysql.constants import ER
 from pymysql.cursors import SSCursor
 
-from autodebugger.replica.stores.interface import MAX_ROWS, Route, Rows, Store, Write
+from autodebugger.replica.stores.interface import MAX_ROWS, Rows, Store, StoreRoute, Write
 from autodebugger.replica.stores.mysql.changes import Tracker
 from autodebugger.replica.stores.mysql.client import (
-    Client,
+    MysqlClient,
     as_json,
     code,
     failures,
@@ -31,7 +31,7 @@ _BINLOG_BYTES = 2**24
 class Binlog:
     """The statements that no trigger sees, such as TRUNCATE and ALTER, as the server logs them."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: MysqlClient) -> None:
         self._client = client
         self._statements: list[str] = []
         self._file, self._end = "", 0
@@ -65,11 +65,11 @@ class MySqlInstance:
 
     def __init__(
         self,
-        route: Route,
+        route: StoreRoute,
         logins: Sequence[Store],
-        client: Client,
+        client: MysqlClient,
         tracker: Tracker,
-        overseer: Client,
+        overseer: MysqlClient,
         binlog: Binlog | None,
     ) -> None:
         self.route = route
@@ -110,7 +110,7 @@ class MySqlInstance:
         logins = self._logins
         login = next((each for each in logins if each.database == database), logins[0])
         database = database or login.database
-        with failures("query the copy"), Client(login, QUERY_SECONDS + 5) as client:
+        with failures("query the copy"), MysqlClient(login, QUERY_SECONDS + 5) as client:
             client.limit_statements(QUERY_SECONDS)
             try:
                 client(f"USE {quoted(self.route.databases.get(database, database))}")

@@ -8,10 +8,17 @@ import pymysql
 from sqlglot import exp
 
 from autodebugger.replica.stores import subset
-from autodebugger.replica.stores.interface import Query
-from autodebugger.replica.stores.mysql.client import Client, Row, code, literal, literals, quoted
-from autodebugger.replica.stores.mysql.private import Settings
-from autodebugger.replica.stores.mysql.schema import Name, Schema, Table
+from autodebugger.replica.stores.interface import RecordedQuery
+from autodebugger.replica.stores.mysql.client import (
+    MysqlClient,
+    Row,
+    code,
+    literal,
+    literals,
+    quoted,
+)
+from autodebugger.replica.stores.mysql.private import ServerSettings
+from autodebugger.replica.stores.mysql.schema import MysqlTable, Name, Schema
 from autodebugger.support import deadline
 
 _PAGE_ROWS = 2000
@@ -26,7 +33,7 @@ _VARIABLES = (
 )
 
 
-def read_settings(client: Client) -> Settings:
+def read_settings(client: MysqlClient) -> ServerSettings:
     found: dict[str, str] = dict(
         client(f"SHOW GLOBAL VARIABLES WHERE variable_name IN {literals(_VARIABLES)}")
     )
@@ -41,13 +48,13 @@ def read_settings(client: Client) -> Settings:
         found["time_zone"] = f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
     # Setting a character set changes the collation, so the order counts.
     variables = {name: found[name] for name in _VARIABLES if name in found}
-    return Settings(client.mariadb, variables, lower_case, converted is not None)
+    return ServerSettings(client.mariadb, variables, lower_case, converted is not None)
 
 
-class Snapshot:
+class ConsistentRead:
     """The rows as they are now, but for tables without transactions, which have no past."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: MysqlClient) -> None:
         self.client = client
         client.use_exact_values()
         client("SET lock_wait_timeout = 5")
@@ -67,7 +74,7 @@ class Snapshot:
         if self.client.connection.open:
             self.client("ROLLBACK TO SAVEPOINT unlocked")
 
-    def all_rows(self, table: Table) -> Iterator[Row]:
+    def all_rows(self, table: MysqlTable) -> Iterator[Row]:
         select = f"SELECT {table.values} FROM {table.sql}"
         if not table.key or not all(table.types[c].endswith(_PAGEABLE) for c in table.key):
             yield from self.select(select)
@@ -96,7 +103,7 @@ class Selection:
         "QUOTE(CAST({0} AS CHAR CHARACTER SET utf8mb4)))"
     )
 
-    def __init__(self, snapshot: Snapshot, schema: Schema, large: set[Table]) -> None:
+    def __init__(self, snapshot: ConsistentRead, schema: Schema, large: set[MysqlTable]) -> None:
         self._snapshot, self._schema = snapshot, schema
         self._tables = {
             table: subset.Table(
@@ -114,7 +121,7 @@ class Selection:
         functions = {name.name.lower() for name in schema.definitions if name.kind == "FUNCTION"}
         self.subset = subset.Subset(self, links, functions)
 
-    def choose(self, queries: Sequence[Query], zone: str) -> None:
+    def choose(self, queries: Sequence[RecordedQuery], zone: str) -> None:
         """`zone` is the time zone of the service's sessions."""
         client = self._snapshot.client
         client.limit_statements(_SELECTION_SECONDS)
@@ -133,7 +140,7 @@ class Selection:
                     self.subset.select(statement)
         self.subset.follow()
 
-    def chosen(self, table: Table) -> list[Row]:
+    def chosen(self, table: MysqlTable) -> list[Row]:
         return [
             row
             for where in self.subset.conditions(self._tables[table])
@@ -157,7 +164,7 @@ class Selection:
                 raise
             return None
 
-    def _unique(self, table: Table) -> tuple[tuple[str, ...], ...]:
+    def _unique(self, table: MysqlTable) -> tuple[tuple[str, ...], ...]:
         indexes: dict[str, tuple[str, ...]] = {}
         for _, repeats, index, _, column, *_ in self._snapshot.select(
             f"SHOW INDEX FROM {table.sql}"

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pymysql
 
-from autodebugger.replica.stores.interface import Route, Store, StoreError
+from autodebugger.replica.stores.interface import Store, StoreError, StoreRoute
 from autodebugger.replica.stores.mysql.changes import Tracker
-from autodebugger.replica.stores.mysql.client import Client, failures, literal, quoted
-from autodebugger.replica.stores.mysql.dump import Dump, prepare
+from autodebugger.replica.stores.mysql.client import MysqlClient, failures, literal, quoted
+from autodebugger.replica.stores.mysql.dump import MysqlDump, prepare
 from autodebugger.replica.stores.mysql.instance import Binlog, MySqlInstance
 from autodebugger.replica.stores.mysql.schema import Name
 from autodebugger.replica.stores.servers import PrivateServers
@@ -55,7 +55,7 @@ _SERVING = (
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     """What of the live server's configuration changes the meaning of a statement."""
 
     mariadb: bool
@@ -86,11 +86,15 @@ def _output(argv: Sequence[str | Path]) -> str:
         return process.communicate()[0].decode(errors="replace")
 
 
-class Template:
+class DataTemplate:
     """`folder` is empty, and lasts as long as this does."""
 
     def __init__(
-        self, servers: PrivateServers, folder: Path, stores: Sequence[Store], settings: Settings
+        self,
+        servers: PrivateServers,
+        folder: Path,
+        stores: Sequence[Store],
+        settings: ServerSettings,
     ) -> None:
         self._servers, self._folder, self._stores = servers, folder, stores
         self._settings = settings
@@ -98,7 +102,7 @@ class Template:
         self._names = {store.database: store.database for store in stores}
         self._password = secrets.token_hex()
 
-    def load(self, dump: Dump) -> list[Name]:
+    def load(self, dump: MysqlDump) -> list[Name]:
         """Returns the views that could not be created."""
         data = self._options(self._folder)
         if self._settings.mariadb:
@@ -135,10 +139,10 @@ class Template:
                 # MySQL's first login of a user differs by socket and by TCP, which the replica
                 # takes this for. Later ones do not.
                 for login in logins:
-                    with Client(login):
+                    with MysqlClient(login):
                         pass
                 tracker = Tracker(client, self._names, _HOME)
-                route = Route(logins[0].host)
+                route = StoreRoute(logins[0].host)
                 instance = MySqlInstance(route, logins, client, tracker, client, Binlog(client))
             yield instance
 
@@ -152,7 +156,7 @@ class Template:
         ]
 
     @contextmanager
-    def _serve(self, folder: Path, user: str, password: str) -> Iterator[Client]:
+    def _serve(self, folder: Path, user: str, password: str) -> Iterator[MysqlClient]:
         def ready() -> bool:
             try:
                 with self._connect(folder, user, password):
@@ -175,14 +179,14 @@ class Template:
             if folder == self._folder and process.wait(120) != 0:
                 raise StoreError("other", f"{self._program} did not shut down in good order.")
 
-    def _connect(self, folder: Path, user: str, password: str) -> Client:
-        client = Client(Store("MySQL", str(folder / "sock"), 0, "", user, password))
+    def _connect(self, folder: Path, user: str, password: str) -> MysqlClient:
+        client = MysqlClient(Store("MySQL", str(folder / "sock"), 0, "", user, password))
         prepare(client)
         client("SET sql_log_bin = 0, innodb_lock_wait_timeout = 1, wait_timeout = 31536000")
         client("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         return client
 
-    def _create_users(self, client: Client) -> None:
+    def _create_users(self, client: MysqlClient) -> None:
         """The service's users get every database, and no right over the server or its files."""
         client(f"CREATE USER {_HOME}@localhost IDENTIFIED BY '{self._password}'")
         client(f"GRANT ALL ON *.* TO {_HOME}@localhost WITH GRANT OPTION")
@@ -197,7 +201,7 @@ class Template:
                     if database not in self._names:
                         admin(f"GRANT SELECT ON {database}.* TO {account}")
 
-    def _load_zones(self, client: Client) -> None:
+    def _load_zones(self, client: MysqlClient) -> None:
         """Django converts between named zones in SQL. Few users may read the live server's."""
         script = _output([self._tool("mariadb-tzinfo-to-sql", "mysql_tzinfo_to_sql"), _ZONES])
         client("USE mysql")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pymysql
 
-from autodebugger.replica.stores.mysql.client import DENIED, Client, code, literals, quoted
+from autodebugger.replica.stores.mysql.client import DENIED, MysqlClient, code, literals, quoted
 
 KINDS = ("DATABASE", "SEQUENCE", "TABLE", "FUNCTION", "PROCEDURE", "VIEW", "TRIGGER")
 """In the order in which they can be created."""
@@ -34,7 +34,7 @@ class Name(NamedTuple):
         return quoted(self.database) if self.kind == "DATABASE" else quoted(*self[1:])
 
 
-class Definition(NamedTuple):
+class SchemaObject(NamedTuple):
     sql: str
     sql_mode: str | None = None
     table: str = ""
@@ -42,7 +42,7 @@ class Definition(NamedTuple):
 
 
 @dataclass(eq=False)
-class Table:
+class MysqlTable:
     database: str
     name: str
     transactional: bool
@@ -68,10 +68,10 @@ class Table:
         return ",".join(_EXACT.get(kind, "{}").format(c) for c, kind in self.types.items())
 
 
-class ForeignKey(NamedTuple):
-    table: Table
+class MysqlForeignKey(NamedTuple):
+    table: MysqlTable
     columns: tuple[str, ...]
-    parent: Table
+    parent: MysqlTable
     parent_columns: tuple[str, ...]
     cascades: bool
     """Whether a change to the parent changes this table, which fires no trigger."""
@@ -79,16 +79,16 @@ class ForeignKey(NamedTuple):
 
 @dataclass
 class Schema:
-    definitions: dict[Name, Definition] = field(default_factory=dict)
-    tables: dict[Name, Table] = field(default_factory=dict)
-    foreign_keys: list[ForeignKey] = field(default_factory=list)
+    definitions: dict[Name, SchemaObject] = field(default_factory=dict)
+    tables: dict[Name, MysqlTable] = field(default_factory=dict)
+    foreign_keys: list[MysqlForeignKey] = field(default_factory=list)
     counters: dict[Name, int] = field(default_factory=dict)
     """The next value of each auto-increment and sequence."""
     unread: list[Name] = field(default_factory=list)
     """What the user may not see, and tables whose rows are kept elsewhere."""
 
 
-def read_tables(client: Client, databases: Collection[str]) -> Schema:
+def read_tables(client: MysqlClient, databases: Collection[str]) -> Schema:
     """The tables' names and sizes alone."""
     schema = Schema()
     for database, name, kind, engine, rows, size in client(
@@ -99,14 +99,14 @@ def read_tables(client: Client, databases: Collection[str]) -> Schema:
         if engine in _INDIRECT_ENGINES:
             schema.unread.append(named)
         elif kind != "TEMPORARY":
-            schema.definitions[named] = Definition("")
+            schema.definitions[named] = SchemaObject("")
             if named.kind == "TABLE":
-                table = Table(database, name, engine == "INNODB", rows or 0, size or 0)
+                table = MysqlTable(database, name, engine == "INNODB", rows or 0, size or 0)
                 schema.tables[named] = table
     return schema
 
 
-def read_schema(client: Client, databases: Collection[str]) -> Schema:
+def read_schema(client: MysqlClient, databases: Collection[str]) -> Schema:
     schema = read_tables(client, databases)
     among = literals(databases)
     names = {Name("DATABASE", each, each): "" for each in databases}
@@ -130,7 +130,7 @@ def read_schema(client: Client, databases: Collection[str]) -> Schema:
     return schema
 
 
-def _read_definition(client: Client, schema: Schema, name: Name, table: str) -> None:
+def _read_definition(client: MysqlClient, schema: Schema, name: Name, table: str) -> None:
     try:
         row = client(f"SHOW CREATE {name.kind} {name.sql}")[0] if name.kind in KINDS else None
     except pymysql.Error as error:
@@ -151,10 +151,10 @@ def _read_definition(client: Client, schema: Schema, name: Name, table: str) -> 
         sql = head + engine + _DIRECTORY.sub("", options)
     elif name.kind == "SEQUENCE":
         schema.counters[name] = client.value(f"SELECT next_not_cached_value FROM {name.sql}")
-    schema.definitions[name] = Definition(sql, row[1] if has_mode else None, table)
+    schema.definitions[name] = SchemaObject(sql, row[1] if has_mode else None, table)
 
 
-def _read_columns(client: Client, schema: Schema, among: str) -> None:
+def _read_columns(client: MysqlClient, schema: Schema, among: str) -> None:
     for database, name, column, kind, nullable in client(
         "SELECT table_schema, table_name, column_name, CAST(data_type AS CHAR), is_nullable "
         f"FROM information_schema.columns WHERE table_schema IN {among} "
@@ -183,7 +183,7 @@ def _read_columns(client: Client, schema: Schema, among: str) -> None:
     for (table, other, constraint), columns in pairs.items():
         ours, theirs = zip(*columns, strict=True)
         cascades = (table.database, constraint) not in inert
-        schema.foreign_keys.append(ForeignKey(table, ours, other, theirs, cascades))
+        schema.foreign_keys.append(MysqlForeignKey(table, ours, other, theirs, cascades))
     for table in schema.tables.values():
         if not set(table.key) <= set(table.required):
             table.key = ()

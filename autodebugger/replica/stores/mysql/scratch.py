@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import pymysql
 
-from autodebugger.replica.stores.interface import Route, Store, StoreError
+from autodebugger.replica.stores.interface import Store, StoreError, StoreRoute
 from autodebugger.replica.stores.mysql.changes import Tracker
-from autodebugger.replica.stores.mysql.client import Client, failures, literal, quoted
-from autodebugger.replica.stores.mysql.dump import Dump, prepare
+from autodebugger.replica.stores.mysql.client import MysqlClient, failures, literal, quoted
+from autodebugger.replica.stores.mysql.dump import MysqlDump, prepare
 from autodebugger.replica.stores.mysql.instance import MySqlInstance
 
 _NAME = re.compile(r"autodebugger_[0-9a-f]{12}")
@@ -30,7 +30,7 @@ def sweep(stores: Sequence[Store]) -> None:
     """Drop what a killed run left. A run holds a lock by the name of its databases."""
     with (
         failures(f"remove old scratch databases at {stores[0].address}"),
-        Client(stores[0]) as live,
+        MysqlClient(stores[0]) as live,
     ):
         for (name,) in live("SHOW DATABASES"):
             if _NAME.fullmatch(name) and live.value(f"SELECT GET_LOCK('{name}', 0)"):
@@ -38,7 +38,7 @@ def sweep(stores: Sequence[Store]) -> None:
 
 
 @contextmanager
-def instance(stores: Sequence[Store], dump: Dump) -> Iterator[MySqlInstance]:
+def instance(stores: Sequence[Store], dump: MysqlDump) -> Iterator[MySqlInstance]:
     store, home = stores[0], f"autodebugger_{secrets.token_hex(6)}"
     names = {each.database: f"{home}_{number}" for number, each in enumerate(stores)}
     if len({each.password for each in stores}) > 1:
@@ -48,7 +48,7 @@ def instance(stores: Sequence[Store], dump: Dump) -> Iterator[MySqlInstance]:
             raise _refusal(store, f"the table {name.sql} names a database, which may be a live one")
     with ExitStack() as cleanup:
         with failures(f"make a scratch database at {store.address}"):
-            live = cleanup.enter_context(Client(store))
+            live = cleanup.enter_context(MysqlClient(store))
             live(f"DO GET_LOCK('{home}', 0)")
             cleanup.callback(_drop_quietly, live, store, home)
             owner = replace(store, user=f"{home}_owner", password=secrets.token_urlsafe() + "aA1!")
@@ -61,11 +61,11 @@ def instance(stores: Sequence[Store], dump: Dump) -> Iterator[MySqlInstance]:
                     "the service's user must be able to create databases and users, and to grant "
                     f"rights on databases named `autodebugger_%` ({error.args[-1]})",
                 ) from error
-            overseer = cleanup.enter_context(Client(replace(store, user=home)))
+            overseer = cleanup.enter_context(MysqlClient(replace(store, user=home)))
             seen = {name for (name,) in overseer("SHOW DATABASES")}
             if others := seen - _CATALOGS - set(names.values()):
                 raise _refusal(store, f"every user may open `{min(others)}`")
-            client = cleanup.enter_context(Client(owner))
+            client = cleanup.enter_context(MysqlClient(owner))
             prepare(client)
             client("SET innodb_lock_wait_timeout = 1")
             if not client.mariadb:
@@ -74,7 +74,7 @@ def instance(stores: Sequence[Store], dump: Dump) -> Iterator[MySqlInstance]:
             live_names = {ours: theirs for theirs, ours in names.items()}
             Tracker(client, live_names, home).install()
             tracker = Tracker(client, live_names, home)
-        route = Route(store.host, store.port, home, names)
+        route = StoreRoute(store.host, store.port, home, names)
         logins = [replace(each, user=home) for each in stores]
         yield MySqlInstance(route, logins, client, tracker, overseer, None)
 
@@ -87,12 +87,12 @@ def _refusal(store: Store, why: str) -> StoreError:
     )
 
 
-def _account(live: Client, user: str) -> str:
+def _account(live: MysqlClient, user: str) -> str:
     """For the host that the service's own account is for."""
     return f"{quoted(user)}@{quoted(live.value('SELECT CURRENT_USER()').rpartition('@')[2])}"
 
 
-def _create(live: Client, login: Store, rights: str, databases: Sequence[str]) -> None:
+def _create(live: MysqlClient, login: Store, rights: str, databases: Sequence[str]) -> None:
     for database in databases:
         live(f"CREATE DATABASE IF NOT EXISTS {database}")
     account = _account(live, login.user)
@@ -101,10 +101,10 @@ def _create(live: Client, login: Store, rights: str, databases: Sequence[str]) -
         live(f"GRANT {rights} ON {quoted(database)}.* TO {account}")
 
 
-def _drop(live: Client, store: Store, home: str) -> None:
+def _drop(live: MysqlClient, store: Store, home: str) -> None:
     """The database `home` goes last, since a later sweep finds the rest by it."""
     # A session that is still in a transaction would make the drop wait.
-    with suppress(pymysql.Error), Client(replace(store, user=home)) as replica:
+    with suppress(pymysql.Error), MysqlClient(replace(store, user=home)) as replica:
         for session, user, *_ in replica("SHOW PROCESSLIST"):
             if user == home and session != replica.value("SELECT CONNECTION_ID()"):
                 replica(f"KILL {session}")
@@ -120,7 +120,7 @@ def _drop(live: Client, store: Store, home: str) -> None:
             live(f"DROP DATABASE {name}")
 
 
-def _drop_quietly(live: Client, store: Store, home: str) -> None:
+def _drop_quietly(live: MysqlClient, store: Store, home: str) -> None:
     """If the server has gone meanwhile, the next run sweeps."""
     with suppress(pymysql.Error):
         _drop(live, store, home)

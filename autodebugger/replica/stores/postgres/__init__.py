@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from autodebugger.replica.stores.interface import Instance, LeftOut, Query, Size, Store
+from autodebugger.replica.stores.interface import Instance, LeftOut, RecordedQuery, Size, Store
 from autodebugger.replica.stores.postgres import client, private, selection
-from autodebugger.replica.stores.postgres.dump import Dump, Snapshot, large_among
+from autodebugger.replica.stores.postgres.dump import PinnedState, PostgresDump, large_among
 from autodebugger.replica.stores.postgres.scratch import Scratch, sweep
 from autodebugger.replica.stores.servers import PrivateServers
 
@@ -15,7 +15,7 @@ __all__ = ["measure", "pin", "sweep"]
 def measure(stores: Sequence[Store]) -> Size:
     size, whole = 0, True
     for store in stores:
-        with Snapshot.open(store) as snapshot:
+        with PinnedState.open(store) as snapshot:
             client.programs(snapshot.major, *private.PROGRAMS)
             client.programs(snapshot.major, "pg_dump")
             large = large_among(snapshot.relations)
@@ -38,15 +38,15 @@ class PostgresCopy:
     def __init__(
         self, stores: Sequence[Store], servers: PrivateServers, scratch: bool, cleanup: ExitStack
     ) -> None:
-        self._dumps: list[Dump] = []
-        self._unfinished: list[tuple[Snapshot, Dump]] = []
+        self._dumps: list[PostgresDump] = []
+        self._unfinished: list[tuple[PinnedState, PostgresDump]] = []
         self._live = cleanup.enter_context(ExitStack())
         self._host: Scratch | private.Cluster
         for store in stores:
             if any(each.store.database == store.database for each in self._dumps):
                 continue
             with ExitStack() as reading:
-                snapshot = reading.enter_context(Snapshot.open(store))
+                snapshot = reading.enter_context(PinnedState.open(store))
                 if not self._dumps and scratch:
                     self._host = cleanup.enter_context(Scratch.open(store))
                 elif not self._dumps:
@@ -69,7 +69,7 @@ class PostgresCopy:
         """How else the copy differs from the live databases, in sentences."""
         return list(dict.fromkeys(each for dump in self._dumps for each in dump.notes))
 
-    def finish(self, queries: Sequence[Query]) -> None:
+    def finish(self, queries: Sequence[RecordedQuery]) -> None:
         with self._live:
             for snapshot, dump in self._unfinished:
                 selection.complete(snapshot, dump, queries)

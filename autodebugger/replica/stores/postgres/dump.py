@@ -33,7 +33,7 @@ _IN_THE_WAY = """FROM pg_stat_activity
 
 
 @dataclass
-class Dump:
+class PostgresDump:
     store: Store
     folder: Path
     major: int
@@ -42,7 +42,7 @@ class Dump:
     settings: dict[str, str]
     roles: list[Role] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
-    entries: list[schema.Entry] = field(default_factory=list)
+    entries: list[schema.SchemaEntry] = field(default_factory=list)
     sequences: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -69,7 +69,7 @@ def large_among(relations: Sequence[Relation]) -> list[Relation]:
     return large
 
 
-class Snapshot:
+class PinnedState:
     """A read-only transaction on the live server, which ends as soon as anybody waits for it."""
 
     def __init__(self, store: Store, connection: Connection) -> None:
@@ -141,7 +141,7 @@ class Snapshot:
             problem = f"The copying of {self.store} gave way to a session that needed a lock."
             raise StoreError("other", problem, "Run this again.") from error
 
-    def read(self, folder: Path) -> Dump:
+    def read(self, folder: Path) -> PostgresDump:
         """Everything but the rows of the large tables."""
         connection = self.connection
         text = """SELECT to_jsonb(d) || jsonb_build_object('owner', pg_get_userbyid(datdba),
@@ -152,7 +152,7 @@ class Snapshot:
             FROM pg_database d WHERE datname = current_database()"""
         with self.failing():
             ((database, closed, large_objects),) = run(connection, text)
-            dump = Dump(self.store, folder, self.major, database, self.settings)
+            dump = PostgresDump(self.store, folder, self.major, database, self.settings)
             dump.notes += [f"The schema {each} is closed to the service's user." for each in closed]
             dump.notes += ["Large objects are not copied."] if large_objects else []
             dump.relations, dump.roles = self.relations, catalog.roles(connection)
@@ -169,7 +169,7 @@ class Snapshot:
                         self.copy(dump, each, each.condition)
         return dump
 
-    def copy(self, dump: Dump, relation: Relation, where: str) -> int:
+    def copy(self, dump: PostgresDump, relation: Relation, where: str) -> int:
         """Add rows to the dump, and return how many."""
         columns, encoding = ", ".join(map(name, relation.columns)), dump.database["encoding"]
         text = f"COPY (SELECT {columns} FROM {relation.only} {where}) TO STDOUT"

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import psycopg
 
-from autodebugger.replica.stores.interface import Route, Rows, Store, Write
+from autodebugger.replica.stores.interface import Rows, Store, StoreRoute, Write
 from autodebugger.replica.stores.postgres import client
 from autodebugger.replica.stores.postgres.client import Connection, run
-from autodebugger.replica.stores.postgres.dump import Dump
+from autodebugger.replica.stores.postgres.dump import PostgresDump
 from autodebugger.replica.stores.postgres.undo import UndoLog
 from autodebugger.support import deadline
 
@@ -21,7 +21,7 @@ class LoggedInstance(ABC):
     unlogged: str
     """A query whose answer changes with what a trial can do without firing a trigger."""
 
-    def __init__(self, route: Route, dumps: Sequence[Dump]) -> None:
+    def __init__(self, route: StoreRoute, dumps: Sequence[PostgresDump]) -> None:
         self.route = route
         self._dumps = dumps
         self._running = ExitStack()
@@ -33,7 +33,7 @@ class LoggedInstance(ABC):
         """Make the databases, until `running` is closed."""
 
     @abstractmethod
-    def _connect(self, dump: Dump) -> Connection:
+    def _connect(self, dump: PostgresDump) -> Connection:
         """As the administrator."""
 
     @abstractmethod

@@ -11,10 +11,10 @@ from typing import Self
 
 import psycopg
 
-from autodebugger.replica.stores.interface import Route, Store
+from autodebugger.replica.stores.interface import Store, StoreRoute
 from autodebugger.replica.stores.postgres import client, restore, undo
 from autodebugger.replica.stores.postgres.client import Connection, literal, name, run
-from autodebugger.replica.stores.postgres.dump import Dump
+from autodebugger.replica.stores.postgres.dump import PostgresDump
 from autodebugger.replica.stores.postgres.instance import LoggedInstance
 from autodebugger.replica.stores.servers import PrivateServers
 
@@ -63,7 +63,7 @@ class Cluster:
     def __init__(self, servers: PrivateServers, folder: Path, programs: Path) -> None:
         self.servers = servers
         self.data = folder / "data"
-        self.dumps: Sequence[Dump] = ()
+        self.dumps: Sequence[PostgresDump] = ()
         self._programs = programs
         self._password = secrets.token_hex()
         self._made: Future[None]
@@ -108,7 +108,7 @@ class Cluster:
         with self.servers.serve(argv, ready, stop=stop):
             yield
 
-    def fill(self, dumps: Sequence[Dump]) -> None:
+    def fill(self, dumps: Sequence[PostgresDump]) -> None:
         self.dumps, folder = dumps, self.data.parent
         with client.writing():
             self._made.result()
@@ -143,7 +143,7 @@ class _PrivateInstance(LoggedInstance):
         UNION ALL SELECT count(*)::text FROM pg_largeobject_metadata ORDER BY 1"""
 
     def __init__(self, cluster: Cluster, folder: Path) -> None:
-        super().__init__(Route(str(folder / _SOCKET)), cluster.dumps)
+        super().__init__(StoreRoute(str(folder / _SOCKET)), cluster.dumps)
         self._cluster = cluster
         self._folder = folder
 
@@ -151,7 +151,7 @@ class _PrivateInstance(LoggedInstance):
         data = running.enter_context(self._cluster.servers.folder(self._cluster.data))
         running.enter_context(self._cluster.serving(data, self._folder, signal.SIGQUIT))
 
-    def _connect(self, dump: Dump) -> Connection:
+    def _connect(self, dump: PostgresDump) -> Connection:
         connection = self._cluster.admin(self._folder, dump.store.database)
         connection.prepare_threshold = 2  # Planning is most of what a reset's queries cost.
         return connection
@@ -162,7 +162,7 @@ class _PrivateInstance(LoggedInstance):
         return Store("PostgreSQL", self.route.host, 0, database, user)
 
 
-def _create_roles(server: Connection, dumps: Sequence[Dump]) -> None:
+def _create_roles(server: Connection, dumps: Sequence[PostgresDump]) -> None:
     """None is a superuser. One that was gets the rights of all the others."""
     roles, users = dumps[0].roles, {each.store.user for each in dumps}
     for role in roles:
@@ -178,7 +178,7 @@ def _create_roles(server: Connection, dumps: Sequence[Dump]) -> None:
                     run(server, f"GRANT {name(group)} TO {name(role.name)}")
 
 
-def _create_database(server: Connection, dump: Dump) -> None:
+def _create_database(server: Connection, dump: PostgresDump) -> None:
     database, row = dump.store.database, dump.database
     major = server.info.server_version // 10_000
     if major != dump.major:
@@ -204,7 +204,7 @@ def _create_database(server: Connection, dump: Dump) -> None:
     restore.give_settings(server, dump, f"{name(dump.store.user)} IN DATABASE {name(database)}")
 
 
-def _restore(connection: Connection, dump: Dump) -> None:
+def _restore(connection: Connection, dump: PostgresDump) -> None:
     restore.prepare(connection, dump)
     run(connection, "SET session_replication_role = replica")  # No event trigger of theirs fires.
     before, after = restore.split(dump.entries)

@@ -10,8 +10,8 @@ from autodebugger.replica.stores.interface import StoreError
 from autodebugger.replica.stores.postgres import client
 from autodebugger.replica.stores.postgres.catalog import Relation
 from autodebugger.replica.stores.postgres.client import Connection, literal, name, run
-from autodebugger.replica.stores.postgres.dump import Dump
-from autodebugger.replica.stores.postgres.schema import Entry
+from autodebugger.replica.stores.postgres.dump import PostgresDump
+from autodebugger.replica.stores.postgres.schema import SchemaEntry
 from autodebugger.support import deadline
 
 REACHING = (
@@ -43,13 +43,13 @@ def creation(row: dict[str, Any], database: str, owner: str) -> str:
     return f"CREATE DATABASE {name(database)} OWNER {name(owner)} TEMPLATE template0 {rest}"
 
 
-def split(schema: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+def split(schema: list[SchemaEntry]) -> tuple[list[SchemaEntry], list[SchemaEntry]]:
     """What goes before the rows, and what after."""
     at = next((n for n, each in enumerate(schema) if each.kind in _AFTER_ROWS), len(schema))
     return schema[:at], schema[at:]
 
 
-def create(connection: Connection, dump: Dump, entry: Entry) -> None:
+def create(connection: Connection, dump: PostgresDump, entry: SchemaEntry) -> None:
     """An object that cannot be made is noted, unless it is a table or an extension."""
     deadline.check()
     try:
@@ -74,7 +74,7 @@ def create(connection: Connection, dump: Dump, entry: Entry) -> None:
             dump.notes.append(note)
 
 
-def load(connection: Connection, dump: Dump, relation: Relation) -> None:
+def load(connection: Connection, dump: PostgresDump, relation: Relation) -> None:
     columns = f"({', '.join(map(name, relation.columns))})" if relation.columns else ""
     text = f"COPY {relation.sql} {columns} FROM STDIN (ENCODING '{dump.database['encoding']}')"
     with dump.file(relation).open("rb") as file, connection.cursor().copy(text.encode()) as rows:
@@ -84,18 +84,18 @@ def load(connection: Connection, dump: Dump, relation: Relation) -> None:
     dump.file(relation).unlink()
 
 
-def finish(connection: Connection, dump: Dump) -> None:
+def finish(connection: Connection, dump: PostgresDump) -> None:
     run(connection, ";".join(dump.sequences))
     run(connection, ";".join(f"ANALYZE {each.sql}" for each in dump.relations))
 
 
-def prepare(connection: Connection, dump: Dump) -> None:
+def prepare(connection: Connection, dump: PostgresDump) -> None:
     client.configure(connection, SESSION, local=False)
     with suppress(psycopg.Error, KeyError):  # `money` is written in it.
         client.configure(connection, {"lc_monetary": dump.settings["lc_monetary"]}, local=False)
 
 
-def give_settings(connection: Connection, dump: Dump, whom: str) -> None:
+def give_settings(connection: Connection, dump: PostgresDump, whom: str) -> None:
     """Make the service's settings the defaults of `whom`, which follows `ALTER ROLE`."""
     for setting, value in dump.settings.items():
         change = f"ALTER ROLE {whom} SET {name(setting)}"

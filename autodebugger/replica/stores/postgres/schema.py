@@ -33,7 +33,7 @@ _REPORTED = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class SchemaEntry:
     """One object of the schema."""
 
     name: str
@@ -41,7 +41,7 @@ class Entry:
     sql: str
 
 
-def read(connection: Connection, folder: Path, closed: Sequence[str]) -> list[Entry]:
+def read(connection: Connection, folder: Path, closed: Sequence[str]) -> list[SchemaEntry]:
     """Without the schemas in `closed`. The caller rolls back the settings and locks."""
     argv = [
         str(client.programs(connection.info.server_version // 10_000, "pg_dump") / "pg_dump"),
@@ -76,7 +76,7 @@ def read(connection: Connection, folder: Path, closed: Sequence[str]) -> list[En
             raise failure("pg_dump failed", errors.read().decode(errors="replace"))
         script = output.read().decode().rpartition("--\n-- PostgreSQL database dump complete")[0]
     parts = _HEADING.split(script)[1:]
-    return [Entry(*parts[at : at + 3]) for at in range(0, len(parts), 3)]
+    return [SchemaEntry(*parts[at : at + 3]) for at in range(0, len(parts), 3)]
 
 
 def _answers(connection: Connection, stream: BinaryIO) -> Iterator[bytes]:

@@ -15,10 +15,10 @@ from typing import Self
 
 import psycopg
 
-from autodebugger.replica.stores.interface import Route, Store, StoreError
+from autodebugger.replica.stores.interface import Store, StoreError, StoreRoute
 from autodebugger.replica.stores.postgres import client, restore, undo
 from autodebugger.replica.stores.postgres.client import Connection, literal, name, run
-from autodebugger.replica.stores.postgres.dump import Dump
+from autodebugger.replica.stores.postgres.dump import PostgresDump
 from autodebugger.replica.stores.postgres.instance import LoggedInstance
 
 _PREFIX = "autodebugger_scratch_"
@@ -49,7 +49,7 @@ class Scratch:
         self.store = store
         self.role = role
         self.server = server
-        self.dumps: Sequence[Dump] = ()
+        self.dumps: Sequence[PostgresDump] = ()
         self._numbers = itertools.count(1)
 
     @classmethod
@@ -81,10 +81,10 @@ class Scratch:
                 with suppress(psycopg.Error, StoreError), client.connect(store) as anew:
                     _drop_all(anew, role)
 
-    def template(self, dump: Dump) -> str:
+    def template(self, dump: PostgresDump) -> str:
         return f"{self.role}_{dump.database['oid']}"
 
-    def fill(self, dumps: Sequence[Dump]) -> None:
+    def fill(self, dumps: Sequence[PostgresDump]) -> None:
         self.dumps = dumps
         dumps[0].settings |= dumps[0].search_path
         dumps[0].settings.pop("role", None)
@@ -102,14 +102,14 @@ class Scratch:
     def instance(self) -> Iterator[LoggedInstance]:
         number = next(self._numbers)
         names = {each.store.database: f"{self.template(each)}_{number}" for each in self.dumps}
-        yield _ScratchInstance(self, Route(self.store.host, self.store.port, self.role, names))
+        yield _ScratchInstance(self, StoreRoute(self.store.host, self.store.port, self.role, names))
 
     def create(self, database: str, statement: str) -> None:
         run(self.server, statement)
         run(self.server, f"REVOKE ALL ON DATABASE {database} FROM PUBLIC")
         run(self.server, f"GRANT ALL ON DATABASE {database} TO {self.role}")
 
-    def _restore(self, connection: Connection, dump: Dump) -> None:
+    def _restore(self, connection: Connection, dump: PostgresDump) -> None:
         restore.prepare(connection, dump)
         with suppress(psycopg.errors.InsufficientPrivilege):
             run(connection, f"GRANT ALL ON SCHEMA public TO {self.role}")
@@ -160,7 +160,7 @@ class _ScratchInstance(LoggedInstance):
         "(SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid >= 16384)",
     )
 
-    def __init__(self, scratch: Scratch, route: Route) -> None:
+    def __init__(self, scratch: Scratch, route: StoreRoute) -> None:
         super().__init__(route, scratch.dumps)
         self._scratch = scratch
         databases = literal(list(route.databases.values()))
@@ -175,7 +175,7 @@ class _ScratchInstance(LoggedInstance):
             running.callback(_drop, self._scratch.server, database)
             self._scratch.create(database, f"CREATE DATABASE {database} TEMPLATE {template}")
 
-    def _connect(self, dump: Dump) -> Connection:
+    def _connect(self, dump: PostgresDump) -> Connection:
         database = self.route.databases[dump.store.database]
         connection = client.connect(replace(self._scratch.store, database=database))
         if connection.info.parameter_status("is_superuser") == "on":

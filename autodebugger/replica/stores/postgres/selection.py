@@ -10,11 +10,11 @@ import sqlglot
 from psycopg.types.json import Jsonb
 from sqlglot import exp
 
-from autodebugger.replica.stores.interface import LeftOut, Query
+from autodebugger.replica.stores.interface import LeftOut, RecordedQuery
 from autodebugger.replica.stores.postgres import catalog, client
 from autodebugger.replica.stores.postgres.catalog import Relation
 from autodebugger.replica.stores.postgres.client import name, run
-from autodebugger.replica.stores.postgres.dump import Dump, Snapshot, large_among
+from autodebugger.replica.stores.postgres.dump import PinnedState, PostgresDump, large_among
 from autodebugger.replica.stores.subset import ForeignKey, Key, Subset, Table
 
 SELECT_SECONDS = 5
@@ -25,7 +25,7 @@ _SET = re.compile(
 _PLACEHOLDER = re.compile(r"'(?:[^']|'')*'|\"[^\"]*\"|\$(\d+)")
 
 
-def complete(snapshot: Snapshot, dump: Dump, queries: Sequence[Query]) -> None:
+def complete(snapshot: PinnedState, dump: PostgresDump, queries: Sequence[RecordedQuery]) -> None:
     large = large_among(dump.relations)
     with snapshot.failing():
         source = _Source(snapshot, large)
@@ -61,7 +61,7 @@ class _Source:
     dialect = "postgres"
     quote = "quote_nullable({})"
 
-    def __init__(self, snapshot: Snapshot, large: Sequence[Relation]) -> None:
+    def __init__(self, snapshot: PinnedState, large: Sequence[Relation]) -> None:
         self._snapshot = snapshot
         self._connection = snapshot.connection
         self.context = {"search_path": '"$user", public'} | {
@@ -107,7 +107,11 @@ class _Source:
         return None
 
     def copy(
-        self, dump: Dump, relation: Relation, condition: str, contexts: Sequence[dict[str, str]]
+        self,
+        dump: PostgresDump,
+        relation: Relation,
+        condition: str,
+        contexts: Sequence[dict[str, str]],
     ) -> int:
         """Behind row security, the rows that any of the request's settings lets it see."""
         if not relation.filtered:
@@ -131,7 +135,7 @@ class _Source:
             yield
 
 
-def _inlined(snapshot: Snapshot, query: Query) -> str:
+def _inlined(snapshot: PinnedState, query: RecordedQuery) -> str:
     """With literals in the place of psycopg's `%s` and `%(name)s`, or asyncpg's `$1`."""
     text, given = query.text, query.parameters
     cursor = psycopg.ClientCursor(snapshot.connection)

@@ -14,7 +14,7 @@ _AS_JSON = ("int2", "int4", "int8", "json", "jsonb")
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     label: str
     """A partition has its table's."""
     columns: list[str]
@@ -31,7 +31,7 @@ class Layout:
         return {column: _value(kind, text) for column, kind, text in fields}
 
 
-def layouts(connection: Connection) -> dict[int, Layout]:
+def layouts(connection: Connection) -> dict[int, RowLayout]:
     text = """
     SELECT c.oid, CASE nspname WHEN 'public' THEN '' ELSE nspname || '.' END || root.relname,
         array_agg(attname::text ORDER BY attnum), array_agg(typname::text ORDER BY attnum),
@@ -42,10 +42,10 @@ def layouts(connection: Connection) -> dict[int, Layout]:
     JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_constraint ON conrelid = c.oid AND contype = 'p'
     WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') GROUP BY 1, 2"""
-    return {oid: Layout(*rest) for oid, *rest in run(connection, text)}
+    return {oid: RowLayout(*rest) for oid, *rest in run(connection, text)}
 
 
-def listed(database: str, changes: Iterable[tuple[Layout, str, int]]) -> list[Write]:
+def listed(database: str, changes: Iterable[tuple[RowLayout, str, int]]) -> list[Write]:
     """Each change is a row's text, with how many more of it there are now, or fewer."""
     rows: dict[Sequence[object], list[Any]] = {}
     for layout, line, times in changes:

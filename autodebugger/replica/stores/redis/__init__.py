@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, closing, contextmanager
 
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisError, ResponseError
 
-from autodebugger.replica.stores.interface import LeftOut, Query, Size, Store, StoreError
-from autodebugger.replica.stores.redis.client import BATCH, Client
-from autodebugger.replica.stores.redis.instance import Entry, RedisInstance, Snapshot
+from autodebugger.replica.stores.interface import LeftOut, RecordedQuery, Size, Store, StoreError
+from autodebugger.replica.stores.redis.client import BATCH, RedisClient
+from autodebugger.replica.stores.redis.instance import DumpedKey, Keyspace, RedisInstance
 from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support import deadline
 
@@ -42,7 +42,7 @@ class RedisCopy:
     def __init__(self, stores: Sequence[Store], servers: PrivateServers) -> None:
         self._servers = servers
         self._stores = {int(store.database or 0): store for store in stores}
-        self._snapshot = Snapshot(stores, {number: {} for number in self._stores})
+        self._snapshot = Keyspace(stores, {number: {} for number in self._stores})
         self._partial = set(self._stores)
         self._bytes = 0
         self.left_out: list[LeftOut] = []
@@ -59,7 +59,7 @@ class RedisCopy:
                 if cursor == b"0":
                     self._partial.remove(number)
 
-    def finish(self, queries: Sequence[Query]) -> None:
+    def finish(self, queries: Sequence[RecordedQuery]) -> None:
         """Redis has no snapshots, so a large one's keys are read as the request left them."""
         named: set[bytes] = set()
         made: set[bytes] = set()
@@ -91,7 +91,7 @@ class RedisCopy:
     def instance(self) -> AbstractContextManager[RedisInstance]:
         return closing(RedisInstance(_program(), self._servers, self._snapshot))
 
-    def _read(self, client: Client, number: int, keys: Sequence[bytes]) -> None:
+    def _read(self, client: RedisClient, number: int, keys: Sequence[bytes]) -> None:
         deadline.check()
         try:
             sizes = client.each(("MEMORY", "USAGE", key) for key in keys)
@@ -113,7 +113,7 @@ class RedisCopy:
             replies = client.each((name, key) for key in batch for name in ("DUMP", "PTTL"))
             for key, dump, ttl in zip(batch, replies[::2], replies[1::2], strict=True):
                 if dump and ttl != -2:
-                    self._snapshot.keys[number][key] = Entry(dump, ttl if ttl >= 0 else None)
+                    self._snapshot.keys[number][key] = DumpedKey(dump, ttl if ttl >= 0 else None)
                     self._bytes += len(key) + len(dump)
 
 
@@ -128,7 +128,7 @@ def _program() -> str:
     )
 
 
-def _size(client: Client, stores: Sequence[Store]) -> Size:
+def _size(client: RedisClient, stores: Sequence[Store]) -> Size:
     if client.info("cluster").get("cluster_enabled") == "1":
         raise StoreError(
             "other",
@@ -142,9 +142,9 @@ def _size(client: Client, stores: Sequence[Store]) -> Size:
 
 
 @contextmanager
-def _live(store: Store) -> Iterator[Client]:
+def _live(store: Store) -> Iterator[RedisClient]:
     try:
-        with Client(store) as client:
+        with RedisClient(store) as client:
             yield client
     except AuthenticationError as error:
         raise StoreError(

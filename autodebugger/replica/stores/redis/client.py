@@ -15,7 +15,7 @@ BATCH = 100
 """Commands sent at once. The server answers nobody else while it works on them."""
 
 
-class Client(AbstractContextManager["Client"]):
+class RedisClient(AbstractContextManager["RedisClient"]):
     def __init__(self, store: Store, seconds: float = 30) -> None:
         options: dict[str, Any] = {
             "username": store.user or None,

@@ -12,8 +12,15 @@ from typing import Any, Literal, NamedTuple
 from redis.exceptions import RedisError, ResponseError
 from redis.exceptions import TimeoutError as NoReply
 
-from autodebugger.replica.stores.interface import MAX_ROWS, Route, Rows, Store, StoreError, Write
-from autodebugger.replica.stores.redis.client import Client, Command
+from autodebugger.replica.stores.interface import (
+    MAX_ROWS,
+    Rows,
+    Store,
+    StoreError,
+    StoreRoute,
+    Write,
+)
+from autodebugger.replica.stores.redis.client import Command, RedisClient
 from autodebugger.replica.stores.servers import PrivateServers
 from autodebugger.support.errors import InputError
 
@@ -35,7 +42,7 @@ _READERS: dict[bytes, Command] = {
 }
 
 
-class Entry(NamedTuple):
+class DumpedKey(NamedTuple):
     dump: bytes
     ttl: int | None
     """In milliseconds."""
@@ -46,16 +53,16 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Snapshot:
+class Keyspace:
     logins: Sequence[Store]
-    keys: dict[int, dict[bytes, Entry]] = field(repr=False)
+    keys: dict[int, dict[bytes, DumpedKey]] = field(repr=False)
     timed: set[bytes] = field(default_factory=set, repr=False)
     """Keys whose time to live the request may read. Each trial starts with the captured one."""
     functions: bytes = field(default=b"", repr=False)
 
 
 class RedisInstance:
-    def __init__(self, program: str, servers: PrivateServers, snapshot: Snapshot) -> None:
+    def __init__(self, program: str, servers: PrivateServers, snapshot: Keyspace) -> None:
         self._program, self._servers, self._snapshot = program, servers, snapshot
         self._timed = [
             (number, key, ttl)
@@ -68,7 +75,7 @@ class RedisInstance:
         self._running = ExitStack()
         with ExitStack() as cleanup, _failures():
             self._socket = cleanup.enter_context(servers.folder()) / "redis.sock"
-            self.route = Route(str(self._socket))
+            self.route = StoreRoute(str(self._socket))
             cleanup.enter_context(self._running)
             self._start()
             self._cleanup = cleanup.pop_all()
@@ -107,7 +114,7 @@ class RedisInstance:
         logins = self._snapshot.logins
         login = next((each for each in logins if each.database == database), logins[0])
         login = replace(login, host=self.route.host, port=0)
-        with _failures(), Client(login, QUERY_SECONDS) as client:
+        with _failures(), RedisClient(login, QUERY_SECONDS) as client:
             try:
                 reply = _text(client.each([("SELECT", database or 0), words])[1])
             except ResponseError as error:
@@ -135,7 +142,7 @@ class RedisInstance:
         enter = self._running.enter_context
         enter(self._servers.serve([self._program, *argv], self._listens))
         here = Store("Redis", self.route.host, 0, "0")
-        self._admin, self._news = admin, news = enter(Client(here)), enter(Client(here))
+        self._admin, self._news = admin, news = enter(RedisClient(here)), enter(RedisClient(here))
         password = secrets.token_hex()
         admin("ACL", "SETUSER", _ADMIN, f">{password}", *_RIGHTS)
         for client in (admin, news):
@@ -150,7 +157,7 @@ class RedisInstance:
 
     def _listens(self) -> bool:
         try:
-            with Client(Store("Redis", self.route.host, 0, "0")):
+            with RedisClient(Store("Redis", self.route.host, 0, "0")):
                 return True
         except RedisError:
             return False

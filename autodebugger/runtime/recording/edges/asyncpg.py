@@ -8,7 +8,7 @@ from typing import Any
 
 from .call_log import CallLog
 from .hooks import After, Hooks
-from .sql import Statement
+from .sql import SqlStatement
 
 
 def install(hooks: Hooks, asyncpg: dict[str, Any]) -> None:
@@ -25,11 +25,13 @@ def install(hooks: Hooks, asyncpg: dict[str, Any]) -> None:
         hooks.watch_async(asyncpg["cursor"].BaseCursor, name, partial(_cursor, name != "_exec"))
 
 
-def _start(log: CallLog, connection: Any, text: str, args: Any, many: bool = False) -> Statement:
-    return Statement(log, ("postgresql", connection._params.database, "dollar"), text, args, many)
+def _start(log: CallLog, connection: Any, text: str, args: Any, many: bool = False) -> SqlStatement:
+    return SqlStatement(
+        log, ("postgresql", connection._params.database, "dollar"), text, args, many
+    )
 
 
-def _finish(statement: Statement, result: Any, error: BaseException | None) -> None:
+def _finish(statement: SqlStatement, result: Any, error: BaseException | None) -> None:
     """`result` is a list of records, a status such as `UPDATE 3`, or a tuple that has both."""
     statement.finish(result, error)
     rows, status = result[:2] if type(result) is tuple else (result, result)

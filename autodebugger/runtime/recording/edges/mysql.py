@@ -8,7 +8,7 @@ from typing import Any
 
 from .call_log import CallLog
 from .hooks import After, Hooks
-from .sql import Statement, describe_cursor, executing, fetching
+from .sql import SqlStatement, describe_cursor, executing, fetching
 
 
 def install(hooks: Hooks, connections: dict[str, Any]) -> None:
@@ -34,13 +34,13 @@ def _source(connection: Any) -> tuple[str, Any, str]:
 
 def _execute(
     log: CallLog, cursor: Any, query: Any, args: Any = None, many: bool = False
-) -> Statement:
-    return Statement(log, _source(cursor.connection), query, args, many)
+) -> SqlStatement:
+    return SqlStatement(log, _source(cursor.connection), query, args, many)
 
 
-def _callproc(log: CallLog, cursor: Any, procname: str, args: Any = ()) -> Statement:
+def _callproc(log: CallLog, cursor: Any, procname: str, args: Any = ()) -> SqlStatement:
     return _execute(log, cursor, f"CALL {procname}({', '.join(['%s'] * len(args))})", args)
 
 
 def _end(text: str, log: CallLog, connection: Any) -> After:
-    return Statement(log, _source(connection), text).finish
+    return SqlStatement(log, _source(connection), text).finish

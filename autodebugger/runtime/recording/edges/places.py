@@ -39,7 +39,7 @@ _MAX_PARSED_BYTES = 500_000
 """Parsing stops every thread."""
 
 
-class Place(NamedTuple):
+class CallPlace(NamedTuple):
     event: int
     caller: int
     file: str
@@ -51,7 +51,7 @@ class Place(NamedTuple):
     """Where `function` is a class, whose line is still to be found: its field, or empty."""
 
 
-carried: ContextVar[Place | None] = ContextVar("autodebugger_place", default=None)
+carried: ContextVar[CallPlace | None] = ContextVar("autodebugger_place", default=None)
 """In a driver's own thread, the place that handed it the work."""
 
 
@@ -65,7 +65,7 @@ class Places:
         self._searched = self._unwrapped = -1
         self._class_lines: dict[str, dict[tuple[str, str], int]] = {}
 
-    def here(self) -> Place:
+    def here(self) -> CallPlace:
         if (place := carried.get()) is not None:
             return place
         buffer, files, template = self._buffer, self._files, ""
@@ -83,7 +83,7 @@ class Places:
                 self._wrappers.add((file, code.co_name))
             elif kind == _REPO:
                 caller = buffer.call_of(frame)
-                return Place(event, caller, file, frame.f_lineno, code.co_name, template)
+                return CallPlace(event, caller, file, frame.f_lineno, code.co_name, template)
             elif kind == _OUTSIDE:
                 break
             elif (
@@ -110,14 +110,14 @@ class Places:
             frame = frame.f_back
         self._built[id(queryset)] = line or self._built.get(id(source))
 
-    def fields(self, place: Place) -> dict[str, Any]:
+    def fields(self, place: CallPlace) -> dict[str, Any]:
         fields = place._asdict()
         if (member := fields.pop("member")) is not None:
             lines, name = self._lines_in(place.file), place.function.rpartition(".")[2]
             fields["line"] = lines.get((name, member)) or lines.get((name, ""), 1)
         return fields
 
-    def _off_stack(self, event: int, passed: list[tuple[int, FrameType]]) -> Place:
+    def _off_stack(self, event: int, passed: list[tuple[int, FrameType]]) -> CallPlace:
         last = self._last_line(event)
         for kind, frame in passed:
             if frame.f_code.co_varnames[:1] != ("self",):
@@ -127,22 +127,24 @@ class Places:
             if kind == _ORM:
                 is_queryset = hasattr(type(owner), "_fetch_all")  # Else the `id` is a dead one's.
                 if is_queryset and (built := self._built.get(id(owner))):
-                    lazily = Place(last.event, last.caller, *built, lazy=True)
+                    lazily = CallPlace(last.event, last.caller, *built, lazy=True)
                     return last if built == last[2:5] else lazily
             elif file := self._file_of(type(owner)):
                 member = _attribute(variables.get("field"), "field_name") or ""
-                return Place(*last[:2], file, 0, type(owner).__qualname__, "", True, member)
+                return CallPlace(*last[:2], file, 0, type(owner).__qualname__, "", True, member)
         return last
 
-    def _last_line(self, event: int) -> Place:
+    def _last_line(self, event: int) -> CallPlace:
         buffer = self._buffer
         own = self._outside_wrappers(event)
         if own < (buffer.marks[-1][1] if buffer.marks else 0) or buffer.cut_short:
-            return Place(event, -1, "", 0, "", lazy=True)
+            return CallPlace(event, -1, "", 0, "", lazy=True)
         site, caller = buffer.events[3 * own : 3 * own + 2]
         last = SITES[site]
         # A line that has not returned waits for this call, which is in a task or another thread.
-        return Place(event, caller, last.file, last.line, last.function, lazy=last.kind == "return")
+        return CallPlace(
+            event, caller, last.file, last.line, last.function, lazy=last.kind == "return"
+        )
 
     def _outside_wrappers(self, event: int) -> int:
         """The last event up to this one that no `execute_wrapper` made."""

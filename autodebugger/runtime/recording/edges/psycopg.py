@@ -9,7 +9,7 @@ from typing import Any
 
 from .call_log import CallLog
 from .hooks import After, Before, Hooks, begin, call_log, end
-from .sql import Statement, executing, fetching
+from .sql import SqlStatement, executing, fetching
 
 _TRANSACTIONS = (b"COMMIT", b"ROLLBACK", b"SAVEPOINT", b"RELEASE")
 
@@ -33,10 +33,10 @@ def install(hooks: Hooks, psycopg: dict[str, Any]) -> None:
 
 def _start(
     log: CallLog, cursor: Any, query: Any, params: Any = None, many: bool = False, **keywords: Any
-) -> Statement:
+) -> SqlStatement:
     text = query if isinstance(query, (str, bytes)) else query.as_string(cursor)
     source = "postgresql", cursor.connection.pgconn.db, _style(cursor.__class__)
-    return Statement(log, source, text, keywords.get("params_seq", params), many)
+    return SqlStatement(log, source, text, keywords.get("params_seq", params), many)
 
 
 @lru_cache(32)
@@ -44,7 +44,7 @@ def _style(cls: Any) -> str:
     return "dollar" if any(base.__name__ == "RawCursorMixin" for base in cls.__mro__) else "format"
 
 
-def _describe(statement: Statement, cursor: Any) -> None:
+def _describe(statement: SqlStatement, cursor: Any) -> None:
     result = cursor.pgresult  # `description` makes an object of each column, which is slow.
     names = [
         result.fname(n).decode(errors="replace") for n in range(result.nfields if result else 0)
@@ -58,7 +58,7 @@ def _copy(log: CallLog, cursor: Any, statement: Any, params: Any = None) -> Afte
 
 def _command(log: CallLog, connection: Any, command: Any, *_: Any, **__: Any) -> After | None:
     if type(command) is bytes and command.startswith(_TRANSACTIONS):
-        return Statement(log, ("postgresql", connection.pgconn.db, "format"), command).finish
+        return SqlStatement(log, ("postgresql", connection.pgconn.db, "format"), command).finish
     return None
 
 
@@ -89,7 +89,7 @@ def _streaming(follow: Any, original: Any) -> Any:
     return stream
 
 
-def _rows(rows: Any, statement: Statement, cursor: Any) -> Iterator[Any]:
+def _rows(rows: Any, statement: SqlStatement, cursor: Any) -> Iterator[Any]:
     try:
         with closing(rows):
             for row in rows:
@@ -101,7 +101,7 @@ def _rows(rows: Any, statement: Statement, cursor: Any) -> Iterator[Any]:
     statement.finish()
 
 
-async def _rows_async(rows: Any, statement: Statement, cursor: Any) -> AsyncIterator[Any]:
+async def _rows_async(rows: Any, statement: SqlStatement, cursor: Any) -> AsyncIterator[Any]:
     try:
         async for row in rows:
             _note(statement, cursor, row)
@@ -114,7 +114,7 @@ async def _rows_async(rows: Any, statement: Statement, cursor: Any) -> AsyncIter
     statement.finish()
 
 
-def _note(statement: Statement, cursor: Any, row: Any) -> None:
+def _note(statement: SqlStatement, cursor: Any, row: Any) -> None:
     with suppress(Exception):
         if not statement.columns:
             statement.finish()

@@ -7,14 +7,14 @@ from typing import Any
 
 from .call_log import MAX_SECRETS, CallLog
 from .hooks import After, Hooks
-from .sql import MAX_ROWS, Statement, describe_cursor, executing, fetching
+from .sql import MAX_ROWS, SqlStatement, describe_cursor, executing, fetching
 
 
 def install(hooks: Hooks, extensions: dict[str, Any]) -> None:
     base = extensions["cursor"]
     fetch, scroll, factory = base.fetchmany, base.scroll, vars(base)["row_factory"]
 
-    def describe(statement: Statement, cursor: Any) -> None:
+    def describe(statement: SqlStatement, cursor: Any) -> None:
         """No hook can see `for row in cursor`. But the rows are in memory, so look and go back."""
         if cursor.name is not None or cursor.connection.async_:
             return
@@ -45,24 +45,24 @@ def _source(connection: Any) -> tuple[str, Any, str]:
 
 def _execute(
     log: CallLog, cursor: Any, query: Any, vars: Any = None, many: bool = False
-) -> Statement:
+) -> SqlStatement:
     text = query if isinstance(query, (str, bytes)) else query.as_string(cursor)
     # With no parameters, the driver leaves `%` alone.
     empty = not many and type(vars) in (list, tuple, dict) and not vars
-    return Statement(log, _source(cursor.connection), text, None if empty else vars, many)
+    return SqlStatement(log, _source(cursor.connection), text, None if empty else vars, many)
 
 
-def _executemany(log: CallLog, cursor: Any, query: Any, vars_list: Any) -> Statement:
+def _executemany(log: CallLog, cursor: Any, query: Any, vars_list: Any) -> SqlStatement:
     return _execute(log, cursor, query, vars_list, many=True)
 
 
-def _callproc(log: CallLog, cursor: Any, name: str, parameters: Any = ()) -> Statement:
+def _callproc(log: CallLog, cursor: Any, name: str, parameters: Any = ()) -> SqlStatement:
     named = isinstance(parameters, dict)
     places = [f"{key} := %({key})s" if named else "%s" for key in parameters or ()]
     return _execute(log, cursor, f"SELECT * FROM {name}({', '.join(places)})", parameters)
 
 
-def _copy(log: CallLog, cursor: Any, sql: Any, *_: Any, **__: Any) -> Statement:
+def _copy(log: CallLog, cursor: Any, sql: Any, *_: Any, **__: Any) -> SqlStatement:
     return _execute(log, cursor, sql)
 
 
@@ -70,10 +70,10 @@ def _fetch(before: Any, log: CallLog, cursor: Any, *_: Any, **__: Any) -> Any:
     return before(log, cursor) if cursor.name is not None or cursor.connection.async_ else None
 
 
-def _describe_named(statement: Statement, cursor: Any) -> None:
+def _describe_named(statement: SqlStatement, cursor: Any) -> None:
     statement.describe(column[0] for column in cursor.description)
 
 
 def _end(text: str, log: CallLog, connection: Any) -> After | None:
     idle = connection.status == 1  # STATUS_READY
-    return None if idle else Statement(log, _source(connection), text).finish
+    return None if idle else SqlStatement(log, _source(connection), text).finish

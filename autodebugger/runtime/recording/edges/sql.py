@@ -77,7 +77,7 @@ class _Text:
         return self._shown
 
 
-class Statement(Call):
+class SqlStatement(Call):
     kind = "sql"
     columns: tuple[str, ...] = ()
     secret_columns: Sequence[tuple[int, str]] = ()
@@ -238,13 +238,13 @@ class Statement(Call):
 
 
 def executing(
-    start: Callable[..., Statement], describe: Callable[[Statement, Any], object]
+    start: Callable[..., SqlStatement], describe: Callable[[SqlStatement, Any], object]
 ) -> Before:
     """A hook for a cursor's `execute`. `start` is given the call log and the arguments."""
 
     def before(log: CallLog, cursor: Any, *arguments: Any, **keywords: Any) -> After | None:
         outer = log.following.get(id(cursor))
-        if type(outer) is Statement and outer.busy:
+        if type(outer) is SqlStatement and outer.busy:
             return None
         log.following.pop(id(cursor), None)
         statement = log.following[id(cursor)] = start(log, cursor, *arguments, **keywords)
@@ -261,12 +261,12 @@ def executing(
     return before
 
 
-def fetching(one: bool, describe: Callable[[Statement, Any], object]) -> Before:
+def fetching(one: bool, describe: Callable[[SqlStatement, Any], object]) -> Before:
     """A hook for a cursor's method that gives one row, or a list of them."""
 
     def before(log: CallLog, cursor: Any, *_: Any, **__: Any) -> After | None:
         statement = log.following.get(id(cursor))
-        if type(statement) is not Statement or statement.busy:
+        if type(statement) is not SqlStatement or statement.busy:
             return None
         statement.busy = True
 
@@ -284,7 +284,7 @@ def fetching(one: bool, describe: Callable[[Statement, Any], object]) -> Before:
     return before
 
 
-def describe_cursor(statement: Statement, cursor: Any) -> None:
+def describe_cursor(statement: SqlStatement, cursor: Any) -> None:
     statement.describe([column[0] for column in cursor.description or ()], cursor.rowcount)
 
 

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from .call_log import CallLog
 from .hooks import After, Hooks, end
-from .sql import Statement, describe_cursor, executing
+from .sql import SqlStatement, describe_cursor, executing
 
 _SOURCE = "sqlite", "", "qmark"
 
@@ -17,9 +17,9 @@ _SOURCE = "sqlite", "", "qmark"
 class _Tap:
     """A row factory around the cursor's own. Nothing else sees the rows of `for row in cursor`."""
 
-    def __init__(self, theirs: Any, statement: Statement) -> None:
+    def __init__(self, theirs: Any, statement: SqlStatement) -> None:
         self.theirs = theirs
-        self.statement: Statement | None = statement
+        self.statement: SqlStatement | None = statement
 
     def __call__(self, cursor: Any, row: tuple[Any, ...]) -> Any:
         if self.statement is not None:
@@ -53,7 +53,7 @@ def install(hooks: Hooks, sqlite3: dict[str, Any]) -> None:
             if (cursor := reference()) is not None:
                 untap(cursor)
 
-    def describe(statement: Statement, cursor: Any) -> None:
+    def describe(statement: SqlStatement, cursor: Any) -> None:
         describe_cursor(statement, cursor)
         if statement.columns:
             statement.row_count = None
@@ -89,8 +89,8 @@ def install(hooks: Hooks, sqlite3: dict[str, Any]) -> None:
 
 def _execute(
     log: CallLog, _: Any, sql: str, parameters: Any = None, many: bool = False
-) -> Statement:
-    return Statement(log, _SOURCE, sql, parameters, many)
+) -> SqlStatement:
+    return SqlStatement(log, _SOURCE, sql, parameters, many)
 
 
 def _shortcut(start: Any, describe: Any, log: CallLog, *arguments: Any) -> After:
@@ -107,9 +107,9 @@ def _shortcut(start: Any, describe: Any, log: CallLog, *arguments: Any) -> After
 def _end(text: str, log: CallLog, connection: Any) -> After | None:
     """Before Python 3.10, `__exit__` calls `commit` or `rollback`."""
     outer = log.following.get(id(connection))
-    if not connection.in_transaction or (type(outer) is Statement and outer.seconds is None):
+    if not connection.in_transaction or (type(outer) is SqlStatement and outer.seconds is None):
         return None
-    statement = log.following[id(connection)] = Statement(log, _SOURCE, text)
+    statement = log.following[id(connection)] = SqlStatement(log, _SOURCE, text)
     return statement.finish
 
 

@@ -73,7 +73,9 @@ def _message(error: BaseException, rules: Rules) -> str:
     else:
         # Their own `repr` could do anything: a QuerySet's runs its query.
         text = ", ".join(a if type(a) is str else safe_repr(a, rules, 1000) for a in arguments[:10])
-    text = _UNNAMED.sub(MARK, text[: 4 * MAX_MESSAGE] + ")]" * (len(text) > 4 * MAX_MESSAGE))
+    text = _UNNAMED.sub(
+        MARK, text[: 4 * MAX_MESSAGE] + (")]" if len(text) > 4 * MAX_MESSAGE else "")
+    )
     text = _KEY.sub(lambda key: key[1] + MARK if rules.is_secret(key[2]) else key[0], text)
     text = rules.text(text).strip()
     return text if len(text) <= MAX_MESSAGE else f"{text[:MAX_MESSAGE]}…"
