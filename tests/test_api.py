@@ -37,6 +37,7 @@ def mirror(tmp_path_factory):
         yield url
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_regression_test")
 def test_from_a_thread_it_commits_a_fix_and_leaves_the_host_as_it_was(door, capfd, caplog):
     repo, url = door
@@ -59,6 +60,7 @@ def test_from_a_thread_it_commits_a_fix_and_leaves_the_host_as_it_was(door, capf
     assert not is_attended(repo, result.run)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_regression_test")
 def test_under_a_running_loop_a_model_is_asked_and_its_failure_is_raised(door, monkeypatch):
     repo, url = door

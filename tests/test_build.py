@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.echo import echo_service
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -22,6 +22,8 @@ from tests.support.echo import echo_service
 from tests.support.repos import git, make_repo
 from tests.support.servers import AUTODEBUGGER, free_port, serve, wait_for
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = {
     "AD_PROBES_PATH": "my probes",
     "AD_SNAPSHOT_PATH": "my snapshots",

@@ -11,6 +11,8 @@ from tests.support.example import FIXES, PROBLEMS, SERVER, make_example, scenari
 from tests.support.repos import git
 from tests.support.servers import serve
 
+pytestmark = pytest.mark.slow
+
 
 def send(server, request):
     answer = httpx.request(

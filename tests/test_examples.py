@@ -5,6 +5,8 @@ import re
 import runpy
 import subprocess
 
+import pytest
+
 from autodebugger.investigation.place_hypotheses import trials_at
 from autodebugger.investigation.protocol.patching import run_verifier
 from autodebugger.investigation.report import SECTIONS
@@ -20,6 +22,7 @@ def example(pattern):
     return path.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_example_probe_takes_the_example_snapshot_and_the_graph_is_current(
     tmp_path, monkeypatch
 ):
@@ -59,6 +62,7 @@ def test_the_example_transcript_calls_the_tools_as_they_are():
         tools[name].arguments.model_validate(json.loads(arguments))
 
 
+@pytest.mark.slow
 def test_the_reference_check_fails_on_a_stale_page(tmp_path, monkeypatch, capsys):
     main = runpy.run_path(str(ROOT / "docs" / "generate_reference.py"))["main"]
 

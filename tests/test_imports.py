@@ -5,6 +5,7 @@ import sys
 from typing import get_args
 
 import grimp
+import pytest
 
 from autodebugger.tools.features import Feature
 from tests.support.door import door_service
@@ -18,6 +19,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_debug_gets_to_a_commit_without_loading_a_side_feature(tmp_path):
     with door_service(tmp_path) as (repo, url):
         flags = ["--expect-json", '{"adult": true}', "--passing", "/?17", "--passing", "/?19"]

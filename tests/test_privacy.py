@@ -4,8 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import make_repo
+
+pytestmark = pytest.mark.slow
 
 # From before its first import, it notes every address, and lets only this machine's through.
 WATCHED = """

@@ -29,7 +29,10 @@ DEMO, PYTEST, INSTALL, DOCTOR, DEBUG, SHOW = (
 THIS_ENVIRONMENT = {"UV_PROJECT_ENVIRONMENT": sys.prefix, "UV_NO_SYNC": "1"}
 """Spares `uv run` the making of another."""
 
-pytestmark = pytest.mark.skipif(not shutil.which("uv"), reason="the README's commands need uv")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("uv"), reason="the README's commands need uv"),
+]
 
 
 def test_the_demo_prints_what_is_shown_fills_the_four_folders_and_leaves_the_clone_clean(tmp_path):

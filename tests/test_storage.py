@@ -9,6 +9,7 @@ from contextlib import closing
 from fnmatch import fnmatch
 from pathlib import Path
 
+import pytest
 from werkzeug.security import generate_password_hash
 
 import autodebugger as package
@@ -83,6 +84,7 @@ def test_the_usual_ways_to_write_are_noticed():
     assert writes(source) == [1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_every_write_goes_through_the_gate_or_has_a_reason():
     allowed = [pattern for patterns in OWN_WRITERS.values() for pattern in patterns]
     others = {
@@ -131,6 +133,7 @@ CREDENTIALS = {
 }
 
 
+@pytest.mark.slow
 def test_a_run_and_its_later_commit_leave_no_planted_secret_in_any_file(tmp_path):
     repo = make_repo(tmp_path / "repo", {"app.py": APP, ".gitignore": "*.db\n__pycache__\n"})
     hashed = generate_password_hash("x", "pbkdf2:sha256:10")

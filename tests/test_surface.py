@@ -7,6 +7,7 @@ import inspect
 import re
 from pathlib import Path
 
+import pytest
 import typer
 
 import autodebugger
@@ -109,6 +110,7 @@ def test_the_surface_is_the_pinned_one():
     assert surface().splitlines() == PINNED.read_text(encoding="utf-8").splitlines()
 
 
+@pytest.mark.slow
 def test_every_help_page_spells_its_values_as_the_docs_do():
     for name, _ in commands():
         words = re.match(r"autodebugger((?: [a-z][a-z-]*)*)", name)[1].split()

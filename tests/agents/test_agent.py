@@ -108,6 +108,7 @@ def test_a_cut_stream_is_asked_again_and_none_of_its_calls_is_made(bench, provid
     assert failed.input > 0
 
 
+@pytest.mark.slow
 @every_wire
 def test_a_429_waits_as_long_as_it_is_told_and_a_500_is_tried_again(bench, provider):
     at = bench([Fail(429, headers={"Retry-After": "0.4"}), Fail(500), say("Back.")], provider)
@@ -213,6 +214,7 @@ def test_a_busy_model_is_stopped_at_each_limit(bench, limit, requests, flag):
     assert len(at.server.requests) == requests
 
 
+@pytest.mark.slow
 def test_time_ends_a_reply_that_hangs_and_the_request_is_still_counted(bench):
     at = bench([say(LONG, cut="hang")])
 

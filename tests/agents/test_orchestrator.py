@@ -35,7 +35,7 @@ from tests.support.till import (
     whole_loop,
 )
 
-pytestmark = pytest.mark.usefixtures("no_regression_test")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_regression_test")]
 
 
 @pytest.fixture(scope="module")

@@ -64,6 +64,7 @@ def test_reasoning_in_blocks_goes_back_whole_and_is_not_shown(bench):
     assert "".join(at.streamed) == "So.Done."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_white_space_before_a_call_is_not_sent_back_as_a_message(bench, provider):
     at = bench([Turn("\n\n", [("echo", {"text": "a"})]), say("Done.")], provider)

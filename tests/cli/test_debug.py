@@ -23,6 +23,7 @@ def door(tmp_path_factory):
         yield service
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_regression_test")
 def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
     repo, url = door
@@ -42,6 +43,7 @@ def test_a_wrong_answer_ends_in_a_commit_and_one_json_document(door, tmp_path):
     assert b"4c1d-77e0-b2aa" not in kept + (done.stdout + done.stderr).encode()
 
 
+@pytest.mark.slow
 def test_with_only_an_objective_a_person_is_asked_and_a_script_is_not(door):
     repo, url = door
     argv = ["debug", f"{url}/?18", "--objective", "18 is refused"]
@@ -87,6 +89,7 @@ def test_help_loads_none_of_the_libraries_that_are_slow_to_import():
     assert not loaded & {"pydantic", "rich", "sqlalchemy", "httpx", "git", "psutil", "jedi"}
 
 
+@pytest.mark.slow
 def test_listing_the_tools_loads_no_parser_and_no_database():
     argv = [sys.executable, "-X", "importtime", *AUTODEBUGGER[1:], "tool"]
     done = subprocess.run(argv, capture_output=True, text=True, check=True)

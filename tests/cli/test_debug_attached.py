@@ -13,6 +13,8 @@ from tests.support.faults import APP
 from tests.support.repos import git, make_repo
 from tests.support.servers import serve
 
+pytestmark = pytest.mark.slow
+
 
 @needs_ptrace
 @pytest.mark.usefixtures("no_regression_test")

@@ -28,6 +28,7 @@ def scratch(tmp_path):
     return {"TMPDIR": str(tmp_path / "tmp")}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("uv"), reason="uv builds the wheel")
 def test_from_a_wheel_it_is_resumed_and_commits_with_no_git_identity_or_model(tmp_path, scratch):
     build = ["uv", "build", "--wheel", "--offline", "--out-dir", tmp_path, ROOT]
@@ -64,6 +65,7 @@ def test_from_a_wheel_it_is_resumed_and_commits_with_no_git_identity_or_model(tm
     assert (git(other, "show-ref"), git(other, "status", "--porcelain")) == (refs, "")
 
 
+@pytest.mark.slow
 def test_a_demo_that_is_killed_leaves_no_service(tmp_path, scratch):
     if not psutil.LINUX:
         pytest.skip("only Linux ends a child with its parent")

@@ -65,6 +65,7 @@ def test_a_service_that_is_not_python():
         other.wait()
 
 
+@pytest.mark.slow
 @needs_ptrace
 def test_a_service_with_no_runtime(tmp_path):
     with echo_service(tmp_path) as server:
@@ -76,6 +77,7 @@ def test_a_service_with_no_runtime(tmp_path):
         assert "has no runtime" in message and "--yes" in message and "autodebugger run" in message
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_no_repo_then_has_no_commit_then_no_identity(tmp_path):
     with serve(write_files(tmp_path, {"echo.py": SOURCE}), ECHO, runtime=False) as server:
         both_say([server.url], 3, "not in a git repo", "git init")
@@ -120,6 +122,7 @@ def test_a_probe_folder_that_others_can_write(tmp_path):
     assert status == 3 and "chmod go-w" in checks["workspace"]["next_step"]
 
 
+@pytest.mark.slow
 def test_a_request_that_hangs(tmp_path):
     stuck = "import time\ndef wsgi(environ, start_response):\n    time.sleep(600)\n"
     repo = make_shop(tmp_path, {"shop.py": stuck})

@@ -10,6 +10,7 @@ from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [["demo", "--list"], ["probe", "list"], ["probe", "list", "--format=json"]],

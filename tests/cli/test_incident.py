@@ -55,6 +55,7 @@ def invoke(*arguments):
     return done.exit_code, done.stdout
 
 
+@pytest.mark.slow
 def test_outside_any_repo_it_is_interrupted_resumed_and_shown(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outage = Outage(tmp_path / "día 1").logs("ERROR", "No space left on device", start=60)
@@ -101,6 +102,7 @@ def test_bad_input_is_refused_before_a_run_starts(tmp_path, monkeypatch, argumen
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_regression_test")
 def test_a_failing_request_in_the_log_is_mended_on_a_replica_alone(tmp_path):
     repo = make_repo(tmp_path, {"tips.py": TIPS, ".gitignore": "__pycache__/\n*.log\n"})

@@ -27,6 +27,7 @@ def resume(*flags, env=None):
     return CliRunner().invoke(build_app(), ["resume", *flags], env=env, catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_with_no_terminal_a_pause_stops_the_run_and_resume_adds_a_file(repo):
     log = repo / "registro é.log"
     log.write_bytes("conexión rechazada\r\n".encode("utf-16"))

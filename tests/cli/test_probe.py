@@ -29,6 +29,7 @@ def ok(live, *arguments):
     return done
 
 
+@pytest.mark.slow
 def test_a_probe_is_added_listed_read_and_removed(live):
     added = ok(live, "probe", "add", "cart.py:3", "--when", "amount > 5", "--log", "got {amount}")
     probe_id = added.stdout.strip()
@@ -50,6 +51,7 @@ def test_a_probe_is_added_listed_read_and_removed(live):
     assert "add_probe" not in all_tools(), "A model's probes end with its run."
 
 
+@pytest.mark.slow
 def test_following_streams_snapshots_until_ctrl_c(live):
     probe = live.probe("cart", "total")
     argv = [*AUTODEBUGGER, "snapshots", "--follow", "--probe", probe.id, "--format", "json"]
@@ -85,6 +87,7 @@ def test_a_mistake_gets_one_message_and_leaves_no_probe(live, arguments, message
     assert not list(live.workspace.probes.iterdir())
 
 
+@pytest.mark.slow
 def test_with_no_runtime_a_probe_is_refused_unless_it_is_for_later(tmp_path):
     repo = make_repo(tmp_path, FILES)
     refused = command("probe", "add", "total", cwd=repo)

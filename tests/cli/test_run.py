@@ -43,12 +43,14 @@ def repo(tmp_path):
     return make_repo(tmp_path / "repo", {"script.py": SCRIPT, "worker.py": WORKER})
 
 
+@pytest.mark.slow
 def test_arguments_output_and_exit_status_pass_through(repo):
     code = "import sys; print(sys.argv[1:]); print('e', file=sys.stderr); sys.exit(7)"
     done = autodebugger("run", sys.executable, "-c", code, "--repo", "--help", cwd=repo)
     assert (done.returncode, done.stdout, done.stderr) == (7, "['--repo', '--help']\n", "e\n")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_signal_reaches_the_service(repo):
     code = "import signal, sys, time\nsignal.signal(15, lambda *_: sys.exit(9))\n"

@@ -116,6 +116,7 @@ def test_foreign_text_steers_no_terminal(repo):
     assert "[bold]x[/bold] :smile:" in text
 
 
+@pytest.mark.slow
 def test_a_terminal_that_knows_only_ascii_still_gets_the_findings(repo):
     finished(repo, CAUSE, verdict())
     done = autodebugger("show", cwd=repo, env={"PYTHONIOENCODING": "ascii"})

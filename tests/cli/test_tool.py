@@ -20,6 +20,8 @@ from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, serve, wait_for
 from tests.support.till import FILES, PROBLEM, SERVER, SERVICE_ENV
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):

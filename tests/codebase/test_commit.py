@@ -162,6 +162,7 @@ def test_a_hook_has_the_users_locale(repo, monkeypatch):
         commit_patch(repo, fix(repo), "fix", "Fix")
 
 
+@pytest.mark.slow
 def test_an_interrupt_during_a_hook_leaves_no_hook_and_no_thread_to_wait_for(repo, tmp_path):
     noted = tmp_path / "hook.pid"
     add_hook(repo, "pre-commit", f"echo $$ > {noted}; kill -TERM {os.getpid()}; exec sleep 600")
@@ -194,6 +195,7 @@ def test_a_worktree_that_a_power_cut_left_goes_at_the_next_commit(repo, tmp_path
     assert (users_side(repo), branches(repo)) == (before, ["fix", "main"])
 
 
+@pytest.mark.slow
 def test_the_commit_is_signed_when_the_repo_says_so(repo, tmp_path):
     need_program("ssh-keygen")
     key = tmp_path / "signing"
@@ -212,6 +214,7 @@ def crlf(data):
     return data.replace(b"\n", b"\r\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stored", "on_disk", "autocrlf", "attributes"),
     [

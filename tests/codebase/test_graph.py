@@ -30,6 +30,7 @@ def names(export):
     return [name for module in export.graph.scopes for name, _ in module.walk()]
 
 
+@pytest.mark.slow
 def test_the_command_exports_the_graph_in_the_documented_shape(tmp_path):
     repo = make_repo(tmp_path / "shop", SAMPLE_CODE)
     done = autodebugger("symbols", "--format", "json", cwd=repo / "src")

@@ -208,6 +208,7 @@ push_branch(Path.cwd(), "fix", Settings(), None, "", bool)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapped", ["", "env "])
 def test_ssh_pushes_with_a_key_and_never_asks(repo, tmp_path, monkeypatch, wrapped):
     (askpass := tmp_path / "askpass").write_text(f"#!/bin/sh\ntouch {tmp_path}/asked\necho no\n")

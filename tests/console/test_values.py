@@ -2,6 +2,7 @@ import io
 import json
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
@@ -107,6 +108,7 @@ JUNK = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(st.dictionaries(KEYS, JUNK, max_size=4), JUNK)
 def test_a_malformed_snapshot_is_shown_as_far_as_it_goes(tmp_path_factory, body, value):

@@ -15,6 +15,7 @@ from tests.support.faults import filled, open_session, small_disk, stage
 from tests.support.journals import draft
 
 
+@pytest.mark.slow
 def test_a_first_run_says_so_and_git_sees_nothing():
     with stage(small="disk") as scene:
         with filled(scene.folder / "disk"):
@@ -24,6 +25,7 @@ def test_a_first_run_says_so_and_git_sees_nothing():
         assert scene.leftovers() == []
 
 
+@pytest.mark.slow
 @needs_ptrace
 def test_a_run_under_way_hears_of_it_without_waiting_and_still_detaches():
     with stage(small="disk") as scene, open_session(scene) as session:

@@ -28,7 +28,7 @@ from tests.support.faults import open_session, stage
 from tests.support.servers import wait_for
 from tests.support.services import ask, make_shop, running
 
-pytestmark = needs_ptrace
+pytestmark = [pytest.mark.slow, needs_ptrace]
 
 AT_WORK = """
 import sys, time

@@ -69,6 +69,7 @@ def fixed(repo, *argv, model=None):
     return Findings.of(session.run.journal.events), views.field(session.run.journal.events)
 
 
+@pytest.mark.slow
 def test_two_independent_faults_are_mended_in_one_commit(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", f"--junitxml={tmp_path}/outside-the-repo.xml")
     repo = make_repo(tmp_path / "my shöp", SHOP)
@@ -88,6 +89,7 @@ def test_two_independent_faults_are_mended_in_one_commit(tmp_path, monkeypatch):
     assert "test_shop.py::test_shipping[50-0]" in Path(result["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_it_mends_what_it_can_and_escalates_the_rest(tmp_path):
     files = {
         "rates.py": """
@@ -137,6 +139,7 @@ def test_a_failure_that_no_copy_shows_is_escalated_unsearched(tmp_path):
     assert [cycle.change for cycle in tests.cycles] == ["first"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("argv", "said"),
     [

@@ -22,6 +22,8 @@ from tests.support.command import command
 from tests.support.model_server import call, model_server, say
 from tests.support.repos import git, make_repo, make_session
 
+pytestmark = pytest.mark.slow
+
 LINTER = """
     import sys
     lines = [*enumerate(open("app.py"), 1)]

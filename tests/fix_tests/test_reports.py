@@ -81,6 +81,7 @@ def test_unittest(ran):
     }
 
 
+@pytest.mark.slow
 def test_pytest_under_a_shell_gives_the_compared_values(ran):
     run = ran("sh", "-c", f"'{sys.executable}' -m pytest -x")
     assert run.cases["test_it.py::Cases::test_wrong"].operands == ([1, 2], [1, 3])
@@ -112,6 +113,7 @@ def test_a_test_that_never_ends_is_the_one_that_fails():
     assert errors(read_run(None, "", notes, [])) == {"t.py::test_loop": "Timeout"}
 
 
+@pytest.mark.slow
 def test_tests_that_xdist_leaves_out_are_known_to_be(ran):
     run = ran(sys.executable, "-m", "pytest", "-p", "xdist", "-n1", "-k", "crash")
     assert errors(run) == {"test_it.py::Cases::test_crash": "KeyError"}
@@ -155,6 +157,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.binary())
 def test_whatever_a_failed_command_leaves_it_has_a_failure(output, data):

@@ -73,6 +73,7 @@ def holds(now, then):
     return now == then
 
 
+@pytest.mark.slow
 def test_the_journal_gives_the_same_result_and_the_same_hashes(workspace, result):
     runs = [run["run"] for run in printed("runs")["runs"]]
     assert len(runs) == 2
@@ -239,6 +240,7 @@ def test_a_newer_journal_is_refused(workspace, breaks_journals):
         said_by("runs")
 
 
+@pytest.mark.slow
 def test_a_newer_snapshot_or_probe_is_left_out_with_the_reason(workspace, samples, caplog):
     made_newer(one(workspace.snapshots, "*.json"))
     assert printed("snapshots")["snapshots"] == []

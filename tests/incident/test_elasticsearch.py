@@ -11,6 +11,8 @@ from tests.support.opensearch import add_documents, opensearch
 from tests.support.servers import free_port
 from tests.support.signals import TRACEBACK, asking
 
+pytestmark = pytest.mark.slow
+
 NOW = int(time.time())
 WINDOW = {"since": str(NOW - 3000), "until": str(NOW)}
 SNAPSHOT = {"id": "s1", "timestamp": NOW * 1000, "probe": {"id": "quote"}, "captures": {"a": 1}}

@@ -61,6 +61,7 @@ def server(tmp_path_factory):
         yield settings | {"prometheus_selector": '{job="shop"}'}
 
 
+@pytest.mark.slow
 def test_latency_rose_on_one_route_at_the_onset(server, tmp_path):
     ask = asking(tmp_path, **server)
 
@@ -179,6 +180,7 @@ def test_a_failure_gives_its_reason(server, tmp_path, change, query, error, said
         asking(tmp_path, **server | change)("query_prometheus", query=query)
 
 
+@pytest.mark.slow
 def test_an_incident_is_explained_from_prometheus_and_loki_alone(server, tmp_path):
     loki, text = FakeLoki(), "/orders is slow and gives 503s"
     for t in TIMES:

@@ -12,6 +12,8 @@ from tests.support.outages import diagnosed, opened_run, rejected
 from tests.support.postgres import new_database
 from tests.support.repos import git
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("log_spike", "performance", "slow_query", "bad_config", "healthy")
 
 

@@ -36,6 +36,7 @@ def names(seen):
     return {name.partition("-")[2] for name in seen.tools}
 
 
+@pytest.mark.slow
 def test_collectors_gather_apart_and_the_supervisor_s_tests_name_the_cause(lead):
     chosen = []
 

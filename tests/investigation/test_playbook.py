@@ -25,7 +25,7 @@ FLASK = ["{python}", "-m", "flask", "--app", "app", "run", "--port", "{port}"]
 HEAD = "from flask import Flask, jsonify, request\n\napp = Flask(__name__)\n"
 YES = User(yes=True)
 
-pytestmark = pytest.mark.usefixtures("no_regression_test")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_regression_test")]
 
 
 @contextmanager

@@ -26,7 +26,7 @@ WORKS = PROBLEM["passing"][0]["request"]
 ROUNDING = {"statement": "Floor division rounds down.", "file": "till/prices.py", "line": 7}
 NOBODY = User(yes=True, allowed=frozenset({"unconfined"}))
 
-pytestmark = pytest.mark.usefixtures("no_regression_test")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_regression_test")]
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,7 @@ make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
 SERVER = ["{python}", "app.py", "{port}"]
 EAGER = User(yes=True, allowed=frozenset({"repeat", "unconfined"}))
 
-pytestmark = pytest.mark.usefixtures("no_regression_test")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_regression_test")]
 
 
 @contextmanager

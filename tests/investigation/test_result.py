@@ -145,6 +145,7 @@ def test_foreign_text_stays_text_in_the_report_and_the_transcript(tmp_path):
     assert not re.search(r"^\[00:00:00\] e99", transcript, re.M)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.text("ab1 .-+=#*_[]()<>&;!~\\|:/`\n", min_size=1, max_size=10))
 @example("1. a")

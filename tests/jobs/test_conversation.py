@@ -19,7 +19,7 @@ from tests.support.till import FILES, PLANTED, PROBLEM, SERVER, SERVICE_ENV, who
 UNCONFINED = "--replica-unconfined"
 LONG = "I am thinking aloud, at such length that the reply is still coming when it is stopped. " * 2
 
-pytestmark = pytest.mark.usefixtures("no_regression_test")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_regression_test")]
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ FIX = [
 PROBE = ["set_probe", {"target": "prices.py:3"}]
 REPLICA = ["send_request", {"to": "replica"}]
 
-pytestmark = pytest.mark.usefixtures("no_regression_test")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_regression_test")]
 
 
 @pytest.fixture(scope="module")

@@ -51,6 +51,7 @@ def shop(tmp_path_factory):
         yield repo, ["debug", f"{server.url}/total?2,3", "--expect-json", '{"cents": 10}', *FLAGS]
 
 
+@pytest.mark.slow
 def test_a_verdict_leads_to_its_snapshot_and_experiment_and_to_no_other_probe(shop, tmp_path):
     repo, debug = shop
     result = answer(*debug)
@@ -81,6 +82,7 @@ def test_a_verdict_leads_to_its_snapshot_and_experiment_and_to_no_other_probe(sh
     assert answer("trace", "why", "verdict", "--fixture", exported) == why
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_opens_validates_and_resumes(shop):
     repo, debug = shop
     moment, quiet = random.Random(8).randrange(2, 25), subprocess.DEVNULL

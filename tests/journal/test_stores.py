@@ -85,6 +85,7 @@ def assert_whole(store):
     return events
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_run_lose_nothing_even_when_one_is_killed(place, opened):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     argv = [sys.executable, "-c", WRITER, place]
@@ -144,6 +145,7 @@ def lasting(request, tmp_path_factory):
         yield store
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=8, deadline=None, database=None)
 @given(st.integers(1, 50), st.lists(JSON, min_size=1, max_size=4), st.integers())
 @example(100, ["\0", "\ud800", {"": 1e300}], 0)

@@ -154,6 +154,7 @@ def test_a_run_outlives_an_outage_and_catches_up(cable, repo, caplog):
     assert caplog.text.count("and sent later") == 1
 
 
+@pytest.mark.slow
 def test_a_database_that_takes_packets_and_never_answers_holds_no_run(cable, repo, monkeypatch):
     with begin(repo) as session:
         with monkeypatch.context() as impatient:

@@ -141,6 +141,7 @@ def by_table(ports, table):
     return table[sum(1 << "abcd".index(name) for name in ports)]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=15, deadline=None, database=None)
 @given(st.lists(st.sampled_from([0, 0, 0, 1]), min_size=16, max_size=16))
 def test_for_any_rule_the_groups_are_the_least_losses_that_change_it(tmp_path_factory, table):

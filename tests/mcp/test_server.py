@@ -22,6 +22,8 @@ from tests.support.command import command
 from tests.support.repos import git
 from tests.support.servers import AUTODEBUGGER, serve, wait_for
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = example.PROBLEMS["unbook"]
 
 

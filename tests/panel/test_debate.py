@@ -24,6 +24,8 @@ from tests.support.servers import serve
 from tests.support.till import EDITS, FILES, PROBLEM, SERVER, SERVICE_ENV
 from tests.support.verdicts import without_regression_tests
 
+pytestmark = pytest.mark.slow
+
 ROUNDED_UP = "-(-cents * (100 - percent) // 100)"
 READ = ("read_source", {"target": "discounted"})
 AGREED = [call("review", objections=[]), say("Agreed.")]

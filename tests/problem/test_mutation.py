@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ def test_neighbours_vary_numbers_and_borrow_from_passing_requests_but_keep_the_r
     assert all(path.startswith("/jobs/") for path in paths)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(DATA)
 def test_neighbours_of_a_json_body_are_few_new_and_still_json(data):

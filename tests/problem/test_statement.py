@@ -114,6 +114,7 @@ DATA = st.recursive(
 FIELDS = st.dictionaries(st.sampled_from(KEYS), DATA, max_size=1)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(FIELDS, FIELDS)
 def test_any_data_gives_a_problem_that_can_be_stored_or_a_clear_error(top, request):
@@ -126,6 +127,7 @@ def test_any_data_gives_a_problem_that_can_be_stored_or_a_clear_error(top, reque
 YAML = [*"[]{}:,-?|>'\"#\n\t ", "&a ", "*a", "<<: ", "!!int ", "!!float ", "!!set ", "1e9", "b: "]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(YAML), max_size=10).map("".join))
 def test_any_text_gives_json_data_or_a_clear_error(tmp_path_factory, text):

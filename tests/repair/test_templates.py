@@ -299,6 +299,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("template", "source", "calls", "expected", "reads"), CASES)
 def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, expected, reads):
@@ -316,6 +317,7 @@ def test_a_template_mends_its_kind_of_slip(tmp_path, template, source, calls, ex
         ast.parse(text)
 
 
+@pytest.mark.slow
 @settings(
     derandomize=True,
     max_examples=6,

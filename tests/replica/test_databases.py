@@ -21,7 +21,10 @@ from tests.support.postgres import new_database, sql
 from tests.support.servers import free_port, wait_for
 from tests.support.shop import evaluate, make_shop, snapshot_of
 
-pytestmark = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full"),
+]
 
 
 def listening(port):

@@ -66,6 +66,7 @@ def test_copying_a_closed_database_leaves_no_side_files_in_the_repo(tmp_path):
     assert sorted(os.listdir(repo)) == before
 
 
+@pytest.mark.slow
 def test_a_database_that_stays_locked_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(tree_copy, "LOCK_SECONDS", 0)
     repo = make_repo(tmp_path / "repo", {"a.py": ""})

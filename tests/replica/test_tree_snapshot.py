@@ -39,6 +39,7 @@ def count(path):
         return db.execute("select count(*) from items").fetchone()[0]
 
 
+@pytest.mark.slow
 def test_replicas_run_side_by_side_each_from_the_data_as_it_was_copied(tmp_path):
     repo = make_shop(tmp_path / "shop")
     stocked(repo / "shop.db")
@@ -57,6 +58,7 @@ def test_replicas_run_side_by_side_each_from_the_data_as_it_was_copied(tmp_path)
     assert git(repo, "status", "--porcelain", "--ignored") == "!! shop.db"
 
 
+@pytest.mark.slow
 def test_a_replica_has_our_runtime_and_keeps_the_services_own_sitecustomize(tmp_path):
     repo = make_shop(tmp_path / "shop", {"site/sitecustomize.py": "import sys; sys.own = True"})
     with (
@@ -69,6 +71,7 @@ def test_a_replica_has_our_runtime_and_keeps_the_services_own_sitecustomize(tmp_
         assert evaluate(replica, "environ['HTTP_HOST']") == f"'127.0.0.1:{snapshot.service.port}'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", ["int(os.environ['PORT'])", "int(open('port.cfg').read())", "{port}"]
 )
@@ -89,6 +92,7 @@ def test_the_port_is_moved_wherever_it_comes_from(tmp_path, source):
             assert evaluate(replica, f"{to_itself}.getpeername()[1]") == str(listener.laddr.port)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worker", ["sync", "gevent"])
 def test_gunicorn_gets_one_worker_and_a_port_of_its_own_despite_its_config(tmp_path, worker):
     pytest.importorskip("gunicorn")
@@ -205,6 +209,7 @@ with snapshot_of(pathlib.Path(sys.argv[1])) as snapshot, snapshot.start() as rep
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands us a stray process")
 def test_a_killed_debugger_leaves_no_process_and_no_copy(tmp_path):
     def gone(process):
@@ -259,6 +264,7 @@ def test_a_replica_cannot_take_memory_without_end(tmp_path):
         assert "MemoryError" in evaluate(replica, "len(bytes(5 * 2**30))")
 
 
+@pytest.mark.slow
 def test_a_replica_that_is_killed_gets_one_more_try(tmp_path):
     def play(expressions):
         with snapshot.start(runtime=False) as replica:

@@ -14,7 +14,10 @@ from autodebugger.support.errors import ReplicaError
 from tests.support.repos import make_repo
 from tests.support.shop import get, snapshot_of
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="there is no fork"),
+]
 
 WEB = """
 import sys

@@ -252,6 +252,7 @@ def test_a_capture_keeps_to_its_size_and_leaves_room_for_other_variables(leaf):
     assert simplified(json.loads(text)["next"]) == ["1"]
 
 
+@pytest.mark.slow
 def test_nothing_captured_is_kept():
     capturer, room = Capturer(RULES), Room("A", 3)
     watcher = weakref.ref(room)

@@ -28,6 +28,7 @@ def live(request, tmp_path):
         assert process.errors() == ""
 
 
+@pytest.mark.slow
 def test_code_whose_source_has_changed_or_is_missing_is_traced_as_it_was_loaded(live):
     changed = live.module(DOUBLE)
     (live.repo / f"{changed}.py").write_text("# Edited.\n" + DOUBLE.replace("2", "3"))
@@ -103,6 +104,7 @@ def test_another_tracer_keeps_its_place_and_sees_its_lines(live):
     assert len(live.snapshots(probe)) == 1
 
 
+@pytest.mark.slow
 def test_coverage_measures_the_same_lines_under_a_probe(tmp_path):
     with puppet(tmp_path, sys.executable) as live:
         name = live.module(DOUBLE + "\ndef unused():\n    return 1\n", load=False)

@@ -40,6 +40,7 @@ def test_with_other_names_it_is_known_by_the_words_in_its_code():
     assert (protocol_of(answers), protocol_of(speaks)) == ("wsgi", "asgi")
 
 
+@pytest.mark.slow
 def test_a_marked_request_is_taken_and_a_lookalike_works_as_before():
     taker = SimpleNamespace(wsgi=lambda app, environ, start: [b"taken", *app(environ, start)])
     server = {"app": answers}

@@ -165,6 +165,7 @@ def stored(recording):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", READERS)
 def test_a_library_that_reads_code_works_while_it_is_probed_and_recorded(live, library):
     source, answer = READERS[library]
@@ -202,6 +203,7 @@ def test_a_file_that_would_stop_the_service_for_long_is_never_compiled_in_it(liv
     assert live("sizes") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("witnessed", [True, False], ids=["run", "attach"])
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_recompiled_functions_are_probed_and_recorded_with_their_checks(live, checker, witnessed):
@@ -301,6 +303,7 @@ WEB = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_a_trial_keeps_the_checks_of_a_function_that_it_edits_or_records(tmp_path, checker):
     hook, head, error = CHECKERS[checker]

@@ -84,6 +84,7 @@ def test_a_probe_that_cannot_bind_says_why_and_what_would(live, document, reason
     assert reason in probe.detail
 
 
+@pytest.mark.slow
 def test_a_dependency_can_be_probed_once_it_is_imported(live):
     probe = live.answer(live.drop({"typeName": "vendor", "methodName": "hire"}))
     assert probe.state == "error"

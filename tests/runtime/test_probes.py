@@ -74,6 +74,7 @@ def test_a_line_probe_sees_what_is_bound_before_the_line_runs(live):
     assert values(second["5"]["arguments"]) == {"seats": "3", "rate": "2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "when"),
     [([5], "total == 6"), ("price", "seats == 3"), ("price", "total == 6 and @return == 7")],
@@ -94,6 +95,7 @@ def test_templates_and_watches_are_evaluated_and_their_failures_only_reported(li
     assert [e["expr"] for e in snapshot["evaluationErrors"]] == ["seats.missing"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "at"), [([5], None), ("price", None), ("price", "entry"), ("price", "exit")]
 )

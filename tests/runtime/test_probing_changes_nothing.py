@@ -11,6 +11,8 @@ from tests.support.programs import OUTCOME, PRELUDE, programs
 from tests.support.puppet import puppet
 from tests.support.pythons import CURRENT, VERSIONS, find_python
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("AD_TEST_EXAMPLES", "4"))
 CASES = [*((version, "swap") for version in VERSIONS), (CURRENT, "settrace")]
 CASES += [(version, "monitoring") for version in VERSIONS if int(version[2:]) >= 12]

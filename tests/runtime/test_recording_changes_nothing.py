@@ -14,6 +14,8 @@ from tests.support.programs import OUTCOME, programs
 from tests.support.puppet import puppet
 from tests.support.pythons import VERSIONS, find_python
 
+pytestmark = pytest.mark.slow
+
 RECORD = """
 import gc
 gc.disable()

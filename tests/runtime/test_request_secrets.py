@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.puppet import puppet
 
+pytestmark = pytest.mark.slow
+
 WORK = """
 def work(*given):
     return len(given)

@@ -120,6 +120,7 @@ def test_frozen_functions_are_found(live):
     assert live("m.routes['/'][0]()") == "vA"
 
 
+@pytest.mark.slow
 def test_a_large_file_is_rewritten_in_parts_as_it_would_be_whole(live):
     method = (
         "    def m{0}(self) -> Missing:\n        return 'v', self.__own, super().__sizeof__() > 0\n"
@@ -149,6 +150,7 @@ def test_a_large_file_is_rewritten_in_parts_as_it_would_be_whole(live):
     assert live("[m.Long().m0()[0], m.f0()[0]]") == ["v", "v"]
 
 
+@pytest.mark.slow
 def test_a_large_heap_is_never_listed_and_its_functions_are_found(tmp_path):
     with puppet(tmp_path) as live:
         live.run(TOOLS + "    gc.disable()")

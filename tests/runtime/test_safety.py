@@ -154,6 +154,7 @@ def test_a_snapshot_of_a_huge_value_is_small_and_keeps_nothing_alive(live):
     assert live("big() is None")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("costly", [FAST, {"when": "-1 in value[0]"}], ids=["capture", "condition"])
 def test_a_probe_that_costs_too_much_switches_itself_off(tmp_path, costly):
     limits = {"snapshots_per_second": 1e6, "probe_cpu_share": 1e-4, "queue_bytes": 1e9}

@@ -60,6 +60,7 @@ NEW_WORKERS = {
 
 
 # Plain Flask and uvicorn are what their reloaders run.
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("flask", "uvicorn")])
 def test_every_worker_takes_probes_and_their_changes_also_one_that_starts_later(tmp_path, kind):
     with running(tmp_path, kind) as (server, workspace, workers):

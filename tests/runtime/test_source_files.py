@@ -7,6 +7,8 @@ from autodebugger.problem.recording import Recording
 from tests.support.puppet import puppet, values
 from tests.support.pythons import VERSIONS, find_python
 
+pytestmark = pytest.mark.slow
+
 CLEAN = """\
 # {heading}
 

@@ -10,6 +10,8 @@ from tests.support.repos import make_repo, make_session
 from tests.support.servers import serve
 from tests.support.shop import get
 
+pytestmark = pytest.mark.slow
+
 APP = """
     import os, sys
     from flask import Flask

@@ -16,6 +16,8 @@ from tests.support.postgres import new_database, sql
 from tests.support.shop import FILES, SCENARIO, STOCK, averaging, debugging, get, make_shop
 from tests.support.verdicts import judge
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_symptom_is_confirmed_and_journalled_once(tmp_path):
     with debugging(make_shop(tmp_path / "shop")) as session:

@@ -203,6 +203,7 @@ PIECES = st.sampled_from(
 VALUES = st.lists(PIECES, max_size=8).map("".join)
 
 
+@pytest.mark.slow
 @settings(
     max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -16,6 +16,7 @@ time.sleep({stays})
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "stays"), [("", 300), ("start_new_session=True", 300), ("process_group=0", 0)]
 )

@@ -28,6 +28,7 @@ def repo(tmp_path):
 SHAPES = [name for name in KINDS if name not in ("flask", "gunicorn-gevent", "uvicorn")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_finds_the_processes_command_and_repo_under_each_shape_of_server(repo, name):
     kind = KINDS[name]

@@ -18,7 +18,10 @@ from tests.support.repos import git, make_repo
 from tests.support.servers import serve, wait_for
 from tests.support.services import ASK, ask
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="gunicorn and uvloop need POSIX")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="gunicorn and uvloop need POSIX"),
+]
 
 BUSY = """
     import asyncio

@@ -77,6 +77,7 @@ def test_with_no_runtime_that_is_the_reason(workspace):
     assert "No process has the runtime" in why_none(workspace, ["p"])["p"]
 
 
+@pytest.mark.slow
 def test_a_silent_probe_is_told_apart_by_its_cause(tmp_path):
     with puppet(tmp_path) as live:
         unloaded = live.module("def f():\n    pass\n", load=False)

@@ -12,6 +12,8 @@ from tests.support.repos import git, make_session, write_files
 from tests.support.shop import HONEST, SCENARIO, averaging, debugging, make_shop
 from tests.support.verdicts import judge
 
+pytestmark = pytest.mark.slow
+
 MAY_COMMIT = User(allowed=frozenset({"write"}))
 QUICK = replace(SCENARIO, setup=(), passing=())
 TEST = "tests/test_regression_get_average.py"

@@ -10,6 +10,7 @@ from tests.support.model_wires import NAME, check_schema
 from tests.support.repos import make_session
 
 
+@pytest.mark.slow
 def test_every_tool_can_be_offered_to_every_provider():
     for tool in all_tools().values():
         assert NAME.fullmatch(f"{tool.plugin}-{tool.name}")

@@ -27,6 +27,8 @@ from tests.support.shop import (
 )
 from tests.support.verdicts import judge
 
+pytestmark = pytest.mark.slow
+
 TESTS = """
     import prices
 

@@ -29,6 +29,7 @@ def test_each_snapshot_is_given_once_and_a_busy_probe_crowds_out_no_other(live):
         assert "nothing new" in rest.why_none[whole]
 
 
+@pytest.mark.slow
 def test_a_run_removes_its_own_probes_and_no_others(live):
     by_hand = live.probe("cart", [4])
     with make_session(live.repo) as session:

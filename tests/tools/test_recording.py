@@ -21,6 +21,7 @@ def call(tmp_path_factory):
         yield lambda tool, **arguments: dispatch(session, tool, arguments).output
 
 
+@pytest.mark.slow
 def test_one_call_gives_the_exception_the_chain_and_suspects_with_values(call):
     recorded = call("record_request")
     assert recorded["shows_symptom"]
@@ -51,6 +52,7 @@ def test_a_wrong_place_names_the_nearest_that_would_work(call, arguments, words)
         call("why", **arguments)
 
 
+@pytest.mark.slow
 def test_experiments_tell_the_cause_from_a_bystander(call):
     flipped = call("run_experiment", file=FILE, line=LINE - 3, action="flip", only=1)
     assert (flipped["symptom"], flipped["evaluations"]) == ("closer", 2)
@@ -62,6 +64,7 @@ def test_experiments_tell_the_cause_from_a_bystander(call):
         call("run_experiment", file=FILE, line=LINE, action="force", value="1 +")
 
 
+@pytest.mark.slow
 def test_shrinking_gives_requests_that_work(call):
     assert any(
         "course=" in request or "/rooms/" in request

@@ -48,6 +48,7 @@ def send(session, **arguments):
     return dispatch(session, "send_request", arguments, agent="orchestrator").value
 
 
+@pytest.mark.slow
 def test_a_request_is_repeated_only_with_consent(echo, run_for):
     with run_for() as session:
         assert send(session).meets_expectation
@@ -93,6 +94,7 @@ def test_the_user_sees_a_new_request_whole_but_for_its_secrets(echo, run_for):
     assert seen_by(echo) == ["POST /pay"]
 
 
+@pytest.mark.slow
 def test_no_request_reaches_another_service(echo, run_for, tmp_path_factory):
     with echo_service(tmp_path_factory.mktemp("other")) as other:
         with run_for(confirm=lambda question: True) as session:
@@ -121,6 +123,7 @@ def test_a_tool_call_reads_no_file_and_no_variable(run_for, monkeypatch):
             send(session, curl="curl / -d @echo.py")
 
 
+@pytest.mark.slow
 def test_the_replica_takes_any_request_and_keeps_its_state(echo, run_for):
     with run_for() as session:
         assert send(session, method="DELETE", path="/all", to="replica").live_requests == 0
@@ -128,6 +131,7 @@ def test_the_replica_takes_any_request_and_keeps_its_state(echo, run_for):
     assert (there, seen_by(echo)) == (["POST /setup", "DELETE /all"], [])
 
 
+@pytest.mark.slow
 def test_a_hang_and_a_service_that_has_gone_are_clear_errors(echo, run_for):
     with run_for(Settings(request_timeout=0.3), Scenario(Request("GET", "/hang"))) as session:
         with pytest.raises(UnreachableError, match=r"within 0\.3 s.*AD_REQUEST_TIMEOUT"):
@@ -138,12 +142,14 @@ def test_a_hang_and_a_service_that_has_gone_are_clear_errors(echo, run_for):
             send(session)
 
 
+@pytest.mark.slow
 def test_a_long_answer_is_cut_and_says_so(run_for):
     with run_for(scenario=Scenario(Request("GET", "/gzip?50000"))) as session:
         sent = send(session)
     assert len(sent.body) == 20_000 and "50,000 characters" in sent.note
 
 
+@pytest.mark.slow
 def test_a_problem_set_by_a_tool_comes_back_in_a_later_sitting(echo, tmp_path, monkeypatch):
     workspace, login = Workspace.of(tmp_path), "Bearer t0ken-0123456"
     with start_session(
@@ -179,6 +185,7 @@ def test_restating_the_problem_is_no_way_round_approval(echo, run_for):
         assert session.scenario == SCENARIO
 
 
+@pytest.mark.slow
 @needs_ptrace
 def test_attaching_needs_consent_and_ends_with_the_run(echo, run_for):
     with run_for() as session, pytest.raises(UnreachableError, match=r"--yes.*autodebugger run --"):
@@ -214,6 +221,7 @@ def test_a_service_that_was_started_for_another_repo_is_named_at_once(tmp_path):
         session.live.need_runtime()
 
 
+@pytest.mark.slow
 @needs_ptrace
 def test_a_repo_that_the_service_does_not_run_is_named(echo, tmp_path):
     other = make_repo(tmp_path / "other", {"a.py": ""})

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ DATA = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(DATA, st.integers(NARROWEST, 3000))
 def test_a_result_is_whole_or_else_fits_and_gives_its_handle(data, width):

@@ -39,6 +39,7 @@ def test_usages_follow_imports_and_aliases_and_skip_namesakes(session):
     ]
 
 
+@pytest.mark.slow
 def test_a_method_is_told_from_its_namesake_and_guesses_are_marked(session):
     expected = ["report.py:12 jedi", "report.py:14 text", "report.py:15 text"]
     assert usages(session, "Cart.checkout") == expected
@@ -110,6 +111,7 @@ for usage in UsageSearch(symbols, symbols.find("A.go").definitions, seconds=250)
 """
 
 
+@pytest.mark.slow
 def test_jedi_runs_nothing_from_the_repo_and_ignores_its_project_file(tmp_path):
     repo = tmp_path / "repo"
     trap = f"open({str(tmp_path / 'ran')!r}, 'a').write(__file__)\n"

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,6 +29,8 @@ from tests.support.shop import (
     make_shop,
 )
 from tests.support.verdicts import judge
+
+pytestmark = pytest.mark.slow
 
 TOKEN = "s3cr3t-t0ken-of-the-shop"
 BARE = Scenario(SCENARIO.repro, SCENARIO.expect)

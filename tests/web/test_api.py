@@ -146,6 +146,7 @@ def test_a_wrong_form_is_told_its_fault(api, body, said):
     assert said in answer.json()["error"]
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_start_says_what_the_command_would(api):
     port = free_port()
     answer = api.post("/runs", json={"url": f"http://127.0.0.1:{port}/orders"})
@@ -277,6 +278,7 @@ def test_source_is_the_repos_own_and_redacted(api, repo):
         assert api.get(path, params={"file": file}).status_code == 400
 
 
+@pytest.mark.slow
 def test_questions_pauses_the_limit_on_runs_and_stopping(repo, monkeypatch):
     monkeypatch.setattr(
         "autodebugger.cli.web_server.RUN_PROGRAM", (sys.executable, web_puppet.__file__)

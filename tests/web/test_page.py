@@ -35,6 +35,8 @@ from tests.support.web import (
     web_server,
 )
 
+pytestmark = pytest.mark.slow
+
 TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 TABS = ("findings", "hypotheses", "recording", "snapshots", "fix")
 SHOWN_EVENTS = """() =>

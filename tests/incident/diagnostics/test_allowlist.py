@@ -193,6 +193,7 @@ def test_a_program_that_is_not_installed_is_named_before_anyone_is_asked(tmp_pat
     assert operator.questions == []
 
 
+@pytest.mark.slow
 def test_a_program_past_its_time_is_ended_with_its_children():
     output = run_program(["sh", "-c", "sleep 600 & echo $!; wait"], timeout=2)
     assert (output.timed_out, output.exit_status) == (True, None)
@@ -206,6 +207,7 @@ def test_a_program_past_its_time_is_ended_with_its_children():
     wait_for(is_gone)
 
 
+@pytest.mark.slow
 def test_endless_output_is_cut_and_our_keys_are_not_passed_on(monkeypatch):
     monkeypatch.setenv("AD_OPENAI_KEY", "k")
     script = "import os\nwhile True: print(os.environ.get('AD_OPENAI_KEY'))"

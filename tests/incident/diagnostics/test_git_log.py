@@ -39,6 +39,7 @@ def test_a_merge_is_one_change_at_the_time_that_it_was_merged(operator):
     assert "schema.sql" in first["files"]
 
 
+@pytest.mark.slow
 def test_neither_the_users_settings_nor_a_hooks_variables_change_it(
     operator, tmp_path, tmp_path_factory, monkeypatch
 ):
@@ -52,6 +53,7 @@ def test_neither_the_users_settings_nor_a_hooks_variables_change_it(
     assert operator("git_recent_changes", response_format="detailed") == plain
 
 
+@pytest.mark.slow
 def test_times_paths_and_the_limit_narrow_it(operator):
     def subjects(**arguments):
         changes = operator("git_recent_changes", **arguments)
@@ -64,6 +66,7 @@ def test_times_paths_and_the_limit_narrow_it(operator):
     assert subjects(limit=1) == (["Merge topic"], True)
 
 
+@pytest.mark.slow
 def test_a_large_file_does_not_crowd_a_diff_and_the_repo_runs_no_program(operator, tmp_path):
     for setting in ("diff.x.textconv", "diff.x.command", "diff.external"):
         git(tmp_path, "config", setting, f"touch '{tmp_path}/ran'; cat")
@@ -74,6 +77,7 @@ def test_a_large_file_does_not_crowd_a_diff_and_the_repo_runs_no_program(operato
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_an_argument_is_never_an_option(operator, tmp_path):
     option = f"--output={tmp_path}/new"
     assert operator("git_recent_changes", paths=[option])["commits"] == []

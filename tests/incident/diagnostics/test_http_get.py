@@ -35,6 +35,7 @@ def operator(tmp_path, ours):
     return Operator(tmp_path, http_hosts=[host(ours)])
 
 
+@pytest.mark.slow
 def test_a_hosts_headers_go_to_it_alone_and_are_not_stored(tmp_path, ours, other):
     headers = {host(ours): {"Authorization": "Bearer 5d41402abc4b2a76", "X-Team": "shop"}}
     operator = Operator(tmp_path, http_hosts=[host(ours), host(other)], http_headers=headers)

@@ -11,6 +11,8 @@ from autodebugger.support.redaction import Redactor
 from tests.support.gate import Operator
 from tests.support.kubernetes import kubernetes
 
+pytestmark = pytest.mark.slow
+
 CORE, APPS = "/api/v1/namespaces/shop", "/apis/apps/v1/namespaces/shop"
 PASSWORD = "plum-orchard-77"
 CONTAINERS = [

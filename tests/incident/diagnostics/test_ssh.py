@@ -25,6 +25,7 @@ def operator(tmp_path, config, logs):
     return Operator(tmp_path, ssh_config=config, ssh_hosts=hosts, readable_paths=[str(logs)])
 
 
+@pytest.mark.slow
 def test_a_command_runs_on_the_host_by_the_users_configuration(operator, config, logs):
     command = f"""grep -F "it's $(x); `y` > z" '{logs}/app one.log'"""
     output = operator("run_ssh_command", host="web", command=command)
@@ -34,6 +35,7 @@ def test_a_command_runs_on_the_host_by_the_users_configuration(operator, config,
     assert not (config.parent / "local-command-ran").exists()
 
 
+@pytest.mark.slow
 def test_a_link_on_the_host_is_followed_only_among_readable_files(tmp_path, config, logs):
     (tmp_path / "private").write_text("not for reading")
     (logs / "out.log").symlink_to(tmp_path / "private")
@@ -90,6 +92,7 @@ def test_a_host_that_cannot_be_reached_is_named_with_the_reason(operator, config
     assert not (config.parent / "no_known_hosts").exists()
 
 
+@pytest.mark.slow
 def test_a_host_that_hangs_is_named(tmp_path, config):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         own = tmp_path / "config"
@@ -99,6 +102,7 @@ def test_a_host_that_hangs_is_named(tmp_path, config):
             operator("run_ssh_command", host="web", command="uptime")
 
 
+@pytest.mark.slow
 def test_a_remediation_runs_on_its_host_and_is_checked_there(tmp_path, config, logs):
     action = {
         "risk": "low",

@@ -141,6 +141,7 @@ def test_a_repo_cannot_open_the_gate_but_the_user_can(tmp_path, monkeypatch):
         load_settings(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_person_at_a_terminal_sees_the_command_and_approves_it(tmp_path, ran):
     make_repo(tmp_path, {})
     words = ["tool", "run_local_command", "--args", '{"command": "uptime -ps"}']
@@ -156,6 +157,7 @@ def test_a_person_at_a_terminal_sees_the_command_and_approves_it(tmp_path, ran):
     assert (child.wait(), ran()) == (0, ["uptime -p -s"])
 
 
+@pytest.mark.slow
 def test_a_shell_call_does_not_inherit_what_an_earlier_one_was_allowed(tmp_path, ran):
     make_repo(tmp_path, {})
     uptime = ["tool", "run_local_command", "--args", '{"command": "uptime"}']
@@ -171,6 +173,7 @@ def test_a_shell_call_does_not_inherit_what_an_earlier_one_was_allowed(tmp_path,
     assert ran() == ["uptime"]
 
 
+@pytest.mark.slow
 def test_an_mcp_client_meets_the_same_gate(tmp_path, ran):
     make_repo(tmp_path, {})
     answers = [False, True]

@@ -200,6 +200,7 @@ def test_a_wrong_or_endless_regular_expression_is_refused(tmp_path, monkeypatch,
         asking(tmp_path, log_files=["app.log"])("search_logs", query=pattern, regex=True)
 
 
+@pytest.mark.slow
 def test_a_long_read_shows_progress_and_holds_little_of_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(log_sources, "PROGRESS_SECONDS", 0)
     size = (tmp_path / "app.log").write_text(f"{START} INFO sold {'x' * 2000}\n" * 8000)

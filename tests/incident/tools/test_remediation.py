@@ -177,6 +177,7 @@ def test_a_url_shows_whether_it_helped(tmp_path, site):
     assert "expected the text 'ok'" in outcome("heal", url=f"{url}/page", text="ok")[1]
 
 
+@pytest.mark.slow
 def test_one_good_answer_is_not_enough_and_a_late_recovery_is_waited_for(tmp_path):
     def outcome(healthy, settle):
         (tmp_path / "looks").write_text("")

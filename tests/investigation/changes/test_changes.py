@@ -106,6 +106,7 @@ def everything_in(repo):
     return {f: (f.read_bytes(), f.stat().st_mtime_ns) for f in files if not ours & set(f.parts)}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_regression_test")
 def test_bisect_finds_a_planted_commit_among_200_and_leaves_the_checkout(tmp_path):
     repo = make_repo(tmp_path, FILES)
@@ -125,6 +126,7 @@ def test_bisect_finds_a_planted_commit_among_200_and_leaves_the_checkout(tmp_pat
     assert "The first bad commit" in (repo / result["report"]).read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("committed", "edited", "said"),
     [({}, BROKEN, "from the uncommitted edits"), ({1: BROKEN}, BROKEN, "shows the symptom too")],
@@ -205,6 +207,7 @@ def test_a_flag_that_cannot_be_answered_is_refused(tmp_path, flags, said):
         Inquiry.of(repo, **dict.fromkeys(("bisect", "against", "repeat")) | flags)
 
 
+@pytest.mark.slow
 def test_against_names_the_setting_the_value_the_code_and_the_package(tmp_path):
     def instance(name, version, prices):
         about = f"Metadata-Version: 2.1\nName: Tax_Tables\nVersion: {version}\n"
@@ -253,6 +256,7 @@ def test_against_an_address_where_nothing_answers(tmp_path):
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_regression_test")
 def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
     repo, share = make_repo(tmp_path, FILES), Request("GET", "/share")
@@ -277,6 +281,7 @@ def test_repeat_makes_a_fault_of_state_replayable(tmp_path):
         assert "the fault still comes" in postponed.checks[1].detail
 
 
+@pytest.mark.slow
 def test_a_fault_of_chance_gets_no_single_trials_and_many_replays(tmp_path):
     repo = make_repo(tmp_path, FILES)
     with asked(repo, Scenario(Request("GET", "/luck")), repeat=22) as (session, changes):

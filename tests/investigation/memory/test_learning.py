@@ -12,6 +12,8 @@ from tests.support.repos import make_repo
 from tests.support.servers import serve
 from tests.support.verdicts import without_regression_tests
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):

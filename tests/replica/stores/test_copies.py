@@ -42,6 +42,8 @@ from tests.support.repos import make_repo
 from tests.support.servers import AUTODEBUGGER, autodebugger, free_port, listening, serve, wait_for
 from tests.support.shop import COMMAND, debugging, edit, evaluate, make_shop, snapshot_of
 
+pytestmark = pytest.mark.slow
+
 confined = pytest.mark.skipif(bool(gaps()), reason="this system cannot confine a replica in full")
 slow = pytest.mark.slow
 YES = User(yes=True)

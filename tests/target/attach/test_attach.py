@@ -58,6 +58,7 @@ def script(repo, source):
 
 
 # Plain Flask and uvicorn are what their reloaders run.
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in KINDS if name not in ("flask", "uvicorn")])
 def test_attaching_and_detaching_under_load_loses_no_request(repo, name):
     kind, cycles = KINDS[name], 2 if name in ("wsgiref", "gunicorn") else 1
@@ -67,6 +68,7 @@ def test_attaching_and_detaching_under_load_loses_no_request(repo, name):
     assert tally.methods == {"ptrace": cycles * (kind.workers + kind.forks)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_attaches_to_every_python_by_its_best_way(repo, version):
     with running(repo, "wsgiref", find_python(version)) as (server, service):
@@ -86,6 +88,7 @@ POLLING = """
 """
 
 
+@pytest.mark.slow
 def test_a_request_that_waits_in_c_is_not_failed_to_wake_its_worker(repo, workspace):
     write_files(repo, {"polling.py": POLLING})
     gunicorn = ["{python}", "-m", "gunicorn", "-b", "127.0.0.1:{port}", "polling:app"]
@@ -96,6 +99,7 @@ def test_a_request_that_waits_in_c_is_not_failed_to_wake_its_worker(repo, worksp
         assert response.result().text == "waited"
 
 
+@pytest.mark.slow
 def test_falls_back_to_gdb_where_ptrace_is_not_built(repo, monkeypatch):
     need_program("gdb")
     monkeypatch.setattr(ptrace, "is_built_for_this_machine", lambda: False)
@@ -104,6 +108,7 @@ def test_falls_back_to_gdb_where_ptrace_is_not_built(repo, monkeypatch):
     assert (tally.methods, tally.failures) == ({"gdb": 1}, [])
 
 
+@pytest.mark.slow
 def test_the_commands_leave_the_process_as_they_found_it(repo, workspace):
     with running(repo, "wsgiref") as (server, service):
         before, threads = ask(server.url), threads_of(service.pid)
@@ -119,6 +124,7 @@ def test_the_commands_leave_the_process_as_they_found_it(repo, workspace):
         assert not list(workspace.control.glob("attach-*")) and not server.output()
 
 
+@pytest.mark.slow
 def test_idle_workers_are_woken_and_later_ones_inherit_the_runtime(repo, workspace):
     with running(repo, "gunicorn") as (server, service):
         # An idle worker sleeps for 15 s.
@@ -130,6 +136,7 @@ def test_idle_workers_are_woken_and_later_ones_inherit_the_runtime(repo, workspa
         assert not present(workspace)
 
 
+@pytest.mark.slow
 def test_an_event_loop_with_no_timer_is_woken(repo, workspace):
     source = """
         import asyncio, sys
@@ -144,6 +151,7 @@ def test_an_event_loop_with_no_timer_is_woken(repo, workspace):
         assert present(workspace) == {server.process.pid}
 
 
+@pytest.mark.slow
 def test_a_blocked_process_is_given_up_on_and_never_gets_the_runtime(repo, workspace):
     with script(repo, "import sys, time; input(); time.sleep(0.3); print(*sys.modules)") as process:
         wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
@@ -153,6 +161,7 @@ def test_a_blocked_process_is_given_up_on_and_never_gets_the_runtime(repo, works
     assert process.returncode == 0 and "_autodebugger_runtime" not in output
 
 
+@pytest.mark.slow
 def test_a_runtime_that_fails_to_load_is_reported_and_harms_nothing(repo, workspace, monkeypatch):
     monkeypatch.setattr(loader, "bootstrap_source", lambda *_: "import no_such_module")
     with running(repo, "wsgiref") as (server, service):
@@ -161,6 +170,7 @@ def test_a_runtime_that_fails_to_load_is_reported_and_harms_nothing(repo, worksp
         assert ask(server.url) and not server.output()
 
 
+@pytest.mark.slow
 def test_when_one_worker_fails_none_keeps_the_runtime(repo, workspace, monkeypatch):
     real = ptrace.queue
     with running(repo, "gunicorn") as (_, service):

@@ -156,6 +156,7 @@ def wait_until_asleep(pid):
     wait_for(unmoved)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "result"),
     [
@@ -198,6 +199,7 @@ def waits_on_a_lock(pid):
     return Path(f"/proc/{pid}/syscall").read_text().startswith("202 ")
 
 
+@pytest.mark.slow
 def test_a_timed_wait_on_a_queue_still_ends_when_the_call_outlasts_it():
     source = """
         import queue, time
@@ -282,6 +284,7 @@ for steps in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_a_debugger_killed_at_any_step_leaves_the_process_running():
     with started(ECHO) as process:
         command = [sys.executable, "-c", KILLED_DEBUGGER, str(process.pid)]
