@@ -260,14 +260,14 @@ def test_the_encoding_and_the_collation_are_the_services():
 
 
 def test_a_locale_that_this_machine_lacks_sorts_by_its_language(monkeypatch):
-    read = postgres.Snapshot.read
+    read = postgres.PinnedState.read
 
     def read_as_swedish(*arguments):
         dump = read(*arguments)
         dump.database |= dict.fromkeys(("datcollate", "datctype"), "sv_ZZ.utf8")
         return dump
 
-    monkeypatch.setattr(postgres.Snapshot, "read", read_as_swedish)
+    monkeypatch.setattr(postgres.PinnedState, "read", read_as_swedish)
     store = replace(store_at(new_database()), database="postgres")
     with copied([store]) as (copy, instance):
         found = instance.query("SELECT upper(unnest(ARRAY['ö', 'Z', 'a'])) ORDER BY 1", "postgres")
@@ -342,7 +342,7 @@ def test_programs_that_are_missing_or_too_old_are_named(monkeypatch, tmp_path):
 
 
 def test_a_full_disk_is_named(monkeypatch):
-    monkeypatch.setattr(postgres.Dump, "file", lambda *_: Path("/dev/full"))
+    monkeypatch.setattr(postgres.PostgresDump, "file", lambda *_: Path("/dev/full"))
     assert refusal(store_at(new_database("CREATE TABLE one AS SELECT 1")))[0] == "disk"
 
 
