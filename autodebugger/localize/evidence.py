@@ -28,6 +28,8 @@ def traceback(flow: Flow, symptom: Symptom) -> Iterator[Evidence]:
     for event in symptom.traceback if symptom.exception else ():
         cost = symptom.seeds.get(event, 3.0)
         verb = "is raised here" if cost < 0.5 else "passes through here"
+        if (unrecorded := flow.raised_at(event)) != flow.place(event):
+            verb = f"comes later, from line {unrecorded.line}, which was not recorded"
         strength = math.exp(-cost / 1.5) * (0.3 if _on_purpose(flow, event) else 1.0)
         yield Evidence(flow.place(event), "traceback", strength, f"{flow.shown(event).type} {verb}")
 

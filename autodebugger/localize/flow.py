@@ -90,6 +90,14 @@ class Flow:
         site = self.recording.site_of(self.line[event])
         return Place(site.file, site.line)
 
+    def raised_at(self, error: int) -> Place:
+        """A recording that was cut short may lack the statement that an exception came from."""
+        place = self.place(error)
+        if self.recording.cut_short and self.recording.errors[error][0]:
+            statement = self.code.statement(Place(place.file, self.recording.errors[error][0]))
+            return statement.place if statement else place
+        return place
+
 
 def _wrappers(recording: Recording) -> set[int]:
     """Each was in the middle of a call when a query was made that is another function's."""

@@ -145,7 +145,7 @@ def _crash(flow: Flow, last: int, raised: Raised | None) -> Symptom:
     error = flow.shown(last)
     whole = raised is not None and _is_raised(error, raised)
     text = _in_short(raised) if raised and whole and _is_cut(error) else error.text
-    summary = f"{text} at {flow.place(own[-1])}"
+    summary = f"{text} at {flow.raised_at(own[-1])}"
     if raised and raised.template:
         summary += f", in {raised.template.place}"
     installed = _INSTALLED.search(errors[own[-1]][1])

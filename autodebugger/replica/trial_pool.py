@@ -32,7 +32,7 @@ MAX_RECORDED_BYTES = 2_500_000
 MAX_IDLE_BYTES = 300_000
 """Of the files none of whose functions ran in a request."""
 _LEAST_SECONDS = 0.04
-_RECORDING_SHARE = 0.04
+_RECORDING_SHARE = 0.1
 """Of the time that is left. To read a recording takes several times as long as to make it."""
 _LEAST_TO_RECORD = 0.5
 

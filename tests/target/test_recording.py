@@ -6,7 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from autodebugger.problem.exchange import Request
+from autodebugger.localize.evidence import traceback
+from autodebugger.localize.flow import Flow
+from autodebugger.localize.statements import Code
+from autodebugger.localize.symptom import find_symptom
+from autodebugger.problem.exchange import Expectation, Request
 from autodebugger.settings.workspace import Workspace
 from autodebugger.support.errors import UnreachableError
 from autodebugger.target import runtime_commands
@@ -59,6 +63,12 @@ BUSY = """
             rounds -= 1
         last = "after the loops"
         return total
+
+    @app.get("/late/{rounds}")
+    async def late(rounds: int):
+        for n in range(rounds):
+            if n == rounds - 1:
+                raise KeyError(n)
 
     @app.get("/other/{name}")
     async def other(name: str):
@@ -131,6 +141,20 @@ def test_a_heavy_request_is_recorded_only_in_part_and_the_next_one_whole(busy):
     _, light = record(workspace, pids, marked(url, Request("GET", "/heavy/3")), list)
     assert (light.cut_short, light.dropped) == (False, [])
     assert functions(light) == ["heavy", "double", "double", "double"]
+
+
+def test_an_exception_past_the_cut_is_given_its_own_line(busy):
+    url, workspace, pids = busy
+    response, late = record(workspace, pids, marked(url, Request("GET", "/late/1000000")), list)
+    code = Code(workspace.repo)
+    flow = Flow(late, code)
+
+    symptom = find_symptom(flow, response, Expectation())
+
+    raised = flow.raised_at(symptom.traceback[0])
+    assert late.cut_short and code.line(raised).strip() == "raise KeyError(n)"
+    assert symptom.summary.endswith(f"at {raised}")
+    assert not [each for each in traceback(flow, symptom) if "is raised here" in each.reason]
 
 
 def test_a_request_without_the_secret_starts_no_recording(busy):
