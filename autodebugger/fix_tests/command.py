@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from pathlib import Path
 from threading import Event
 
 from autodebugger.replica import TreeSnapshot
-from autodebugger.replica.processes import REAPER, Process
+from autodebugger.replica.processes import Process, start_reaper
 from autodebugger.replica.start_command import REPO, StartCommand
 from autodebugger.replica.test_reports import CommandRun, Session
 from autodebugger.replica.test_runner import REPORTER, read_results, reporting, run_tests
@@ -88,13 +87,8 @@ def run_in_place(service: Service, timeout: float) -> CommandRun:
     with scratch_folder() as folder:
         notes, log, start = folder / "notes", folder / "output", time.time()
         with log.open("wb") as output:
-            reaper = programs.start(
-                [*REAPER, "run", "-1", "", *service.argv],
-                cwd=service.cwd,
-                env=reporting(env, root, notes),
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
+            reaper = start_reaper(
+                "run", -1, ["", *service.argv], service.cwd, reporting(env, root, notes), output
             )
         process = Process(reaper, log)
         try:

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from autodebugger.support.programs import end_tree, start
 from autodebugger.support.scratch import scratch_folder
@@ -55,6 +56,30 @@ class Process:
             self.reaper.stdin.close()
         if self.reaper.wait() < 0:  # It was killed, and could not end what it had started.
             end_tree(self.reaper)
+
+
+def start_reaper(
+    mode: str,
+    rules: int,
+    arguments: Sequence[str | Path],
+    cwd: str | Path,
+    env: Mapping[str, str],
+    log: IO[bytes],
+) -> subprocess.Popen[bytes]:
+    """`rules` is the descriptor of a Landlock ruleset, which is closed here, or -1 for none."""
+    try:
+        return start(
+            [*REAPER, mode, str(rules), *arguments],
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[rules] if rules >= 0 else [],
+        )
+    finally:
+        if rules >= 0:
+            os.close(rules)
 
 
 @contextmanager

@@ -14,11 +14,10 @@ from typing import IO, Any
 from autodebugger.replica import confinement, landlock
 from autodebugger.replica.confinement import Allowance
 from autodebugger.replica.inside.plan import SHARED_MEMORY, DatabaseAccess
-from autodebugger.replica.processes import REAPER, Process
+from autodebugger.replica.processes import Process, start_reaper
 from autodebugger.replica.replay import Replay
 from autodebugger.replica.start_command import REPO, StartCommand, fill
 from autodebugger.replica.stores.copies import BY_NAME, Copies
-from autodebugger.support.programs import start
 
 PORTS = 16
 _DEVICES = (Path("/dev/null"), Path("/dev/zero"))
@@ -167,19 +166,7 @@ class Sandbox:
         rules, plan = -1, str(self.folder / "plan.json") if self._supervised else ""
         if landlock.abi():
             rules = landlock.ruleset(self._writable, self.ports, allowed, self._dns)
-        try:
-            return start(
-                [*REAPER, "run", str(rules), plan, *argv],
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[rules] if rules >= 0 else [],
-            )
-        finally:
-            if rules >= 0:
-                os.close(rules)
+        return start_reaper("run", rules, [plan, *argv], cwd, env, log)
 
     def share_bytecode(self) -> None:
         """Hand what was compiled here to the other sandboxes, which may only read it."""

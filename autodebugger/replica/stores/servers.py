@@ -17,9 +17,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from autodebugger.replica import landlock
-from autodebugger.replica.processes import REAPER, Process, swept_folder
+from autodebugger.replica.processes import Process, start_reaper, swept_folder
 from autodebugger.replica.stores.interface import StoreError
-from autodebugger.support.programs import start
 
 START_SECONDS = 60
 _NOBODY = 65534
@@ -129,19 +128,8 @@ class PrivateServers:
         account = _NOBODY if os.geteuid() == 0 else -1
         writable = [self.path, Path(os.devnull)]
         rules = landlock.ruleset(writable, [], set(), False) if landlock.abi() else -1
-        try:
-            return start(
-                [*REAPER, "serve", str(rules), str(account), str(int(stop)), *argv],
-                cwd=self.path,
-                env={**kept, **home, **env},
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[rules] if rules >= 0 else [],
-            )
-        finally:
-            if rules >= 0:
-                os.close(rules)
+        arguments = [str(account), str(int(stop)), *argv]
+        return start_reaper("serve", rules, arguments, self.path, {**kept, **home, **env}, log)
 
 
 @contextmanager
