@@ -3,9 +3,12 @@ from datetime import date
 from decimal import Decimal
 from uuid import uuid4
 
+import pytest
+
 from autodebugger.problem.exchange import Request, Scenario
 from autodebugger.problem.problem_file import restore_scenario, store_scenario
 from autodebugger.support.redaction import Redactor
+from autodebugger.verify.regression.layout import UnwritableError
 from autodebugger.verify.regression.madeup import MadeUp
 from tests.support.repos import make_repo
 
@@ -44,3 +47,18 @@ def test_what_a_customer_wrote_in_a_caught_request_is_made_up(tmp_path):
     assert json.loads(repro.body).items() >= kept.items()
     shown = f"{repro.path} {repro.headers} {repro.body}"
     assert [w for w in ("Augusta", "asthma", "Babbage", "cough", "clinic") if w in shown] == []
+
+
+def test_a_table_too_large_for_a_test_is_refused_before_its_values_are_made_up(tmp_path):
+    repo = make_repo(tmp_path / "shop", {"app.py": ""})
+    made_up = MadeUp(Scenario(Request("GET", "/")), repo, Redactor())
+    with pytest.raises(UnwritableError, match="more than 3,000 values"):
+        made_up.learn("", {"towns": {f"id{n}": "Little Snoring" for n in range(50_000)}})
+
+
+def test_a_value_that_is_learnt_late_is_made_up_too(tmp_path):
+    repo = make_repo(tmp_path / "shop", {"app.py": ""})
+    made_up = MadeUp(Scenario(Request("GET", "/")), repo, Redactor())
+    assert made_up.text("asthma") == "asthma"
+    made_up.learn("diagnosis", "asthma")
+    assert made_up.text("asthma") == "diagnosis1"

@@ -18,7 +18,10 @@ from autodebugger.problem.credentials import Credentials
 from autodebugger.problem.exchange import Expectation, Request, Scenario
 from autodebugger.support.redaction import Redactor
 from autodebugger.support.standins import StandIns, made_up
+from autodebugger.verify.regression.layout import UnwritableError
 
+MOST_VALUES = 3000
+"""More do not fit in the longest test that is kept, so none is made up for them."""
 _PERSONAL = re.compile(
     r"(?:(?:first|last|middle|full|given|family|sur|nick|user|display|customer|holder)name|login"
     r"|holder|street|address(?:line)?\d?|post(?:al)?code|zip(?:code)?|^dob|birth(?:day|date)?"
@@ -44,6 +47,8 @@ class MadeUp:
         self._committed, self._code, self._redactor = CommittedText(repo), code, redactor
         self._stand_ins, self._others = StandIns(), dict[str, str]()
         self._numbers: dict[str, int] = {}
+        self._learnt = 0
+        self._known: re.Pattern[str] | None = None
         self._said = "\n".join(_texts(scenario))
         credentials = Credentials(redactor)
         for request in scenario.requests:
@@ -69,6 +74,9 @@ class MadeUp:
 
     def learn(self, name: str, value: Any) -> None:
         """Of the service's data, text stays only if the repo has it, or the user gave that code."""
+        self._learnt += 1
+        if self._learnt > MOST_VALUES:
+            raise UnwritableError(f"it would hold more than {MOST_VALUES:,} values")
         if isinstance(value, dict):
             for key, item in value.items():
                 if isinstance(key, str) and not key.isidentifier():
@@ -124,8 +132,8 @@ class MadeUp:
         return value > 99 and self._redactor.is_secret(name, value)
 
     def text(self, text: str) -> str:
-        # Odd pieces are the values that are known.
-        pieces = _whole_words(self._others).split(text)
+        self._known = self._known or _whole_words(self._others)
+        pieces = self._known.split(text)  # Odd pieces are the values that are known.
         return "".join(
             self._others[piece] if n % 2 else self._stand_ins.hide(piece, self.is_public)
             for n, piece in enumerate(pieces)
@@ -150,6 +158,7 @@ class MadeUp:
             self._swap(value, _made_up_personal(value))
 
     def _swap(self, real: str, other: str) -> None:
+        self._known = None
         for spelling in (str, quote, quote_plus, _escaped, html.escape):
             self._others.setdefault(spelling(real), spelling(other))
 
