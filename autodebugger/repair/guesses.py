@@ -59,7 +59,8 @@ def guess_among(
         is_aimed = not (best.is_lucky or may_be_fitted) and _is_hard_to_hit(got, scenario)
         is_backed = bool(scenario.passing) and is_aimed
     share = _TIE if is_usual or (is_backed and best.of_crash) else _TIE_WITH_THE_UNUSUAL
-    if is_usual and best.is_far_down and not (best.of_crash or scenario.passing):
+    rests_on_one_answer = best.is_far_down and not (best.of_crash or scenario.passing)
+    if is_usual and rests_on_one_answer:
         share = _TIE_ON_ONE_ANSWER
     least = share * _support(best, ranked)
     rivals = [each for each in ranked if _support(each, ranked) >= least]
@@ -75,6 +76,11 @@ def guess_among(
         why = "The edit ends the crash, but it also changes requests that worked."
     elif not (is_usual or is_backed):
         why = "The edit is an unusual one, and it may give this one answer by chance."
+    elif rests_on_one_answer:
+        why = (
+            "Little points to this line, so the edit may give this one answer by chance; "
+            f"{Control.PASSING} gives another request to judge it by."
+        )
     else:
         return None
     return Guess("unsupported", why, [best.edit])

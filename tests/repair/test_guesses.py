@@ -55,6 +55,13 @@ def test_with_no_passing_request_a_weaker_rival_is_enough_against_a_late_suspect
     assert guess(late, patch(0.4, "3"), passing=False).kind == "disputed"
 
 
+def test_one_answer_is_not_enough_for_an_edit_at_a_late_suspect():
+    late = replace(patch(USUAL), edit=replace(edit(USUAL), promise=0.6))
+    assert "--passing" in guess(late, passing=False).reason
+    assert guess(late) is None
+    assert guess(replace(late, of_crash=True), passing=False) is None
+
+
 def test_an_edit_of_another_kind_that_agrees_breaks_a_tie():
     agreeing = patch(USUAL)
     candidate = replace(agreeing.edit.candidate, family="other")
