@@ -10,12 +10,12 @@ from autodebugger.journal.hypothesis_state import Examination, HypothesisState
 from autodebugger.journal.log import Journal
 
 RATES: Mapping[Basis, float] = {
-    "fixed_patch": 0.86,
-    "proposed_patch": 0.43,
+    "fixed_patch": 0.87,
+    "proposed_patch": 0.5,
     "withheld_patches": 0.5,
     "known_kind": 0.8,
-    "experiment": 0.25,
-    "recording": 0.6,
+    "experiment": 0.12,
+    "recording": 0.33,
     "time": 0.5,
     "observation": 0.5,
 }
