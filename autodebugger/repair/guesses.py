@@ -18,6 +18,8 @@ _TIE_WITH_THE_UNUSUAL = 0.5
 """An unusual edit has little in its favour, so a far weaker rival is enough."""
 _TIE_ON_ONE_ANSWER = 0.6
 """For a patch whose place little pointed to, where no passing request says what must stay."""
+_COMMONEST = 0.8
+"""The weight of slips such as `>` for `>=`. A line allows few of these, so few fit by chance."""
 _FEW = 0.1
 _MOST = 0.75
 """Of the requests that crash alike, a few may have another fault behind this one."""
@@ -76,7 +78,7 @@ def guess_among(
         why = "The edit ends the crash, but it also changes requests that worked."
     elif not (is_usual or is_backed):
         why = "The edit is an unusual one, and it may give this one answer by chance."
-    elif rests_on_one_answer:
+    elif rests_on_one_answer and best.edit.candidate.weight < _COMMONEST:
         why = (
             "Little points to this line, so the edit may give this one answer by chance; "
             f"{Control.PASSING} gives another request to judge it by."

@@ -55,8 +55,9 @@ def test_with_no_passing_request_a_weaker_rival_is_enough_against_a_late_suspect
     assert guess(late, patch(0.4, "3"), passing=False).kind == "disputed"
 
 
-def test_one_answer_is_not_enough_for_an_edit_at_a_late_suspect():
-    late = replace(patch(USUAL), edit=replace(edit(USUAL), promise=0.6))
+def test_at_a_late_suspect_one_answer_is_enough_only_for_the_commonest_slips():
+    slip, late = (replace(patch(w), edit=replace(edit(w), promise=w / 2)) for w in (USUAL, 0.7))
+    assert guess(slip, passing=False) is None
     assert "--passing" in guess(late, passing=False).reason
     assert guess(late) is None
     assert guess(replace(late, of_crash=True), passing=False) is None
