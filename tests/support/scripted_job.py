@@ -37,7 +37,9 @@ def main(url, stated, flags, steps):
         for step in steps:
             if step == "wait":
                 session.run.say("Waiting to be stopped")
-                time.sleep(300)
+                # A signal that comes just before a sleep is handled only after it.
+                for _ in range(3000):
+                    time.sleep(0.1)
             elif step == "ask":
                 session.run.say(f"Heard {session.run.user.ask('What is wrong?')}")
             elif step == "crash":
