@@ -30,7 +30,7 @@ from autodebugger.tools.registry import Tool
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 30.0
-RATE_LIMIT_FACTOR = 8
+RATE_LIMIT_FACTOR = 10
 """Rates are counted by the minute, so these waits have to add up to one."""
 IDLE_STEPS_WARNED = 3
 IDLE_STEPS_STOPPED = 6

@@ -242,6 +242,7 @@ def test_a_wait_that_only_the_message_names_is_kept(bench, provider, status):
 def test_a_rate_limit_that_names_no_wait_is_waited_out_longer(bench, monkeypatch):
     monkeypatch.setattr("autodebugger.agents.agent.FIRST_WAIT_SECONDS", 0.5)
     monkeypatch.setattr("autodebugger.agents.agent.time.sleep", (waits := []).append)
+    monkeypatch.setattr("autodebugger.agents.agent.random.uniform", min)
     at = bench([*[Fail(429)] * 4, say("Back.")])
 
     assert at.turn(seconds=1000) == "Back."
