@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
+import psutil
+
 from autodebugger.codebase.patch import Patch, apply_patch
 from autodebugger.diagnose import web
 from autodebugger.diagnose.case import Case
@@ -73,8 +75,8 @@ def _request(line, body=None):
 
 
 class Diagnosed:
-    def __init__(self, repo, url, forks):
-        self._repo, self._url, self._forks = repo, url, forks
+    def __init__(self, repo, url, pids, forks):
+        self._repo, self._url, self._pids, self._forks = repo, url, pids, forks
 
     def case(self, scenario):
         workspace, request = Workspace.of(self._repo), scenario.repro
@@ -82,7 +84,7 @@ class Diagnosed:
             send(self._url, step)
         response, recording = record(
             workspace,
-            [status.pid for status in wait_for(lambda: runtimes(workspace))],
+            self._pids,
             lambda mark: send(self._url, replace(request, headers=(*request.headers, mark))),
             list,
         )
@@ -169,4 +171,8 @@ def diagnosing(folder, files, command):
         context.Pool(1, maxtasksperchild=1) as forks,
     ):
         send(server.url, Request("GET", "/"))  # gunicorn listens before it has a worker.
-        yield Diagnosed(repo, server.url, forks)
+        workers = psutil.Process(server.process.pid).children()
+        pids = {server.process.pid, *(worker.pid for worker in workers)}
+        # A worker may answer before its runtime has reported.
+        wait_for(lambda: pids <= {status.pid for status in runtimes(Workspace.of(repo))})
+        yield Diagnosed(repo, server.url, pids, forks)

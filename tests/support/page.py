@@ -11,6 +11,7 @@ in_a_new_tab = pytest.mark.parametrize("open_tab", ["new tab"], indirect=True)
 def visit(page, url, run_id):
     page.goto(f"{url}/#token={TOKEN}")
     page.locator(f'a[href="#/runs/{run_id}"]').click()
+    expect(page.locator(".run")).to_be_attached()
 
 
 def button(page, name):
