@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -253,7 +253,8 @@ class _Playbook:
                 if known and Place(patch.file, patch.line) in (known.place, *known.also):
                     why = known.mechanism
                 if self._passes(patch.patch, tracked, why, searched.event):
-                    self._weigh_the_rest(searched, found_cause=True)
+                    # A patch that only removes code confirms no cause, but the recording may.
+                    self._weigh_the_rest(searched, found_cause=self._explain_crash(recorded))
                     return True
                 if overran := not deadline.left():
                     break
@@ -268,19 +269,39 @@ class _Playbook:
             )
         if searched is None:
             return False
-        shown = self._withhold(searched)
         # To repeat an experiment is a verification too, and only one may end past the deadline.
-        for effect in () if overran or shown else searched.value.experiments[:1]:
-            tracked = self._pointed_to(Place(effect.file, effect.line), searched)
-            with deadline.lifted():
-                helps = place_hypotheses.reproduced(
-                    session, tracked, effect.change, self._symptoms, searched.event
-                )
-            if helps and not self._diagnosis:
-                why = self._seen(tracked, f"On a replica, {effect.change} makes the symptom go.")
-                shown = self._conclude(tracked, self._placed(tracked, why))
+        shown = self._withhold(searched) or (not overran and self._repeat_experiment(searched))
         self._weigh_the_rest(searched, found_cause=shown)
         return shown
+
+    def _repeat_experiment(self, searched: Answer[Searched]) -> bool:
+        """Repeat the best of the search's experiments. Returns whether it shows a cause."""
+        session = self._session
+        changes = {Place(each.file, each.line): each.change for each in searched.value.experiments}
+        if not changes:
+            return False
+        if self._are_in_several_functions(changes):
+            listed = "; ".join(f"{change} at {place}" for place, change in changes.items())
+            session.run.say(
+                "Changes in several functions each make the symptom go on a replica, so they do "
+                f"not show where the fault is: {listed}."
+            )
+            return False
+        place, change = next(iter(changes.items()))
+        tracked = self._pointed_to(place, searched)
+        with deadline.lifted():
+            helps = place_hypotheses.reproduced(
+                session, tracked, change, self._symptoms, searched.event
+            )
+        if not helps or self._diagnosis:
+            return False
+        why = self._seen(tracked, f"On a replica, {change} makes the symptom go.")
+        return self._conclude(tracked, self._placed(tracked, why))
+
+    def _are_in_several_functions(self, places: Iterable[Place]) -> bool:
+        """A change before or after a fault can make up for it, so such places single none out."""
+        localization = self._session.localizer.localization()
+        return len({(place.file, localization.function_at(place)) for place in places}) > 1
 
     def _withhold(self, searched: Answer[Searched]) -> bool:
         """Journal the search's guesses. Returns whether they show a cause all the same."""
@@ -289,9 +310,7 @@ class _Playbook:
             return False
         session.run.record(withheld, [searched.event])
         places = [Place(each.file, each.line) for each in withheld.patches]
-        localization = session.localizer.localization()
-        functions = {(place.file, localization.function_at(place)) for place in places}
-        if self._diagnosis or withheld.kind != "disputed" or len(functions) > 1:
+        if self._diagnosis or withheld.kind != "disputed" or self._are_in_several_functions(places):
             return False
         tracked = self._pointed_to(places[0], searched)
         why = self._seen(tracked, "On a replica, an edit there makes the symptom go.")

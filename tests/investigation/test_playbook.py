@@ -283,6 +283,43 @@ def test_an_experiment_that_no_patch_can_follow_is_repeated_and_given_its_measur
         assert shown.plan.tool == "repeat_experiment"
 
 
+def test_experiments_that_work_in_several_functions_confirm_no_cause(tmp_path):
+    source = """
+        def is_greeting(word):
+            if word == "hi":
+                return len(word)
+            else:
+                return None
+
+        @app.get("/say/<word>")
+        def say(word):
+            if is_greeting(word):
+                return jsonify("hello")
+            else:
+                return jsonify(word)
+    """
+    data = problem("/say/hi", "hi", "/say/hi?loud")
+    with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
+        assert (found.outcome, found.cause) == ("inconclusive", None)
+        (said,) = [p.text for _, p in facts(found.events, Progress) if "several func" in p.text]
+        assert "`word == \"hi\"` False at app.py:" in said
+        assert "`is_greeting(word)` False at app.py:" in said
+
+
+def test_a_crash_whose_patch_only_removes_code_is_explained_by_its_recording(tmp_path):
+    source = """
+        @app.get("/words/<text>")
+        def words(text):
+            parts = text.split("-")
+            assert len(parts) == 1
+            return jsonify(parts)
+    """
+    data = problem("/words/a-b", ["a", "b"], "/words/a")
+    with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
+        assert found.outcome == "proposed"
+        assert found.cause.basis == "recording"
+
+
 def test_a_request_that_is_right_is_not_reproduced(tmp_path):
     with debugged(flask(tmp_path, DOUBLE), FLASK, problem("/grow/4", 8)) as (_, found):
         assert (found.outcome, len(found.live_requests)) == ("not_reproduced", 1)
