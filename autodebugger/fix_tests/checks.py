@@ -153,8 +153,7 @@ def _unnoticed(verification: Verification, sources: Sources) -> Iterator[Doubt]:
         yield Doubt(DoubtKind.UNACCEPTED, why)
     sites = twin_sites(Footprint.of(verification.patch, sources), sources)
     if twin := next((each for each in sites if each.is_same), None):
-        why = f"The same code is at {twin.path}:{twin.lines.start}, which the patch leaves alone."
-        yield Doubt(DoubtKind.TWIN, why)
+        yield Doubt.of_twin(twin.path, twin.lines.start)
 
 
 def _is_in_a_test_module(case: Case) -> bool:

@@ -307,10 +307,8 @@ class BehaviourCheck:
             why = f"No request ran {step}, which the patch adds; {Control.PASSING} gives another."
             yield Doubt(DoubtKind.UNREACHED, why)
         for twin in sorted(reach.twins, key=lambda each: not each.shown_by)[:1]:
-            why = f"The same code is at {twin.path}:{twin.line}, which the patch leaves alone"
-            if twin.shown_by:
-                why += f", and {self._reacher.shown(twin.shown_by)} still goes wrong there"
-            yield Doubt(DoubtKind.TWIN, f"{why}.")
+            failing = self._reacher.shown(twin.shown_by) if twin.shown_by else ""
+            yield Doubt.of_twin(twin.path, twin.line, failing)
         if not reach.twins and (sibling := unedited_sibling(patch)):
             why = f"The code at {sibling} is written as the edited line was, and is left alone."
             yield Doubt(DoubtKind.TWIN, why)

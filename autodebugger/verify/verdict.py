@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import Literal
+from typing import Literal, Self
 
 from autodebugger.codebase.patch import FileChange, Patch
 from autodebugger.journal import facts
@@ -75,6 +75,12 @@ class Doubt:
 
     kind: DoubtKind
     text: str
+
+    @classmethod
+    def of_twin(cls, path: str, line: int, failing_request: str = "") -> Self:
+        shown = f", and {failing_request} still goes wrong there" if failing_request else ""
+        why = f"The same code is at {path}:{line}, which the patch leaves alone{shown}."
+        return cls(DoubtKind.TWIN, why)
 
 
 def in_words(doubts: Sequence[Doubt]) -> str:

@@ -302,7 +302,7 @@ def test_experiments_that_work_in_several_functions_confirm_no_cause(tmp_path):
     with debugged(flask(tmp_path, source), FLASK, data) as (_, found):
         assert (found.outcome, found.cause) == ("inconclusive", None)
         (said,) = [p.text for _, p in facts(found.events, Progress) if "several func" in p.text]
-        assert "`word == \"hi\"` False at app.py:" in said
+        assert '`word == "hi"` False at app.py:' in said
         assert "`is_greeting(word)` False at app.py:" in said
 
 
