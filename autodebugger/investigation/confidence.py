@@ -14,8 +14,8 @@ RATES: Mapping[Basis, float] = {
     "proposed_patch": 0.5,
     "withheld_patches": 0.5,
     "known_kind": 0.8,
-    "experiment": 0.12,
-    "recording": 0.33,
+    "experiment": 0.25,
+    "recording": 0.5,
     "time": 0.5,
     "observation": 0.5,
 }
