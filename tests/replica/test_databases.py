@@ -1,8 +1,11 @@
 """Real servers and their own C clients. `live` is the service's database, and `scratch` is not."""
 
 import os
+import shlex
 import socket
+import struct
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +30,19 @@ pytestmark = [
 ]
 
 
+# Sends each message and reads an answer. A fork hangs up only after the request has ended.
+LEAVES_LATE = """
+import os, socket, sys, time
+client = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+for message in sys.argv[2:]:
+    client.sendall(bytes.fromhex(message))
+    client.recv(1000)
+if not os.fork():
+    os.closerange(0, 3)
+    time.sleep(0.3)
+"""
+
+
 def listening(port):
     with socket.socket() as probe:
         return not probe.connect_ex(("127.0.0.1", port))
@@ -40,6 +56,7 @@ def shell(command):
 def postgresql(folder):
     urls = [new_database("create table orders (n int)") for _ in range(2)]
     live, scratch = map(urlsplit, urls)
+    start = f"\0\3\0\0user\0postgres\0database\0{live.path[1:]}\0\0".encode()
     yield SimpleNamespace(
         live=live.path[1:],
         scratch=scratch.path[1:],
@@ -47,6 +64,7 @@ def postgresql(folder):
         url=f"postgresql://postgres@127.0.0.1:{live.port}",
         client=f"{need_server('psql')} -U postgres -c 'insert into orders values (1)'",
         tcp=f"-h 127.0.0.1 -p {live.port} -d",
+        login=[((len(start) + 4).to_bytes(4) + start).hex()],
         orders=lambda: [sql(url, "select count(*) from orders")[0][0] for url in urls],
     )
 
@@ -80,6 +98,7 @@ def mysql(folder):
     options = [f"--datadir={folder}", f"--socket={path}", f"--port={port}", "--user=root"]
     options += ["--bind-address=127.0.0.1", "--skip-grant-tables", "--innodb-log-file-size=4M"]
     tcp, names = f"-h 127.0.0.1 -P {port}", ("live", "scratch")
+    login = struct.pack("<IIB23x", 0x8208, 2**24, 45) + b"root\0\5proof" + b"live\0"
     with running([server, "--no-defaults", *options], lambda: path.exists() and listening(port)):
         for name in names:
             shell(f"{cli} {tcp} -e 'create database {name}; create table {name}.orders (n int)'")
@@ -90,6 +109,7 @@ def mysql(folder):
             url=f"mysql://127.0.0.1:{port}",
             client=f"{cli} -e 'insert into orders values (1)'",
             tcp=tcp,
+            login=["", (len(login).to_bytes(3, "little") + b"\1" + login).hex()],
             unix=f"-S {path}",
             orders=lambda: [
                 int(shell(f"{cli} {tcp} -e 'select count(*) from orders' {name}")) for name in names
@@ -171,6 +191,16 @@ def test_naming_the_live_database_as_scratch_is_refused(server):
         ):
             pass
     assert server.orders() == before
+
+
+@pytest.mark.parametrize("server", [postgresql, mysql], indirect=True)
+def test_the_live_database_is_known_though_its_client_hangs_up_after_the_request(server):
+    client = shlex.join([sys.executable, "-c", LEAVES_LATE, str(server.port), *server.login])
+    with (
+        pytest.raises(ReplicaError, match=f"live service uses the .* database `{server.live}`"),
+        replica_of(server, client, {"STORE_DB": server.live}),
+    ):
+        pass
 
 
 def test_a_scratch_database_that_does_not_exist_does_not_fall_back_on_the_live_one(server):

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import json
 import os
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypedDict
 
 SHARED_MEMORY = os.path.realpath("/dev/shm")
@@ -111,12 +112,23 @@ class Plan:
         return os.path.join(self.local, "logins")
 
     def tell(self, kind: str, host: str, port: int, **login: object) -> None:
+        with self.telling() as tell:
+            tell(kind, host, port, **login)
+
+    @contextlib.contextmanager
+    def telling(self) -> Iterator[Callable[..., None]]:
+        """Gives a `tell` that the end of a dry run waits for."""
         import socket
 
-        login.update(kind=kind, host=host, port=port, opened=True)
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as debugger:
-            debugger.connect(self.logins)
-            debugger.sendall(json.dumps(login).encode() + b"\n")
+        def tell(kind: str, host: str, port: int, **login: object) -> None:
+            login.update(kind=kind, host=host, port=port, opened=True)
+            with contextlib.suppress(OSError):
+                debugger.sendall(json.dumps(login).encode() + b"\n")
+
+        with socket.socket(socket.AF_UNIX) as debugger:
+            with contextlib.suppress(OSError):
+                debugger.connect(self.logins)
+            yield tell
 
     def named(self, host: str) -> str:
         """The name that was looked up to get this address, where that is known."""

@@ -10,7 +10,8 @@ import select
 import socket
 import struct
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import BinaryIO
 
 from ..inside.plan import Plan, spelled
@@ -79,6 +80,7 @@ class _Link:
         self.access = plan.access.get(self.address)
         self.login: dict[str, object] = {}
         """In a dry run, what the client has shown of it."""
+        self.tell: Callable[..., None] = plan.tell
         self.database = ""
         self.wrote = False
         self.turn = 2
@@ -116,7 +118,19 @@ class _Link:
         else:
             self._pass_everything()
 
+    @contextmanager
+    def _logging_in(self) -> Iterator[None]:
+        """A client that lacks a password or TLS hangs up, and its request may end at once."""
+        with nullcontext(self.tell) if self.server else self.plan.telling() as self.tell:
+            yield
+        self.tell = self.plan.tell
+
     def _postgresql(self) -> None:
+        with self._logging_in():
+            self._postgresql_login()
+        self._pass_everything()
+
+    def _postgresql_login(self) -> None:
         while (start := wire.postgresql_start(self.client))[4:8] in (wire.ASKS_TLS, wire.ASKS_GSS):
             if start[4:8] == wire.ASKS_TLS:
                 self._need_plain_text()
@@ -132,9 +146,9 @@ class _Link:
                     self.login["password"] = password.decode(errors="replace")
             self._open(given["database"])
         self._forward(start)
-        self._pass_everything()
 
-    def _mysql(self) -> None:
+    def _mysql_login(self) -> int:
+        """Returns the turn of the client's last packet."""
         greeting = wire.mysql_packet(self.server)[1] if self.server else _GREETING
         if offered := wire.offers_tls(greeting):
             self._need_plain_text()
@@ -155,6 +169,11 @@ class _Link:
         if name:
             self._open(name)
         self._forward(wire.as_mysql_packet(turn, login))
+        return turn
+
+    def _mysql(self) -> None:
+        with self._logging_in():
+            turn = self._mysql_login()
         if self.server:
             self.answers.start()
         while True:
@@ -240,7 +259,7 @@ class _Link:
         self.opened, self.database = True, name
 
     def _tell(self, database: str) -> None:
-        self.plan.tell(self.kind, self.host, self.port, database=database, **self.login)
+        self.tell(self.kind, self.host, self.port, database=database, **self.login)
 
     def _note_write(self) -> None:
         """Nothing resets this server, so later trials may see what this one wrote."""
