@@ -19,6 +19,7 @@ from autodebugger.support.errors import InputError
 from autodebugger.support.redaction import MARK
 from autodebugger.target import probe_files
 from autodebugger.target.probe_files import ProbeReport, ProbeRequest
+from autodebugger.target.runtimes import all_runtimes
 from autodebugger.target.snapshot_reader import (
     Snapshot,
     rewrite_snapshots,
@@ -110,6 +111,9 @@ class SessionProbes:
             known = probe_files.probe_files(place)
             seconds = timeout / len(by_place) if known.keys() >= set(ids) else 0
             new = wait_for_snapshots(place, ids, seconds, served=self._served)
+            if new:  # A request's later ones may still be queued. Asked, a runtime writes them.
+                all_runtimes(place, fresh=True)
+                new = wait_for_snapshots(place, ids, 0, served=self._served)
             silent = [probe_id for probe_id in ids if all(s.probe_id != probe_id for s in new)]
             if unknown := set(silent) - known.keys():
                 raise probe_files.unknown_probe(min(unknown), known)

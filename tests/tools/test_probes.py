@@ -2,6 +2,7 @@ import pytest
 
 from autodebugger.settings import Settings
 from autodebugger.support.errors import InputError
+from autodebugger.target.snapshot_reader import wait_for_snapshots
 from autodebugger.tools.dispatch import call
 from autodebugger.tools.probes import get_snapshots, list_probes, remove_probe, set_probe
 from tests.support.puppet import puppet
@@ -27,6 +28,15 @@ def test_each_snapshot_is_given_once_and_a_busy_probe_crowds_out_no_other(live):
         rest = call(session, get_snapshots, timeout=0).value
         assert (len(rest.snapshots), list(rest.why_none)) == (4, [whole])
         assert "nothing new" in rest.why_none[whole]
+
+
+def test_a_snapshot_that_is_taken_but_not_yet_written_is_given_too(live):
+    with make_session(live.repo) as session:
+        probe = call(session, set_probe, target="total").value.id
+        live("cart.total([1])")
+        assert wait_for_snapshots(live.workspace, [probe], 60)
+        live("cart.total([2])")
+        assert len(call(session, get_snapshots, timeout=60).value.snapshots) == 2
 
 
 @pytest.mark.slow
