@@ -18,10 +18,11 @@ import pytest
 from autodebugger.problem.exchange import Request
 from autodebugger.replica import Allowance, confinement, gaps
 from autodebugger.replica.live_databases import Databases
+from autodebugger.replica.supervisor import wire
 from autodebugger.support.errors import ReplicaError
 from tests.support.outside import need_server, running
 from tests.support.postgres import new_database, sql
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import free_port, listening, wait_for
 from tests.support.shop import evaluate, make_shop, snapshot_of
 
 pytestmark = [
@@ -43,11 +44,6 @@ if not os.fork():
 """
 
 
-def listening(port):
-    with socket.socket() as probe:
-        return not probe.connect_ex(("127.0.0.1", port))
-
-
 def shell(command):
     return subprocess.run(command, shell=True, capture_output=True, text=True, check=True).stdout
 
@@ -56,7 +52,7 @@ def shell(command):
 def postgresql(folder):
     urls = [new_database("create table orders (n int)") for _ in range(2)]
     live, scratch = map(urlsplit, urls)
-    start = f"\0\3\0\0user\0postgres\0database\0{live.path[1:]}\0\0".encode()
+    header, login = struct.pack("!IHH", 0, 3, 0), {"user": "postgres", "database": live.path[1:]}
     yield SimpleNamespace(
         live=live.path[1:],
         scratch=scratch.path[1:],
@@ -64,7 +60,7 @@ def postgresql(folder):
         url=f"postgresql://postgres@127.0.0.1:{live.port}",
         client=f"{need_server('psql')} -U postgres -c 'insert into orders values (1)'",
         tcp=f"-h 127.0.0.1 -p {live.port} -d",
-        login=[((len(start) + 4).to_bytes(4) + start).hex()],
+        login=[wire.with_postgresql_options(header, login).hex()],
         orders=lambda: [sql(url, "select count(*) from orders")[0][0] for url in urls],
     )
 
@@ -109,7 +105,7 @@ def mysql(folder):
             url=f"mysql://127.0.0.1:{port}",
             client=f"{cli} -e 'insert into orders values (1)'",
             tcp=tcp,
-            login=["", (len(login).to_bytes(3, "little") + b"\1" + login).hex()],
+            login=["", wire.as_mysql_packet(1, login).hex()],
             unix=f"-S {path}",
             orders=lambda: [
                 int(shell(f"{cli} {tcp} -e 'select count(*) from orders' {name}")) for name in names
