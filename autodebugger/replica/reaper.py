@@ -174,11 +174,12 @@ def remove(engine: str, label: str) -> None:
     """They end and go by themselves, but Podman keeps one for as long as another depends on it."""
 
     def remove_listed(*filters: str) -> bool:
-        listing = [engine, "ps", "--all", "--quiet", *(f"--filter={each}" for each in filters)]
-        found = subprocess.run(listing, capture_output=True, text=True).stdout.split()
-        for container in found:
+        """Whether any may be left. Podman can fail to list them while one is being removed."""
+        argv = [engine, "ps", "--all", "--quiet", *(f"--filter={each}" for each in filters)]
+        listing = subprocess.run(argv, capture_output=True, text=True)
+        for container in listing.stdout.split():
             subprocess.run([engine, "rm", "--force", "--volumes", container])
-        return bool(found)
+        return bool(listing.stdout.strip() or listing.returncode)
 
     # Those of a run whose machine went down.
     remove_listed(f"label={label.partition('=')[0]}", "status=exited")

@@ -15,7 +15,7 @@ import pytest
 
 from autodebugger.problem.exchange import Request
 from autodebugger.replica import Allowance, TreeSnapshot, tree_snapshot
-from autodebugger.replica.container.clients import LABEL
+from autodebugger.replica.container.clients import LABEL, labelled
 from autodebugger.replica.processes import swept_folder
 from autodebugger.replica.stores import postgres, redis
 from autodebugger.replica.stores.addresses import why_elsewhere
@@ -25,6 +25,7 @@ from autodebugger.replica.trials import ForkServer, Trial
 from autodebugger.settings import Settings
 from autodebugger.support.errors import ReplicaError
 from autodebugger.target.client import send
+from autodebugger.target.containers.engine import Engine
 from autodebugger.target.containers.finder import by_name, service_in
 from autodebugger.target.discovery import find_service
 from tests.support.containers import podman
@@ -273,12 +274,28 @@ def test_siblings_are_copied_and_served_from_their_own_images(shop, monkeypatch)
     assert engine.containers() == before
 
 
+def test_a_container_is_removed_though_the_engine_fails_to_list_it_at_first(shop, tmp_path):
+    engine, asked = shop[0], tmp_path / "asked"
+    (flaky := tmp_path / "flaky").write_text(
+        f"""#!/bin/sh
+        echo >> {asked}
+        [ "$(wc -l < {asked})" -gt 3 ] || exit 125
+        exec podman "$@"
+        """
+    )
+    flaky.chmod(0o755)
+    with labelled(Engine(str(flaky))) as run:
+        label = run[run.index("--label") + 1]
+        engine("create", "--label", label, "--network=none", engine.python(), "python")
+    assert engine.containers(f"label={label}") == []
+
+
 def test_a_killed_debugger_leaves_no_container_volume_process_or_file(shop):
     engine, web, service = shop
 
     def state():
         agents = engine("top", web.name).count("_replica")
-        return engine.containers(), engine("volume", "ls", "--quiet").split(), agents
+        return engine.containers(), engine.volumes(), agents
 
     before = state()
     argv = [*AUTODEBUGGER, "debug", f"{web.url}/eval", "--data", "prices.order()", "--yes"]

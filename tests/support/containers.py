@@ -162,6 +162,10 @@ class Podman:
         """The ids of all that exist, running or not."""
         return self("ps", "--all", "--quiet", *(f"--filter={each}" for each in filters)).split()
 
+    def volumes(self):
+        """Read from the disk, since Podman 4's `volume ls` fails while one is being removed."""
+        return sorted(os.listdir(self._folder / "storage/volumes"))
+
     def remove(self, *names):
         self("rm", "--force", "--volumes", "--ignore", "--time=0", *names)
 
