@@ -199,6 +199,16 @@ def test_the_live_database_is_known_though_its_client_hangs_up_after_the_request
         pass
 
 
+@pytest.mark.parametrize("server", [postgresql], indirect=True)
+def test_a_client_that_insists_on_tls_is_seen_though_it_hangs_up_after_the_request(server):
+    asks_tls = (8).to_bytes(4) + wire.ASKS_TLS
+    client = shlex.join([sys.executable, "-c", LEAVES_LATE, str(server.port), asks_tls.hex()])
+    request = Request("POST", "/eval", body=running_in_shell(client).encode())
+    with snapshot_of(server.repo) as snapshot:
+        stores, _ = snapshot.find_stores([request])
+    assert [(each.port, each.tls) for each in stores] == [(server.port, {"sslmode": "require"})]
+
+
 def test_a_scratch_database_that_does_not_exist_does_not_fall_back_on_the_live_one(server):
     before = server.orders()
     with replica_of(server, server.order, {"STORE_DB": "99"}) as order:
