@@ -27,9 +27,13 @@ def wait_for(condition, timeout=60):
 
 
 def free_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        return sock.getsockname()[1]
+    """Left in TIME_WAIT, so that for a minute Linux gives it only to a server that names it."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()),
+    ):
+        server.accept()[0].close()
+        return server.getsockname()[1]
 
 
 def listening(port):

@@ -11,6 +11,7 @@ import textwrap
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from glob import glob
 from pathlib import Path
 
 import psutil
@@ -610,7 +611,7 @@ def test_nothing_outlives_a_killed_debugger_and_the_next_command(tmp_path, cache
         argv += ["--expect-text", "never", "--model", "none"]
         options = {"cwd": repo, "env": {**os.environ, "TMPDIR": temp}}
         with subprocess.Popen(argv, stdout=subprocess.DEVNULL, **options) as debugger:
-            wait_for(lambda: any(Path(temp).glob("*/s/*/*")))
+            wait_for(lambda: glob(f"{temp}/*/s/*/*"))  # Path.glob fails if a folder goes.
             time.sleep(random.Random(with_reapers).uniform(0, 3))
             debugger.send_signal(signal.SIGSTOP)
             started = psutil.Process(debugger.pid).children(recursive=True)

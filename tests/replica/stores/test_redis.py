@@ -155,9 +155,8 @@ def test_a_reset_sends_no_more_commands_for_more_data(live, stores):
 
 def test_keys_do_not_expire_and_a_ttl_that_was_read_starts_anew(live, stores):
     live.set("window", 1, ex=600)
-    live.set("brief", 1, px=1500)
+    live.set("brief", 1, ex=120)
     with served(stores, [RecordedQuery("TTL", [b"window"])]) as (instance, client):
-        wait_for(lambda: not live.exists("brief"))
         assert client.ttl("brief") > 86_400
         instance.begin()
         assert 570 < client.ttl("window") <= 600

@@ -103,7 +103,7 @@ def is_watching(status):
 
 @contextmanager
 def watching(repo, *words):
-    with tempfile.TemporaryFile("a+") as log:
+    with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             [*AUTODEBUGGER, *words, "--yes"],
             cwd=repo,
@@ -113,8 +113,7 @@ def watching(repo, *words):
         )
 
         def said(text):
-            log.seek(0)
-            output = log.read()
+            output = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
             assert text in output or process.poll() is None, output
             return text in output
 
