@@ -4,10 +4,8 @@ import base64
 import io
 import json
 import sqlite3
-import sys
 import weakref
 from contextlib import closing, suppress
-from importlib.util import module_from_spec, spec_from_file_location
 from types import SimpleNamespace
 
 import pytest
@@ -21,24 +19,24 @@ from autodebugger.runtime.catching.rule import Rule
 from autodebugger.runtime.catching.watched import current
 from autodebugger.runtime.control.config import Config
 
-APP = "def app(environ, start_response):\n    return environ['view'](environ, start_response)\n"
 SECRET = "planted-81-value"
+
+
+class Application:
+    """A class, which is found however large the heap of the tests' process has grown."""
+
+    def __call__(self, environ, start_response):
+        return environ["view"](environ, start_response)
 
 
 @pytest.fixture(scope="module")
 def wrapped(tmp_path_factory):
     repo = tmp_path_factory.mktemp("watched")
-    (repo / "watched_site.py").write_text(APP)
-    spec = spec_from_file_location("watched_site", repo / "watched_site.py")
-    site = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(site)
-    server = {"application": site.app}
     libraries = Libraries(config := Config({"repo": str(repo)}))
     libraries.hook_new()
     applications.wrap(libraries.hooks, config.repo)
-    yield server["application"], config
+    yield Application(), config
     libraries.remove()
-    del sys.modules[spec.name]
 
 
 @pytest.fixture
