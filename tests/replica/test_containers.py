@@ -28,7 +28,7 @@ from autodebugger.target.client import send
 from autodebugger.target.containers.engine import Engine
 from autodebugger.target.containers.finder import by_name, service_in
 from autodebugger.target.discovery import find_service
-from tests.support.containers import podman
+from tests.support.containers import execs_under, podman
 from tests.support.pythons import find_python
 from tests.support.repos import make_repo, write_files
 from tests.support.servers import AUTODEBUGGER, wait_for
@@ -272,6 +272,18 @@ def test_siblings_are_copied_and_served_from_their_own_images(shop, monkeypatch)
         assert why("10.89.7.7") == "it is on another host"
     assert send(web.url, ORDER).content() == following[0]
     assert engine.containers() == before
+
+
+def test_an_exec_that_hangs_is_given_up_on_and_an_idle_one_is_not(shop):
+    service, store = shop[2], Store("PostgreSQL", "db", 5432, "app")
+    with taken(service) as idle:
+        before = execs_under(os.getpid())
+        with taken(service) as hung:
+            (client,) = execs_under(os.getpid()) - before
+            client.suspend()
+            with pytest.raises(ReplicaError, match="container web: it has stopped answering"):
+                hung.origin.site.located(store)
+        assert not why_elsewhere(idle.origin.site.located(store))
 
 
 def test_a_container_is_removed_though_the_engine_fails_to_list_it_at_first(shop, tmp_path):

@@ -26,6 +26,8 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 from tests.support import images
 from tests.support.outside import give_up, need_server
 from tests.support.pythons import CACHE
@@ -168,6 +170,16 @@ class Podman:
 
     def remove(self, *names):
         self("rm", "--force", "--volumes", "--ignore", "--time=0", *names)
+
+
+def execs_under(pid):
+    """The engine's clients that run something in a container. Suspended, one acts as if hung."""
+    found = set()
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if child.cmdline()[:2] == ["podman", "exec"]:
+                found.add(child)
+    return found
 
 
 @contextmanager

@@ -16,7 +16,9 @@ from autodebugger.replica.processes import REAPER
 from autodebugger.support.errors import ReplicaError
 from autodebugger.support.programs import end_tree, start
 from autodebugger.target.containers.engine import Engine
+from autodebugger.target.containers.inside.mirror import PULSE
 from autodebugger.target.containers.inside.survey import AGENT
+from autodebugger.target.containers.watchdog import Watchdog
 
 LABEL = "autodebugger.run"
 NO_DETACHING = "--detach-keys="
@@ -63,6 +65,12 @@ class Client:
         assert self._process.stdin and self._process.stdout
         self.input: IO[bytes] = self._process.stdin
         self.output: IO[bytes] = self._process.stdout
+        self._watchdog: Watchdog | None = None
+
+    def end_if_silent(self, pulse: Stream) -> None:
+        watchdog = self._watchdog = Watchdog(self._process)
+        while pulse.read():
+            watchdog.feed()
 
     def why(self, error: object, *, has_ended: bool = True) -> str:
         """A sentence on a failure, in the engine's words if it has ended with some."""
@@ -72,6 +80,8 @@ class Client:
             said = self._errors.read().decode(errors="replace").strip().splitlines()
             said = [line for line in said if line and "--help" not in line]
             error = said[-1] if said else f"it ended with status {status}"
+        if self._watchdog and self._watchdog.has_fired:
+            error = "it has stopped answering, as after a restart"
         return f"Cannot use {self._what}: {str(error).rstrip('.')}."
 
     def close(self) -> None:
@@ -115,6 +125,9 @@ class Agent:
                 yield agent
             finally:
                 agent._link.hang_up()
+
+    def end_if_silent(self) -> None:
+        link.in_thread(self._client.end_if_silent, self.stream("pulse", seconds=PULSE))
 
     def call(self, handler: str, **arguments: object) -> Any:
         with self._failing():

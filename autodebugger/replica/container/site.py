@@ -69,6 +69,7 @@ class ImageSite(Site):
                 command, f"the container {container.name}", "_replica.live_agent", (), sources
             )
         )
+        self._live.end_if_silent()
         self._siblings = Siblings(container, self._live, cleanup.enter_context(ExitStack()))
 
     def _options(self) -> list[str]:

@@ -28,6 +28,7 @@ from autodebugger.target.containers.inside.mirror import (
     received,
     send,
 )
+from autodebugger.target.containers.watchdog import Watchdog
 from autodebugger.target.control_folder import BRIDGE, hand_over, make_folder
 from autodebugger.target.environment import RUNTIME
 from autodebugger.target.probe_files import remove_abandoned
@@ -157,6 +158,7 @@ def _run(workspace: Workspace, command: list[str], homes: list[str]) -> str:
         errors = cleanup.enter_context(tempfile.TemporaryFile())
         relay = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors)
         cleanup.callback(relay.kill)
+        watchdog = Watchdog(relay)
         assert relay.stdin and relay.stdout
         bridge, messages = Bridge(workspace, relay.stdin), received(relay.stdout)
         sizes = _stored_sizes(workspace)
@@ -174,10 +176,12 @@ def _run(workspace: Workspace, command: list[str], homes: list[str]) -> str:
         else:
             errors.seek(0)
             return errors.read().decode(errors="replace").strip().rpartition("\n")[2] or "it ended"
+        watchdog.feed()
         has_ended = threading.Event()
 
         def listen() -> None:
             for message in messages:
+                watchdog.feed()
                 with suppress(OSError):
                     bridge.apply(message)
             has_ended.set()

@@ -22,7 +22,7 @@ from autodebugger.target.discovery import find_service
 from autodebugger.target.process_sampler import ProcessSampler
 from autodebugger.target.runtimes import runtimes
 from tests.support.command import command
-from tests.support.containers import podman
+from tests.support.containers import execs_under, podman
 from tests.support.repos import make_repo, make_session, write_files
 from tests.support.servers import AUTODEBUGGER, free_port, listening, wait_for
 
@@ -174,14 +174,18 @@ def test_copied_code_is_matched_and_its_difference_is_told(engine, repo):
     assert engine("exec", "web", "python", "-c", "import os; print(*os.listdir('/dev/shm'))") == ""
 
 
-def test_a_watch_outlasts_a_restart_and_a_killed_one_leaves_nothing(engine, repo):
+@pytest.mark.parametrize("exec_hangs", [False, True])
+def test_a_watch_outlasts_a_restart_and_a_killed_one_leaves_nothing(engine, repo, exec_hangs):
     web = start(engine, repo)
     workspace = replace(Workspace.of(repo), container="web")
     with watching(repo, "watch", web.url) as (process, said):
-        engine("restart", "--time=0", "web")
+        if exec_hangs:
+            (client,) = execs_under(process.pid)
+            client.suspend()
         since = time.time()
+        engine("restart", "--time=0", "web")
         wait_for(
-            lambda: sum(s.started > since and is_watching(s) for s in runtimes(workspace)) == 2
+            lambda: sum(s.started > since and is_watching(s) for s in runtimes(workspace)) == 2, 180
         )
         assert httpx.get(f"{web.url}/mean").status_code == 500
         wait_for(lambda: said(f"ZeroDivisionError at {PRICES}:3"))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from .link import CHUNK, Link, Stream, answering, dial
+from .link import CHUNK, Handler, Link, Stream, answering, dial
 
 ANEW, MORE, DONE = b"<", b"+", b"."
 _SIDE_FILES = ("-wal", "-shm", "-journal")
@@ -141,6 +141,14 @@ def resolve(host: str) -> list[Any]:
     return []
 
 
+def pulse(stream: Stream, seconds: float) -> None:
+    """Until the stream is closed."""
+    while True:
+        stream.write(MORE)
+        time.sleep(seconds)
+
+
 def main() -> None:
     calls = {each.__name__: answering(each) for each in (survey, databases, resolve)}
-    Link(sys.stdin.buffer, sys.stdout.buffer, {**calls, "fetch": fetch, "dial": dial}, 1).serve()
+    handlers: dict[str, Handler] = {**calls, "fetch": fetch, "dial": dial, "pulse": pulse}
+    Link(sys.stdin.buffer, sys.stdout.buffer, handlers, 1).serve()

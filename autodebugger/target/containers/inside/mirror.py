@@ -11,7 +11,7 @@ from typing import IO, Literal, NamedTuple
 
 TICK = 0.02
 PULSE = 2.0
-"""How often the host shows that it is there."""
+"""How often each end shows that it is there."""
 MAX_BYTES = 2**30
 _MAX_HEAD = 4096
 

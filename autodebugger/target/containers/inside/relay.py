@@ -19,7 +19,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from autodebugger.support.scratch import lock
-from autodebugger.target.containers.inside.mirror import TICK, Message, Source, received, send
+from autodebugger.target.containers.inside.mirror import (
+    PULSE,
+    TICK,
+    Message,
+    Source,
+    received,
+    send,
+)
 from autodebugger.target.control_folder import until
 from autodebugger.target.process_tree import is_running
 
@@ -85,7 +92,7 @@ class _End:
         self._held: dict[Path, deque[_Hold]] = {}
         """Each probe file, and the one that it replaced, which a runtime may have just opened."""
         self._sending = threading.Lock()
-        self._heard = self._looked = time.monotonic()
+        self._heard = self._looked = self._pulsed = time.monotonic()
         self._cleanup = cleanup
         if shutil.disk_usage(home.parent).free < _LEAST_ROOM:
             raise OSError(0, f"Less than {_LEAST_ROOM // 2**20} MB is free")
@@ -121,6 +128,9 @@ class _End:
             self._send(Message("ready", str(self._home)))
             while listener.is_alive() and time.monotonic() < self._heard + _SILENCE:
                 self._report()
+                if time.monotonic() > self._pulsed + PULSE:
+                    self._pulsed = time.monotonic()
+                    self._send(Message("pulse"))
                 listener.join(TICK)
 
     def _report(self) -> None:
