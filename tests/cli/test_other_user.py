@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import gunicorn
@@ -19,7 +18,7 @@ from tests.support.attaching import needs_ptrace
 from tests.support.outside import need_program
 from tests.support.parcels import FAILING, FILES, PASSING, RIGHT, at_socket, nginx
 from tests.support.repos import git, make_repo
-from tests.support.servers import AUTODEBUGGER, autodebugger, serve, wait_for
+from tests.support.servers import AUTODEBUGGER, autodebugger, serve, server_folder, wait_for
 
 pytestmark = [
     pytest.mark.slow,
@@ -56,7 +55,7 @@ TELLING = {
 @pytest.fixture
 def site():
     """`current` leads to the code, which the service may only read."""
-    with tempfile.TemporaryDirectory() as name:
+    with server_folder() as name:
         site = Path(name)
         site.chmod(0o777)
         repo = make_repo(site / "release", {**FILES, **TELLING})

@@ -6,7 +6,6 @@ import socket
 import struct
 import subprocess
 import sys
-import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +21,7 @@ from autodebugger.replica.supervisor import wire
 from autodebugger.support.errors import ReplicaError
 from tests.support.outside import need_server, running
 from tests.support.postgres import new_database, sql
-from tests.support.servers import free_port, listening, wait_for
+from tests.support.servers import free_port, listening, server_folder, wait_for
 from tests.support.shop import evaluate, make_shop, snapshot_of
 
 pytestmark = [
@@ -124,7 +123,7 @@ def mysql(folder):
 
 @pytest.fixture(scope="module", params=[postgresql, redis, mysql])
 def server(request):
-    with tempfile.TemporaryDirectory() as name, request.param(Path(name).resolve()) as server:
+    with server_folder() as name, request.param(Path(name).resolve()) as server:
         server.repo = make_shop(Path(name).resolve() / ".shop")
         # The live database is named in the code alone, as a default.
         server.order = f"{server.client} {server.tcp} ${{STORE_DB:-{server.live}}}"

@@ -1,7 +1,6 @@
 """A service behind nginx, which changes its requests on their way to a Unix socket or a port."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,7 @@ from autodebugger.target.discovery import find_service
 from tests.support.attaching import needs_ptrace
 from tests.support.parcels import FAILING, FILES, PASSING, RIGHT, at_socket, nginx
 from tests.support.repos import make_repo, make_session
-from tests.support.servers import serve, wait_for
+from tests.support.servers import serve, server_folder, wait_for
 
 pytestmark = [pytest.mark.slow, needs_ptrace, pytest.mark.usefixtures("no_regression_test")]
 
@@ -72,7 +71,7 @@ REPRO = Request("GET", f"/api{FAILING}", (("Cookie", "session=abc"),))
 @pytest.fixture
 def folder():
     """A socket's path must be short."""
-    with tempfile.TemporaryDirectory() as name:
+    with server_folder() as name:
         yield Path(name)
 
 

@@ -31,7 +31,7 @@ import psutil
 from tests.support import images
 from tests.support.outside import give_up, need_server
 from tests.support.pythons import CACHE
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import free_port, server_folder, wait_for
 
 NETWORK = "app"
 LOGIN = "app:devpass"
@@ -190,7 +190,7 @@ def podman():
         give_up("only root can give containers a network namespace of their own")
     _IMAGES.mkdir(parents=True, exist_ok=True)
     with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="podman-")))
+        folder = Path(cleanup.enter_context(server_folder(prefix="podman-")))
         env = _configure(folder, folder / "storage", [_IMAGES / "storage"])
         # The developer's own Docker is not asked.
         env["DOCKER_HOST"] = f"unix://{folder}/no-docker"

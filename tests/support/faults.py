@@ -30,7 +30,7 @@ from autodebugger.settings.workspace import FOLDER, Workspace
 from autodebugger.target.client import send
 from tests.support.pythons import CURRENT
 from tests.support.repos import make_repo
-from tests.support.servers import free_port, listening, wait_for
+from tests.support.servers import free_port, listening, server_folder, wait_for
 
 APP = """
     import json
@@ -226,7 +226,7 @@ def stage(*, runtime=False, unprivileged=False, small=None):
     """`small` names the folder, `disk` or `temp`, that gets a file system of its own."""
     with ExitStack() as cleanup:
         # Not under pytest's folder, which another account may not enter.
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="faults-")))
+        folder = Path(cleanup.enter_context(server_folder(prefix="faults-")))
         if small:
             cleanup.enter_context(small_disk(folder / small))
         user = NOBODY if unprivileged and os.geteuid() == 0 else None

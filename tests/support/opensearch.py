@@ -4,7 +4,6 @@ import json
 import os
 import pwd
 import shutil
-import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import httpx
 
 from tests.support.outside import need_server, running
 from tests.support.pythons import CACHE
-from tests.support.servers import free_port
+from tests.support.servers import free_port, server_folder
 
 # It starts in a third of the time without the other modules and the optimising compiler.
 _MODULES = ("transport-netty4",)
@@ -25,7 +24,7 @@ def opensearch():
     installed = CACHE / "opensearch"
     need_server("opensearch", installed / "bin")
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-    with tempfile.TemporaryDirectory() as name:
+    with server_folder() as name:
         # It refuses to be root, and no other user can enter root's home, so it gets a copy.
         folder = Path(name)
         home, own = folder / "home", folder / "own"

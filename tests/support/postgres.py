@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -19,7 +18,7 @@ from autodebugger.replica.stores import postgres
 from autodebugger.replica.stores.interface import Store
 from autodebugger.replica.stores.servers import PrivateServers
 from tests.support.outside import need_server, running
-from tests.support.servers import free_port
+from tests.support.servers import free_port, server_folder
 
 _numbers = itertools.count(1)
 
@@ -51,7 +50,7 @@ def _server():
     cleanup = ExitStack()
     atexit.register(cleanup.close)
     # Not under pytest's folder, which another account may not enter.
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="postgres-")))
+    folder = Path(cleanup.enter_context(server_folder(prefix="postgres-")))
     user, account = None, {}
     if os.geteuid() == 0:
         user = pwd.getpwnam("nobody")

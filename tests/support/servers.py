@@ -36,6 +36,11 @@ def free_port():
         return server.getsockname()[1]
 
 
+def server_folder(prefix=None):
+    """With a short path. A server's last processes may still write there as it is removed."""
+    return tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
+
+
 def listening(port):
     with socket.socket() as sock:
         return sock.connect_ex(("127.0.0.1", port)) == 0

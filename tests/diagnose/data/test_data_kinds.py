@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from autodebugger.problem.exchange import Expectation
 from tests.support.forked_cases import scenario, service
 from tests.support.mysql import mysql_server
 from tests.support.repos import make_repo
+from tests.support.servers import server_folder
 
 pytestmark = [
     pytest.mark.slow,
@@ -175,7 +175,7 @@ def alchemy(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sqlmodel(tmp_path_factory):
     """On MySQL, whose errors and SQL differ from SQLite's."""
-    with tempfile.TemporaryDirectory() as data, mysql_server(Path(data)) as server:
+    with server_folder() as data, mysql_server(Path(data)) as server:
         server("""create database zoo; create user app@'%' identified by 'zoo-pass';
             grant all on zoo.* to app@'%'""")
         env = {"DATABASE_URL": f"mysql+pymysql://app:zoo-pass@127.0.0.1:{server.port}/zoo"}

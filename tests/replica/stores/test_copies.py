@@ -6,7 +6,6 @@ import random
 import signal
 import subprocess
 import sys
-import tempfile
 import textwrap
 import time
 from contextlib import contextmanager, suppress
@@ -40,7 +39,15 @@ from tests.support.mysql import mysql_server
 from tests.support.outside import need_server, running, self_signed
 from tests.support.postgres import new_database, sql
 from tests.support.repos import make_repo
-from tests.support.servers import AUTODEBUGGER, autodebugger, free_port, listening, serve, wait_for
+from tests.support.servers import (
+    AUTODEBUGGER,
+    autodebugger,
+    free_port,
+    listening,
+    serve,
+    server_folder,
+    wait_for,
+)
 from tests.support.shop import COMMAND, debugging, edit, evaluate, make_shop, snapshot_of
 
 pytestmark = pytest.mark.slow
@@ -97,7 +104,7 @@ def reproduced(session):
 def redis_server():
     import redis
 
-    with tempfile.TemporaryDirectory() as name:
+    with server_folder() as name:
         folder, port, secure = Path(name).resolve(), free_port(), free_port()
         key, certificate = self_signed(folder)
         argv = [need_server("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
@@ -118,7 +125,7 @@ def cache(redis_server):
 
 @pytest.fixture(scope="module")
 def mysql_port():
-    with tempfile.TemporaryDirectory() as folder, mysql_server(Path(folder)) as server:
+    with server_folder() as folder, mysql_server(Path(folder)) as server:
         server(
             f"""create database shop; create table shop.orders (id int auto_increment primary key);
             create user app@'%' identified by '{PASSWORD}'; grant all on shop.* to app@'%'"""
@@ -605,7 +612,7 @@ def test_nothing_outlives_a_killed_debugger_and_the_next_command(tmp_path, cache
         rows = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
         return [row for row in rows if int(row.split()[4]) in {each.pid for each in started}]
 
-    with tempfile.TemporaryDirectory() as temp, serve(repo, COMMAND, env=env) as server:
+    with server_folder() as temp, serve(repo, COMMAND, env=env) as server:
         os.chmod(temp, 0o711)
         argv = [*AUTODEBUGGER, "debug", f"{server.url}/eval", "-d", "prices.order()", "--yes"]
         argv += ["--expect-text", "never", "--model", "none"]
