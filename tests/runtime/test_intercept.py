@@ -41,7 +41,8 @@ def test_with_other_names_it_is_known_by_the_words_in_its_code():
 
 
 @pytest.mark.slow
-def test_a_marked_request_is_taken_and_a_lookalike_works_as_before():
+def test_a_marked_request_is_taken_and_a_lookalike_works_as_before(monkeypatch):
+    monkeypatch.setattr(sys, "getallocatedblocks", lambda: 0)  # Whatever earlier tests have left.
     taker = SimpleNamespace(wsgi=lambda app, environ, start: [b"taken", *app(environ, start)])
     server = {"app": answers}
     arm("secret", taker, [sys.modules[__name__]])
