@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 from autodebugger.support.accounts import Account, is_root, owner_of
 from autodebugger.support.controls import Control
 from autodebugger.support.errors import InputError, UnreachableError
-from autodebugger.support.programs import GIT_REDIRECTS, end_tree
+from autodebugger.support.programs import GIT_REDIRECTS, own
 
 # A repo may be someone else's, and `core.fsmonitor` names a program to run. Without optional
 # locks, `git status` leaves the user's index as it is.
@@ -78,7 +79,7 @@ def try_git(
     """Run a git command that may fail. Without the `terminal`, nothing below it can ask there."""
     if owner := git_user(folder):
         return _answer(
-            subprocess.Popen(
+            lambda: subprocess.Popen(
                 [*GIT, "-C", folder.absolute(), *arguments],
                 executable=_program(folder),
                 env={**environment_of(owner, folder), **(env or {})},
@@ -100,14 +101,19 @@ def try_git(
     # GitPython can add variables to a command's environment, but cannot take any out.
     if inherited := [name for name in GIT_REDIRECTS if name in os.environ and name not in env]:
         command = ["env", *(word for name in inherited for word in ("-u", name)), *command]
-    try:
+
+    def begin() -> "subprocess.Popen[bytes]":
         # Given a folder that is gone, it would run in the current one. And after Ctrl-C, the thread
         # of its `kill_after_timeout` would keep us from exiting until that time is up.
         started = Git().execute(command, as_process=True, env=env, start_new_session=not terminal)
+        process, started.proc = started.proc, None  # Else it ends the process when it is dropped.
+        assert process
+        return process
+
+    try:
+        return _answer(begin)
     except GitCommandNotFound as error:
         raise _no_git(folder) from error
-    assert started.proc
-    return _answer(started.proc)
 
 
 def git_user(folder: Path) -> Account | None:
@@ -144,15 +150,13 @@ def _program(folder: Path) -> str:
     raise _no_git(folder)
 
 
-def _answer(started: "subprocess.Popen[bytes]") -> GitAnswer:
-    with started as process:
+def _answer(begin: Callable[[], "subprocess.Popen[bytes]"]) -> GitAnswer:
+    with ExitStack() as cleanup:
+        process = own(cleanup, begin)
         try:
             data, errors = process.communicate(timeout=TIMEOUT)
         except subprocess.TimeoutExpired:
             return GitAnswer(False, b"", f"It did not finish in {TIMEOUT} s.")
-        finally:
-            if process.poll() is None:
-                end_tree(process)
     return GitAnswer(process.returncode == 0, data, errors.decode(errors="replace").strip())
 
 

@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
+
+from autodebugger.support.interrupts import in_one_piece
 
 GIT_REDIRECTS = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
@@ -30,6 +32,16 @@ def start(
     """`Popen` in a session of its own, which has no terminal to ask at and gets no Ctrl-C."""
     options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.Popen(argv, env=environment(env), start_new_session=True, **options)
+
+
+def own(
+    cleanup: ExitStack, begin: Callable[[], "subprocess.Popen[bytes]"]
+) -> "subprocess.Popen[bytes]":
+    """Start a process that `cleanup` ends if it still runs. No interrupt comes in between."""
+    with in_one_piece():
+        process = cleanup.enter_context(begin())
+        cleanup.callback(lambda: end_tree(process) if process.poll() is None else None)
+    return process
 
 
 def end_tree(process: "subprocess.Popen[bytes]") -> None:

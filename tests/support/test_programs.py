@@ -1,11 +1,14 @@
 import os
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
-from autodebugger.support.programs import end_tree, start
+from autodebugger.support.interrupts import interruptible
+from autodebugger.support.programs import end_tree, own, start
 
 FAMILY = """
 import signal, subprocess, sys, time
@@ -32,6 +35,19 @@ def test_children_and_orphans_end_with_a_program_that_ignores_the_signal(how, st
         assert process.returncode is not None
     if psutil.wait_procs([child], timeout=3)[1]:
         assert child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_program_is_ended_though_the_interrupt_comes_as_it_starts():
+    started = []
+
+    def begin():
+        started.append(start(["sleep", "60"]))
+        signal.raise_signal(signal.SIGINT)
+        return started[0]
+
+    with pytest.raises(KeyboardInterrupt), interruptible(), ExitStack() as cleanup:
+        own(cleanup, begin)
+    assert started[0].returncode == -signal.SIGTERM
 
 
 def test_a_hooks_git_variables_reach_no_program():

@@ -7,7 +7,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -63,21 +64,21 @@ def run_program(
     start = time.monotonic()
     # Files rather than pipes, which a daemon that the program starts would hold open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        try:
-            process = programs.start([program, *argv[1:]], env, cwd=folder, stdout=out, stderr=err)
-        except (OSError, ValueError) as error:
-            raise UnreachableError(f"Cannot start {program}: {error}.") from error
+        begin = partial(
+            programs.start, [program, *argv[1:]], env, cwd=folder, stdout=out, stderr=err
+        )
         timed_out = False
-        try:
+        with ExitStack() as cleanup:
+            try:
+                process = programs.own(cleanup, begin)
+            except (OSError, ValueError) as error:
+                raise UnreachableError(f"Cannot start {program}: {error}.") from error
             while process.poll() is None and (to_the_end or not _too_long(out, err)):
                 if timed_out := time.monotonic() - start > timeout:
                     break
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.05)
             status = process.returncode
-        finally:
-            if process.returncode is None:
-                programs.end_tree(process)
         return CommandOutput(
             command=shlex.join(argv),
             exit_status=status,
