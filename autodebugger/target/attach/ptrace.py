@@ -154,6 +154,8 @@ class Borrowed:
         if self._saved.in_system_call and awaits_a_request(memory, ended.rsp):
             ended = self._saved
         elif ended.rax != -errno.EINTR or not python_called(memory, ended.rsp, *names):
+            # A wait on a lock may not yet have seen the EINTR of `queue`, which our stop took back.
+            self._tracee.set_registers(self._saved)
             return
         state = self._vectors, self._tracee.signal_mask()
         frame, content = build_frame(ended, *state, self._addresses.way_back)

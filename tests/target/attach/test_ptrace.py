@@ -232,6 +232,28 @@ def test_a_thread_that_waits_on_a_lock_without_end_runs_the_call(version):
         assert process.wait(30) == 0
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_waking_ends_a_wait_on_a_lock_that_a_call_is_pending_behind(version):
+    source = """
+        import ctypes, threading
+        lock = threading.Lock()
+        lock.acquire()
+        call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda _: lock.release() or 0)
+        def add():
+            input()
+            print(ctypes.pythonapi.Py_AddPendingCall(call, None))
+        threading.Thread(target=add).start()
+        print("up")
+        lock.acquire()
+    """
+    with started(source, version) as process:
+        wait_until_asleep(process.pid)
+        print(file=process.stdin)
+        assert process.stdout.readline() == "0\n"
+        wait_for(lambda: process.poll() is not None or ptrace.wake(process.pid), 30)
+        assert process.stdout.read() == ""
+
+
 def test_a_signal_that_arrives_meanwhile_is_delivered_and_ends_the_wait():
     source = """
         import signal, time
